@@ -1,0 +1,69 @@
+"""Sets up .venv and runs something in it. Needs nothing but Python.
+
+python bootstrap.py quickstart [OVERRIDE...]   a real audit of two small models on CPU
+python bootstrap.py test [PYTEST ARGUMENT...]  the tests that need no key, data or model
+python bootstrap.py install [EXTRA...]         only install
+"""
+
+import hashlib
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+PYTHON = str(VENV / "bin" / "python")
+TORCH = "torch==2.13.0"
+
+
+def main() -> None:
+    command, *arguments = sys.argv[1:] or [""]
+    if command not in ("quickstart", "test", "install"):
+        sys.exit(__doc__)
+    if not (3, 11) <= sys.version_info[:2] <= (3, 13):
+        sys.exit("skillrc needs Python 3.11, 3.12 or 3.13. Run this script with one of them.")
+    if os.name == "nt":
+        sys.exit("skillrc runs on Linux and macOS. On Windows, use WSL.")
+    os.chdir(ROOT)
+    if command == "install":
+        install(arguments)
+        print("Installed. Now run: source .venv/bin/activate")
+    elif command == "quickstart":
+        install(["local"])
+        os.execv(PYTHON, [PYTHON, "launch.py", "experiment=quickstart", *arguments])
+    else:
+        install(["test"])
+        os.execv(PYTHON, [PYTHON, "-m", "pytest", "-n", "auto", "--maxprocesses", "4", *arguments])
+
+
+def install(extras: "list[str]") -> None:
+    target = f".[{','.join(extras)}]" if extras else "."
+    wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + target.encode()).hexdigest()
+    stamp = VENV / f"installed-{wanted[:12]}"
+    if stamp.exists():
+        return
+    print(f"Installing skillrc{target[1:]} into .venv. This takes a few minutes.", flush=True)
+    if not (VENV / "bin" / "pip").exists():
+        subprocess.run([sys.executable, "-m", "venv", str(VENV)], check=True)
+    if {"local", "dev"} & set(extras) and sys.platform == "linux":
+        install_cpu_torch()
+    subprocess.run([PYTHON, "-m", "pip", "install", "-q", "-e", target], check=True)
+    stamp.touch()
+
+
+def install_cpu_torch() -> None:
+    """On Linux, plain `torch` brings several GB of CUDA libraries."""
+    pip = [PYTHON, "-m", "pip"]
+    for present in (["show", "torch"], ["install", f"{TORCH}+cpu"]):
+        if subprocess.run([*pip, *present], capture_output=True).returncode == 0:
+            return
+    cpu_builds = ["--index-url", "https://download.pytorch.org/whl/cpu"]
+    subprocess.run([*pip, "install", "-q", TORCH, *cpu_builds], check=True)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except subprocess.CalledProcessError:
+        sys.exit("Set-up failed; the cause is above. The same command tries again.")

@@ -1,0 +1,61 @@
+defaults:
+  - executor: gpt
+  - content: "true"
+  - representation: insights
+  - presentation: bm25
+  - demo_pair: all
+  - env: alfworld
+  - _self_
+  - experiment: null
+  - override hydra/launcher: local
+  - override hydra/sweeper: study
+
+study: null # the folder's name; by default made from the cells
+output_dir: outputs
+
+skill: null # a JSONL pool, in place of the representation's own
+budget: 2048 # tokens of skill in a prompt
+
+tasks: null # the size of a seeded sample, balanced by family; by default all
+repeats: 1
+seed: 0 # of the task order, the placebo and the bootstrap
+
+concurrency: 16 # calls in flight for each executor, over all its jobs
+jobs: null # jobs at a time; by default one for each executor
+
+executors: {} # settings for one executor of a sweep, as in executors.qwen.tokenizer=DIR
+
+# Dollars for a million tokens. A model that is not listed needs executor.price, or has no cost shown.
+prices:
+  gpt-4o-mini: {input: 0.15, cached: 0.075, output: 0.60}
+  gpt-4o-mini-2024-07-18: {input: 0.15, cached: 0.075, output: 0.60}
+
+analysis:
+  margin: 0.05
+  interval: bootstrap
+  resamples: 20000
+
+wandb:
+  mode: null # online, offline or disabled; by default offline unless logged in
+  project: skillrc
+  entity: null
+
+hydra:
+  mode: MULTIRUN
+  output_subdir: null
+  job:
+    name: skillrc
+  hydra_logging:
+    root:
+      level: WARNING
+  job_logging:
+    root:
+      level: WARNING
+  help:
+    app_name: skillrc
+    header: |
+      Runs or resumes a study. A list of levels is swept:
+
+        python launch.py -m executor=gpt,qwen content=none,true,placebo
+        python launch.py experiment=quickstart
+    footer: docs/configuration.md explains each key. For Hydra's own flags, use --hydra-help.

@@ -1,0 +1,11 @@
+_target_: skillrc.executors._openai.OpenAIChat
+model: gpt-4o-mini
+tokenizer: o200k_base
+base_url: null
+base_url_env: OPENAI_BASE_URL
+default_base_url: https://api.openai.com/v1
+api_key_env: OPENAI_API_KEY
+temperature: 0
+max_tokens: 256
+timeout: 120
+retries: 4

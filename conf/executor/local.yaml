@@ -1,0 +1,8 @@
+_target_: skillrc.executors._local.LocalModel
+model: HuggingFaceTB/SmolLM2-135M-Instruct # a Hugging Face name or a folder
+revision: null
+tokenizer: null # the model's own
+choose: true # among the admissible answers; false lets it write freely
+max_tokens: 256
+price: {input: 0, output: 0}
+job_concurrency: 1

@@ -1,0 +1,13 @@
+# @package _global_
+# Two small real models on a suite that is built to have a content effect.
+defaults:
+  - override /env: house
+  - override /presentation: as_written
+
+study: quickstart
+
+hydra:
+  sweeper:
+    params:
+      executor: smol135,smol360
+      content: none,true,placebo

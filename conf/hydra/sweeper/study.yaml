@@ -1,0 +1,2 @@
+_target_: hydra_plugins.skillrc_sweeper.sweeper.StudySweeper
+params: null

@@ -1,0 +1,2 @@
+name: insights
+path: null # by default, the environment's own pool of this name

@@ -1,0 +1,1 @@
+"""Hydra loads plugins from this namespace alone, and does so in every Hydra program."""

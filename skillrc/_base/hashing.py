@@ -1,0 +1,13 @@
+import hashlib
+import json
+
+
+def digest(*parts: object) -> str:
+    """A 96-bit hash of JSON values. Stored keys are made with it, so it must never change."""
+    text = json.dumps(parts, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+def uniform(*parts: object) -> float:
+    """A number in [0, 1) that depends on the parts alone."""
+    return int(digest(*parts)[:13], 16) / 16**13

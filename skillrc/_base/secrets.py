@@ -1,0 +1,71 @@
+"""Keeps keys out of files.
+
+Hydra, submitit and the study folder all write settings down. So a secret is swapped for a handle
+as soon as it is seen, and reaches the jobs through the environment, which they inherit.
+"""
+
+import os
+import re
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+_HANDLE_PREFIX = "SKILLRC_SECRET_"
+_SECRET_NAME = re.compile(r"(^|[._-])(api[_-]?key|token|password|secret|authorization)$", re.I)
+_URL_WITH_CREDENTIALS = re.compile(r"https?://([^/\s]*@|\S*\?)", re.I)
+# Shorter values are placeholders such as EMPTY; hiding them would garble ordinary words.
+_SHORTEST_SECRET = 6
+
+
+def is_secret(name: str, value: str) -> bool:
+    if not value or value == "null" or value.startswith((_HANDLE_PREFIX, "${")):
+        return False
+    return bool(_SECRET_NAME.search(name) or _URL_WITH_CREDENTIALS.match(value))
+
+
+def conceal(settings: Any, name: str = "") -> Any:
+    """`settings` with a handle in place of every secret."""
+    if isinstance(settings, dict):
+        return {key: conceal(value, str(key)) for key, value in settings.items()}
+    if not isinstance(settings, str) or not is_secret(name, settings):
+        return settings
+    number = 0
+    while os.environ.setdefault(f"{_HANDLE_PREFIX}{number}", settings) != settings:
+        number += 1
+    return f"{_HANDLE_PREFIX}{number}"
+
+
+def reveal(settings: Any) -> Any:
+    if isinstance(settings, dict):
+        return {key: reveal(value) for key, value in settings.items()}
+    if isinstance(settings, str) and settings.startswith(_HANDLE_PREFIX):
+        return os.environ[settings]
+    return settings
+
+
+def public_url(url: str) -> str:
+    """The URL without user, password, query or closing slash."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}".rstrip("/")
+
+
+def redact(text: str, *also: str) -> str:
+    """`text` without any secret that this process knows of. Servers echo keys in their errors."""
+    secrets = set(also)
+    for name, value in os.environ.items():
+        if name.endswith("_URL") or name.startswith(_HANDLE_PREFIX):
+            secrets.update(_credentials(value))
+        if name.startswith(_HANDLE_PREFIX) or _SECRET_NAME.search(name):
+            secrets.add(value.strip())
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, "***")
+    return re.sub(r"(?<=://)[^/\s]*@", "***@", text)
+
+
+def _credentials(url: str) -> list[str]:
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return []
+    password = parts.password or parts.username or ""
+    return [password, unquote(password), *(value for _, value in parse_qsl(parts.query))]

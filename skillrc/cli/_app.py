@@ -1,0 +1,135 @@
+"""The `skillrc` command. Each command imports what it needs, so that help is quick."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from skillrc._base.errors import InputError, suggest
+from skillrc.cli._exits import UNFINISHED, reporting_bad_input
+
+app = typer.Typer(
+    help="Tells whether an agent skill really works.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+skill_app = typer.Typer(help="Look at a skill and its controls.", no_args_is_help=True)
+app.add_typer(skill_app, name="skill")
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
+Study = Annotated[Path, typer.Argument(help="A study folder, such as outputs/quickstart.")]
+SkillFile = Annotated[Path, typer.Argument(help="A JSONL pool.")]
+Tokenizer = Annotated[
+    str, typer.Option(help="A tiktoken encoding, a Hugging Face name or a folder.")
+]
+
+
+def main() -> None:
+    if sys.argv[1:2] == ["run"]:
+        # Hydra parses these arguments, --help included.
+        del sys.argv[1]
+        run()
+        return
+    with reporting_bad_input():
+        app()
+
+
+@app.command()
+def run() -> None:
+    """Run or resume a study, as in: skillrc run -m executor=gpt,qwen content=none,true,placebo"""
+    from skillrc.cli._hydra import launch
+
+    launch()
+
+
+@app.command()
+def analyze(
+    study: Study,
+    as_json: AsJson = False,
+    out: Annotated[Path | None, typer.Option(help="Write the report's files here.")] = None,
+) -> None:
+    """Split a study's gain into context and content. Makes no call."""
+    from rich.console import Console
+
+    from skillrc.report._files import results_json, write_report
+    from skillrc.report._results import analyze_study
+    from skillrc.report._terminal import print_results
+    from skillrc.store._folder import StudyFolder
+
+    analysis = analyze_study(StudyFolder(study))
+    if out:
+        try:
+            write_report(analysis, out)
+        except OSError as error:
+            raise InputError(f"{out} cannot be written ({error.strerror}). Change --out.") from None
+    if as_json:
+        print(results_json(analysis.results), end="")
+    else:
+        print_results(analysis.results, Console())
+    raise typer.Exit(0 if analysis.results["complete"] else UNFINISHED)
+
+
+@app.command()
+def episode(
+    study: Study,
+    key: Annotated[str, typer.Argument(help="From the episode column of outcomes.csv.")],
+) -> None:
+    """Print an episode as JSON, with the exact messages of every call."""
+    from skillrc.store._folder import StudyFolder
+    from skillrc.store._records import Transcript
+
+    folder = StudyFolder(study)
+    folder.require_plan()
+    record = folder.episodes().get(key)
+    if record is None:
+        raise InputError(f"{study} has no episode {key}. Take a key from its outcomes.csv.")
+    shown = record.model_dump()
+    if transcript := next((it for it in folder.reader(Transcript) if it.episode == key), None):
+        shown |= transcript.model_dump(include={"opening", "turns"})
+        shown["prompts"] = [{"system": s, "user": u} for s, u in transcript.messages()]
+    print(json.dumps(shown, indent=2))
+
+
+@skill_app.command()
+def show(file: SkillFile, tokenizer: Tokenizer = "o200k_base", as_json: AsJson = False) -> None:
+    """Print a skill's items, and count its tokens."""
+    from skillrc.skills._read import read_skill
+
+    _print_skill(read_skill(file), tokenizer, as_json)
+
+
+@skill_app.command()
+def control(
+    file: SkillFile,
+    kind: Annotated[str, typer.Option(help="The kind of control.")] = "placebo",
+    seed: int = 0,
+    tokenizer: Tokenizer = "o200k_base",
+    as_json: AsJson = False,
+) -> None:
+    """Print a control of the same footprint."""
+    from skillrc.skills._read import read_skill
+    from skillrc.skills._tokenizers import load_tokenizer
+    from skillrc.study._controls import Controls
+
+    if kind != "placebo":
+        raise InputError(f"There is no control {kind}. {suggest(kind, ['placebo'])}")
+    items = read_skill(file)
+    controls = Controls({tokenizer: load_tokenizer(tokenizer)}, seed, frozen=None)
+    _print_skill(controls.placebo(items, tokenizer), tokenizer, as_json)
+    for notice in controls.notices():
+        print(f"Note: {notice.message}", file=sys.stderr)
+
+
+def _print_skill(items: tuple[str, ...], tokenizer: str, as_json: bool) -> None:
+    from skillrc.skills._block import SEPARATOR
+    from skillrc.skills._tokenizers import load_tokenizer
+
+    text = SEPARATOR.join(items)
+    tokens = load_tokenizer(tokenizer)(text)
+    if as_json:
+        print(json.dumps({"items": items, "tokens": tokens}, indent=2))
+    else:
+        print(f"{text}\n\n{len(items)} items, {tokens} tokens under {tokenizer}")

@@ -1,0 +1,49 @@
+"""Rewrites the command line so that Hydra reads it as the user meant it."""
+
+import re
+from pathlib import Path
+
+from hydra.core.override_parser.types import Quote, QuotedString
+
+from skillrc._base.secrets import conceal, is_secret
+
+# Hydra would read `true` and `12` as a boolean and a number, which cannot name a config file.
+GROUPS = ("executor", "content", "representation", "presentation", "demo_pair", "env")
+# These are text as typed, whatever spaces, brackets, digits or alphabets they hold.
+_TEXT_KEY = re.compile(
+    r"study|skill|output_dir|wandb\.(project|entity)|env\.(data|demos|download_\w+)"
+    r"|executors?\..*\b(model|tokenizer|base_url|api_key|revision)"
+)
+# Which keys these have depends on the level, so they are checked after the sweep is expanded.
+_OPEN_KEY = re.compile(r"(executors?|env|presentation|analysis|wandb)\.")
+_OVERRIDE = re.compile(r"(\+{0,2})([\w.]+)=(.*)", re.DOTALL)
+_HYDRA_SYNTAX = re.compile(r"^null$|['\"]$|\$\{|^(glob|choice|sort|shuffle)\(")
+
+
+def quote(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+def rewrite(argument: str) -> str:
+    if argument == "hydra/launcher=submitit_local":
+        return "hydra/launcher=local"  # the same, without the 60-minute restart
+    match = _OVERRIDE.fullmatch(argument)
+    if match is None:
+        return argument
+    prefix, key, value = match.groups()
+    if _OPEN_KEY.match(key):
+        prefix = "++"
+    levels = [value] if "," not in value or _names_a_file(value) else value.split(",")
+    bare = [level.strip().strip("'\"") for level in levels]
+    if any(is_secret(key, level) for level in bare):
+        value = ",".join(quote(conceal(level, key)) for level in bare)
+    elif (key in GROUPS or _TEXT_KEY.fullmatch(key)) and not _HYDRA_SYNTAX.search(value):
+        value = ",".join(map(quote, bare))
+    return f"{prefix}{key}={value}"
+
+
+def _names_a_file(value: str) -> bool:
+    try:
+        return Path(value).expanduser().exists()
+    except (OSError, RuntimeError):
+        return False

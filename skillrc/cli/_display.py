@@ -1,0 +1,66 @@
+"""One progress display for all jobs: live on a terminal, a line now and then in a log."""
+
+import time
+from collections.abc import Callable
+from datetime import timedelta
+
+from rich.console import Console
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Column, Table
+from rich.text import Text
+
+from skillrc.report._labels import dollars
+from skillrc.study._progress import Progress, Tally
+
+_REFRESH_SECONDS = 0.25
+_LOG_SECONDS = 15
+_ENOUGH_FOR_A_PACE = 10
+
+
+def follow(progress: Progress, wait: Callable[[float], bool], console: Console) -> None:
+    """Shows progress until `wait`, given a time limit, says that the jobs are done."""
+    started = logged = time.monotonic()
+    at_start = {name: len(tally.finished) for name, tally in progress.tallies.items()}
+
+    def clock() -> str:
+        elapsed = time.monotonic() - started
+        text = f"{timedelta(seconds=round(elapsed))} elapsed"
+        paces = [
+            (len(tally.planned) - len(tally.finished), len(tally.finished) - at_start[name])
+            for name, tally in progress.tallies.items()
+            if len(tally.finished) < len(tally.planned)
+        ]
+        if paces and all(played >= _ENOUGH_FOR_A_PACE for _, played in paces):
+            left = max(elapsed * waiting / played for waiting, played in paces)
+            text += f", about {timedelta(seconds=round(left))} left"
+        return text
+
+    def log_line() -> None:
+        parts = [f"{name} {_counts(tally)}" for name, tally in progress.tallies.items()]
+        console.print(Text("; ".join([*parts, clock()])), soft_wrap=True)
+
+    with Live(console=console, auto_refresh=False, transient=True) as live:
+        while not wait(_REFRESH_SECONDS):
+            progress.update()
+            if console.is_terminal:
+                live.update(_bars(progress, clock()), refresh=True)
+            elif time.monotonic() - logged > _LOG_SECONDS:
+                logged = time.monotonic()
+                log_line()
+    progress.update()
+    log_line()
+
+
+def _bars(progress: Progress, clock: str) -> Table:
+    table = Table.grid(Column(), Column(width=28), Column(), padding=(0, 2))
+    for name, tally in progress.tallies.items():
+        bar = ProgressBar(total=len(tally.planned), completed=len(tally.finished))
+        table.add_row(Text(name), bar, _counts(tally))
+    table.caption, table.caption_justify = clock, "left"
+    return table
+
+
+def _counts(tally: Tally) -> str:
+    unfinished = f", {len(tally.unfinished)} unfinished" if tally.unfinished else ""
+    return f"{len(tally.finished)}/{len(tally.planned)} episodes{unfinished}, {dollars(tally.cost)}"

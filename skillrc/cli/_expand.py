@@ -1,0 +1,151 @@
+"""Expands Hydra's overrides into one design, without duplicate cells."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from hydra.core.override_parser.types import Override, QuotedString
+from omegaconf import DictConfig, OmegaConf
+
+from skillrc._base.errors import InputError, suggest
+from skillrc._base.hashing import digest
+from skillrc._base.secrets import conceal
+from skillrc._base.settings import build, validate
+from skillrc.cli._arguments import GROUPS, quote
+from skillrc.study._design import NO_DEMONSTRATIONS, CellDesign, Design, ExecutorDesign
+
+Config = dict[str, Any]
+
+_FACTOR = re.compile(
+    r"executor|content|representation|presentation|demo_pair|skill|budget"
+    r"|(executor|presentation)\..*|env\.(?!engine$|data$|split$).*"
+)
+_STUDY_KEYS = ("output_dir", "tasks", "repeats", "seed", "concurrency", "jobs", "analysis", "wandb")
+_STUDY_NAME = re.compile(r"\w[\w .+@-]{0,99}")
+
+
+def expand(overrides: list[Override], compose: Callable[[list[str]], DictConfig]) -> Design:
+    # A later override replaces an earlier one, as the command line does an experiment's.
+    axes = {override.key_or_group: list(_levels(override)) for override in overrides}
+    swept = [key for key, levels in axes.items() if len(levels) > 1]
+    for key in swept:
+        if not _FACTOR.fullmatch(key):
+            fix = "use repeats=N" if key == "seed" else "run a study for each"
+            raise InputError(f"{key} holds for a whole study. Give one value, or {fix}.")
+    executors: dict[str, ExecutorDesign] = {}
+    cells: dict[str, CellDesign] = {}
+    chosen_executors = set()
+    for combination in itertools.product(*axes.values()):
+        composed = compose([argument for argument, _ in combination])
+        choices = {group: str(composed.hydra.runtime.choices[group]) for group in GROUPS}
+        config = _resolve(composed)
+        chosen = {key: level for key, (_, level) in zip(axes, combination, strict=True)}
+        levels = _name_levels(choices, config, {key: chosen[key] for key in swept})
+        executors[levels["executor"]] = _executor(config, choices["executor"])
+        chosen_executors.add(choices["executor"])
+        for cell in _cells(config, levels):
+            cells.setdefault(digest(cell.levels), cell)
+    for name in config["executors"].keys() - chosen_executors:
+        raise InputError(
+            f"executors.{name} is not in this sweep. {suggest(name, chosen_executors)}"
+        )
+    return validate(
+        Design,
+        {
+            "study": _study_name(config, choices["env"], sorted(chosen_executors), sorted(cells)),
+            **{key: config[key] for key in _STUDY_KEYS},
+            "executors": executors,
+            "cells": list(cells.values()),
+        },
+    )
+
+
+def _levels(override: Override) -> Iterator[tuple[str, str]]:
+    """Each value as an argument for Hydra, and as plain text."""
+    key = override.get_key_element()
+    if not override.is_sweep_override():
+        yield override.input_line or key, str(override.value())
+        return
+    if not override.is_discrete_sweep():
+        raise InputError(f"{override.key_or_group} needs a list of values, as in a,b,c.")
+    pairs = zip(override.sweep_iterator(), override.sweep_string_iterator(), strict=True)
+    if not (values := {text: value for value, text in pairs}):
+        raise InputError(f"{override.key_or_group} is swept over nothing. List its values.")
+    for text, value in values.items():
+        plain = value.text if isinstance(value, QuotedString) else text
+        yield f"{key}={quote(plain) if override.key_or_group in GROUPS else text}", plain
+
+
+def _resolve(composed: DictConfig) -> Config:
+    keys = [str(key) for key in composed if key != "hydra"]
+    plain = {}
+    for key in keys:
+        value = composed[key]
+        plain[key] = (
+            OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
+        )
+    concealed: Config = conceal(plain)
+    return concealed
+
+
+def _name_levels(
+    choices: Mapping[str, str], config: Config, swept: dict[str, str]
+) -> dict[str, str]:
+    levels = {group: choices[group] for group in GROUPS if group != "env"}
+    if config["skill"] is not None:
+        levels["representation"] = swept.get("skill") or Path(str(config["skill"])).stem
+    variant = [f"{key[9:]}={level}" for key, level in swept.items() if key.startswith("executor.")]
+    if variant:
+        levels["executor"] += f"({', '.join(variant)})"
+    for key, level in swept.items():
+        if key not in (*GROUPS, "skill") and not key.startswith("executor."):
+            levels[key] = level
+    return levels
+
+
+def _executor(config: Config, name: str) -> ExecutorDesign:
+    own = config["executors"].get(name, {})
+    if not isinstance(own, dict):
+        raise InputError(f"executors.{name} needs a key, as in executors.{name}.tokenizer=NAME.")
+    settings = {**config["executor"], **own}
+    shared = {key: settings.pop(key) for key in ExecutorDesign.model_fields if key in settings}
+    model = settings.get("model")
+    if shared.get("price") is None:
+        shared["price"] = config["prices"].get(str(model))
+    if shared.get("tokenizer") is None and model:
+        shared["tokenizer"] = model
+    return validate(ExecutorDesign, {**shared, "config": settings}, "executor.")
+
+
+def _cells(config: Config, levels: dict[str, str]) -> Iterator[CellDesign]:
+    if config["skill"] == "":
+        raise InputError("skill= names no file. Give a path, or leave skill out.")
+    has_demonstrations = build("env", config["env"]).has_demonstrations
+    for pair in config["demo_pair"]["pairs"] if has_demonstrations else [NO_DEMONSTRATIONS]:
+        yield validate(
+            CellDesign,
+            {
+                "levels": {**levels, "demo_pair": pair},
+                "content": config["content"]["kind"],
+                "representation": config["representation"]["name"],
+                "skill": config["skill"] or config["representation"].get("path"),
+                "demo_pair": pair,
+                **{key: config[key] for key in ("presentation", "budget", "env")},
+            },
+        )
+
+
+def _study_name(config: Config, env: str, executors: list[str], cells: list[str]) -> str:
+    """By default the same for the same cells, so that the same command resumes."""
+    if config["study"] is None:
+        suffix = digest(cells, config["seed"], config["env"].get("split"))[:6]
+        return "-".join([env, *executors[:3], suffix]).replace("/", "-")
+    name = str(config["study"])
+    if not _STUDY_NAME.fullmatch(name):
+        raise InputError(
+            f"study={name} cannot be a folder's name. Use up to 100 letters, digits, - and _, "
+            "and set output_dir to choose where the folder goes."
+        )
+    return name

@@ -1,0 +1,68 @@
+"""The Hydra entry. Every command goes through our sweeper, with or without `-m`."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+import hydra
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from omegaconf import DictConfig
+from omegaconf.errors import OmegaConfBaseException
+
+from skillrc._base.errors import InputError, suggest
+from skillrc.cli._arguments import rewrite
+from skillrc.cli._exits import UNFINISHED, reporting_bad_input
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel carries the configs inside the package; a checkout has them beside it.
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+
+
+def launch() -> None:
+    sys.argv[1:] = map(rewrite, sys.argv[1:])
+    # Hydra would otherwise print errors its own way, and exit with 1.
+    os.environ["HYDRA_FULL_ERROR"] = "1"
+    with reporting_bad_input():
+        try:
+            hydra.main(str(CONF), "config", version_base="1.3")(job)()
+        except (HydraException, OmegaConfBaseException) as error:
+            raise InputError(_explain(error)) from None
+        except KeyboardInterrupt:
+            print("Interrupted. The same command again resumes.", file=sys.stderr)
+            raise SystemExit(UNFINISHED) from None
+
+
+def job(config: DictConfig) -> None:
+    """What the launcher runs. All that a job needs is in the study folder."""
+    from skillrc.cli._jobs import run_analysis
+    from skillrc.store._folder import StudyFolder
+    from skillrc.study._runner import run_job
+
+    if "job" not in config:
+        raise InputError("skillrc needs its own sweeper. Remove the hydra/sweeper override.")
+    folder = StudyFolder(Path(config.job.folder))
+    if config.job.number == "analysis":
+        run_analysis(folder, config.job.launch)
+    else:
+        run_job(folder, config.job.launch, config.job.number)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
+        group, _, level = error.missing_cfg_file.rpartition("/")
+        options = [option for option in error.options if not option.startswith("_")]
+        return f"There is no {group}={level}. {suggest(level, options)}"
+    if isinstance(error, OverrideParseException):
+        # Only the key is shown, since the rest may be a secret.
+        key = re.split(r"[=\s]", error.override.lstrip("+"))[0][:24]
+        return f"The argument {key} cannot be read. Write key=value, or key=a,b with no spaces."
+    if unknown := re.match(r"Could not override '([^']*)'", str(error)):
+        from omegaconf import OmegaConf
+
+        keys = {str(key) for key in OmegaConf.load(CONF / "config.yaml")} - {"defaults", "hydra"}
+        keys |= {path.name for path in CONF.iterdir() if path.is_dir()} - {"hydra"}
+        if unknown[1].startswith("hydra"):
+            return f"Hydra has no setting {unknown[1]}. List its settings with --cfg hydra."
+        return f"There is no setting {unknown[1]}. {suggest(unknown[1], keys)}"
+    return f"{' '.join(str(error).split())}. See the config with --cfg job."

@@ -1,0 +1,23 @@
+"""The analysis job, which ends every launch."""
+
+from skillrc._base.secrets import redact
+from skillrc.store._folder import StudyFolder
+from skillrc.study._design import Design
+
+
+class MirrorError(Exception):
+    """The results are on disk, but not in W&B."""
+
+
+def run_analysis(folder: StudyFolder, launch: int) -> None:
+    from skillrc.report._files import write_report
+    from skillrc.report._results import analyze_study
+    from skillrc.report._wandb import default_mode, mirror
+
+    analysis = analyze_study(folder)
+    write_report(analysis, folder.path)
+    wandb = Design.model_validate(folder.launch(launch).design).wandb
+    try:
+        mirror(folder, analysis, wandb.mode or default_mode(), wandb.project, wandb.entity)
+    except Exception as error:
+        raise MirrorError(redact(f"{type(error).__name__}: {error}")) from None

@@ -1,0 +1,1 @@
+"""A bundled suite that is built to have a content effect."""

@@ -1,0 +1,11 @@
+"""Executors: a prompt goes in and a reply comes out."""
+
+from skillrc.executors._protocol import (
+    ContextOverflowError,
+    Executor,
+    ExecutorError,
+    Reply,
+    Request,
+)
+
+__all__ = ["ContextOverflowError", "Executor", "ExecutorError", "Reply", "Request"]

@@ -1,0 +1,89 @@
+"""A Hugging Face model that runs on this machine's CPU."""
+
+import asyncio
+import hashlib
+import importlib.util
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import JsonValue, PositiveInt
+
+from skillrc._base.errors import InputError
+from skillrc._base.hashing import digest
+from skillrc._base.settings import Settings
+from skillrc.executors._protocol import Reply, Request
+
+if TYPE_CHECKING:
+    from skillrc.executors._decoder import Decoder
+
+_MODEL_FILES = ["*.safetensors", "*.json", "*.txt", "*.jinja", "*.model"]
+
+
+class LocalModel(Settings):
+    model: str
+    revision: str | None = None
+    choose: bool = False
+    max_tokens: PositiveInt = 256
+
+    def identity(self) -> Mapping[str, JsonValue]:
+        decoding = self.model_dump(include={"choose", "max_tokens"})
+        if not Path(self.model).expanduser().is_dir():
+            return {"model": self.model, "revision": self._folder.name, **decoding}
+        hashes = {}
+        for path in {path for pattern in _MODEL_FILES for path in self._folder.glob(pattern)}:
+            with path.open("rb") as file:
+                hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
+        return {"model": self._folder.name, "revision": digest(hashes), **decoding}
+
+    async def check(self) -> None:
+        if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
+            raise InputError(
+                f"{self.model} runs through torch and transformers. In the checkout, run: "
+                'pip install ".[local]"'
+            )
+        if not any(self._folder.glob("*.safetensors")):
+            raise InputError(f"{self.model} has no safetensors weights. Name another model.")
+
+    async def complete(self, request: Request) -> Reply:
+        async with self._turn:
+            return await asyncio.to_thread(self._complete, request)
+
+    async def close(self) -> None:
+        self.__dict__.pop("_decoder", None)
+
+    def _complete(self, request: Request) -> Reply:
+        options = request.admissible if self.choose else ()
+        return self._decoder.reply(request.system, request.user, options, self.max_tokens)
+
+    @cached_property
+    def _turn(self) -> asyncio.Lock:
+        return asyncio.Lock()
+
+    @cached_property
+    def _decoder(self) -> "Decoder":
+        from skillrc.executors._decoder import Decoder
+
+        return Decoder(self._folder, self.model)
+
+    @cached_property
+    def _folder(self) -> Path:
+        if (folder := Path(self.model).expanduser()).is_dir():
+            return folder.resolve()
+        from huggingface_hub import snapshot_download
+
+        try:
+            return Path(
+                snapshot_download(
+                    self.model,
+                    revision=self.revision,
+                    allow_patterns=_MODEL_FILES,
+                    ignore_patterns=["*/*"],
+                )
+            )
+        except Exception as error:
+            raise InputError(
+                f"The model {self.model} is not a folder, and Hugging Face did not provide it "
+                f"({type(error).__name__}). Check executor.model and the connection."
+            ) from None

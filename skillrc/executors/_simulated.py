@@ -1,0 +1,89 @@
+"""An executor with planted effects, so that the true answer of an audit is known."""
+
+import re
+from collections.abc import Mapping
+from typing import Self
+
+from pydantic import Field, JsonValue, model_validator
+
+from skillrc._base.hashing import uniform
+from skillrc._base.settings import Settings
+from skillrc.executors._household import next_command
+from skillrc.executors._protocol import ExecutorError, Reply, Request
+
+_ADMISSIBLE_LINE = "\nAdmissible commands: "
+_SKILL_BLOCK = re.compile(r"\n\n## [^\n]*\n\n(.*)", re.DOTALL)
+_ARTICLE = r"\b(?:the|an)"
+_DISORDER = re.compile(
+    rf"^[a-z][^.!?]* [A-Z][a-z]"  # the capital has left the front
+    rf"|[a-z]{{3}}[.!?] [a-z]|,$"  # the full stop has left the end
+    rf"|{_ARTICLE}(?: (?:the|an?|and|or|to|of|in|on|for|with|is|it|if|before)\b|$)"
+)
+
+
+class Simulated(Settings):
+    """Plays ALFWorld from the prompt alone.
+
+    It wins with probability `base_rate`, plus `context_effect` if the prompt has a skill block,
+    plus `content_effect` if that block is in order.
+    """
+
+    base_rate: float = 0.5
+    context_effect: float = 0.1
+    content_effect: float = 0.15
+    noise: float = Field(0.5, ge=0, le=1)
+    seed: int = 0
+
+    @model_validator(mode="after")
+    def _rates_are_probabilities(self) -> Self:
+        with_context = self.base_rate + self.context_effect
+        rates = (self.base_rate, with_context, with_context + self.content_effect)
+        if not all(0 <= round(rate, 9) <= 1 for rate in rates):
+            raise ValueError(
+                "executor.base_rate, context_effect and content_effect add up to success rates "
+                f"of {', '.join(f'{rate:g}' for rate in rates)}. Keep each between 0 and 1."
+            )
+        return self
+
+    def identity(self) -> Mapping[str, JsonValue]:
+        return {"model": "simulated", "simulated": True, **self.model_dump()}
+
+    async def check(self) -> None:
+        pass
+
+    async def complete(self, request: Request) -> Reply:
+        text = self.answer(request)
+        prompt_words = len(request.system.split()) + len(request.user.split())
+        return Reply(text, prompt_words, 0, len(text.split()), model="simulated")
+
+    async def close(self) -> None:
+        pass
+
+    def answer(self, request: Request) -> str:
+        history, _, listing = request.user.rpartition(_ADMISSIBLE_LINE)
+        if "Your task is to:" not in history:
+            raise ExecutorError("The simulated executor plays only env=alfworld.", fatal=True)
+        admissible = listing.partition("\n")[0].split("; ")
+        opening, *exchanges = history.split("\n> ")
+        turns = [(c, answer) for c, _, answer in (turn.partition("\n") for turn in exchanges)]
+        takes = [n for n, (command, _) in enumerate(turns) if command.startswith("take ")]
+        # Games of one room and goal can open alike, so luck is drawn from the search as well.
+        if takes and not self._wins(request, [opening, *exchanges[: takes[0] + 1]]):
+            wanderings = [command for command in admissible if command.startswith("go to ")]
+            return wanderings[int(uniform(opening, len(turns)) * len(wanderings))]
+        return next_command(opening, turns, admissible)
+
+    def _wins(self, request: Request, search: list[str]) -> bool:
+        rate = self.base_rate
+        if block := _SKILL_BLOCK.search(request.system):
+            rate += self.context_effect + self.content_effect * reads_in_order(block[1])
+        episode = uniform(self.seed, search, request.system, request.repeat)
+        if episode < self.noise:
+            return episode / self.noise < rate
+        return uniform(self.seed, search) < rate
+
+
+def reads_in_order(block: str) -> bool:
+    """Whether most paragraphs look like English sentences rather than shuffled words."""
+    paragraphs = [re.sub(r"^\[[^\]]*\]\s*", "", text) for text in block.split("\n\n")]
+    return sum(bool(_DISORDER.search(text)) for text in paragraphs) < 0.4 * len(paragraphs)

@@ -1,0 +1,1 @@
+"""Effects from outcomes, as tables, figures, files and W&B runs."""

@@ -1,0 +1,85 @@
+"""Token counts under an executor's own tokenizer. A count is never estimated."""
+
+import base64
+import re
+import unicodedata
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from skillrc._base.errors import InputError
+
+CountTokens = Callable[[str], int]
+
+_FIX = "Set executor.tokenizer to a tiktoken encoding, a Hugging Face name or a folder."
+# How Qwen splits text before merging. Its ranks file does not say.
+_QWEN_PIECES = "|".join(
+    [
+        r"(?i:'s|'t|'re|'ve|'m|'ll|'d)",
+        r"[^\r\n\p{L}\p{N}]?\p{L}+",
+        r"\p{N}",
+        r" ?[^\s\p{L}\p{N}]+[\r\n]*",
+        r"\s*[\r\n]+",
+        r"\s+(?!\S)",
+        r"\s+",
+    ]
+)
+
+
+@cache
+def load_tokenizer(name: str) -> CountTokens:
+    if name == "words":
+        return lambda text: len(re.findall(r"\w+|[^\w\s]", text))
+    import tiktoken
+
+    if name in tiktoken.list_encoding_names():
+        try:
+            encoding = tiktoken.get_encoding(name)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"The tokenizer {name} could not be downloaded ({type(error).__name__}). Connect "
+                "once, or set TIKTOKEN_CACHE_DIR to a folder that has it."
+            ) from None
+        return lambda text: len(encoding.encode_ordinary(text))
+    path = Path(name).expanduser()
+    if path.is_dir():
+        files = [path / "tokenizer.json", path / "qwen.tiktoken"]
+        path = next(filter(Path.is_file, files), files[0])
+    elif not path.exists() and not name.startswith((".", "/", "~")):
+        path = _download(name)
+    try:
+        return _qwen_ranks(path) if path.name == "qwen.tiktoken" else _tokenizer_file(path)
+    except Exception as error:
+        raise InputError(f"The tokenizer {path} cannot be read: {error}. {_FIX}") from None
+
+
+def _download(name: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(name, "tokenizer.json"))
+    except Exception as error:
+        raise InputError(
+            f"The tokenizer {name} is not on this machine, and Hugging Face did not provide it "
+            f"({type(error).__name__}). {_FIX}"
+        ) from None
+
+
+def _tokenizer_file(path: Path) -> CountTokens:
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(str(path))
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return lambda text: len(tokenizer.encode(text, add_special_tokens=False))
+
+
+def _qwen_ranks(path: Path) -> CountTokens:
+    import tiktoken
+
+    rows = map(bytes.split, filter(bytes.strip, path.read_bytes().splitlines()))
+    ranks = {base64.b64decode(token): int(rank) for token, rank in rows}
+    encoding = tiktoken.Encoding(
+        "qwen", pat_str=_QWEN_PIECES, mergeable_ranks=ranks, special_tokens={}
+    )
+    return lambda text: len(encoding.encode_ordinary(unicodedata.normalize("NFC", text)))

@@ -1,0 +1,1 @@
+"""The versioned records, and the study folder that holds them."""

@@ -1,0 +1,99 @@
+"""A study's frozen plan, and the work order of one launch."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from pydantic import Field, JsonValue
+
+from skillrc._base.hashing import digest
+from skillrc._base.settings import Settings
+from skillrc.envs._protocol import Task
+from skillrc.store._records import Frozen, Record
+
+
+class Rule(Settings):
+    """How the outcomes will be judged."""
+
+    margin: float = Field(0.05, gt=0, lt=1)
+    interval: Literal["bootstrap"] = "bootstrap"
+    resamples: int = Field(20_000, ge=1_000, le=1_000_000)
+
+
+class Notice(Frozen):
+    kind: str
+    message: str
+
+
+class PlannedExecutor(Frozen):
+    identity: dict[str, JsonValue]
+    tokenizer: str
+
+
+class Cell(Frozen):
+    """Each tuple has one entry for each of the plan's tasks."""
+
+    levels: dict[str, str]
+    keys: tuple[str, ...]
+    selected: tuple[int, ...]
+    """The block of true items that was chosen for the task."""
+    sent: tuple[int, ...]
+    """The block that stands in the prompt: the same, its control, or the empty one."""
+    skill_tokens: tuple[int, ...]
+
+
+class Slot(NamedTuple):
+    """A place in the design. Slots that share a key are filled by one episode."""
+
+    key: str
+    cell: int
+    task: int
+    repeat: int
+
+
+class Plan(Record):
+    study: str
+    created: str
+    skillrc: str
+    seed: int
+    repeats: int
+    rule: Rule
+    tasks: tuple[Task, ...]
+    executors: dict[str, PlannedExecutor]
+    cells: tuple[Cell, ...]
+    items: tuple[str, ...]
+    blocks: tuple[tuple[int, ...], ...]
+    warnings: tuple[Notice, ...] = ()
+    hash: str = ""
+
+    def expected_hash(self) -> str:
+        return digest(self.model_dump(mode="json", exclude={"hash"}, exclude_unset=True))
+
+    def sealed(self) -> "Plan":
+        # Every field counts as set from here on, so a later default cannot change the hash.
+        whole = Plan.model_validate(self.model_dump())
+        return whole.model_copy(update={"hash": whole.expected_hash()})
+
+    def block(self, index: int) -> tuple[str, ...]:
+        return tuple(self.items[item] for item in self.blocks[index])
+
+    def slots(self) -> Iterator[Slot]:
+        """In playing order: all arms of a task come together."""
+        for task in range(len(self.tasks)):
+            for repeat in range(self.repeats):
+                for index, cell in enumerate(self.cells):
+                    yield Slot(f"{cell.keys[task]}-{repeat}", index, task, repeat)
+
+
+class Job(Frozen):
+    executor: str
+    shard: int
+    shards: int
+    concurrency: int
+
+
+class Launch(Record):
+    """What one command asked for. That may be less than the study's plan."""
+
+    plan: Plan
+    design: dict[str, JsonValue]
+    jobs: tuple[Job, ...]

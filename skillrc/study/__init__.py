@@ -1,0 +1,1 @@
+"""Plans a study, checks it, runs it and resumes it."""

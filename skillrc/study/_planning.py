@@ -1,0 +1,164 @@
+"""Turns a design into a plan: every task, skill block and episode key, before the first call."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from functools import cache, cached_property
+
+from skillrc import __version__
+from skillrc._base.errors import InputError
+from skillrc._base.hashing import digest
+from skillrc._base.settings import build
+from skillrc.agent._player import Player
+from skillrc.envs._protocol import Task
+from skillrc.executors._simulated import reads_in_order
+from skillrc.skills._block import SEPARATOR, block_tokens, pack, render_block
+from skillrc.skills._read import read_skill
+from skillrc.skills._tokenizers import CountTokens, load_tokenizer
+from skillrc.store._plan import Cell, Notice, Plan, PlannedExecutor
+from skillrc.store._records import now
+from skillrc.study._controls import Block, Controls
+from skillrc.study._design import CellDesign, Design
+from skillrc.study._order import playing_order
+
+
+def episode_key(executor: Mapping[str, object], player: Player, task: Task, skill: Block) -> str:
+    """Covers all that can change a result but the repeat, whose number is appended to it."""
+    block = render_block(skill) if skill else ""
+    return digest(executor, player.identity(task), block, task.id, task.content_hash)
+
+
+class Planner:
+    """Reads and checks the user's files at once. `plan` then needs tokenizers and models."""
+
+    def __init__(self, design: Design, frozen: Plan | None) -> None:
+        self._design, self._frozen = design, frozen
+        self._read_skill = cache(read_skill)
+        self._skills = [self._skill(cell) for cell in design.cells]
+        self._retrievers = [build("presentation", cell.presentation) for cell in design.cells]
+        self._tasks = self._choose_tasks()
+        self._openings: dict[Task, str] = {}
+        self._selections: dict[str, list[Block]] = {}
+        self._block_tokens = cache(block_tokens)
+        self._items: dict[str, int] = {}
+        self._blocks: dict[Block, int] = {}
+        self._most_dropped = 0
+
+    def plan(self, executors: dict[str, PlannedExecutor]) -> Plan:
+        design = self._design
+        cells = tuple(self._cell(index, executors) for index in range(len(design.cells)))
+        blocks = tuple(
+            tuple(self._items.setdefault(item, len(self._items)) for item in block)
+            for block in self._blocks
+        )
+        return Plan(
+            study=design.study,
+            created=now(),
+            skillrc=__version__,
+            seed=design.seed,
+            repeats=design.repeats,
+            rule=design.analysis,
+            tasks=tuple(self._tasks),
+            executors=executors,
+            cells=cells,
+            items=tuple(self._items),
+            blocks=blocks,
+            warnings=tuple(self._notices()),
+        )
+
+    def _skill(self, cell: CellDesign) -> Block:
+        path = cell.skill or self._design.environment(cell).default_skill(cell.representation)
+        return self._read_skill(path)
+
+    def _choose_tasks(self) -> list[Task]:
+        design = self._design
+        first, *others = {id(env): env for env in map(design.environment, design.cells)}.values()
+        available = playing_order(first.tasks(), design.seed)
+        if any(playing_order(env.tasks(), design.seed) != available for env in others):
+            raise InputError("The swept env settings give different tasks. Run a study for each.")
+        if len({task.id for task in available}) < len(available):
+            raise InputError("The environment has two tasks with one id. Give each its own.")
+        if (design.tasks or 1) > len(available):
+            raise InputError(
+                f"tasks={design.tasks} is more than the {len(available)} there are. "
+                "Ask for fewer, or leave tasks out to play them all."
+            )
+        tasks = available[: design.tasks]
+        for env in (first, *others):
+            env.check(tasks)
+        for player in map(design.player, design.cells):
+            for task in tasks:
+                player.identity(task)
+        return tasks
+
+    def _cell(self, index: int, executors: dict[str, PlannedExecutor]) -> Cell:
+        cell = self._design.cells[index]
+        name, player = cell.levels["executor"], self._design.player(cell)
+        identity = executors[name].identity
+        selected: list[Block] = [()] * len(self._tasks)
+        if cell.content != "none":
+            selected = self._select(index)
+        sent = selected
+        if cell.content == "placebo":
+            sent = [self._controls.placebo(block, name) for block in selected]
+        if identity.get("simulated") and cell.content != "none":
+            _confirm_readable(set(sent), cell.content)
+        return Cell(
+            levels=cell.levels,
+            keys=tuple(
+                episode_key(identity, player, task, block)
+                for task, block in zip(self._tasks, sent, strict=True)
+            ),
+            selected=tuple(self._blocks.setdefault(block, len(self._blocks)) for block in selected),
+            sent=tuple(self._blocks.setdefault(block, len(self._blocks)) for block in sent),
+            skill_tokens=tuple(
+                self._block_tokens(block, self._counts[name]) if block else 0 for block in sent
+            ),
+        )
+
+    def _select(self, index: int) -> list[Block]:
+        """Ranks and packs the true items once, for every executor and control."""
+        cell, items = self._design.cells[index], self._skills[index]
+        key = digest(items, cell.presentation, cell.budget)
+        if key not in self._selections:
+            counts = list(dict.fromkeys(self._counts.values()))
+            fit = cache(lambda ranks: pack([items[n] for n in ranks], cell.budget, counts))
+            self._selections[key] = [
+                fit(tuple(self._retrievers[index].rank(items, self._opening(cell, task))))
+                for task in self._tasks
+            ]
+            dropped = len(items) - min(map(len, self._selections[key]))
+            self._most_dropped = max(self._most_dropped, dropped)
+        return self._selections[key]
+
+    def _opening(self, cell: CellDesign, task: Task) -> str:
+        if task not in self._openings:
+            with closing(self._design.environment(cell).open(task)) as game:
+                self._openings[task] = game.reset().observation
+        return self._openings[task]
+
+    def _notices(self) -> Iterator[Notice]:
+        if self._most_dropped:
+            yield Notice(
+                kind="over_budget",
+                message=f"The skill is over its budget, so a task goes without up to "
+                f"{self._most_dropped} of its lowest-ranked items. Raise budget to send them all.",
+            )
+        if any(cell.content == "placebo" for cell in self._design.cells):
+            yield from self._controls.notices()
+
+    @cached_property
+    def _counts(self) -> dict[str, CountTokens]:
+        return {name: load_tokenizer(it.tokenizer) for name, it in self._design.executors.items()}
+
+    @cached_property
+    def _controls(self) -> Controls:
+        return Controls(self._counts, self._design.seed, self._frozen)
+
+
+def _confirm_readable(blocks: set[Block], content: str) -> None:
+    """A planted effect holds only if the simulated executor can tell which arm it is in."""
+    if any(reads_in_order(SEPARATOR.join(block)) != (content == "true") for block in blocks):
+        raise InputError(
+            "The simulated executor cannot tell this skill from its placebo, so its planted "
+            "effects would not hold. Give it a skill of several whole English sentences."
+        )

@@ -1,0 +1,85 @@
+"""Decides what a command means for a study that already has results."""
+
+from skillrc._base.errors import InputError
+from skillrc.store._plan import Cell, Notice, Plan
+
+
+def revise(frozen: Plan, asked: Plan) -> Plan | None:
+    """The plan to add if `asked` enlarges the study, or None if it lies within it."""
+    if _covers(frozen, asked):
+        return None
+    if not _covers(asked, frozen):
+        raise InputError(f"The study {frozen.study} {_difference(frozen, asked)}")
+    marks = [notice for notice in frozen.warnings if notice.kind == "enlarged"]
+    marks.append(
+        Notice(
+            kind="enlarged",
+            message=f"On {asked.created[:10]}, after results were in, the study grew from "
+            f"{_size(frozen)} to {_size(asked)}. Adding tasks or repeats until a verdict "
+            "appears makes false verdicts likelier.",
+        )
+    )
+    return asked.model_copy(update={"warnings": (*asked.warnings, *marks)})
+
+
+def _covers(outer: Plan, inner: Plan) -> bool:
+    size = len(inner.tasks)
+    episodes = {(cell.levels["content"], cell.keys[:size]) for cell in outer.cells}
+    return (
+        (outer.rule, outer.seed) == (inner.rule, inner.seed)
+        and outer.repeats >= inner.repeats
+        and all((cell.levels["content"], cell.keys) in episodes for cell in inner.cells)
+    )
+
+
+def _difference(frozen: Plan, asked: Plan) -> str:
+    if change := _change(frozen, asked):
+        return f"was frozen with {change}. Change it back to resume, or start anew with study=NAME."
+    levels = " ".join(
+        f"{factor}={','.join(dict.fromkeys(cell.levels[factor] for cell in frozen.cells))}"
+        for factor in ("executor", "content", "presentation", "demo_pair")
+    )
+    return (
+        f"has {levels} tasks={len(frozen.tasks)} repeats={frozen.repeats}. To enlarge it, ask for "
+        "all of that as well, with the same skill and settings. Or start anew with study=NAME."
+    )
+
+
+def _change(frozen: Plan, asked: Plan) -> str | None:
+    if frozen.seed != asked.seed:
+        return f"seed={frozen.seed}"
+    for name, value in frozen.rule:
+        if value != getattr(asked.rule, name):
+            return f"analysis.{name}={value}"
+    for old, new in zip(frozen.tasks, asked.tasks, strict=False):
+        if old != new:
+            return f"other tasks: {old.id} has changed or is gone"
+    for name in frozen.executors.keys() & asked.executors.keys():
+        before, after = frozen.executors[name].identity, asked.executors[name].identity
+        for key in sorted(before.keys() | after.keys()):
+            if before.get(key) != after.get(key):
+                return f"{key}={before.get(key)} for {name}, which is now {after.get(key)}"
+    for cell in asked.cells:
+        for twin in frozen.cells:
+            if twin.levels == cell.levels and (change := _cell_change(frozen, twin, asked, cell)):
+                return change
+    if frozen.cells[0].levels["representation"] not in {
+        cell.levels["representation"] for cell in asked.cells
+    }:
+        return f"another skill, {frozen.cells[0].levels['representation']}"
+    return None
+
+
+def _cell_change(frozen: Plan, old: Cell, asked: Plan, new: Cell) -> str | None:
+    for task, (before, after) in enumerate(zip(old.keys, new.keys, strict=False)):
+        if frozen.block(old.selected[task]) != asked.block(new.selected[task]):
+            return "another skill: its text, or what fits the budget, has changed"
+        if frozen.block(old.sent[task]) != asked.block(new.sent[task]):
+            return "another placebo: the tokenizer has changed"
+        if before != after:
+            return "other demonstrations, or other step or call limits"
+    return None
+
+
+def _size(plan: Plan) -> str:
+    return f"{len(plan.cells)} cells, {len(plan.tasks)} tasks and {plan.repeats} repeat(s)"
