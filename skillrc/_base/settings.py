@@ -2,9 +2,9 @@
 
 import pkgutil
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from skillrc._base.errors import InputError, suggest
 from skillrc._base.secrets import reveal
@@ -12,6 +12,10 @@ from skillrc._base.secrets import reveal
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+Count = Annotated[int, Field(strict=True, ge=1)]
+"""Strict, so that `true` is not taken for 1."""
 
 
 S = TypeVar("S", bound=BaseModel)

@@ -14,4 +14,6 @@ def history_entry(line: str, observation: str) -> str:
 
 
 def user_message(history: str, admissible: Sequence[str]) -> str:
+    if not admissible:
+        return history
     return f"{history}\nAdmissible commands: {'; '.join(admissible)}\n\n>"

@@ -55,8 +55,9 @@ class ReAct:
                 return ending("out_of_steps")
             if len(turns) >= self.env.max_calls:
                 return ending("out_of_calls")
+            user = user_message(history, step.admissible if self.env.lists_admissible else ())
             try:
-                reply = await ask(system, user_message(history, step.admissible), step.admissible)
+                reply = await ask(system, user, step.admissible)
             except ContextOverflowError:
                 return ending("out_of_context")
             line = first_line(reply.text)

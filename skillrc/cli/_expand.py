@@ -23,6 +23,7 @@ _FACTOR = re.compile(
     r"|(executor|presentation)\..*|env\.(?!engine$|data$|split$).*"
 )
 _STUDY_KEYS = ("output_dir", "tasks", "repeats", "seed", "concurrency", "jobs", "analysis", "wandb")
+_KEYS = (*GROUPS, *_STUDY_KEYS, "study", "skill", "budget", "executors", "prices")
 _STUDY_NAME = re.compile(r"\w[\w .+@-]{0,99}")
 
 
@@ -79,9 +80,11 @@ def _levels(override: Override) -> Iterator[tuple[str, str]]:
 
 
 def _resolve(composed: DictConfig) -> Config:
-    keys = [str(key) for key in composed if key != "hydra"]
     plain = {}
-    for key in keys:
+    for key in {str(key) for key in composed} - {"hydra"}:
+        # Left alone, a key added with + would seem to have an effect.
+        if key not in _KEYS:
+            raise InputError(f"There is no setting {key}. {suggest(key, _KEYS)}")
         value = composed[key]
         plain[key] = (
             OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value

@@ -20,7 +20,8 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / 
 
 
 def launch() -> None:
-    sys.argv[1:] = map(rewrite, sys.argv[1:])
+    # Every run is a multirun, and Hydra would reject the flag if it stood between overrides.
+    sys.argv[1:] = [rewrite(word) for word in sys.argv[1:] if word not in ("-m", "--multirun")]
     # Hydra would otherwise print errors its own way, and exit with 1.
     os.environ["HYDRA_FULL_ERROR"] = "1"
     with reporting_bad_input():

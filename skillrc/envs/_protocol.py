@@ -1,7 +1,11 @@
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import ClassVar, Protocol
+
+from skillrc._base.errors import InputError
+from skillrc._base.settings import Count, Settings
 
 
 @dataclass(frozen=True)
@@ -29,31 +33,39 @@ class Game(Protocol):
     def close(self) -> None: ...
 
 
-class Environment(Protocol):
-    @property
-    def max_steps(self) -> int: ...
+class Environment(Settings):
+    """A suite of tasks. A subclass's fields are the keys of its YAML file."""
 
-    @property
-    def max_calls(self) -> int: ...
+    max_steps: Count = 30
+    max_calls: Count = 60
 
-    @property
-    def has_demonstrations(self) -> bool: ...
+    has_demonstrations: ClassVar[bool] = False
+    lists_admissible: ClassVar[bool] = True
+    """Whether the prompt shows the admissible commands."""
+    caveat: ClassVar[str | None] = None
+    """Shown with every result."""
+
+    @abstractmethod
+    def tasks(self) -> list[Task]: ...
+
+    @abstractmethod
+    def open(self, task: Task) -> Game: ...
+
+    @abstractmethod
+    def briefing(self, task: Task, demonstrations: Sequence[int]) -> str:
+        """The system message up to the skill block."""
 
     @property
     def blocks(self) -> bool:
         """Whether games wait on something else, and so must be stepped in threads."""
-
-    def tasks(self) -> list[Task]: ...
+        return False
 
     def check(self, tasks: Sequence[Task]) -> None:
         """Raise `InputError` unless all of these can be played."""
 
-    def default_skill(self, representation: str) -> Path: ...
-
-    def briefing(self, task: Task, demonstrations: Sequence[int]) -> str:
-        """The system message up to the skill block."""
+    def default_skill(self, representation: str) -> Path:
+        raise InputError("This environment has no skill of its own. Name one with skill=PATH.")
 
     def command(self, task: Task, line: str) -> str:
         """The executor's line in the words that this task's game expects."""
-
-    def open(self, task: Task) -> Game: ...
+        return line

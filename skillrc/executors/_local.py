@@ -8,11 +8,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pydantic import JsonValue, PositiveInt
+from pydantic import JsonValue
 
 from skillrc._base.errors import InputError
 from skillrc._base.hashing import digest
-from skillrc._base.settings import Settings
+from skillrc._base.settings import Count, Settings
 from skillrc.executors._protocol import Reply, Request
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ class LocalModel(Settings):
     model: str
     revision: str | None = None
     choose: bool = False
-    max_tokens: PositiveInt = 256
+    max_tokens: Count = 256
 
     def identity(self) -> Mapping[str, JsonValue]:
         decoding = self.model_dump(include={"choose", "max_tokens"})

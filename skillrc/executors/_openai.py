@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, urlsplit
 
-from pydantic import JsonValue, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import JsonValue, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from skillrc._base.errors import InputError
 from skillrc._base.secrets import public_url, redact
-from skillrc._base.settings import Settings
+from skillrc._base.settings import Count, Settings
 from skillrc.executors._protocol import ContextOverflowError, ExecutorError, Reply, Request
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class OpenAIChat(Settings):
     api_key_env: str = "OPENAI_API_KEY"
     needs_key: bool = True
     temperature: NonNegativeFloat | None = 0
-    max_tokens: PositiveInt | None = 256
+    max_tokens: Count | None = 256
     extra_body: dict[str, JsonValue] | None = None
     timeout: PositiveFloat = 120
     retries: NonNegativeInt = 4

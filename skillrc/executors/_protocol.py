@@ -10,7 +10,7 @@ class Request:
     system: str
     user: str
     admissible: Sequence[str] = ()
-    """The answers that the user message lists, for executors that choose among them."""
+    """The answers that the game accepts, for executors that choose among them."""
     repeat: int = 0
 
 

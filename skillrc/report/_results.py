@@ -75,7 +75,7 @@ def _notices(
         return Notice(kind=kind, message=f"{name}: {message}")
 
     if rows["simulated"][0]:
-        yield notice("simulated", "simulated. Its effects are planted, and say nothing of a model.")
+        yield notice("simulated", "its effects are planted by a simulation, not found in a model.")
     if ends["unfinished"]:
         keys = rows.filter(pl.col("end") == "unfinished")["episode"]
         error = Counter(episodes[key].error for key in keys).most_common(1)[0][0]

@@ -4,10 +4,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat
 
 from skillrc._base.hashing import digest
-from skillrc._base.settings import Settings, build
+from skillrc._base.settings import Count, Settings, build
 from skillrc.agent._player import Player
 from skillrc.agent._react import ReAct
 from skillrc.envs._protocol import Environment
@@ -41,7 +41,7 @@ class Price(Settings):
 class ExecutorDesign(Settings):
     tokenizer: str
     price: Price | None = None
-    job_concurrency: PositiveInt | None = None
+    job_concurrency: Count | None = None
     config: dict[str, Any]
 
     def build(self) -> Executor:
@@ -55,7 +55,7 @@ class CellDesign(Settings):
     representation: str
     skill: Path | None
     presentation: dict[str, Any]
-    budget: PositiveInt
+    budget: Count
     demo_pair: str = Field(pattern=rf"^(\d+|{NO_DEMONSTRATIONS})$")
     env: dict[str, Any]
 
@@ -69,11 +69,11 @@ class WandbDesign(Settings):
 class Design(Settings):
     study: str
     output_dir: Path
-    tasks: PositiveInt | None
-    repeats: int = Field(ge=1, le=1000)
+    tasks: Count | None
+    repeats: Count = Field(le=1000)
     seed: int = Field(ge=0)
-    concurrency: int = Field(ge=1, le=1000)
-    jobs: PositiveInt | None
+    concurrency: Count = Field(le=1000)
+    jobs: Count | None
     analysis: Rule
     wandb: WandbDesign
     executors: dict[str, ExecutorDesign]

@@ -137,6 +137,8 @@ class Planner:
         return self._openings[task]
 
     def _notices(self) -> Iterator[Notice]:
+        if caveat := self._design.environment(self._design.cells[0]).caveat:
+            yield Notice(kind="suite", message=caveat)
         if self._most_dropped:
             yield Notice(
                 kind="over_budget",

@@ -4,11 +4,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from pydantic import PositiveInt
-
 from skillrc._base.errors import InputError, suggest
-from skillrc._base.settings import Settings
-from skillrc.envs._protocol import Game, Task
+from skillrc.envs._protocol import Environment, Game, Task
 from skillrc.envs.alfworld._demonstrations import bundled_demonstrations, read_react_file
 from skillrc.envs.alfworld._download import GAMES_FOLDER, download_games
 from skillrc.envs.alfworld._engines import start_game
@@ -30,19 +27,15 @@ _FAMILIES = {
 }
 
 
-class Alfworld(Settings):
+class Alfworld(Environment):
     data: Path | None = None
     split: str = "valid_unseen"
     engine: Literal["native", "official"] = "native"
     demos: Path | None = None
-    max_steps: PositiveInt = 30
-    max_calls: PositiveInt = 60
     download_url: str
     download_sha256: str | None = None
 
-    @property
-    def has_demonstrations(self) -> bool:
-        return True
+    has_demonstrations = True
 
     @property
     def blocks(self) -> bool:

@@ -8,11 +8,10 @@ from functools import cached_property
 from pathlib import Path
 
 from skillrc._base.hashing import digest, uniform
-from skillrc._base.settings import Settings
-from skillrc.envs._protocol import Game, Step, Task
+from skillrc.envs._protocol import Environment, Game, Step, Task
 
 _RULES = Path(__file__).with_name("insights.jsonl")
-_BRIEFING = "You are tidying a house. Say where the object belongs, in one sentence."
+_BRIEFING = "You are tidying a house. Say where the object belongs."
 
 
 @dataclass(frozen=True)
@@ -22,36 +21,24 @@ class _Question:
     places: list[str]
 
     def reset(self) -> Step:
-        answers = [self._answer(place) for place in self.places]
+        answers = [self.answer(place) for place in self.places]
         return Step(f"Where does the {self.thing} belong?", answers, done=False, score=0.0)
 
     def step(self, command: str) -> Step:
-        right = command.rstrip(".").lower() == self._answer(self.home).rstrip(".").lower()
+        right = command == self.answer(self.home)
         return Step("Right." if right else "Wrong.", [], done=True, score=float(right))
 
     def close(self) -> None:
         pass
 
-    def _answer(self, place: str) -> str:
+    def answer(self, place: str) -> str:
         return f"The {self.thing} belongs in the {place}."
 
 
-class House(Settings):
-    @property
-    def max_steps(self) -> int:
-        return 1
-
-    @property
-    def max_calls(self) -> int:
-        return 2
-
-    @property
-    def has_demonstrations(self) -> bool:
-        return False
-
-    @property
-    def blocks(self) -> bool:
-        return False
+class House(Environment):
+    # Shown a list of answers, very small models copy from it and ignore the skill.
+    lists_admissible = False
+    caveat = "This suite is built to have a content effect: only the skill holds the answers."
 
     def tasks(self) -> list[Task]:
         # With the place as family, every sample is balanced over the answers.
@@ -60,9 +47,6 @@ class House(Settings):
             for thing, question in self._questions.items()
         ]
 
-    def check(self, tasks: Sequence[Task]) -> None:
-        pass
-
     def default_skill(self, representation: str) -> Path:
         return _RULES.with_stem(representation)
 
@@ -70,7 +54,9 @@ class House(Settings):
         return _BRIEFING
 
     def command(self, task: Task, line: str) -> str:
-        return line
+        question = self._questions[task.id]
+        named = set(re.findall(r"\w+", line.lower())).intersection(question.places)
+        return question.answer(named.pop()) if len(named) == 1 else line
 
     def open(self, task: Task) -> Game:
         return self._questions[task.id]

@@ -1,0 +1,86 @@
+import asyncio
+import itertools
+
+import pytest
+
+from skillrc.agent._parser import first_line
+from skillrc.agent._react import ReAct
+from skillrc.envs.alfworld._environment import Alfworld
+from skillrc.envs.house._environment import House
+from skillrc.executors import ContextOverflowError, Reply
+from tests.support.toy_games import game, write_game
+
+WIN = ["go to drawer 1", "open drawer 1", "take mug 1 from drawer 1", "go to desk 1"]
+
+
+def play(env, replies, skill=()):
+    script, sent = iter(replies), []
+
+    async def ask(system, user, admissible):
+        sent.append((system, user))
+        if isinstance(reply := next(script), Exception):
+            raise reply
+        return Reply(reply)
+
+    return asyncio.run(ReAct(env, (0, 1)).play(env.tasks()[0], skill, ask)), sent
+
+
+@pytest.fixture
+def env(tmp_path):
+    write_game(tmp_path, "pick_and_place_simple-1", game(verb="move"))
+    return Alfworld(data=tmp_path, download_url="")
+
+
+@pytest.mark.parametrize(
+    ("reply", "line"),
+    [
+        ("\n \n> go to desk 1 \nYou arrive.", "go to desk 1"),
+        (">> look", "> look"),
+        ("look\r\ninventory", "look"),
+        ("<think>\nopen drawer 1\n</think>\n\nlook", "look"),
+        ("open drawer 1?\n</think>look", "look"),
+        ("<think>open drawer 1", ""),
+        (" > ", ""),
+    ],
+)
+def test_the_first_line_counts(reply, line):
+    assert first_line(reply) == line
+
+
+def test_the_prompt_follows_the_protocol(env):
+    played, sent = play(env, ["Think: hmm", "dance", *WIN, "put mug 1 on desk 1"], ["A b.", "C."])
+    assert (played.end, played.score) == ("won", 1)
+    assert [turn.valid for turn in played.turns] == [True, False, *[True] * 5]
+    assert played.turns[-1].reply == "put mug 1 on desk 1"
+    assert played.turns[-1].command == "move mug 1 to desk 1"
+    assert len({system for system, _ in sent}) == 1
+    assert sent[0][0].endswith("next message.\n\n## Retrieved experience\n\nA b.\n\nC.")
+    assert sent[2][1] == (
+        f"{played.opening}\n> Think: hmm\nOK.\n> dance\nNothing happens.\nAdmissible commands: "
+        "go to countertop 1; go to desk 1; go to drawer 1; go to fridge 1; go to microwave 1; "
+        "go to shelf 1; go to sinkbasin 1; inventory; look\n\n>"
+    )
+
+
+@pytest.mark.parametrize(
+    ("replies", "end", "calls", "empty"),
+    [
+        (itertools.repeat("look"), "out_of_steps", 30, 0),
+        (itertools.repeat("think: wait"), "out_of_calls", 60, 0),
+        (itertools.repeat(" "), "out_of_steps", 30, 30),
+        (["look", ContextOverflowError()], "out_of_context", 2, 0),
+        ([*["look"] * 25, *WIN, "move mug 1 to desk 1"], "won", 30, 0),
+    ],
+)
+def test_only_a_win_scores(env, replies, end, calls, empty):
+    played, sent = play(env, replies)
+    assert (played.end, len(sent), played.empty_replies) == (end, calls, empty)
+    assert played.score == (end == "won")
+
+
+def test_the_house_takes_one_named_place_as_its_answer():
+    home = House().tasks()[0].family
+    other = "attic" if home != "attic" else "box"
+    replies = [f"In the {home.upper()}!", f"The {home} or the {other}.", other]
+    assert [play(House(), [reply])[0].end for reply in replies] == ["won", "lost", "lost"]
+    assert home not in " ".join(play(House(), ["?"])[1][0])

@@ -1,0 +1,76 @@
+import pytest
+
+from skillrc import InputError
+from skillrc.cli._hydra import CONF
+from tests.support.studies import design_of
+
+OPTIONS = [
+    f"{path.parent.name}={path.stem}"
+    for path in sorted(CONF.glob("*/*.yaml"))
+    if path.parent != CONF
+]
+
+
+def levels(design, factor):
+    return [cell.levels[factor] for cell in design.cells]
+
+
+@pytest.mark.parametrize("option", OPTIONS)
+def test_every_option_composes_and_builds(option):
+    design = design_of(option)
+    assert all(executor.build() for executor in design.executors.values())
+    assert all(design.player(cell) for cell in design.cells)
+
+
+def test_levels_are_read_as_typed_and_only_once():
+    design = design_of("content=true,'true',none", "demo_pair=12,all")
+    assert levels(design, "content") == ["true"] * 3 + ["none"] * 3
+    assert levels(design, "demo_pair") == ["12", "01", "02"] * 2
+
+
+@pytest.mark.parametrize("name", ["my skill (2).jsonl", "技能[v1].jsonl", "it's=a\\b.jsonl", "007"])
+def test_a_path_needs_no_second_layer_of_quotes(name):
+    assert str(design_of(f"skill={name}").cells[0].skill) == name
+
+
+def test_a_swept_setting_becomes_a_factor():
+    design = design_of("executor.model=a,b", "budget=100,200", "demo_pair=01")
+    assert list(design.executors) == ["gpt(model=a)", "gpt(model=b)"]
+    assert [(cell.levels["budget"], cell.budget) for cell in design.cells[:2]] == [
+        ("100", 100),
+        ("200", 200),
+    ]
+
+
+def test_one_executor_of_a_sweep_can_have_settings_of_its_own():
+    plain = design_of("executor=gpt,qwen").executors
+    assert [it.tokenizer for it in plain.values()] == ["o200k_base", "Qwen/Qwen3-8B"]
+    own = design_of("executor=gpt,qwen", "executors.qwen.tokenizer=words").executors
+    assert [it.tokenizer for it in own.values()] == ["o200k_base", "words"]
+
+
+def test_the_default_name_follows_the_cells():
+    name = design_of("content=none,true").study
+    assert design_of("content=true,none", "tasks=5", "jobs=4", "env.engine=official").study == name
+    assert design_of("content=none,true", "skill=mine.jsonl").study != name
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        ("seed=1,2", "use repeats=N"),
+        ("env.engine=native,official", "holds for a whole study"),
+        ("tasks=0", "tasks=0 is not valid"),
+        ("tasks=true", "tasks=True is not valid"),
+        ("budget=lots", "budget=lots is not valid"),
+        ("study=../up", "cannot be a folder's name"),
+        ("wandb.mode=of", "wandb.mode=of is not valid"),
+        ("analysis.margn=0.1", "Did you mean margin"),
+        ("env.engin=native", "Did you mean engine"),
+        ("executors.qwn.model=m", "executors.qwn is not in this sweep"),
+        ("+task=5", "no setting task. Did you mean tasks"),
+    ],
+)
+def test_a_bad_setting_is_named(argument, message):
+    with pytest.raises(InputError, match=message):
+        design_of(argument)

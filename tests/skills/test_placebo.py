@@ -1,0 +1,128 @@
+import itertools
+import re
+from collections import Counter
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from skillrc.skills._block import render_block
+from skillrc.skills._placebo import Placebo, describe_control
+from skillrc.skills._read import read_skill
+from skillrc.skills._tokenizers import load_tokenizer
+from skillrc.study._controls import Controls
+from tests.support.tokenizers import SKILL, counter
+
+words = st.one_of(
+    st.sampled_from(
+        ["a", "b", "x", "the", "The", "fridge", "it.", "open,", "/", "1", "杯子", "🙂"]
+    ),
+    st.text(
+        st.characters(exclude_categories=("Cs", "Z", "Cc"), exclude_characters="["), min_size=1
+    ),
+)
+gaps = st.sampled_from([" ", " ", " ", "  ", "\n", "\t", "\n\n", "\u00a0"])
+bodies = st.lists(st.tuples(words, gaps).map("".join), min_size=1, max_size=14).map("".join)
+tags = st.sampled_from(["", "[heat] ", "[put]\n"])
+skills = st.lists(st.tuples(tags, bodies.map(str.strip)), min_size=1, max_size=5)
+
+
+def pairs(text):
+    return set(itertools.pairwise(text.split()))
+
+
+@settings(max_examples=150)
+@given(skills, st.sampled_from(["gpt2", "joining"]), st.integers(0, 99))
+def test_promises_hold_on_arbitrary_text(skill, style, seed):
+    true, count = [tag + body for tag, body in skill], counter(style)
+    placebo = Placebo([count], seed).of(true)
+    described = describe_control(true, placebo)
+    assert count(render_block(placebo)) == count(render_block(true))
+    foreign = 0
+    for (tag, body), item in zip(skill, placebo, strict=True):
+        assert item.startswith(tag)
+        shuffled = item[len(tag) :]
+        if len(set(body.split())) == 1:
+            assert shuffled == body
+            assert item in described.kept
+            continue
+        assert not pairs(shuffled) & pairs(body)
+        added = Counter(shuffled.split()) - Counter(body.split())
+        foreign += added.total()
+        if not added:
+            assert sorted(shuffled.split()) == sorted(body.split())
+            assert re.findall(r"\s+", shuffled) == re.findall(r"\s+", body)
+    assert foreign == described.filler_words
+    assert placebo == Placebo([count], seed).of(true)
+
+
+@given(st.permutations(SKILL))
+@settings(max_examples=10)
+def test_any_order_of_items_matches_under_two_tokenizers_at_once(true):
+    counts = [counter("gpt2"), counter("joining")]
+    placebo = Placebo(counts, seed=1).of(true)
+    assert describe_control(true, placebo).filler_words == 0
+    assert [c(render_block(placebo)) for c in counts] == [c(render_block(true)) for c in counts]
+
+
+def test_seeds_differ():
+    assert len({Placebo([counter("gpt2")], seed).of(SKILL) for seed in range(5)}) == 5
+
+
+def test_filler_is_spread_over_the_items():
+    true = [f"w a{n} b{n} c{n}" for n in range(12)]
+
+    def count(text):
+        """Every shuffle is a token longer than its item, and filler is a token shorter."""
+        intact = sum(item in text for item in true)
+        return sum(2 - (word == "x") for word in text.split()) - intact
+
+    placebo = Placebo([count], seed=0).of(true)
+    assert count(render_block(placebo)) == count(render_block(true))
+    assert [item.split().count("x") for item in placebo] == [1] * 12
+
+
+def test_items_that_cannot_be_scrambled_are_kept_and_reported():
+    true = ("[put] Hurry", "no no no", "Open the drawer before you look in it.")
+    controls = Controls({"e": counter("gpt2")}, seed=0, frozen=None)
+    assert controls.placebo(true, "e")[:2] == true[:2]
+    (notice,) = controls.notices()
+    assert notice.kind == "unscrambled_items"
+    assert '"[put] Hurry"; "no no no"' in notice.message
+
+
+def test_executors_get_their_own_shuffle_only_where_tokenizers_force_it():
+    true = ("one two three",)
+
+    def favouring(*orders):
+        return lambda text: (
+            len(text.split()) + (not any(order in text for order in (*true, *orders)))
+        )
+
+    picky = {"a": favouring("three two one"), "b": favouring("two one three")}
+    controls = Controls(picky, seed=0, frozen=None)
+    assert [controls.placebo(true, name) for name in "ab"] == [
+        ("three two one",),
+        ("two one three",),
+    ]
+    assert [notice.kind for notice in controls.notices()] == ["placebo_differs"]
+
+    controls = Controls({**picky, "b": favouring("two one three", "three two one")}, 0, None)
+    assert {controls.placebo(true, name) for name in "ab"} == {("three two one",)}
+
+
+@pytest.mark.slow
+def test_the_studys_insights_and_100_placebos_count_645_tokens(real_data, real_tokenizers):
+    import tiktoken
+
+    true = read_skill(real_data / "study/pools/alfworld_insights.jsonl")
+    encode = tiktoken.get_encoding("o200k_base").encode
+    counts = [load_tokenizer(name) for name in real_tokenizers.values()]
+    assert (len(true), len(encode("\n\n".join(true)))) == (33, 645)
+    for seed, tokenizers in itertools.product(range(100), (counts[:1], counts)):
+        placebo = Placebo(tokenizers, seed).of(true)
+        assert len(encode("\n\n".join(placebo))) == tokenizers[-1]("\n\n".join(placebo)) == 645
+        for before, after in zip(true, placebo, strict=True):
+            assert sorted(after.split()) == sorted(before.split())
+            assert after.split()[0] == before.split()[0]
+            assert not pairs(after.partition(" ")[2]) & pairs(before.partition(" ")[2])

@@ -1,0 +1,88 @@
+import errno
+import itertools
+import shutil
+
+import pytest
+
+from skillrc import InputError
+from skillrc.report._results import analyze_study
+from skillrc.store._folder import StudyFolder
+from skillrc.store._locks import lock
+from skillrc.store._log import Writer
+from skillrc.store._records import Call, Transcript
+from tests.support.server import completion, failure
+from tests.support.studies import ARMS, GPT
+
+SMALL = (*GPT, ARMS, "tasks=6", "demo_pair=01", "executor.retries=0", "concurrency=4")
+
+
+def test_prompts_tokens_and_cost_are_stored(studies, server, tmp_path):
+    analysis = studies.play(*SMALL)
+    stored = [pair for it in studies.folder.reader(Transcript) for pair in it.messages()]
+    assert sorted(stored) == sorted(server.calls)
+    (summary,) = analysis.results["executors"]
+    assert summary["prompt_tokens"] == 1000 * len(server.calls)
+    # 600 tokens at $0.15, 400 cached at $0.075 and 10 of output at $0.60 a million.
+    assert summary["cost"] == pytest.approx(0.000126 * len(server.calls))
+    moved = shutil.move(studies.folder.path, tmp_path / "elsewhere")
+    assert analyze_study(StudyFolder(moved)).results == analysis.results
+
+
+def test_an_unknown_price_or_usage_is_not_zero(studies, server):
+    other = studies.play(*SMALL, "tasks=1", "executor.model=other", "study=other")
+    server.intercept = lambda body: completion("look", usage=False)
+    silent = studies.play(*SMALL, "tasks=1")
+    assert other.results["executors"][0]["cost"] is silent.results["executors"][0]["cost"] is None
+    assert silent.outcomes["tokens"].null_count() == 3
+
+
+@pytest.mark.parametrize("status", [401, 503])
+def test_an_outage_scores_nothing_and_the_resume_buys_nothing_twice(studies, server, status):
+    clean = studies.play(*SMALL, "study=clean")
+    bought = sorted(server.calls)
+    server.calls.clear()
+    server.intercept = lambda body: failure(status, "Down") if len(server.calls) >= 90 else None
+    broken = studies.play(*SMALL)
+    assert not broken.results["complete"]
+    assert {"unfinished", "incomplete"} <= {it["kind"] for it in broken.results["warnings"]}
+    assert {"unfinished", "not_run"} <= set(broken.outcomes["end"])
+    for score, end, expected in zip(
+        *broken.outcomes["score", "end"], clean.outcomes["score"], strict=True
+    ):
+        assert score == (None if end in ("unfinished", "not_run") else expected)
+
+    server.intercept = lambda body: None
+    assert studies.play(*SMALL).outcomes.equals(clean.outcomes)
+    assert sorted(server.calls) == bought
+
+
+def test_a_finished_study_makes_no_call(studies, server):
+    first = studies.play(*SMALL, "tasks=1")
+    server.requests.clear()
+    assert studies.play(*SMALL, "tasks=1").results == first.results
+    assert server.requests == []
+
+
+def test_every_repeat_is_played(studies, server):
+    analysis = studies.play(*SMALL, "tasks=1", "repeats=3")
+    assert analysis.outcomes["episode"].n_unique() == 9
+    assert len(server.calls) == analysis.outcomes["calls"].sum()
+
+
+def test_a_full_disk_stops_the_spending(studies, server, monkeypatch):
+    append, written = Writer.append, itertools.count()
+
+    def append_until_full(writer, record):
+        if isinstance(record, Call) and next(written) >= 20:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        append(writer, record)
+
+    monkeypatch.setattr(Writer, "append", append_until_full)
+    results = studies.play(*SMALL).results
+    assert len(server.calls) <= 20 + 4
+    assert "No space left" in str(results["warnings"])
+
+
+def test_a_running_study_cannot_be_launched_again(studies):
+    with lock(studies.folder, "launcher"), pytest.raises(InputError, match="already running"):
+        studies.plan("tasks=1")

@@ -1,0 +1,83 @@
+"""A chat-completions server on loopback, with a simulated executor behind it."""
+
+import asyncio
+import threading
+
+from aiohttp import web
+
+from skillrc.executors import Request
+from skillrc.executors._simulated import Simulated
+
+
+def completion(content, *, finish_reason="stop", usage=True, **message):
+    choice = {"message": {"role": "assistant", "content": content, **message}}
+    tokens = {"prompt_tokens": 1000, "completion_tokens": 10, "total_tokens": 1010}
+    return web.json_response(
+        {
+            "id": "1",
+            "object": "chat.completion",
+            "created": 0,
+            "model": "simulated",
+            "choices": [{"index": 0, "finish_reason": finish_reason, **choice}],
+            "usage": {**tokens, "prompt_tokens_details": {"cached_tokens": 400}} if usage else None,
+        }
+    )
+
+
+def failure(status, message, code=None):
+    error = {"error": {"message": message, "code": code}}
+    return web.json_response(error, status=status, headers={"retry-after-ms": "1"})
+
+
+class Server:
+    """`intercept(body)` may return a response to send in place of the simulated one."""
+
+    def __init__(self, executor=None, *, remember=True):
+        self.executor = executor or Simulated()
+        self.intercept = lambda body: None
+        self.delay = 0
+        self.requests, self.headers, self.calls = [], [], []
+        self.in_flight = self.most_in_flight = 0
+        self._remember = remember
+
+    def __enter__(self):
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        self._await(self._start())
+        return self
+
+    def __exit__(self, *_):
+        self._await(self._runner.cleanup())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    def _await(self, coroutine):
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
+
+    async def _start(self):
+        app = web.Application()
+        app.router.add_post("/v1/chat/completions", self._handle)
+        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
+
+    async def _handle(self, request):
+        body = await request.json()
+        if self._remember:
+            self.requests.append(body)
+            self.headers.append(request.headers)
+        self.in_flight += 1
+        self.most_in_flight = max(self.most_in_flight, self.in_flight)
+        await asyncio.sleep(self.delay)
+        self.in_flight -= 1
+        if (response := self.intercept(body)) is not None:
+            return response
+        system, user = (message["content"] for message in body["messages"])
+        if "Your task is to:" not in user:
+            return completion("ready")
+        if self._remember:
+            self.calls.append((system, user))
+        return completion(self.executor.answer(Request(system, user)))

@@ -1,0 +1,83 @@
+"""Runs studies on the toy games: through the real command line, or quickly in this process."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import hydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+
+from skillrc.cli._arguments import rewrite
+from skillrc.cli._expand import expand
+from skillrc.cli._hydra import CONF
+from skillrc.report._results import analyze_study
+from skillrc.store._folder import StudyFolder
+from skillrc.study._launch import prepare_launch
+from skillrc.study._runner import run_job
+
+ROOT = Path(__file__).parents[2]
+ARMS = "content=none,true,placebo"
+GPT = ("executor=gpt", "executor.tokenizer=words")
+
+
+def start(*arguments, **options):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
+    return subprocess.Popen([sys.executable, *map(str, arguments)], cwd=ROOT, **pipes)
+
+
+def run(*arguments):
+    process = start(*arguments)
+    out, err = process.communicate(timeout=1200)
+    return subprocess.CompletedProcess(arguments, process.returncode, out, err)
+
+
+def skillrc(*arguments):
+    return run("-c", "from skillrc.cli._app import main; main()", *arguments)
+
+
+def design_of(*arguments):
+    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+        overrides = OverridesParser.create().parse_overrides([rewrite(a) for a in arguments])
+        return expand(overrides, lambda cell: hydra.compose("config", cell, True))
+
+
+def write_skill(path, items):
+    path.write_text("".join(json.dumps({"text": item}) + "\n" for item in items))
+    return path
+
+
+class Studies:
+    def __init__(self, data, output_dir):
+        self.output_dir = output_dir
+        self.folder = StudyFolder(output_dir / "test")
+        self.arguments = [
+            "env._target_=tests.support.toy_games.ToyAlfworld",
+            f"env.data={data}",
+            f"output_dir={output_dir}",
+            "study=test",
+            "executor=simulated",
+            "wandb.mode=disabled",
+        ]
+
+    def command(self, *arguments):
+        """Later arguments replace earlier ones with the same key."""
+        return list({a.partition("=")[0]: a for a in [*self.arguments, *arguments]}.values())
+
+    def launch(self, *arguments):
+        return run("launch.py", *self.command(*arguments))
+
+    def plan(self, *arguments):
+        design = design_of(*self.command(*arguments))
+        with prepare_launch(design, print) as number:
+            return design.folder.launch(number).plan
+
+    def play(self, *arguments):
+        design = design_of(*self.command(*arguments))
+        with prepare_launch(design, print) as number:
+            for job in range(len(design.folder.launch(number).jobs)):
+                run_job(design.folder, number, job)
+        return analyze_study(design.folder)
+
+    def results(self):
+        return json.loads((self.folder.path / "results.json").read_text())
