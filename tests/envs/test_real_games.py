@@ -17,7 +17,9 @@ from skillrc import InputError
 from skillrc.envs.alfworld import open_game
 from skillrc.envs.alfworld._demonstrations import BUNDLED
 from skillrc.envs.alfworld._environment import Alfworld
+from skillrc.envs.alfworld._game_file import read_game_file
 from skillrc.envs.alfworld._placing import reword_transcript
+from skillrc.envs.alfworld._problem import read_problem
 from tests.support.studies import Studies
 
 pytestmark = pytest.mark.slow
@@ -54,8 +56,43 @@ def test_engines_agree_on_a_sample(real_games, tmp_path):
     assert [difference for _, found in compared for difference in found] == []
     counts = sum((counts for counts, _ in compared), Counter())
     assert counts["wins"] == 12
-    verbs = "go open close take put move examine use heat cool clean slice look inventory help"
+    verbs = "go open close take put move examine use heat cool clean look inventory help"
     assert [verb for verb in [*verbs.split(), "invalid"] if not counts[verb]] == []
+
+
+@pytest.mark.parametrize("starts_cool", [False, True])
+def test_engines_agree_on_every_state_of_an_object(real_games, starts_cool):
+    """Random walks seldom get as far as slicing a thing and then treating it."""
+    for path in solvable_games(real_games, "train"):
+        problem = read_problem(read_game_file(path).problem)
+        flags, name = problem.flags, problem.names
+        foods = flags["sliceable"] & flags["heatable"] & flags["coolable"] & flags["cleanable"]
+        foods = foods & flags["iscool"] if starts_cool else foods - flags["iscool"]
+        places = {
+            name[item]: name[place]
+            for item, place in sorted(problem.inside)
+            if (item in foods or name[item] == "knife 1")
+            and (item, problem.location[place]) in problem.lies_at
+        }
+        if "knife 1" in places and len(places) > 1:
+            break
+    food = next(item for item in places if item != "knife 1")
+
+    def fetch(item):
+        return [f"go to {places[item]}", f"open {places[item]}", f"take {item} from {places[item]}"]
+
+    def treat(*verbs):
+        at = {"clean": "sinkbasin 1", "heat": "microwave 1", "cool": "fridge 1"}
+        steps = [(f"go to {at[verb]}", f"{verb} {food} with {at[verb]}") for verb in verbs]
+        return [command for pair in steps for command in (f"examine {food}", *pair)]
+
+    slicing = [*fetch("knife 1"), *fetch(food)[:2], *[f"slice {food} with knife 1"] * 2]
+    slicing += ["go to countertop 1", "put knife 1 in/on countertop 1"]
+    treatments = treat("cool", "cool", "heat", "clean", "cool", "cool")
+    episodes = [[*fetch(food), *treatments], [*slicing, *fetch(food), *treatments]]
+    official = play(path, "official", episodes)
+    assert f"This is a cool and clean sliced {food}." in [step["observation"] for step in official]
+    assert play(path, "native", episodes) == official
 
 
 def test_a_changed_game_is_refused_by_one_engine_and_played_by_the_other(real_games, tmp_path):
