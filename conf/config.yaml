@@ -32,8 +32,11 @@ prices:
 
 analysis:
   margin: 0.05
-  interval: bootstrap
-  resamples: 20000
+  interval: adjusted_t # or bootstrap
+  resample: task # or family (stratified), or cluster
+  weights: task # or family
+  rule: default # or paper
+  resamples: 20000 # of the bootstrap
 
 wandb:
   mode: null # online, offline or disabled; by default offline unless logged in

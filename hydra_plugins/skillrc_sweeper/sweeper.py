@@ -29,5 +29,9 @@ class StudySweeper(Sweeper):
         with open_dict(self._config):
             self._config.hydra.sweep.dir = str(job_logs(design))
         launcher = Plugins.instance().instantiate_launcher(self._context, self._task, self._config)
+        # The launcher pickles its config, where a user's own YAML file may have put a key.
+        with open_dict(self._config):
+            for key in set(self._config) - {"hydra"}:
+                del self._config[key]
         if code := run_study(design, launcher):
             raise SystemExit(code)

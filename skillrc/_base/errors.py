@@ -9,6 +9,8 @@ class InputError(ValueError):
 def suggest(typed: str, options: Iterable[str]) -> str:
     """The end of a message about a mistyped name."""
     known = sorted(options)
-    close = difflib.get_close_matches(typed.lower(), known, n=1)
+    close = [it for it in known if it == f"0{typed}"] or difflib.get_close_matches(
+        typed.lower(), known, n=1
+    )
     guess = f"Did you mean {close[0]}? " if close else ""
     return f"{guess}Choose from: {', '.join(known)}."

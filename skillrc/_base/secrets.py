@@ -10,7 +10,9 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 _HANDLE_PREFIX = "SKILLRC_SECRET_"
-_SECRET_NAME = re.compile(r"(^|[._-])(api[_-]?key|token|password|secret|authorization)$", re.I)
+_SECRET_NAME = re.compile(
+    r"(^|[._-])(api[_-]?key|(?<!eos_|bos_|pad_)token|password|secret|authorization)$", re.I
+)
 _URL_WITH_CREDENTIALS = re.compile(r"https?://([^/\s]*@|\S*\?)", re.I)
 # Shorter values are placeholders such as EMPTY; hiding them would garble ordinary words.
 _SHORTEST_SECRET = 6
@@ -40,6 +42,13 @@ def reveal(settings: Any) -> Any:
     if isinstance(settings, str) and settings.startswith(_HANDLE_PREFIX):
         return os.environ[settings]
     return settings
+
+
+def without_secrets(settings: Any) -> Any:
+    if not isinstance(settings, dict):
+        return settings
+    kept = (key for key in settings if not _SECRET_NAME.search(key))
+    return {key: without_secrets(settings[key]) for key in kept}
 
 
 def public_url(url: str) -> str:

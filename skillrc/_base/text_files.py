@@ -1,9 +1,12 @@
 import codecs
+import io
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from skillrc._base.errors import InputError
 
+_PIECE = 1 << 22
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -14,33 +17,51 @@ _BYTE_ORDER_MARKS = (
 
 def read_text(path: Path, what: str, *, limit_mb: int) -> str:
     """A user's text file, however their editor encoded it, with `\\n` line ends."""
+    with open_text(path, what, limit_mb=limit_mb) as file:
+        return file.read()
+
+
+def open_text(path: Path, what: str, *, limit_mb: int) -> io.TextIOWrapper:
+    raw = read_bytes(path, what, limit_mb=limit_mb)
+    encoding = next((name for name in _encodings(raw) if _is_text(raw, name)), None)
+    if encoding is None:
+        raise InputError(f"The {what} {path} is not text in a known encoding. Save it as UTF-8.")
+    return io.TextIOWrapper(io.BytesIO(raw), encoding)
+
+
+def read_bytes(path: Path, what: str, *, limit_mb: int) -> bytes:
+    limit = limit_mb * 1_000_000
     try:
-        with path.open("rb") as file:
-            raw = file.read(limit_mb * 1_000_000 + 1)
+        size = path.stat().st_size
+        if size <= limit:
+            with path.open("rb") as file:
+                # A pipe has no size, and may have no end.
+                raw = file.read(size or limit + 1)
+            size = len(raw)
     except FileNotFoundError:
         raise InputError(f"The {what} {path} does not exist. Check the path.") from None
     except OSError as error:
         raise InputError(
             f"The {what} {path} cannot be read ({error.strerror}). Name a readable file."
         ) from None
-    if len(raw) > limit_mb * 1_000_000:
+    if size > limit:
         raise InputError(f"The {what} {path} is over the limit of {limit_mb} MB. Shorten it.")
-    text = _decode(raw)
-    if text is None or "\0" in text:
-        raise InputError(f"The {what} {path} is not text in a known encoding. Save it as UTF-8.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return raw
 
 
-def _decode(raw: bytes) -> str | None:
-    encodings = [name for mark, name in _BYTE_ORDER_MARKS if raw.startswith(mark)][:1]
-    if not encodings:
-        encodings = ["utf-8-sig"]
-        # Western text has its accents one or two at a time. Longer runs mean another code page.
-        if not re.search(rb"[\x80-\xff]{3}", raw):
-            encodings.append("cp1252")
-    for encoding in encodings:
-        try:
-            return raw.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-    return None
+def _encodings(raw: bytes) -> Iterator[str]:
+    if marked := next((name for mark, name in _BYTE_ORDER_MARKS if raw.startswith(mark)), None):
+        yield marked
+        return
+    yield "utf-8-sig"
+    # Western text has its accents one or two at a time. Longer runs mean another code page.
+    if not re.search(rb"[\x80-\xff]{3}", raw):
+        yield "cp1252"
+
+
+def _is_text(raw: bytes, encoding: str) -> bool:
+    pieces = (raw[start : start + _PIECE] for start in range(0, len(raw), _PIECE))
+    try:
+        return not any("\0" in text for text in codecs.iterdecode(pieces, encoding))
+    except UnicodeDecodeError:
+        return False

@@ -11,7 +11,7 @@ from skillrc.agent._parser import first_line, is_thought
 from skillrc.agent._player import Ask, Playthrough
 from skillrc.agent._prompt import history_entry, system_message, user_message
 from skillrc.envs._protocol import Environment, Game, Task
-from skillrc.executors._protocol import ContextOverflowError
+from skillrc.executors._protocol import ContextOverflowError, ExecutorError
 from skillrc.store._records import End, Turn
 
 T = TypeVar("T")
@@ -58,7 +58,14 @@ class ReAct:
             user = user_message(history, step.admissible if self.env.lists_admissible else ())
             try:
                 reply = await ask(system, user, step.admissible)
-            except ContextOverflowError:
+            except ContextOverflowError as error:
+                # The agent has not acted yet, so this is the set-up's failure and not its own.
+                if not turns:
+                    raise ExecutorError(
+                        "Even the first prompt is too long. Give the model a larger window, "
+                        f"or start a study with a lower budget. {error}",
+                        fatal=True,
+                    ) from None
                 return ending("out_of_context")
             line = first_line(reply.text)
             if not line:

@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from skillrc._base.errors import InputError, suggest
-from skillrc.cli._exits import UNFINISHED, reporting_bad_input
+from skillrc.cli._analyze import AsJson, analyze
+from skillrc.cli._exits import reporting_bad_input
 
 app = typer.Typer(
     help="Tells whether an agent skill really works.",
@@ -19,7 +20,6 @@ app = typer.Typer(
 skill_app = typer.Typer(help="Look at a skill and its controls.", no_args_is_help=True)
 app.add_typer(skill_app, name="skill")
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
 Study = Annotated[Path, typer.Argument(help="A study folder, such as outputs/quickstart.")]
 SkillFile = Annotated[Path, typer.Argument(help="A JSONL pool.")]
 Tokenizer = Annotated[
@@ -45,31 +45,7 @@ def run() -> None:
     launch()
 
 
-@app.command()
-def analyze(
-    study: Study,
-    as_json: AsJson = False,
-    out: Annotated[Path | None, typer.Option(help="Write the report's files here.")] = None,
-) -> None:
-    """Split a study's gain into context and content. Makes no call."""
-    from rich.console import Console
-
-    from skillrc.report._files import results_json, write_report
-    from skillrc.report._results import analyze_study
-    from skillrc.report._terminal import print_results
-    from skillrc.store._folder import StudyFolder
-
-    analysis = analyze_study(StudyFolder(study))
-    if out:
-        try:
-            write_report(analysis, out)
-        except OSError as error:
-            raise InputError(f"{out} cannot be written ({error.strerror}). Change --out.") from None
-    if as_json:
-        print(results_json(analysis.results), end="")
-    else:
-        print_results(analysis.results, Console())
-    raise typer.Exit(0 if analysis.results["complete"] else UNFINISHED)
+app.command()(analyze)
 
 
 @app.command()

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
+from skillrc._base.errors import InputError
 from skillrc._base.secrets import conceal, is_secret
 
 # Hydra would read `true` and `12` as a boolean and a number, which cannot name a config file.
@@ -31,6 +32,8 @@ def rewrite(argument: str) -> str:
     if match is None:
         return argument
     prefix, key, value = match.groups()
+    if key == "executors":
+        raise InputError("executors= takes no levels. Did you mean executor=?")
     if _OPEN_KEY.match(key):
         prefix = "++"
     levels = [value] if "," not in value or _names_a_file(value) else value.split(",")

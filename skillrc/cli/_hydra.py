@@ -20,11 +20,11 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / 
 
 
 def launch() -> None:
-    # Every run is a multirun, and Hydra would reject the flag if it stood between overrides.
-    sys.argv[1:] = [rewrite(word) for word in sys.argv[1:] if word not in ("-m", "--multirun")]
     # Hydra would otherwise print errors its own way, and exit with 1.
     os.environ["HYDRA_FULL_ERROR"] = "1"
     with reporting_bad_input():
+        # Every run is a multirun, and Hydra would reject the flag if it stood between overrides.
+        sys.argv[1:] = [rewrite(word) for word in sys.argv[1:] if word not in ("-m", "--multirun")]
         try:
             hydra.main(str(CONF), "config", version_base="1.3")(job)()
         except (HydraException, OmegaConfBaseException) as error:
@@ -58,6 +58,8 @@ def _explain(error: Exception) -> str:
         # Only the key is shown, since the rest may be a secret.
         key = re.split(r"[=\s]", error.override.lstrip("+"))[0][:24]
         return f"The argument {key} cannot be read. Write key=value, or key=a,b with no spaces."
+    if "--multirun" in str(error):
+        return "--cfg shows the config of one cell. Give one level of each factor."
     if unknown := re.match(r"Could not override '([^']*)'", str(error)):
         from omegaconf import OmegaConf
 

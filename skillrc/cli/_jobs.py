@@ -11,10 +11,10 @@ class MirrorError(Exception):
 
 def run_analysis(folder: StudyFolder, launch: int) -> None:
     from skillrc.report._files import write_report
-    from skillrc.report._results import analyze_study
+    from skillrc.report._results import analyze_source
     from skillrc.report._wandb import default_mode, mirror
 
-    analysis = analyze_study(folder)
+    analysis = analyze_source(folder.path)
     write_report(analysis, folder.path)
     wandb = Design.model_validate(folder.launch(launch).design).wandb
     try:

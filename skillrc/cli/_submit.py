@@ -6,6 +6,7 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from hydra.plugins.launcher import Launcher
@@ -62,7 +63,7 @@ def run_study(design: Design, launcher: Launcher) -> int:
         analysed = submitter.analyse(len(launch.jobs))
     if analysed:
         print_results(json.loads((folder.path / "results.json").read_text()), Console())
-        say(f"\nResults, outcomes and figures are in {folder.path}")
+        say(f"\nThe report is {folder.path / 'report.html'}")
     for problem in submitter.problems:
         say(problem)
     if progress.remaining:
@@ -107,7 +108,8 @@ class _Submitter:
 
     def analyse(self, place: int) -> bool:
         try:
-            self._submit(["analysis"], place)
+            with ThreadPoolExecutor(1, initializer=_shield_from_ctrl_c) as thread:
+                thread.submit(self._submit, ["analysis"], place).result()
         except MirrorError as error:
             self.problems.append(f"Logging to W&B failed ({error}). The same command tries again.")
         except Exception as error:
@@ -116,6 +118,7 @@ class _Submitter:
         return True
 
     def _lane(self) -> None:
+        _shield_from_ctrl_c()
         while True:
             try:
                 batch = self._batches.popleft()
@@ -141,6 +144,11 @@ class _Submitter:
         cause = str(error).strip().partition("\n")[0]
         logs = job_logs(self._design)
         self.problems.append(f"{what} failed: {type(error).__name__}: {cause} (logs in {logs})")
+
+
+def _shield_from_ctrl_c() -> None:
+    """Jobs inherit this thread's mask. Interrupted, submitit would kill their calls in flight."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
 
 
 def _cores() -> int:

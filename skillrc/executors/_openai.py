@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 from pydantic import JsonValue, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from skillrc._base.errors import InputError
-from skillrc._base.secrets import public_url, redact
+from skillrc._base.secrets import public_url, redact, without_secrets
 from skillrc._base.settings import Count, Settings
 from skillrc.executors._protocol import ContextOverflowError, ExecutorError, Reply, Request
 
@@ -40,7 +40,7 @@ class OpenAIChat(Settings):
     retries: NonNegativeInt = 4
 
     def identity(self) -> Mapping[str, JsonValue]:
-        return {"url": public_url(self._url), **self._parameters}
+        return {"url": public_url(self._url), **without_secrets(self._parameters)}
 
     async def check(self) -> None:
         if self.needs_key and not self._key:
@@ -48,9 +48,16 @@ class OpenAIChat(Settings):
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError(f"{self.api_key_env} holds a character that no key has. Copy it anew.")
         try:
-            await self._call(self._client.with_options(max_retries=min(self.retries, 2)), _PROBE)
+            reply = await self._call(
+                self._client.with_options(max_retries=min(self.retries, 2)), _PROBE
+            )
         except (ExecutorError, ContextOverflowError) as error:
             raise InputError(str(error)) from None
+        if reply.truncated and not re.sub(r"(?s)<think>.*?(</think>|$)", "", reply.text).strip():
+            raise InputError(
+                f"{self.model} spent all {self.max_tokens} tokens on reasoning, with no answer. "
+                "Raise executor.max_tokens, or turn its thinking off."
+            )
 
     async def complete(self, request: Request) -> Reply:
         return await self._call(self._client, request)
@@ -72,9 +79,13 @@ class OpenAIChat(Settings):
         except openai.APIStatusError as error:
             raise self._refusal(error) from None
         except openai.APIConnectionError as error:
-            silence = "timed out" if isinstance(error, openai.APITimeoutError) else "did not answer"
+            if isinstance(error, openai.APITimeoutError):
+                raise ExecutorError(
+                    f"{public_url(self._url)} timed out. If the address is right, raise "
+                    "executor.timeout or lower concurrency."
+                ) from None
             raise ExecutorError(
-                f"{public_url(self._url)} {silence}. Start the server, or set "
+                f"{public_url(self._url)} did not answer. Start the server, or set "
                 f"{self._url_setting} to one that is running."
             ) from None
         except (openai.APIError, ValueError, TypeError, AttributeError, LookupError):
@@ -87,6 +98,11 @@ class OpenAIChat(Settings):
         choice, usage = completion.choices[0], completion.usage
         message, truncated = choice.message, choice.finish_reason == "length"
         text = message.content or getattr(message, "refusal", None)
+        # Some servers report their own failure only here, beside whatever text they had so far.
+        if choice.finish_reason in ("abort", "error", "content_filter"):
+            raise ExecutorError(
+                f"The server broke off {self.model}'s reply ({choice.finish_reason}). See its log."
+            )
         if not text and not truncated:
             if getattr(message, "reasoning_content", None) or getattr(message, "reasoning", None):
                 raise ExecutorError(

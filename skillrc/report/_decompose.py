@@ -1,96 +1,120 @@
-"""Splits each executor's gain into context and content."""
+"""Every contrast, for each executor and as gaps: overall, by pair, by family and for costs."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 
-from skillrc.report._usable import usable_rows
-from skillrc.stats._intervals import paired_interval
-from skillrc.stats._verdicts import verdict
-from skillrc.store._plan import Rule
+from skillrc.report._estimator import Estimator, finish
+from skillrc.report._panel import Panel, Part, Row
+from skillrc.sources._outcomes import MEASURES
+from skillrc.stats._sample import Floats, TooFewError
 
-Row = dict[str, Any]
-
-CONTENTS = ("none", "placebo", "true")
-CONTRASTS = {
-    "gain": ("true", "none"),
-    "context": ("placebo", "none"),
-    "content": ("true", "placebo"),
-}
+MOST_LEVELS = 40
+Differences = dict[str, dict[str, Floats]]
+"""By executor, then effect."""
 
 
-def decompose(outcomes: pl.DataFrame, factors: Sequence[str], rule: Rule, seed: int) -> Row:
-    """`factors` are those swept besides executor, content and demonstration pair."""
-    executors = outcomes["executor"].unique(maintain_order=True).to_list()
-    results: Row = {"means": [], "effects": [], "gaps": []}
-    analysed: set[str] = set()
+@dataclass
+class Decomposition:
+    estimator: Estimator
+    reference: str
+    too_few: dict[str, str] = field(default_factory=dict)
+    """Why an executor or a gap got no estimate."""
 
-    def estimate(differences: pl.Series, reach: float) -> Row:
-        interval = paired_interval(differences.to_numpy(), reach, rule.resamples, seed)
-        numbers = {key: _tidy(getattr(interval, key)) for key in ("estimate", "low", "high", "se")}
-        return {**numbers, "tasks": len(differences), "interval": interval.method}
+    def results(self, parts: list[Part]) -> Row:
+        overall = [row for part in parts for row in self._overall(part)]
+        return {
+            "means": [row for part in parts for row in self._means(part)],
+            "effects": finish([row for row in overall if "reference" not in row]),
+            "gaps": finish([row for row in overall if "reference" in row]),
+            "measures": finish([row for part in parts for row in self._measures(part)]),
+            "breakdowns": [
+                *finish([row for part in parts for row in self._by_pair(part)]),
+                *finish([row for part in parts for row in self._by_family(part)]),
+            ],
+        }
 
-    for where, part in _parts(outcomes, factors):
-        differences: dict[tuple[str, str], pl.DataFrame] = {}
-        for executor in executors:
-            rows = usable_rows(part.filter(pl.col("executor") == executor))
-            if rows.is_empty():
-                continue
-            scores = _task_scores(rows)
-            analysed.update(scores["task"])
-            results["means"] += [
-                {"executor": executor, **row, **where} for row in _means(rows, scores)
-            ]
-            for effect, (arm, baseline) in CONTRASTS.items():
-                if {arm, baseline} <= set(scores.columns):
-                    paired = scores.select("task", difference=pl.col(arm) - pl.col(baseline))
-                    differences[executor, effect] = paired
-                    row = estimate(paired["difference"], reach=1)
-                    row["verdict"] = verdict(row["low"], row["high"], rule.margin)
-                    results["effects"].append(
-                        {"effect": effect, "executor": executor, **row, **where}
-                    )
-        reference = executors[0]
-        for (executor, effect), paired in differences.items():
-            if executor != reference and (reference, effect) in differences:
-                both = paired.join(differences[reference, effect], on="task").sort("task")
-                if not both.is_empty():
-                    names = {"effect": effect, "executor": executor, "reference": reference}
-                    row = estimate(both["difference"] - both["difference_right"], reach=2)
-                    results["gaps"].append({**names, **row, **where})
-    return {"tasks": len(analysed), **results}
-
-
-def _parts(outcomes: pl.DataFrame, factors: Sequence[str]) -> Iterator[tuple[Row, pl.DataFrame]]:
-    if not factors:
-        yield {}, outcomes
-        return
-    for levels, part in outcomes.group_by(factors, maintain_order=True):
-        yield {"where": dict(zip(factors, levels, strict=True))}, part
-
-
-def _task_scores(rows: pl.DataFrame) -> pl.DataFrame:
-    """A row a task and a column an arm: repeats are averaged first, then pairs, equally."""
-    return (
-        rows.group_by("task", "content", "demo_pair", maintain_order=True)
-        .agg(pl.col("score").mean())
-        .pivot("content", index="task", values="score", aggregate_function="mean")
-        .sort("task")
-    )
-
-
-def _means(rows: pl.DataFrame, scores: pl.DataFrame) -> Iterator[Row]:
-    for content in CONTENTS:
-        if content in scores.columns:
-            yield {
-                "content": content,
-                "mean": _tidy(scores[content].to_numpy().mean()),
-                "episodes": (rows["content"] == content).sum(),
-                "tasks": len(scores),
+    def _means(self, part: Part) -> Iterator[Row]:
+        for panel in part.panels:
+            columns = {"mean": "score"} | {
+                name: name for name in (*MEASURES, "skill_tokens") if _has(panel, name)
             }
+            means = {key: panel.task_means(column) for key, column in columns.items()}
+            episodes = (~np.isnan(panel.scores[:, :, panel.usable])).sum(axis=(1, 2))
+            for n, arm in enumerate(panel.arms):
+                known = {k: v[n] for k, v in means.items() if not np.isnan(v[n]).all()}
+                yield {
+                    "executor": panel.executor,
+                    "content": arm,
+                    **{key: self.estimator.mean(part, values) for key, values in known.items()},
+                    "episodes": int(episodes[n]),
+                    "tasks": int(panel.usable.sum()),
+                    **part.where,
+                }
+
+    def _overall(self, part: Part) -> Iterator[Row]:
+        panels = {panel.executor: panel for panel in part.panels}
+        for row in self._contrasts(part, {name: it.differences() for name, it in panels.items()}):
+            involved = [panels[row[key]] for key in ("executor", "reference") if key in row]
+            if any(panel.missing.any() for panel in involved):
+                low, high = involved[0].bounds[row["effect"]]
+                if "reference" in row:
+                    least, greatest = involved[1].bounds[row["effect"]]
+                    low, high = low - greatest, high - least
+                row["bounds"] = [self.estimator.mean(part, bound) for bound in (low, high)]
+            yield row
+
+    def _measures(self, part: Part) -> Iterator[Row]:
+        for measure in MEASURES:
+            panels = [it for it in part.panels if _has(it, measure) and it.rows[measure].max()]
+            differences = {panel.executor: panel.differences(measure) for panel in panels}
+            for row in self._contrasts(part, differences, bounded=False):
+                yield {"measure": measure, **row}
+
+    def _by_pair(self, part: Part) -> Iterator[Row]:
+        pairs = sorted({pair for panel in part.panels for pair in panel.pairs})
+        for pair in pairs if 1 < len(pairs) <= MOST_LEVELS else ():
+            differences = {
+                it.executor: it.differences(pair=pair) for it in part.panels if pair in it.pairs
+            }
+            for row in self._contrasts(part, differences):
+                yield {"by": "demo_pair", "level": pair, **row, "exploratory": True}
+
+    def _by_family(self, part: Part) -> Iterator[Row]:
+        whole = {panel.executor: panel.differences() for panel in part.panels}
+        for code, family in enumerate(part.family_names):
+            if not 1 < len(part.family_names) <= MOST_LEVELS:
+                return
+            differences = {
+                name: {k: np.where(part.families == code, v, np.nan) for k, v in effects.items()}
+                for name, effects in whole.items()
+            }
+            # One family has too few clusters for an interval over them.
+            for row in self._contrasts(part, differences, by_task=True):
+                yield {"by": "family", "level": family, **row, "exploratory": True}
+
+    def _contrasts(
+        self, part: Part, differences: Differences, *, bounded: bool = True, by_task: bool = False
+    ) -> Iterator[Row]:
+        wanted = [({"executor": name}, effects, 1) for name, effects in differences.items()]
+        baseline = differences.get(self.reference, {})
+        for name, effects in differences.items():
+            if name != self.reference:
+                gaps = {key: effects[key] - baseline[key] for key in effects if key in baseline}
+                wanted.append(({"executor": name, "reference": self.reference}, gaps, 2))
+        for names, vectors, reach in wanted:
+            try:
+                rows = self.estimator.estimate(
+                    part, vectors, reach=reach if bounded else None, by_task=by_task
+                )
+            except TooFewError as error:
+                self.too_few[" - ".join(names.values())] = str(error)
+                continue
+            for effect, row in rows.items():
+                yield {"effect": effect, **names, **row, **part.where}
 
 
-def _tidy(value: float) -> float:
-    """Rounding error must not carry a bound of exactly zero to either side."""
-    return round(float(value), 12) + 0.0
+def _has(panel: Panel, column: str) -> bool:
+    return bool(panel.rows.select(pl.col(column).is_not_null().any()).item())

@@ -1,13 +1,15 @@
-import io
 import json
 from pathlib import Path
 
 import polars as pl
 
 from skillrc._base.atomic import write_atomically
-from skillrc.report._decompose import Row
-from skillrc.report._forest import forest_plot
+from skillrc._base.errors import InputError
+from skillrc.report._labels import Row
 from skillrc.report._results import Analysis
+from skillrc.store._records import FORMAT
+
+_INDEX = ".written.json"
 
 
 def results_json(results: Row) -> str:
@@ -15,16 +17,64 @@ def results_json(results: Row) -> str:
 
 
 def write_report(analysis: Analysis, out: Path) -> None:
+    written = {(out / name).resolve() for name in ("outcomes.csv", "results.json")}
+    for source in analysis.outcomes.sources:
+        if Path(source["name"]).resolve() in written:
+            raise InputError(f"The report would overwrite {source['name']}. Choose another --out.")
+    try:
+        _write(analysis, out)
+    except OSError as error:
+        raise InputError(f"{out} cannot be written ({error.strerror}). Change --out.") from None
+
+
+def _write(analysis: Analysis, out: Path) -> None:
+    """The numbers are written first, so that no trouble with a figure can cost them."""
+    write_atomically(out / "results.json", results_json(analysis.results))
+    write_atomically(out / "outcomes.csv", _outcomes_csv(analysis.outcomes.table))
+
+    from skillrc.report._figures import pictures
+    from skillrc.report._markup import latex_table, latex_text, markdown_table, markdown_text
+    from skillrc.report._methods import methods_paragraph
+    from skillrc.report._page import render_page
+    from skillrc.report._tables import tables
+
+    built, drawn = tables(analysis.results), list(pictures(analysis))
+    methods = methods_paragraph(analysis)
+    files: dict[str, str | bytes] = {
+        "report.html": render_page(analysis, built, drawn, methods),
+        "methods.md": markdown_text(methods) + "\n",
+        "methods.tex": latex_text(methods) + "\n",
+    }
+    for name, table in built.items():
+        files[f"tables/{name}.md"] = markdown_table(table)
+        files[f"tables/{name}.tex"] = latex_table(table, name)
+    for picture in drawn:
+        files[f"figures/{picture.name}.png"] = picture.png
+        files[f"figures/{picture.name}.pdf"] = picture.pdf
+    _remove_outdated(out, set(files))
+    for name, content in files.items():
+        write_atomically(out / name, content)
+
+
+def _remove_outdated(out: Path, current: set[str]) -> None:
+    """A figure of an earlier analysis would pass for one of this. The user's own files stay."""
+    index = out / _INDEX
+    try:
+        earlier = set(json.loads(index.read_text())["files"])
+    except (OSError, ValueError, KeyError, TypeError):
+        earlier = set()
+    for path in (*out.glob("figures/*"), *out.glob("tables/*")):
+        if path.relative_to(out).as_posix() in earlier - current:
+            path.unlink()
+    write_atomically(index, json.dumps({"format": FORMAT, "files": sorted(current)}))
+
+
+def _outcomes_csv(table: pl.DataFrame) -> str:
+    whole = [
+        column.cast(pl.Int64)
+        for column in table.select(pl.col(pl.Float64))
+        if column.name not in ("score", "cost") and (column == column.round()).all()
+    ]
     # A spreadsheet would run text that starts like a formula.
     inert = pl.col(pl.String).str.replace(r"^('*[=+\-@\t\r])", "'${1}")
-    write_atomically(out / "outcomes.csv", analysis.outcomes.with_columns(inert).write_csv())
-    write_atomically(out / "results.json", results_json(analysis.results))
-    figure = forest_plot(analysis.results) if analysis.results["effects"] else None
-    for kind in ("png", "pdf"):
-        path = out / "figures" / f"forest.{kind}"
-        if figure is None:
-            path.unlink(missing_ok=True)
-            continue
-        image = io.BytesIO()
-        figure.savefig(image, format=kind, dpi=200)
-        write_atomically(path, image.getvalue())
+    return table.with_columns(*whole, inert, format=FORMAT).write_csv()

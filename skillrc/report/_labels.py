@@ -1,22 +1,57 @@
-"""Words and numbers as the terminal and the figures show them."""
+"""Words and numbers as the terminal, the tables and the figures show them."""
 
-from skillrc.report._decompose import Row
+from pathlib import PurePath
+from typing import Any
+
+Row = dict[str, Any]
+
+
+def title(results: Row) -> str:
+    names = list(dict.fromkeys(PurePath(source["name"]).name for source in results["sources"]))
+    name = ", ".join(names) if len(names) <= 2 else f"{len(results['sources'])} sources"
+    return f"{name}: {results['tasks']:,} tasks{'' if results['complete'] else ', incomplete'}"
 
 
 def executor_label(results: Row, name: str) -> str:
     simulated = any(it["executor"] == name and it["simulated"] for it in results["executors"])
-    return f"{name} (simulated)" if simulated and "simulated" not in name else name
+    return f"{name} (simulated)" if simulated and "simulated" not in name.lower() else name
+
+
+def where_label(row: Row) -> str:
+    return "".join(f", {key}={level}" for key, level in row.get("where", {}).items())
 
 
 def row_label(results: Row, row: Row) -> str:
     label = executor_label(results, row["executor"])
     if "reference" in row:
         label += f" - {executor_label(results, row['reference'])}"
-    return ", ".join([label, *(f"{key}={level}" for key, level in row.get("where", {}).items())])
+    return label + where_label(row)
+
+
+def by_label(results: Row, rows: list[Row]) -> dict[str, list[Row]]:
+    groups: dict[str, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(row_label(results, row), []).append(row)
+    return groups
+
+
+def spaced(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def signed(value: float, row: Row) -> str:
+    digits = {"tokens": 0, "steps": 2, "invalid_actions": 2, "cost": 5}.get(
+        row.get("measure", ""), 3
+    )
+    return f"{value:+,.{digits}f}"
 
 
 def interval_text(row: Row) -> str:
-    return f"[{row['low']:+.3f}, {row['high']:+.3f}]"
+    return f"[{signed(row['low'], row)}, {signed(row['high'], row)}]"
+
+
+def judgement(row: Row, suffix: str = "") -> str:
+    return str(row.get(f"verdict{suffix}") or row[f"reading{suffix}"])
 
 
 def dollars(cost: float | None) -> str:

@@ -1,101 +1,163 @@
-"""From a study folder to `results.json`."""
+"""From outcomes to `results.json`."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
-from skillrc.report._decompose import Row, decompose
-from skillrc.store._folder import StudyFolder
-from skillrc.store._outcomes import NOT_RUN, outcomes_table
-from skillrc.store._plan import Notice, Plan
-from skillrc.store._records import FORMAT, Episode
+from skillrc._base.errors import InputError, suggest
+from skillrc._base.settings import validate
+from skillrc.report._conclusion import conclude
+from skillrc.report._decompose import Decomposition
+from skillrc.report._estimator import Estimator
+from skillrc.report._footprint import footprint
+from skillrc.report._panel import Part, Row, split, tidy
+from skillrc.report._transport import task_level_results
+from skillrc.report._warnings import INCOMPLETE, executor_warnings, part_warnings
+from skillrc.sources._load import load
+from skillrc.sources._outcomes import NOT_RUN, Outcomes, Reading
+from skillrc.store._plan import AnalysisPlan, Notice
+from skillrc.store._records import FORMAT
 
-_BUILT_IN_FACTORS = ("executor", "content", "demo_pair")
+_MOST_EXECUTORS = 100
+_MOST_PARTS = 200
 
 
 @dataclass(frozen=True)
 class Analysis:
-    plan: Plan
-    outcomes: pl.DataFrame
+    outcomes: Outcomes
+    parts: list[Part]
     results: Row
 
 
-def analyze_study(folder: StudyFolder) -> Analysis:
-    plan, episodes = folder.require_plan(), folder.episodes()
-    outcomes = outcomes_table(plan, episodes)
-    factors = [
-        factor
-        for factor in plan.cells[0].levels
-        if factor not in _BUILT_IN_FACTORS and outcomes[factor].n_unique() > 1
-    ]
-    effects = decompose(outcomes, factors, plan.rule, plan.seed)
-    by_executor = outcomes.unique("episode", keep="first", maintain_order=True).partition_by(
-        "executor", maintain_order=True
+def analyze_source(source: Any, **options: Any) -> Analysis:
+    """Options that are None are left to the frozen plan, or to the defaults."""
+    given = {name: value for name, value in options.items() if value is not None}
+    reading = validate(Reading, {k: given.pop(k) for k in Reading.model_fields if k in given})
+    reference = given.pop("reference", None)
+    # Bad options are refused before a large file is read.
+    _method(AnalysisPlan(), given)
+    return _analyze(load(source, reading), reference, given)
+
+
+def _method(frozen: AnalysisPlan, changes: Mapping[str, Any]) -> AnalysisPlan:
+    if not isinstance(seed := changes.get("seed", 0), int) or seed < 0:
+        raise InputError(f"seed={seed} is not valid. Give a whole number from 0.")
+    return validate(
+        AnalysisPlan, {k: v for k, v in {**dict(frozen), **changes}.items() if k != "seed"}
     )
-    notices = [*plan.warnings]
-    for rows in by_executor:
-        notices += _notices(rows, episodes, effects["means"])
+
+
+def _analyze(outcomes: Outcomes, reference: str | None, changes: Mapping[str, Any]) -> Analysis:
+    table, plans = outcomes.table, [plan for _, plan in outcomes.studies]
+    method = _method(plans[0].analysis if plans else AnalysisPlan(), changes)
+    seed = changes.get("seed", plans[0].seed if plans else 0)
+    executors = table["executor"].unique(maintain_order=True).to_list()
+    _check(outcomes, method, executors, reference)
+    changed = list(_changes(outcomes, method, seed, reference not in (None, executors[0])))
+    executors.sort(key=lambda name: name != reference)
+
+    parts = list(split(outcomes, executors))
+    decomposition = Decomposition(Estimator(method, seed), reference=executors[0])
+    effects = decomposition.results(parts)
+    episodes = table.filter(pl.col("episode").is_null() | pl.col("episode").is_first_distinct())
+    by_executor = episodes.partition_by("executor", as_dict=True)
+    arms = table["content"].unique().to_list()
+    notices = [*outcomes.notices, *changed]
+    notices += [notice for part in parts for notice in part_warnings(part, arms, executors)]
+    notices += [notice for name in executors for notice in executor_warnings(by_executor[name,])]
+    complete = not any(notice.kind in INCOMPLETE for notice in notices)
+    unfinished_study = bool(plans) and not complete and not changed
+    if decomposition.too_few and not effects["effects"] and not unfinished_study:
+        raise InputError(
+            f"No interval can be given: {next(iter(decomposition.too_few.values()))}. "
+            "Use --resample task --weights task, or add tasks."
+        )
+    notices += _interval_warnings(decomposition)
+
+    used = [part.tasks.filter(panel.usable) for part in parts for panel in part.panels]
     results = {
         "format": FORMAT,
-        "study": plan.study,
-        "plan": plan.hash,
-        "rule": plan.rule.model_dump(),
-        "complete": outcomes["score"].null_count() == 0,
+        "tasks": pl.concat(used).n_unique() if used else 0,
+        "complete": complete,
+        "conclusions": [],
         **effects,
-        "executors": [_summary(rows) for rows in by_executor],
+        **task_level_results(parts, executors[0]),
+        "footprint": [row for plan in plans for row in footprint(plan)],
+        "executors": [_summary(by_executor[name,]) for name in executors],
+        "analysis": {
+            **method.model_dump(),
+            "seed": seed,
+            "frozen": len(plans) == len(outcomes.sources) and not changed,
+        },
+        "sources": outcomes.sources,
         "warnings": [notice.model_dump() for notice in notices],
     }
-    return Analysis(plan, outcomes, results)
+    results["conclusions"] = [conclude(results, part.where, executors[0]) for part in parts]
+    return Analysis(outcomes, parts, results)
+
+
+def _check(
+    outcomes: Outcomes, method: AnalysisPlan, executors: list[str], reference: str | None
+) -> None:
+    table = outcomes.table
+    if reference is not None and reference not in executors:
+        raise InputError(f"There is no executor {reference}. {suggest(reference, executors)}")
+    if len(executors) > _MOST_EXECUTORS:
+        raise InputError(
+            f"There are {len(executors):,} executors, over the limit of {_MOST_EXECUTORS}. "
+            "Check the executor column, or analyse them in groups."
+        )
+    if (factors := outcomes.factors) and table.n_unique(factors) > _MOST_PARTS:
+        raise InputError(
+            f"{' and '.join(factors)} have {table.n_unique(factors):,} levels, over the limit "
+            f"of {_MOST_PARTS}. Analyse them in groups."
+        )
+    for column in {method.resample, method.weights} - {"task"}:
+        if table[column].null_count():
+            raise InputError(
+                f"Analysis by {column} needs a {column} for every task. Fill in that column, or "
+                f"name it with --column {column}=NAME."
+            )
+
+
+def _changes(
+    outcomes: Outcomes, method: AnalysisPlan, seed: int, other_reference: bool
+) -> Iterator[Notice]:
+    for _, plan in outcomes.studies:
+        used = {**dict(method), "seed": seed if method.interval == "bootstrap" else plan.seed}
+        frozen = {**dict(plan.analysis), "seed": plan.seed}
+        changes = [f"{k} {frozen[k]} -> {used[k]}" for k in frozen if frozen[k] != used[k]]
+        if changes := changes + ["another reference executor"] * other_reference:
+            message = f"This is not the analysis frozen for {plan.study}: {', '.join(changes)}."
+            yield Notice(kind="plan_changed", message=message)
+
+
+def _interval_warnings(decomposition: Decomposition) -> Iterator[Notice]:
+    for who, why in decomposition.too_few.items():
+        yield Notice(kind="too_few", message=f"{who}: estimates are left out, because {why}.")
+    if withheld := decomposition.estimator.withheld:
+        yield Notice(
+            kind="narrow_bootstrap",
+            message=f"{withheld} bootstrap interval(s) rest on too few differing tasks to be "
+            "believed, so they read undecided. The adjusted_t interval has no such trouble.",
+        )
 
 
 def _summary(rows: pl.DataFrame) -> Row:
-    played = rows.filter(pl.col("end") != NOT_RUN)
-    totals = {
-        name: None if played[name].null_count() else played[name].sum()
-        for name in ("calls", "prompt_tokens", "output_tokens", "cost")
-    }
+    played = rows.filter(pl.col("end").ne_missing(NOT_RUN))
+    totals: Row = {}
+    for name in ("calls", "prompt_tokens", "cached_tokens", "output_tokens", "tokens", "cost"):
+        total = tidy(played[name].to_numpy().sum())
+        totals[name] = (
+            None if played[name].null_count() else total if name == "cost" else round(total)
+        )
     return {
         "executor": rows["executor"][0],
-        "simulated": rows["simulated"][0],
+        "simulated": bool(rows["simulated"].any()) or "simulated" in rows["executor"][0].lower(),
         "models": sorted(rows["model"].drop_nulls().unique()),
         "episodes": rows["score"].count(),
-        "ends": dict(sorted(Counter(rows["end"]).items())),
+        "ends": dict(sorted(rows["end"].drop_nulls().value_counts().iter_rows())),
         **totals,
     }
-
-
-def _notices(
-    rows: pl.DataFrame, episodes: dict[str, Episode], means: list[Row]
-) -> Iterator[Notice]:
-    name, ends = rows["executor"][0], Counter(rows["end"])
-
-    def notice(kind: str, message: str) -> Notice:
-        return Notice(kind=kind, message=f"{name}: {message}")
-
-    if rows["simulated"][0]:
-        yield notice("simulated", "its effects are planted by a simulation, not found in a model.")
-    if ends["unfinished"]:
-        keys = rows.filter(pl.col("end") == "unfinished")["episode"]
-        error = Counter(episodes[key].error for key in keys).most_common(1)[0][0]
-        message = f"{len(keys)} unfinished episode(s), which are not scored. Chief cause: {error}"
-        yield notice("unfinished", message)
-    if missing := ends["unfinished"] + ends[NOT_RUN]:
-        used = min((row["tasks"] for row in means if row["executor"] == name), default=0)
-        yield notice(
-            "incomplete",
-            f"{missing} of {len(rows)} episodes have no score, so its numbers rest on {used} of "
-            f"{rows['task'].n_unique()} tasks. Run the same command again to finish.",
-        )
-    if len(models := rows["model"].drop_nulls().unique().sort()) > 1:
-        yield notice("model_changed", f"the server reported several models: {', '.join(models)}.")
-    if ends["out_of_context"]:
-        message = (
-            f"{ends['out_of_context']} episode(s) outgrew the context window, and count as lost."
-        )
-        yield notice("out_of_context", message)
-    if empty := rows["empty_replies"].sum():
-        yield notice(
-            "empty_replies", f'{empty} reply(s) held no answer, and were played as "look".'
-        )

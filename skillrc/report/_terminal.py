@@ -1,69 +1,83 @@
-from itertools import groupby
-
 from rich import box
 from rich.console import Console
-from rich.table import Column, Table
+from rich.table import Column
+from rich.table import Table as RichTable
 from rich.text import Text
 
-from skillrc.report._decompose import CONTENTS, Row
-from skillrc.report._labels import dollars, executor_label, interval_text, row_label
+from skillrc.report._labels import Row, dollars, executor_label, title, where_label
+from skillrc.report._tables import Table, tables
 
 _COLOURS = {"helps": "green", "hurts": "red", "equivalent": "cyan", "undecided": "yellow"}
 
 
 def print_results(results: Row, console: Console) -> None:
-    state = "" if results["complete"] else ", incomplete"
-    console.print(Text(f"\nStudy {results['study']}: {results['tasks']} tasks{state}", "bold"))
-    if results["means"]:
-        console.print(_means(results))
-    if results["effects"]:
-        console.print(_estimates(results, results["effects"], "executor"))
-    if results["gaps"]:
-        console.print(_estimates(results, results["gaps"], "gap between executors"))
-    if results["effects"]:
-        console.print(
-            "gain = true - none; context = placebo - none; content = true - placebo\n"
-            f"equivalent: the whole interval lies within ±{results['rule']['margin']:g}\n",
-            style="dim",
-            highlight=False,
-        )
+    def say(text: str, style: str = "") -> None:
+        console.print(Text(_printable(text), style), soft_wrap=not console.is_terminal)
+
+    # The page has every measure; here only the skill's effect on them fits.
+    gains = [it for it in results["measures"] if it["effect"] == "gain" and "reference" not in it]
+    built = tables({**results, "measures": gains})
+    if gains:
+        built["measures"] = _without(built["measures"], "effect", "With the skill, against none")
+    console.print()
+    say(title(results), "bold")
+    for name in ("means", "effects", "gaps", "measures"):
+        if name in built:
+            console.print()
+            say(built[name].title, "bold")
+            console.print(_draw(built[name], console.width), crop=False)
+            if name == "effects":
+                say(built[name].note, "dim")
+    console.print()
     for it in results["executors"]:
+        calls = "" if it["calls"] is None else f", {it['calls']:,} calls"
         name = executor_label(results, it["executor"])
-        spent = f"{it['episodes']:,} episodes, {it['calls']:,} calls, {dollars(it['cost'])}"
-        console.print(Text(f"{name}: {spent}"))
+        say(f"{name}: {it['episodes']:,} episodes{calls}, {dollars(it['cost'])}")
     for warning in results["warnings"]:
-        console.print(Text.assemble(("Note: ", "yellow"), warning["message"]), soft_wrap=True)
+        say(f"Note: {warning['message']}", "yellow")
+    console.print()
+    for conclusion in results["conclusions"]:
+        where = where_label(conclusion).removeprefix(", ")
+        say(f"{where}: {conclusion['sentence']}" if where else conclusion["sentence"], "bold")
 
 
-def _means(results: Row) -> Table:
-    contents = [name for name in CONTENTS if any(r["content"] == name for r in results["means"])]
-    columns = [Column(name, justify="right") for name in (*contents, "tasks")]
-    table = Table(Column("mean score", overflow="fold"), *columns, box=box.SIMPLE_HEAD)
-    for label, group in groupby(results["means"], key=lambda row: row_label(results, row)):
-        rows = list(group)
-        means = {row["content"]: f"{row['mean']:.3f}" for row in rows}
-        table.add_row(Text(label), *(means.get(c, "") for c in contents), str(rows[0]["tasks"]))
-    return table
+def _without(table: Table, heading: str, title: str) -> Table:
+    kept = [n for n, name in enumerate(table.headings) if name != heading]
+    rows = [[row[n] for n in kept] for row in (table.headings, *table.rows)]
+    return Table(title, table.note, rows[0], [table.numeric[n] for n in kept], rows[1:])
 
 
-def _estimates(results: Row, rows: list[Row], heading: str) -> Table:
-    table = Table(
-        Column(heading, overflow="fold"),
-        Column("effect", no_wrap=True),
-        Column("estimate", justify="right", no_wrap=True),
-        Column("95% interval", no_wrap=True),
+def _draw(table: Table, width: int) -> RichTable:
+    """A number is never cut or wrapped. A long name wraps instead."""
+    rows = [[_printable(cell) for cell in row] for row in table.rows]
+    widths = [max(map(len, column)) for column in zip(table.headings, *rows, strict=True)]
+    too_wide = sum(widths) + 2 * len(widths) > width
+    if too_wide:
+        widths[0] = max(len("executor"), width - sum(widths) + widths[0] - 2 * len(widths))
+    columns = [
+        Column(heading, justify="right" if numeric else "left", width=size, overflow="fold")
+        for heading, numeric, size in zip(table.headings, table.numeric, widths, strict=True)
+    ]
+    drawn = RichTable(
+        *columns,
         box=box.SIMPLE_HEAD,
+        show_edge=False,
+        pad_edge=False,
+        padding=(0, 1, 0, 0),
+        width=sum(widths) + 2 * (len(widths) - 1),
     )
-    if "verdict" in rows[0]:
-        table.add_column("verdict", no_wrap=True)
-    for label, grouped in groupby(rows, key=lambda row: row_label(results, row)):
-        group = list(grouped)
-        # One table row a group lets a long label wrap beside its effects.
+    groups: dict[str, list[list[str]]] = {}
+    for row in rows:
+        groups.setdefault(row[0], []).append(row[1:])
+    for name, members in groups.items():
         cells = [
-            [Text(row["effect"]) for row in group],
-            [Text(f"{row['estimate']:+.3f}") for row in group],
-            [Text(interval_text(row)) for row in group],
-            [Text(row["verdict"], _COLOURS[row["verdict"]]) for row in group if "verdict" in row],
+            Text("\n").join(Text(cell, _COLOURS.get(cell, "")) for cell in column)
+            for column in zip(*members, strict=True)
         ]
-        table.add_row(Text(label), *(Text("\n").join(lines) for lines in cells if lines))
-    return table
+        drawn.add_row(Text(name), *cells)
+    return drawn
+
+
+def _printable(text: str) -> str:
+    """A name from a file must not send control codes to the terminal."""
+    return "".join(mark if mark.isprintable() else " " for mark in text)

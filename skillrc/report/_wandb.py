@@ -12,6 +12,7 @@ from skillrc._base.hashing import digest
 from skillrc.report._results import Analysis
 from skillrc.store._folder import StudyFolder
 from skillrc.store._locks import lock
+from skillrc.store._plan import Plan
 
 Mode = Literal["online", "offline", "disabled"]
 _METRICS = ("score", "steps", "calls", "invalid_actions", "tokens", "cost")
@@ -43,22 +44,23 @@ def mirror(
     if mode == "disabled":
         return
     home = folder.path.absolute() / "wandb"
+    ((_, plan),) = analysis.outcomes.studies
     with lock(folder, "wandb"):
-        for cell in analysis.plan.cells:
-            rows = analysis.outcomes.filter(pl.col(k) == v for k, v in cell.levels.items())
-            run_id = digest(analysis.plan.study, cell.levels, cell.keys[0])
+        for cell in plan.cells:
+            rows = analysis.outcomes.table.filter(pl.col(k) == v for k, v in cell.levels.items())
+            run_id = digest(plan.study, cell.levels, cell.keys[0])
             # An offline run cannot be resumed, so a cell is logged again only if it has changed.
             state = digest(mode, project, entity, rows["end"].to_list())
             marker = home / "mirrored" / f"{run_id}-{state}"
             if not marker.exists():
                 where = {"mode": mode, "project": project, "entity": entity, "id": run_id}
-                _log_cell(analysis, cell.levels, rows, home, where)
+                _log_cell(plan, cell.levels, rows, home, where)
                 marker.parent.mkdir(parents=True, exist_ok=True)
                 marker.touch()
 
 
 def _log_cell(
-    analysis: Analysis,
+    plan: Plan,
     levels: dict[str, str],
     rows: pl.DataFrame,
     home: Path,
@@ -67,7 +69,7 @@ def _log_cell(
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     import wandb
 
-    plan, simulated = analysis.plan, rows["simulated"][0]
+    simulated = rows["simulated"][0]
     scored = rows.filter(pl.col("score").is_not_null())
     run = wandb.init(
         **where,

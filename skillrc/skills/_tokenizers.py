@@ -11,7 +11,10 @@ from skillrc._base.errors import InputError
 
 CountTokens = Callable[[str], int]
 
-_FIX = "Set executor.tokenizer to a tiktoken encoding, a Hugging Face name or a folder."
+_FIX = (
+    "Name a tiktoken encoding, a Hugging Face model or a folder: with executor.tokenizer, or for "
+    "one executor of a sweep as in executors.qwen.tokenizer=DIR."
+)
 # How Qwen splits text before merging. Its ranks file does not say.
 _QWEN_PIECES = "|".join(
     [

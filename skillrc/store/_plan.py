@@ -11,11 +11,14 @@ from skillrc.envs._protocol import Task
 from skillrc.store._records import Frozen, Record
 
 
-class Rule(Settings):
-    """How the outcomes will be judged."""
+class AnalysisPlan(Settings):
+    """How the outcomes will be judged. `docs/statistics.md` explains each choice."""
 
     margin: float = Field(0.05, gt=0, lt=1)
-    interval: Literal["bootstrap"] = "bootstrap"
+    interval: Literal["adjusted_t", "bootstrap"] = "adjusted_t"
+    resample: Literal["task", "family", "cluster"] = "task"
+    weights: Literal["task", "family"] = "task"
+    rule: Literal["default", "paper"] = "default"
     resamples: int = Field(20_000, ge=1_000, le=1_000_000)
 
 
@@ -34,6 +37,8 @@ class Cell(Frozen):
 
     levels: dict[str, str]
     keys: tuple[str, ...]
+    setups: tuple[str, ...]
+    """A hash of all but executor and skill, to tell whether two studies can be compared."""
     selected: tuple[int, ...]
     """The block of true items that was chosen for the task."""
     sent: tuple[int, ...]
@@ -56,7 +61,7 @@ class Plan(Record):
     skillrc: str
     seed: int
     repeats: int
-    rule: Rule
+    analysis: AnalysisPlan
     tasks: tuple[Task, ...]
     executors: dict[str, PlannedExecutor]
     cells: tuple[Cell, ...]

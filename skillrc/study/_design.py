@@ -13,7 +13,7 @@ from skillrc.agent._react import ReAct
 from skillrc.envs._protocol import Environment
 from skillrc.executors._protocol import Executor, Reply
 from skillrc.store._folder import StudyFolder
-from skillrc.store._plan import Rule
+from skillrc.store._plan import AnalysisPlan
 
 NO_DEMONSTRATIONS = "none"
 
@@ -74,7 +74,7 @@ class Design(Settings):
     seed: int = Field(ge=0)
     concurrency: Count = Field(le=1000)
     jobs: Count | None
-    analysis: Rule
+    analysis: AnalysisPlan
     wandb: WandbDesign
     executors: dict[str, ExecutorDesign]
     cells: tuple[CellDesign, ...]

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from skillrc._base.errors import InputError
 from skillrc._base.hashing import digest
@@ -13,7 +13,7 @@ from skillrc.store._plan import Job, Launch, Plan, PlannedExecutor
 from skillrc.store._records import Call
 from skillrc.study._design import Design
 from skillrc.study._planning import Planner
-from skillrc.study._revision import revise
+from skillrc.study._revision import covers, revise
 
 
 @contextmanager
@@ -21,7 +21,7 @@ def prepare_launch(design: Design, say: Callable[[str], None]) -> Iterator[int]:
     """Yields the launch's number. Until the block ends, nobody else can launch the study."""
     folder = design.folder
     executors = {name: executor.build() for name, executor in design.executors.items()}
-    frozen = folder.plan()
+    frozen = _binding_plan(folder)
     planner = Planner(design, frozen)
     # A new study is checked before its tokenizers are fetched, an old one only if work is left.
     if frozen is None:
@@ -34,7 +34,12 @@ def prepare_launch(design: Design, say: Callable[[str], None]) -> Iterator[int]:
             )
         _stop_leftover_jobs(folder, say)
         with lock(folder, "jobs"):
-            revised = _revised(folder, plan)
+            binding = _binding_plan(folder)
+            revised = revise(binding, plan) if binding else plan
+            if binding is None:
+                _point_to_twins(folder, plan, say)
+            elif not revised and [*binding.executors][:1] != [*plan.executors][:1]:
+                say(f"Note: the study's reference for gaps stays {next(iter(binding.executors))}.")
             jobs = tuple(_divide(design, plan, folder))
             if frozen is not None:
                 _check(executors[name] for name in {job.executor for job in jobs})
@@ -85,12 +90,23 @@ def _stop_leftover_jobs(folder: StudyFolder, say: Callable[[str], None]) -> None
             folder.request_stop(folder.newest_launch())
 
 
-def _revised(folder: StudyFolder, plan: Plan) -> Plan | None:
-    frozen = folder.plan()
-    # Until something was bought, a plan has nothing to protect.
-    if frozen is None or not (any(folder.reader(Call)) or folder.finished_keys()):
-        return plan
-    return revise(frozen, plan)
+def _binding_plan(folder: StudyFolder) -> Plan | None:
+    """Until something was bought, a plan has nothing to protect."""
+    return folder.plan() if any(folder.reader(Call)) or folder.finished_keys() else None
+
+
+def _point_to_twins(folder: StudyFolder, plan: Plan, say: Callable[[str], None]) -> None:
+    """Studies share no episodes, which surprises someone who only added an arm."""
+    keys = {slot.key for slot in plan.slots()}
+    for path in sorted(folder.path.parent.glob("*/plans")):
+        other = StudyFolder(path.parent)
+        with suppress(InputError, OSError):
+            earlier = _binding_plan(other) if other != folder else None
+            if earlier and covers(plan, earlier) and (done := len(keys & other.finished_keys())):
+                say(
+                    f"Note: {done} of these episodes were already played in {other.path}. To go "
+                    f"on from there instead, stop now and add study={other.path.name}"
+                )
 
 
 def _divide(design: Design, plan: Plan, folder: StudyFolder) -> Iterator[Job]:

@@ -1,8 +1,10 @@
 """Turns a design into a plan: every task, skill block and episode key, before the first call."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cache, cached_property
+
+import numpy as np
 
 from skillrc import __version__
 from skillrc._base.errors import InputError
@@ -14,7 +16,8 @@ from skillrc.executors._simulated import reads_in_order
 from skillrc.skills._block import SEPARATOR, block_tokens, pack, render_block
 from skillrc.skills._read import read_skill
 from skillrc.skills._tokenizers import CountTokens, load_tokenizer
-from skillrc.store._plan import Cell, Notice, Plan, PlannedExecutor
+from skillrc.stats._sample import Sample, TooFewError
+from skillrc.store._plan import AnalysisPlan, Cell, Notice, Plan, PlannedExecutor
 from skillrc.store._records import now
 from skillrc.study._controls import Block, Controls
 from skillrc.study._design import CellDesign, Design
@@ -56,7 +59,7 @@ class Planner:
             skillrc=__version__,
             seed=design.seed,
             repeats=design.repeats,
-            rule=design.analysis,
+            analysis=design.analysis,
             tasks=tuple(self._tasks),
             executors=executors,
             cells=cells,
@@ -83,6 +86,7 @@ class Planner:
                 "Ask for fewer, or leave tasks out to play them all."
             )
         tasks = available[: design.tasks]
+        _check_analysis(design.analysis, tasks)
         for env in (first, *others):
             env.check(tasks)
         for player in map(design.player, design.cells):
@@ -100,6 +104,7 @@ class Planner:
         sent = selected
         if cell.content == "placebo":
             sent = [self._controls.placebo(block, name) for block in selected]
+            _confirm_scrambled(set(zip(selected, sent, strict=True)))
         if identity.get("simulated") and cell.content != "none":
             _confirm_readable(set(sent), cell.content)
         return Cell(
@@ -107,6 +112,9 @@ class Planner:
             keys=tuple(
                 episode_key(identity, player, task, block)
                 for task, block in zip(self._tasks, sent, strict=True)
+            ),
+            setups=tuple(
+                digest(player.identity(task), task.content_hash)[:12] for task in self._tasks
             ),
             selected=tuple(self._blocks.setdefault(block, len(self._blocks)) for block in selected),
             sent=tuple(self._blocks.setdefault(block, len(self._blocks)) for block in sent),
@@ -120,7 +128,7 @@ class Planner:
         cell, items = self._design.cells[index], self._skills[index]
         key = digest(items, cell.presentation, cell.budget)
         if key not in self._selections:
-            counts = list(dict.fromkeys(self._counts.values()))
+            counts = self._budget_counts
             fit = cache(lambda ranks: pack([items[n] for n in ranks], cell.budget, counts))
             self._selections[key] = [
                 fit(tuple(self._retrievers[index].rank(items, self._opening(cell, task))))
@@ -153,8 +161,46 @@ class Planner:
         return {name: load_tokenizer(it.tokenizer) for name, it in self._design.executors.items()}
 
     @cached_property
+    def _budget_counts(self) -> list[CountTokens]:
+        """The study's other executors count too, so that a part of it selects as the whole did."""
+        counts = list(self._counts.values())
+        for name, executor in self._frozen.executors.items() if self._frozen else ():
+            if name not in self._counts:
+                with suppress(InputError):
+                    counts.append(load_tokenizer(executor.tokenizer))
+        return list(dict.fromkeys(counts))
+
+    @cached_property
     def _controls(self) -> Controls:
         return Controls(self._counts, self._design.seed, self._frozen)
+
+
+def _check_analysis(analysis: AnalysisPlan, tasks: list[Task]) -> None:
+    try:
+        Sample.for_method(
+            np.unique([task.family for task in tasks], return_inverse=True)[1],
+            np.unique([task.cluster for task in tasks], return_inverse=True)[1],
+            analysis.resample,
+            analysis.weights,
+        )
+    except TooFewError as error:
+        raise InputError(
+            f"This study could not be analysed: {error}. Play more tasks, or set "
+            "analysis.resample=task analysis.weights=task."
+        ) from None
+
+
+def _confirm_scrambled(pairs: set[tuple[Block, Block]]) -> None:
+    """A placebo that is mostly the skill itself would pass all of the gain off as context."""
+    for true, placebo in pairs:
+        kept = sum(
+            len(item) for item, control in zip(true, placebo, strict=True) if item == control
+        )
+        if kept > 0.75 * sum(map(len, true)):
+            raise InputError(
+                "Most of this skill cannot be scrambled, so its placebo would be the skill itself. "
+                "Put spaces between its words, or leave placebo out of content."
+            )
 
 
 def _confirm_readable(blocks: set[Block], content: str) -> None:

@@ -6,9 +6,9 @@ from skillrc.store._plan import Cell, Notice, Plan
 
 def revise(frozen: Plan, asked: Plan) -> Plan | None:
     """The plan to add if `asked` enlarges the study, or None if it lies within it."""
-    if _covers(frozen, asked):
+    if covers(frozen, asked):
         return None
-    if not _covers(asked, frozen):
+    if not covers(asked, frozen):
         raise InputError(f"The study {frozen.study} {_difference(frozen, asked)}")
     marks = [notice for notice in frozen.warnings if notice.kind == "enlarged"]
     marks.append(
@@ -22,11 +22,11 @@ def revise(frozen: Plan, asked: Plan) -> Plan | None:
     return asked.model_copy(update={"warnings": (*asked.warnings, *marks)})
 
 
-def _covers(outer: Plan, inner: Plan) -> bool:
+def covers(outer: Plan, inner: Plan) -> bool:
     size = len(inner.tasks)
     episodes = {(cell.levels["content"], cell.keys[:size]) for cell in outer.cells}
     return (
-        (outer.rule, outer.seed) == (inner.rule, inner.seed)
+        (outer.analysis, outer.seed) == (inner.analysis, inner.seed)
         and outer.repeats >= inner.repeats
         and all((cell.levels["content"], cell.keys) in episodes for cell in inner.cells)
     )
@@ -48,12 +48,12 @@ def _difference(frozen: Plan, asked: Plan) -> str:
 def _change(frozen: Plan, asked: Plan) -> str | None:
     if frozen.seed != asked.seed:
         return f"seed={frozen.seed}"
-    for name, value in frozen.rule:
-        if value != getattr(asked.rule, name):
+    for name, value in frozen.analysis:
+        if value != getattr(asked.analysis, name):
             return f"analysis.{name}={value}"
     for old, new in zip(frozen.tasks, asked.tasks, strict=False):
         if old != new:
-            return f"other tasks: {old.id} has changed or is gone"
+            return f"other tasks, such as {old.id}: env.split or the game files differ"
     for name in frozen.executors.keys() & asked.executors.keys():
         before, after = frozen.executors[name].identity, asked.executors[name].identity
         for key in sorted(before.keys() | after.keys()):

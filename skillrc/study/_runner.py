@@ -3,8 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import signal
-import threading
 import traceback
 from collections.abc import Iterator
 
@@ -61,8 +59,6 @@ class _Runner:
         self._writers = (self._journal.writer, self._transcripts, self._episodes)
 
     async def run(self) -> None:
-        if threading.current_thread() is threading.main_thread():
-            asyncio.get_running_loop().add_signal_handler(signal.SIGINT, self._stopping.set)
         slots = self._waiting()
         watcher = asyncio.create_task(self._watch())
         workers = [self._work(slots) for _ in range(self._job.concurrency)]

@@ -21,6 +21,8 @@ def assert_refused(done, message):
         (["demo_pair=13"], "Choose from: 01, 02, 12, all, none."),
         (["executor=gtp"], "There is no executor=gtp."),
         (["contnet=true"], "Did you mean content?"),
+        (["executors=gpt,qwen"], "Did you mean executor=?"),
+        (["analysis.resample=family", "tasks=4"], "a family has a single task"),
         (["placebo"], "Write key=value"),
         (["env.data={tmp}/nowhere"], "nowhere is not a folder"),
         (["env.split=test"], "has no split test"),

@@ -82,7 +82,7 @@ def test_one_job_at_a_time_and_the_analysis_runs_after_a_failure(studies, server
 @pytest.mark.parametrize(
     ("kill", "number", "calls_lost"),
     [
-        (os.killpg, signal.SIGINT, 2),
+        (os.killpg, signal.SIGINT, 0),
         (os.kill, signal.SIGTERM, 0),
         (os.kill, signal.SIGKILL, 0),
         (os.killpg, signal.SIGKILL, 2),
@@ -92,33 +92,41 @@ def test_the_same_command_resumes_after_a_signal(studies, server, kill, number, 
     arguments = (*GPT, ARMS, "tasks=4", "demo_pair=01", "concurrency=2")
     clean = studies.play(*arguments, "study=clean")
     server.calls.clear()
-    server.delay = 0.1
+    server.delay = 0.25
     launcher = start("launch.py", *studies.command(*arguments), start_new_session=True)
-    while len(server.calls) < 8:
+    while len(server.calls) < 6:
         assert launcher.poll() is None, launcher.stderr.read()
         time.sleep(0.01)
     kill(launcher.pid, number)
     launcher.wait(60)
     if number != signal.SIGKILL:
         assert launcher.returncode == 1
-        assert "same command again resumes" in launcher.stderr.read()
+        said = launcher.stderr.read()
+        assert "same command again resumes" in said
+        assert "Traceback" not in said
         with lock(studies.folder, "jobs", wait=False) as no_job_is_left:
             assert no_job_is_left
     resumed = studies.plan(*arguments)
     assert len(studies.folder.finished_keys()) < len(list(resumed.slots()))
     server.delay = 0
-    assert studies.play(*arguments).outcomes.equals(clean.outcomes)
-    assert 0 <= len(server.calls) - clean.outcomes["calls"].sum() <= calls_lost
+    assert studies.play(*arguments).outcomes.table.equals(clean.outcomes.table)
+    assert 0 <= len(server.calls) - clean.outcomes.table["calls"].sum() <= calls_lost
 
 
-def test_no_key_reaches_a_file_or_a_message(studies, server, vllm):
+def test_no_key_reaches_a_file_or_a_message(studies, server, vllm, tmp_path):
     secrets = ["sk-test-0123456789", "key-in-an-override", "password-in-a-url", "key-in-a-query"]
+    secrets += ["key-in-a-file", "key-in-a-body"]
+    (tmp_path / "experiment").mkdir()
+    own = f"# @package _global_\nexecutor:\n  api_key: {secrets[4]}\n"
+    (tmp_path / "experiment/own.yaml").write_text(own)
+    studies.arguments[:0] = [f"--config-dir={tmp_path}", "experiment=own"]
     os.environ["VLLM_BASE_URL"] = vllm.url.replace("//", f"//me:{secrets[2]}@")
     server.intercept = lambda body: failure(401, " ".join(secrets)) if server.calls else None
     done = studies.launch(
         *BOTH,
         "tasks=1",
         "wandb.mode=offline",
+        f"executor.extra_body.api_key={secrets[5]}",
         f"executors.gpt.api_key={secrets[1]}",
         f"executors.gpt.base_url={server.url}?key={secrets[3]}",
     )

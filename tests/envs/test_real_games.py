@@ -149,4 +149,4 @@ def test_a_study_is_the_same_on_either_engine(real_games, tmp_path):
         for e in ("native", "official")
     )
     assert native.results["complete"]
-    assert native.outcomes.equals(official.outcomes)
+    assert native.outcomes.table.equals(official.outcomes.table)

@@ -57,6 +57,7 @@ def test_a_passing_fault_is_retried(server):
         (lambda: web.Response(text="<html>", content_type="text/html"), "other than", False),
         (lambda: web.Response(text="{", content_type="application/json"), "other than", False),
         (lambda: web.json_response({"choices": []}), "other than", False),
+        (lambda: completion("go to", finish_reason="abort"), "broke off", False),
         (lambda: completion(None), "no content", False),
         (lambda: completion(None, reasoning_content="look"), "reasoning parser", False),
     ],
@@ -67,6 +68,12 @@ def test_a_fault_is_never_a_reply(server, response, message, fatal):
         call()
     assert raised.value.fatal == fatal
     with pytest.raises(InputError, match=message):
+        call(method="check")
+
+
+def test_a_model_that_reasons_its_tokens_away_is_refused_up_front(server):
+    server.intercept = lambda body: completion("<think>Let me", finish_reason="length")
+    with pytest.raises(InputError, match=r"Raise executor\.max_tokens"):
         call(method="check")
 
 

@@ -30,8 +30,9 @@ def test_users_text_stays_text(studies, tmp_path, monkeypatch):
 def test_a_stand_in_server_is_labelled_simulated(studies, server):
     analysis = studies.play(*GPT, "content=none,true", "tasks=1", "demo_pair=01")
     print_results(analysis.results, Console(file=(screen := io.StringIO())))
-    assert screen.getvalue().count("gpt (simulated)") == 3
-    assert analysis.outcomes["simulated"].all()
+    assert screen.getvalue().count("gpt (simulated)") >= 3
+    assert "gpt (simulated)" in analysis.results["conclusions"][0]["sentence"]
+    assert analysis.outcomes.table["simulated"].all()
 
 
 def test_each_cell_is_one_wandb_run_and_a_failed_one_is_marked(studies, server):

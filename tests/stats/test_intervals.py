@@ -4,38 +4,78 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from skillrc.stats._intervals import adjusted_t, paired_interval
-from skillrc.stats._verdicts import verdict
+from benchmarks import calibration
+from skillrc.stats._adjusted_t import adjusted_t
+from skillrc.stats._bootstrap import bootstrap
+from skillrc.stats._sample import Sample, TooFewError
+from skillrc.stats._verdicts import adjusted_verdict, holm, verdict
+
+RNG = np.random.default_rng(1)
+FAMILIES = np.repeat(range(4), [10, 20, 44, 60])
+DIFFERENCES = RNG.normal(0.1, 0.3, 134) + 0.3 * (FAMILIES == 0)
+CLUSTERS = np.sort(RNG.integers(40, size=134))
 
 
-def test_the_bootstrap_agrees_with_scipy():
-    differences = np.random.default_rng(1).normal(0.1, 0.33, 134)
-    ours = paired_interval(differences, 1, 20_000, seed=0)
-    theirs = stats.bootstrap(
-        (differences,), np.mean, n_resamples=20_000, method="percentile", rng=2
+def resampled(sample, differences=DIFFERENCES):
+    return bootstrap(differences[:, None], sample, 0.05, 20_000, np.random.default_rng(0))
+
+
+def scipys(samples, statistic, **options):
+    return stats.bootstrap(
+        samples, statistic, n_resamples=20_000, method="percentile", rng=2, **options
     )
-    assert (ours.low, ours.high) == pytest.approx(theirs.confidence_interval, abs=0.003)
-    assert ours.se == pytest.approx(theirs.standard_error, rel=0.03)
-    assert ours == paired_interval(differences, 1, 20_000, seed=0)
 
 
-def test_the_adjusted_interval_is_a_t_interval_with_two_more_tasks():
-    ours = adjusted_t(np.array([1.0, 0, 0, 0, 0, 0, 1, 0]), reach=1)
-    theirs = stats.ttest_1samp([1, 0, 0, 0, 0, 0, 1, 0, 1, -1], 0).confidence_interval()
-    assert (ours.estimate, ours.low, ours.high) == pytest.approx((0.25, *theirs))
+def assert_agree(ours, theirs):
+    # A bound's Monte Carlo error is about 0.02 standard errors, on either side.
+    assert (ours.low[0], ours.high[0]) == pytest.approx(
+        theirs.confidence_interval, abs=0.1 * ours.se[0]
+    )
+    assert ours.se[0] == pytest.approx(theirs.standard_error, rel=0.025)
 
 
-@pytest.mark.parametrize("tasks", [1, 2, 10, 30])
-def test_a_few_tied_tasks_are_not_equivalent(tasks):
-    interval = paired_interval(np.zeros(tasks), 1, 1000, seed=0)
-    assert verdict(interval.low, interval.high, 0.05) == "undecided"
+def test_the_plain_bootstrap_agrees_with_scipy():
+    assert_agree(resampled(Sample.of(134)), scipys((DIFFERENCES,), np.mean))
+    assert resampled(Sample.of(134)).low == resampled(Sample.of(134)).low
+
+
+@pytest.mark.parametrize("equal", [False, True])
+def test_the_stratified_bootstrap_agrees_with_scipy(equal):
+    def statistic(*families, axis):
+        sizes = None if equal else [family.shape[axis] for family in families]
+        return np.average([family.mean(axis) for family in families], axis=0, weights=sizes)
+
+    theirs = scipys([DIFFERENCES[family == FAMILIES] for family in range(4)], statistic)
+    sample = Sample.of(134, families=FAMILIES, equal_families=equal)
+    assert_agree(resampled(sample), theirs)
+    adjusted = adjusted_t(DIFFERENCES[:, None], sample, 0.05, pseudo=0)
+    assert adjusted.se[0] == pytest.approx(theirs.standard_error, rel=0.05)
+
+
+def test_the_cluster_bootstrap_agrees_with_scipy():
+    differences = DIFFERENCES + np.sin(CLUSTERS) / 3
+    names = np.unique(CLUSTERS)
+    totals = [
+        [differences[name == CLUSTERS].sum() for name in names],
+        [(name == CLUSTERS).sum() for name in names],
+    ]
+    theirs = scipys(totals, lambda sums, sizes, axis: sums.sum(axis) / sizes.sum(axis), paired=True)
+    assert_agree(resampled(Sample.of(134, clusters=CLUSTERS), differences), theirs)
 
 
 @given(st.lists(st.sampled_from([-1, -1 / 3, 0, 0, 2 / 3, 1]), min_size=1, max_size=40))
-def test_an_interval_has_width_and_holds_its_estimate(differences):
-    interval = paired_interval(np.array(differences, dtype=float), 1, 1000, seed=0)
-    assert -1 <= interval.low <= interval.estimate <= interval.high <= 1
-    assert interval.low < interval.high
+def test_the_adjusted_interval_is_a_t_interval_with_two_more_tasks(differences):
+    ours = adjusted_t(np.array(differences, float)[:, None], Sample.of(len(differences)), 0.05)
+    theirs = stats.ttest_1samp([*differences, 1, -1], 0)
+    assert (ours.low[0], ours.high[0]) == pytest.approx(theirs.confidence_interval())
+    assert (ours.estimate[0], ours.p_zero[0]) == pytest.approx(
+        (np.mean(differences), theirs.pvalue)
+    )
+
+
+def test_a_handful_of_clusters_is_refused():
+    with pytest.raises(TooFewError, match="4 cluster"):
+        Sample.of(134, clusters=FAMILIES)
 
 
 @pytest.mark.parametrize(
@@ -51,3 +91,23 @@ def test_an_interval_has_width_and_holds_its_estimate(differences):
 )
 def test_the_first_verdict_that_fits(low, high, expected):
     assert verdict(low, high, 0.05) == expected
+
+
+def test_holm():
+    # Sorted, these are multiplied by 5, 4, 3, 2 and 1, and none may fall below the one before.
+    assert holm([0.01, 0.04, 0.03, 0.005, 0.6]) == pytest.approx([0.04, 0.09, 0.09, 0.025, 0.6])
+    assert adjusted_verdict("helps", 0.01, 0.2, p_zero=0.06, p_margin=1) == "undecided"
+    assert adjusted_verdict("equivalent", -0.01, 0.04, p_zero=1, p_margin=0.06) == "undecided"
+
+
+@pytest.mark.parametrize("tasks", [20, 134])
+def test_a_slice_of_the_calibration(tasks):
+    points = [
+        p for p in calibration.grid([tasks]) if p.base_rate in (0.5, 0.95) and p.effect != 0.2
+    ]
+    found = calibration.summarise({point: calibration.simulate(point, 2000) for point in points})
+    slack = 3 * (0.05 * 0.95 / 2000) ** 0.5
+    assert found["lowest coverage"] >= 0.935 - slack
+    assert not found["highest, mid and noisy"] > 0.975 + slack / 2
+    assert found["false helps"] <= 0.035 + slack / 2
+    assert found["false equivalent"] <= 0.05 + slack

@@ -52,8 +52,8 @@ def test_an_edited_plan_is_noticed(studies):
     path = studies.folder.path / "plans/0001.json"
     plan = json.loads(path.read_text())
     path.write_text(json.dumps(plan, indent=2))
-    assert studies.folder.plan().rule.margin == 0.05
-    plan["rule"]["margin"] = 0.2
+    assert studies.folder.plan().analysis.margin == 0.05
+    plan["analysis"]["margin"] = 0.2
     path.write_text(json.dumps(plan))
     with pytest.raises(InputError, match="edited after it was frozen"):
         studies.folder.plan()

@@ -74,7 +74,7 @@ def test_the_key_covers_what_can_change_a_result_and_nothing_else(studies, tmp_p
 
 def test_the_no_skill_arm_is_played_once_for_all_presentations(studies):
     analysis = studies.play("content=none,true", "presentation=bm25,as_written", "tasks=2")
-    assert (len(analysis.outcomes), len(studies.folder.episodes())) == (24, 18)
+    assert (len(analysis.outcomes.table), len(studies.folder.episodes())) == (24, 18)
     assert analysis.results["executors"][0]["episodes"] == 18
     assert [row["where"] for row in analysis.results["effects"]] == [
         {"presentation": "bm25"},
@@ -85,17 +85,19 @@ def test_the_no_skill_arm_is_played_once_for_all_presentations(studies):
 def test_a_study_can_grow_and_is_marked(studies, server):
     small = studies.play(*GPT, "content=none,true", "tasks=2", "demo_pair=01")
     large = studies.play(*GPT, ARMS, "tasks=3", "demo_pair=01")
-    assert set(small.outcomes["episode"]) < set(large.outcomes["episode"])
-    assert len(server.calls) == large.outcomes["calls"].sum()
+    assert set(small.outcomes.table["episode"]) < set(large.outcomes.table["episode"])
+    assert len(server.calls) == large.outcomes.table["calls"].sum()
     assert "enlarged" in [warning["kind"] for warning in large.results["warnings"]]
     assert studies.play(*GPT, "content=true", "tasks=1", "demo_pair=01").results == large.results
 
 
 def test_an_executor_that_joins_leaves_the_placebo_as_it_was(studies, server, tmp_path):
     trained("joining").save(str(tmp_path / "tokenizer.json"))
-    first = studies.play("content=placebo", "tasks=2", "demo_pair=01").plan
+    first = studies.play("content=placebo", "tasks=2", "demo_pair=01").outcomes.studies[0][1]
     joined = ("executor=simulated,gpt", f"executors.gpt.tokenizer={tmp_path}")
-    second = studies.play("content=placebo", "tasks=2", "demo_pair=01", *joined).plan
+    second = studies.play("content=placebo", "tasks=2", "demo_pair=01", *joined).outcomes.studies[
+        0
+    ][1]
     assert second.cells[0].keys == first.cells[0].keys
     assert "placebo_length" not in [notice.kind for notice in second.warnings]
 
@@ -112,7 +114,26 @@ def test_an_executor_that_joins_leaves_the_placebo_as_it_was(studies, server, tm
     ],
 )
 def test_a_study_with_results_is_not_changed(studies, change, message):
-    before = studies.play("tasks=1", "demo_pair=01").plan
+    before = studies.play("tasks=1", "demo_pair=01").outcomes.studies[0][1]
     with pytest.raises(InputError, match=message):
         studies.plan("tasks=1", "demo_pair=01", change)
     assert studies.folder.plan() == before
+
+
+def test_a_skill_that_cannot_be_scrambled_is_not_audited_against_itself(studies, server, tmp_path):
+    skill = write_skill(tmp_path / "unspaced.jsonl", ["先打开抽屉再搜索"])
+    with pytest.raises(InputError, match="placebo would be the skill itself"):
+        studies.plan(*GPT, ARMS, f"skill={skill}")
+
+
+def test_a_part_of_a_study_selects_the_items_that_the_whole_did(studies, server, tmp_path):
+    trained("joining").save(str(tmp_path / "tokenizer.json"))
+    shared = ("budget=300", "tasks=2", "demo_pair=01")
+    whole = studies.play(*shared, "executor=simulated,gpt", f"executors.gpt.tokenizer={tmp_path}")
+    assert studies.play(*shared).results == whole.results
+
+
+def test_a_new_study_points_to_one_that_it_could_grow_from(studies, capsys):
+    studies.play("content=none", "tasks=2", "study=first")
+    studies.plan(ARMS, "tasks=2")
+    assert "6 of these episodes were already played" in capsys.readouterr().out

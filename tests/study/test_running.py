@@ -5,8 +5,7 @@ import shutil
 import pytest
 
 from skillrc import InputError
-from skillrc.report._results import analyze_study
-from skillrc.store._folder import StudyFolder
+from skillrc.report._results import analyze_source
 from skillrc.store._locks import lock
 from skillrc.store._log import Writer
 from skillrc.store._records import Call, Transcript
@@ -25,7 +24,7 @@ def test_prompts_tokens_and_cost_are_stored(studies, server, tmp_path):
     # 600 tokens at $0.15, 400 cached at $0.075 and 10 of output at $0.60 a million.
     assert summary["cost"] == pytest.approx(0.000126 * len(server.calls))
     moved = shutil.move(studies.folder.path, tmp_path / "elsewhere")
-    assert analyze_study(StudyFolder(moved)).results == analysis.results
+    assert analyze_source(moved).results == analysis.results
 
 
 def test_an_unknown_price_or_usage_is_not_zero(studies, server):
@@ -33,7 +32,7 @@ def test_an_unknown_price_or_usage_is_not_zero(studies, server):
     server.intercept = lambda body: completion("look", usage=False)
     silent = studies.play(*SMALL, "tasks=1")
     assert other.results["executors"][0]["cost"] is silent.results["executors"][0]["cost"] is None
-    assert silent.outcomes["tokens"].null_count() == 3
+    assert silent.outcomes.table["tokens"].null_count() == 3
 
 
 @pytest.mark.parametrize("status", [401, 503])
@@ -41,19 +40,29 @@ def test_an_outage_scores_nothing_and_the_resume_buys_nothing_twice(studies, ser
     clean = studies.play(*SMALL, "study=clean")
     bought = sorted(server.calls)
     server.calls.clear()
-    server.intercept = lambda body: failure(status, "Down") if len(server.calls) >= 90 else None
+    server.intercept = lambda body: failure(status, "Down") if len(server.calls) >= 40 else None
     broken = studies.play(*SMALL)
     assert not broken.results["complete"]
-    assert {"unfinished", "incomplete"} <= {it["kind"] for it in broken.results["warnings"]}
-    assert {"unfinished", "not_run"} <= set(broken.outcomes["end"])
+    assert {"unfinished", "missing_tasks"} <= {it["kind"] for it in broken.results["warnings"]}
+    assert {"unfinished", "not_run"} <= set(broken.outcomes.table["end"])
     for score, end, expected in zip(
-        *broken.outcomes["score", "end"], clean.outcomes["score"], strict=True
+        *broken.outcomes.table["score", "end"], clean.outcomes.table["score"], strict=True
     ):
         assert score == (None if end in ("unfinished", "not_run") else expected)
 
     server.intercept = lambda body: None
-    assert studies.play(*SMALL).outcomes.equals(clean.outcomes)
+    assert studies.play(*SMALL).outcomes.table.equals(clean.outcomes.table)
     assert sorted(server.calls) == bought
+
+
+def test_a_window_too_small_for_the_skill_is_not_the_agents_failure(studies, server):
+    overflow = ("Too long", "context_length_exceeded")
+    server.intercept = lambda body: failure(400, *overflow) if "##" in str(body) else None
+    results = studies.play(*SMALL).results
+    assert results["effects"] == []
+    assert "Even the first prompt is too long" in str(results["warnings"])
+    server.intercept = lambda body: None
+    assert studies.play(*SMALL).results["complete"]
 
 
 def test_a_finished_study_makes_no_call(studies, server):
@@ -65,8 +74,8 @@ def test_a_finished_study_makes_no_call(studies, server):
 
 def test_every_repeat_is_played(studies, server):
     analysis = studies.play(*SMALL, "tasks=1", "repeats=3")
-    assert analysis.outcomes["episode"].n_unique() == 9
-    assert len(server.calls) == analysis.outcomes["calls"].sum()
+    assert analysis.outcomes.table["episode"].n_unique() == 9
+    assert len(server.calls) == analysis.outcomes.table["calls"].sum()
 
 
 def test_a_full_disk_stops_the_spending(studies, server, monkeypatch):

@@ -11,7 +11,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from skillrc.cli._arguments import rewrite
 from skillrc.cli._expand import expand
 from skillrc.cli._hydra import CONF
-from skillrc.report._results import analyze_study
+from skillrc.report._results import analyze_source
 from skillrc.store._folder import StudyFolder
 from skillrc.study._launch import prepare_launch
 from skillrc.study._runner import run_job
@@ -77,7 +77,7 @@ class Studies:
         with prepare_launch(design, print) as number:
             for job in range(len(design.folder.launch(number).jobs)):
                 run_job(design.folder, number, job)
-        return analyze_study(design.folder)
+        return analyze_source(design.folder.path)
 
     def results(self):
         return json.loads((self.folder.path / "results.json").read_text())

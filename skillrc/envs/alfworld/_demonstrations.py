@@ -24,8 +24,8 @@ def read_react_file(path: Path) -> dict[tuple[str, int], str]:
     text = read_text(path, "demonstration file", limit_mb=10)
     try:
         entries = json.loads(text)
-    except ValueError:
-        entries = None
+    except json.JSONDecodeError as error:
+        raise InputError(f"env.demos={path} is not JSON ({error}). Mend that line.") from None
     if not isinstance(entries, dict):
         raise InputError(
             f"env.demos={path} is not a JSON object. Give a file like ReAct's "

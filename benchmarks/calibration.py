@@ -1,0 +1,141 @@
+"""Coverage and error rates of the default interval, by simulation.
+
+    python -m benchmarks.calibration [--simulations 10000]
+
+The generator: a task has a difficulty that all its episodes share. An episode's luck is a standard
+normal, `correlation` of whose variance is that difficulty. A binary episode wins if its luck is
+below the normal quantile of its arm's rate. A graded one scores the quantile of a U-shaped Beta
+distribution with that mean. Clustered tasks are binary and come in groups of uneven size, which
+share half of the difficulty's variance and, within an arm, half of the rest, so that the effect
+itself varies between clusters. A gap is between two executors on the same tasks, the second of
+which has no effect. So every true value is exact.
+"""
+
+import argparse
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache, lru_cache
+
+import numpy as np
+from scipy import special
+
+from skillrc.stats._adjusted_t import adjusted_t
+from skillrc.stats._sample import Codes, Floats, Sample
+
+MARGIN = 0.05
+KINDS = ("binary", "graded", "clustered")
+TASKS = (20, 60, 134, 500)
+BASE_RATES = (0.05, 0.2, 0.5, 0.8, 0.95)
+EFFECTS = (0, 0.05, 0.1, 0.2, 0.3)
+NOISY, QUIET = 0.5, 0.95
+_LUCKS = np.linspace(-6, 6, 4001)
+
+
+@dataclass(frozen=True)
+class Point:
+    kind: str
+    target: str
+    tasks: int
+    base_rate: float
+    effect: float
+    correlation: float
+
+
+@dataclass(frozen=True)
+class Rates:
+    coverage: float
+    helps: float
+    equivalent: float
+
+
+def grid(sizes: Iterable[int] = TASKS) -> Iterator[Point]:
+    axes = (KINDS, ("effect", "gap"), sizes, BASE_RATES, EFFECTS, (NOISY, QUIET))
+    for values in itertools.product(*axes):
+        point = Point(*values)
+        if point.base_rate + point.effect <= 1:
+            yield point
+
+
+def simulate(point: Point, simulations: int, seed: int = 0) -> Rates:
+    difficulty, *lucks = _lucks(point.kind == "clustered", point.tasks, simulations, seed)
+
+    def arm(number: int, rate: float) -> Floats:
+        luck = point.correlation**0.5 * difficulty + (1 - point.correlation) ** 0.5 * lucks[number]
+        if point.kind != "graded" or rate >= 1:
+            return np.asarray(luck < special.ndtri(min(rate, 1)), dtype=float)
+        nearest = np.clip(np.rint((6 - luck) / 12 * (len(_LUCKS) - 1)), 0, len(_LUCKS) - 1)
+        return np.asarray(_beta_quantiles(rate)[nearest.astype(int)])
+
+    differences = arm(0, point.base_rate + point.effect) - arm(1, point.base_rate)
+    if point.target == "gap":
+        differences -= arm(2, point.base_rate) - arm(3, point.base_rate)
+    clusters = _clusters(point.tasks) if point.kind == "clustered" else None
+    found = adjusted_t(differences, Sample.of(point.tasks, clusters=clusters), MARGIN)
+    equivalent = (found.low >= -MARGIN) & (found.high <= MARGIN)
+    return Rates(
+        coverage=float(np.mean((found.low <= point.effect) & (point.effect <= found.high))),
+        helps=float(np.mean((found.low > 0) & ~equivalent)),
+        equivalent=float(np.mean(equivalent)),
+    )
+
+
+def _clusters(tasks: int) -> Codes:
+    """Sizes of 1 to 5 in turn, which gives 134 tasks ALFWorld's 47 clusters, near enough."""
+    sizes = [1, 2, 3, 4, 5] if tasks > 30 else [1, 2, 3, 2]
+    return np.repeat(np.arange(tasks), np.resize(sizes, tasks))[:tasks]
+
+
+@lru_cache(maxsize=1)
+def _lucks(clustered: bool, tasks: int, simulations: int, seed: int) -> Floats:
+    """The difficulty, then four arms' own luck. Points of one size share these draws."""
+    rng = np.random.default_rng([seed, tasks, clustered])
+    own = rng.standard_normal((5, tasks, simulations))
+    if not clustered:
+        return own
+    clusters = _clusters(tasks)
+    shared = rng.standard_normal((5, clusters.max() + 1, simulations))
+    return np.asarray((own + shared[:, clusters]) * 0.5**0.5)
+
+
+@cache
+def _beta_quantiles(mean: float) -> Floats:
+    return np.asarray(special.betaincinv(mean, 1 - mean, special.ndtr(_LUCKS)))
+
+
+def is_mid_and_noisy(point: Point) -> bool:
+    return (point.tasks, point.base_rate, point.correlation) == (134, 0.5, NOISY)
+
+
+def summarise(found: dict[Point, Rates]) -> dict[str, float]:
+    def worst(rate: str, points: Iterable[Point]) -> float:
+        return max((float(getattr(found[point], rate)) for point in points), default=np.nan)
+
+    return {
+        "lowest coverage": min(rates.coverage for rates in found.values()),
+        "highest, mid and noisy": worst("coverage", filter(is_mid_and_noisy, found)),
+        "false helps": worst("helps", (point for point in found if point.effect == 0)),
+        "false equivalent": worst("equivalent", (p for p in found if p.effect == MARGIN)),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--simulations", type=int, default=10_000)
+    parser.add_argument("--tasks", type=int, nargs="+", default=TASKS)
+    options = parser.parse_args()
+    points = sorted(grid(options.tasks), key=lambda point: (point.tasks, point.kind))
+    found = {point: simulate(point, options.simulations) for point in points}
+    print(f"{len(found)} points, {options.simulations:,} simulations each\n")
+    lowest = " | ".join(f"{size} tasks" for size in options.tasks)
+    print(f"| scores | of | {lowest} | mid and noisy | false `helps` | false `equivalent` |")
+    print("|---" * (5 + len(options.tasks)) + "|")
+    for row in itertools.product(KINDS, ("effect", "gap")):
+        mine = {point: rates for point, rates in found.items() if (point.kind, point.target) == row}
+        rates = [min(r.coverage for p, r in mine.items() if p.tasks == n) for n in options.tasks]
+        rates += list(summarise(mine).values())[1:]
+        print(f"| {' | '.join([*row, *(f'{rate:.1%}' for rate in rates)])} |")
+
+
+if __name__ == "__main__":
+    main()

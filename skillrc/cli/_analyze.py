@@ -1,0 +1,94 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from skillrc._base.errors import InputError
+from skillrc.cli._exits import UNFINISHED
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
+
+
+def _method(text: str, metavar: str) -> Any:
+    panel = "Method (by default a study's frozen one, else the first named)"
+    return typer.Option(help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
+
+
+def _reading(text: str, metavar: str) -> Any:
+    return typer.Option(help=text, metavar=metavar, rich_help_panel="Tables and logs")
+
+
+def analyze(
+    sources: Annotated[
+        list[str],
+        typer.Argument(
+            help="Study folders, tables (CSV, TSV, JSONL, Parquet, xlsx), or logs of Inspect AI or "
+            "lm_eval, labelled as ARM=PATH or EXECUTOR:ARM=PATH."
+        ),
+    ],
+    as_json: AsJson = False,
+    out: Annotated[Path | None, typer.Option(help="Write the report to this folder.")] = None,
+    margin: Annotated[float | None, _method("Of equivalence.", "0.05")] = None,
+    interval: Annotated[str | None, _method("adjusted_t or bootstrap.", "NAME")] = None,
+    resample: Annotated[str | None, _method("task, family or cluster.", "UNIT")] = None,
+    weights: Annotated[
+        str | None, _method("Weigh each task alike, or each family.", "UNIT")
+    ] = None,
+    rule: Annotated[str | None, _method("default or paper.", "NAME")] = None,
+    resamples: Annotated[int | None, _method("Of the bootstrap.", "20000")] = None,
+    seed: Annotated[int | None, _method("Of the bootstrap.", "0")] = None,
+    reference: Annotated[str | None, _method("The executor that gaps start from.", "NAME")] = None,
+    column: Annotated[list[str] | None, _reading("As in score=reward.", "OURS=YOURS")] = None,
+    level: Annotated[list[str] | None, _reading("As in placebo=shuffled.", "OURS=YOURS")] = None,
+    factor: Annotated[list[str] | None, _reading("Analyse each level apart.", "COLUMN")] = None,
+    score_range: Annotated[
+        tuple[float, float] | None, _reading("If scores are not from 0 to 1.", "LOW HIGH")
+    ] = None,
+    decimal: Annotated[str | None, _reading("A point or a comma.", "MARK")] = None,
+    sheet: Annotated[str | None, _reading("Of a workbook.", "NAME")] = None,
+    metric: Annotated[str | None, _reading("Of a log that has several.", "NAME")] = None,
+) -> None:
+    """Split a skill's gain into context and content. Makes no call."""
+    from skillrc.report._files import results_json, write_report
+    from skillrc.report._results import analyze_source
+
+    analysis = analyze_source(
+        sources,
+        margin=margin,
+        interval=interval,
+        resample=resample,
+        weights=weights,
+        rule=rule,
+        resamples=resamples,
+        seed=seed,
+        reference=reference,
+        columns=_mapping("--column", column),
+        levels=_mapping("--level", level),
+        factors=factor,
+        score_range=score_range,
+        decimal=decimal,
+        sheet=sheet,
+        metric=metric,
+    )
+    if out:
+        write_report(analysis, out)
+    if as_json:
+        print(results_json(analysis.results), end="")
+    else:
+        from rich.console import Console
+
+        from skillrc.report._terminal import print_results
+
+        print_results(analysis.results, Console())
+        print(f"\nThe report is {out / 'report.html'}" if out else "\nFor a report, add --out DIR.")
+    kinds = {warning["kind"] for warning in analysis.results["warnings"]}
+    if analysis.outcomes.studies and "unfinished" in kinds:
+        raise typer.Exit(UNFINISHED)
+
+
+def _mapping(flag: str, pairs: list[str] | None) -> dict[str, str]:
+    for pair in pairs or ():
+        if "=" not in pair:
+            raise InputError(f"{flag} {pair} needs both names. Write {flag} OURS=YOURS.")
+    split = (pair.partition("=") for pair in pairs or ())
+    return {ours.strip().lower(): theirs for ours, _, theirs in split}

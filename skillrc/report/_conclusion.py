@@ -1,0 +1,141 @@
+"""One plain sentence on whether the gain transfers, and whether it is content or context."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from skillrc.report._labels import executor_label
+from skillrc.report._panel import Row
+
+_GATE = {
+    "executor_dependent": "the content helps {reference}, and helps {other} less",
+    "prompt_effect": "on {reference} the skill is equivalent to its placebo, so any gain is a "
+    "prompt effect",
+    "inconclusive": "whether the content matters is inconclusive",
+}
+
+
+def conclude(results: Row, where: Row, reference: str) -> Row:
+    effects, gaps = (
+        {
+            (r["executor"], r["effect"]): r
+            for r in results[key]
+            if r.get("where") == where.get("where")
+        }
+        for key in ("effects", "gaps")
+    )
+
+    def names(executors: Sequence[str]) -> str:
+        *rest, last = (executor_label(results, name) for name in executors)
+        return f"{', '.join(rest)} and {last}" if rest else last
+
+    if results["analysis"]["rule"] == "paper":
+        return {**_paper_gate(effects, gaps, reference, names), **where}
+    verdicts: dict[str, dict[str, str]] = defaultdict(dict)
+    for (executor, effect), row in effects.items():
+        verdicts[executor][effect] = row["verdict"]
+    gains = {name: found["gain"] for name, found in verdicts.items() if "gain" in found}
+    helped = [name for name, verdict in gains.items() if verdict == "helps"]
+    if not gains:
+        sentence = "The gain cannot be judged without scores both with the skill and with none."
+    elif not helped:
+        sentence = f"No gain is shown: the skill {_outcomes(gains, names, results)}."
+    else:
+        transfer = _transfer(gains, helped, gaps, reference, names)
+        sources = defaultdict(list)
+        for name in helped:
+            sources[_source(verdicts[name])].append(name)
+        source = "; ".join(
+            f"on {names(group)}, {text}" if len(gains) > 1 and group != list(gains) else text
+            for text, group in sources.items()
+        )
+        sentence = f"The skill helps {names(helped)}{transfer}; {source}."
+    return {"sentence": sentence, **where}
+
+
+def _outcomes(gains: dict[str, str], names: Callable[[Sequence[str]], str], results: Row) -> str:
+    phrases = {
+        "hurts": "hurts {}",
+        "equivalent": f"is within ±{results['analysis']['margin']:g} of no skill on {{}}",
+        "undecided": "may or may not help {}",
+    }
+    return ", and ".join(
+        phrase.format(names(group))
+        for verdict, phrase in phrases.items()
+        if (group := [name for name in gains if gains[name] == verdict])
+    )
+
+
+def _transfer(
+    gains: dict[str, str],
+    helped: list[str],
+    gaps: dict[tuple[str, str], Row],
+    reference: str,
+    names: Callable[[Sequence[str]], str],
+) -> str:
+    readings = {name: row["reading"] for (name, effect), row in gaps.items() if effect == "gain"}
+    if len(gains) == 1:
+        return ", and transfer is untested"
+    if len(helped) == len(gains):
+        uneven = {"higher", "lower"} & {*readings.values()}
+        return ", so the gain transfers" + (", though its size differs" if uneven else "")
+    groups = defaultdict(list)
+    for name in gains:
+        smaller = reference in helped and readings.get(name) == "lower"
+        smaller |= name == reference and any(readings.get(it) == "higher" for it in helped)
+        if gains[name] in ("hurts", "equivalent"):
+            groups["the gain does not transfer to {}"].append(name)
+        elif gains[name] == "undecided" and smaller:
+            groups["the gain does not fully transfer to {}"].append(name)
+        elif gains[name] == "undecided":
+            groups["whether the gain transfers to {} is undecided"].append(name)
+    return ", but " + ", and ".join(text.format(names(group)) for text, group in groups.items())
+
+
+def _source(verdicts: dict[str, str]) -> str:
+    """Content must beat every control that was run."""
+    content = {verdicts[name] for name in ("content", "relevance") if name in verdicts}
+    context = {verdicts[name] for name in ("context", "coherent_context") if name in verdicts}
+    if not content:
+        return "no control was run to tell content from context"
+    if content == {"helps"}:
+        if "helps" in context:
+            return "the gain is both content and context"
+        return (
+            "the gain is at least partly content"
+            if "undecided" in context
+            else "the gain is content"
+        )
+    if content & {"equivalent", "hurts"}:
+        return "the gain is context, not content"
+    if "helps" in context:
+        return "the gain is at least partly context, and the content's part is undecided"
+    return "whether the gain is content or context is undecided"
+
+
+def _paper_gate(
+    effects: dict[tuple[str, str], Row],
+    gaps: dict[tuple[str, str], Row],
+    reference: str,
+    names: Callable[[Sequence[str]], str],
+) -> Row:
+    def below_reference(wanted: str) -> list[str]:
+        return [
+            name for (name, effect), row in gaps.items() if effect == wanted and row["high"] < 0
+        ]
+
+    content, lesser = effects.get((reference, "content")), below_reference("content")
+    gate = "inconclusive"
+    if content and content["low"] > 0 and lesser:
+        gate = "executor_dependent"
+    elif content and content["verdict"] == "equivalent":
+        gate = "prompt_effect"
+    finding = _GATE[gate].format(reference=names([reference]), other=lesser and names(lesser))
+    moderated = below_reference("gain")
+    transfer = "no executor is shown to gain less than"
+    if moderated:
+        transfer = f"the gain is smaller on {names(moderated)} than on"
+    return {
+        "sentence": f"By the paper's gate, {finding}; {transfer} {names([reference])}.",
+        "gate": gate,
+        "moderation": bool(moderated),
+    }

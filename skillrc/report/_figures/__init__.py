@@ -1,0 +1,59 @@
+"""The report's figures, as PNG and PDF."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from skillrc.report._results import Analysis
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str
+    caption: str
+    png: bytes
+    pdf: bytes
+
+
+_STYLE = {
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    # Journals refuse Type 3 fonts.
+    "pdf.fonttype": 42,
+    "text.parse_math": False,
+}
+
+
+def pictures(analysis: Analysis) -> Iterator[Picture]:
+    """Those that these results have something for."""
+    import matplotlib.style
+
+    from skillrc.report._figures import _effects, _tasks
+
+    drawers = {
+        "scores": _effects.scores,
+        "forest": _effects.forest,
+        "pairs": _effects.by_pair,
+        "families": _effects.by_family,
+        "size": _effects.by_size,
+        "transport": _tasks.transport,
+        "changes": _tasks.changes,
+        "steps": _tasks.steps,
+    }
+    for name, draw in drawers.items():
+        with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            drawn = draw(analysis)
+            if drawn is None:
+                continue
+            figure, caption = drawn
+            png, pdf = io.BytesIO(), io.BytesIO()
+            figure.savefig(png, format="png", dpi=200)
+            # The layout is settled, and is the slow part.
+            figure.set_layout_engine("none")
+            figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+        yield Picture(name, caption, png.getvalue(), pdf.getvalue())

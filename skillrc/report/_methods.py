@@ -1,0 +1,91 @@
+"""A paragraph for a paper's methods section, from what was really done."""
+
+from skillrc import __version__
+from skillrc.report._labels import Row, executor_label
+from skillrc.report._results import Analysis
+from skillrc.sources._outcomes import CONTENTS
+
+_ARMS = {
+    "none": "no skill",
+    "placebo": "a placebo",
+    "irrelevant": "irrelevant text",
+    "true": "the skill",
+}
+_UNITS = {"task": "tasks", "family": "tasks, stratified by family", "cluster": "clusters of tasks"}
+
+
+def methods_paragraph(analysis: Analysis) -> str:
+    results, method = analysis.results, analysis.results["analysis"]
+    panels = [panel for part in analysis.parts for panel in part.panels]
+    arms = [_ARMS[arm] for arm in CONTENTS if any(arm in panel.arms for panel in panels)]
+    pairs = max((len(panel.pairs) for panel in panels), default=1)
+    repeats = max((int(panel.run_repeat.max()) + 1 for panel in panels), default=1)
+    episodes = sum(it["episodes"] for it in results["executors"])
+    sentences = [
+        f"We compared {_listing(arms)} on {results['tasks']:,} tasks, with "
+        f"{_listing([_executor(analysis, it) for it in results['executors']])} "
+        f"({episodes:,} scored episodes)."
+    ]
+    if factors := analysis.outcomes.factors:
+        sentences.append(f"Each level of {_listing(factors)} was analysed separately.")
+    if results["footprint"]:
+        off = max(row["tokens_off"] or 0 for row in results["footprint"])
+        sentences.append(
+            "The placebo shuffles the words within each item of the skill, and has "
+            f"{f'within {off} of ' if off else ''}the skill's token count under each executor's "
+            "tokenizer. Prompts were otherwise identical across arms."
+        )
+    averaged = [f"up to {repeats} repeats"] * (repeats > 1)
+    averaged += [f"{pairs} demonstration pairs with equal weight"] * (pairs > 1)
+    if averaged:
+        sentences.append(f"For each task, scores were averaged over {', then '.join(averaged)}.")
+    weighted = "families" if method["weights"] == "family" else "tasks"
+    units = _UNITS[
+        "family" if (method["resample"], weighted) == ("task", "families") else method["resample"]
+    ]
+    interval = f"paired t intervals over {units}, with Bonett and Price's two pseudo-tasks"
+    if method["interval"] == "bootstrap":
+        interval = f"percentile bootstraps over {units} ({method['resamples']:,} resamples)"
+    sentences += [
+        f"Effects are means of task-level differences, with {weighted} weighted equally. "
+        f"The 95% intervals are {interval}.",
+        f"An effect counts as equivalent if its interval lies within ±{method['margin']:g}, and "
+        "otherwise as helping or hurting if it excludes zero. Holm-adjusted verdicts are given "
+        "beside the unadjusted ones.",
+        *["The conclusion follows the gate of the SkillRC paper."] * (method["rule"] == "paper"),
+        _provenance(results),
+    ]
+    if not results["complete"]:
+        sentences.append(
+            "The data are incomplete; tasks without a score in every arm were left out."
+        )
+    return " ".join([*sentences, f"The analysis used skillrc {__version__}."])
+
+
+def _executor(analysis: Analysis, summary: Row) -> str:
+    name = summary["executor"]
+    label = executor_label(analysis.results, name)
+    plans = (plan for _, plan in analysis.outcomes.studies if name in plan.executors)
+    identity = next((plan.executors[name].identity for plan in plans), {})
+    if summary["simulated"]:
+        return label
+    details = summary["models"][:3] or [str(identity.get("model", name))]
+    details += [f"revision {str(identity['revision'])[:12]}"] if "revision" in identity else []
+    details += [f"temperature {identity['temperature']}"] if "temperature" in identity else []
+    return label if details == [name] else f"{label} ({', '.join(details)})"
+
+
+def _provenance(results: Row) -> str:
+    if not results["analysis"]["frozen"]:
+        return "This analysis was not frozen before the episodes were run."
+    hashes = _listing([source["hash"][:12] for source in results["sources"]])
+    text = f"The margin, interval and rule were frozen before the first episode (plan {hashes})."
+    if any(warning["kind"] == "enlarged" for warning in results["warnings"]):
+        text += " The study was enlarged after results were available."
+    return text
+
+
+def _listing(names: list[str]) -> str:
+    return (
+        f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names) or "no arm"
+    )

@@ -1,0 +1,51 @@
+"""`report.html`: one file, which fetches nothing."""
+
+import base64
+import hashlib
+import json
+from pathlib import Path
+
+import jinja2
+
+from skillrc import __version__
+from skillrc.report._explorer import explorer_data
+from skillrc.report._figures import Picture
+from skillrc.report._labels import title, where_label
+from skillrc.report._results import Analysis
+from skillrc.report._tables import Table
+
+_ASSETS = Path(__file__).with_name("page")
+
+
+def render_page(
+    analysis: Analysis, tables: dict[str, Table], pictures: list[Picture], methods: str
+) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_ASSETS),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["base64"] = _base64
+    script = (_ASSETS / "explorer.js").read_text(encoding="utf-8")
+    data = json.dumps(explorer_data(analysis), separators=(",", ":"), allow_nan=False)
+    return templates.get_template("report.html").render(
+        title=title(analysis.results),
+        results=analysis.results,
+        where_label=where_label,
+        tables=tables,
+        pictures={picture.name: picture for picture in pictures},
+        methods=methods,
+        plans=[plan for _, plan in analysis.outcomes.studies],
+        version=__version__,
+        style=(_ASSETS / "report.css").read_text(encoding="utf-8"),
+        script=script,
+        script_hash=_base64(hashlib.sha256(script.encode()).digest()),
+        # Without a `<`, no text can close the element that holds the data.
+        data=data.replace("<", "\\u003c"),
+    )
+
+
+def _base64(raw: bytes) -> str:
+    return base64.b64encode(raw).decode()

@@ -1,0 +1,184 @@
+"""The report's tables, as plain text in rows. Each output format escapes that text its own way."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from skillrc.report._labels import (
+    Row,
+    by_label,
+    executor_label,
+    interval_text,
+    judgement,
+    row_label,
+    signed,
+    spaced,
+    where_label,
+)
+from skillrc.report._panel import CONTRASTS
+from skillrc.sources._outcomes import CONTENTS
+
+_EXPLORATORY = "Exploratory: not fixed in advance, so read it as a lead, not a finding."
+_HOLM = "Holm: the same, allowing for all the rows being tested together."
+_BOUNDS = "Bounds: the estimate over all tasks, had the missing episodes gone worst and best."
+
+
+@dataclass(frozen=True)
+class Column:
+    heading: str
+    text: Callable[[Row], str]
+    numeric: bool = True
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    note: str
+    headings: list[str]
+    numeric: list[bool]
+    rows: list[list[str]]
+
+
+def tables(results: Row) -> dict[str, Table]:
+    """By file name. Those with nothing to show are left out."""
+    built = {}
+    for name, title, note, rows, columns in _definitions(results):
+        if rows:
+            cells = [[column.text(row) for column in columns] for row in rows]
+            kept = [n for n in range(len(columns)) if any(row[n] for row in cells)]
+            built[name] = Table(
+                title,
+                note,
+                [columns[n].heading for n in kept],
+                [columns[n].numeric for n in kept],
+                [[row[n] for n in kept] for row in cells],
+            )
+    return built
+
+
+def _definitions(results: Row) -> Iterator[tuple[str, str, str, list[Row], list[Column]]]:
+    who = Column("executor", lambda row: row_label(results, row), numeric=False)
+    effect = _word("effect")
+
+    def estimates(rows: list[Row], judged: str) -> list[Column]:
+        return [
+            Column("estimate", lambda row: signed(row["estimate"], row)),
+            Column("95% interval", interval_text),
+            Column(judged, judgement, numeric=False),
+            Column("Holm", lambda row: judgement(row, "_holm") * (len(rows) > 1), numeric=False),
+            Column(
+                "bounds",
+                lambda r: "[{:+.3f}, {:+.3f}]".format(*r["bounds"]) if "bounds" in r else "",
+            ),
+        ]
+
+    def notes(rows: list[Row], *first: str) -> str:
+        bounded = any("bounds" in row for row in rows)
+        return " ".join([*first, *[_HOLM] * (len(rows) > 1), *[_BOUNDS] * bounded])
+
+    means = [
+        {**rows[0], **{row["content"]: row["mean"] for row in rows}}
+        for rows in by_label(results, results["means"]).values()
+    ]
+    yield (
+        "means",
+        "Mean score",
+        "",
+        means,
+        [who, *(_number(arm, ".3f") for arm in CONTENTS), _number("tasks")],
+    )
+
+    rows = results["effects"]
+    shown = {row["effect"] for row in rows}
+    meaning = "; ".join(f"{spaced(k)} = {a} - {b}" for k, (a, b) in CONTRASTS.items() if k in shown)
+    margin = f"Equivalent: the whole interval lies within ±{results['analysis']['margin']:g}."
+    yield (
+        "effects",
+        "Effects",
+        notes(rows, f"{meaning}.", margin),
+        rows,
+        [who, effect, *estimates(rows, "verdict")],
+    )
+    rows = results["gaps"]
+    note = notes(rows, "An executor's effect minus the reference's, task by task.")
+    yield "gaps", "Gaps between executors", note, rows, [who, effect, *estimates(rows, "reading")]
+    rows = [row for group in by_label(results, results["measures"]).values() for row in group]
+    note = notes(rows, "Paired differences for an episode; cost in dollars.")
+    columns = [who, _word("measure"), effect, *estimates(rows, "reading")]
+    yield "measures", "Steps, tokens, cost and invalid actions", note, rows, columns
+    for by, title in (("demo_pair", "By demonstration pair"), ("family", "By family")):
+        rows = [row for row in results["breakdowns"] if row["by"] == by]
+        level = Column(spaced(by), lambda row: row["level"], numeric=False)
+        columns = [level, who, effect, *estimates(rows, "reading"), _number("tasks")]
+        note = notes(rows, _EXPLORATORY, *["Tasks count as independent here."] * (by == "family"))
+        yield f"by_{by}", title, note, rows, columns
+    yield from _task_level(results, who)
+
+    name = Column("executor", lambda row: executor_label(results, row["executor"]), numeric=False)
+    counts = ("tokens", "tokens_off", "surviving_pairs", "filler_words", "unscrambled_items")
+    note = "Each control as sent, against the true skill. Counts are the worst over the tasks."
+    tokenizer = Column("tokenizer", lambda row: row["tokenizer"].rstrip("/").split("/")[-1], False)
+    columns = [name, _word("content"), tokenizer, *map(_number, counts)]
+    yield "footprint", "Footprint audit", note, results["footprint"], columns
+    totals = ("episodes", "calls", "prompt_tokens", "cached_tokens", "output_tokens", "tokens")
+    cost = Column("cost", lambda row: "unknown" if row["cost"] is None else f"${row['cost']:,.4f}")
+    ends = Column(
+        "ends", lambda r: ", ".join(f"{n:,} {spaced(k)}" for k, n in r["ends"].items()), False
+    )
+    note = "An episode that several cells share counts once. Empty means unknown."
+    yield "costs", "Costs", note, results["executors"], [name, *map(_number, totals), cost, ends]
+
+
+def _task_level(
+    results: Row, who: Column
+) -> Iterator[tuple[str, str, str, list[Row], list[Column]]]:
+    counts = [_number(name) for name in ("repaired", "broken", "tied")]
+    note = f"{_EXPLORATORY} Tasks whose mean score is higher, lower or the same with the skill."
+    if not results["noise"]:
+        note += " Run-to-run noise moves tasks too; repeats=2 would show by how much."
+    yield "changes", "Repairs and regressions", note, results["changes"], [who, *counts]
+    note = (
+        f"{_EXPLORATORY} Half of the no-skill repeats against the other half, and the skill "
+        "against as many. Disagreement is the share of paired episodes with different scores."
+    )
+    columns = [
+        who,
+        _word("comparison"),
+        *counts,
+        _number("disagreement", ".1%"),
+        _number("episodes"),
+    ]
+    yield "noise", "Noise floor", note, results["noise"], columns
+
+    def sign(key: str, name: str) -> Callable[[Row], str]:
+        return lambda row: f"{executor_label(results, row[name])}: {row[key]}"
+
+    columns = [
+        Column("reference", sign("reference_sign", "reference"), numeric=False),
+        Column("executor", lambda row: sign("sign", "executor")(row) + where_label(row), False),
+        _number("tasks"),
+        *(_number(name, "+.3f") for name in ("reference_gain", "gain")),
+        *(_number(name, ".3f") for name in ("reference_baseline", "baseline")),
+        _number("high_baseline"),
+    ]
+    note = (
+        f"{_EXPLORATORY} High baseline counts tasks on which the executor scores 2/3 or more "
+        "without the skill. Sorting tasks by their own gain regresses to the mean."
+    )
+    yield "transport", "Transport map", note, results["transport"], columns
+    note = f"{_EXPLORATORY} Hard: the task's other no-skill runs all scored 0. Easy: all 1."
+    columns = [
+        who,
+        _word("difficulty"),
+        _number("episodes"),
+        _number("baseline", ".3f"),
+        _number("gain", "+.3f"),
+    ]
+    yield "difficulty", "Gain by difficulty", note, results["difficulty"], columns
+
+
+def _word(key: str) -> Column:
+    return Column(key, lambda row: spaced(row[key]), numeric=False)
+
+
+def _number(key: str, style: str = ",") -> Column:
+    return Column(spaced(key), lambda row: "" if row.get(key) is None else format(row[key], style))

@@ -1,0 +1,112 @@
+"""What a reader must know before trusting the numbers."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from skillrc.report._labels import where_label
+from skillrc.report._panel import Panel, Part
+from skillrc.sources._outcomes import CONTENTS, NOT_RUN, examples
+from skillrc.store._plan import Notice
+
+INCOMPLETE = frozenset(
+    {"unfinished", "missing_tasks", "missing_repeats", "missing_arm", "missing_pair", "duplicates"}
+)
+"""The kinds that make results incomplete."""
+
+_FLOOR, _CEILING = 0.1, 0.9
+_ENDINGS = {
+    "overflow": ("outgrew the context window", pl.col("end") == "out_of_context", 0.0),
+    "call_cap": ("ran out of calls", pl.col("end") == "out_of_calls", 0.05),
+    "truncation": ("had a reply cut short", pl.col("truncated_replies") > 0, 0.05),
+}
+
+
+def part_warnings(part: Part, arms: list[str], executors: list[str]) -> Iterator[Notice]:
+    """`arms` and `executors` are all that occur anywhere in the outcomes."""
+    suffix = where_label(part.where)
+    for name in executors:
+        panel = next((it for it in part.all_panels if it.executor == name), None)
+        found = [("missing_arm", "it has no episodes.")]
+        if panel is not None:
+            found = [*_left_out(part, panel, arms), *_limits(panel)]
+        for kind, message in found:
+            yield Notice(kind=kind, message=f"{name}{suffix}: {message}")
+    if len({tuple(panel.pairs) for panel in part.panels}) > 1:
+        message = f"Executors{suffix} saw different demonstration pairs, which their gaps include."
+        yield Notice(kind="missing_pair", message=message)
+
+
+def executor_warnings(rows: pl.DataFrame) -> Iterator[Notice]:
+    """`rows` has each of one executor's episodes once."""
+    found = []
+    if rows["simulated"].any():
+        found.append(
+            ("simulated", "its effects are planted by a simulation, not found in a model.")
+        )
+    if len(models := rows["model"].drop_nulls().unique().sort()) > 1:
+        found.append(("model_changed", f"the server reported several models: {examples(models)}."))
+    if empty := int(rows["empty_replies"].sum()):
+        found.append(
+            ("empty_replies", f'{empty} reply(s) held no answer, and were played as "look".')
+        )
+    for kind, message in found:
+        yield Notice(kind=kind, message=f"{rows['executor'][0]}: {message}")
+
+
+def _left_out(part: Part, panel: Panel, arms: list[str]) -> Iterator[tuple[str, str]]:
+    unscored = panel.all_rows.filter(pl.col("score").is_null())
+    if len(unscored):
+        not_run = (unscored["end"] == NOT_RUN).sum()
+        message = f"{len(unscored)} of {len(panel.all_rows)} episodes have no score"
+        message += f" ({not_run} not yet run)." if not_run else "."
+        if errors := Counter(unscored["error"].drop_nulls()):
+            message += f" Chief cause: {errors.most_common(1)[0][0]}"
+        yield "unfinished", message
+    if absent := [arm for arm in CONTENTS if arm in arms and arm not in panel.arms]:
+        yield (
+            "missing_arm",
+            f"no episode of {' or '.join(absent)} has a score, so its contrasts are left out.",
+        )
+    if panel.lone_pairs:
+        pairs = ", ".join(pair or "(empty)" for pair in panel.lone_pairs)
+        yield "missing_pair", f"demonstration pair {pairs} is not in every arm, and is left out."
+    if panel.pairs and not panel.usable.all():
+        why = "they lack a score in some arm"
+        if panel.was_cut_off:
+            why = "the study was cut off, and only its longest complete start is unbiased"
+        lost = part.tasks.filter(~panel.usable)
+        yield (
+            "missing_tasks",
+            f"{len(lost)} of {len(part.tasks)} tasks are left out, because {why}: {examples(lost)}",
+        )
+    if short := int(panel.missing[:, :, panel.usable].any(axis=(0, 1)).sum()):
+        yield (
+            "missing_repeats",
+            f"{short} task(s) have fewer repeats than most, and use those they have.",
+        )
+
+
+def _limits(panel: Panel) -> Iterator[tuple[str, str]]:
+    if not panel.usable.any():
+        return
+    means = dict(zip(panel.arms, np.nanmean(panel.task_means(), axis=1), strict=True))
+    if max(means.values()) <= _FLOOR:
+        yield (
+            "floor",
+            f"no arm scores above {_FLOOR}. These tasks may be too hard to show an effect.",
+        )
+    if means.get("none", min(means.values())) >= _CEILING:
+        yield (
+            "ceiling",
+            f"the baseline scores {_CEILING} or more, which leaves little room to gain.",
+        )
+    scored = panel.rows.filter(pl.col("score").is_not_null())
+    for kind, (what, happened, tolerance) in _ENDINGS.items():
+        shares = dict(scored.group_by("content").agg(happened.fill_null(False).mean()).iter_rows())
+        most = max(shares.values())
+        if most - min(shares.values()) > tolerance or (most and kind == "overflow"):
+            listing = ", ".join(f"{arm} {shares[arm]:.1%}" for arm in panel.arms)
+            yield kind, f"episodes that {what}: {listing}. The limit may be part of the effect."

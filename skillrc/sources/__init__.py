@@ -1,0 +1,1 @@
+"""Turns studies, tables and other tools' logs into one table of outcomes."""

@@ -1,0 +1,79 @@
+"""The one table that every analysis starts from."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import polars as pl
+from pydantic import Field
+
+from skillrc._base.settings import Settings
+from skillrc.store._folder import StudyFolder
+from skillrc.store._plan import Notice, Plan
+
+CONTENTS = ("none", "placebo", "irrelevant", "true")
+MEASURES = ("steps", "tokens", "cost", "invalid_actions")
+NOT_RUN = "not_run"
+
+SCHEMA = pl.Schema(
+    {
+        **dict.fromkeys(("executor", "content", "demo_pair", "task"), pl.String()),
+        **dict.fromkeys(("family", "cluster"), pl.String()),
+        **dict.fromkeys(("position", "repeat"), pl.Int64()),
+        "end": pl.String(),
+        "score": pl.Float64(),
+        **dict.fromkeys(("steps", "calls", "invalid_actions"), pl.Float64()),
+        **dict.fromkeys(("empty_replies", "truncated_replies"), pl.Float64()),
+        **dict.fromkeys(("prompt_tokens", "cached_tokens", "output_tokens"), pl.Float64()),
+        **dict.fromkeys(("tokens", "cost", "skill_tokens"), pl.Float64()),
+        **dict.fromkeys(("model", "error", "episode"), pl.String()),
+        "simulated": pl.Boolean(),
+    }
+)
+"""Every source has these columns, empty where it does not know them, and then its factors."""
+
+
+@dataclass
+class Outcomes:
+    table: pl.DataFrame
+    sources: list[dict[str, str]]
+    notices: list[Notice] = field(default_factory=list)
+    studies: list[tuple[StudyFolder, Plan]] = field(default_factory=list)
+
+    @property
+    def factor_columns(self) -> list[str]:
+        return [name for name in self.table.columns if name not in SCHEMA]
+
+    @property
+    def factors(self) -> list[str]:
+        """Those that vary, besides executor, content and demonstration pair."""
+        return [name for name in self.factor_columns if self.table[name].n_unique() > 1]
+
+
+class Reading(Settings):
+    """What the user has said about how to read their files."""
+
+    columns: dict[str, str] = Field(default_factory=dict)
+    levels: dict[Literal["none", "placebo", "irrelevant", "true"], str] = Field(
+        default_factory=dict
+    )
+    factors: tuple[str, ...] = ()
+    score_range: tuple[float, float] | None = None
+    decimal: Literal[".", ","] | None = None
+    sheet: str | None = None
+    metric: str | None = None
+
+
+def conform(table: pl.DataFrame) -> pl.DataFrame:
+    """Our columns in order and of the right types, then the rest as they are."""
+    ours = [
+        (pl.col(name) if name in table.columns else pl.lit(None)).cast(kind).alias(name)
+        for name, kind in SCHEMA.items()
+    ]
+    rest = [name for name in table.columns if name not in SCHEMA]
+    return table.select(*ours[:2], *rest, *ours[2:])
+
+
+def examples(values: pl.Series, most: int = 3) -> str:
+    distinct = values.unique(maintain_order=True)
+    shown = ", ".join(str(value)[:80] for value in distinct.head(most))
+    return shown + (", ..." if len(distinct) > most else "")

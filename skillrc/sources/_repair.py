@@ -1,0 +1,97 @@
+"""Makes every row one run of one task in one cell, and says what that took."""
+
+import polars as pl
+
+from skillrc.sources._outcomes import SCHEMA, Outcomes, examples
+from skillrc.sources._values import one_spelling
+from skillrc.store._plan import Notice
+
+
+def repair(outcomes: Outcomes) -> Outcomes:
+    if len(outcomes.sources) > len(outcomes.studies):
+        _unify_names(outcomes)
+        _one_family_a_task(outcomes)
+        _number_repeats(outcomes)
+    _share_baseline(outcomes)
+    table, cell = outcomes.table, _cell(outcomes)
+    outcomes.table = table.with_columns(repeat=pl.col("repeat").rank("ordinal").over(cell) - 1)
+    return outcomes
+
+
+def _cell(outcomes: Outcomes) -> list[str]:
+    return ["executor", "content", "demo_pair", *outcomes.factor_columns, "task"]
+
+
+def _unify_names(outcomes: Outcomes) -> None:
+    table = outcomes.table
+    names = ("executor", "demo_pair", "family", "cluster", *outcomes.factor_columns)
+    table = table.with_columns(one_spelling(table[name]) for name in names)
+    # Some ids do differ in case alone. Those would then meet in one cell.
+    tasks = one_spelling(table["task"])
+    if not tasks.equals(table["task"]):
+        unified, cell = table.with_columns(tasks), _cell(outcomes)
+        table = unified if unified.n_unique(cell) == table.n_unique(cell) else table
+    outcomes.table = table
+
+
+def _one_family_a_task(outcomes: Outcomes) -> None:
+    table = outcomes.table
+    if table["family"].n_unique() > 1:
+        shared = pl.col("family").drop_nulls().n_unique().over("task") > 1
+        if len(clashes := table.filter(shared)["task"]):
+            named = pl.format("{}/{}", pl.col("family").fill_null(""), "task")
+            table = table.with_columns(task=pl.when(shared).then(named).otherwise("task"))
+            message = (
+                f"An id that occurs in several families is a task in each: {examples(clashes)}."
+            )
+            outcomes.notices.append(Notice(kind="shared_ids", message=message))
+    for name in ("family", "cluster"):
+        if 0 < table[name].null_count() < len(table):
+            table = table.with_columns(pl.col(name).drop_nulls().first().over("task"))
+    outcomes.table = table
+
+
+def _number_repeats(outcomes: Outcomes) -> None:
+    table, cell = outcomes.table, _cell(outcomes)
+    key = [*cell, "repeat"]
+    if table.n_unique(key) < len(table):
+        copies = pl.len().over(key)
+        even = (copies == copies.max().over(cell[:-1])).all() & (copies > 1).mean().ge(0.25)
+        if table["repeat"].is_null().all() and table.select(even).item():
+            message = "Rows of one task and arm are read as repeats, and averaged."
+            outcomes.notices.append(Notice(kind="repeats", message=message))
+        else:
+            table = _merge_duplicates(table, key, outcomes)
+    outcomes.table = table.with_columns(pl.col("repeat").fill_null(0))
+
+
+def _merge_duplicates(table: pl.DataFrame, key: list[str], outcomes: Outcomes) -> pl.DataFrame:
+    doubled = table.filter(pl.len().over(key) > 1)
+    scores = doubled.group_by(key).agg(pl.col("score").drop_nulls().n_unique())["score"]
+    message = (
+        f"{len(doubled) - len(scores)} row(s) repeat another's episode, and each episode counts "
+        f"once (tasks: {examples(doubled['task'])})."
+    )
+    if conflicts := (scores > 1).sum():
+        message += f" {conflicts} have scores that disagree, and get their mean."
+    outcomes.notices.append(Notice(kind="duplicates", message=message))
+    # A row with a score outranks a failed attempt at the same episode.
+    table = table.filter(pl.col("score").is_not_null() | pl.col("score").is_null().all().over(key))
+    numbers = [name for name, kind in SCHEMA.items() if kind == pl.Float64]
+    return table.with_columns(pl.col(numbers).mean().over(key)).unique(
+        key, keep="first", maintain_order=True
+    )
+
+
+def _share_baseline(outcomes: Outcomes) -> None:
+    """No-skill rows whose level no skill has, such as an empty one, serve every level."""
+    table, baseline = outcomes.table, pl.col("content") == "none"
+    for factor in outcomes.factors:
+        levels = table.filter(~baseline).select(factor).unique(maintain_order=True)
+        loose = baseline & ~pl.col(factor).is_in(levels[factor].implode(), nulls_equal=True)
+        if len(levels) and len(shared := table.filter(loose)):
+            # A key of their own, so that their cost still counts once.
+            keys = pl.col("episode").fill_null(pl.format("shared-{}", pl.int_range(pl.len())))
+            copies = shared.with_columns(keys).drop(factor).join(levels, how="cross")
+            table = pl.concat([table.filter(~loose), copies.select(table.columns)])
+    outcomes.table = table.with_columns(pl.col(outcomes.factor_columns).fill_null(""))

@@ -1,0 +1,147 @@
+"""Joins plans and episodes into outcomes, for one study or several."""
+
+import itertools
+import operator
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from skillrc._base.errors import InputError
+from skillrc._base.hashing import digest
+from skillrc.sources._outcomes import NOT_RUN, SCHEMA, Outcomes, conform
+from skillrc.store._folder import StudyFolder
+from skillrc.store._plan import Notice, Plan
+from skillrc.store._records import Call, Episode
+
+_FIELDS = [name for name in SCHEMA if name in Episode.model_fields]
+_BATCH = 50_000
+
+
+def read_studies(folders: Sequence[StudyFolder]) -> Outcomes:
+    studies: list[tuple[StudyFolder, Plan]] = []
+    for folder in folders:
+        plan = folder.require_plan()
+        if twin := next((other for other, seen in studies if seen.hash == plan.hash), None):
+            raise InputError(f"{twin.path} and {folder.path} are the same study. Name only one.")
+        studies.append((folder, plan))
+    tables = [_table(folder, plan) for folder, plan in studies]
+    notices = list(dict.fromkeys(notice for _, plan in studies for notice in plan.warnings))
+    for (folder, _), table in zip(studies, tables, strict=True):
+        notices += _spent_on_interrupted(folder, table)
+    table = tables[0]
+    if len(studies) > 1:
+        table = _combine(tables, [plan for _, plan in studies])
+        message = "These studies ran separately, so a server's drift may look like an effect."
+        notices.append(Notice(kind="several_studies", message=message))
+    sources = [
+        {"kind": "study", "name": plan.study, "hash": plan.hash, "frozen": plan.created}
+        | {"skillrc": plan.skillrc}
+        for _, plan in studies
+    ]
+    return Outcomes(conform(table.drop("setup")), sources, notices, studies)
+
+
+def _table(folder: StudyFolder, plan: Plan) -> pl.DataFrame:
+    """A row for every slot, in playing order. One without a finished episode has no score."""
+    tasks = pl.DataFrame(
+        [(task.id, task.family, task.cluster) for task in plan.tasks],
+        schema=["task", "family", "cluster"],
+        orient="row",
+    ).with_row_index("position")
+    cells = pl.concat(
+        tasks.with_columns(
+            *(pl.lit(level).alias(factor) for factor, level in cell.levels.items()),
+            key=pl.Series(cell.keys),
+            setup=pl.Series(cell.setups),
+            skill_tokens=pl.Series(cell.skill_tokens),
+            simulated=bool(plan.executors[cell.levels["executor"]].identity.get("simulated")),
+        )
+        for cell in plan.cells
+    )
+    slots = pl.concat(cells.with_columns(repeat=repeat) for repeat in range(plan.repeats))
+    return (
+        slots.sort("position", maintain_order=True)
+        .with_columns(episode=pl.format("{}-{}", "key", "repeat"))
+        .join(_episodes(folder), on="episode", how="left", maintain_order="left")
+        .with_columns(
+            end=pl.col("end").fill_null(NOT_RUN),
+            tokens=pl.col("prompt_tokens") + pl.col("output_tokens"),
+            # A stand-in server gives itself away by the model that it reports.
+            simulated=pl.col("simulated")
+            | pl.col("model").str.starts_with("simulated").any().over("executor"),
+        )
+        .drop("key")
+    )
+
+
+def _episodes(folder: StudyFolder) -> pl.DataFrame:
+    """For each key, the first attempt that finished, or else the last."""
+    schema = {name: SCHEMA[name] for name in ("episode", "model", *_FIELDS)}
+    fields = operator.attrgetter(*_FIELDS)
+    rows = ((it.key, " + ".join(it.models) or None, *fields(it)) for it in folder.reader(Episode))
+    batches = [pl.DataFrame(schema=schema)]
+    while batch := list(itertools.islice(rows, _BATCH)):
+        batches.append(pl.DataFrame(batch, schema=schema, orient="row"))
+    attempts, failed = pl.concat(batches), pl.col("end") == "unfinished"
+    ranked = pl.concat([attempts.filter(~failed), attempts.filter(failed).reverse()])
+    return ranked.unique("episode", keep="first")
+
+
+def _spent_on_interrupted(folder: StudyFolder, table: pl.DataFrame) -> Iterator[Notice]:
+    waiting = set(table.filter(pl.col("end") == NOT_RUN)["episode"])
+    costs = (
+        [call.cost for call in folder.reader(Call) if call.episode in waiting] if waiting else []
+    )
+    if costs:
+        price = "" if None in costs else f" (${sum(filter(None, costs)):.4f})"
+        message = f"The totals leave out {len(costs)} call(s){price} of interrupted episodes."
+        yield Notice(kind="interrupted", message=f"{message} A resume will use them.")
+
+
+def _combine(tables: list[pl.DataFrame], plans: list[Plan]) -> pl.DataFrame:
+    """Where one name means two things, it gets its study's name. Replays become repeats."""
+    if len({frozenset(table.columns) for table in tables}) > 1:
+        raise InputError("These studies sweep different settings. Analyse them one at a time.")
+    names = [plan.study for plan in plans]
+    names = [name if names.count(name) == 1 else f"{name}#{n}" for n, name in enumerate(names, 1)]
+    for factor, meanings in (("executor", _identities), ("representation", _skills)):
+        known = [meanings(plan) for plan in plans]
+        for index, mine in enumerate(known):
+            clashes = {
+                key[0] for other in known for key in mine if other.get(key, mine[key]) != mine[key]
+            }
+            renamed = {level: f"{level}@{names[index]}" for level in clashes}
+            tables[index] = tables[index].with_columns(pl.col(factor).replace(renamed))
+    offsets = itertools.accumulate((plan.repeats for plan in plans), initial=0)
+    table = pl.concat(
+        table.select(tables[0].columns).with_columns(
+            pl.col("repeat") + offset,
+            episode=pl.format("{}/{}", pl.lit(number), "episode"),
+        )
+        for number, (table, offset) in enumerate(zip(tables, offsets, strict=False), 1)
+    )
+    settings = [name for name in table.columns if name.startswith("env.")]
+    setups = table.group_by("task", "demo_pair", *settings).agg(pl.col("setup").n_unique())
+    if clash := setups.filter(pl.col("setup") > 1)["task"].min():
+        raise InputError(
+            f"These studies played {clash!s} with different games, prompts or limits, so their "
+            "arms cannot be compared. Analyse them one at a time."
+        )
+    return table
+
+
+def _identities(plan: Plan) -> dict[tuple[str, ...], str]:
+    return {(name,): digest(executor.identity) for name, executor in plan.executors.items()}
+
+
+def _skills(plan: Plan) -> dict[tuple[str, ...], str]:
+    hashes = [digest(plan.block(index)) for index in range(len(plan.blocks))]
+    skills = {}
+    for cell in plan.cells:
+        if cell.levels["content"] != "none":
+            how = [
+                v for k, v in cell.levels.items() if k not in ("executor", "content", "demo_pair")
+            ]
+            for task, block in zip(plan.tasks, cell.selected, strict=True):
+                skills[cell.levels["representation"], *how, task.id] = hashes[block]
+    return skills

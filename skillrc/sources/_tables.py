@@ -1,0 +1,126 @@
+"""Turns a sheet of text into outcomes."""
+
+import polars as pl
+
+from skillrc._base.errors import InputError
+from skillrc.sources._columns import check_columns, match_columns, plain_name
+from skillrc.sources._outcomes import SCHEMA, Outcomes, Reading, conform
+from skillrc.sources._sheets import LINE, Sheet
+from skillrc.sources._values import ValueReader, decimal_mark, demo_pairs
+from skillrc.store._plan import Notice
+from skillrc.store._records import FORMAT
+
+_KNOWN_FACTORS = ("representation", "presentation", "skill", "budget")
+_MOST_LEVELS = 50
+
+
+def table_outcomes(sheet: Sheet, reading: Reading, label: dict[str, str]) -> Outcomes:
+    """`label` has the levels that the user gave for the whole file."""
+    found = match_columns(sheet.headings, reading)
+    check_columns(sheet.name, sheet.headings, found, reading, set(label))
+    others = {
+        plain_name(heading): place
+        for place, heading in enumerate(sheet.headings)
+        if place not in found.values() and plain_name(heading) not in ("", LINE, *SCHEMA)
+    }
+    text = sheet.cells.select(
+        LINE, *(_tidy(pl.col(str(place))).alias(name) for name, place in (found | others).items())
+    )
+    text, notices = _without_notes(text, sheet.name)
+    text = text.with_columns(pl.lit(level).alias(name) for name, level in label.items())
+    if text.is_empty():
+        raise InputError(f"{sheet.name} has no rows. It needs one for each episode.")
+    is_ours = {"format", "episode"} <= {*text.columns}
+    if is_ours and (text["format"].cast(pl.Int64, strict=False) > FORMAT).any():
+        raise InputError(f"{sheet.name} is in a newer format than {FORMAT}. Upgrade skillrc.")
+    table = _typed(text, ValueReader(sheet.name, text[LINE], reading), reading, sheet.typed)
+    named = {plain_name(factor) for factor in reading.factors}
+    factors = [
+        name
+        for name in others
+        if name in named or name in _KNOWN_FACTORS or name.startswith(("env.", "presentation."))
+    ]
+    for name in others:
+        if name not in factors and _separates_rows(table, factors, name):
+            factors.append(name)
+            message = (
+                f"The column {name} tells rows apart, so it is read as a factor. If it counts "
+            )
+            notices.append(
+                Notice(kind="factor", message=f"{message}repeats, add --column repeat={name}")
+            )
+    renamed = [
+        f"{ours} from {sheet.headings[place].strip()}"
+        for ours, place in found.items()
+        if plain_name(sheet.headings[place]).replace("_", "") != ours.replace("_", "")
+    ]
+    source = {"kind": "table", "name": sheet.name} | (
+        {"columns": ", ".join(renamed)} if renamed else {}
+    )
+    return Outcomes(conform(table.drop(LINE, *(others.keys() - factors))), [source], notices)
+
+
+def _tidy(column: pl.Expr) -> pl.Expr:
+    # The apostrophe is the one that keeps a spreadsheet from running text as a formula.
+    stripped = column.str.replace_all(r"^[\s\u{feff}\u{200b}]+|[\s\u{200b}]+$", "")
+    return stripped.str.replace(r"^'('*[=+\-@\t\r])", "${1}").replace("", None)
+
+
+def _without_notes(text: pl.DataFrame, name: str) -> tuple[pl.DataFrame, list[Notice]]:
+    """Drops empty rows, and totals or remarks below the data."""
+    text = text.filter(pl.any_horizontal(pl.exclude(LINE).is_not_null()))
+    naming = [column for column in ("executor", "content", "task") if column in text]
+    filled = pl.sum_horizontal(pl.col(naming).is_not_null())
+    total = pl.col("task").str.contains(r"(?i)^(grand )?(total|sum|mean|average):?$")
+    is_note = (filled < min(2, len(naming))) | (total & (filled < len(naming))).fill_null(False)
+    # Higher up, such a row may be an episode with merged or missing cells.
+    is_note &= (~is_note).cum_sum(reverse=True) == 0
+    lines = text.filter(is_note)[LINE]
+    if lines.is_empty():
+        return text, []
+    message = (
+        f"{len(lines)} row(s) of {name}, from line {lines[0]} on, name no episode and are skipped."
+    )
+    return text.filter(~is_note), [Notice(kind="skipped_rows", message=message)]
+
+
+def _typed(text: pl.DataFrame, values: ValueReader, reading: Reading, typed: bool) -> pl.DataFrame:
+    for name in ("executor", "task"):
+        values.refuse(text[name].is_null(), text[name], ". Fill it in on every row.")
+    numeric = [name for name in text.columns if SCHEMA.get(name) == pl.Float64 and name != "score"]
+    evidence = [text[name] for name in ("score", *numeric)]
+    decimal = reading.decimal or (numeric and decimal_mark(evidence)) or ("." if typed else None)
+    columns = [values.contents(text["content"]), values.scores(text["score"])]
+    columns += [values.numbers(text[name], decimal) for name in numeric]
+    if "demo_pair" in text:
+        columns.append(demo_pairs(text["demo_pair"]))
+    if "repeat" in text:
+        numbers = text["repeat"].cast(pl.Int64, strict=False)
+        all_numbers = numbers.null_count() == text["repeat"].null_count()
+        columns.append(numbers if all_numbers else text["repeat"].rank("dense"))
+    if "position" in text:
+        columns.append(text["position"].cast(pl.Int64, strict=False))
+    if "simulated" in text:
+        columns.append(
+            text["simulated"].str.to_lowercase().is_in(["true", "1", "yes", "wahr", "vrai"])
+        )
+    table = text.with_columns(columns)
+    if "end" in table:
+        # An outage is never a failed task, whatever score was written beside it.
+        end = pl.col("end").str.to_lowercase()
+        broken = end.is_in(["unfinished", "not_run", "error"]).fill_null(False)
+        table = table.with_columns(end, score=pl.when(~broken).then("score"))
+    return table
+
+
+def _separates_rows(table: pl.DataFrame, factors: list[str], name: str) -> bool:
+    """Whether a column of few levels, crossed with the tasks, tells like rows apart."""
+    levels = table[name].drop_nulls().n_unique()
+    if not 1 < levels <= _MOST_LEVELS:
+        return False
+    key = [
+        c for c in ("executor", "content", "task", "demo_pair", "repeat") if c in table
+    ] + factors
+    skilled = table.filter(pl.col("content") != "none")
+    crossed = skilled.n_unique([*key, name]) >= 0.75 * levels * skilled.n_unique(key)
+    return crossed and skilled.n_unique([*key, name]) > skilled.n_unique(key)

@@ -1,0 +1,67 @@
+import pytest
+
+from skillrc import analyze
+from tests.support.outcomes import rows
+
+LOW, MID, HIGH = ([1] * wins + [0] * (200 - wins) for wins in (40, 100, 160))
+NOISY = MID[::-1]
+ARMS = {
+    "content": (LOW, LOW, HIGH),
+    "context": (LOW, HIGH, HIGH),
+    "both": (LOW, MID, HIGH),
+    "nothing": (MID, MID, MID),
+    "harm": (HIGH, HIGH, LOW),
+    "noise": (MID, NOISY, NOISY),
+}
+
+
+def conclusion(rule="default", **executors):
+    arms = {
+        name: dict(zip(("none", "placebo", "true"), ARMS[kind], strict=True))
+        for name, kind in executors.items()
+    }
+    table = [row for name in arms for row in rows(name, **arms[name])]
+    return analyze(table, rule=rule)["conclusions"][0]
+
+
+@pytest.mark.parametrize(
+    ("executors", "sentence"),
+    [
+        ({"a": "content"}, "The skill helps a, and transfer is untested; the gain is content."),
+        (
+            {"a": "both", "b": "both"},
+            "The skill helps a and b, so the gain transfers; the gain is both content and context.",
+        ),
+        (
+            {"a": "context", "b": "harm"},
+            "The skill helps a, but the gain does not transfer to b; "
+            "on a, the gain is context, not content.",
+        ),
+        (
+            {"a": "noise", "b": "content"},
+            "The skill helps b, but the gain does not fully transfer to a; "
+            "on b, the gain is content.",
+        ),
+        (
+            {"a": "nothing", "b": "noise"},
+            "No gain is shown: the skill is within ±0.05 of no skill on a, "
+            "and may or may not help b.",
+        ),
+    ],
+)
+def test_the_sentence(executors, sentence):
+    assert conclusion(**executors)["sentence"] == sentence
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "gate", "moderation"),
+    [
+        ("content", "context", "executor_dependent", False),
+        ("context", "nothing", "prompt_effect", True),
+        ("content", "content", "inconclusive", False),
+        ("nothing", "content", "prompt_effect", False),
+    ],
+)
+def test_the_papers_gate_starts_from_whichever_executor_is_first(first, second, gate, moderation):
+    found = conclusion("paper", z=first, a=second)
+    assert (found["gate"], found["moderation"]) == (gate, moderation)
