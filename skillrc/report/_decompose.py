@@ -1,120 +1,96 @@
 """Every contrast, for each executor and as gaps: overall, by pair, by family and for costs."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 import numpy as np
-import polars as pl
 
-from skillrc.report._estimator import Estimator, finish
+from skillrc.report._estimator import Contrast, Estimator, finish
 from skillrc.report._panel import Panel, Part, Row
 from skillrc.sources._outcomes import MEASURES
-from skillrc.stats._sample import Floats, TooFewError
+from skillrc.stats._sample import Floats
 
-MOST_LEVELS = 40
-Differences = dict[str, dict[str, Floats]]
-"""By executor, then effect."""
+_MOST_LEVELS = 40
 
 
-@dataclass
-class Decomposition:
-    estimator: Estimator
-    reference: str
-    too_few: dict[str, str] = field(default_factory=dict)
-    """Why an executor or a gap got no estimate."""
+def decompose(parts: list[Part], reference: str, estimator: Estimator) -> Row:
+    tables: dict[str, list[Row]] = {
+        name: [] for name in ("effects", "gaps", "measures", "demo_pair", "family")
+    }
+    for part in parts:
+        for row in estimator.estimate(part, list(_contrasts(part, reference))):
+            if "by" in row or "measure" in row:
+                tables[row.get("by", "measures")].append(row)
+            else:
+                table = tables["gaps" if "reference" in row else "effects"]
+                table.append(row | _bounds(part, row, estimator))
+    for rows in tables.values():
+        finish(rows)
+    breakdowns = tables.pop("demo_pair") + tables.pop("family")
+    means = [row for part in parts for row in _means(part, estimator)]
+    return {"means": means, **tables, "breakdowns": breakdowns}
 
-    def results(self, parts: list[Part]) -> Row:
-        overall = [row for part in parts for row in self._overall(part)]
-        return {
-            "means": [row for part in parts for row in self._means(part)],
-            "effects": finish([row for row in overall if "reference" not in row]),
-            "gaps": finish([row for row in overall if "reference" in row]),
-            "measures": finish([row for part in parts for row in self._measures(part)]),
-            "breakdowns": [
-                *finish([row for part in parts for row in self._by_pair(part)]),
-                *finish([row for part in parts for row in self._by_family(part)]),
-            ],
+
+def _contrasts(part: Part, reference: str) -> Iterator[Contrast]:
+    def with_gaps(differences: dict[str, dict[str, Floats]], **names: object) -> Iterator[Contrast]:
+        reach = np.inf if "measure" in names else 1
+        # One family has too few clusters for an interval over them.
+        by_task = names.get("by") == "family"
+        for executor, effects in differences.items():
+            for effect, vector in effects.items():
+                own = {"effect": effect, "executor": executor, **names}
+                yield Contrast(own, vector, reach, by_task)
+        baseline = differences.get(reference, {})
+        for executor, effects in differences.items():
+            for effect, vector in effects.items():
+                if executor != reference and effect in baseline:
+                    gap = {"effect": effect, "executor": executor, "reference": reference, **names}
+                    yield Contrast(gap, vector - baseline[effect], 2 * reach, by_task)
+
+    whole = {panel.executor: panel.differences() for panel in part.panels}
+    yield from with_gaps(whole)
+    for measure in MEASURES:
+        panels = [panel for panel in part.panels if panel.rows[measure].max()]
+        yield from with_gaps(
+            {it.executor: it.differences(measure) for it in panels}, measure=measure
+        )
+    pairs = sorted({pair for panel in part.panels for pair in panel.pairs})
+    for pair in pairs if 1 < len(pairs) <= _MOST_LEVELS else ():
+        panels = [panel for panel in part.panels if pair in panel.pairs]
+        differences = {panel.executor: panel.differences(pair=pair) for panel in panels}
+        yield from with_gaps(differences, by="demo_pair", level=pair, exploratory=True)
+    families = part.family_names
+    for code, family in enumerate(families) if 1 < len(families) <= _MOST_LEVELS else ():
+        differences = {
+            name: {k: np.where(part.families == code, v, np.nan) for k, v in effects.items()}
+            for name, effects in whole.items()
         }
+        yield from with_gaps(differences, by="family", level=family, exploratory=True)
 
-    def _means(self, part: Part) -> Iterator[Row]:
-        for panel in part.panels:
-            columns = {"mean": "score"} | {
-                name: name for name in (*MEASURES, "skill_tokens") if _has(panel, name)
+
+def _means(part: Part, estimator: Estimator) -> Iterator[Row]:
+    for panel in part.panels:
+        columns = {"mean": "score"} | {name: name for name in (*MEASURES, "skill_tokens")}
+        means = {key: panel.task_means(column) for key, column in columns.items()}
+        episodes = (~np.isnan(panel.scores[:, :, panel.usable])).sum(axis=(1, 2))
+        for n, arm in enumerate(panel.arms):
+            known = {key: it[n] for key, it in means.items() if not np.isnan(it[n]).all()}
+            yield {
+                "executor": panel.executor,
+                "content": arm,
+                **{key: estimator.mean(part, values) for key, values in known.items()},
+                "episodes": int(episodes[n]),
+                "tasks": int(panel.usable.sum()),
+                **part.where,
             }
-            means = {key: panel.task_means(column) for key, column in columns.items()}
-            episodes = (~np.isnan(panel.scores[:, :, panel.usable])).sum(axis=(1, 2))
-            for n, arm in enumerate(panel.arms):
-                known = {k: v[n] for k, v in means.items() if not np.isnan(v[n]).all()}
-                yield {
-                    "executor": panel.executor,
-                    "content": arm,
-                    **{key: self.estimator.mean(part, values) for key, values in known.items()},
-                    "episodes": int(episodes[n]),
-                    "tasks": int(panel.usable.sum()),
-                    **part.where,
-                }
-
-    def _overall(self, part: Part) -> Iterator[Row]:
-        panels = {panel.executor: panel for panel in part.panels}
-        for row in self._contrasts(part, {name: it.differences() for name, it in panels.items()}):
-            involved = [panels[row[key]] for key in ("executor", "reference") if key in row]
-            if any(panel.missing.any() for panel in involved):
-                low, high = involved[0].bounds[row["effect"]]
-                if "reference" in row:
-                    least, greatest = involved[1].bounds[row["effect"]]
-                    low, high = low - greatest, high - least
-                row["bounds"] = [self.estimator.mean(part, bound) for bound in (low, high)]
-            yield row
-
-    def _measures(self, part: Part) -> Iterator[Row]:
-        for measure in MEASURES:
-            panels = [it for it in part.panels if _has(it, measure) and it.rows[measure].max()]
-            differences = {panel.executor: panel.differences(measure) for panel in panels}
-            for row in self._contrasts(part, differences, bounded=False):
-                yield {"measure": measure, **row}
-
-    def _by_pair(self, part: Part) -> Iterator[Row]:
-        pairs = sorted({pair for panel in part.panels for pair in panel.pairs})
-        for pair in pairs if 1 < len(pairs) <= MOST_LEVELS else ():
-            differences = {
-                it.executor: it.differences(pair=pair) for it in part.panels if pair in it.pairs
-            }
-            for row in self._contrasts(part, differences):
-                yield {"by": "demo_pair", "level": pair, **row, "exploratory": True}
-
-    def _by_family(self, part: Part) -> Iterator[Row]:
-        whole = {panel.executor: panel.differences() for panel in part.panels}
-        for code, family in enumerate(part.family_names):
-            if not 1 < len(part.family_names) <= MOST_LEVELS:
-                return
-            differences = {
-                name: {k: np.where(part.families == code, v, np.nan) for k, v in effects.items()}
-                for name, effects in whole.items()
-            }
-            # One family has too few clusters for an interval over them.
-            for row in self._contrasts(part, differences, by_task=True):
-                yield {"by": "family", "level": family, **row, "exploratory": True}
-
-    def _contrasts(
-        self, part: Part, differences: Differences, *, bounded: bool = True, by_task: bool = False
-    ) -> Iterator[Row]:
-        wanted = [({"executor": name}, effects, 1) for name, effects in differences.items()]
-        baseline = differences.get(self.reference, {})
-        for name, effects in differences.items():
-            if name != self.reference:
-                gaps = {key: effects[key] - baseline[key] for key in effects if key in baseline}
-                wanted.append(({"executor": name, "reference": self.reference}, gaps, 2))
-        for names, vectors, reach in wanted:
-            try:
-                rows = self.estimator.estimate(
-                    part, vectors, reach=reach if bounded else None, by_task=by_task
-                )
-            except TooFewError as error:
-                self.too_few[" - ".join(names.values())] = str(error)
-                continue
-            for effect, row in rows.items():
-                yield {"effect": effect, **names, **row, **part.where}
 
 
-def _has(panel: Panel, column: str) -> bool:
-    return bool(panel.rows.select(pl.col(column).is_not_null().any()).item())
+def _bounds(part: Part, row: Row, estimator: Estimator) -> Row:
+    panels: dict[str, Panel] = {panel.executor: panel for panel in part.panels}
+    involved = [panels[row[key]] for key in ("executor", "reference") if key in row]
+    if not any(panel.missing.any() for panel in involved):
+        return {}
+    low, high = involved[0].bounds[row["effect"]]
+    if "reference" in row:
+        least, greatest = involved[1].bounds[row["effect"]]
+        low, high = low - greatest, high - least
+    return {"bounds": [estimator.mean(part, bound) for bound in (low, high)]}

@@ -1,18 +1,30 @@
 """Applies the analysis plan to task-level differences."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from skillrc.report._panel import Part, Row, tidy
 from skillrc.stats._adjusted_t import adjusted_t
 from skillrc.stats._bootstrap import bootstrap
-from skillrc.stats._sample import Floats, Sample, task_weights
+from skillrc.stats._sample import Floats, Sample, TooFewError, task_weights
 from skillrc.stats._verdicts import adjusted_verdict, holm, verdict
 from skillrc.store._plan import AnalysisPlan
 
 # A gap, or a change in cost, is neither good nor bad in itself.
 _DIRECTIONS = {"helps": "higher", "hurts": "lower"}
+
+
+@dataclass(frozen=True)
+class Contrast:
+    names: Row
+    differences: Floats
+    """One a task; NaN for those that are left out."""
+    reach: float
+    """The largest possible difference. Infinite for a measure such as cost, which has no margin."""
+    by_task: bool
 
 
 @dataclass
@@ -21,62 +33,66 @@ class Estimator:
     seed: int
     withheld: int = 0
     """How often the bootstrap's `equivalent` was not believed."""
+    too_few: dict[str, str] = field(default_factory=dict)
+    """Why an executor lacks some of its estimates."""
 
     def mean(self, part: Part, values: Floats) -> float:
         known = ~np.isnan(values)
         weights = task_weights(part.families[known], equal_strata=self.plan.weights == "family")
         return tidy(float(weights @ values[known]))
 
-    def estimate(
-        self,
-        part: Part,
-        differences: dict[str, Floats],
-        *,
-        reach: float | None,
-        by_task: bool = False,
-    ) -> dict[str, Row]:
-        """Differences of scores lie within +-`reach`. Other measures have no bound and no margin.
+    def estimate(self, part: Part, contrasts: list[Contrast]) -> list[Row]:
+        """A row for each contrast that can bear an interval, in the order given."""
+        # Contrasts over the same tasks share one set of resamples, which are the slow part.
+        groups = defaultdict(list)
+        for n, contrast in enumerate(contrasts):
+            groups[np.isnan(contrast.differences).tobytes(), contrast.by_task].append(n)
+        rows: dict[int, Row] = {}
+        for members in groups.values():
+            try:
+                found = self._together(part, [contrasts[n] for n in members])
+                rows.update(zip(members, found, strict=False))
+            except TooFewError as error:
+                self.too_few.update((contrasts[n].names["executor"], str(error)) for n in members)
+        return [rows[n] for n in sorted(rows)]
 
-        The vectors are NaN for the same tasks, which are left out. Raises `TooFewError`.
-        """
-        if not differences:
-            return {}
-        matrix = np.column_stack(list(differences.values())).round(12)
-        used = ~np.isnan(matrix).any(axis=1)
+    def _together(self, part: Part, contrasts: list[Contrast]) -> Iterator[Row]:
+        plan, used = self.plan, ~np.isnan(contrasts[0].differences)
         if not used.any():
-            return {}
-        plan, matrix = self.plan, matrix[used]
-        design = ("task", "task") if by_task else (plan.resample, plan.weights)
+            return
+        matrix = np.column_stack([it.differences[used] for it in contrasts]).round(12)
+        design = ("task", "task") if contrasts[0].by_task else (plan.resample, plan.weights)
         sample = Sample.for_method(part.families[used], part.clusters[used], *design)
-        margin, limit = (plan.margin, reach) if reach else (None, np.inf)
-        pseudo = 1.0 if reach else np.abs(matrix).max(axis=0)
+        pseudo = np.where([it.reach < np.inf for it in contrasts], 1, np.abs(matrix).max(axis=0))
         found = cautious = adjusted_t(matrix, sample, plan.margin, pseudo)
         if plan.interval == "bootstrap":
             rng = np.random.default_rng(self.seed)
             found = bootstrap(matrix, sample, plan.margin, plan.resamples, rng)
-        rows = {}
-        for n, effect in enumerate(differences):
-            low, high = tidy(max(found.low[n], -limit)), tidy(min(found.high[n], limit))
+        for n, contrast in enumerate(contrasts):
+            margin = plan.margin if contrast.reach < np.inf else None
+            low = tidy(max(found.low[n], -contrast.reach))
+            high = tidy(min(found.high[n], contrast.reach))
             reading = verdict(low, high, margin)
             # A bootstrap is too narrow when few tasks differ, and has no width when none does.
             doubtful = plan.interval == "bootstrap" and (reading == "equivalent" or low == high)
             if doubtful and reading != verdict(cautious.low[n], cautious.high[n], margin):
                 reading = "undecided"
                 self.withheld += 1
-            rows[effect] = {
+            yield {
+                **contrast.names,
                 "estimate": tidy(found.estimate[n]),
                 "low": low,
                 "high": high,
                 "se": tidy(found.se[n]),
                 "p": float(f"{found.p_zero[n]:.6g}"),
+                "p_margin": float(found.p_margin[n]),
                 "tasks": len(matrix),
                 "verdict": reading,
-                "p_margin": float(found.p_margin[n]),
+                **part.where,
             }
-        return rows
 
 
-def finish(rows: list[Row]) -> list[Row]:
+def finish(rows: list[Row]) -> None:
     """Adds verdicts that allow for all the rows being tested together."""
     against_zero = holm([row["p"] for row in rows])
     against_margin = holm([row.pop("p_margin") for row in rows])
@@ -89,4 +105,3 @@ def finish(rows: list[Row]) -> list[Row]:
             for suffix in ("", "_holm"):
                 found = row.pop(f"verdict{suffix}")
                 row[f"reading{suffix}"] = _DIRECTIONS.get(found, found)
-    return rows

@@ -8,7 +8,9 @@ Row = dict[str, Any]
 
 def title(results: Row) -> str:
     names = list(dict.fromkeys(PurePath(source["name"]).name for source in results["sources"]))
-    name = ", ".join(names) if len(names) <= 2 else f"{len(results['sources'])} sources"
+    name = ", ".join(names)
+    if len(names) > 1 and len(name) > 60:
+        name = f"{len(results['sources'])} sources"
     return f"{name}: {results['tasks']:,} tasks{'' if results['complete'] else ', incomplete'}"
 
 

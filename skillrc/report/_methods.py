@@ -43,7 +43,7 @@ def methods_paragraph(analysis: Analysis) -> str:
     units = _UNITS[
         "family" if (method["resample"], weighted) == ("task", "families") else method["resample"]
     ]
-    interval = f"paired t intervals over {units}, with Bonett and Price's two pseudo-tasks"
+    interval = f"paired t intervals over {units}, with two pseudo-tasks (after Bonett and Price)"
     if method["interval"] == "bootstrap":
         interval = f"percentile bootstraps over {units} ({method['resamples']:,} resamples)"
     sentences += [

@@ -9,7 +9,7 @@ import polars as pl
 from skillrc._base.errors import InputError, suggest
 from skillrc._base.settings import validate
 from skillrc.report._conclusion import conclude
-from skillrc.report._decompose import Decomposition
+from skillrc.report._decompose import decompose
 from skillrc.report._estimator import Estimator
 from skillrc.report._footprint import footprint
 from skillrc.report._panel import Part, Row, split, tidy
@@ -59,8 +59,8 @@ def _analyze(outcomes: Outcomes, reference: str | None, changes: Mapping[str, An
     executors.sort(key=lambda name: name != reference)
 
     parts = list(split(outcomes, executors))
-    decomposition = Decomposition(Estimator(method, seed), reference=executors[0])
-    effects = decomposition.results(parts)
+    estimator = Estimator(method, seed)
+    effects = decompose(parts, executors[0], estimator)
     episodes = table.filter(pl.col("episode").is_null() | pl.col("episode").is_first_distinct())
     by_executor = episodes.partition_by("executor", as_dict=True)
     arms = table["content"].unique().to_list()
@@ -69,12 +69,12 @@ def _analyze(outcomes: Outcomes, reference: str | None, changes: Mapping[str, An
     notices += [notice for name in executors for notice in executor_warnings(by_executor[name,])]
     complete = not any(notice.kind in INCOMPLETE for notice in notices)
     unfinished_study = bool(plans) and not complete and not changed
-    if decomposition.too_few and not effects["effects"] and not unfinished_study:
+    if estimator.too_few and not effects["effects"] and not unfinished_study:
         raise InputError(
-            f"No interval can be given: {next(iter(decomposition.too_few.values()))}. "
+            f"No interval can be given: {next(iter(estimator.too_few.values()))}. "
             "Use --resample task --weights task, or add tasks."
         )
-    notices += _interval_warnings(decomposition)
+    notices += _interval_warnings(estimator)
 
     used = [part.tasks.filter(panel.usable) for part in parts for panel in part.panels]
     results = {
@@ -134,10 +134,10 @@ def _changes(
             yield Notice(kind="plan_changed", message=message)
 
 
-def _interval_warnings(decomposition: Decomposition) -> Iterator[Notice]:
-    for who, why in decomposition.too_few.items():
+def _interval_warnings(estimator: Estimator) -> Iterator[Notice]:
+    for who, why in estimator.too_few.items():
         yield Notice(kind="too_few", message=f"{who}: estimates are left out, because {why}.")
-    if withheld := decomposition.estimator.withheld:
+    if withheld := estimator.withheld:
         yield Notice(
             kind="narrow_bootstrap",
             message=f"{withheld} bootstrap interval(s) rest on too few differing tasks to be "

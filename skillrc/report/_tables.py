@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from skillrc.report._labels import (
     Row,
@@ -121,11 +122,12 @@ def _definitions(results: Row) -> Iterator[tuple[str, str, str, list[Row], list[
     yield "footprint", "Footprint audit", note, results["footprint"], columns
     totals = ("episodes", "calls", "prompt_tokens", "cached_tokens", "output_tokens", "tokens")
     cost = Column("cost", lambda row: "unknown" if row["cost"] is None else f"${row['cost']:,.4f}")
-    ends = Column(
-        "ends", lambda r: ", ".join(f"{n:,} {spaced(k)}" for k, n in r["ends"].items()), False
-    )
     note = "An episode that several cells share counts once. Empty means unknown."
-    yield "costs", "Costs", note, results["executors"], [name, *map(_number, totals), cost, ends]
+    yield "costs", "Costs", note, results["executors"], [name, *map(_number, totals), cost]
+    rows = [row for row in results["executors"] if row["ends"]]
+    ends = sorted({end for row in rows for end in row["ends"]})[:12]
+    columns = [name, *(Column(spaced(end), partial(_count_of, end)) for end in ends)]
+    yield "ends", "How episodes ended", "", rows, columns
 
 
 def _task_level(
@@ -174,6 +176,10 @@ def _task_level(
         _number("gain", "+.3f"),
     ]
     yield "difficulty", "Gain by difficulty", note, results["difficulty"], columns
+
+
+def _count_of(end: str, row: Row) -> str:
+    return f"{row['ends'].get(end, 0):,}"
 
 
 def _word(key: str) -> Column:

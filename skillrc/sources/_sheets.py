@@ -20,7 +20,7 @@ LIMIT_MB = 1000
 LINE = "line"
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 50
-_BATCH = 20_000
+_BATCH = 4_000
 
 Rows = Iterator[tuple[int, Sequence[str]]]
 
@@ -65,7 +65,7 @@ def from_frame(name: str, table: pl.DataFrame) -> Sheet:
         .alias(str(n))
         for n, column in enumerate(flat)
     ]
-    cells = pl.DataFrame(columns).with_row_index(LINE, offset=1)
+    cells = _tidy(pl.DataFrame(columns)).with_row_index(LINE, offset=1)
     return Sheet(name, [column.name for column in flat], cells, typed=True)
 
 
@@ -83,8 +83,14 @@ def from_records(name: str, records: Iterable[tuple[int, object]]) -> Sheet:
         for key in dict.fromkeys(itertools.chain.from_iterable(rows)):
             place = places.setdefault(str(key), str(len(places)))
             columns.append(pl.Series(place, [_text(row.get(key)) for row in rows], pl.String))
-        batches.append(pl.DataFrame(columns))
+        batches.append(_tidy(pl.DataFrame(columns)))
     return Sheet(name, list(places), pl.concat(batches, how="diagonal"), typed=True)
+
+
+def _tidy(cells: pl.DataFrame) -> pl.DataFrame:
+    """Strips space, and the apostrophe that keeps a spreadsheet from running text as a formula."""
+    text = pl.col(pl.String).str.strip_chars(" \t\r\n\xa0\u202f\u200b\ufeff")
+    return cells.with_columns(text.str.replace(r"^'('*[=+\-@])", "${1}").replace("", None))
 
 
 def _text(value: object) -> str:
@@ -181,5 +187,5 @@ def _from_rows(name: str, rows: Rows, reading: Reading) -> Sheet:
                     "any value that holds the separator."
                 )
         padded = [(line, *row[:width], *[""] * (width - len(row))) for line, row in batch]
-        batches.append(pl.DataFrame(padded, schema=schema, orient="row"))
+        batches.append(_tidy(pl.DataFrame(padded, schema=schema, orient="row")))
     return Sheet(name, header, pl.concat(batches))

@@ -24,7 +24,7 @@ def table_outcomes(sheet: Sheet, reading: Reading, label: dict[str, str]) -> Out
         if place not in found.values() and plain_name(heading) not in ("", LINE, *SCHEMA)
     }
     text = sheet.cells.select(
-        LINE, *(_tidy(pl.col(str(place))).alias(name) for name, place in (found | others).items())
+        LINE, *(pl.col(str(place)).alias(name) for name, place in (found | others).items())
     )
     text, notices = _without_notes(text, sheet.name)
     text = text.with_columns(pl.lit(level).alias(name) for name, level in label.items())
@@ -58,12 +58,6 @@ def table_outcomes(sheet: Sheet, reading: Reading, label: dict[str, str]) -> Out
         {"columns": ", ".join(renamed)} if renamed else {}
     )
     return Outcomes(conform(table.drop(LINE, *(others.keys() - factors))), [source], notices)
-
-
-def _tidy(column: pl.Expr) -> pl.Expr:
-    # The apostrophe is the one that keeps a spreadsheet from running text as a formula.
-    stripped = column.str.replace_all(r"^[\s\u{feff}\u{200b}]+|[\s\u{200b}]+$", "")
-    return stripped.str.replace(r"^'('*[=+\-@\t\r])", "${1}").replace("", None)
 
 
 def _without_notes(text: pl.DataFrame, name: str) -> tuple[pl.DataFrame, list[Notice]]:

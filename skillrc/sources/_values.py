@@ -65,6 +65,9 @@ class ValueReader:
         return scores.clip(0, 1)
 
     def numbers(self, values: pl.Series, decimal: str | None) -> pl.Series:
+        whole = values.cast(pl.Int64, strict=False)
+        if whole.null_count() == values.null_count():
+            return whole.cast(pl.Float64)
         text = _bare(values).str.replace_all(r"\$|usd", "")
         if decimal is None and values.name == "cost":
             problem = ", which can be read two ways. Say which, as in --decimal ,"

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from backports.zstd import zipfile
 
 from skillrc import InputError, analyze
 from tests.support.outcomes import warning
@@ -46,6 +47,16 @@ def test_inspect_errors_and_samples_never_reached_are_not_failures(tmp_path):
         False,
     )
     assert "2 of 8 episodes have no score" in warning(results, "unfinished")
+
+
+def test_an_archive_in_zstandard_that_was_cut_short(tmp_path):
+    log = json.loads(inspect_log(tmp_path / "a.json", ["C", "I"], planned=3).read_text())
+    with zipfile.ZipFile(tmp_path / "a.eval", "w", zipfile.ZIP_ZSTANDARD) as archive:
+        for sample in log.pop("samples"):
+            archive.writestr(f"samples/{sample['id']}_epoch_1.json", json.dumps(sample))
+        archive.writestr("_journal/start.json", json.dumps(log))
+    results = analyze(f"true={tmp_path / 'a.eval'}")
+    assert (results["means"][0]["mean"], results["complete"]) == (0.5, False)
 
 
 def test_logs_of_different_tasks_are_not_paired(tmp_path):

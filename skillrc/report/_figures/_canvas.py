@@ -67,7 +67,8 @@ def legend_above(figure: Figure, every_axes: list[Axes]) -> None:
     for axes in every_axes:
         handles, labels = axes.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
-    figure.legend(list(entries.values()), list(entries), loc="outside upper center", ncols=4)
+    columns = max(1, int(figure.get_figwidth() / (0.6 + 0.07 * max(map(len, entries)))))
+    figure.legend(list(entries.values()), list(entries), loc="outside upper center", ncols=columns)
 
 
 def wrap(text: str, width: int, lines: int = 2) -> str:
