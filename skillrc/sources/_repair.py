@@ -35,16 +35,20 @@ def _unify_names(outcomes: Outcomes) -> None:
 
 
 def _one_family_a_task(outcomes: Outcomes) -> None:
-    table = outcomes.table
-    if table["family"].n_unique() > 1:
-        shared = pl.col("family").drop_nulls().n_unique().over("task") > 1
-        if len(clashes := table.filter(shared)["task"]):
+    table, key = outcomes.table, [*_cell(outcomes), "repeat"]
+    shared = pl.col("family").drop_nulls().n_unique().over("task") > 1
+    if table["family"].n_unique() > 1 and len(clashes := table.filter(shared)):
+        ids = examples(clashes["task"])
+        # Ids that start anew in each family meet in every arm. A slip of the pen does not.
+        if clashes.n_unique([*key, "family"]) >= 1.5 * clashes.n_unique(key):
             named = pl.format("{}/{}", pl.col("family").fill_null(""), "task")
             table = table.with_columns(task=pl.when(shared).then(named).otherwise("task"))
-            message = (
-                f"An id that occurs in several families is a task in each: {examples(clashes)}."
-            )
-            outcomes.notices.append(Notice(kind="shared_ids", message=message))
+            message = f"An id that occurs in several families is a task in each: {ids}."
+        else:
+            commonest = pl.col("family").drop_nulls().mode().min().over("task")
+            table = table.with_columns(commonest)
+            message = f"A task that is given several families gets its commonest: {ids}."
+        outcomes.notices.append(Notice(kind="several_families", message=message))
     for name in ("family", "cluster"):
         if 0 < table[name].null_count() < len(table):
             table = table.with_columns(pl.col(name).drop_nulls().first().over("task"))

@@ -12,7 +12,21 @@ _SCORE_WORDS = {
     **dict.fromkeys((*_TRUE, "yes", "y", "pass", "passed", "success", "correct", "won"), "1"),
     **dict.fromkeys((*_FALSE, "no", "n", "fail", "failed", "failure", "incorrect", "lost"), "0"),
 }
-_BLANKS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "\u2013", "\u2014", "error")
+_BLANKS: tuple[str, ...] = (
+    "",
+    "na",
+    "n/a",
+    "#n/a",
+    "<na>",
+    "nan",
+    "null",
+    "none",
+    "-",
+    "\u2013",
+    "\u2014",
+    "error",
+)
+_BLANKS += ("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
 _CONTENT_WORDS = {
     **{name: name for name in CONTENTS},
     **dict.fromkeys((*_TRUE, "skill", "with_skill"), "true"),
@@ -111,9 +125,9 @@ def demo_pairs(values: pl.Series) -> pl.Series:
 
 
 def one_spelling(values: pl.Series) -> pl.Series:
-    """Names that differ only in case, or as `7` and `007` do, all get the first one's spelling."""
+    """Names that differ only in case, in Unicode form, or as `7` and `007` do, get one spelling."""
     distinct = values.drop_nulls().unique(maintain_order=True)
-    keys = distinct.str.to_lowercase().str.replace(r"^0*(\d+)(\.0)?$", "${1}")
+    keys = distinct.str.normalize("NFKC").str.to_lowercase().str.replace(r"^0*(\d+)(\.0)?$", "${1}")
     if keys.n_unique() == len(distinct):
         return values
     firsts = pl.DataFrame({"key": keys, "name": distinct}).select(
@@ -127,5 +141,5 @@ def _word(text: str) -> str:
 
 
 def _bare(values: pl.Series) -> pl.Series:
-    text = values.str.to_lowercase().str.replace_all(r"[\s'\u{2019}]", "")
+    text = values.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"[\s'\u{2019}]", "")
     return text.replace(list(_BLANKS), None)

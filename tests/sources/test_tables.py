@@ -107,6 +107,13 @@ def test_ids_that_differ_only_in_case_can_be_two_tasks():
     assert analyze(table)["tasks"] == 2
 
 
+def test_an_id_in_two_families_is_two_tasks_or_a_slip():
+    table = rows(none=[0, 0], placebo=[0, 0], true=[1, 0])
+    assert analyze(tagged(table, family="x") + tagged(table, family="y"))["tasks"] == 4
+    slipped = analyze(tagged(table[:1], family="x.") + tagged(table[1:], family="x"))
+    assert (slipped["tasks"], slipped["complete"], slipped["breakdowns"]) == (2, True, [])
+
+
 def test_a_crossed_column_is_a_factor_and_a_remark_is_not():
     table = tagged(rows(none=[0, 0], true=[1, 1]), heat=0) + tagged(
         rows(none=[0, 0], true=[0, 1]), heat=1
