@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from skillrc._base.errors import InputError
+from skillrc._base.version import __version__
 
-__version__ = "0.1.0"
 __all__ = ["InputError", "__version__", "analyze"]
 
 

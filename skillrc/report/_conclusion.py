@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from skillrc.report._labels import executor_label
 from skillrc.report._panel import Row
+from skillrc.stats._verdicts import verdict
 
 _GATE = {
     "executor_dependent": "the content helps {reference}, and helps {other} less",
@@ -29,16 +30,17 @@ def conclude(results: Row, where: Row, reference: str) -> Row:
         return f"{', '.join(rest)} and {last}" if rest else last
 
     if results["analysis"]["rule"] == "paper":
-        return {**_paper_gate(effects, gaps, reference, names), **where}
+        found = _paper_gate(effects, gaps, reference, names)
+        return {**found, "sentence": found["sentence"] + _doubt(effects, results), **where}
     verdicts: dict[str, dict[str, str]] = defaultdict(dict)
     for (executor, effect), row in effects.items():
         verdicts[executor][effect] = row["verdict"]
     gains = {name: found["gain"] for name, found in verdicts.items() if "gain" in found}
-    helped = [name for name, verdict in gains.items() if verdict == "helps"]
+    helped = [name for name in gains if gains[name] == "helps"]
     if not gains:
-        sentence = "The gain cannot be judged without scores both with the skill and with none."
+        sentence = "The gain cannot be judged without scores both with the skill and with none"
     elif not helped:
-        sentence = f"No gain is shown: the skill {_outcomes(gains, names, results)}."
+        sentence = f"No gain that matters is shown: the skill {_outcomes(gains, names, results)}"
     else:
         transfer = _transfer(gains, helped, gaps, reference, names)
         sources = defaultdict(list)
@@ -48,8 +50,22 @@ def conclude(results: Row, where: Row, reference: str) -> Row:
             f"on {names(group)}, {text}" if len(gains) > 1 and group != list(gains) else text
             for text, group in sources.items()
         )
-        sentence = f"The skill helps {names(helped)}{transfer}; {source}."
-    return {"sentence": sentence, **where}
+        sentence = f"The skill helps {names(helped)}{transfer}; {source}"
+    unjudged = [it["executor"] for it in results["executors"] if it["executor"] not in gains]
+    if gains and unjudged:
+        sentence += f"; {names(unjudged)} could not be judged"
+    return {"sentence": sentence + _doubt(effects, results), **where}
+
+
+def _doubt(effects: dict[tuple[str, str], Row], results: Row) -> str:
+    """Ends the sentence."""
+    margin = results["analysis"]["margin"]
+    for row in effects.values():
+        if "bounds" in row and row["verdict"] != "undecided":
+            within = margin if row["verdict"] == "equivalent" else None
+            if verdict(row["bounds"][0], row["bounds"][1], within) != row["verdict"]:
+                return "; the missing episodes could overturn this."
+    return "."
 
 
 def _outcomes(gains: dict[str, str], names: Callable[[Sequence[str]], str], results: Row) -> str:
@@ -60,8 +76,8 @@ def _outcomes(gains: dict[str, str], names: Callable[[Sequence[str]], str], resu
     }
     return ", and ".join(
         phrase.format(names(group))
-        for verdict, phrase in phrases.items()
-        if (group := [name for name in gains if gains[name] == verdict])
+        for found, phrase in phrases.items()
+        if (group := [name for name in gains if gains[name] == found])
     )
 
 
@@ -77,6 +93,8 @@ def _transfer(
         return ", and transfer is untested"
     if len(helped) == len(gains):
         uneven = {"higher", "lower"} & {*readings.values()}
+        if not readings:
+            return ", though no gap between them could be estimated"
         return ", so the gain transfers" + (", though its size differs" if uneven else "")
     groups = defaultdict(list)
     for name in gains:
@@ -106,7 +124,11 @@ def _source(verdicts: dict[str, str]) -> str:
             else "the gain is content"
         )
     if content & {"equivalent", "hurts"}:
-        return "the gain is context, not content"
+        if "helps" in context:
+            return "the gain is context, not content"
+        return (
+            "a control comes within the margin or beats it, so the gain is not shown to be content"
+        )
     if "helps" in context:
         return "the gain is at least partly context, and the content's part is undecided"
     return "whether the gain is content or context is undecided"
@@ -120,22 +142,26 @@ def _paper_gate(
 ) -> Row:
     def below_reference(wanted: str) -> list[str]:
         return [
-            name for (name, effect), row in gaps.items() if effect == wanted and row["high"] < 0
+            name
+            for (name, effect), row in gaps.items()
+            if effect == wanted and row["high"] < 0 and row["reading"] != "undecided"
         ]
 
     content, lesser = effects.get((reference, "content")), below_reference("content")
     gate = "inconclusive"
-    if content and content["low"] > 0 and lesser:
+    if content and content["low"] > 0 and content["verdict"] != "undecided" and lesser:
         gate = "executor_dependent"
     elif content and content["verdict"] == "equivalent":
         gate = "prompt_effect"
     finding = _GATE[gate].format(reference=names([reference]), other=lesser and names(lesser))
     moderated = below_reference("gain")
     transfer = "no executor is shown to gain less than"
+    if not any(effect == "gain" for _, effect in gaps):
+        transfer = "no executor's gain could be compared with that on"
     if moderated:
         transfer = f"the gain is smaller on {names(moderated)} than on"
     return {
-        "sentence": f"By the paper's gate, {finding}; {transfer} {names([reference])}.",
+        "sentence": f"By the paper's gate, {finding}; {transfer} {names([reference])}",
         "gate": gate,
         "moderation": bool(moderated),
     }

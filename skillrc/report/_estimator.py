@@ -33,6 +33,8 @@ class Estimator:
     seed: int
     withheld: int = 0
     """How often the bootstrap's `equivalent` was not believed."""
+    fewest_units: float = np.inf
+    """In any stratum of the main tables."""
     too_few: dict[str, str] = field(default_factory=dict)
     """Why an executor lacks some of its estimates."""
 
@@ -63,6 +65,8 @@ class Estimator:
         matrix = np.column_stack([it.differences[used] for it in contrasts]).round(12)
         design = ("task", "task") if contrasts[0].by_task else (plan.resample, plan.weights)
         sample = Sample.for_method(part.families[used], part.clusters[used], *design)
+        if not contrasts[0].by_task:
+            self.fewest_units = min(self.fewest_units, round(1 / sample.leverage.max()))
         pseudo = np.where([it.reach < np.inf for it in contrasts], 1, np.abs(matrix).max(axis=0))
         found = cautious = adjusted_t(matrix, sample, plan.margin, pseudo)
         if plan.interval == "bootstrap":

@@ -1,5 +1,6 @@
 """Words and numbers as the terminal, the tables and the figures show them."""
 
+import math
 from pathlib import PurePath
 from typing import Any
 
@@ -42,9 +43,11 @@ def spaced(name: str) -> str:
 
 
 def signed(value: float, row: Row) -> str:
-    digits = {"tokens": 0, "steps": 2, "invalid_actions": 2, "cost": 5}.get(
-        row.get("measure", ""), 3
-    )
+    digits = {"tokens": 0, "steps": 2, "invalid_actions": 2}.get(row.get("measure", ""), 3)
+    if row.get("measure") == "cost":
+        # An episode may cost a dollar or a millionth of one.
+        largest = max(abs(row["low"]), abs(row["high"])) or 1
+        digits = max(2, 2 - math.floor(math.log10(largest)))
     return f"{value:+,.{digits}f}"
 
 

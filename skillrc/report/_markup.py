@@ -20,6 +20,7 @@ _LATEX = {
 }
 _NUMBERS = re.compile(r"[\[\]\d\s.,+%-]*")
 _LONG_TABLE = 40
+_LONG_NAME = 16
 
 
 def latex_text(text: str) -> str:
@@ -47,7 +48,12 @@ def latex_table(table: Table, name: str) -> str:
         [*map(line, table.rows), r"\bottomrule"],
     )
     if len(table.rows) > _LONG_TABLE:
-        lines = [r"% Needs \usepackage{booktabs,longtable}.", r"{\scriptsize"]
+        lines = [r"% Needs \usepackage{booktabs,longtable}.", r"{\scriptsize\tabcolsep=3pt"]
+        # A table over several pages cannot be scaled, so its long names wrap instead.
+        columns = "".join(
+            r"p{0.16\linewidth}" if kind == "l" and max(map(len, cells)) > _LONG_NAME else kind
+            for kind, *cells in zip(columns, *table.rows, strict=True)
+        )
         lines += [rf"\begin{{longtable}}{{{columns}}}", heading + r"\\", *head, r"\endfirsthead"]
         lines += [*head, r"\endhead", *body, r"\end{longtable}}"]
     else:

@@ -1,6 +1,6 @@
 """A paragraph for a paper's methods section, from what was really done."""
 
-from skillrc import __version__
+from skillrc._base.version import __version__
 from skillrc.report._labels import Row, executor_label
 from skillrc.report._results import Analysis
 from skillrc.sources._outcomes import CONTENTS
@@ -57,7 +57,7 @@ def methods_paragraph(analysis: Analysis) -> str:
     ]
     if not results["complete"]:
         sentences.append(
-            "The data are incomplete; tasks without a score in every arm were left out."
+            "The data are incomplete; any task without a score in every arm was left out."
         )
     return " ".join([*sentences, f"The analysis used skillrc {__version__}."])
 
@@ -77,7 +77,7 @@ def _executor(analysis: Analysis, summary: Row) -> str:
 
 def _provenance(results: Row) -> str:
     if not results["analysis"]["frozen"]:
-        return "This analysis was not frozen before the episodes were run."
+        return "This analysis was not frozen as one plan before the episodes were run."
     hashes = _listing([source["hash"][:12] for source in results["sources"]])
     text = f"The margin, interval and rule were frozen before the first episode (plan {hashes})."
     if any(warning["kind"] == "enlarged" for warning in results["warnings"]):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jinja2
 
-from skillrc import __version__
+from skillrc._base.version import __version__
 from skillrc.report._explorer import explorer_data
 from skillrc.report._figures import Picture
 from skillrc.report._labels import title, where_label

@@ -82,10 +82,10 @@ class Panel:
             return np.zeros(self._shape[2], dtype=bool)
         unfinished = (self.present & np.isnan(self.scores)).any(axis=(0, 1))
         whole = ~np.isnan(self.pair_means(self.scores)).any(axis=(0, 1)) & ~unfinished
-        if self.was_cut_off:
+        if self.was_cut_off and unfinished.any():
             # Past the first gap, the tasks that did finish are the short, winning ones.
-            position = np.full(self._shape[2], np.inf)
-            position[self._index[2]] = self.rows["position"].to_numpy()
+            position = np.zeros(self._shape[2], dtype=np.int64)
+            np.maximum.at(position, self._index[2], self.rows["position"].to_numpy())
             whole &= position < position[unfinished].min()
         return np.asarray(whole)
 
@@ -160,7 +160,9 @@ class Part:
 def split(outcomes: Outcomes, executors: list[str]) -> Iterator[Part]:
     factors = outcomes.factors
     table = outcomes.table.with_columns(
-        pl.col("demo_pair", "family").fill_null(""), pl.col("cluster").fill_null(pl.col("task"))
+        pl.col("demo_pair").fill_null(""),
+        pl.col("family").fill_null("" if outcomes.table["family"].is_null().all() else "(none)"),
+        pl.col("cluster").fill_null(pl.col("task")),
     )
     for rows in table.partition_by(factors, maintain_order=True) if factors else [table]:
         tasks = rows.select("task", "family", "cluster").unique("task", keep="first").sort("task")

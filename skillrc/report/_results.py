@@ -22,6 +22,7 @@ from skillrc.store._records import FORMAT
 
 _MOST_EXECUTORS = 100
 _MOST_PARTS = 200
+_FEW_FOR_A_BOOTSTRAP = 9
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ def _analyze(outcomes: Outcomes, reference: str | None, changes: Mapping[str, An
         "analysis": {
             **method.model_dump(),
             "seed": seed,
-            "frozen": len(plans) == len(outcomes.sources) and not changed,
+            "frozen": len(plans) == len(outcomes.sources) == 1 and not changed,
         },
         "sources": outcomes.sources,
         "warnings": [notice.model_dump() for notice in notices],
@@ -137,6 +138,12 @@ def _changes(
 def _interval_warnings(estimator: Estimator) -> Iterator[Notice]:
     for who, why in estimator.too_few.items():
         yield Notice(kind="too_few", message=f"{who}: estimates are left out, because {why}.")
+    if estimator.plan.interval == "bootstrap" and estimator.fewest_units < _FEW_FOR_A_BOOTSTRAP:
+        yield Notice(
+            kind="small_bootstrap",
+            message=f"The bootstrap draws from only {estimator.fewest_units} tasks or clusters, "
+            "in all or in one family, which makes it too narrow. Prefer the adjusted_t interval.",
+        )
     if withheld := estimator.withheld:
         yield Notice(
             kind="narrow_bootstrap",

@@ -1,7 +1,7 @@
-from rich import box
+from collections.abc import Iterator
+
+from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Column
-from rich.table import Table as RichTable
 from rich.text import Text
 
 from skillrc.report._labels import Row, dollars, executor_label, title, where_label
@@ -25,7 +25,8 @@ def print_results(results: Row, console: Console) -> None:
         if name in built:
             console.print()
             say(built[name].title, "bold")
-            console.print(_draw(built[name], console.width), crop=False)
+            for line in _lines(built[name], console.width):
+                console.print(line, soft_wrap=True)
             if name == "effects":
                 say(built[name].note, "dim")
     console.print()
@@ -47,35 +48,23 @@ def _without(table: Table, heading: str, title: str) -> Table:
     return Table(title, table.note, rows[0], [table.numeric[n] for n in kept], rows[1:])
 
 
-def _draw(table: Table, width: int) -> RichTable:
-    """A number is never cut or wrapped. A long name wraps instead."""
-    rows = [[_printable(cell) for cell in row] for row in table.rows]
-    widths = [max(map(len, column)) for column in zip(table.headings, *rows, strict=True)]
-    too_wide = sum(widths) + 2 * len(widths) > width
-    if too_wide:
-        widths[0] = max(len("executor"), width - sum(widths) + widths[0] - 2 * len(widths))
-    columns = [
-        Column(heading, justify="right" if numeric else "left", width=size, overflow="fold")
-        for heading, numeric, size in zip(table.headings, table.numeric, widths, strict=True)
-    ]
-    drawn = RichTable(
-        *columns,
-        box=box.SIMPLE_HEAD,
-        show_edge=False,
-        pad_edge=False,
-        padding=(0, 1, 0, 0),
-        width=sum(widths) + 2 * (len(widths) - 1),
-    )
-    groups: dict[str, list[list[str]]] = {}
-    for row in rows:
-        groups.setdefault(row[0], []).append(row[1:])
-    for name, members in groups.items():
-        cells = [
-            Text("\n").join(Text(cell, _COLOURS.get(cell, "")) for cell in column)
-            for column in zip(*members, strict=True)
-        ]
-        drawn.add_row(Text(name), *cells)
-    return drawn
+def _lines(table: Table, width: int) -> Iterator[Text]:
+    """Nothing is cut or wrapped. Where the first column does not fit, it gets lines of its own."""
+    rows = [[_printable(cell) for cell in row] for row in (table.headings, *table.rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    stacked = sum(widths) + 2 * (len(widths) - 1) > width
+    name = None
+    for number, row in enumerate(rows):
+        first, name = "" if row[0] == name else row[0], row[0]
+        if stacked and first and number:
+            yield Text(first)
+        line = Text(style="" if number else "underline")
+        if not stacked:
+            line.append(first + " " * (widths[0] - cell_len(first)))
+        for cell, size, numeric in zip(row[1:], widths[1:], table.numeric[1:], strict=True):
+            padded = cell.rjust(size) if numeric else cell.ljust(size)
+            line.append("  ").append(padded, _COLOURS.get(cell, ""))
+        yield line
 
 
 def _printable(text: str) -> str:

@@ -34,6 +34,12 @@ def part_warnings(part: Part, arms: list[str], executors: list[str]) -> Iterator
             found = [*_left_out(part, panel, arms), *_limits(panel)]
         for kind, message in found:
             yield Notice(kind=kind, message=f"{name}{suffix}: {message}")
+    reference = next((it.arms for it in part.panels if it.executor == executors[0]), [])
+    if sum(len(panel.arms) > len(reference) for panel in part.panels) > 1:
+        message = (
+            f"Gaps{suffix} start from {executors[0]}, which lacks an arm. Try another --reference."
+        )
+        yield Notice(kind="reference", message=message)
     if len({tuple(panel.pairs) for panel in part.panels}) > 1:
         message = f"Executors{suffix} saw different demonstration pairs, which their gaps include."
         yield Notice(kind="missing_pair", message=message)
@@ -98,7 +104,7 @@ def _limits(panel: Panel) -> Iterator[tuple[str, str]]:
             "floor",
             f"no arm scores above {_FLOOR}. These tasks may be too hard to show an effect.",
         )
-    if means.get("none", min(means.values())) >= _CEILING:
+    if means.get("none", 0) >= _CEILING:
         yield (
             "ceiling",
             f"the baseline scores {_CEILING} or more, which leaves little room to gain.",

@@ -61,6 +61,11 @@ def check_columns(
     for theirs in (*reading.columns.values(), *reading.factors):
         if plain_name(theirs) not in names:
             raise InputError(f"{source} has no column {theirs}. Its columns are: {listing}.")
+    for name in {plain_name(factor) for factor in reading.factors} & SCHEMA.keys():
+        raise InputError(
+            f"{name} has a meaning of its own, so it cannot be a --factor. Rename the column, or "
+            f"use it as the executor with --column executor={name}"
+        )
     if missing := [name for name in REQUIRED if name not in found and name not in given]:
         raise InputError(
             f"{source} has no column for {' or '.join(missing)}; it has: {listing}. It needs one "

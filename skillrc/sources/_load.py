@@ -26,22 +26,37 @@ def load(source: Any, reading: Reading) -> Outcomes:
     if reading.score_range and reading.score_range[0] >= reading.score_range[1]:
         raise InputError("--score-range needs the lowest score first, as in --score-range 0 100.")
     names = [source] if isinstance(source, str | os.PathLike) else source
-    if not isinstance(names, list | tuple) or not names or isinstance(names[0], Mapping):
+    if not isinstance(names, list | tuple) or not all(
+        isinstance(it, str | os.PathLike) for it in names
+    ):
         return repair(table_outcomes(_in_memory(source), reading, {}))
+    named = [_split_label(os.fspath(name)) for name in names]
+    paths = [path.resolve() for _, path in named if path.is_file()]
+    if not named or len(set(paths)) < len(paths):
+        raise InputError("Name at least one source, and each file only once.")
     try:
-        return _from_files([_split_label(os.fspath(name)) for name in names], reading)
+        return _from_files(named, reading)
     except OSError as error:
         raise InputError(f"{error.filename} cannot be read ({error.strerror}).") from None
 
 
 def _in_memory(table: Any) -> Sheet:
-    if isinstance(table, pl.DataFrame):
-        return from_frame("the table", table)
-    if isinstance(table, Mapping):
-        table = [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
-    elif hasattr(table, "to_dict"):
-        table = table.to_dict("records")
-    return from_records("the table", enumerate(table, start=1))
+    if isinstance(table, pl.DataFrame | pl.LazyFrame):
+        return from_frame("the table", table.lazy().collect())
+    try:
+        if isinstance(table, Mapping):
+            table = [
+                dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)
+            ]
+        elif hasattr(table, "to_dict"):
+            table = table.to_dict("records")
+        records = enumerate(table, start=1)
+    except (TypeError, ValueError):
+        raise InputError(
+            "That is not a table. Give a path, a data frame, a list of rows, or a dict of columns "
+            "of equal length."
+        ) from None
+    return from_records("the table", records)
 
 
 def _split_label(text: str) -> tuple[Label, Path]:

@@ -13,6 +13,8 @@ from skillrc.store._plan import Notice, Plan
 CONTENTS = ("none", "placebo", "irrelevant", "true")
 MEASURES = ("steps", "tokens", "cost", "invalid_actions")
 NOT_RUN = "not_run"
+UNKNOWN = "?"
+"""Starts the name of a column that may yet turn out to be a factor."""
 
 SCHEMA = pl.Schema(
     {
@@ -41,7 +43,7 @@ class Outcomes:
 
     @property
     def factor_columns(self) -> list[str]:
-        return [name for name in self.table.columns if name not in SCHEMA]
+        return [it for it in self.table.columns if it not in SCHEMA and not it.startswith(UNKNOWN)]
 
     @property
     def factors(self) -> list[str]:

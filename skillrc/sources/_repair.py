@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from skillrc.sources._factors import is_planned, resolve_unknown_columns
 from skillrc.sources._outcomes import SCHEMA, Outcomes, examples
 from skillrc.sources._values import one_spelling
 from skillrc.store._plan import Notice
@@ -11,6 +12,7 @@ def repair(outcomes: Outcomes) -> Outcomes:
     if len(outcomes.sources) > len(outcomes.studies):
         _unify_names(outcomes)
         _one_family_a_task(outcomes)
+        resolve_unknown_columns(outcomes, _cell(outcomes))
         _number_repeats(outcomes)
     _share_baseline(outcomes)
     table, cell = outcomes.table, _cell(outcomes)
@@ -35,12 +37,12 @@ def _unify_names(outcomes: Outcomes) -> None:
 
 
 def _one_family_a_task(outcomes: Outcomes) -> None:
-    table, key = outcomes.table, [*_cell(outcomes), "repeat"]
+    table, cell = outcomes.table, _cell(outcomes)
     shared = pl.col("family").drop_nulls().n_unique().over("task") > 1
     if table["family"].n_unique() > 1 and len(clashes := table.filter(shared)):
         ids = examples(clashes["task"])
         # Ids that start anew in each family meet in every arm. A slip of the pen does not.
-        if clashes.n_unique([*key, "family"]) >= 1.5 * clashes.n_unique(key):
+        if is_planned(clashes, cell, "family"):
             named = pl.format("{}/{}", pl.col("family").fill_null(""), "task")
             table = table.with_columns(task=pl.when(shared).then(named).otherwise("task"))
             message = f"An id that occurs in several families is a task in each: {ids}."
@@ -88,14 +90,25 @@ def _merge_duplicates(table: pl.DataFrame, key: list[str], outcomes: Outcomes) -
 
 
 def _share_baseline(outcomes: Outcomes) -> None:
-    """No-skill rows whose level no skill has, such as an empty one, serve every level."""
-    table, baseline = outcomes.table, pl.col("content") == "none"
-    for factor in outcomes.factors:
-        levels = table.filter(~baseline).select(factor).unique(maintain_order=True)
-        loose = baseline & ~pl.col(factor).is_in(levels[factor].implode(), nulls_equal=True)
+    """Controls with an empty level, and no-skill rows with one that no skill has, serve all."""
+    table, no_skill = outcomes.table, pl.col("content") == "none"
+    for factor in ("demo_pair", *outcomes.factors):
+        level = pl.col(factor)
+        skilled = table.filter(~no_skill & level.is_not_null()).select("task", factor)
+        skilled = skilled.unique(maintain_order=True)
+        levels = skilled.select(factor).unique(maintain_order=True)
+        loose = (pl.col("content") != "true") & level.is_null()
+        if table.filter((pl.col("content") == "true") & level.is_null()).height:
+            # The skill has an empty level too, so that is a level like any other.
+            loose = pl.lit(False)
+        if factor != "demo_pair":
+            loose |= no_skill & ~level.is_in(levels[factor].implode()).fill_null(True)
         if len(levels) and len(shared := table.filter(loose)):
             # A key of their own, so that their cost still counts once.
-            keys = pl.col("episode").fill_null(pl.format("shared-{}", pl.int_range(pl.len())))
-            copies = shared.with_columns(keys).drop(factor).join(levels, how="cross")
+            keys = pl.col("episode").fill_null(pl.format(f"{factor}-{{}}", pl.int_range(pl.len())))
+            shared = shared.with_columns(keys).drop(factor)
+            # Where each task has a skill of its own, its baseline serves that one alone.
+            nested = len(levels) > 1 and skilled["task"].is_unique().all()
+            copies = shared.join(skilled, on="task") if nested else shared.join(levels, how="cross")
             table = pl.concat([table.filter(~loose), copies.select(table.columns)])
     outcomes.table = table.with_columns(pl.col(outcomes.factor_columns).fill_null(""))

@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import json
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,7 @@ LIMIT_MB = 1000
 LINE = "line"
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 50
+_PANDAS_EMPTY = ("NAType", "NaTType")
 _BATCH = 4_000
 
 Rows = Iterator[tuple[int, Sequence[str]]]
@@ -58,6 +60,7 @@ def read_sheet(path: Path, reading: Reading) -> Sheet:
 
 
 def from_frame(name: str, table: pl.DataFrame) -> Sheet:
+    table = table.fill_nan(None)
     flat = [column for column in table if not column.dtype.is_nested()]
     columns = [
         column.cast(pl.String)
@@ -96,6 +99,9 @@ def _tidy(cells: pl.DataFrame) -> pl.DataFrame:
 def _text(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
+    # NaN, and pandas' NA and NaT, all stand for an empty cell.
+    if (isinstance(value, float) and math.isnan(value)) or type(value).__name__ in _PANDAS_EMPTY:
+        return ""
     return "" if value is None else str(value).encode(errors="replace").decode()
 
 

@@ -31,7 +31,10 @@ def read_studies(folders: Sequence[StudyFolder]) -> Outcomes:
     table = tables[0]
     if len(studies) > 1:
         table = _combine(tables, [plan for _, plan in studies])
-        message = "These studies ran separately, so a server's drift may look like an effect."
+        message = (
+            "These studies ran separately, so a server's drift may look like an effect. If one was "
+            "added after another's results were seen, false verdicts are likelier."
+        )
         notices.append(Notice(kind="several_studies", message=message))
     sources = [
         {"kind": "study", "name": plan.study, "hash": plan.hash, "frozen": plan.created}
@@ -112,6 +115,12 @@ def _combine(tables: list[pl.DataFrame], plans: list[Plan]) -> pl.DataFrame:
             }
             renamed = {level: f"{level}@{names[index]}" for level in clashes}
             tables[index] = tables[index].with_columns(pl.col(factor).replace(renamed))
+    # Each study has an order of its own. All that matters of it is what lies past a gap.
+    gap = pl.col("score").is_null()
+    past_gap = pl.col("position") >= pl.col("position").filter(gap).min().over("executor")
+    was_cut_off = (pl.col("end") == NOT_RUN).any().over("executor")
+    late = (gap | (was_cut_off & past_gap)).fill_null(False).cast(pl.Int64)
+    tables = [table.with_columns(position=late) for table in tables]
     offsets = itertools.accumulate((plan.repeats for plan in plans), initial=0)
     table = pl.concat(
         table.select(tables[0].columns).with_columns(

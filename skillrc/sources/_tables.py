@@ -4,14 +4,18 @@ import polars as pl
 
 from skillrc._base.errors import InputError
 from skillrc.sources._columns import check_columns, match_columns, plain_name
-from skillrc.sources._outcomes import SCHEMA, Outcomes, Reading, conform
+from skillrc.sources._outcomes import SCHEMA, UNKNOWN, Outcomes, Reading, conform, examples
 from skillrc.sources._sheets import LINE, Sheet
-from skillrc.sources._values import ValueReader, decimal_mark, demo_pairs
+from skillrc.sources._values import BLANKS, ValueReader, decimal_mark, demo_pairs
 from skillrc.store._plan import Notice
 from skillrc.store._records import FORMAT
 
 _KNOWN_FACTORS = ("representation", "presentation", "skill", "budget")
 _MOST_LEVELS = 50
+_OUTAGE = (
+    r"rate.?limit|quota|overloaded|connection.?(error|refused|reset)|api.?(error|timeout|status)"
+    r"|service.?unavailable|internal.?server|(http|status|error code)\W*(429|5\d\d)"
+)
 
 
 def table_outcomes(sheet: Sheet, reading: Reading, label: dict[str, str]) -> Outcomes:
@@ -27,6 +31,12 @@ def table_outcomes(sheet: Sheet, reading: Reading, label: dict[str, str]) -> Out
         LINE, *(pl.col(str(place)).alias(name) for name, place in (found | others).items())
     )
     text, notices = _without_notes(text, sheet.name)
+    for name in label.keys() & text.columns:
+        if text[name].n_unique() > 1:
+            raise InputError(
+                f"{sheet.name} is labelled {label[name]}, but its {name} column has "
+                f"{examples(text[name])}. Leave the label out."
+            )
     text = text.with_columns(pl.lit(level).alias(name) for name, level in label.items())
     if text.is_empty():
         raise InputError(f"{sheet.name} has no rows. It needs one for each episode.")
@@ -40,15 +50,11 @@ def table_outcomes(sheet: Sheet, reading: Reading, label: dict[str, str]) -> Out
         for name in others
         if name in named or name in _KNOWN_FACTORS or name.startswith(("env.", "presentation."))
     ]
-    for name in others:
-        if name not in factors and _separates_rows(table, factors, name):
-            factors.append(name)
-            message = (
-                f"The column {name} tells rows apart, so it is read as a factor. If it counts "
-            )
-            notices.append(
-                Notice(kind="factor", message=f"{message}repeats, add --column repeat={name}")
-            )
+    unknown = [it for it in others if it not in factors and table[it].n_unique() <= _MOST_LEVELS]
+    table = table.drop(LINE, *(others.keys() - {*factors, *unknown}))
+    table = table.rename({name: UNKNOWN + name for name in unknown})
+    if "error" in table:
+        table = _without_outages(table, notices)
     renamed = [
         f"{ours} from {sheet.headings[place].strip()}"
         for ours, place in found.items()
@@ -57,7 +63,7 @@ def table_outcomes(sheet: Sheet, reading: Reading, label: dict[str, str]) -> Out
     source = {"kind": "table", "name": sheet.name} | (
         {"columns": ", ".join(renamed)} if renamed else {}
     )
-    return Outcomes(conform(table.drop(LINE, *(others.keys() - factors))), [source], notices)
+    return Outcomes(conform(table), [source], notices)
 
 
 def _without_notes(text: pl.DataFrame, name: str) -> tuple[pl.DataFrame, list[Notice]]:
@@ -107,14 +113,21 @@ def _typed(text: pl.DataFrame, values: ValueReader, reading: Reading, typed: boo
     return table
 
 
-def _separates_rows(table: pl.DataFrame, factors: list[str], name: str) -> bool:
-    """Whether a column of few levels, crossed with the tasks, tells like rows apart."""
-    levels = table[name].drop_nulls().n_unique()
-    if not 1 < levels <= _MOST_LEVELS:
-        return False
-    key = [
-        c for c in ("executor", "content", "task", "demo_pair", "repeat") if c in table
-    ] + factors
-    skilled = table.filter(pl.col("content") != "none")
-    crossed = skilled.n_unique([*key, name]) >= 0.75 * levels * skilled.n_unique(key)
-    return crossed and skilled.n_unique([*key, name]) > skilled.n_unique(key)
+def _without_outages(table: pl.DataFrame, notices: list[Notice]) -> pl.DataFrame:
+    """Scripts often write 0 beside an exception. Only a server's own failure voids that score."""
+    error = pl.col("error").str.to_lowercase()
+    said = ~error.is_in([*BLANKS, "0", "false", "no"])
+    table = table.with_columns(error=pl.when(said).then("error"))
+    outage = error.str.contains(_OUTAGE).fill_null(False)
+    table = table.with_columns(score=pl.when(~outage).then("score"))
+    scored = table.drop_nulls(["error", "score"])
+    if len(scored):
+        counts = ", ".join(
+            f"{arm} {n}" for arm, n in sorted(scored["content"].value_counts().rows())
+        )
+        message = (
+            f"Some episodes have both an error and a score ({counts}), and are scored. If the "
+            f"agent was not at fault, empty their scores. One error: {examples(scored['error'], 1)}"
+        )
+        notices.append(Notice(kind="scored_errors", message=message))
+    return table

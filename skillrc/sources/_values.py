@@ -12,7 +12,7 @@ _SCORE_WORDS = {
     **dict.fromkeys((*_TRUE, "yes", "y", "pass", "passed", "success", "correct", "won"), "1"),
     **dict.fromkeys((*_FALSE, "no", "n", "fail", "failed", "failure", "incorrect", "lost"), "0"),
 }
-_BLANKS: tuple[str, ...] = (
+BLANKS: tuple[str, ...] = (
     "",
     "na",
     "n/a",
@@ -26,7 +26,7 @@ _BLANKS: tuple[str, ...] = (
     "\u2014",
     "error",
 )
-_BLANKS += ("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
+BLANKS += ("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
 _CONTENT_WORDS = {
     **{name: name for name in CONTENTS},
     **dict.fromkeys((*_TRUE, "skill", "with_skill"), "true"),
@@ -83,11 +83,11 @@ class ValueReader:
         if whole.null_count() == values.null_count():
             return whole.cast(pl.Float64)
         text = _bare(values).str.replace_all(r"\$|usd", "")
-        if decimal is None and values.name == "cost":
+        if decimal is None and not values.name.endswith("tokens"):
             problem = ", which can be read two ways. Say which, as in --decimal ,"
             self.refuse(text.str.contains(_AMBIGUOUS), values, problem)
         if decimal is None:
-            # No value shows a decimal mark. Counts are whole, so a mark can only group digits.
+            # No value shows a decimal mark. Tokens are many and whole, so a mark groups digits.
             marked = text.filter(text.str.contains(_AMBIGUOUS))
             padded = len(marked) == text.count() and marked.str.ends_with("000").all()
             text = text.str.replace_all("[.,]000$" if padded else "[.,]", "")
@@ -142,4 +142,4 @@ def _word(text: str) -> str:
 
 def _bare(values: pl.Series) -> pl.Series:
     text = values.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"[\s'\u{2019}]", "")
-    return text.replace(list(_BLANKS), None)
+    return text.replace(list(BLANKS), None)

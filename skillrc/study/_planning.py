@@ -6,10 +6,10 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from skillrc import __version__
 from skillrc._base.errors import InputError
 from skillrc._base.hashing import digest
 from skillrc._base.settings import build
+from skillrc._base.version import __version__
 from skillrc.agent._player import Player
 from skillrc.envs._protocol import Task
 from skillrc.executors._simulated import reads_in_order

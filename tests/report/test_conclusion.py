@@ -44,7 +44,7 @@ def conclusion(rule="default", **executors):
         ),
         (
             {"a": "nothing", "b": "noise"},
-            "No gain is shown: the skill is within ±0.05 of no skill on a, "
+            "No gain that matters is shown: the skill is within ±0.05 of no skill on a, "
             "and may or may not help b.",
         ),
     ],
@@ -65,3 +65,23 @@ def test_the_sentence(executors, sentence):
 def test_the_papers_gate_starts_from_whichever_executor_is_first(first, second, gate, moderation):
     found = conclusion("paper", z=first, a=second)
     assert (found["gate"], found["moderation"]) == (gate, moderation)
+
+
+def test_context_is_not_claimed_without_a_context_effect():
+    arms = {"none": 400, "placebo": 430, "true": 460}
+    table = rows(**{arm: [1] * wins + [0] * (1000 - wins) for arm, wins in arms.items()})
+    assert analyze(table)["conclusions"][0]["sentence"].endswith("not shown to be content.")
+
+
+def test_what_is_missing_is_part_of_the_sentence():
+    table = rows("a", none=[0] * 20 + [1] * 30, true=[1] * 20 + [None] * 30) + rows("b", true=[1])
+    assert analyze(table)["conclusions"][0]["sentence"].endswith(
+        "b could not be judged; the missing episodes could overturn this."
+    )
+
+
+def test_the_gate_does_not_pass_on_a_bootstrap_of_no_width():
+    table = rows("a", placebo=[0] * 3, true=[1] * 3) + rows("b", placebo=[1] * 3, true=[1] * 3)
+    results = analyze(table, rule="paper", interval="bootstrap")
+    assert results["conclusions"][0]["gate"] == "inconclusive"
+    assert "small_bootstrap" in str(results["warnings"])

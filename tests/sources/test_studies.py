@@ -50,3 +50,10 @@ def test_studies_with_other_limits_or_one_study_twice_are_refused(together, stud
         together([], ["env.max_steps=9"])
     with pytest.raises(InputError, match="the same study"):
         analyze([studies.output_dir / "s0"] * 2)
+
+
+def test_a_study_that_was_cut_off_does_not_cut_another(studies):
+    studies.play(*SMALL, "tasks=12", "study=whole")
+    studies.plan(*SMALL, "tasks=3", "seed=1", "study=unplayed")
+    both = analyze([studies.output_dir / "whole", studies.output_dir / "unplayed"])
+    assert (both["tasks"], both["complete"], both["analysis"]["frozen"]) == (9, False, False)

@@ -141,6 +141,7 @@ HEADER = "executor,content,task,score"
         (f"{HEADER}\na,none,1,85", "--score-range"),
         (f"{HEADER}\na,none,1,0,5", "Line 2 .* more fields"),
         (f'{HEADER},cost\na,none,1,1,"1,250"', "--decimal"),
+        (f"{HEADER},steps\na,none,1,1,12.333", "--decimal"),
         (f"{HEADER},episode,format\na,none,1,1,k,2", "newer format"),
         ('{"executor": "a"}\n{"executor":', "Line 2 .* not JSON"),
         ("PK\x03\x04 broken", "not a workbook"),
