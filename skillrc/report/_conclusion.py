@@ -39,6 +39,8 @@ def conclude(results: Row, where: Row, reference: str) -> Row:
     helped = [name for name in gains if gains[name] == "helps"]
     if not gains:
         sentence = "The gain cannot be judged without scores both with the skill and with none"
+    elif set(gains.values()) == {"undecided"}:
+        sentence = f"Whether the skill helps {names(list(gains))} is undecided"
     elif not helped:
         sentence = f"No gain that matters is shown: the skill {_outcomes(gains, names, results)}"
     else:

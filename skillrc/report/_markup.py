@@ -1,6 +1,7 @@
 """Tables and prose as Markdown and LaTeX, in which any text stays text."""
 
 import re
+from itertools import groupby
 
 from skillrc.report._tables import Table
 
@@ -20,7 +21,6 @@ _LATEX = {
 }
 _NUMBERS = re.compile(r"[\[\]\d\s.,+%-]*")
 _LONG_TABLE = 40
-_LONG_NAME = 16
 
 
 def latex_text(text: str) -> str:
@@ -37,40 +37,48 @@ def markdown_text(text: str) -> str:
 
 
 def latex_table(table: Table, name: str) -> str:
-    def line(cells: list[str]) -> str:
-        return " & ".join(map(latex_text, cells)) + r" \\"
-
-    columns = "".join("r" if numeric else "l" for numeric in table.numeric)
     caption = latex_text(f"{table.title}. {table.note}".strip())
     heading = rf"\caption{{{caption}}}\label{{tab:{name}}}"
-    head, body = (
-        [r"\toprule", line(table.headings), r"\midrule"],
-        [*map(line, table.rows), r"\bottomrule"],
-    )
-    if len(table.rows) > _LONG_TABLE:
-        lines = [r"% Needs \usepackage{booktabs,longtable}.", r"{\scriptsize\tabcolsep=3pt"]
-        # A table over several pages cannot be scaled, so its long names wrap instead.
-        columns = "".join(
-            r"p{0.16\linewidth}" if kind == "l" and max(map(len, cells)) > _LONG_NAME else kind
-            for kind, *cells in zip(columns, *table.rows, strict=True)
-        )
-        lines += [rf"\begin{{longtable}}{{{columns}}}", heading + r"\\", *head, r"\endfirsthead"]
-        lines += [*head, r"\endhead", *body, r"\end{longtable}}"]
-    else:
-        lines = [
-            r"% Needs \usepackage{booktabs,graphicx}.",
-            r"\begin{table}[htbp]\centering\small",
-            heading,
-        ]
-        lines += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
-        lines += [
-            rf"\begin{{tabular}}{{{columns}}}",
-            *head,
-            *body,
-            r"\end{tabular}}",
-            r"\end{table}",
-        ]
-    return "\n".join(lines) + "\n"
+    draw = _long_table if len(table.rows) > _LONG_TABLE else _float_table
+    return "\n".join(draw(table, heading)) + "\n"
+
+
+def _float_table(table: Table, heading: str) -> list[str]:
+    return [
+        r"% Needs \usepackage{booktabs,graphicx}.",
+        r"\begin{table}[htbp]\centering\small",
+        heading + r"\smallskip",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{{_alignment(table.numeric)}}}",
+        *(r"\toprule", _latex_row(table.headings), r"\midrule"),
+        *map(_latex_row, table.rows),
+        *(r"\bottomrule", r"\end{tabular}}", r"\end{table}"),
+    ]
+
+
+def _long_table(table: Table, heading: str) -> list[str]:
+    """It runs over pages and cannot be scaled, so each executor's name gets a line of its own."""
+    name = table.headings.index("executor")
+    kept = [n for n in range(len(table.headings)) if n != name]
+    head = [r"\toprule", _latex_row([table.headings[n] for n in kept]), r"\midrule"]
+    lines = [
+        r"% Needs \usepackage{booktabs,longtable}.",
+        r"{\scriptsize\tabcolsep=3pt",
+        rf"\begin{{longtable}}{{{_alignment([table.numeric[n] for n in kept])}}}",
+        *(heading + r"\\", *head, r"\endfirsthead", *head, r"\endhead"),
+    ]
+    for executor, rows in groupby(table.rows, key=lambda row: row[name]):
+        lines.append(rf"\multicolumn{{{len(kept)}}}{{l}}{{\textit{{{latex_text(executor)}}}}} \\*")
+        lines += [_latex_row([row[n] for n in kept]) for row in rows]
+    return [*lines, r"\bottomrule", r"\end{longtable}}"]
+
+
+def _latex_row(cells: list[str]) -> str:
+    return " & ".join(map(latex_text, cells)) + r" \\"
+
+
+def _alignment(numeric: list[bool]) -> str:
+    return "".join("r" if is_number else "l" for is_number in numeric)
 
 
 def markdown_table(table: Table) -> str:

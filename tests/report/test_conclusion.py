@@ -27,6 +27,7 @@ def conclusion(rule="default", **executors):
 @pytest.mark.parametrize(
     ("executors", "sentence"),
     [
+        ({"a": "noise"}, "Whether the skill helps a is undecided."),
         ({"a": "content"}, "The skill helps a, and transfer is untested; the gain is content."),
         (
             {"a": "both", "b": "both"},
