@@ -2,7 +2,7 @@
 
 import itertools
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -49,27 +49,26 @@ class Placebo:
         items = [Item.parse(text) for text in true]
         orders = [self._best_shuffle(item) for item in items]
         target = self._measure(render_block(true))
-        miss = self._block_miss(items, orders, target)
         rng = random.Random(digest(self._seed, true))
         turns = [n for n in rng.sample(range(len(items)), len(items)) if items[n].can_scramble]
-        for fill in (False, True) if filler else (False,):
-            # Each round changes an item at most once, which spreads filler evenly.
+
+        def improve(changes: Callable[[int], Iterable[Words]], excess: int = 1) -> None:
+            """Each round changes an item at most once, which spreads filler evenly."""
+            miss = self._block_miss(items, orders, target, excess)
             before = miss + 1
             while 0 < miss < before:
                 before = miss
                 for n in turns:
-                    if miss == 0:
-                        break
-                    last = n == len(items) - 1
-                    for order in (
-                        _with_filler(items[n], orders[n], rng)
-                        if fill
-                        else self._other_lengths(items[n], last)
-                    ):
+                    for order in changes(n) if miss else ():
                         trial = [*orders[:n], order, *orders[n + 1 :]]
-                        if (trial_miss := self._block_miss(items, trial, target)) < miss:
-                            orders, miss = trial, trial_miss
+                        if (trial_miss := self._block_miss(items, trial, target, excess)) < miss:
+                            orders[n], miss = order, trial_miss
                             break
+
+        improve(lambda n: self._other_lengths(items[n], last=n == len(items) - 1))
+        # If every way to shorten the block goes too far, one is taken, and filler makes it up.
+        for excess in (1, 100) if filler else ():
+            improve(lambda n: _with_filler(items[n], orders[n], rng), excess)
         return tuple(item.text(order) for item, order in zip(items, orders, strict=True))
 
     def _best_shuffle(self, item: Item) -> Words:
@@ -105,9 +104,11 @@ class Placebo:
             self._variants[key] = list(lengths.values())
         return self._variants[key]
 
-    def _block_miss(self, items: list[Item], orders: list[Words], target: Tokens) -> int:
+    def _block_miss(
+        self, items: list[Item], orders: list[Words], target: Tokens, excess: int
+    ) -> int:
         texts = [item.text(order) for item, order in zip(items, orders, strict=True)]
-        return _distance(self._measure(render_block(texts)), target)
+        return _distance(self._measure(render_block(texts)), target, excess)
 
     def _in_place(self, text: str, *, last: bool) -> Tokens:
         return self._measure(HEADING + text + ("" if last else SEPARATOR + "A"))
@@ -126,5 +127,7 @@ def _with_filler(item: Item, order: Words, rng: random.Random) -> Iterator[Words
         yield (*order[:n], item.filler, *order[n:])
 
 
-def _distance(tokens: Tokens, target: Tokens) -> int:
-    return sum(abs(have - want) for have, want in zip(tokens, target, strict=True))
+def _distance(tokens: Tokens, target: Tokens, excess: int = 1) -> int:
+    """A token too many counts `excess` times."""
+    pairs = zip(tokens, target, strict=True)
+    return sum(max(excess * (have - want), want - have) for have, want in pairs)

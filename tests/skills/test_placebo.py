@@ -82,6 +82,14 @@ def test_filler_is_spread_over_the_items():
     assert [item.split().count("x") for item in placebo] == [1] * 12
 
 
+def test_a_length_is_reached_even_if_every_shortening_goes_too_far():
+    def count(text):
+        return sum(1 if word == "x" else 3 for word in text.split()) - ("one two" in text)
+
+    placebo = Placebo([count], seed=0).of(["one two"])
+    assert count(render_block(placebo)) == count(render_block(["one two"]))
+
+
 def test_items_that_cannot_be_scrambled_are_kept_and_reported():
     true = ("[put] Hurry", "no no no", "Open the drawer before you look in it.")
     controls = Controls({"e": counter("gpt2")}, seed=0, frozen=None)

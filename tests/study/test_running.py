@@ -12,7 +12,7 @@ from skillrc.store._records import Call, Transcript
 from tests.support.server import completion, failure
 from tests.support.studies import ARMS, GPT
 
-SMALL = (*GPT, ARMS, "tasks=6", "demo_pair=01", "executor.retries=0", "concurrency=4")
+SMALL = (*GPT, ARMS, "tasks=9", "demo_pair=01", "executor.retries=0", "concurrency=4")
 
 
 def test_prompts_tokens_and_cost_are_stored(studies, server, tmp_path):
