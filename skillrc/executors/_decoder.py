@@ -1,6 +1,7 @@
 """Greedy decoding that computes a shared prompt prefix once."""
 
 import copy
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,6 +35,9 @@ class Decoder:
             raise ExecutorError(f"{name} cannot be loaded: {error}", fatal=True) from None
         if not self._tokenizer.chat_template:
             raise ExecutorError(f"{name} has no chat template. Name a chat model.", fatal=True)
+        # transformers has renamed it, and a model ignores a keyword that it does not know.
+        takes = inspect.signature(self._model.forward).parameters
+        self._cache_argument = "cache" if "cache" in takes else "past_key_values"
         ends = self._model.generation_config.eos_token_id
         self._ends = {*(ends if isinstance(ends, list) else [ends]), self._tokenizer.eos_token_id}
 
@@ -83,11 +87,12 @@ class Decoder:
     def _logits(self, prefix: _Prefix, tokens: list[int]) -> torch.Tensor:
         result = self._model(
             torch.tensor([tokens[len(prefix.tokens) :]]),
-            past_key_values=prefix.cache,
             use_cache=True,
             logits_to_keep=1,
+            **{self._cache_argument: prefix.cache},
         )
-        prefix.tokens, prefix.cache = tokens, result.past_key_values
+        prefix.tokens = tokens
+        prefix.cache = next(it for it in result.values() if isinstance(it, transformers.Cache))
         logits: torch.Tensor = result.logits[0, -1]
         return logits
 
