@@ -49,7 +49,7 @@ def _contrasts(part: Part, reference: str) -> Iterator[Contrast]:
     whole = {panel.executor: panel.differences() for panel in part.panels}
     yield from with_gaps(whole)
     for measure in MEASURES:
-        panels = [panel for panel in part.panels if panel.rows[measure].max()]
+        panels = [panel for panel in part.panels if panel.rows[measure].drop_nulls().n_unique() > 1]
         yield from with_gaps(
             {it.executor: it.differences(measure) for it in panels}, measure=measure
         )
