@@ -147,8 +147,8 @@ def _interval_warnings(estimator: Estimator) -> Iterator[Notice]:
     if withheld := estimator.withheld:
         yield Notice(
             kind="narrow_bootstrap",
-            message=f"{withheld} bootstrap interval(s) rest on too few differing tasks to be "
-            "believed, so they read undecided. The adjusted_t interval has no such trouble.",
+            message=f"Over all the tables, {withheld} bootstrap interval(s) rest on too few "
+            "differing tasks to be believed, so they read undecided.",
         )
 
 
