@@ -1,12 +1,9 @@
-import re
-
-# An unclosed block was cut off by the token limit, and holds no answer either.
-_REASONING = re.compile(r"<think>.*?(?:</think>|\Z)", re.DOTALL)
+from skillrc.executors._reasoning import without_reasoning
 
 
 def first_line(reply: str) -> str:
     """The line that counts, without its `>`. Empty if there is none."""
-    answer = _REASONING.sub("", reply).rpartition("</think>")[2]
+    answer = without_reasoning(reply).rpartition("</think>")[2]
     return answer.strip().partition("\n")[0].removeprefix(">").strip()
 
 

@@ -13,6 +13,7 @@ from skillrc._base.errors import InputError
 from skillrc._base.secrets import public_url, redact, without_secrets
 from skillrc._base.settings import Count, Settings
 from skillrc.executors._protocol import ContextOverflowError, ExecutorError, Reply, Request
+from skillrc.executors._reasoning import without_reasoning
 
 if TYPE_CHECKING:
     import openai
@@ -53,7 +54,7 @@ class OpenAIChat(Settings):
             )
         except (ExecutorError, ContextOverflowError) as error:
             raise InputError(str(error)) from None
-        if reply.truncated and not re.sub(r"(?s)<think>.*?(</think>|$)", "", reply.text).strip():
+        if reply.truncated and not without_reasoning(reply.text).strip():
             raise InputError(
                 f"{self.model} spent all {self.max_tokens} tokens on reasoning, with no answer. "
                 "Raise executor.max_tokens, or turn its thinking off."

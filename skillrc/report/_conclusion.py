@@ -3,8 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from skillrc.report._labels import executor_label
-from skillrc.report._panel import Row
+from skillrc.report._labels import Row, executor_label, listing
 from skillrc.stats._verdicts import verdict
 
 _GATE = {
@@ -26,8 +25,7 @@ def conclude(results: Row, where: Row, reference: str) -> Row:
     )
 
     def names(executors: Sequence[str]) -> str:
-        *rest, last = (executor_label(results, name) for name in executors)
-        return f"{', '.join(rest)} and {last}" if rest else last
+        return listing([executor_label(results, name) for name in executors])
 
     if results["analysis"]["rule"] == "paper":
         found = _paper_gate(effects, gaps, reference, names)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from skillrc.report._estimator import Contrast, Estimator, finish
-from skillrc.report._panel import Panel, Part, Row
+from skillrc.report._labels import Row
+from skillrc.report._panel import Panel, Part
 from skillrc.sources._outcomes import MEASURES
 from skillrc.stats._sample import Floats
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from skillrc.report._panel import Part, Row, tidy
+from skillrc.report._labels import Row
+from skillrc.report._panel import Part, tidy
 from skillrc.stats._adjusted_t import adjusted_t
 from skillrc.stats._bootstrap import bootstrap
 from skillrc.stats._sample import Floats, Sample, TooFewError, task_weights
@@ -103,8 +104,6 @@ def finish(rows: list[Row]) -> None:
     for row, p_zero, p_margin in zip(rows, against_zero, against_margin, strict=True):
         adjusted = adjusted_verdict(row["verdict"], row["low"], row["high"], p_zero, p_margin)
         row["verdict_holm"] = adjusted if len(rows) > 1 else row["verdict"]
-        if row["verdict"] == "undecided":
-            row["verdict_holm"] = "undecided"
         if "reference" in row or "measure" in row:
             for suffix in ("", "_holm"):
                 found = row.pop(f"verdict{suffix}")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cache
 
-from skillrc.report._panel import Row
+from skillrc.report._labels import Row
 from skillrc.skills._placebo import describe_control
 from skillrc.skills._scramble import Item
 from skillrc.store._plan import Plan

@@ -1,6 +1,7 @@
 """Words and numbers as the terminal, the tables and the figures show them."""
 
 import math
+from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
@@ -36,6 +37,15 @@ def by_label(results: Row, rows: list[Row]) -> dict[str, list[Row]]:
     for row in rows:
         groups.setdefault(row_label(results, row), []).append(row)
     return groups
+
+
+def listing(names: Sequence[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
+
+
+def printable(text: str) -> str:
+    """A name from a file must not send control codes to a terminal, or break a table's row."""
+    return "".join(mark if mark.isprintable() else " " for mark in text)
 
 
 def spaced(name: str) -> str:

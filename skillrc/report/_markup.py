@@ -3,6 +3,7 @@
 import re
 from itertools import groupby
 
+from skillrc.report._labels import printable
 from skillrc.report._tables import Table
 
 _LATEX = {
@@ -59,17 +60,18 @@ def _float_table(table: Table, heading: str) -> list[str]:
 def _long_table(table: Table, heading: str) -> list[str]:
     """It runs over pages and cannot be scaled, so each executor's name gets a line of its own."""
     name = table.headings.index("executor")
-    kept = [n for n in range(len(table.headings)) if n != name]
-    head = [r"\toprule", _latex_row([table.headings[n] for n in kept]), r"\midrule"]
+    rest = table.without(name)
+    width = len(rest.headings)
+    head = [r"\toprule", _latex_row(rest.headings), r"\midrule"]
     lines = [
         r"% Needs \usepackage{booktabs,longtable}.",
         r"{\scriptsize\tabcolsep=3pt",
-        rf"\begin{{longtable}}{{{_alignment([table.numeric[n] for n in kept])}}}",
+        rf"\begin{{longtable}}{{{_alignment(rest.numeric)}}}",
         *(heading + r"\\", *head, r"\endfirsthead", *head, r"\endhead"),
     ]
-    for executor, rows in groupby(table.rows, key=lambda row: row[name]):
-        lines.append(rf"\multicolumn{{{len(kept)}}}{{l}}{{\textit{{{latex_text(executor)}}}}} \\*")
-        lines += [_latex_row([row[n] for n in kept]) for row in rows]
+    for executor, rows in groupby(zip(table.rows, rest.rows, strict=True), lambda it: it[0][name]):
+        lines.append(rf"\multicolumn{{{width}}}{{l}}{{\textit{{{latex_text(executor)}}}}} \\*")
+        lines += [_latex_row(row) for _, row in rows]
     return [*lines, r"\bottomrule", r"\end{longtable}}"]
 
 
@@ -91,4 +93,4 @@ def markdown_table(table: Table) -> str:
 
 
 def _one_line(text: str) -> str:
-    return " ".join("".join(mark if mark.isprintable() else " " for mark in text).split())
+    return " ".join(printable(text).split())

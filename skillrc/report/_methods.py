@@ -1,7 +1,7 @@
 """A paragraph for a paper's methods section, from what was really done."""
 
 from skillrc._base.version import __version__
-from skillrc.report._labels import Row, executor_label
+from skillrc.report._labels import Row, executor_label, listing
 from skillrc.report._results import Analysis
 from skillrc.sources._outcomes import CONTENTS
 
@@ -22,12 +22,12 @@ def methods_paragraph(analysis: Analysis) -> str:
     repeats = max((int(panel.run_repeat.max()) + 1 for panel in panels), default=1)
     episodes = sum(it["episodes"] for it in results["executors"])
     sentences = [
-        f"We compared {_listing(arms)} on {results['tasks']:,} tasks, with "
-        f"{_listing([_executor(analysis, it) for it in results['executors']])} "
+        f"We compared {listing(arms) or 'no arm'} on {results['tasks']:,} tasks, with "
+        f"{listing([_executor(analysis, it) for it in results['executors']])} "
         f"({episodes:,} scored episodes)."
     ]
     if factors := analysis.outcomes.factors:
-        sentences.append(f"Each level of {_listing(factors)} was analysed separately.")
+        sentences.append(f"Each level of {listing(factors)} was analysed separately.")
     if results["footprint"]:
         off = max(row["tokens_off"] or 0 for row in results["footprint"])
         sentences.append(
@@ -78,14 +78,8 @@ def _executor(analysis: Analysis, summary: Row) -> str:
 def _provenance(results: Row) -> str:
     if not results["analysis"]["frozen"]:
         return "This analysis was not frozen as one plan before the episodes were run."
-    hashes = _listing([source["hash"][:12] for source in results["sources"]])
-    text = f"The margin, interval and rule were frozen before the first episode (plan {hashes})."
+    plan = results["sources"][0]["hash"][:12]
+    text = f"The margin, interval and rule were frozen before the first episode (plan {plan})."
     if any(warning["kind"] == "enlarged" for warning in results["warnings"]):
         text += " The study was enlarged after results were available."
     return text
-
-
-def _listing(names: list[str]) -> str:
-    return (
-        f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names) or "no arm"
-    )

@@ -3,17 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from skillrc._base.errors import InputError
+from skillrc.report._labels import Row
 from skillrc.sources._outcomes import CONTENTS, NOT_RUN, Outcomes
 from skillrc.stats._sample import Codes, Floats
 
-Row = dict[str, Any]
 Mask = NDArray[np.bool_]
 
 CONTRASTS = {
@@ -51,9 +50,10 @@ class Panel:
                 f"{executor} has {len(runs):,} runs of one task and {len(tasks):,} tasks, which is "
                 "too uneven to analyse. Check the task and demo_pair columns."
             )
-        self.scores = self.values("score")
+        self.scores = self._cube("score")
+        self._by_pair: dict[str, Floats] = {}
 
-    def values(self, column: str) -> Floats:
+    def _cube(self, column: str) -> Floats:
         cube = np.full(self._shape, np.nan)
         cube[self._index] = self.rows[column].to_numpy()
         return cube
@@ -102,9 +102,11 @@ class Panel:
 
     def task_means(self, column: str = "score", pair: str | None = None) -> Floats:
         """Shape (arms, tasks): pairs weigh the same. NaN for a task that cannot be used."""
-        if column == "score" and pair is None:
-            return self._task_scores
-        return self._task_means(self.scores if column == "score" else self.values(column), pair)
+        if column not in self._by_pair:
+            self._by_pair[column] = self.pair_means(self._cube(column))
+        by_pair = self._by_pair[column]
+        means = by_pair.mean(axis=1) if pair is None else by_pair[:, self.pairs.index(pair)]
+        return np.where(self.usable & ~np.isnan(means).any(axis=0), means, np.nan)
 
     def differences(self, column: str = "score", pair: str | None = None) -> dict[str, Floats]:
         means = self.task_means(column, pair)
@@ -121,15 +123,6 @@ class Panel:
             effect: (low[a] - high[b], high[a] - low[b])
             for effect, (a, b) in self._contrasts.items()
         }
-
-    @cached_property
-    def _task_scores(self) -> Floats:
-        return self._task_means(self.scores, None)
-
-    def _task_means(self, cube: Floats, pair: str | None) -> Floats:
-        by_pair = self.pair_means(cube)
-        means = by_pair.mean(axis=1) if pair is None else by_pair[:, self.pairs.index(pair)]
-        return np.where(self.usable & ~np.isnan(means).any(axis=0), means, np.nan)
 
     @cached_property
     def _contrasts(self) -> dict[str, tuple[int, int]]:

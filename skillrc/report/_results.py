@@ -12,7 +12,8 @@ from skillrc.report._conclusion import conclude
 from skillrc.report._decompose import decompose
 from skillrc.report._estimator import Estimator
 from skillrc.report._footprint import footprint
-from skillrc.report._panel import Part, Row, split, tidy
+from skillrc.report._labels import Row
+from skillrc.report._panel import Part, split, tidy
 from skillrc.report._transport import task_level_results
 from skillrc.report._warnings import INCOMPLETE, executor_warnings, part_warnings
 from skillrc.sources._load import load

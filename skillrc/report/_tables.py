@@ -38,6 +38,11 @@ class Table:
     numeric: list[bool]
     rows: list[list[str]]
 
+    def without(self, *columns: int) -> "Table":
+        kept = [n for n in range(len(self.headings)) if n not in columns]
+        headings, *rows = ([row[n] for n in kept] for row in (self.headings, *self.rows))
+        return Table(self.title, self.note, headings, [self.numeric[n] for n in kept], rows)
+
 
 def tables(results: Row) -> dict[str, Table]:
     """By file name. Those with nothing to show are left out."""
@@ -45,14 +50,9 @@ def tables(results: Row) -> dict[str, Table]:
     for name, title, note, rows, columns in _definitions(results):
         if rows:
             cells = [[column.text(row) for column in columns] for row in rows]
-            kept = [n for n in range(len(columns)) if any(row[n] for row in cells)]
-            built[name] = Table(
-                title,
-                note,
-                [columns[n].heading for n in kept],
-                [columns[n].numeric for n in kept],
-                [[row[n] for n in kept] for row in cells],
-            )
+            headings, numeric = [it.heading for it in columns], [it.numeric for it in columns]
+            empty = (n for n in range(len(columns)) if not any(row[n] for row in cells))
+            built[name] = Table(title, note, headings, numeric, cells).without(*empty)
     return built
 
 

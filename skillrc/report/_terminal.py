@@ -1,10 +1,11 @@
 from collections.abc import Iterator
+from dataclasses import replace
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from skillrc.report._labels import Row, dollars, executor_label, title, where_label
+from skillrc.report._labels import Row, dollars, executor_label, printable, title, where_label
 from skillrc.report._tables import Table, tables
 
 _COLOURS = {"helps": "green", "hurts": "red", "equivalent": "cyan", "undecided": "yellow"}
@@ -12,13 +13,14 @@ _COLOURS = {"helps": "green", "hurts": "red", "equivalent": "cyan", "undecided":
 
 def print_results(results: Row, console: Console) -> None:
     def say(text: str, style: str = "") -> None:
-        console.print(Text(_printable(text), style), soft_wrap=not console.is_terminal)
+        console.print(Text(printable(text), style), soft_wrap=not console.is_terminal)
 
     # The page has every measure; here only the skill's effect on them fits.
     gains = [it for it in results["measures"] if it["effect"] == "gain" and "reference" not in it]
     built = tables({**results, "measures": gains})
     if gains:
-        built["measures"] = _without(built["measures"], "effect", "With the skill, against none")
+        measures = built["measures"].without(built["measures"].headings.index("effect"))
+        built["measures"] = replace(measures, title="With the skill, against none")
     console.print()
     say(title(results), "bold")
     for name in ("means", "effects", "gaps", "measures"):
@@ -42,15 +44,9 @@ def print_results(results: Row, console: Console) -> None:
         say(f"{where}: {conclusion['sentence']}" if where else conclusion["sentence"], "bold")
 
 
-def _without(table: Table, heading: str, title: str) -> Table:
-    kept = [n for n, name in enumerate(table.headings) if name != heading]
-    rows = [[row[n] for n in kept] for row in (table.headings, *table.rows)]
-    return Table(title, table.note, rows[0], [table.numeric[n] for n in kept], rows[1:])
-
-
 def _lines(table: Table, width: int) -> Iterator[Text]:
     """Nothing is cut or wrapped. Where the first column does not fit, it gets lines of its own."""
-    rows = [[_printable(cell) for cell in row] for row in (table.headings, *table.rows)]
+    rows = [[printable(cell) for cell in row] for row in (table.headings, *table.rows)]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     stacked = sum(widths) + 2 * (len(widths) - 1) > width
     name = None
@@ -65,8 +61,3 @@ def _lines(table: Table, width: int) -> Iterator[Text]:
             padded = cell.rjust(size) if numeric else cell.ljust(size)
             line.append("  ").append(padded, _COLOURS.get(cell, ""))
         yield line
-
-
-def _printable(text: str) -> str:
-    """A name from a file must not send control codes to the terminal."""
-    return "".join(mark if mark.isprintable() else " " for mark in text)

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from skillrc.report._panel import Panel, Part, Row, tidy
+from skillrc.report._labels import Row
+from skillrc.report._panel import Panel, Part, tidy
 from skillrc.stats._sample import Floats
 
 SIGNS = {"help": 1, "neutral": 0, "hurt": -1}

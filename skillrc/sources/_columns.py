@@ -39,7 +39,7 @@ def match_columns(headings: Sequence[str], reading: Reading) -> dict[str, int]:
         return [n for n, name in enumerate(names) if name in candidates and n not in taken]
 
     # Our own names come first, but for `model`, which is also the commonest name for an executor.
-    for ours in sorted(SCHEMA, key=lambda name: name == "model"):
+    for ours in SCHEMA:
         if (
             ours not in named
             and ours != "model"

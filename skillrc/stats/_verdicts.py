@@ -30,6 +30,6 @@ def adjusted_verdict(
     plain: Verdict, low: float, high: float, p_zero: float, p_margin: float
 ) -> Verdict:
     """What is left of a verdict once its p-values are adjusted. It never claims more."""
-    if plain == "equivalent" and p_margin <= ALPHA:
+    if plain == "undecided" or (plain == "equivalent" and p_margin <= ALPHA):
         return plain
     return verdict(low, high, None) if p_zero <= ALPHA else "undecided"
