@@ -23,12 +23,21 @@ seed: 0 # of the task order, the placebo and the bootstrap
 concurrency: 16 # calls in flight for each executor, over all its jobs
 jobs: null # jobs at a time; by default one for each executor
 
+max_cost: null # dollars, for the whole study
+dry_run: false # only show the plan, and what it may cost
+reuse: null # another study, whose finished episodes are taken over where they fit
+
 executors: {} # settings for one executor of a sweep, as in executors.qwen.tokenizer=DIR
 
 # Dollars for a million tokens. A model that is not listed needs executor.price, or has no cost shown.
 prices:
   gpt-4o-mini: {input: 0.15, cached: 0.075, output: 0.60}
   gpt-4o-mini-2024-07-18: {input: 0.15, cached: 0.075, output: 0.60}
+
+# Tokens, for models whose servers do not say.
+context_windows:
+  gpt-4o-mini: 128000
+  gpt-4o-mini-2024-07-18: 128000
 
 analysis:
   margin: 0.05

@@ -69,6 +69,13 @@ def server():
         yield running
 
 
+@pytest.fixture
+def vllm():
+    with Server() as running:
+        os.environ["VLLM_BASE_URL"] = running.url
+        yield running
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = Path(os.environ.get("SKILLRC_TEST_DATA", "")).resolve()

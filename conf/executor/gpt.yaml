@@ -8,4 +8,3 @@ api_key_env: OPENAI_API_KEY
 temperature: 0
 max_tokens: 256
 timeout: 120
-retries: 4

@@ -18,10 +18,16 @@ class Playthrough:
     score: float
     opening: str
     turns: Sequence[Turn]
-    empty_replies: int
 
 
 class Player(Protocol):
+    @property
+    def calls(self) -> tuple[int, int]:
+        """The fewest that an episode is likely to take, and the most that it can."""
+
+    def first_prompt(self, task: Task) -> tuple[str, str]:
+        """The system and user message of the first call, without a skill."""
+
     def identity(self, task: Task) -> Mapping[str, JsonValue]:
         """All that the player adds to the task which can change the result."""
 

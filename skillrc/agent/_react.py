@@ -2,28 +2,41 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import TypeVar
 
 from pydantic import JsonValue
 
-from skillrc.agent._parser import first_line, is_thought
+from skillrc.agent._parser import first_line, is_thought, lapse_of
 from skillrc.agent._player import Ask, Playthrough
 from skillrc.agent._prompt import history_entry, system_message, user_message
-from skillrc.envs._protocol import Environment, Game, Task
+from skillrc.envs._protocol import Environment, Game, Step, Task
 from skillrc.executors._protocol import ContextOverflowError, ExecutorError
 from skillrc.store._records import End, Turn
 
 T = TypeVar("T")
 
 # Part of every episode key. Raise it when the prompt, the parser or the loop changes a result.
-_VERSION = 1
+_VERSION = 2
+# So many turns without an answer, from the start, show a set-up in which none can come.
+_HOPELESS = 3
 
 
 @dataclass(frozen=True)
 class ReAct:
     env: Environment
     demonstrations: tuple[int, ...]
+
+    @property
+    def calls(self) -> tuple[int, int]:
+        most = 1 if self.env.single_step else self.env.max_calls
+        return min(self.env.fewest_steps, self.env.max_steps, most), most
+
+    def first_prompt(self, task: Task) -> tuple[str, str]:
+        with closing(self.env.open(task)) as game:
+            step = game.reset()
+        return self.env.briefing(task, self.demonstrations), self._user(step.observation, step)
 
     def identity(self, task: Task) -> Mapping[str, JsonValue]:
         return {
@@ -45,19 +58,18 @@ class ReAct:
         step = await self._engine(game.reset)
         opening = history = step.observation
         turns: list[Turn] = []
-        steps = empty_replies = 0
+        steps = 0
 
         def ending(end: End) -> Playthrough:
-            return Playthrough(end, step.score, opening, turns, empty_replies)
+            return Playthrough(end, step.score, opening, turns)
 
         while not step.done:
             if steps >= self.env.max_steps:
                 return ending("out_of_steps")
             if len(turns) >= self.env.max_calls:
                 return ending("out_of_calls")
-            user = user_message(history, step.admissible if self.env.lists_admissible else ())
             try:
-                reply = await ask(system, user, step.admissible)
+                reply = await ask(system, self._user(history, step), step.admissible)
             except ContextOverflowError as error:
                 # The agent has not acted yet, so this is the set-up's failure and not its own.
                 if not turns:
@@ -68,22 +80,33 @@ class ReAct:
                     ) from None
                 return ending("out_of_context")
             line = first_line(reply.text)
-            if not line:
+            if (lapse := lapse_of(reply, line)) == "empty":
                 line = "look"
-                empty_replies += 1
             if is_thought(line):
                 turn = Turn(reply=reply.text, command=None, observation="OK.")
             else:
-                command = self.env.command(task, line)
+                command = "" if lapse == "refusal" else self.env.command(task, line)
                 valid = command in step.admissible
                 step = await self._engine(game.step, command)
                 steps += 1
                 turn = Turn(
-                    reply=reply.text, command=command, observation=step.observation, valid=valid
+                    reply=reply.text,
+                    command=command,
+                    observation=step.observation,
+                    valid=valid,
+                    lapse=lapse,
                 )
             turns.append(turn)
+            if len(turns) == _HOPELESS and all(it.lapse == "no_answer" for it in turns):
+                raise ExecutorError(
+                    f"The first {_HOPELESS} replies were all reasoning, cut off before any answer. "
+                    "Start a study with a higher executor.max_tokens, or with thinking off."
+                )
             history += history_entry(line, turn.observation)
         return ending("won" if step.score >= 1 else "lost")
+
+    def _user(self, history: str, step: Step) -> str:
+        return user_message(history, step.admissible if self.env.lists_admissible else ())
 
     async def _engine(self, action: Callable[..., T], *arguments: object) -> T:
         return (

@@ -10,6 +10,7 @@ import typer
 from skillrc._base.errors import InputError, suggest
 from skillrc.cli._analyze import AsJson, analyze
 from skillrc.cli._exits import reporting_bad_input
+from skillrc.cli._studies import episode, status, verify
 
 app = typer.Typer(
     help="Tells whether an agent skill really works.",
@@ -20,7 +21,6 @@ app = typer.Typer(
 skill_app = typer.Typer(help="Look at a skill and its controls.", no_args_is_help=True)
 app.add_typer(skill_app, name="skill")
 
-Study = Annotated[Path, typer.Argument(help="A study folder, such as outputs/quickstart.")]
 SkillFile = Annotated[Path, typer.Argument(help="A JSONL pool.")]
 Tokenizer = Annotated[
     str, typer.Option(help="A tiktoken encoding, a Hugging Face name or a folder.")
@@ -45,28 +45,8 @@ def run() -> None:
     launch()
 
 
-app.command()(analyze)
-
-
-@app.command()
-def episode(
-    study: Study,
-    key: Annotated[str, typer.Argument(help="From the episode column of outcomes.csv.")],
-) -> None:
-    """Print an episode as JSON, with the exact messages of every call."""
-    from skillrc.store._folder import StudyFolder
-    from skillrc.store._records import Transcript
-
-    folder = StudyFolder(study)
-    folder.require_plan()
-    record = folder.episodes().get(key)
-    if record is None:
-        raise InputError(f"{study} has no episode {key}. Take a key from its outcomes.csv.")
-    shown = record.model_dump()
-    if transcript := next((it for it in folder.reader(Transcript) if it.episode == key), None):
-        shown |= transcript.model_dump(include={"opening", "turns"})
-        shown["prompts"] = [{"system": s, "user": u} for s, u in transcript.messages()]
-    print(json.dumps(shown, indent=2))
+for command in (status, analyze, verify, episode):
+    app.command()(command)
 
 
 @skill_app.command()

@@ -12,7 +12,7 @@ from skillrc._base.secrets import conceal, is_secret
 GROUPS = ("executor", "content", "representation", "presentation", "demo_pair", "env")
 # These are text as typed, whatever spaces, brackets, digits or alphabets they hold.
 _TEXT_KEY = re.compile(
-    r"study|skill|output_dir|wandb\.(project|entity)|env\.(data|demos|download_\w+)"
+    r"study|skill|reuse|output_dir|wandb\.(project|entity)|env\.(data|demos|download_\w+)"
     r"|executors?\..*\b(model|tokenizer|base_url|api_key|revision)"
 )
 # Which keys these have depends on the level, so they are checked after the sweep is expanded.

@@ -20,16 +20,17 @@ _ENOUGH_FOR_A_PACE = 10
 
 def follow(progress: Progress, wait: Callable[[float], bool], console: Console) -> None:
     """Shows progress until `wait`, given a time limit, says that the jobs are done."""
+    progress.forget_trouble()
     started = logged = time.monotonic()
-    at_start = {name: len(tally.finished) for name, tally in progress.tallies.items()}
+    at_start = {name: tally.remaining for name, tally in progress.tallies.items()}
 
     def clock() -> str:
         elapsed = time.monotonic() - started
         text = f"{timedelta(seconds=round(elapsed))} elapsed"
         paces = [
-            (len(tally.planned) - len(tally.finished), len(tally.finished) - at_start[name])
+            (tally.remaining, at_start[name] - tally.remaining)
             for name, tally in progress.tallies.items()
-            if len(tally.finished) < len(tally.planned)
+            if tally.remaining
         ]
         if paces and all(played >= _ENOUGH_FOR_A_PACE for _, played in paces):
             left = max(elapsed * waiting / played for waiting, played in paces)
@@ -55,12 +56,18 @@ def follow(progress: Progress, wait: Callable[[float], bool], console: Console) 
 def _bars(progress: Progress, clock: str) -> Table:
     table = Table.grid(Column(), Column(width=28), Column(), padding=(0, 2))
     for name, tally in progress.tallies.items():
-        bar = ProgressBar(total=len(tally.planned), completed=len(tally.finished))
+        bar = ProgressBar(total=tally.planned.total(), completed=tally.finished.total())
         table.add_row(Text(name), bar, _counts(tally))
     table.caption, table.caption_justify = clock, "left"
     return table
 
 
 def _counts(tally: Tally) -> str:
-    unfinished = f", {len(tally.unfinished)} unfinished" if tally.unfinished else ""
-    return f"{len(tally.finished)}/{len(tally.planned)} episodes{unfinished}, {dollars(tally.cost)}"
+    parts = [f"{tally.finished.total()}/{tally.planned.total()} episodes", dollars(tally.cost)]
+    if tally.errors:
+        parts.append(f"{len(tally.errors)} unfinished")
+    if tally.faults:
+        parts.append(f"{tally.faults.total()} faults (most: {tally.faults.most_common(1)[0][0]})")
+    if len(tally.models) > 1:
+        parts.append("the model has changed")
+    return ", ".join(parts)

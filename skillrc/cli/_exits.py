@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from skillrc._base.errors import InputError
 from skillrc._base.secrets import redact
 
-UNFINISHED = 1
+UNFINISHED = DIFFERENT = 1
 BAD_INPUT = 2
 
 

@@ -22,8 +22,17 @@ _FACTOR = re.compile(
     r"executor|content|representation|presentation|demo_pair|skill|budget"
     r"|(executor|presentation)\..*|env\.(?!engine$|data$|split$).*"
 )
-_STUDY_KEYS = ("output_dir", "tasks", "repeats", "seed", "concurrency", "jobs", "analysis", "wandb")
-_KEYS = (*GROUPS, *_STUDY_KEYS, "study", "skill", "budget", "executors", "prices")
+_STUDY_KEYS = [key for key in Design.model_fields if key not in ("study", "executors", "cells")]
+_KEYS = (
+    *GROUPS,
+    *_STUDY_KEYS,
+    "study",
+    "skill",
+    "budget",
+    "executors",
+    "prices",
+    "context_windows",
+)
 _STUDY_NAME = re.compile(r"\w[\w .+@-]{0,99}")
 
 
@@ -117,6 +126,8 @@ def _executor(config: Config, name: str) -> ExecutorDesign:
     model = settings.get("model")
     if shared.get("price") is None:
         shared["price"] = config["prices"].get(str(model))
+    if shared.get("context_window") is None:
+        shared["context_window"] = config["context_windows"].get(str(model))
     if shared.get("tokenizer") is None and model:
         shared["tokenizer"] = model
     return validate(ExecutorDesign, {**shared, "config": settings}, "executor.")

@@ -19,10 +19,12 @@ from skillrc.cli._arguments import quote
 from skillrc.cli._display import follow
 from skillrc.cli._exits import UNFINISHED
 from skillrc.cli._jobs import MirrorError
+from skillrc.cli._summaries import print_forecast
+from skillrc.report._labels import dollars
 from skillrc.report._terminal import print_results
 from skillrc.report._wandb import logged_in
 from skillrc.study._design import Design
-from skillrc.study._launch import prepare_launch, wait_for_jobs
+from skillrc.study._launch import prepare_launch, preview, wait_for_jobs
 from skillrc.study._progress import Progress
 
 
@@ -38,6 +40,9 @@ def run_study(design: Design, launcher: Launcher) -> int:
     def say(text: str) -> None:
         console.print(redact(text), markup=False, highlight=False, emoji=False, soft_wrap=True)
 
+    if design.dry_run:
+        print_forecast(design, *preview(design, say))
+        return 0
     if design.wandb.mode == "online" and not logged_in():
         raise InputError("wandb.mode=online needs a login. Run wandb login, or leave the mode out.")
     with prepare_launch(design, say) as number:
@@ -51,6 +56,8 @@ def run_study(design: Design, launcher: Launcher) -> int:
             say(f"Note: {notice.message}")
         submitter = _Submitter(design, launcher, number)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+            signal.signal(signal.SIGHUP, signal.default_int_handler)
         try:
             if launch.jobs:
                 follow(progress, submitter.start(len(launch.jobs)).wait, console)
@@ -67,7 +74,15 @@ def run_study(design: Design, launcher: Launcher) -> int:
     for problem in submitter.problems:
         say(problem)
     if progress.remaining:
-        say(f"{progress.remaining} episode(s) are left. The same command again resumes.")
+        if reason := folder.stop_reason(number):
+            say(f"Stopped: {reason}")
+        way_on = "The same command again resumes."
+        if folder.capped_at(number) is not None:
+            way_on = (
+                f"{dollars(progress.spent)} is spent, and max_cost={design.max_cost:g} does not "
+                "reach further. The same command with a higher max_cost resumes."
+            )
+        say(f"{progress.remaining} episode(s) are left. {way_on}")
     return UNFINISHED if progress.remaining or not analysed else 0
 
 
@@ -148,7 +163,7 @@ class _Submitter:
 
 def _shield_from_ctrl_c() -> None:
     """Jobs inherit this thread's mask. Interrupted, submitit would kill their calls in flight."""
-    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGHUP})
 
 
 def _cores() -> int:

@@ -42,6 +42,9 @@ class Environment(Settings):
     has_demonstrations: ClassVar[bool] = False
     lists_admissible: ClassVar[bool] = True
     """Whether the prompt shows the admissible commands."""
+    single_step: ClassVar[bool] = False
+    fewest_steps: ClassVar[int] = 1
+    """With `single_step`, only for forecasts of cost."""
     caveat: ClassVar[str | None] = None
     """Shown with every result."""
 
@@ -62,6 +65,10 @@ class Environment(Settings):
 
     def check(self, tasks: Sequence[Task]) -> None:
         """Raise `InputError` unless all of these can be played."""
+
+    def official(self) -> "Environment":
+        """The same tasks on the benchmark's own engine."""
+        return self
 
     def default_skill(self, representation: str) -> Path:
         raise InputError("This environment has no skill of its own. Name one with skill=PATH.")

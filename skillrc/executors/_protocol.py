@@ -1,8 +1,23 @@
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
 
 from pydantic import JsonValue
+
+FaultKind = Literal[
+    "rate_limit",
+    "overloaded",
+    "server_error",
+    "unreachable",
+    "timeout",
+    "cut_connection",
+    "malformed",
+    "no_content",
+    "cut_short",
+    "refusal",
+    "overflow",
+]
+"""What may go wrong with one attempt at a call, and right with the next."""
 
 
 @dataclass(frozen=True)
@@ -24,29 +39,53 @@ class Reply:
     output_tokens: int | None = None
     truncated: bool = False
     model: str | None = None
+    refused: bool = False
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What a check has learned about a server."""
+
+    reply: Reply | None = None
+    context_window: int | None = None
+    adjustments: Mapping[str, JsonValue] = field(default_factory=dict)
+    """Settings that the executor needs on this server. They are frozen in the plan."""
+    notes: Sequence[str] = ()
 
 
 class ExecutorError(Exception):
-    """No reply came. The episode is left unfinished, and is never scored.
+    """No usable reply came. The episode is left unfinished, and is never scored.
 
-    `fatal` means that every other call would fail too, as with a bad key.
+    `fatal` means that every other call would fail too, as with a bad key. With a `fault`, the call
+    is first tried again, after `retry_after` seconds at the least. `reply` is what did come.
     """
 
-    def __init__(self, message: str, *, fatal: bool = False) -> None:
+    def __init__(
+        self,
+        message: str,
+        *,
+        fatal: bool = False,
+        fault: FaultKind | None = None,
+        retry_after: float | None = None,
+        reply: Reply | None = None,
+    ) -> None:
         super().__init__(message)
-        self.fatal = fatal
+        self.fatal, self.fault, self.retry_after, self.reply = fatal, fault, retry_after, reply
 
 
-class ContextOverflowError(Exception):
+class ContextOverflowError(ExecutorError):
     """The prompt has outgrown the context window. The episode ends, and is scored."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(message, fault="overflow")
 
 
 class Executor(Protocol):
     def identity(self) -> Mapping[str, JsonValue]:
         """All that can change a reply, and nothing else. It is stored, so it holds no secret."""
 
-    async def check(self) -> None:
-        """Raise `InputError` unless a call would work."""
+    async def check(self) -> Findings | None:
+        """Raise `InputError` or `ExecutorError` unless a call would work."""
 
     async def complete(self, request: Request) -> Reply: ...
 

@@ -15,7 +15,7 @@ from skillrc.report._footprint import footprint
 from skillrc.report._labels import Row
 from skillrc.report._panel import Part, split, tidy
 from skillrc.report._transport import task_level_results
-from skillrc.report._warnings import INCOMPLETE, executor_warnings, part_warnings
+from skillrc.report._warnings import INCOMPLETE, executor_warnings, part_warnings, reported_models
 from skillrc.sources._load import load
 from skillrc.sources._outcomes import NOT_RUN, Outcomes, Reading
 from skillrc.store._plan import AnalysisPlan, Notice
@@ -161,11 +161,14 @@ def _summary(rows: pl.DataFrame) -> Row:
         totals[name] = (
             None if played[name].null_count() else total if name == "cost" else round(total)
         )
+    told = played.drop_nulls("prompt_tokens")
+    read = told["prompt_tokens"].sum() if told["cached_tokens"].count() else 0
     return {
         "executor": rows["executor"][0],
         "simulated": bool(rows["simulated"].any()) or "simulated" in rows["executor"][0].lower(),
-        "models": sorted(rows["model"].drop_nulls().unique()),
+        "models": reported_models(rows).to_list(),
         "episodes": rows["score"].count(),
         "ends": dict(sorted(rows["end"].drop_nulls().value_counts().iter_rows())),
         **totals,
+        "cached_share": tidy(float(told["cached_tokens"].sum()) / float(read)) if read else None,
     }

@@ -122,12 +122,18 @@ def _definitions(results: Row) -> Iterator[tuple[str, str, str, list[Row], list[
     yield "footprint", "Footprint audit", note, results["footprint"], columns
     totals = ("episodes", "calls", "prompt_tokens", "cached_tokens", "output_tokens", "tokens")
     cost = Column("cost", lambda row: "unknown" if row["cost"] is None else f"${row['cost']:,.4f}")
+    cached = Column("cached share", lambda row: _percent(row["cached_share"]))
     note = "An episode that several cells share counts once. Empty means unknown."
-    yield "costs", "Costs", note, results["executors"], [name, *map(_number, totals), cost]
+    columns = [name, *map(_number, totals), cached, cost]
+    yield "costs", "Costs", note, results["executors"], columns
     rows = [row for row in results["executors"] if row["ends"]]
     ends = sorted({end for row in rows for end in row["ends"]})[:12]
     columns = [name, *(Column(spaced(end), partial(_count_of, end)) for end in ends)]
     yield "ends", "How episodes ended", "", rows, columns
+
+
+def _percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.0%}"
 
 
 def _task_level(

@@ -27,7 +27,7 @@ def print_results(results: Row, console: Console) -> None:
         if name in built:
             console.print()
             say(built[name].title, "bold")
-            for line in _lines(built[name], console.width):
+            for line in table_lines(built[name], console.width):
                 console.print(line, soft_wrap=True)
             if name == "effects":
                 say(built[name].note, "dim")
@@ -35,7 +35,9 @@ def print_results(results: Row, console: Console) -> None:
     for it in results["executors"]:
         calls = "" if it["calls"] is None else f", {it['calls']:,} calls"
         name = executor_label(results, it["executor"])
-        say(f"{name}: {it['episodes']:,} episodes{calls}, {dollars(it['cost'])}")
+        share = it["cached_share"]
+        cached = "" if share is None else f", {share:.0%} of prompt tokens cached"
+        say(f"{name}: {it['episodes']:,} episodes{calls}, {dollars(it['cost'])}{cached}")
     for warning in results["warnings"]:
         say(f"Note: {warning['message']}", "yellow")
     console.print()
@@ -44,7 +46,7 @@ def print_results(results: Row, console: Console) -> None:
         say(f"{where}: {conclusion['sentence']}" if where else conclusion["sentence"], "bold")
 
 
-def _lines(table: Table, width: int) -> Iterator[Text]:
+def table_lines(table: Table, width: int) -> Iterator[Text]:
     """Nothing is cut or wrapped. Where the first column does not fit, it gets lines of its own."""
     rows = [[printable(cell) for cell in row] for row in (table.headings, *table.rows)]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]

@@ -52,14 +52,23 @@ def executor_warnings(rows: pl.DataFrame) -> Iterator[Notice]:
         found.append(
             ("simulated", "its effects are planted by a simulation, not found in a model.")
         )
-    if len(models := rows["model"].drop_nulls().unique().sort()) > 1:
+    if len(models := reported_models(rows)) > 1:
         found.append(("model_changed", f"the server reported several models: {examples(models)}."))
     if empty := int(rows["empty_replies"].sum()):
-        found.append(
-            ("empty_replies", f'{empty} reply(s) held no answer, and were played as "look".')
-        )
+        found.append(("empty_replies", f'{empty} reply(s) were empty, and were played as "look".'))
+    if silent := int(rows["calls_without_usage"].sum()):
+        what = "Each counts like the nearest in its episode that has them, or else is unknown"
+        found.append(("missing_usage", f"{silent} reply(s) came without token counts. {what}."))
+    if unanswered := int(rows["unanswered_turns"].sum()):
+        what = "were refused or cut off in their reasoning. Each cost a step as an invalid action"
+        found.append(("unanswered_turns", f"{unanswered} reply(s) {what}."))
     for kind, message in found:
         yield Notice(kind=kind, message=f"{rows['executor'][0]}: {message}")
+
+
+def reported_models(rows: pl.DataFrame) -> pl.Series:
+    """An episode in which the model changed names both."""
+    return rows["model"].drop_nulls().unique().str.split(" + ").explode().unique().sort()
 
 
 def _left_out(part: Part, panel: Panel, arms: list[str]) -> Iterator[tuple[str, str]]:

@@ -23,11 +23,11 @@ SCHEMA = pl.Schema(
         **dict.fromkeys(("position", "repeat"), pl.Int64()),
         "end": pl.String(),
         "score": pl.Float64(),
-        **dict.fromkeys(("steps", "calls", "invalid_actions"), pl.Float64()),
-        **dict.fromkeys(("empty_replies", "truncated_replies"), pl.Float64()),
+        **dict.fromkeys(("steps", "calls", "calls_without_usage", "invalid_actions"), pl.Float64()),
+        **dict.fromkeys(("empty_replies", "unanswered_turns", "truncated_replies"), pl.Float64()),
         **dict.fromkeys(("prompt_tokens", "cached_tokens", "output_tokens"), pl.Float64()),
         **dict.fromkeys(("tokens", "cost", "skill_tokens"), pl.Float64()),
-        **dict.fromkeys(("model", "error", "episode"), pl.String()),
+        **dict.fromkeys(("model", "error", "episode", "reused_from"), pl.String()),
         "simulated": pl.Boolean(),
     }
 )

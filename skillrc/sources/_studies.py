@@ -2,16 +2,17 @@
 
 import itertools
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import polars as pl
 
 from skillrc._base.errors import InputError
 from skillrc._base.hashing import digest
+from skillrc.sources._history import history_notices
 from skillrc.sources._outcomes import NOT_RUN, SCHEMA, Outcomes, conform
 from skillrc.store._folder import StudyFolder
 from skillrc.store._plan import Notice, Plan
-from skillrc.store._records import Call, Episode
+from skillrc.store._records import Episode
 
 _FIELDS = [name for name in SCHEMA if name in Episode.model_fields]
 _BATCH = 50_000
@@ -26,8 +27,8 @@ def read_studies(folders: Sequence[StudyFolder]) -> Outcomes:
         studies.append((folder, plan))
     tables = [_table(folder, plan) for folder, plan in studies]
     notices = list(dict.fromkeys(notice for _, plan in studies for notice in plan.warnings))
-    for (folder, _), table in zip(studies, tables, strict=True):
-        notices += _spent_on_interrupted(folder, table)
+    for (folder, plan), table in zip(studies, tables, strict=True):
+        notices += history_notices(folder, plan, table)
     table = tables[0]
     if len(studies) > 1:
         table = _combine(tables, [plan for _, plan in studies])
@@ -90,17 +91,6 @@ def _episodes(folder: StudyFolder) -> pl.DataFrame:
     return ranked.unique("episode", keep="first")
 
 
-def _spent_on_interrupted(folder: StudyFolder, table: pl.DataFrame) -> Iterator[Notice]:
-    waiting = set(table.filter(pl.col("end") == NOT_RUN)["episode"])
-    costs = (
-        [call.cost for call in folder.reader(Call) if call.episode in waiting] if waiting else []
-    )
-    if costs:
-        price = "" if None in costs else f" (${sum(filter(None, costs)):.4f})"
-        message = f"The totals leave out {len(costs)} call(s){price} of interrupted episodes."
-        yield Notice(kind="interrupted", message=f"{message} A resume will use them.")
-
-
 def _combine(tables: list[pl.DataFrame], plans: list[Plan]) -> pl.DataFrame:
     """Where one name means two things, it gets its study's name. Replays become repeats."""
     if len({frozenset(table.columns) for table in tables}) > 1:
@@ -121,11 +111,15 @@ def _combine(tables: list[pl.DataFrame], plans: list[Plan]) -> pl.DataFrame:
     was_cut_off = (pl.col("end") == NOT_RUN).any().over("executor")
     late = (gap | (was_cut_off & past_gap)).fill_null(False).cast(pl.Int64)
     tables = [table.with_columns(position=late) for table in tables]
+    numbers = {plan.study: number for number, plan in enumerate(plans, 1)}
     offsets = itertools.accumulate((plan.repeats for plan in plans), initial=0)
     table = pl.concat(
         table.select(tables[0].columns).with_columns(
             pl.col("repeat") + offset,
-            episode=pl.format("{}/{}", pl.lit(number), "episode"),
+            # An episode that one of these reused from another is still one episode.
+            episode=pl.format(
+                "{}/{}", pl.col("reused_from").replace_strict(numbers, default=number), "episode"
+            ),
         )
         for number, (table, offset) in enumerate(zip(tables, offsets, strict=False), 1)
     )

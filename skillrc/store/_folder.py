@@ -1,3 +1,5 @@
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -5,9 +7,15 @@ from skillrc._base.atomic import write_atomically
 from skillrc._base.errors import InputError
 from skillrc.store._log import R, Reader, Writer, parse_record
 from skillrc.store._plan import Launch, Plan
-from skillrc.store._records import Call, Episode, Record, Transcript
+from skillrc.store._records import Call, Charge, Episode, Fault, Probe, Record, Transcript
 
-_LOGS: dict[type[Record], str] = {Call: "calls", Episode: "episodes", Transcript: "transcripts"}
+_LOGS: dict[type[Record], str] = {
+    Call: "calls",
+    Fault: "faults",
+    Probe: "probes",
+    Episode: "episodes",
+    Transcript: "transcripts",
+}
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,10 @@ class StudyFolder:
             )
         return plan
 
+    def binding_plan(self) -> Plan | None:
+        """Until something was bought, a plan has nothing to protect."""
+        return self.plan() if any(self.reader(Call)) or self.finished_keys() else None
+
     def require_plan(self) -> Plan:
         if plan := self.plan():
             return plan
@@ -43,17 +55,41 @@ class StudyFolder:
     def newest_launch(self) -> int:
         return self._newest("launches")
 
-    def request_stop(self, launch: int) -> None:
-        self._numbered("launches", launch).with_suffix(".stop").touch()
+    def request_stop(self, launch: int, reason: str = "") -> None:
+        """The first reason stays."""
+        with suppress(FileExistsError), self._mark(launch, "stop").open("xb") as file:
+            file.write(reason.encode(errors="replace"))
 
     def stop_requested(self, launch: int) -> bool:
-        return self._numbered("launches", launch).with_suffix(".stop").exists()
+        return self._mark(launch, "stop").exists()
 
-    def reader(self, kind: type[R]) -> Reader[R]:
-        return Reader(self.path / _LOGS[kind], kind)
+    def stop_reason(self, launch: int) -> str:
+        if not self.stop_requested(launch):
+            return ""
+        return self._mark(launch, "stop").read_bytes().decode(errors="replace")
 
-    def writer(self, kind: type[R], launch: int, job: int) -> Writer[R]:
+    def mark_capped(self, launch: int, task: int) -> None:
+        if (earlier := self.capped_at(launch)) is None or task < earlier:
+            write_atomically(self._mark(launch, "capped"), str(task))
+
+    def capped_at(self, launch: int) -> int | None:
+        """The first task that `max_cost` kept from starting."""
+        try:
+            return int(self._mark(launch, "capped").read_text())
+        except FileNotFoundError:
+            return None
+
+    def reader(self, kind: type[R], launch: int | None = None, job: int = 0) -> Reader[R]:
+        """Of the whole study, or of one job."""
+        prefix = "" if launch is None else f"{launch:04d}-{job:03d}-"
+        return Reader(self.path / _LOGS[kind], kind, prefix)
+
+    def writer(self, kind: type[R], launch: int, job: int = 0) -> Writer[R]:
         return Writer(self.path / _LOGS[kind], f"{launch:04d}-{job:03d}")
+
+    def charges(self) -> Iterator[Charge]:
+        for kind in (Call, Fault, Probe):
+            yield from self.reader(kind)
 
     def episodes(self) -> dict[str, Episode]:
         """By key: the first attempt that finished, or else the last."""
@@ -68,6 +104,9 @@ class StudyFolder:
 
     def _numbered(self, folder: str, number: int) -> Path:
         return self.path / folder / f"{number:04d}.json"
+
+    def _mark(self, launch: int, name: str) -> Path:
+        return self._numbered("launches", launch).with_suffix(f".{name}")
 
     def _newest(self, folder: str) -> int:
         stems = (path.stem for path in (self.path / folder).glob("*.json"))

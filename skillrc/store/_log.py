@@ -36,42 +36,47 @@ class Writer(Generic[R]):
     def __init__(self, folder: Path, name: str) -> None:
         self._folder, self._name = folder, name
         self._file: int | None = None
+        self._opened: list[int] = []
 
     def append(self, record: R) -> None:
         if self._file is None:
             self._folder.mkdir(parents=True, exist_ok=True)
             path = self._folder / f"{self._name}-{uuid.uuid4().hex[:8]}.jsonl"
             self._file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o666)
+            self._opened.append(self._file)
         line = record.model_dump_json().encode() + b"\n"
         try:
             while line:
                 line = line[os.write(self._file, line) :]
         except OSError:
             # The file may end in half a line, which nothing must follow.
-            os.close(self._file)
             self._file = None
             raise
 
     def sync(self) -> None:
-        if self._file is not None:
-            os.fsync(self._file)
+        """Safe to call from another thread, since only `close` closes a file."""
+        if (file := self._file) is not None:
+            os.fsync(file)
 
     def close(self) -> None:
-        if self._file is not None:
-            self.sync()
-            os.close(self._file)
-            self._file = None
+        self._file = None
+        while self._opened:
+            file = self._opened.pop()
+            try:
+                os.fsync(file)
+            finally:
+                os.close(file)
 
 
 class Reader(Generic[R]):
     """Each pass yields the records added since the last."""
 
-    def __init__(self, folder: Path, kind: type[R]) -> None:
-        self._folder, self._kind = folder, kind
+    def __init__(self, folder: Path, kind: type[R], prefix: str = "") -> None:
+        self._folder, self._kind, self._prefix = folder, kind, prefix
         self._offsets: dict[Path, int] = {}
 
     def __iter__(self) -> Iterator[R]:
-        for path in sorted(self._folder.glob("*.jsonl")):
+        for path in sorted(self._folder.glob(f"{self._prefix}*.jsonl")):
             with path.open("rb") as file:
                 file.seek(self._offsets.setdefault(path, 0))
                 for line in file:

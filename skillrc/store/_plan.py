@@ -30,6 +30,9 @@ class Notice(Frozen):
 class PlannedExecutor(Frozen):
     identity: dict[str, JsonValue]
     tokenizer: str
+    adjustments: dict[str, JsonValue] = Field(default_factory=dict)
+    """Settings that the server forced. `identity` has them applied, and `notes` explains them."""
+    notes: tuple[str, ...] = ()
 
 
 class Cell(Frozen):
@@ -47,7 +50,7 @@ class Cell(Frozen):
 
 
 class Slot(NamedTuple):
-    """A place in the design. Slots that share a key are filled by one episode."""
+    """An episode to play, with the first of the cells that share it."""
 
     key: str
     cell: int
@@ -81,12 +84,15 @@ class Plan(Record):
     def block(self, index: int) -> tuple[str, ...]:
         return tuple(self.items[item] for item in self.blocks[index])
 
-    def slots(self) -> Iterator[Slot]:
-        """In playing order: all arms of a task come together."""
+    def slots(self, executor: str | None = None) -> Iterator[Slot]:
+        """Each episode once, in playing order: all arms of a task come together."""
+        cells = [it for it in enumerate(self.cells) if executor in (None, it[1].levels["executor"])]
         for task in range(len(self.tasks)):
+            first_with = {cell.keys[task]: index for index, cell in reversed(cells)}
+            distinct = sorted((index, key) for key, index in first_with.items())
             for repeat in range(self.repeats):
-                for index, cell in enumerate(self.cells):
-                    yield Slot(f"{cell.keys[task]}-{repeat}", index, task, repeat)
+                for index, key in distinct:
+                    yield Slot(f"{key}-{repeat}", index, task, repeat)
 
 
 class Job(Frozen):
@@ -102,3 +108,5 @@ class Launch(Record):
     plan: Plan
     design: dict[str, JsonValue]
     jobs: tuple[Job, ...]
+    spent_before: float = 0.0
+    """Counted only under a `max_cost`."""

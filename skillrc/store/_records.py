@@ -7,10 +7,11 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from skillrc.executors._protocol import Reply
+from skillrc.executors._protocol import FaultKind, Reply
 
 FORMAT = 1
 End = Literal["won", "lost", "out_of_steps", "out_of_calls", "out_of_context", "unfinished"]
+Lapse = Literal["empty", "no_answer", "refusal"]
 
 
 def now() -> str:
@@ -25,15 +26,44 @@ class Record(Frozen):
     format: int = FORMAT
 
 
-class Call(Record):
+class Charge(Record):
+    executor: str
+    cost: float | None
+    estimate: float | None = None
+    """Where the price is known and the usage is not."""
+
+    @property
+    def dollars(self) -> float:
+        """What counts towards `max_cost`."""
+        return self.cost or self.estimate or 0.0
+
+
+class Call(Charge):
     """One paid reply, written down before anything is done with it."""
 
     episode: str
     number: int
     prompt_hash: str
-    executor: str
     reply: Reply
-    cost: float | None
+    seconds: float | None = None
+
+
+class Fault(Charge):
+    """An attempt at a call that gave nothing usable."""
+
+    episode: str
+    number: int
+    at: str
+    kind: FaultKind
+    message: str
+
+
+class Probe(Charge):
+    """The call that checks an executor before a launch."""
+
+    at: str
+    model: str | None
+    context_window: int | None
 
 
 class Episode(Record):
@@ -44,14 +74,19 @@ class Episode(Record):
     error: str | None = None
     steps: int | None = None
     calls: int = 0
+    calls_without_usage: int = 0
+    """Each is counted like the nearest call that has it, if there is one."""
     invalid_actions: int | None = None
     empty_replies: int | None = None
+    unanswered_turns: int | None = None
     truncated_replies: int = 0
     prompt_tokens: int | None = None
     cached_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
     models: tuple[str, ...] = ()
+    reused_from: str | None = None
+    """The study that played it, if another did."""
 
     @property
     def finished(self) -> bool:
@@ -64,6 +99,7 @@ class Turn(Frozen):
     """None for a thought."""
     observation: str
     valid: bool = True
+    lapse: Lapse | None = None
 
 
 class Prompt(Frozen):

@@ -1,21 +1,25 @@
 """What a command asks for, as typed settings."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field, JsonValue, NonNegativeFloat
 
 from skillrc._base.hashing import digest
 from skillrc._base.settings import Count, Settings, build
 from skillrc.agent._player import Player
 from skillrc.agent._react import ReAct
 from skillrc.envs._protocol import Environment
-from skillrc.executors._protocol import Executor, Reply
+from skillrc.executors._protocol import Executor, Reply, Request
 from skillrc.store._folder import StudyFolder
 from skillrc.store._plan import AnalysisPlan
 
 NO_DEMONSTRATIONS = "none"
+# Where a server reports no usage. English has about four bytes a token, so this errs high.
+_BYTES_A_TOKEN = 3
+_TOKENS_OF_A_LOST_REPLY = 256
 
 
 class Price(Settings):
@@ -25,8 +29,13 @@ class Price(Settings):
     output: NonNegativeFloat
     cached: NonNegativeFloat | None = None
 
+    @property
+    def weight(self) -> float:
+        """One number to compare prices by. Prompts are most of an agent's tokens."""
+        return self.input or self.cached or self.output
+
     def of(self, reply: Reply) -> float | None:
-        if not (self.input or self.output or self.cached):
+        if not self.weight:
             return 0.0
         if reply.prompt_tokens is None or reply.output_tokens is None:
             return None
@@ -42,11 +51,32 @@ class ExecutorDesign(Settings):
     tokenizer: str
     price: Price | None = None
     job_concurrency: Count | None = None
+    self_hosted: bool = False
+    context_window: Count | None = None
+    retries: int = Field(6, strict=True, ge=0, le=100)
+    backoff: NonNegativeFloat = 0.5
     config: dict[str, Any]
+
+    @property
+    def max_tokens(self) -> int | None:
+        limit = self.config.get("max_tokens")
+        return limit if isinstance(limit, int) else None
 
     def build(self) -> Executor:
         executor: Executor = build("executor", self.config)
         return executor
+
+    def adjusted(self, adjustments: Mapping[str, JsonValue]) -> "ExecutorDesign":
+        return self.model_copy(update={"config": {**self.config, **adjustments}})
+
+    def charge(self, request: Request, reply: Reply | None) -> dict[str, Any]:
+        """The fields of a `Charge`. A reply that was lost on its way may have been billed."""
+        cost = self.price.of(reply or Reply("")) if self.price else None
+        if cost is not None or self.price is None:
+            return {"cost": cost}
+        prompt = len((request.system + request.user).encode(errors="replace")) // _BYTES_A_TOKEN
+        output = self.max_tokens or _TOKENS_OF_A_LOST_REPLY
+        return {"cost": None, "estimate": self.price.of(Reply("", prompt, 0, output))}
 
 
 class CellDesign(Settings):
@@ -74,6 +104,9 @@ class Design(Settings):
     seed: int = Field(ge=0)
     concurrency: Count = Field(le=1000)
     jobs: Count | None
+    max_cost: Annotated[float, Field(strict=True, gt=0)] | None = None
+    dry_run: bool = False
+    reuse: Path | None = None
     analysis: AnalysisPlan
     wandb: WandbDesign
     executors: dict[str, ExecutorDesign]

@@ -1,55 +1,27 @@
-"""Stands between a player and the executor, so that no reply is lost or bought twice."""
+"""Stands between a player and the caller, so that no reply is bought twice."""
 
-import asyncio
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from skillrc._base.hashing import digest
-from skillrc.executors._protocol import Executor, Reply, Request
-from skillrc.store._log import Writer
+from skillrc.executors._protocol import Reply, Request
 from skillrc.store._records import Call, Prompt
-from skillrc.study._design import Price
+from skillrc.study._caller import Caller
+
+Journal = dict[tuple[str, int, str], Call]
+"""The calls of episodes that have not finished, by episode, number and prompt."""
 
 
-class StoppedError(Exception):
-    """The job is ending. The episode goes on from its journalled calls next time."""
-
-
-@dataclass
-class Journal:
-    name: str
-    executor: Executor
-    price: Price | None
-    writer: Writer[Call]
-    earlier: dict[tuple[str, int, str], Call]
-    stopping: asyncio.Event
-
-    async def call(self, episode: str, number: int, request: Request) -> Call:
-        prompt_hash = digest(request.system, request.user)
-        if call := self.earlier.pop((episode, number, prompt_hash), None):
-            return call
-        # An executor that never waits would otherwise keep the stop signal from being read.
-        await asyncio.sleep(0)
-        if self.stopping.is_set():
-            raise StoppedError
-        reply = await self.executor.complete(request)
-        call = Call(
-            episode=episode,
-            number=number,
-            prompt_hash=prompt_hash,
-            executor=self.name,
-            reply=reply,
-            cost=self.price.of(reply) if self.price else None,
-        )
-        self.writer.append(call)
-        return call
+def journal_of(calls: Iterable[Call]) -> Journal:
+    return {(call.episode, call.number, call.prompt_hash): call for call in calls}
 
 
 @dataclass
 class Conversation:
     """The calls of one episode."""
 
+    caller: Caller
     journal: Journal
     episode: str
     repeat: int
@@ -60,20 +32,33 @@ class Conversation:
     async def ask(self, system: str, user: str, admissible: Sequence[str]) -> Reply:
         self.prompts.append(Prompt.after(self._last, system, user))
         self._last = (system, user)
-        request = Request(system, user, admissible, self.repeat)
-        call = await self.journal.call(self.episode, len(self.calls), request)
+        place = (self.episode, len(self.calls), digest(system, user))
+        call = self.journal.pop(place, None) or await self.caller.buy(
+            *place, Request(system, user, admissible, self.repeat)
+        )
         self.calls.append(call)
         return call.reply
 
     def totals(self) -> dict[str, Any]:
         replies = [call.reply for call in self.calls]
+        told = [call for call in self.calls if call.reply.output_tokens is not None]
+        # Leaving the episode out instead would leave out the long ones most.
+        counted = [
+            min(told, key=lambda other: abs(other.number - call.number))
+            if told and call.reply.output_tokens is None
+            else call
+            for call in self.calls
+        ]
+        cached = [call.reply.cached_tokens for call in counted]
         return {
             "calls": len(replies),
+            "calls_without_usage": len(replies) - len(told),
             "truncated_replies": sum(reply.truncated for reply in replies),
-            "prompt_tokens": _total(reply.prompt_tokens for reply in replies),
-            "cached_tokens": _total(reply.cached_tokens for reply in replies),
-            "output_tokens": _total(reply.output_tokens for reply in replies),
-            "cost": _total(call.cost for call in self.calls),
+            "prompt_tokens": _total(call.reply.prompt_tokens for call in counted),
+            # Some servers name the cache only when it was hit.
+            "cached_tokens": sum(filter(None, cached)) if any(cached) else _total(cached),
+            "output_tokens": _total(call.reply.output_tokens for call in counted),
+            "cost": _total(call.cost for call in counted),
             "models": sorted({reply.model for reply in replies if reply.model}),
         }
 

@@ -1,32 +1,35 @@
 """Checks a design, freezes its plan and divides the work, all before the first episode."""
 
-import asyncio
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 
 from skillrc._base.errors import InputError
-from skillrc._base.hashing import digest
-from skillrc.executors._protocol import Executor
 from skillrc.store._folder import StudyFolder
 from skillrc.store._locks import lock
 from skillrc.store._plan import Job, Launch, Plan, PlannedExecutor
-from skillrc.store._records import Call
+from skillrc.store._records import Episode, Probe
+from skillrc.study import _reuse as reuse
 from skillrc.study._design import Design
+from skillrc.study._forecast import Forecast, check_context_windows, forecast
 from skillrc.study._planning import Planner
-from skillrc.study._revision import covers, revise
+from skillrc.study._probing import Lineup, confirm_distinct
+from skillrc.study._revision import revise
+
+Say = Callable[[str], None]
 
 
 @contextmanager
-def prepare_launch(design: Design, say: Callable[[str], None]) -> Iterator[int]:
+def prepare_launch(design: Design, say: Say) -> Iterator[int]:
     """Yields the launch's number. Until the block ends, nobody else can launch the study."""
-    folder = design.folder
-    executors = {name: executor.build() for name, executor in design.executors.items()}
-    frozen = _binding_plan(folder)
-    planner = Planner(design, frozen)
-    # A new study is checked before its tokenizers are fetched, an old one only if work is left.
-    if frozen is None:
-        _check(executors.values())
-    plan = planner.plan(_identify(design, executors))
+    folder, source = design.folder, reuse.source_of(design)
+    frozen = folder.binding_plan()
+    lineup, planner = Lineup(design, frozen), Planner(design, frozen)
+    _check_cap(design, say)
+    # A new executor is checked before its tokenizer is fetched, an old one only if work is left.
+    lineup.check(lineup.newcomers)
+    executors = {name: lineup.planned(name) for name in design.executors}
+    confirm_distinct(executors)
+    plan = planner.plan(executors)
     with lock(folder, "launcher", wait=False) as alone:
         if not alone:
             raise InputError(
@@ -34,20 +37,39 @@ def prepare_launch(design: Design, say: Callable[[str], None]) -> Iterator[int]:
             )
         _stop_leftover_jobs(folder, say)
         with lock(folder, "jobs"):
-            binding = _binding_plan(folder)
-            revised = revise(binding, plan) if binding else plan
-            if binding is None:
-                _point_to_twins(folder, plan, say)
-            elif not revised and [*binding.executors][:1] != [*plan.executors][:1]:
-                say(f"Note: the study's reference for gaps stays {next(iter(binding.executors))}.")
-            jobs = tuple(_divide(design, plan, folder))
-            if frozen is not None:
-                _check(executors[name] for name in {job.executor for job in jobs})
-            if revised:
-                folder.add_plan(revised)
-            launch = Launch(plan=plan, design=design.model_dump(mode="json"), jobs=jobs)
-            number = folder.add_launch(launch)
+            try:
+                number = _add_launch(design, plan, lineup, source, say)
+            except OSError as error:
+                raise InputError(
+                    f"{folder.path} cannot be written ({error.strerror}). Make room there, or "
+                    "move the study and change output_dir."
+                ) from None
         yield number
+
+
+def preview(design: Design, say: Say) -> tuple[Plan, list[Forecast]]:
+    """What a launch would do. Makes no call, needs no key and writes nothing."""
+    folder, source = design.folder, reuse.source_of(design)
+    frozen = folder.binding_plan()
+    lineup, planner = Lineup(design, frozen), Planner(design, frozen)
+    _check_cap(design, say)
+    executors = {}
+    for name, executor in design.executors.items():
+        try:
+            executors[name] = lineup.planned(name)
+        except InputError as error:
+            say(f"Note: before a launch, {error}")
+            unknown = PlannedExecutor(identity={"model": name}, tokenizer=executor.tokenizer)
+            executors[name] = frozen.executors.get(name, unknown) if frozen else unknown
+    confirm_distinct(executors)
+    plan = planner.plan(executors)
+    if frozen and revise(frozen, plan, lambda: reuse.ways_on(folder, plan)):
+        say("Note: this would enlarge the study after its results were in, and mark it so.")
+    played = {key: it for key, it in folder.episodes().items() if it.finished}
+    played |= _reusable(source, plan, set(played), say)
+    for note in check_context_windows(design, plan):
+        say(f"Note: {note}")
+    return plan, list(forecast(design, plan, played))
 
 
 def wait_for_jobs(folder: StudyFolder) -> None:
@@ -55,34 +77,63 @@ def wait_for_jobs(folder: StudyFolder) -> None:
         pass
 
 
-def _check(executors: Iterable[Executor]) -> None:
-    async def check(executor: Executor) -> None:
-        try:
-            await executor.check()
-        finally:
-            await executor.close()
+def _add_launch(
+    design: Design, plan: Plan, lineup: Lineup, source: StudyFolder | None, say: Say
+) -> int:
+    folder = design.folder
+    binding = folder.binding_plan()
+    revised = revise(binding, plan, lambda: reuse.ways_on(folder, plan)) if binding else plan
+    if binding is None and source is None:
+        reuse.point_to_twins(folder, plan, say)
+    elif binding and not revised and [*binding.executors][:1] != [*plan.executors][:1]:
+        say(f"Note: the study's reference for gaps stays {next(iter(binding.executors))}.")
+    done = folder.finished_keys()
+    reused = _reusable(source, plan, done, say)
+    jobs = tuple(_divide(design, plan, done | reused.keys()))
+    spent = sum(it.dollars for it in folder.charges()) if design.max_cost else 0
+    if capped := bool(jobs and design.max_cost and spent >= design.max_cost):
+        jobs = ()
+    lineup.check(job.executor for job in jobs)
+    design = design.model_copy(update={"executors": lineup.designs})
+    for note in check_context_windows(design, plan) if jobs else ():
+        say(f"Note: {note}")
+    if revised:
+        folder.add_plan(revised)
+    spent += sum(probe.dollars for probe in lineup.probes)
+    number = folder.add_launch(
+        Launch(plan=plan, design=design.model_dump(mode="json"), jobs=jobs, spent_before=spent)
+    )
+    with closing(folder.writer(Probe, number)) as writer:
+        for probe in lineup.probes:
+            writer.append(probe)
+    if source and reused:
+        reuse.copy(source, reused, folder, number)
+    if capped:
+        folder.mark_capped(number, 0)
+    return number
 
-    for executor in executors:
-        asyncio.run(check(executor))
+
+def _reusable(
+    source: StudyFolder | None, plan: Plan, done: set[str], say: Say
+) -> dict[str, Episode]:
+    episodes = reuse.reusable(source, plan, done) if source else {}
+    if source and episodes:
+        say(f"Reusing from {source.path}: {reuse.describe(episodes)}.")
+    return episodes
 
 
-def _identify(design: Design, executors: dict[str, Executor]) -> dict[str, PlannedExecutor]:
-    planned = {}
-    names: dict[str, str] = {}
-    for name, executor in executors.items():
-        identity = dict(executor.identity())
-        if (twin := names.setdefault(digest(identity), name)) != name:
+def _check_cap(design: Design, say: Say) -> None:
+    unpriced = {name: it for name, it in design.executors.items() if it.price is None}
+    for name, executor in unpriced.items() if design.max_cost else ():
+        if not executor.self_hosted or len(unpriced) == len(design.executors):
             raise InputError(
-                f"The executors {twin} and {name} are the same model with the same settings. "
-                "Drop one; to play every episode twice, use repeats=2."
+                f"max_cost cannot hold, since {name} has no price. Give its dollars for a million "
+                "tokens, as in executor.price.input=0.15 executor.price.output=0.6"
             )
-        planned[name] = PlannedExecutor(
-            identity=identity, tokenizer=design.executors[name].tokenizer
-        )
-    return planned
+        say(f"Note: max_cost leaves out {name}, which is self-hosted and has no price.")
 
 
-def _stop_leftover_jobs(folder: StudyFolder, say: Callable[[str], None]) -> None:
+def _stop_leftover_jobs(folder: StudyFolder, say: Say) -> None:
     """Jobs outlive a launcher that was killed."""
     with lock(folder, "jobs", wait=False) as idle:
         if not idle:
@@ -90,31 +141,11 @@ def _stop_leftover_jobs(folder: StudyFolder, say: Callable[[str], None]) -> None
             folder.request_stop(folder.newest_launch())
 
 
-def _binding_plan(folder: StudyFolder) -> Plan | None:
-    """Until something was bought, a plan has nothing to protect."""
-    return folder.plan() if any(folder.reader(Call)) or folder.finished_keys() else None
-
-
-def _point_to_twins(folder: StudyFolder, plan: Plan, say: Callable[[str], None]) -> None:
-    """Studies share no episodes, which surprises someone who only added an arm."""
-    keys = {slot.key for slot in plan.slots()}
-    for path in sorted(folder.path.parent.glob("*/plans")):
-        other = StudyFolder(path.parent)
-        with suppress(InputError, OSError):
-            earlier = _binding_plan(other) if other != folder else None
-            if earlier and covers(plan, earlier) and (done := len(keys & other.finished_keys())):
-                say(
-                    f"Note: {done} of these episodes were already played in {other.path}. To go "
-                    f"on from there instead, stop now and add study={other.path.name}"
-                )
-
-
-def _divide(design: Design, plan: Plan, folder: StudyFolder) -> Iterator[Job]:
-    done = folder.finished_keys()
-    waiting: dict[str, set[int]] = {name: set() for name in plan.executors}
-    for slot in plan.slots():
-        if slot.key not in done:
-            waiting[plan.cells[slot.cell].levels["executor"]].add(slot.task)
+def _divide(design: Design, plan: Plan, done: set[str]) -> Iterator[Job]:
+    waiting = {
+        name: {slot.task for slot in plan.slots(name) if slot.key not in done}
+        for name in plan.executors
+    }
     busy = {name: tasks for name, tasks in waiting.items() if tasks}
     for name, tasks in busy.items():
         shards = max(1, min((design.jobs or 0) // len(busy), design.concurrency, len(tasks)))

@@ -65,7 +65,7 @@ class Planner:
             cells=cells,
             items=tuple(self._items),
             blocks=blocks,
-            warnings=tuple(self._notices()),
+            warnings=tuple(self._notices(executors)),
         )
 
     def _skill(self, cell: CellDesign) -> Block:
@@ -144,7 +144,10 @@ class Planner:
                 self._openings[task] = game.reset().observation
         return self._openings[task]
 
-    def _notices(self) -> Iterator[Notice]:
+    def _notices(self, executors: dict[str, PlannedExecutor]) -> Iterator[Notice]:
+        for executor in executors.values():
+            for note in executor.notes:
+                yield Notice(kind="parameter_refused", message=note)
         if caveat := self._design.environment(self._design.cells[0]).caveat:
             yield Notice(kind="suite", message=caveat)
         if self._most_dropped:

@@ -1,16 +1,55 @@
+from collections import Counter
 from dataclasses import dataclass, field
 
 from skillrc.store._folder import StudyFolder
 from skillrc.store._plan import Plan
-from skillrc.store._records import Call, Episode
+from skillrc.store._records import Call, Charge, Episode, Fault, Probe
 
 
 @dataclass
 class Tally:
-    planned: set[str] = field(default_factory=set)
-    finished: set[str] = field(default_factory=set)
-    unfinished: set[str] = field(default_factory=set)
+    """Of one executor."""
+
+    planned: Counter[str] = field(default_factory=Counter)
+    """Episodes, by arm."""
+    finished: Counter[str] = field(default_factory=Counter)
+    errors: dict[str, str] = field(default_factory=dict)
+    """Of the episodes that are unfinished."""
+    last_ended: str = ""
+    calls: int = 0
+    faults: Counter[str] = field(default_factory=Counter)
+    models: set[str] = field(default_factory=set)
     cost: float | None = 0.0
+    estimated: float = 0.0
+    """The part of the cost for which no usage arrived."""
+    _prompt_tokens: int = 0
+    _cached_tokens: int | None = None
+
+    @property
+    def remaining(self) -> int:
+        return self.planned.total() - self.finished.total()
+
+    @property
+    def cached_share(self) -> float | None:
+        if self._cached_tokens is None or not self._prompt_tokens:
+            return None
+        return self._cached_tokens / self._prompt_tokens
+
+    def add(self, charge: Charge) -> None:
+        if self.cost is not None:
+            unknown = charge.cost is None and charge.estimate is None
+            self.cost = None if unknown else self.cost + charge.dollars
+        self.estimated += charge.estimate or 0
+        if isinstance(charge, Fault):
+            self.faults[charge.kind] += 1
+        elif isinstance(charge, Call):
+            reply = charge.reply
+            self.calls += 1
+            if reply.model:
+                self.models.add(reply.model)
+            self._prompt_tokens += reply.prompt_tokens or 0
+            if reply.cached_tokens is not None:
+                self._cached_tokens = (self._cached_tokens or 0) + reply.cached_tokens
 
 
 class Progress:
@@ -18,24 +57,36 @@ class Progress:
 
     def __init__(self, folder: StudyFolder, plan: Plan) -> None:
         self.tallies = {name: Tally() for name in plan.executors}
-        self._tally_of: dict[str, Tally] = {}
+        self.spent = 0.0
+        """By the whole study, as `max_cost` counts it."""
+        self._waiting: dict[str, dict[str, str]] = {}
         for slot in plan.slots():
-            tally = self.tallies[plan.cells[slot.cell].levels["executor"]]
-            tally.planned.add(slot.key)
-            self._tally_of[slot.key] = tally
-        self._episodes, self._calls = folder.reader(Episode), folder.reader(Call)
+            levels = self._waiting[slot.key] = plan.cells[slot.cell].levels
+            self.tallies[levels["executor"]].planned[levels["content"]] += 1
+        self._episodes = folder.reader(Episode)
+        self._charges = (folder.reader(Call), folder.reader(Fault), folder.reader(Probe))
         self.update()
-        for tally in self.tallies.values():
-            tally.unfinished.clear()
 
     @property
     def remaining(self) -> int:
-        return sum(len(tally.planned) - len(tally.finished) for tally in self.tallies.values())
+        return len(self._waiting)
+
+    def forget_trouble(self) -> None:
+        for tally in self.tallies.values():
+            tally.errors.clear()
+            tally.faults.clear()
 
     def update(self) -> None:
         for episode in self._episodes:
-            if tally := self._tally_of.get(episode.key):
-                (tally.finished if episode.finished else tally.unfinished).add(episode.key)
-        for call in self._calls:
-            if (tally := self._tally_of.get(call.episode)) and tally.cost is not None:
-                tally.cost = None if call.cost is None else tally.cost + call.cost
+            if levels := self._waiting.get(episode.key):
+                tally = self.tallies[levels["executor"]]
+                tally.last_ended = max(tally.last_ended, episode.ended)
+                tally.errors[episode.key] = episode.error or ""
+                if episode.finished:
+                    del self._waiting[episode.key], tally.errors[episode.key]
+                    tally.finished[levels["content"]] += 1
+        for reader in self._charges:
+            for charge in reader:
+                self.spent += charge.dollars
+                if charge.executor in self.tallies:
+                    self.tallies[charge.executor].add(charge)

@@ -1,15 +1,17 @@
 """Decides what a command means for a study that already has results."""
 
+from collections.abc import Callable
+
 from skillrc._base.errors import InputError
 from skillrc.store._plan import Cell, Notice, Plan
 
 
-def revise(frozen: Plan, asked: Plan) -> Plan | None:
+def revise(frozen: Plan, asked: Plan, ways_on: Callable[[], str]) -> Plan | None:
     """The plan to add if `asked` enlarges the study, or None if it lies within it."""
     if covers(frozen, asked):
         return None
     if not covers(asked, frozen):
-        raise InputError(f"The study {frozen.study} {_difference(frozen, asked)}")
+        raise InputError(f"The study {frozen.study} {_difference(frozen, asked)} {ways_on()}")
     marks = [notice for notice in frozen.warnings if notice.kind == "enlarged"]
     marks.append(
         Notice(
@@ -34,14 +36,14 @@ def covers(outer: Plan, inner: Plan) -> bool:
 
 def _difference(frozen: Plan, asked: Plan) -> str:
     if change := _change(frozen, asked):
-        return f"was frozen with {change}. Change it back to resume, or start anew with study=NAME."
+        return f"was frozen with {change}. Change it back to resume."
     levels = " ".join(
         f"{factor}={','.join(dict.fromkeys(cell.levels[factor] for cell in frozen.cells))}"
         for factor in ("executor", "content", "presentation", "demo_pair")
     )
     return (
         f"has {levels} tasks={len(frozen.tasks)} repeats={frozen.repeats}. To enlarge it, ask for "
-        "all of that as well, with the same skill and settings. Or start anew with study=NAME."
+        "all of that as well, with the same skill and settings."
     )
 
 

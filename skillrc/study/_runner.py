@@ -4,27 +4,31 @@ import asyncio
 import contextlib
 import logging
 import traceback
-from collections.abc import Iterator
+from collections import deque
+from typing import Any
 
 from skillrc._base.secrets import redact
 from skillrc.executors._protocol import ExecutorError
 from skillrc.store._folder import StudyFolder
-from skillrc.store._locks import lock
+from skillrc.store._locks import job_lock, lock
+from skillrc.store._log import Writer
 from skillrc.store._plan import Slot
-from skillrc.store._records import Call, Episode, Transcript, now
+from skillrc.store._records import Call, Episode, Fault, Transcript, now
+from skillrc.study._backlog import Backlog
+from skillrc.study._caller import Caller, StoppedError
 from skillrc.study._design import Design
-from skillrc.study._journal import Conversation, Journal, StoppedError
+from skillrc.study._journal import Conversation, journal_of
 from skillrc.study._planning import episode_key
 
 _WATCH_SECONDS = 0.5
-# So many unfinished episodes in a row mean an outage, and no use in going on.
+# So many unfinished episodes in a row, if not all of one task, mean an outage.
 _OUTAGE = 8
 
 log = logging.getLogger(__name__)
 
 
 def run_job(folder: StudyFolder, launch: int, job: int) -> None:
-    with lock(folder, "jobs", shared=True):
+    with lock(folder, "jobs", shared=True), lock(folder, job_lock(job)):
         # A job may start late, after its launch was stopped or taken over.
         if folder.newest_launch() == launch and not folder.stop_requested(launch):
             asyncio.run(_Runner(folder, launch, job).run())
@@ -33,78 +37,86 @@ def run_job(folder: StudyFolder, launch: int, job: int) -> None:
 class _Runner:
     def __init__(self, folder: StudyFolder, launch: int, job: int) -> None:
         record = folder.launch(launch)
+        design = Design.model_validate(record.design)
         self._folder, self._launch = folder, launch
         self._plan, self._job = record.plan, record.jobs[job]
-        self._design = Design.model_validate(record.design)
-        self._players = [self._design.player(cell) for cell in self._design.cells]
-        self._done = folder.finished_keys()
+        self._players = [design.player(cell) for cell in design.cells]
+        self._stopping = asyncio.Event()
+        backlog = Backlog(folder, launch, record, job)
+        self._tasks, self._journal = backlog.tasks(), backlog.journal()
+        self._cap = backlog.cap(design, self._stopping)
         self._episodes = folder.writer(Episode, launch, job)
         self._transcripts = folder.writer(Transcript, launch, job)
-        self._stopping = asyncio.Event()
-        self._failures_in_a_row = 0
-        executor = self._design.executors[self._job.executor]
-        self._journal = Journal(
-            name=self._job.executor,
-            executor=executor.build(),
-            price=executor.price,
-            writer=folder.writer(Call, launch, job),
-            earlier={
-                (call.episode, call.number, call.prompt_hash): call
-                for call in folder.reader(Call)
-                if call.episode not in self._done
-            },
-            stopping=self._stopping,
-        )
-        self._identity = self._journal.executor.identity()
-        self._writers = (self._journal.writer, self._transcripts, self._episodes)
+        paid = (folder.writer(Call, launch, job), folder.writer(Fault, launch, job))
+        self._writers: list[Writer[Any]] = [*paid, self._transcripts, self._episodes]
+        executor = design.executors[self._job.executor]
+        self._caller = Caller(self._job, executor, folder, paid, self._cap, self._stopping)
+        self._identity = self._caller.executor.identity()
+        self._queue: deque[Slot] = deque()
+        self._taking = asyncio.Lock()
+        self._failed_in_a_row: list[Slot] = []
+        self._worth_another_try: list[Slot] = []
+        self._any_finished = False
 
     async def run(self) -> None:
-        slots = self._waiting()
         watcher = asyncio.create_task(self._watch())
-        workers = [self._work(slots) for _ in range(self._job.concurrency)]
-        results = await asyncio.gather(*workers, return_exceptions=True)
-        self._stopping.set()
-        await self._journal.executor.close()
-        await watcher
-        for writer in self._writers:
-            writer.close()
-        for result in filter(None, results):
-            raise result
+        try:
+            await self._play_all()
+            if self._any_finished:
+                self._queue.extend(self._worth_another_try)
+                await self._play_all()
+        finally:
+            self._stopping.set()
+            await self._caller.close()
+            await watcher
+            for writer in self._writers:
+                writer.close()
+            self._cap.close()
 
-    def _waiting(self) -> Iterator[Slot]:
-        job = self._job
-        for slot in self._plan.slots():
-            mine = self._plan.cells[slot.cell].levels["executor"] == job.executor
-            if mine and slot.task % job.shards == job.shard and slot.key not in self._done:
-                self._done.add(slot.key)
-                yield slot
+    async def _play_all(self) -> None:
+        workers = [self._work() for _ in range(self._job.concurrency)]
+        for error in filter(None, await asyncio.gather(*workers, return_exceptions=True)):
+            raise error
 
     async def _watch(self) -> None:
         try:
             while not self._stopping.is_set() and not self._folder.stop_requested(self._launch):
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self._stopping.wait(), _WATCH_SECONDS)
-                for writer in self._writers:
-                    await asyncio.to_thread(writer.sync)
+                await asyncio.to_thread(self._sync)
         finally:
             self._stopping.set()
 
-    async def _work(self, slots: Iterator[Slot]) -> None:
+    def _sync(self) -> None:
+        for writer in self._writers:
+            writer.sync()
+
+    async def _work(self) -> None:
         try:
-            for slot in slots:
-                if self._stopping.is_set():
-                    return
+            while slot := await self._take():
                 await self._play(slot)
         except StoppedError:
             pass
-        except BaseException:
+        except BaseException as error:
             self._stopping.set()
+            if isinstance(error, OSError):
+                self._stop_study(f"{self._folder.path} cannot be written ({error.strerror}).")
             raise
+
+    async def _take(self) -> Slot | None:
+        async with self._taking:
+            if not self._queue and (waiting := next(self._tasks, None)):
+                task, slots = waiting
+                if await self._cap.admits(task):
+                    self._queue.extend(slots)
+                else:
+                    self._tasks = iter(())
+            return self._queue.popleft() if self._queue and not self._stopping.is_set() else None
 
     async def _play(self, slot: Slot) -> None:
         cell, task = self._plan.cells[slot.cell], self._plan.tasks[slot.task]
         player, skill = self._players[slot.cell], self._plan.block(cell.sent[slot.task])
-        conversation = Conversation(self._journal, slot.key, slot.repeat)
+        conversation = Conversation(self._caller, self._journal, slot.key, slot.repeat)
         try:
             if episode_key(self._identity, player, task, skill) != cell.keys[slot.task]:
                 raise ExecutorError(
@@ -114,9 +126,11 @@ class _Runner:
         except StoppedError:
             raise
         except Exception as error:
-            self._leave_unfinished(conversation, error)
+            self._cap.end_episode(None)
+            self._leave_unfinished(slot, conversation, error)
             return
-        self._failures_in_a_row = 0
+        self._cap.end_episode(sum(call.dollars for call in conversation.calls))
+        self._failed_in_a_row, self._any_finished = [], True
         self._transcripts.append(
             Transcript(
                 episode=slot.key,
@@ -125,6 +139,7 @@ class _Runner:
                 prompts=tuple(conversation.prompts),
             )
         )
+        lapses = [turn.lapse for turn in played.turns]
         self._episodes.append(
             Episode(
                 key=slot.key,
@@ -133,27 +148,37 @@ class _Runner:
                 score=played.score,
                 steps=sum(turn.command is not None for turn in played.turns),
                 invalid_actions=sum(not turn.valid for turn in played.turns),
-                empty_replies=played.empty_replies,
+                empty_replies=lapses.count("empty"),
+                unanswered_turns=lapses.count("no_answer") + lapses.count("refusal"),
                 **conversation.totals(),
             )
         )
 
-    def _leave_unfinished(self, conversation: Conversation, error: Exception) -> None:
-        message = str(error)
-        if not isinstance(error, ExecutorError):
+    def _leave_unfinished(self, slot: Slot, conversation: Conversation, error: Exception) -> None:
+        message = redact(str(error))
+        if isinstance(error, ExecutorError):
+            if error.fatal:
+                self._stop_study(message)
+            elif error.fault:
+                self._worth_another_try.append(slot)
+                self._journal.update(journal_of(conversation.calls))
+        else:
             message = f"{type(error).__name__}: {message}"
             log.error(redact("".join(traceback.format_exception(error))))
-        self._failures_in_a_row += 1
-        # After a failed write, further replies would be paid for and lost.
-        fatal = isinstance(error, OSError) or (isinstance(error, ExecutorError) and error.fatal)
-        if fatal or self._failures_in_a_row >= max(_OUTAGE, self._job.concurrency):
+            # After a failed write, further replies would be paid for and lost.
+            if isinstance(error, OSError):
+                self._stop_study(message)
+        failed = self._failed_in_a_row
+        failed.append(slot)
+        if len(failed) >= max(_OUTAGE, self._job.concurrency) and failed[0].task != slot.task:
             self._stopping.set()
         self._episodes.append(
             Episode(
-                key=conversation.episode,
-                ended=now(),
-                end="unfinished",
-                error=redact(message),
-                **conversation.totals(),
+                key=slot.key, ended=now(), end="unfinished", error=message, **conversation.totals()
             )
         )
+
+    def _stop_study(self, reason: str) -> None:
+        self._stopping.set()
+        with contextlib.suppress(OSError):
+            self._folder.request_stop(self._launch, reason)

@@ -7,7 +7,7 @@ from skillrc.agent._parser import first_line
 from skillrc.agent._react import ReAct
 from skillrc.envs.alfworld._environment import Alfworld
 from skillrc.envs.house._environment import House
-from skillrc.executors import ContextOverflowError, Reply
+from skillrc.executors import ContextOverflowError, ExecutorError, Reply
 from tests.support.toy_games import game, write_game
 
 WIN = ["go to drawer 1", "open drawer 1", "take mug 1 from drawer 1", "go to desk 1"]
@@ -20,7 +20,7 @@ def play(env, replies, skill=()):
         sent.append((system, user))
         if isinstance(reply := next(script), Exception):
             raise reply
-        return Reply(reply)
+        return reply if isinstance(reply, Reply) else Reply(reply)
 
     return asyncio.run(ReAct(env, (0, 1)).play(env.tasks()[0], skill, ask)), sent
 
@@ -74,8 +74,41 @@ def test_the_prompt_follows_the_protocol(env):
 )
 def test_only_a_win_scores(env, replies, end, calls, empty):
     played, sent = play(env, replies)
-    assert (played.end, len(sent), played.empty_replies) == (end, calls, empty)
+    assert (played.end, len(sent), sum(turn.lapse == "empty" for turn in played.turns)) == (
+        end,
+        calls,
+        empty,
+    )
     assert played.score == (end == "won")
+
+
+def test_a_reply_without_an_answer_is_a_recorded_invalid_step(env):
+    replies = [
+        "<think>go to desk 1</think>go to drawer 1",
+        Reply("<think>open drawer 1", truncated=True),
+        Reply("", truncated=True),
+        Reply("look", refused=True),
+        "",
+    ]
+    played, _ = play(env, [*replies, *WIN[1:], "move mug 1 to desk 1"])
+    assert [(turn.command, turn.valid, turn.lapse) for turn in played.turns[:5]] == [
+        ("go to drawer 1", True, None),
+        ("", False, "no_answer"),
+        ("", False, "no_answer"),
+        ("", False, "refusal"),
+        ("look", True, "empty"),
+    ]
+
+
+def test_a_model_that_never_gets_to_an_answer_has_not_lost(env):
+    with pytest.raises(ExecutorError, match=r"higher executor\.max_tokens"):
+        play(env, itertools.repeat(Reply("<think>First,", truncated=True)))
+
+
+def test_a_prompt_repeats_the_one_before_up_to_its_list_of_commands(env):
+    _, sent = play(env, ["think: hmm", *WIN, "move mug 1 to desk 1"], ["A b."])
+    for before, after in itertools.pairwise("".join(prompt) for prompt in sent):
+        assert after.startswith(before.rpartition("\nAdmissible")[0])
 
 
 def test_the_house_takes_one_named_place_as_its_answer():

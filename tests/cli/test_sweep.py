@@ -9,18 +9,11 @@ import time
 import pytest
 
 from skillrc.store._locks import lock
-from tests.support.server import Server, failure
+from tests.support.server import failure
 from tests.support.studies import ARMS, GPT, skillrc, start, write_skill
 from tests.support.tokenizers import SKILL
 
 BOTH = ("-m", "executor=gpt,qwen", "executor.tokenizer=words")
-
-
-@pytest.fixture
-def vllm():
-    with Server() as running:
-        os.environ["VLLM_BASE_URL"] = running.url
-        yield running
 
 
 def test_the_headline_sweep(studies, server, vllm):
@@ -67,12 +60,12 @@ def test_one_job_at_a_time_and_the_analysis_runs_after_a_failure(studies, server
 
         return intercept
 
-    server.intercept = note("gpt", lambda: failure(401, "Key revoked"))
+    server.intercept = note("gpt", lambda: failure(500, "Out of order"))
     vllm.intercept = note("qwen", lambda: None)
-    done = studies.launch(*BOTH, ARMS, "tasks=3", "demo_pair=01", "jobs=1")
+    done = studies.launch(*BOTH, ARMS, "tasks=3", "demo_pair=01", "jobs=1", "executor.backoff=0")
     assert done.returncode == 1
     assert order == sorted(order)
-    assert "Key revoked" in done.stdout
+    assert "Out of order" in done.stdout
     assert "same command again resumes" in done.stderr
     results = studies.results()
     assert not results["complete"]
@@ -84,6 +77,7 @@ def test_one_job_at_a_time_and_the_analysis_runs_after_a_failure(studies, server
     [
         (os.killpg, signal.SIGINT, 0),
         (os.kill, signal.SIGTERM, 0),
+        (os.killpg, signal.SIGHUP, 0),
         (os.kill, signal.SIGKILL, 0),
         (os.killpg, signal.SIGKILL, 2),
     ],
@@ -125,6 +119,8 @@ def test_no_key_reaches_a_file_or_a_message(studies, server, vllm, tmp_path):
     done = studies.launch(
         *BOTH,
         "tasks=1",
+        "jobs=1",
+        "executor=qwen,gpt",
         "wandb.mode=offline",
         f"executor.extra_body.api_key={secrets[5]}",
         f"executors.gpt.api_key={secrets[1]}",

@@ -1,18 +1,29 @@
 import asyncio
+import contextlib
+import json
 import os
+from dataclasses import asdict
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
+from hypothesis import given
+from hypothesis import strategies as st
+from pydantic import TypeAdapter
 
 from skillrc import InputError
 from skillrc.executors import ContextOverflowError, ExecutorError, Reply, Request
 from skillrc.executors._openai import OpenAIChat
+from tests.support.chaos import FAULTS
 from tests.support.server import completion, failure
 from tests.support.studies import design_of
 
+FIELDS = ["content", "refusal", "finish_reason", "usage", "prompt_tokens", "model", "error"]
+FIELDS += ["completion_tokens", "total_tokens", "prompt_tokens_details", "cached_tokens"]
+
 
 def call(executor=None, method="complete"):
-    executor = executor or OpenAIChat(model="m", retries=1)
+    executor = executor or OpenAIChat(model="m")
 
     async def once():
         try:
@@ -39,48 +50,158 @@ def test_gpt_and_qwen_send_the_protocols_requests_each_with_its_own_key(server):
     assert keys == ["Bearer sk-test-0123456789", "Bearer EMPTY"]
 
 
-def test_a_passing_fault_is_retried(server):
-    faults = iter([failure(429, "slow down"), failure(503, "busy")])
-    server.intercept = lambda body: next(faults, None)
-    assert call(OpenAIChat(model="m")).text == "ready"
-    assert len(server.requests) == 3
+def answering(server, status, body, **headers):
+    server.intercept = lambda request: web.json_response(body, status=status, headers=headers)
+
+
+def error(message, **fields):
+    return {"error": {"message": message, **fields}}
 
 
 @pytest.mark.parametrize(
-    ("response", "message", "fatal"),
+    ("status", "body", "message", "outcome"),
     [
-        (lambda: failure(401, "Bad key sk-test-0123456789"), r"key \*\*\*.*OPENAI_API_KEY", True),
-        (lambda: failure(404, "No such model"), r"executor\.model", True),
-        (lambda: failure(429, "No money", "insufficient_quota"), "Add credit", True),
-        (lambda: failure(500, "Oops"), "answered 500", False),
-        (lambda: failure(400, "No temperature"), "temperature=null", False),
-        (lambda: web.Response(text="<html>", content_type="text/html"), "other than", False),
-        (lambda: web.Response(text="{", content_type="application/json"), "other than", False),
-        (lambda: web.json_response({"choices": []}), "other than", False),
-        (lambda: completion("go to", finish_reason="abort"), "broke off", False),
-        (lambda: completion(None), "no content", False),
-        (lambda: completion(None, reasoning_content="look"), "reasoning parser", False),
+        (401, error("Bad key sk-test-0123456789"), r"key \*\*\*.*OPENAI_API_KEY", "fatal"),
+        (401, {"error": "Unauthorized"}, "m: Unauthorized", "fatal"),
+        (404, {"detail": "Not Found"}, r"m: Not Found.*executor\.model", "fatal"),
+        (429, error("No money", type="insufficient_quota"), "Add credit", "fatal"),
+        (429, error("", code="project_spend_limit_exceeded"), "Add credit", "fatal"),
+        (400, error("", code="billing_hard_limit_reached"), "Add credit", "fatal"),
+        (400, error("Unsupported value: 'temperature'"), "refuses temperature", "fatal"),
+        (429, [error("You exceeded your current quota")], "m: You exceeded", "rate_limit"),
+        (429, error("Request too large for m"), "below one prompt", None),
+        (503, error("Loading model"), "answered 503", "overloaded"),
+        (500, error("Context size has been exceeded."), "answered 500", "server_error"),
+        (200, error("Upstream failed", code=502), "answered 502", "server_error"),
+        (400, error("max_tokens is too large: 256"), "set it to null", None),
+        (400, error("Filtered", code="content_filter"), "Filtered.$", None),
+        (200, {"choices": []}, "other than", "malformed"),
+        (200, {"choices": [{"message": {"content": 7}}]}, "other than", "malformed"),
+        (200, None, "other than", "malformed"),
     ],
 )
-def test_a_fault_is_never_a_reply(server, response, message, fatal):
-    server.intercept = lambda body: response()
+def test_each_error_is_told_from_the_others(server, status, body, message, outcome):
+    answering(server, status, body)
     with pytest.raises(ExecutorError, match=message) as raised:
         call()
-    assert raised.value.fatal == fatal
-    with pytest.raises(InputError, match=message):
-        call(method="check")
+    assert ("fatal" if raised.value.fatal else raised.value.fault) == outcome
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        error("Too long", code="context_length_exceeded"),
+        error("'max_tokens' is too large: 256. This model's maximum context length is 900 tokens"),
+        error("The decoder prompt (length 950) is longer than the maximum model length of 900."),
+        error("", type="exceed_context_size_error"),
+        {"message": "Requested token count exceeds the model's maximum context length."},
+        {"detail": "The prompt has 950 tokens, but the model takes at most 900"},
+        error("prompt is too long: 950 tokens > 900 maximum"),
+    ],
+)
+def test_context_overflow_is_known_in_each_servers_words(server, body):
+    answering(server, 400, body)
+    with pytest.raises(ContextOverflowError):
+        call()
+
+
+@pytest.mark.parametrize(
+    ("headers", "message", "seconds"),
+    [
+        ({"retry-after-ms": "1500", "Retry-After": "2"}, "", 1.5),
+        ({"Retry-After": "7"}, "", 7),
+        ({"Retry-After": "Thu, 01 Jan 1970 00:01:40 GMT"}, "", 60),
+        ({"Retry-After": "soon"}, "Please try again in 250ms.", 0.25),
+        ({}, "", None),
+    ],
+)
+def test_a_wait_is_read_in_each_form(server, monkeypatch, headers, message, seconds):
+    monkeypatch.setattr("skillrc.executors._rejections.time", SimpleNamespace(time=lambda: 40))
+    answering(server, 429, error(message), **headers)
+    with pytest.raises(ExecutorError) as raised:
+        call()
+    assert raised.value.retry_after == seconds
+
+
+@pytest.mark.parametrize(
+    ("response", "fault"),
+    [
+        (lambda: completion("go to", finish_reason="abort"), "no_content"),
+        (lambda: completion("", reasoning="look"), "no_content"),
+        (lambda: web.Response(text="<html>", content_type="text/html"), "malformed"),
+        (FAULTS["hang_up"], "cut_connection"),
+        (FAULTS["break_off"], "cut_connection"),
+        (lambda: trickle, "timeout"),
+    ],
+)
+def test_a_broken_reply_is_never_a_reply(server, response, fault):
+    server.intercept = lambda body: response()
+    with pytest.raises(ExecutorError) as raised:
+        call(OpenAIChat(model="m", timeout=1 if fault == "timeout" else 60))
+    assert raised.value.fault == fault
+
+
+async def trickle(request, buy):
+    response = web.StreamResponse()
+    await response.prepare(request)
+    with contextlib.suppress(ConnectionError):
+        while True:
+            await response.write(b" ")
+            await asyncio.sleep(0.05)
+    return response
+
+
+@given(
+    st.recursive(
+        st.none() | st.booleans() | st.integers() | st.floats() | st.sampled_from(["", "length"]),
+        lambda inner: (
+            st.lists(inner, max_size=2)
+            | st.dictionaries(st.sampled_from(FIELDS), inner, max_size=3)
+        ),
+    ),
+    st.sampled_from(FIELDS),
+)
+def test_any_json_gives_a_reply_that_can_be_stored_or_an_error(value, name):
+    message, usage = {"content": "look"}, {"prompt_tokens": 9, "completion_tokens": 1}
+    choice = {"message": message}
+    body = {"choices": [choice], "usage": usage}
+    for part in (message, usage, choice, body):
+        part[name] = value
+    with contextlib.suppress(ExecutorError):
+        executor = OpenAIChat(model="m", base_url="http://127.0.0.1:1")
+        reply = executor._read(json.dumps(body).encode())
+        assert TypeAdapter(Reply).validate_python(asdict(reply)) == reply
+        assert (reply.cached_tokens or 0) <= (reply.prompt_tokens or 0)
 
 
 def test_a_model_that_reasons_its_tokens_away_is_refused_up_front(server):
-    server.intercept = lambda body: completion("<think>Let me", finish_reason="length")
-    with pytest.raises(InputError, match=r"Raise executor\.max_tokens"):
-        call(method="check")
+    spent = "Could not finish the message because max_tokens or model output limit was reached."
+    cut = completion("<think>Let me", finish_reason="length", written=256)
+    for response in (cut, failure(400, spent)):
+        server.intercept = lambda body, response=response: response
+        with pytest.raises(InputError, match=r"Raise executor\.max_tokens"):
+            call(method="check")
 
 
-def test_context_overflow_is_told_apart(server):
-    server.intercept = lambda body: failure(400, "Too long", "context_length_exceeded")
-    with pytest.raises(ContextOverflowError):
-        call()
+def test_content_in_parts_and_a_stop_text_that_the_server_refuses(server):
+    parts = [{"type": "thinking", "thinking": []}, {"type": "text", "text": "look END more"}]
+    server.intercept = lambda body: completion(parts)
+    assert call(OpenAIChat(model="m", stop=" END", refuses=["stop"])).text == "look"
+    assert "stop" not in server.requests[0]
+
+
+@pytest.mark.parametrize(
+    ("listing", "window"),
+    [
+        ({"data": [{"id": "other", "max_model_len": 1}, {"id": "m", "max_model_len": 99}]}, 99),
+        ({"data": [{"id": "m.gguf", "meta": {"n_ctx": 99, "n_ctx_train": 8192}}]}, 99),
+        ({"data": [{"id": "m"}, {"id": "n"}]}, None),
+        ([], None),
+    ],
+)
+def test_the_context_window_is_asked_of_the_server(server, listing, window):
+    server.models = listing
+    assert call(method="check").context_window == window
 
 
 def test_missing_usage_is_unknown_and_a_cut_reply_is_marked(server):
@@ -94,9 +215,7 @@ def test_identity_is_what_can_change_a_reply():
     def identity(**changes):
         return OpenAIChat(**{**plain.model_dump(), **changes}).identity()
 
-    same = identity(
-        base_url="http://me:pw@127.0.0.1:1/v1/?key=k", api_key="k", timeout=1, retries=0
-    )
+    same = identity(base_url="http://me:pw@127.0.0.1:1/v1/?key=k", api_key="k", timeout=1)
     assert same == plain.identity()
     for change in ({"model": "n"}, {"temperature": 1}, {"base_url": "http://127.0.0.1:2/v1"}):
         assert identity(**change) != plain.identity()

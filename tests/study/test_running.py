@@ -78,17 +78,17 @@ def test_every_repeat_is_played(studies, server):
     assert len(server.calls) == analysis.outcomes.table["calls"].sum()
 
 
-def test_a_full_disk_stops_the_spending(studies, server, monkeypatch):
+def test_a_failed_write_stops_the_spending_and_loses_no_reply(studies, server, monkeypatch):
     append, written = Writer.append, itertools.count()
 
     def append_until_full(writer, record):
-        if isinstance(record, Call) and next(written) >= 20:
+        if isinstance(record, Call) and next(written) in (20, 21):
             raise OSError(errno.ENOSPC, "No space left on device")
         append(writer, record)
 
     monkeypatch.setattr(Writer, "append", append_until_full)
     results = studies.play(*SMALL).results
-    assert len(server.calls) <= 20 + 4
+    assert len(list(studies.folder.reader(Call))) == len(server.calls) <= 20 + 4
     assert "No space left" in str(results["warnings"])
 
 

@@ -9,33 +9,43 @@ from skillrc.executors import Request
 from skillrc.executors._simulated import Simulated
 
 
-def completion(content, *, finish_reason="stop", usage=True, **message):
+def completion(
+    content, *, finish_reason="stop", usage=True, written=10, model="simulated", **message
+):
     choice = {"message": {"role": "assistant", "content": content, **message}}
-    tokens = {"prompt_tokens": 1000, "completion_tokens": 10, "total_tokens": 1010}
+    tokens = {"prompt_tokens": 1000, "completion_tokens": written, "total_tokens": 1000 + written}
     return web.json_response(
         {
             "id": "1",
             "object": "chat.completion",
             "created": 0,
-            "model": "simulated",
+            "model": model,
             "choices": [{"index": 0, "finish_reason": finish_reason, **choice}],
             "usage": {**tokens, "prompt_tokens_details": {"cached_tokens": 400}} if usage else None,
         }
     )
 
 
-def failure(status, message, code=None):
+def failure(status, message, code=None, headers=None):
     error = {"error": {"message": message, "code": code}}
-    return web.json_response(error, status=status, headers={"retry-after-ms": "1"})
+    return web.json_response(error, status=status, headers=headers)
+
+
+def is_probe(body):
+    return "Your task is to:" not in body["messages"][1]["content"]
 
 
 class Server:
-    """`intercept(body)` may return a response to send in place of the simulated one."""
+    """`intercept(body)` may return a response to send in place of the simulated one.
+
+    Or it returns a coroutine function, which gets the request and a way to buy the real answer.
+    """
 
     def __init__(self, executor=None, *, remember=True):
         self.executor = executor or Simulated()
         self.intercept = lambda body: None
         self.delay = 0
+        self.models = {"data": [{"id": "simulated"}]}
         self.requests, self.headers, self.calls = [], [], []
         self.in_flight = self.most_in_flight = 0
         self._remember = remember
@@ -59,13 +69,17 @@ class Server:
     async def _start(self):
         app = web.Application()
         app.router.add_post("/v1/chat/completions", self._handle)
+        app.router.add_get("/v1/models", self._list_models)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
         self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
 
     async def _handle(self, request):
-        body = await request.json()
+        try:
+            body = await request.json()
+        except ConnectionError:
+            return web.Response(status=400)
         if self._remember:
             self.requests.append(body)
             self.headers.append(request.headers)
@@ -73,11 +87,19 @@ class Server:
         self.most_in_flight = max(self.most_in_flight, self.in_flight)
         await asyncio.sleep(self.delay)
         self.in_flight -= 1
-        if (response := self.intercept(body)) is not None:
+        if (response := self.intercept(body)) is None:
+            return completion(self._answer(body))
+        if isinstance(response, web.StreamResponse):
             return response
+        return await response(request, lambda: self._answer(body))
+
+    async def _list_models(self, request):
+        return web.json_response(self.models)
+
+    def _answer(self, body):
+        if is_probe(body):
+            return "ready"
         system, user = (message["content"] for message in body["messages"])
-        if "Your task is to:" not in user:
-            return completion("ready")
         if self._remember:
             self.calls.append((system, user))
-        return completion(self.executor.answer(Request(system, user)))
+        return self.executor.answer(Request(system, user))

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import hydra
@@ -18,7 +19,7 @@ from skillrc.study._runner import run_job
 
 ROOT = Path(__file__).parents[2]
 ARMS = "content=none,true,placebo"
-GPT = ("executor=gpt", "executor.tokenizer=words")
+GPT = ("executor=gpt", "executor.tokenizer=words", "executor.backoff=0.001")
 
 
 def start(*arguments, **options):
@@ -72,11 +73,12 @@ class Studies:
         with prepare_launch(design, print) as number:
             return design.folder.launch(number).plan
 
-    def play(self, *arguments):
+    def play(self, *arguments, together=False):
         design = design_of(*self.command(*arguments))
         with prepare_launch(design, print) as number:
-            for job in range(len(design.folder.launch(number).jobs)):
-                run_job(design.folder, number, job)
+            jobs = range(len(design.folder.launch(number).jobs))
+            with ThreadPoolExecutor(len(jobs) + 1 if together else 1) as pool:
+                list(pool.map(lambda job: run_job(design.folder, number, job), jobs))
         return analyze_source(design.folder.path)
 
     def results(self):

@@ -21,7 +21,9 @@ TREATMENTS = {
 
 
 class ToyAlfworld(Alfworld):
-    pass
+    def official(self):
+        """The official engine cannot read these games."""
+        return self
 
 
 def grammar(verb, goal):

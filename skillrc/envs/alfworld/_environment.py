@@ -36,6 +36,7 @@ class Alfworld(Environment):
     download_sha256: str | None = None
 
     has_demonstrations = True
+    fewest_steps = 4
 
     @property
     def blocks(self) -> bool:
@@ -69,6 +70,9 @@ class Alfworld(Environment):
         # The official engine takes seconds to open a game, so one stands for all.
         for task in tasks[:1] if self.blocks else tasks:
             self.open(task).close()
+
+    def official(self) -> "Alfworld":
+        return self.model_copy(update={"engine": "official"})
 
     def default_skill(self, representation: str) -> Path:
         return Path(__file__).with_name(f"{representation}.jsonl")

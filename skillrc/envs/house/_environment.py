@@ -38,6 +38,7 @@ class _Question:
 class House(Environment):
     # Shown a list of answers, very small models copy from it and ignore the skill.
     lists_admissible = False
+    single_step = True
     caveat = "This suite is built to have a content effect: only the skill holds the answers."
 
     def tasks(self) -> list[Task]:

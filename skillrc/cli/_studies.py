@@ -1,0 +1,95 @@
+"""Commands that look into a study folder."""
+
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from skillrc._base.errors import InputError
+from skillrc.cli._analyze import AsJson
+from skillrc.cli._exits import DIFFERENT
+
+Study = Annotated[Path, typer.Argument(help="A study folder, such as outputs/quickstart.")]
+_SHOWN_DIFFERENCES = 20
+
+
+def status(
+    path: Annotated[
+        Path, typer.Argument(help="A study's folder or name, or a folder of studies.")
+    ] = Path("outputs"),
+    as_json: AsJson = False,
+) -> None:
+    """Show how far a study is and what it has cost, whether or not it is running."""
+    from skillrc.cli._summaries import print_status, print_studies
+    from skillrc.store._folder import StudyFolder
+    from skillrc.study._status import status
+
+    folder = StudyFolder(_located(path))
+    inside = [StudyFolder(it.parent) for it in sorted(folder.path.glob("*/plans"))]
+    if as_json:
+        print(json.dumps([*map(status, inside)] if inside else status(folder), indent=2))
+    elif inside:
+        print_studies(inside)
+    else:
+        print_status(status(folder))
+
+
+def verify(
+    study: Study,
+    sample: Annotated[
+        int | None, typer.Option(min=1, help="Replay only so many episodes, chosen by hash.")
+    ] = None,
+    data: Annotated[Path | None, typer.Option(help="env.data, if the games have moved.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Replay a study's transcripts on the official engine, and report any difference."""
+    from rich.console import Console
+    from rich.progress import track
+
+    from skillrc.store._folder import StudyFolder
+    from skillrc.store._records import FORMAT
+    from skillrc.study._verify import Verification
+
+    replays = Verification(StudyFolder(_located(study)), sample, data)
+    quiet = not sys.stderr.isatty()
+    shown = track(replays, "Replaying", console=Console(stderr=True), transient=True, disable=quiet)
+    differences = list(filter(None, shown))
+    if as_json:
+        counts = {"format": FORMAT, "finished": replays.finished, "replayed": len(replays)}
+        print(json.dumps({**counts, "differences": [*map(asdict, differences)]}, indent=2))
+    else:
+        for it in differences[:_SHOWN_DIFFERENCES]:
+            print(f"{it.episode}, turn {it.turn}, {it.part} ({it.task!r})")
+            print(f"  stored:   {it.stored!r}\n  replayed: {it.replayed!r}")
+        print(f"Replayed {len(replays):,} of {replays.finished:,} episodes: ", end="")
+        print(f"{len(differences):,} differ." if differences else "no difference.")
+    if differences:
+        raise typer.Exit(DIFFERENT)
+
+
+def episode(
+    study: Study,
+    key: Annotated[str, typer.Argument(help="From the episode column of outcomes.csv.")],
+) -> None:
+    """Print an episode as JSON, with the exact messages of every call."""
+    from skillrc.store._folder import StudyFolder
+    from skillrc.store._records import Transcript
+
+    folder = StudyFolder(_located(study))
+    folder.require_plan()
+    record = folder.episodes().get(key)
+    if record is None:
+        raise InputError(f"{study} has no episode {key}. Take a key from its outcomes.csv.")
+    shown = record.model_dump()
+    if transcript := next((it for it in folder.reader(Transcript) if it.episode == key), None):
+        shown |= transcript.model_dump(include={"opening", "turns"})
+        shown["prompts"] = [{"system": s, "user": u} for s, u in transcript.messages()]
+    print(json.dumps(shown, indent=2))
+
+
+def _located(study: Path) -> Path:
+    named = "outputs" / study
+    return named if not (study / "plans").is_dir() and (named / "plans").is_dir() else study

@@ -1,0 +1,147 @@
+"""A study's status and a dry run's forecast, as the terminal shows them."""
+
+from collections.abc import Callable, Sequence
+
+from rich.console import Console
+from rich.text import Text
+
+from skillrc._base.durations import age, duration
+from skillrc._base.errors import InputError
+from skillrc.report._labels import Row, dollars, executor_label, printable
+from skillrc.report._tables import Table
+from skillrc.report._terminal import table_lines
+from skillrc.store._folder import StudyFolder
+from skillrc.store._plan import Plan
+from skillrc.study._design import Design
+from skillrc.study._forecast import SECONDS_A_CALL, Forecast, Range
+from skillrc.study._status import status
+
+_NEXT = {
+    "stopped": " The command that launched it resumes it.",
+    "capped": " To go on, launch it with a higher max_cost.",
+}
+
+
+def print_status(found: Row) -> None:
+    rows = found["executors"]
+    arms = list(dict.fromkeys(arm for row in rows for arm in row["arms"]))
+    _say(
+        f"{found['path']}: {found['state']}, {found['finished']:,} of {found['planned']:,} "
+        f"episodes finished.{_NEXT.get(found['state'], '')}",
+        "bold",
+    )
+    _table(
+        ["executor", *arms, "calls", "cached", "cost", "last episode"],
+        [
+            [
+                executor_label(found, row["executor"]),
+                *("{finished}/{planned}".format(**row["arms"][arm]) for arm in arms),
+                f"{row['calls']:,}",
+                "unknown" if row["cached_share"] is None else f"{row['cached_share']:.0%}",
+                "unknown" if row["cost"] is None else dollars(row["cost"]),
+                f"{age(row['last_episode'])} ago" if row["last_episode"] else "",
+            ]
+            for row in rows
+        ],
+    )
+    if found["max_cost"]:
+        _say(f"{dollars(found['spent'])} of max_cost={found['max_cost']:g} is spent.")
+    if found["reason"]:
+        _say(f"Why it stopped: {found['reason']}")
+    for row in rows:
+        name = row["executor"]
+        if row["unfinished"]:
+            _say(f"{name}: {row['unfinished']:,} unfinished. Chief cause: {row['chief_error']}")
+        if row["faults"]:
+            listing = ", ".join(f"{kind} {count:,}" for kind, count in row["faults"].items())
+            _say(f"{name}: attempts that failed: {listing}.")
+        if row["estimated_cost"]:
+            _say(f"{name}: {dollars(row['estimated_cost'])} of the cost is an estimate.")
+        if len(row["models"]) > 1:
+            _say(f"{name}: the server reported several models: {', '.join(row['models'])}.")
+
+
+def print_studies(folders: Sequence[StudyFolder]) -> None:
+    rows, problems = [], []
+    for folder in folders:
+        try:
+            found = status(folder)
+        except InputError as error:
+            problems.append(str(error))
+            continue
+        priced = all(row["cost"] is not None for row in found["executors"])
+        rows.append(
+            [
+                folder.path.name
+                + " (simulated)" * any(it["simulated"] for it in found["executors"]),
+                found["state"],
+                f"{found['finished']:,}/{found['planned']:,}",
+                dollars(found["spent"]) + ("" if priced else " + unknown"),
+            ]
+        )
+    _table(["study", "state", "episodes", "cost"], rows)
+    for problem in problems:
+        _say(problem)
+
+
+def print_forecast(design: Design, plan: Plan, forecasts: list[Forecast]) -> None:
+    planned, done = sum(it.planned for it in forecasts), sum(it.done for it in forecasts)
+    _say(
+        f"{design.folder.path}: {len(plan.cells)} cells, {len(plan.tasks):,} tasks and "
+        f"{plan.repeats} repeat(s) make {planned:,} episodes, of which {done:,} are done.",
+        "bold",
+    )
+    for factor in plan.cells[0].levels:
+        _say(f"  {factor}: {', '.join(dict.fromkeys(cell.levels[factor] for cell in plan.cells))}")
+    _say("")
+    _table(
+        ["executor", "to play", "calls", "tokens", "cost", "time"],
+        [
+            [
+                it.executor,
+                f"{it.planned - it.done:,}",
+                _between(it.calls, _rounded),
+                _between(it.tokens, _rounded),
+                _between(it.dollars, dollars) if it.dollars else "unknown",
+                _between(it.seconds, duration),
+            ]
+            for it in forecasts
+        ],
+    )
+    _say("")
+    for it in forecasts:
+        if it.from_tasks:
+            _say(f"{it.executor}: the ranges come from the {it.from_tasks} tasks played so far.")
+    if any(not it.from_tasks and it.done < it.planned for it in forecasts):
+        _say(
+            "The ranges run from short, cached episodes to those that use every call and token. "
+            "To narrow them, launch with a small max_cost and then do this again."
+        )
+    if any(not it.timed and it.done < it.planned for it in forecasts):
+        low, high = SECONDS_A_CALL
+        _say(f"Times assume {low:g} to {high:g} s a call, at concurrency={design.concurrency}.")
+    if design.max_cost:
+        spent = sum(charge.dollars for charge in design.folder.charges())
+        _say(f"{dollars(spent)} of max_cost={design.max_cost:g} is spent.")
+    for notice in plan.warnings:
+        _say(f"Note: {notice.message}")
+    _say("This was a dry run: no call was made, so keys and servers are unchecked.")
+
+
+def _between(values: Range, show: Callable[[float], str]) -> str:
+    return " to ".join(dict.fromkeys(map(show, values)))
+
+
+def _rounded(count: float) -> str:
+    return f"{count / 1e6:,.1f}M" if count >= 1e6 else f"{float(f'{count:.2g}'):,.0f}"
+
+
+def _table(headings: list[str], rows: list[list[str]]) -> None:
+    console = Console()
+    numeric = [False, *[True] * (len(headings) - 1)]
+    for line in table_lines(Table("", "", headings, numeric, rows), console.width):
+        console.print(line, soft_wrap=True)
+
+
+def _say(text: str, style: str = "") -> None:
+    Console().print(Text(printable(text), style), soft_wrap=True)

@@ -1,0 +1,80 @@
+"""Reads the body of a chat completion, in the shapes that servers really send."""
+
+from typing import Any
+
+from skillrc.executors._protocol import ExecutorError, Reply
+
+# Some servers report their own failure only here, beside whatever text they had so far.
+_BROKEN_OFF = ("abort", "error", "content_filter", "server_interrupted", "network_error")
+_TRUNCATED = ("length", "model_length", "repetition")
+
+
+def read_completion(body: Any, model: str, max_tokens: int | None) -> Reply:
+    """Raises `LookupError`, `TypeError` or `AttributeError` if it is no completion at all."""
+    choice, usage = body["choices"][0], body.get("usage") or {}
+    message, ending = choice["message"], choice.get("finish_reason")
+    content = _text(message.get("content"))
+    prompt_tokens = _count(usage, "prompt_tokens")
+    cached = _count(usage.get("prompt_tokens_details") or {}, "cached_tokens")
+    if cached is None:
+        cached = _count(usage, "prompt_cache_hit_tokens")
+    text = content or message.get("refusal") or ""
+    reply = Reply(
+        # JSON can carry half a surrogate pair, which cannot be stored or sent back.
+        text=text.encode(errors="replace").decode(),
+        prompt_tokens=prompt_tokens,
+        cached_tokens=cached and min(cached, prompt_tokens or 0),
+        output_tokens=_count(usage, "completion_tokens") if prompt_tokens is not None else None,
+        truncated=ending in _TRUNCATED,
+        model=str(body["model"]) if body.get("model") else None,
+        refused=bool(text and not content),
+    )
+    if ending in _BROKEN_OFF:
+        problem = f"The server broke off {model}'s reply ({ending}). See its log."
+        raise ExecutorError(problem, fault="no_content", reply=reply)
+    if reply.refused:
+        problem = f"{model} refused to answer: {reply.text[:200]}"
+        raise ExecutorError(problem, fault="refusal", reply=reply)
+    # A reply that used all its tokens is the model's own. This one was cut by something else.
+    written = max(
+        reply.output_tokens or 0, (_count(usage, "total_tokens") or 0) - (prompt_tokens or 0)
+    )
+    if ending == "length" and reply.output_tokens and written < (max_tokens or 0):
+        problem = (
+            f"{model}'s reply was cut off after {written} of {max_tokens} tokens. "
+            "Raise executor.max_tokens or the server's own limits, or turn its thinking off."
+        )
+        raise ExecutorError(problem, fault="cut_short", reply=reply)
+    if not text.strip() and not reply.truncated:
+        if message.get("reasoning_content") or message.get("reasoning"):
+            problem = (
+                f"{model} sent reasoning but no answer. Restart the server without its "
+                "reasoning parser, or with the one made for this model."
+            )
+            raise ExecutorError(problem, fault="no_content", reply=reply)
+        if content is None:
+            problem = f"{model} sent no content (finish reason: {ending}). See the server's log."
+            raise ExecutorError(problem, fault="no_content", reply=reply)
+    return reply
+
+
+def read_context_window(listing: Any, model: str) -> int | None:
+    """From a list of models. OpenAI's has no such field."""
+    entries = listing["data"]
+    # llama.cpp answers to any name with the one model that it has.
+    entry = entries[0] if len(entries) == 1 else next(it for it in entries if it["id"] == model)
+    sizes = [_count(entry, name) for name in ("max_model_len", "context_window", "context_length")]
+    return next(filter(None, [_count(entry.get("meta") or {}, "n_ctx"), *sizes]), None)
+
+
+def _text(content: Any) -> Any:
+    if isinstance(content, list):
+        return "".join(part["text"] for part in content if part["type"] == "text") or None
+    return content
+
+
+def _count(fields: dict[str, Any], name: str) -> int | None:
+    value = fields.get(name)
+    # No prompt is empty: a server that says so has not counted.
+    least = 1 if name == "prompt_tokens" else 0
+    return int(value) if isinstance(value, int | float) and least <= value < 1e9 else None

@@ -1,0 +1,66 @@
+"""What a job finds in the study folder as it starts: the work left, and the money."""
+
+import asyncio
+from collections.abc import Iterator
+from itertools import chain, groupby
+from operator import attrgetter
+
+from skillrc.store._folder import StudyFolder
+from skillrc.store._plan import Launch, Slot
+from skillrc.store._records import Call, Episode, Fault
+from skillrc.study._cap import Cap, Experience, Share, SharedCap
+from skillrc.study._design import Design
+from skillrc.study._journal import Journal, journal_of
+
+
+class Backlog:
+    def __init__(self, folder: StudyFolder, number: int, launch: Launch, job: int) -> None:
+        self._folder, self._number, self._launch, self._job = folder, number, launch, job
+        self._executor = launch.jobs[job].executor
+        self._done = folder.finished_keys()
+
+    def tasks(self) -> Iterator[tuple[int, list[Slot]]]:
+        for task, slots in groupby(self._waiting(self._job), attrgetter("task")):
+            yield task, list(slots)
+
+    def journal(self) -> Journal:
+        return journal_of(
+            call
+            for call in self._folder.reader(Call)
+            if call.executor == self._executor and call.episode not in self._done
+        )
+
+    def cap(self, design: Design, stopping: asyncio.Event) -> Cap:
+        if design.max_cost is None:
+            return Cap()
+        folder, launch, plan = self._folder, self._launch, self._launch.plan
+        shares = []
+        for index, job in enumerate(launch.jobs):
+            episodes = [0] * len(plan.tasks)
+            for slot in self._waiting(index):
+                episodes[slot.task] += 1
+            price = design.executors[job.executor].price
+            shares.append(Share(episodes, price.weight if price else 0))
+        own = (folder.reader(kind, self._number, self._job) for kind in (Call, Fault))
+        keys = {slot.key for slot in plan.slots(self._executor)}
+        played = (it for it in folder.reader(Episode) if it.finished and it.key in keys)
+        experience = Experience(
+            most_calls=max(design.player(cell).calls[1] for cell in design.cells),
+            episodes=[it.cost for it in played if it.cost is not None],
+        )
+        return SharedCap(
+            folder,
+            self._number,
+            self._job,
+            shares,
+            dollars=design.max_cost - launch.spent_before,
+            spent=sum(record.dollars for record in chain(*own)),
+            experience=experience,
+            stopping=stopping,
+        )
+
+    def _waiting(self, index: int) -> Iterator[Slot]:
+        job = self._launch.jobs[index]
+        for slot in self._launch.plan.slots(job.executor):
+            if slot.task % job.shards == job.shard and slot.key not in self._done:
+                yield slot

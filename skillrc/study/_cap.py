@@ -1,0 +1,212 @@
+"""Holds one job to its part of `max_cost`.
+
+No call starts unless the job has claimed money for it, so only calls in flight can pass the cap.
+No task starts unless all its arms can be paid for, and every other job can get as far.
+"""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+
+from skillrc.store._folder import StudyFolder
+from skillrc.store._ledger import Claim, Ledger
+from skillrc.store._locks import is_held, job_lock
+
+_POLL_SECONDS = 0.05
+
+
+class Cap:
+    """A study without one."""
+
+    async def admits(self, task: int) -> bool:
+        return True
+
+    async def allows_call(self) -> bool:
+        return True
+
+    def spend(self, dollars: float) -> None:
+        pass
+
+    def end_episode(self, dollars: float | None) -> None:
+        """`dollars` is None unless it finished."""
+
+    def close(self) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class Share:
+    """What one job has left to play."""
+
+    episodes: Sequence[int]
+    """For each of the plan's tasks."""
+    price: float
+    """Only to guess one executor's costs from another's."""
+
+
+@dataclass
+class Experience:
+    """What one job's episodes and calls have cost."""
+
+    most_calls: int
+    episodes: list[float] = field(default_factory=list)
+    dearest_call: float | None = None
+
+    def __post_init__(self) -> None:
+        self._total, self.dearest = sum(self.episodes), max(self.episodes, default=None)
+
+    def add(self, dollars: float) -> None:
+        self.episodes.append(dollars)
+        self._total, self.dearest = self._total + dollars, max(dollars, self.dearest or 0)
+
+    @property
+    def typical(self) -> float | None:
+        return self._total / len(self.episodes) if self.episodes else None
+
+    @property
+    def worst(self) -> float | None:
+        """Of an episode that runs to its limit."""
+        if self.dearest_call is None:
+            return self.dearest
+        return max(self.dearest_call * self.most_calls, self.dearest or 0)
+
+
+class SharedCap(Cap):
+    def __init__(
+        self,
+        folder: StudyFolder,
+        launch: int,
+        job: int,
+        shares: Sequence[Share],
+        dollars: float,
+        spent: float,
+        experience: Experience,
+        stopping: asyncio.Event,
+    ) -> None:
+        """`dollars` is for the whole launch. `spent` is by this job, before it was requeued."""
+        self._folder, self._launch, self._job, self._shares = folder, launch, job, shares
+        self._dollars, self._experience, self._stopping = dollars, experience, stopping
+        self._ledger = Ledger(folder, launch)
+        self._before = [[0, *accumulate(share.episodes)] for share in shares]
+        self._spent = self._claimed = spent
+        self._next_task = self._playing = 0
+
+    async def admits(self, task: int) -> bool:
+        self._next_task = task
+        return await self._decide(lambda others: self._admit(task, others))
+
+    async def allows_call(self) -> bool:
+        if self._spent < self._claimed or not self._shares[self._job].price:
+            return True
+        return await self._decide(self._claim_more)
+
+    def spend(self, dollars: float) -> None:
+        self._spent += dollars
+        self._experience.dearest_call = max(dollars, self._experience.dearest_call or 0)
+
+    def end_episode(self, dollars: float | None) -> None:
+        self._playing = max(0, self._playing - 1)
+        if dollars is not None:
+            self._experience.add(dollars)
+
+    def close(self) -> None:
+        self._claimed = self._spent
+        with self._ledger.open() as claims:
+            claims[self._job] = self._claim()
+
+    async def _decide(self, decide: Callable[[dict[int, Claim]], bool | None]) -> bool:
+        """`decide` gives None while the answer depends on episodes that are still being played."""
+        while not self._stopping.is_set():
+            with self._ledger.open() as claims:
+                answer = decide({job: it for job, it in claims.items() if job != self._job})
+                claims[self._job] = self._claim()
+            if answer is not None:
+                return answer
+            await asyncio.sleep(_POLL_SECONDS)
+        return False
+
+    def _admit(self, task: int, others: dict[int, Claim]) -> bool | None:
+        capped_at = self._folder.capped_at(self._launch)
+        if capped_at is not None and task >= capped_at:
+            return False
+        episodes, experience = self._shares[self._job].episodes[task], self._experience
+        worst = experience.worst if self._shares[self._job].price else 0
+        if not self._playing:
+            self._claimed = self._spent
+        elif worst is None:
+            return None
+        else:
+            self._claimed = min(self._claimed, self._spent + self._playing * worst)
+        room = self._unclaimed(others) - self._for_others(task, others)
+        if worst is None:
+            # Nothing is known yet, and only playing will tell.
+            wanted = room / len(self._shares) if room > 0 else float("inf")
+        else:
+            wanted = episodes * worst
+        if wanted > room:
+            if self._playing or self._others_will_tell(task, others):
+                return None
+            # With nothing else in play, a task may start that fits unless it is the dearest yet.
+            if room <= 0 or episodes * (experience.dearest or 0) > room:
+                self._folder.mark_capped(self._launch, task)
+                return False
+            wanted = room
+        self._claimed = max(self._claimed, self._spent) + wanted
+        self._next_task, self._playing = task + 1, self._playing + episodes
+        return True
+
+    def _claim_more(self, others: dict[int, Claim]) -> bool | None:
+        if self._spent < self._claimed:
+            return True
+        if (room := self._unclaimed(others)) > 0:
+            self._claimed = self._spent + min(room, self._experience.worst or room / 1000)
+            return True
+        if self._others_will_tell(0, others):
+            return None
+        self._folder.mark_capped(self._launch, self._next_task)
+        self._stopping.set()
+        return False
+
+    def _unclaimed(self, others: dict[int, Claim]) -> float:
+        taken = sum(max(it.spent, it.claimed) for it in others.values())
+        return self._dollars - taken - max(self._spent, self._claimed)
+
+    def _for_others(self, task: int, others: dict[int, Claim]) -> float:
+        """What the other jobs will need to get through this task too."""
+        total = 0.0
+        for job, before in enumerate(self._before):
+            claim = others.get(job)
+            episodes = before[task + 1] - before[min(claim.next_task if claim else 0, task + 1)]
+            if job != self._job and episodes:
+                typical, dearest = self._expected(job, others)
+                total += episodes * typical + max(self._shares[job].episodes) * (dearest - typical)
+        return total
+
+    def _expected(self, job: int, others: dict[int, Claim]) -> tuple[float, float]:
+        for known in filter(None, (others.get(job), self._claim(), *others.values())):
+            price = self._shares[known.job].price
+            if price and known.typical is not None and known.dearest is not None:
+                scale = self._shares[job].price / price
+                return known.typical * scale, known.dearest * scale
+        return 0, 0
+
+    def _others_will_tell(self, task: int, others: dict[int, Claim]) -> bool:
+        """Whether a running job may yet give money back, or has earlier tasks to play."""
+        for job, before in enumerate(self._before):
+            claim = others.get(job)
+            holds = claim is not None and claim.claimed > claim.spent
+            lags = before[task] > before[claim.next_task if claim else 0]
+            if job != self._job and (holds or lags) and is_held(self._folder, job_lock(job)):
+                return True
+        return False
+
+    def _claim(self) -> Claim:
+        return Claim(
+            job=self._job,
+            spent=self._spent,
+            claimed=self._claimed,
+            next_task=self._next_task,
+            typical=self._experience.typical,
+            dearest=self._experience.dearest,
+        )

@@ -1,0 +1,61 @@
+"""Where a study stands, from its folder alone."""
+
+from collections import Counter
+from typing import Any
+
+from skillrc.store._folder import StudyFolder
+from skillrc.store._locks import is_held, job_lock
+from skillrc.store._records import FORMAT
+from skillrc.study._progress import Progress, Tally
+
+
+def status(folder: StudyFolder) -> dict[str, Any]:
+    plan, number = folder.require_plan(), folder.newest_launch()
+    launch = folder.launch(number) if number else None
+    locks = ["launcher", *map(job_lock, range(len(launch.jobs) if launch else 0))]
+    # Before the progress, so that a study which ends meanwhile is not taken for a stopped one.
+    running = any(is_held(folder, name) for name in locks)
+    progress = Progress(folder, plan)
+    if running:
+        state = "running"
+    elif not progress.remaining:
+        state = "finished"
+    else:
+        state = "stopped" if folder.capped_at(number) is None else "capped"
+    tallies = progress.tallies
+    return {
+        "format": FORMAT,
+        "study": plan.study,
+        "path": str(folder.path),
+        "state": state,
+        "reason": folder.stop_reason(number) or None if progress.remaining else None,
+        "planned": sum(tally.planned.total() for tally in tallies.values()),
+        "finished": sum(tally.finished.total() for tally in tallies.values()),
+        "spent": progress.spent,
+        "max_cost": launch.design.get("max_cost") if launch else None,
+        "executors": [
+            {"executor": name, **_row(tally, plan.executors[name].identity)}
+            for name, tally in tallies.items()
+        ],
+    }
+
+
+def _row(tally: Tally, identity: dict[str, Any]) -> dict[str, Any]:
+    errors = Counter(tally.errors.values())
+    return {
+        "simulated": bool(identity.get("simulated"))
+        or any(model.startswith("simulated") for model in tally.models),
+        "arms": {
+            arm: {"planned": planned, "finished": tally.finished[arm]}
+            for arm, planned in tally.planned.items()
+        },
+        "unfinished": errors.total(),
+        "chief_error": errors.most_common(1)[0][0] if errors else None,
+        "last_episode": tally.last_ended or None,
+        "calls": tally.calls,
+        "faults": dict(tally.faults.most_common()),
+        "models": sorted(tally.models),
+        "cached_share": tally.cached_share,
+        "cost": tally.cost,
+        "estimated_cost": tally.estimated,
+    }

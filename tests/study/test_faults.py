@@ -1,0 +1,229 @@
+"""What a job does about a server that misbehaves."""
+
+import asyncio
+import itertools
+import time
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from skillrc import InputError
+from skillrc.executors import ExecutorError
+from skillrc.store._records import Call, Fault, Probe, Transcript
+from skillrc.study._attempts import Attempts
+from skillrc.study._throttle import Throttle
+from tests.support.chaos import FAULTS
+from tests.support.server import completion, failure, is_probe
+from tests.support.studies import ARMS, GPT
+
+ONE = (*GPT, "content=none", "tasks=1", "demo_pair=01")
+SMALL = (*GPT, ARMS, "tasks=9", "demo_pair=01", "concurrency=4")
+
+
+def kinds(analysis):
+    return {warning["kind"] for warning in analysis.results["warnings"]}
+
+
+def on_the_second_turn(response):
+    return lambda body: response() if body["messages"][1]["content"].count("\n> ") == 1 else None
+
+
+def test_two_rate_limits_are_waited_out_as_asked(studies, server):
+    times = []
+
+    def limit_twice(body):
+        if is_probe(body):
+            return None
+        times.append(time.monotonic())
+        return failure(429, "Slow down", headers={"Retry-After": "0.2"}) if len(times) < 3 else None
+
+    server.intercept = limit_twice
+    assert studies.play(*ONE).results["complete"]
+    assert min(times[1] - times[0], times[2] - times[1]) >= 0.2
+    assert [(it.kind, it.cost) for it in studies.folder.reader(Fault)] == [("rate_limit", 0)] * 2
+
+
+@pytest.mark.parametrize(
+    ("fault", "attempts", "message"),
+    [
+        ("server_error", 7, "answered 500"),
+        ("hang_up", 3, "closed the connection"),
+        ("broken_json", 3, "other than a chat completion"),
+        ("null", 3, "no content"),
+        ("reasoning", 3, "reasoning parser"),
+    ],
+)
+def test_a_lasting_fault_is_unfinished_after_a_bounded_number_of_attempts(
+    studies, server, fault, attempts, message
+):
+    server.intercept = on_the_second_turn(FAULTS[fault])
+    (row,) = studies.play(*ONE).outcomes.table.to_dicts()
+    assert (row["end"], row["score"]) == ("unfinished", None)
+    assert message in row["error"]
+    assert len(server.requests) == 1 + 1 + attempts
+
+
+@pytest.mark.parametrize(
+    ("response", "attempts", "lapse"),
+    [
+        (FAULTS["refusal"], 5, "refusal"),
+        (FAULTS["think_cut"], 5, "no_answer"),
+        (lambda: completion("<think>look", finish_reason="length", written=256), 1, "no_answer"),
+    ],
+)
+def test_a_lasting_lapse_is_the_agents_and_is_recorded(studies, server, response, attempts, lapse):
+    server.intercept = on_the_second_turn(response)
+    analysis = studies.play(*ONE)
+    (transcript,) = studies.folder.reader(Transcript)
+    assert (transcript.turns[1].command, transcript.turns[1].lapse) == ("", lapse)
+    assert len(list(studies.folder.reader(Fault))) == attempts - 1
+    assert analysis.outcomes.table["unanswered_turns"].to_list() == [1]
+    assert "unanswered_turns" in kinds(analysis)
+
+
+def test_an_overflow_is_scored_only_once_it_is_confirmed(studies, server):
+    server.intercept = on_the_second_turn(FAULTS["overflow"])
+    assert studies.play(*ONE, "study=a").outcomes.table["end"].to_list() == ["out_of_context"]
+    mixed = itertools.cycle([FAULTS["overflow"], FAULTS["server_error"]])
+    server.intercept = on_the_second_turn(lambda: next(mixed)())
+    assert studies.play(*ONE, "study=b").outcomes.table["end"].to_list() == ["unfinished"]
+
+
+def test_an_episode_that_ran_out_of_retries_is_taken_up_again_before_the_job_ends(studies, server):
+    faults = iter([FAULTS["server_error"]() for _ in range(2)])
+    server.intercept = lambda body: next(faults, None) if len(server.calls) == 3 else None
+    analysis = studies.play(*SMALL, "tasks=2", "concurrency=1", "executor.retries=1")
+    assert analysis.results["complete"]
+    assert len(server.calls) == analysis.outcomes.table["calls"].sum()
+
+
+@pytest.mark.parametrize(
+    ("response", "message"),
+    [
+        (lambda: failure(429, "No money", "insufficient_quota"), "Add credit"),
+        (lambda: failure(401, "Revoked"), "Check the key"),
+        (lambda: failure(429, "Daily limit", headers={"Retry-After": "3600"}), "wait 60 minutes"),
+    ],
+)
+def test_what_no_retry_can_mend_stops_every_job(studies, server, vllm, response, message):
+    server.intercept = lambda body: response() if len(server.calls) >= 5 else None
+    analysis = studies.play(*SMALL, "executor=gpt,qwen")
+    assert len(server.requests) <= 1 + 5 + 4
+    assert vllm.calls == []
+    assert message in studies.folder.stop_reason(1)
+    assert analysis.outcomes.table["score"].count() == 0
+
+
+def test_an_outage_ends_the_job_without_trying_every_episode(studies, server):
+    server.intercept = lambda body: None if is_probe(body) else failure(502, "Bad gateway")
+    ends = studies.play(*SMALL).outcomes.table["end"]
+    assert 8 <= (ends == "unfinished").sum() <= 8 + 4
+    assert len(server.requests) <= 1 + 4 * 7 + 8 * 2
+
+
+def test_concurrency_falls_to_what_the_server_takes_and_recovers(studies, server):
+    server.delay, seen = 0.01, []
+
+    def take_three_at_first(body):
+        seen.append(server.in_flight + 1)
+        crowded = len(server.calls) < 300 and server.in_flight >= 3
+        return failure(429, "Too many") if crowded else None
+
+    server.intercept = take_three_at_first
+    assert studies.play(*GPT, ARMS, "concurrency=16").results["complete"]
+    assert max(seen[100:300]) <= 7
+    assert max(seen[-400:]) >= 10
+
+
+@given(st.lists(st.sampled_from([None, None, None, "rate_limit", "malformed"]), max_size=80))
+def test_the_throttle_stays_between_one_and_its_limit(faults):
+    async def run():
+        throttle, in_flight = Throttle(5), []
+
+        async def call(fault):
+            async with throttle.place() as place:
+                in_flight.append(place)
+                assert len(in_flight) <= 5
+                await asyncio.sleep(0)
+                place.fault = fault
+                in_flight.remove(place)
+            assert 1 <= throttle.limit <= 5
+
+        await asyncio.wait_for(asyncio.gather(*map(call, [*faults, *[None] * 50])), 10)
+        return throttle.limit
+
+    assert asyncio.run(run()) == 5
+
+
+def test_waits_double_with_jitter_up_to_a_bound():
+    error = ExecutorError("", fault="server_error")
+    runs = [Attempts(8, 0.5) for _ in range(50)]
+    for longest in (0.5, 1, 2, 4, 8, 16, 30, 30):
+        waits = {attempts.wait_after(error) for attempts in runs}
+        assert len(waits) == 50
+        assert all(longest / 2 <= wait <= longest for wait in waits)
+    assert runs[0].wait_after(error) is None
+
+
+def refuse(*names):
+    def intercept(body):
+        name = next((name for name in names if name in body), None)
+        advice = " Use 'max_completion_tokens' instead." if name == "max_tokens" else ""
+        message = f"Unsupported parameter: '{name}' is not supported with this model.{advice}"
+        return failure(400, message, "unsupported_parameter") if name else None
+
+    return intercept
+
+
+def test_refused_parameters_are_settled_once_in_the_open(studies, server):
+    server.intercept = refuse("stop", "max_tokens", "temperature")
+    arguments = (*ONE, "executor.stop=Observation")
+    analysis = studies.play(*arguments)
+    assert sum(map(is_probe, server.requests)) == 3 + 1
+    sent = {"model": "gpt-4o-mini", "max_completion_tokens": 256}
+    assert {key: value for key, value in server.requests[-1].items() if key != "messages"} == sent
+    identity = studies.folder.plan().executors["gpt"].identity
+    assert identity == {"url": server.url, **sent, "stop_on_arrival": ["Observation"]}
+    notes = [it for it in analysis.results["warnings"] if it["kind"] == "parameter_refused"]
+    assert len(notes) == 3
+    assert "gaps include that difference" in notes[2]["message"]
+
+    server.requests.clear()
+    assert studies.play(*arguments).results == analysis.results
+    assert server.requests == []
+
+
+def test_a_parameter_that_is_refused_later_is_not_dropped(studies, server):
+    server.intercept = lambda body: refuse("temperature")(body) if server.calls else None
+    assert not studies.play(*ONE).results["complete"]
+    with pytest.raises(InputError, match=r"refuses temperature.*did not when the study began"):
+        studies.play(*ONE)
+    assert len(list(studies.folder.reader(Call))) == 1
+
+
+def test_the_context_window_is_checked_before_any_episode(studies, server, capsys):
+    server.models = {"data": [{"id": "m", "max_model_len": 900}]}
+    with pytest.raises(InputError, match="context window of 900 tokens cannot hold"):
+        studies.play(*ONE, "executor.model=m")
+    assert server.calls == []
+    server.models = {"data": [{"id": "m", "max_model_len": 4096}]}
+    studies.play(*ONE, "executor.model=m")
+    assert "A long episode may need" in capsys.readouterr().out
+    (probe,) = studies.folder.reader(Probe)
+    assert (probe.context_window, probe.model) == (4096, "simulated")
+
+
+def test_a_change_of_model_is_flagged(studies, server):
+    async def newer(request, buy):
+        return completion(buy(), model="simulated-2")
+
+    server.intercept = lambda body: newer if len(server.calls) > 2 else None
+    assert "model_changed" in kinds(studies.play(*ONE))
+
+
+def test_arms_advance_together(studies, server):
+    studies.play(*SMALL)
+    place = {slot.key: slot.task for slot in studies.folder.plan().slots()}
+    started = [place[call.episode] for call in studies.folder.reader(Call) if call.number == 0]
+    assert all(abs(task - number // 3) <= 1 for number, task in enumerate(started))

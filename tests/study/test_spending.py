@@ -1,0 +1,137 @@
+"""The cap, the dry run and reuse. The stand-in bills every reply alike."""
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from skillrc import InputError, analyze
+from skillrc.store._folder import StudyFolder
+from skillrc.store._records import Call
+from skillrc.study._launch import preview
+from skillrc.study._status import status
+from tests.support.chaos import FAULTS, omit_usage
+from tests.support.server import completion, is_probe
+from tests.support.studies import ARMS, GPT, design_of, write_skill
+from tests.support.tokenizers import SKILL
+
+# 600 tokens at $0.15, 400 cached at $0.075 and 10 of output at $0.60 a million.
+REPLY = 0.000126
+STUDY = (*GPT, ARMS, "demo_pair=01", "concurrency=6")
+BOTH = ("executor=gpt,qwen", "executors.qwen.model=gpt-4o-mini")
+
+
+def finished(folder):
+    rows = status(folder)["executors"]
+    return [[arm["finished"] for arm in row["arms"].values()] for row in rows]
+
+
+@pytest.mark.parametrize(("jobs", "together"), [(1, False), (2, True), (4, True), (4, False)])
+def test_the_cap_holds_across_jobs_and_leaves_the_arms_level(studies, server, vllm, jobs, together):
+    server.delay, cap = 0.004, 650 * REPLY
+    analysis = studies.play(*STUDY, *BOTH, f"jobs={jobs}", f"max_cost={cap}", together=together)
+    bought = len(server.requests) + len(vllm.requests)
+    assert 0.6 * 650 < bought <= 650
+    assert status(studies.folder)["spent"] == pytest.approx(bought * REPLY)
+    gpt, qwen = finished(studies.folder)
+    assert len(set(gpt)) == len(set(qwen)) == 1
+    assert abs(gpt[0] - qwen[0]) <= 2
+    assert analysis.results["tasks"] >= 3
+    assert len(analysis.results["gaps"]) == 3
+    assert "capped" in {warning["kind"] for warning in analysis.results["warnings"]}
+    assert status(studies.folder)["state"] == "capped"
+
+    whole = studies.play(*STUDY, *BOTH, f"jobs={jobs}", "max_cost=1", together=together)
+    assert whole.results["complete"]
+    assert len(server.calls) + len(vllm.calls) == whole.outcomes.table["calls"].sum()
+
+
+@settings(max_examples=8, suppress_health_check=list(HealthCheck))
+@given(st.integers(2, 300), st.integers(1, 4), st.integers(1, 8), st.booleans())
+def test_only_calls_in_flight_pass_the_cap(studies, server, replies, jobs, concurrency, together):
+    server.requests.clear()
+    name = f"study=s{len(list(studies.output_dir.glob('*')))}"
+    settings = (name, f"jobs={jobs}", f"concurrency={concurrency}", f"max_cost={replies * REPLY}")
+    for _ in range(2):
+        studies.play(*STUDY, *settings, together=together)
+        assert len(server.requests) <= replies + concurrency
+
+
+def test_a_sudden_rise_in_cost_does_not_break_the_cap(studies, server):
+    async def dear(request, buy):
+        return completion(buy(), written=100_000)
+
+    server.intercept = lambda body: dear if len(server.calls) >= 60 else None
+    studies.play(*STUDY, "jobs=2", "max_cost=0.5", together=True)
+    assert 0.5 - 0.06 < status(studies.folder)["spent"] <= 0.5 + 6 * 0.0602
+
+
+@pytest.mark.parametrize("fault", [lambda: omit_usage, FAULTS["broken_json"], FAULTS["null"]])
+def test_replies_without_usage_or_use_count_too(studies, server, fault):
+    server.intercept = lambda body: None if is_probe(body) else fault()
+    studies.play(*STUDY, "concurrency=1", f"max_cost={10 * REPLY}")
+    assert 2 < len(server.requests) <= 11
+
+
+def test_a_cap_needs_a_price(studies, server, vllm, capsys):
+    for executor in ("executor.model=other", "executor=qwen"):
+        with pytest.raises(InputError, match="has no price"):
+            studies.plan(*STUDY, executor, "max_cost=1")
+    assert server.requests == vllm.requests == []
+    studies.plan(*STUDY, "executor=gpt,qwen", "max_cost=1")
+    assert "max_cost leaves out qwen" in capsys.readouterr().out
+
+
+def test_the_forecast_brackets_the_real_run_and_narrows(studies):
+    arguments = (ARMS, "executor.price.input=1", "executor.price.output=4")
+
+    def forecast():
+        (only,) = preview(design_of(*studies.command(*arguments)), print)[1]
+        return only
+
+    blind = forecast()
+    assert not studies.output_dir.exists()
+    (whole,) = studies.play(*arguments, "study=whole").results["executors"]
+    assert (blind.planned, blind.done) == (108, 0)
+    (part,) = studies.play(*arguments, f"max_cost={0.7 * whole['cost']}").results["executors"]
+    informed = forecast()
+    assert informed.done == part["episodes"]
+    for measure, total in (("calls", "calls"), ("tokens", "tokens"), ("dollars", "cost")):
+        assert getattr(blind, measure).low < whole[total] < getattr(blind, measure).high
+        low, high = getattr(informed, measure)
+        assert low < whole[total] - part[total] < high < 2.5 * (whole[total] - part[total])
+
+
+def test_an_edited_skill_gets_a_choice_and_keeps_the_baseline(studies, server, tmp_path):
+    skill = write_skill(tmp_path / "skill.jsonl", SKILL)
+    arguments = (*STUDY, "tasks=3", f"skill={skill}")
+    first = studies.play(*arguments)
+    write_skill(skill, SKILL[1:])
+    server.calls.clear()
+    with pytest.raises(InputError, match=r"another skill.*study=test-2 reuse=test .*3 episode"):
+        studies.play(*arguments)
+
+    for _ in range(2):
+        second = studies.play(*arguments, "study=test-2", "reuse=test")
+        assert second.results["complete"]
+    assert all("## Retrieved" in system for system, _ in server.calls)
+    (note,) = (it["message"] for it in second.results["warnings"] if it["kind"] == "reused")
+    assert "3 episode(s) of none come from the study test, played up to" in note
+    folder = StudyFolder(studies.output_dir / "test-2")
+    assert len(list(folder.reader(Call))) == len(server.calls)
+
+    (both,) = analyze([studies.folder.path, folder.path])["executors"]
+    assert both["calls"] == first.results["executors"][0]["calls"] + len(server.calls)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("reuse=nothing", "is not a study"),
+        ("study=test", "is this study itself"),
+        ("executor.temperature=1", "no finished episode that this study would play"),
+    ],
+)
+def test_reuse_that_cannot_work_is_refused(studies, server, change, message):
+    studies.play(*STUDY, "tasks=1")
+    with pytest.raises(InputError, match=message):
+        studies.plan(*STUDY, "tasks=1", "study=new", "reuse=test", change)
