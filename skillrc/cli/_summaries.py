@@ -27,7 +27,7 @@ def print_status(found: Row) -> None:
     arms = list(dict.fromkeys(arm for row in rows for arm in row["arms"]))
     _say(
         f"{found['path']}: {found['state']}, {found['finished']:,} of {found['planned']:,} "
-        f"episodes finished.{_NEXT.get(found['state'], '')}",
+        f"episodes played.{_NEXT.get(found['state'], '')}",
         "bold",
     )
     _table(

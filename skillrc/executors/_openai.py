@@ -88,6 +88,7 @@ class OpenAIChat(Settings):
         )
 
     async def complete(self, request: Request) -> Reply:
+        import aiohttp
         import openai
 
         messages = [
@@ -104,7 +105,7 @@ class OpenAIChat(Settings):
         except openai.APIStatusError as error:
             response = error.response
             return self._rejected(Rejection(response.status_code, response.headers, response.text))
-        except (TimeoutError, openai.APIConnectionError) as error:
+        except (TimeoutError, openai.APIConnectionError, aiohttp.ClientError) as error:
             raise self._lost(error) from None
         return self._read(raw)
 
@@ -150,14 +151,22 @@ class OpenAIChat(Settings):
         raise rejection.error(message, sent, self.api_key_env, self._url_setting) from None
 
     def _lost(self, error: Exception) -> ExecutorError:
-        import openai
+        import aiohttp
 
+        # The client's own errors take a dropped connection for a time-out.
+        causes: list[BaseException] = [error]
+        while causes[-1].__cause__:
+            causes.append(causes[-1].__cause__)
         url = public_url(self._url)
-        # By name, since the HTTP library differs between releases of the client.
-        if type(error.__cause__).__name__ in ("ConnectError", "ConnectTimeout", "ProxyError"):
+        never_sent = (
+            aiohttp.ClientConnectorError
+            | aiohttp.ConnectionTimeoutError
+            | aiohttp.ClientHttpProxyError
+        )
+        if any(isinstance(cause, never_sent) for cause in causes):
             fix = f"Start the server, or set {self._url_setting} to one that is running."
             return ExecutorError(f"{url} did not answer. {fix}", fault="unreachable")
-        if isinstance(error, TimeoutError | openai.APITimeoutError):
+        if isinstance(error, TimeoutError):
             fix = "If the address is right, raise executor.timeout or lower concurrency."
             return ExecutorError(f"{url} timed out. {fix}", fault="timeout")
         fix = f"Check {self._url_setting}, and the server's log."
@@ -217,6 +226,8 @@ class OpenAIChat(Settings):
             timeout=openai.Timeout(None, connect=min(self.timeout, 10)),
             # The study retries, so that it can pace, count and price every attempt.
             max_retries=0,
+            # A third less CPU than the default transport.
+            http_client=openai.DefaultAioHttpClient(),
         )
 
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from functools import lru_cache
 
 from skillrc.envs.alfworld._dialects import UnrecognisedError
 
@@ -61,6 +62,8 @@ class Problem:
     goal: Goal
 
 
+# All arms of a task are played together.
+@lru_cache(maxsize=32)
 def read_problem(text: str) -> Problem:
     text = text.lower()
     head = _SECTIONS.match(text)

@@ -1,0 +1,165 @@
+"""Whole sweeps against one loopback server, each beside what it is compared with. Linux only.
+
+python -m benchmarks.sweep_speed DATA [pace] [cpu] [scale] [help]
+
+The sweep's CPU is that of all its processes, start-up, analysis and offline W&B included.
+"""
+
+import argparse
+import ctypes
+import os
+import re
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.stand_in import StandIn
+from skillrc.store._folder import StudyFolder
+
+_IN_FLIGHT = 32
+_ADOPT_ORPHANS = 36  # PR_SET_CHILD_SUBREAPER, so that no process's CPU goes uncounted
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    seconds: float
+    cpu: float
+    calls: int
+    episodes: int
+    job_megabytes: float
+
+
+class Bench:
+    def __init__(self, data: Path, scratch: Path) -> None:
+        self.server = StandIn()
+        self._data, self._scratch = data, scratch
+        os.environ.update(
+            OPENAI_BASE_URL=self.server.url,
+            VLLM_BASE_URL=self.server.url,
+            OPENAI_API_KEY="unused",
+            WANDB_BASE_URL=self.server.url,
+        )
+
+    def sweep(self, study: str, *overrides: str) -> Run:
+        command = [sys.executable, "launch.py", "content=none,true,placebo", *overrides]
+        command += [f"env.data={self._data}", f"output_dir={self._scratch}", f"study={study}"]
+        command += [f"concurrency={_IN_FLIGHT}", "executor.tokenizer=o200k_base"]
+        folder, peak = self._scratch / study, 0.0
+        calls, cpu, started = self.server.calls, _children_cpu(), time.perf_counter()
+        with tempfile.TemporaryFile("w+") as said:
+            process = subprocess.Popen([*command, "wandb.mode=offline"], stdout=said, stderr=said)
+            while process.poll() is None:
+                peak = max(peak, _peak_of_jobs(folder))
+                time.sleep(0.1)
+            seconds = time.perf_counter() - started
+            said.seek(0)
+            assert process.returncode == 0, said.read()
+        with suppress(ChildProcessError):
+            while True:
+                os.wait()
+        episodes = len(StudyFolder(folder).finished_keys())
+        return Run(
+            folder, seconds, _children_cpu() - cpu, self.server.calls - calls, episodes, peak
+        )
+
+    def peer(self, name: str, run: Run) -> float:
+        calls = self.server.calls
+        command = [sys.executable, "-m", "benchmarks.peer_loops", name, str(run.folder)]
+        printed = subprocess.check_output([*command, self.server.url, str(_IN_FLIGHT)])
+        assert self.server.calls - calls == run.calls
+        return float(printed.split()[-1])
+
+
+def pace(bench: Bench) -> None:
+    bench.server.latency = 0.5
+    run = bench.sweep("pace", "executor=gpt,qwen")
+    ideal = run.calls * bench.server.latency / (2 * _IN_FLIGHT)
+    print(
+        f"{run.episodes:,} episodes, {run.calls:,} calls: {run.seconds:.0f} s, ideal {ideal:.0f} s"
+    )
+    print(f"share of the ideal rate: {ideal / run.seconds:.1%}")
+
+
+def cpu(bench: Bench) -> None:
+    bench.server.latency = 0.05
+    ours = bench.sweep("cpu")
+    bare = bench.peer("bare", ours)
+    print(
+        f"CPU a call: {1000 * ours.cpu / ours.calls:.2f} ms, bare {1000 * bare / ours.calls:.2f} ms"
+    )
+    print(f"times the bare client's: {ours.cpu / bare:.2f}")
+    inspect = bench.peer("inspect", ours)
+    print(f"Inspect AI: {1000 * inspect / ours.calls:.2f} ms a call")
+    print(f"episodes a CPU-second, times Inspect AI's: {inspect / ours.cpu:.1f}")
+    slow = ("env.engine=official", "tasks=6", "demo_pair=01")
+    official = bench.sweep("official", *slow)
+    # A resume has nothing to play, so it measures what the small study must not be charged for.
+    each = (official.cpu - bench.sweep("official", *slow).cpu) / official.episodes
+    print(
+        f"CPU an episode: {1000 * ours.cpu / ours.episodes:.0f} ms, official {1000 * each:.0f} ms"
+    )
+    print(
+        f"episodes a CPU-second, times the official engine's: {each * ours.episodes / ours.cpu:.0f}"
+    )
+
+
+def scale(bench: Bench) -> None:
+    bench.server.latency = 0.05
+    one, ten = (bench.sweep(f"x{n}", "demo_pair=01", f"repeats={n}") for n in (1, 10))
+    for run in (one, ten):
+        print(
+            f"{run.episodes:,} episodes: {run.cpu:.0f} CPU-s, a job of {run.job_megabytes:.0f} MB"
+        )
+    memory = ten.job_megabytes / one.job_megabytes
+    print(f"times the CPU: {ten.cpu / one.cpu:.1f}; times a job's peak memory: {memory:.2f}")
+
+
+def help_(bench: Bench) -> None:
+    def seconds(*command: str | Path) -> float:
+        started = time.perf_counter()
+        subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+        return time.perf_counter() - started
+
+    commands = ((Path(sys.executable).with_name("skillrc"), "--help"), (sys.executable, "-c", ""))
+    ours, python = (statistics.median(seconds(*it) for _ in range(11)) for it in commands)
+    print(f"skillrc --help: {ours:.2f} s, {ours / python:.0f} times Python's own start")
+
+
+def _children_cpu() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def _peak_of_jobs(folder: Path) -> float:
+    """A job is known by the lock that it holds."""
+    peaks = [0.0]
+    for held in folder.glob("locks/job-*"):
+        holder = re.search(rf"(\d+) \S+:{held.stat().st_ino} ", Path("/proc/locks").read_text())
+        with suppress(OSError, IndexError):
+            status = Path(f"/proc/{holder[1]}/status").read_text() if holder else ""
+            peaks.append(int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1024)
+    return max(peaks)
+
+
+def main() -> None:
+    parts = {"pace": pace, "cpu": cpu, "scale": scale, "help": help_}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds json_2.1.1")
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default all")
+    options = parser.parse_args()
+    ctypes.CDLL(None).prctl(_ADOPT_ORPHANS, 1)
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(options.data, Path(scratch))
+        for name in options.parts or parts:
+            parts[name](bench)
+
+
+if __name__ == "__main__":
+    main()
