@@ -46,6 +46,7 @@ analysis:
   weights: task # or family
   rule: default # or paper
   resamples: 20000 # of the bootstrap
+  source: folder # or wandb: where the last job reads the outcomes
 
 wandb:
   mode: null # online, offline or disabled; by default offline unless logged in

@@ -11,6 +11,7 @@ from skillrc._base.errors import InputError, suggest
 from skillrc.cli._analyze import AsJson, analyze
 from skillrc.cli._exits import reporting_bad_input
 from skillrc.cli._studies import episode, status, verify
+from skillrc.cli._wandb import wandb_app
 
 app = typer.Typer(
     help="Tells whether an agent skill really works.",
@@ -20,6 +21,7 @@ app = typer.Typer(
 )
 skill_app = typer.Typer(help="Look at a skill and its controls.", no_args_is_help=True)
 app.add_typer(skill_app, name="skill")
+app.add_typer(wandb_app, name="wandb")
 
 SkillFile = Annotated[Path, typer.Argument(help="A JSONL pool.")]
 Tokenizer = Annotated[

@@ -22,7 +22,8 @@ _FACTOR = re.compile(
     r"executor|content|representation|presentation|demo_pair|skill|budget"
     r"|(executor|presentation)\..*|env\.(?!engine$|data$|split$).*"
 )
-_STUDY_KEYS = [key for key in Design.model_fields if key not in ("study", "executors", "cells")]
+_DERIVED = ("study", "executors", "cells", "analysis_source")
+_STUDY_KEYS = [key for key in Design.model_fields if key not in _DERIVED]
 _KEYS = (
     *GROUPS,
     *_STUDY_KEYS,
@@ -61,9 +62,13 @@ def expand(overrides: list[Override], compose: Callable[[list[str]], DictConfig]
         raise InputError(
             f"executors.{name} is not in this sweep. {suggest(name, chosen_executors)}"
         )
+    # It changes no result, so it is no part of the frozen rule.
+    if (source := config["analysis"].pop("source")) not in ("folder", "wandb"):
+        raise InputError(f"There is no analysis.source={source}. Choose folder or wandb.")
     return validate(
         Design,
         {
+            "analysis_source": source,
             "study": _study_name(config, choices["env"], sorted(chosen_executors), sorted(cells)),
             **{key: config[key] for key in _STUDY_KEYS},
             "executors": executors,

@@ -36,9 +36,8 @@ def launch() -> None:
 
 def job(config: DictConfig) -> None:
     """What the launcher runs. All that a job needs is in the study folder."""
-    from skillrc.cli._jobs import run_analysis
+    from skillrc.cli._jobs import run_analysis, run_episodes
     from skillrc.store._folder import StudyFolder
-    from skillrc.study._runner import run_job
 
     if "job" not in config:
         raise InputError("skillrc needs its own sweeper. Remove the hydra/sweeper override.")
@@ -46,7 +45,7 @@ def job(config: DictConfig) -> None:
     if config.job.number == "analysis":
         run_analysis(folder, config.job.launch)
     else:
-        run_job(folder, config.job.launch, config.job.number)
+        run_episodes(folder, config.job.launch, config.job.number)
 
 
 def _explain(error: Exception) -> str:

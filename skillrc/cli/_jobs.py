@@ -1,12 +1,27 @@
-"""The analysis job, which ends every launch."""
+"""What the jobs of a launch do."""
 
+from skillrc._base.errors import InputError
 from skillrc._base.secrets import redact
 from skillrc.store._folder import StudyFolder
 from skillrc.study._design import Design
 
 
+def check_wandb(design: Design) -> None:
+    """Before anything is spent."""
+    from skillrc.report._wandb import logged_in
+
+    if design.wandb.mode == "online" and not logged_in():
+        raise InputError("wandb.mode=online needs a login. Run wandb login, or leave the mode out.")
+
+
 class MirrorError(Exception):
     """The results are on disk, but not in W&B."""
+
+
+def run_episodes(folder: StudyFolder, launch: int, job: int) -> None:
+    from skillrc.study._runner import run_job
+
+    run_job(folder, launch, job)
 
 
 def run_analysis(folder: StudyFolder, launch: int) -> None:

@@ -13,16 +13,14 @@ from hydra.plugins.launcher import Launcher
 from hydra_plugins.hydra_submitit_launcher.submitit_launcher import LocalLauncher, SlurmLauncher
 from rich.console import Console
 
-from skillrc._base.errors import InputError
 from skillrc._base.secrets import redact
 from skillrc.cli._arguments import quote
 from skillrc.cli._display import follow
 from skillrc.cli._exits import UNFINISHED
-from skillrc.cli._jobs import MirrorError
+from skillrc.cli._jobs import MirrorError, check_wandb
 from skillrc.cli._summaries import print_forecast
 from skillrc.report._labels import dollars
 from skillrc.report._terminal import print_results
-from skillrc.report._wandb import logged_in
 from skillrc.study._design import Design
 from skillrc.study._launch import prepare_launch, preview, wait_for_jobs
 from skillrc.study._progress import Progress
@@ -43,8 +41,7 @@ def run_study(design: Design, launcher: Launcher) -> int:
     if design.dry_run:
         print_forecast(design, *preview(design, say))
         return 0
-    if design.wandb.mode == "online" and not logged_in():
-        raise InputError("wandb.mode=online needs a login. Run wandb login, or leave the mode out.")
+    check_wandb(design)
     with prepare_launch(design, say) as number:
         launch = folder.launch(number)
         progress = Progress(folder, launch.plan)

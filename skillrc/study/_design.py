@@ -108,6 +108,7 @@ class Design(Settings):
     dry_run: bool = False
     reuse: Path | None = None
     analysis: AnalysisPlan
+    analysis_source: Literal["folder", "wandb"] = "folder"
     wandb: WandbDesign
     executors: dict[str, ExecutorDesign]
     cells: tuple[CellDesign, ...]
