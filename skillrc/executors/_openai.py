@@ -1,6 +1,5 @@
 """Any server that speaks OpenAI's chat completions."""
 
-import asyncio
 import json
 import os
 from collections.abc import Mapping
@@ -8,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, Literal
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, JsonValue, NonNegativeFloat, PositiveFloat
 
@@ -21,10 +20,11 @@ from skillrc.executors._reasoning import without_reasoning
 from skillrc.executors._rejections import ParameterRefusedError, Rejection
 
 if TYPE_CHECKING:
-    import openai
+    from skillrc.executors._http import Connection
 
 _PROBE = Request("This is a connection check.", "Reply with the word ready.")
 _LISTING_SECONDS = 5
+_OPENAI_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 Refusable = Literal["temperature", "stop", "max_tokens", "max_completion_tokens"]
 _WITHOUT: dict[str, str] = {
     "temperature": "it samples at the server's default, and its gaps include that difference",
@@ -88,37 +88,26 @@ class OpenAIChat(Settings):
         )
 
     async def complete(self, request: Request) -> Reply:
-        import aiohttp
-        import openai
-
         messages = [
             {"role": "system", "content": request.system},
             {"role": "user", "content": request.user},
         ]
-        try:
-            # The client's own limit starts anew with every byte that trickles in.
-            async with asyncio.timeout(self.timeout):
-                # As bytes, since the typed `create` takes more CPU and checks nothing.
-                raw = await self._client.post(
-                    "/chat/completions", cast_to=bytes, body={"messages": messages, **self._body}
-                )
-        except openai.APIStatusError as error:
-            response = error.response
-            return self._rejected(Rejection(response.status_code, response.headers, response.text))
-        except (TimeoutError, openai.APIConnectionError, aiohttp.ClientError) as error:
-            raise self._lost(error) from None
-        return self._read(raw)
+        body = {"messages": messages, **self._body}
+        response = await self._connection.send("/chat/completions", body, self.timeout)
+        if response.status >= 300:
+            text = response.body.decode(errors="replace")
+            return self._rejected(Rejection(response.status, response.headers, text))
+        return self._read(response.body)
 
     async def close(self) -> None:
-        if client := self.__dict__.pop("_client", None):
-            await client.close()
+        if connection := self.__dict__.pop("_connection", None):
+            await connection.close()
 
     async def _context_window(self) -> int | None:
         # Many servers do not say, and that is no fault.
         with suppress(Exception):
-            async with asyncio.timeout(_LISTING_SECONDS):
-                listing = await self._client.get("/models", cast_to=bytes)
-            return read_context_window(json.loads(listing), self.model)
+            listing = await self._connection.send("/models", None, _LISTING_SECONDS)
+            return read_context_window(json.loads(listing.body), self.model)
         return None
 
     def _read(self, raw: bytes) -> Reply:
@@ -149,28 +138,6 @@ class OpenAIChat(Settings):
         message = f"{public_url(self._url)} answered {rejection.status} for {self.model}: {said}."
         sent = [name for name in _WITHOUT if name in self._parameters]
         raise rejection.error(message, sent, self.api_key_env, self._url_setting) from None
-
-    def _lost(self, error: Exception) -> ExecutorError:
-        import aiohttp
-
-        # The client's own errors take a dropped connection for a time-out.
-        causes: list[BaseException] = [error]
-        while causes[-1].__cause__:
-            causes.append(causes[-1].__cause__)
-        url = public_url(self._url)
-        never_sent = (
-            aiohttp.ClientConnectorError
-            | aiohttp.ConnectionTimeoutError
-            | aiohttp.ClientHttpProxyError
-        )
-        if any(isinstance(cause, never_sent) for cause in causes):
-            fix = f"Start the server, or set {self._url_setting} to one that is running."
-            return ExecutorError(f"{url} did not answer. {fix}", fault="unreachable")
-        if isinstance(error, TimeoutError):
-            fix = "If the address is right, raise executor.timeout or lower concurrency."
-            return ExecutorError(f"{url} timed out. {fix}", fault="timeout")
-        fix = f"Check {self._url_setting}, and the server's log."
-        return ExecutorError(f"{url} closed the connection early. {fix}", fault="cut_connection")
 
     @cached_property
     def _parameters(self) -> dict[str, Any]:
@@ -214,21 +181,14 @@ class OpenAIChat(Settings):
         return url
 
     @cached_property
-    def _client(self) -> "openai.AsyncOpenAI":
-        import openai
+    def _connection(self) -> "Connection":
+        from skillrc.executors._http import Connection
 
-        address, _, query = self._url.partition("?")
-        return openai.AsyncOpenAI(
-            base_url=address,
-            default_query=dict(parse_qsl(query)),
-            # Without a placeholder the client would send OPENAI_API_KEY to this server.
-            api_key=self._key or "EMPTY",
-            timeout=openai.Timeout(None, connect=min(self.timeout, 10)),
-            # The study retries, so that it can pace, count and price every attempt.
-            max_retries=0,
-            # A third less CPU than the default transport.
-            http_client=openai.DefaultAioHttpClient(),
-        )
+        headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
+        for header, name in _OPENAI_HEADERS.items() if self.api_key_env == "OPENAI_API_KEY" else ():
+            if value := os.environ.get(name, "").strip():
+                headers[header] = value
+        return Connection(self._url, self._url_setting, headers)
 
 
 def _answers(reply: Reply) -> bool:

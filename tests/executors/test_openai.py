@@ -2,10 +2,12 @@ import asyncio
 import contextlib
 import json
 import os
+import ssl
 from dataclasses import asdict
 from types import SimpleNamespace
 
 import pytest
+import trustme
 from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,7 +17,7 @@ from skillrc import InputError
 from skillrc.executors import ContextOverflowError, ExecutorError, Reply, Request
 from skillrc.executors._openai import OpenAIChat
 from tests.support.chaos import FAULTS
-from tests.support.server import completion, failure
+from tests.support.server import Server, completion, failure
 from tests.support.studies import design_of
 
 FIELDS = ["content", "refusal", "finish_reason", "usage", "prompt_tokens", "model", "error"]
@@ -35,7 +37,7 @@ def call(executor=None, method="complete"):
 
 
 def test_gpt_and_qwen_send_the_protocols_requests_each_with_its_own_key(server):
-    os.environ["VLLM_BASE_URL"] = server.url
+    os.environ.update(VLLM_BASE_URL=server.url, OPENAI_PROJECT_ID="ours")
     gpt, qwen = design_of("executor=gpt,qwen").executors.values()
     assert (
         call(gpt.build()) == call(qwen.build()) == Reply("ready", 1000, 400, 10, False, "simulated")
@@ -46,8 +48,28 @@ def test_gpt_and_qwen_send_the_protocols_requests_each_with_its_own_key(server):
         {**shared, "model": "gpt-4o-mini"},
         {**shared, "model": "Qwen/Qwen3-8B", "chat_template_kwargs": {"enable_thinking": False}},
     ]
-    keys = [headers["Authorization"] for headers in server.headers]
-    assert keys == ["Bearer sk-test-0123456789", "Bearer EMPTY"]
+    keys = [(it.get("Authorization"), it.get("OpenAI-Project")) for it in server.headers]
+    assert keys == [("Bearer sk-test-0123456789", "ours"), (None, None)]
+
+
+def test_tls_is_verified(tmp_path):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    with Server(tls=context) as secure:
+        with pytest.raises(ExecutorError, match="SSL_CERT_FILE"):
+            call(OpenAIChat(model="m", base_url=secure.url))
+        os.environ["SSL_CERT_FILE"] = str(tmp_path / "ca.pem")
+        assert call(OpenAIChat(model="m", base_url=secure.url)).text == "ready"
+
+
+def test_a_proxy_is_used_unless_the_host_is_exempt(server, dead_url):
+    os.environ.update(http_proxy=server.url.removesuffix("/v1"), no_proxy="elsewhere")
+    assert call(OpenAIChat(model="m", base_url=f"{dead_url}/v1?version=2")).text == "ready"
+    assert server.targets == [f"{dead_url}/v1/chat/completions?version=2"]
+    os.environ["no_proxy"] = "127.0.0.1"
+    with pytest.raises(ExecutorError, match="did not answer"):
+        call(OpenAIChat(model="m", base_url=f"{dead_url}/v1"))
 
 
 def answering(server, status, body, **headers):

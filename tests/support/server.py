@@ -41,14 +41,14 @@ class Server:
     Or it returns a coroutine function, which gets the request and a way to buy the real answer.
     """
 
-    def __init__(self, executor=None, *, remember=True):
+    def __init__(self, executor=None, *, remember=True, tls=None):
         self.executor = executor or Simulated()
         self.intercept = lambda body: None
         self.delay = 0
         self.models = {"data": [{"id": "simulated"}]}
-        self.requests, self.headers, self.calls = [], [], []
+        self.requests, self.headers, self.targets, self.calls = [], [], [], []
         self.in_flight = self.most_in_flight = 0
-        self._remember = remember
+        self._remember, self._tls = remember, tls
 
     def __enter__(self):
         self._loop = asyncio.new_event_loop()
@@ -72,8 +72,8 @@ class Server:
         app.router.add_get("/v1/models", self._list_models)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
+        await web.TCPSite(self._runner, "127.0.0.1", 0, ssl_context=self._tls).start()
+        self.url = f"http{'s' * bool(self._tls)}://127.0.0.1:{self._runner.addresses[0][1]}/v1"
 
     async def _handle(self, request):
         try:
@@ -83,6 +83,7 @@ class Server:
         if self._remember:
             self.requests.append(body)
             self.headers.append(request.headers)
+            self.targets.append(request.raw_path)
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)
         await asyncio.sleep(self.delay)
