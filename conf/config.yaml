@@ -5,6 +5,7 @@ defaults:
   - presentation: bm25
   - demo_pair: all
   - env: alfworld
+  - server: none
   - _self_
   - experiment: null
   - override hydra/launcher: local
@@ -21,7 +22,8 @@ repeats: 1
 seed: 0 # of the task order, the placebo and the bootstrap
 
 concurrency: 16 # calls in flight for each executor, over all its jobs
-jobs: null # jobs at a time; by default one for each executor
+jobs: null # jobs at a time; by default one for each executor, and on Slurm four
+detach: false # on Slurm, return as soon as the jobs are queued
 
 max_cost: null # dollars, for the whole study
 dry_run: false # only show the plan, and what it may cost
@@ -38,6 +40,10 @@ prices:
 context_windows:
   gpt-4o-mini: 128000
   gpt-4o-mini-2024-07-18: 128000
+
+# The commits that a started server loads.
+revisions:
+  Qwen/Qwen3-8B: b968826d9c46dd6066d109eabc6255188de91218
 
 analysis:
   margin: 0.05

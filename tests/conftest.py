@@ -33,7 +33,9 @@ def isolated(request, dead_url, tmp_path_factory):
     """No test sees the developer's keys, or reaches a real service by default."""
     before = dict(os.environ)
     for name in before:
-        if name.startswith(("OPENAI_", "VLLM_", "WANDB_", "ALFWORLD_")):
+        if name.startswith(
+            ("OPENAI_", "VLLM_", "WANDB_", "ALFWORLD_", "AZURE_", "SLURM_")
+        ) or name.endswith("_BASE_URL"):
             del os.environ[name]
     scratch = tmp_path_factory.getbasetemp()
     os.environ.update(

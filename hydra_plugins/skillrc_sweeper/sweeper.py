@@ -19,7 +19,8 @@ class StudySweeper(Sweeper):
     def sweep(self, arguments: list[str]) -> None:
         from skillrc.cli._arguments import rewrite
         from skillrc.cli._expand import expand
-        from skillrc.cli._submit import job_logs, run_study
+        from skillrc.cli._roles import job_logs
+        from skillrc.cli._submit import run_study
 
         loader = self._context.config_loader
         preset = [rewrite(f"{key}={levels}") for key, levels in self.params.items()]

@@ -19,7 +19,7 @@ _SHORTEST_SECRET = 6
 
 
 def is_secret(name: str, value: str) -> bool:
-    if not value or value == "null" or value.startswith((_HANDLE_PREFIX, "${")):
+    if value in ("", "null", "{key}") or value.startswith((_HANDLE_PREFIX, "${")):
         return False
     return bool(_SECRET_NAME.search(name) or _URL_WITH_CREDENTIALS.match(value))
 

@@ -10,7 +10,7 @@ import typer
 from skillrc._base.errors import InputError, suggest
 from skillrc.cli._analyze import AsJson, analyze
 from skillrc.cli._exits import reporting_bad_input
-from skillrc.cli._studies import episode, status, verify
+from skillrc.cli._studies import cancel, episode, status, verify
 from skillrc.cli._wandb import wandb_app
 
 app = typer.Typer(
@@ -47,7 +47,7 @@ def run() -> None:
     launch()
 
 
-for command in (status, analyze, verify, episode):
+for command in (status, cancel, analyze, verify, episode):
     app.command()(command)
 
 

@@ -13,10 +13,11 @@ GROUPS = ("executor", "content", "representation", "presentation", "demo_pair", 
 # These are text as typed, whatever spaces, brackets, digits or alphabets they hold.
 _TEXT_KEY = re.compile(
     r"study|skill|reuse|output_dir|wandb\.(project|entity)|env\.(data|demos|download_\w+)"
-    r"|executors?\..*\b(model|tokenizer|base_url|api_key|revision)"
+    r"|executors?\..*\b(model|tokenizer|base_url|api_key|revision)|server\.(revision|health|host)"
 )
 # Which keys these have depends on the level, so they are checked after the sweep is expanded.
-_OPEN_KEY = re.compile(r"(executors?|env|presentation|analysis|wandb)\.")
+_OPEN_KEY = re.compile(r"(executors?|env|presentation|server|analysis|wandb)\.")
+_COMMAND_KEY = re.compile(r"\bserver\.(command|args)$")
 _OVERRIDE = re.compile(r"(\+{0,2})([\w.]+)=(.*)", re.DOTALL)
 _HYDRA_SYNTAX = re.compile(r"^null$|['\"]$|\$\{|^(glob|choice|sort|shuffle)\(")
 
@@ -26,8 +27,8 @@ def quote(text: str) -> str:
 
 
 def rewrite(argument: str) -> str:
-    if argument == "hydra/launcher=submitit_local":
-        return "hydra/launcher=local"  # the same, without the 60-minute restart
+    if argument in ("hydra/launcher=submitit_local", "hydra/launcher=submitit_slurm"):
+        return argument.replace("submitit_", "")  # the same, but safe from their time limits
     match = _OVERRIDE.fullmatch(argument)
     if match is None:
         return argument
@@ -36,6 +37,8 @@ def rewrite(argument: str) -> str:
         raise InputError("executors= takes no levels. Did you mean executor=?")
     if _OPEN_KEY.match(key):
         prefix = "++"
+    if _COMMAND_KEY.search(key) and not value.startswith(("[", "'", '"')):
+        return f"{prefix}{key}={quote(value)}"
     levels = [value] if "," not in value or _names_a_file(value) else value.split(",")
     bare = [level.strip().strip("'\"") for level in levels]
     if any(is_secret(key, level) for level in bare):

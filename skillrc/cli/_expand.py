@@ -14,6 +14,7 @@ from skillrc._base.hashing import digest
 from skillrc._base.secrets import conceal
 from skillrc._base.settings import build, validate
 from skillrc.cli._arguments import GROUPS, quote
+from skillrc.cli._executors import executor_design
 from skillrc.study._design import NO_DEMONSTRATIONS, CellDesign, Design, ExecutorDesign
 
 Config = dict[str, Any]
@@ -24,16 +25,8 @@ _FACTOR = re.compile(
 )
 _DERIVED = ("study", "executors", "cells", "analysis_source")
 _STUDY_KEYS = [key for key in Design.model_fields if key not in _DERIVED]
-_KEYS = (
-    *GROUPS,
-    *_STUDY_KEYS,
-    "study",
-    "skill",
-    "budget",
-    "executors",
-    "prices",
-    "context_windows",
-)
+_BY_MODEL = ("prices", "context_windows", "revisions")
+_KEYS = (*GROUPS, *_STUDY_KEYS, *_BY_MODEL, "study", "skill", "budget", "executors", "server")
 _STUDY_NAME = re.compile(r"\w[\w .+@-]{0,99}")
 
 
@@ -54,13 +47,18 @@ def expand(overrides: list[Override], compose: Callable[[list[str]], DictConfig]
         config = _resolve(composed)
         chosen = {key: level for key, (_, level) in zip(axes, combination, strict=True)}
         levels = _name_levels(choices, config, {key: chosen[key] for key in swept})
-        executors[levels["executor"]] = _executor(config, choices["executor"])
+        executors[levels["executor"]] = executor_design(config, choices["executor"])
         chosen_executors.add(choices["executor"])
         for cell in _cells(config, levels):
             cells.setdefault(digest(cell.levels), cell)
     for name in config["executors"].keys() - chosen_executors:
         raise InputError(
             f"executors.{name} is not in this sweep. {suggest(name, chosen_executors)}"
+        )
+    if config["server"] and not any(it.self_hosted for it in executors.values()):
+        raise InputError(
+            "server= is for a self-hosted executor, and this sweep has none. Add executor=qwen, "
+            "or executor=vllm executor.model=NAME"
         )
     # It changes no result, so it is no part of the frozen rule.
     if (source := config["analysis"].pop("source")) not in ("folder", "wandb"):
@@ -120,22 +118,6 @@ def _name_levels(
         if key not in (*GROUPS, "skill") and not key.startswith("executor."):
             levels[key] = level
     return levels
-
-
-def _executor(config: Config, name: str) -> ExecutorDesign:
-    own = config["executors"].get(name, {})
-    if not isinstance(own, dict):
-        raise InputError(f"executors.{name} needs a key, as in executors.{name}.tokenizer=NAME.")
-    settings = {**config["executor"], **own}
-    shared = {key: settings.pop(key) for key in ExecutorDesign.model_fields if key in settings}
-    model = settings.get("model")
-    if shared.get("price") is None:
-        shared["price"] = config["prices"].get(str(model))
-    if shared.get("context_window") is None:
-        shared["context_window"] = config["context_windows"].get(str(model))
-    if shared.get("tokenizer") is None and model:
-        shared["tokenizer"] = model
-    return validate(ExecutorDesign, {**shared, "config": settings}, "executor.")
 
 
 def _cells(config: Config, levels: dict[str, str]) -> Iterator[CellDesign]:

@@ -36,16 +36,13 @@ def launch() -> None:
 
 def job(config: DictConfig) -> None:
     """What the launcher runs. All that a job needs is in the study folder."""
-    from skillrc.cli._jobs import run_analysis, run_episodes
+    from skillrc.cli._roles import play_role
     from skillrc.store._folder import StudyFolder
 
     if "job" not in config:
         raise InputError("skillrc needs its own sweeper. Remove the hydra/sweeper override.")
-    folder = StudyFolder(Path(config.job.folder))
-    if config.job.number == "analysis":
-        run_analysis(folder, config.job.launch)
-    else:
-        run_episodes(folder, config.job.launch, config.job.number)
+    job = config.job
+    play_role(StudyFolder(Path(job.folder)), job.launch, job.role, job.get("notice"))
 
 
 def _explain(error: Exception) -> str:

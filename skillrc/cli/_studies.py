@@ -37,6 +37,19 @@ def status(
         print_status(status(folder))
 
 
+def cancel(study: Study) -> None:
+    """Stop a study's jobs and servers, here or on Slurm, once their calls in flight have ended."""
+    from skillrc.store._folder import StudyFolder
+    from skillrc.study._cancel import cancel_launch
+
+    folder = StudyFolder(_located(study))
+    folder.require_plan()
+    if cancel_launch(folder, print):
+        print("Stopped. The command that launched it resumes it.")
+    else:
+        print(f"{folder.path} is not running.")
+
+
 def verify(
     study: Study,
     sample: Annotated[

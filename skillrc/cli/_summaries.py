@@ -1,5 +1,6 @@
 """A study's status and a dry run's forecast, as the terminal shows them."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from rich.console import Console
@@ -44,6 +45,14 @@ def print_status(found: Row) -> None:
             for row in rows
         ],
     )
+    if found["jobs"]:
+        states = Counter(
+            job["state"].lower() + f" ({job['reason']})" * (job["state"] == "PENDING")
+            for job in found["jobs"]
+        )
+        _say(f"Slurm jobs: {', '.join(f'{count} {state}' for state, count in states.items())}.")
+    for line in "\n".join(found["problems"]).splitlines():
+        _say(line)
     if found["max_cost"]:
         _say(f"{dollars(found['spent'])} of max_cost={found['max_cost']:g} is spent.")
     if found["reason"]:

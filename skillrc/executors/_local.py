@@ -13,12 +13,11 @@ from pydantic import JsonValue
 from skillrc._base.errors import InputError
 from skillrc._base.hashing import digest
 from skillrc._base.settings import Count, Settings
+from skillrc.executors._hub import MODEL_FILES, download_model
 from skillrc.executors._protocol import Reply, Request
 
 if TYPE_CHECKING:
     from skillrc.executors._decoder import Decoder
-
-_MODEL_FILES = ["*.safetensors", "*.json", "*.txt", "*.jinja", "*.model"]
 
 
 class LocalModel(Settings):
@@ -32,7 +31,7 @@ class LocalModel(Settings):
         if not Path(self.model).expanduser().is_dir():
             return {"model": self.model, "revision": self._folder.name, **decoding}
         hashes = {}
-        for path in {path for pattern in _MODEL_FILES for path in self._folder.glob(pattern)}:
+        for path in {path for pattern in MODEL_FILES for path in self._folder.glob(pattern)}:
             with path.open("rb") as file:
                 hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
         return {"model": self._folder.name, "revision": digest(hashes), **decoding}
@@ -71,19 +70,4 @@ class LocalModel(Settings):
     def _folder(self) -> Path:
         if (folder := Path(self.model).expanduser()).is_dir():
             return folder.resolve()
-        from huggingface_hub import snapshot_download
-
-        try:
-            return Path(
-                snapshot_download(
-                    self.model,
-                    revision=self.revision,
-                    allow_patterns=_MODEL_FILES,
-                    ignore_patterns=["*/*"],
-                )
-            )
-        except Exception as error:
-            raise InputError(
-                f"The model {self.model} is not a folder, and Hugging Face did not provide it "
-                f"({type(error).__name__}). Check executor.model and the connection."
-            ) from None
+        return download_model(self.model, self.revision)

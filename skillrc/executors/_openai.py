@@ -18,6 +18,7 @@ from skillrc.executors._completion import read_completion, read_context_window
 from skillrc.executors._protocol import ExecutorError, Findings, Reply, Request
 from skillrc.executors._reasoning import without_reasoning
 from skillrc.executors._rejections import ParameterRefusedError, Rejection
+from skillrc.executors._tokenize import ServerTokenizer
 
 if TYPE_CHECKING:
     from skillrc.executors._http import Connection
@@ -43,6 +44,8 @@ class OpenAIChat(Settings):
     base_url: str | None = None
     base_url_env: str = "OPENAI_BASE_URL"
     default_base_url: str | None = None
+    default_path: str = ""
+    """Added to an address that has none."""
     api_key: str | None = None
     api_key_env: str = "OPENAI_API_KEY"
     needs_key: bool = True
@@ -102,6 +105,11 @@ class OpenAIChat(Settings):
     async def close(self) -> None:
         if connection := self.__dict__.pop("_connection", None):
             await connection.close()
+
+    def tokenizer(self) -> ServerTokenizer:
+        parts = urlsplit(self._url)
+        root = parts._replace(path=parts.path.rstrip("/").removesuffix("/v1")).geturl()
+        return ServerTokenizer(lambda: self._connect(root), self.model)
 
     async def _context_window(self) -> int | None:
         # Many servers do not say, and that is no fault.
@@ -170,7 +178,10 @@ class OpenAIChat(Settings):
         )
         example = "such as http://localhost:8000/v1"
         if not url:
-            raise InputError(f"{self.model} needs a server. Set {self.base_url_env}, {example}.")
+            start = "" if self.needs_key else " Or have one started, as with server=vllm."
+            raise InputError(
+                f"{self.model} needs a server. Set {self.base_url_env}, {example}.{start}"
+            )
         try:
             parts = urlsplit(url)
             valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -178,17 +189,20 @@ class OpenAIChat(Settings):
             valid = False
         if not valid:
             raise InputError(f"{self._url_setting} is not a URL. Give a whole one, {example}.")
-        return url
+        return url if parts.path.strip("/") else parts._replace(path=self.default_path).geturl()
 
     @cached_property
     def _connection(self) -> "Connection":
+        return self._connect(self._url)
+
+    def _connect(self, url: str) -> "Connection":
         from skillrc.executors._http import Connection
 
         headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
         for header, name in _OPENAI_HEADERS.items() if self.api_key_env == "OPENAI_API_KEY" else ():
             if value := os.environ.get(name, "").strip():
                 headers[header] = value
-        return Connection(self._url, self._url_setting, headers)
+        return Connection(url, self._url_setting, headers)
 
 
 def _answers(reply: Reply) -> bool:

@@ -80,6 +80,10 @@ class ContextOverflowError(ExecutorError):
         super().__init__(message, fault="overflow")
 
 
+class StoppedError(Exception):
+    """The job is ending. The episode goes on from its journalled calls next time."""
+
+
 class Executor(Protocol):
     def identity(self) -> Mapping[str, JsonValue]:
         """All that can change a reply, and nothing else. It is stored, so it holds no secret."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from skillrc._base.errors import InputError
 
 CountTokens = Callable[[str], int]
+FROM_THE_SERVER = "server"
 
 _FIX = (
     "Name a tiktoken encoding, a Hugging Face model or a folder: with executor.tokenizer, or for "
@@ -29,8 +30,15 @@ _QWEN_PIECES = "|".join(
 )
 
 
+def load_tokenizer(name: str, revision: str | None = None) -> CountTokens:
+    """The same object each time, by which callers see that executors share a tokenizer."""
+    return _load(name, revision)
+
+
 @cache
-def load_tokenizer(name: str) -> CountTokens:
+def _load(name: str, revision: str | None) -> CountTokens:
+    if name == FROM_THE_SERVER:
+        raise InputError(f"There is no server here to count tokens. {_FIX}")
     if name == "words":
         return lambda text: len(re.findall(r"\w+|[^\w\s]", text))
     import tiktoken
@@ -49,18 +57,18 @@ def load_tokenizer(name: str) -> CountTokens:
         files = [path / "tokenizer.json", path / "qwen.tiktoken"]
         path = next(filter(Path.is_file, files), files[0])
     elif not path.exists() and not name.startswith((".", "/", "~")):
-        path = _download(name)
+        path = _download(name, revision)
     try:
         return _qwen_ranks(path) if path.name == "qwen.tiktoken" else _tokenizer_file(path)
     except Exception as error:
         raise InputError(f"The tokenizer {path} cannot be read: {error}. {_FIX}") from None
 
 
-def _download(name: str) -> Path:
+def _download(name: str, revision: str | None) -> Path:
     from huggingface_hub import hf_hub_download
 
     try:
-        return Path(hf_hub_download(name, "tokenizer.json"))
+        return Path(hf_hub_download(name, "tokenizer.json", revision=revision))
     except Exception as error:
         raise InputError(
             f"The tokenizer {name} is not on this machine, and Hugging Face did not provide it "

@@ -79,6 +79,19 @@ class StudyFolder:
         except FileNotFoundError:
             return None
 
+    def write_note(self, launch: int, name: str, note: Record) -> None:
+        write_atomically(self._mark(launch, name), note.model_dump_json() + "\n")
+
+    def read_note(self, launch: int, name: str, kind: type[R]) -> R | None:
+        try:
+            return parse_record(kind, (path := self._mark(launch, name)).read_bytes(), path)
+        except FileNotFoundError:
+            return None
+
+    def notes(self, launch: int, prefix: str, kind: type[R]) -> list[R]:
+        paths = sorted((self.path / "launches").glob(f"{launch:04d}.{prefix}*"))
+        return list(filter(None, (parse_record(kind, path.read_bytes(), path) for path in paths)))
+
     def reader(self, kind: type[R], launch: int | None = None, job: int = 0) -> Reader[R]:
         """Of the whole study, or of one job."""
         prefix = "" if launch is None else f"{launch:04d}-{job:03d}-"
@@ -106,7 +119,7 @@ class StudyFolder:
         return self.path / folder / f"{number:04d}.json"
 
     def _mark(self, launch: int, name: str) -> Path:
-        return self._numbered("launches", launch).with_suffix(f".{name}")
+        return self.path / "launches" / f"{launch:04d}.{name}"
 
     def _newest(self, folder: str) -> int:
         stems = (path.stem for path in (self.path / folder).glob("*.json"))

@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 
 from skillrc._base.secrets import redact
-from skillrc.executors._protocol import ExecutorError, Reply, Request
+from skillrc.executors._protocol import Executor, ExecutorError, Reply, Request, StoppedError
 from skillrc.store._folder import StudyFolder
 from skillrc.store._log import R, Writer
 from skillrc.store._plan import Job
@@ -18,21 +18,18 @@ from skillrc.study._design import ExecutorDesign
 from skillrc.study._throttle import Throttle
 
 
-class StoppedError(Exception):
-    """The job is ending. The episode goes on from its journalled calls next time."""
-
-
 class Caller:
     def __init__(
         self,
         job: Job,
+        executor: Executor,
         design: ExecutorDesign,
         folder: StudyFolder,
         writers: tuple[Writer[Call], Writer[Fault]],
         cap: Cap,
         stopping: asyncio.Event,
     ) -> None:
-        self.executor = design.build()
+        self.executor = executor
         self._name, self._design, self._cap, self._stopping = job.executor, design, cap, stopping
         self._calls, self._faults = writers
         self._throttle = Throttle(job.concurrency)

@@ -7,12 +7,16 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, JsonValue, NonNegativeFloat
 
+from skillrc._base.errors import InputError
 from skillrc._base.hashing import digest
 from skillrc._base.settings import Count, Settings, build
 from skillrc.agent._player import Player
 from skillrc.agent._react import ReAct
 from skillrc.envs._protocol import Environment
 from skillrc.executors._protocol import Executor, Reply, Request
+from skillrc.serving._served import served_identity
+from skillrc.serving._settings import Server
+from skillrc.skills._tokenizers import FROM_THE_SERVER, CountTokens, load_tokenizer
 from skillrc.store._folder import StudyFolder
 from skillrc.store._plan import AnalysisPlan
 
@@ -55,6 +59,8 @@ class ExecutorDesign(Settings):
     context_window: Count | None = None
     retries: int = Field(6, strict=True, ge=0, le=100)
     backoff: NonNegativeFloat = 0.5
+    server: Server | None = None
+    """Only if the study is to start it."""
     config: dict[str, Any]
 
     @property
@@ -67,7 +73,32 @@ class ExecutorDesign(Settings):
         return executor
 
     def adjusted(self, adjustments: Mapping[str, JsonValue]) -> "ExecutorDesign":
-        return self.model_copy(update={"config": {**self.config, **adjustments}})
+        if self.server is None:
+            return self.model_copy(update={"config": {**self.config, **adjustments}})
+        revision = self.server.revision or adjustments.get("revision")
+        return self.model_copy(
+            update={"server": self.server.model_copy(update={"revision": revision})}
+        )
+
+    def identity(self) -> dict[str, JsonValue]:
+        if self.server:
+            return served_identity(self.server, self.config)
+        return dict(self.build().identity())
+
+    def token_counter(self) -> CountTokens:
+        if self.tokenizer != FROM_THE_SERVER:
+            own = self.server and self.server.model == self.tokenizer
+            return load_tokenizer(
+                self.tokenizer, self.server.revision if self.server and own else None
+            )
+        executor = self.build()
+        if self.server or not hasattr(executor, "tokenizer"):
+            raise InputError(
+                "executor.tokenizer=server needs a server that is running already. Name a Hugging "
+                "Face model or a folder instead."
+            )
+        counter: CountTokens = executor.tokenizer()
+        return counter
 
     def charge(self, request: Request, reply: Reply | None) -> dict[str, Any]:
         """The fields of a `Charge`. A reply that was lost on its way may have been billed."""
@@ -106,6 +137,7 @@ class Design(Settings):
     jobs: Count | None
     max_cost: Annotated[float, Field(strict=True, gt=0)] | None = None
     dry_run: bool = False
+    detach: bool = False
     reuse: Path | None = None
     analysis: AnalysisPlan
     analysis_source: Literal["folder", "wandb"] = "folder"
@@ -116,6 +148,10 @@ class Design(Settings):
     @property
     def folder(self) -> StudyFolder:
         return StudyFolder(self.output_dir.expanduser() / self.study)
+
+    @property
+    def servers(self) -> list[Server]:
+        return [executor.server for executor in self.executors.values() if executor.server]
 
     def environment(self, cell: CellDesign) -> Environment:
         key = digest(cell.env)

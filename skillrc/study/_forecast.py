@@ -2,14 +2,14 @@
 
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
 from skillrc._base.errors import InputError
 from skillrc.executors._protocol import Reply
-from skillrc.skills._tokenizers import load_tokenizer
+from skillrc.skills._tokenizers import CountTokens
 from skillrc.store._plan import Plan
 from skillrc.store._records import Call, Episode
 from skillrc.study._design import Design, ExecutorDesign
@@ -18,6 +18,7 @@ _SAMPLED_TASKS = 6
 _ENOUGH_TASKS = 5
 _STANDARD_ERRORS = 3
 _TOKENS_WITHOUT_A_LIMIT = 4096
+Counters = Callable[[str], CountTokens]
 
 
 class Range(NamedTuple):
@@ -43,8 +44,10 @@ class Forecast:
     timed: bool
 
 
-def forecast(design: Design, plan: Plan, played: dict[str, Episode]) -> Iterator[Forecast]:
-    prompts = first_prompts(design, plan)
+def forecast(
+    design: Design, plan: Plan, played: dict[str, Episode], counter: Counters
+) -> Iterator[Forecast]:
+    prompts = first_prompts(design, plan, counter)
     latencies = defaultdict(list)
     for call in design.folder.reader(Call):
         if call.seconds is not None:
@@ -85,11 +88,11 @@ def forecast(design: Design, plan: Plan, played: dict[str, Episode]) -> Iterator
         )
 
 
-def check_context_windows(design: Design, plan: Plan) -> Iterator[str]:
+def check_context_windows(design: Design, plan: Plan, counter: Counters) -> Iterator[str]:
     """Refuses a window that no episode fits. Yields a note for one that a long episode may not."""
     if not any(executor.context_window for executor in design.executors.values()):
         return
-    prompts = first_prompts(design, plan)
+    prompts = first_prompts(design, plan, counter)
     for name, executor in design.executors.items():
         if (window := executor.context_window) is None:
             continue
@@ -108,18 +111,18 @@ def check_context_windows(design: Design, plan: Plan) -> Iterator[str]:
             )
 
 
-def first_prompts(design: Design, plan: Plan) -> list[Range]:
+def first_prompts(design: Design, plan: Plan, counter: Counters) -> list[Range]:
     """For each cell, the tokens of the first call, over a few tasks of each kind."""
-    count = cache(lambda text, tokenizer: load_tokenizer(tokenizer)(text))
+    count = cache(lambda text, executor: counter(executor)(text))
     texts: dict[tuple[int, str], list[tuple[str, str]]] = {}
     sizes = []
     for cell, planned in zip(design.cells, plan.cells, strict=True):
-        env, tokenizer = design.environment(cell), plan.executors[cell.levels["executor"]].tokenizer
+        env, name = design.environment(cell), cell.levels["executor"]
         if (setup := (id(env), cell.demo_pair)) not in texts:
             tasks = plan.tasks[: 1 if env.blocks else _SAMPLED_TASKS]
             texts[setup] = [design.player(cell).first_prompt(task) for task in tasks]
         tokens = [
-            count(system, tokenizer) + count(user, tokenizer) + skill
+            count(system, name) + count(user, name) + skill
             for (system, user), skill in zip(texts[setup], planned.skill_tokens, strict=False)
         ]
         sizes.append(Range(min(tokens), max(tokens)))

@@ -7,6 +7,7 @@ from skillrc._base.errors import InputError
 from skillrc.store._folder import StudyFolder
 from skillrc.store._locks import lock
 from skillrc.store._plan import Job, Launch, Plan, PlannedExecutor
+from skillrc.store._queue import queued
 from skillrc.store._records import Episode, Probe
 from skillrc.study import _reuse as reuse
 from skillrc.study._design import Design
@@ -23,8 +24,10 @@ def prepare_launch(design: Design, say: Say) -> Iterator[int]:
     """Yields the launch's number. Until the block ends, nobody else can launch the study."""
     folder, source = design.folder, reuse.source_of(design)
     frozen = folder.binding_plan()
-    lineup, planner = Lineup(design, frozen), Planner(design, frozen)
+    lineup = Lineup(design, frozen)
+    planner = Planner(design, frozen, lineup.token_counter)
     _check_cap(design, say)
+    _confirm_not_queued(design)
     # A new executor is checked before its tokenizer is fetched, an old one only if work is left.
     lineup.check(lineup.newcomers)
     executors = {name: lineup.planned(name) for name in design.executors}
@@ -33,8 +36,10 @@ def prepare_launch(design: Design, say: Say) -> Iterator[int]:
     with lock(folder, "launcher", wait=False) as alone:
         if not alone:
             raise InputError(
-                f"The study {design.study} is already running. Wait for it to end, or stop it."
+                f"The study {design.study} is already running. Wait for it to end, or run: "
+                f"skillrc cancel {folder.path}"
             )
+        _confirm_not_queued(design)
         _stop_leftover_jobs(folder, say)
         with lock(folder, "jobs"):
             try:
@@ -51,25 +56,28 @@ def preview(design: Design, say: Say) -> tuple[Plan, list[Forecast]]:
     """What a launch would do. Makes no call, needs no key and writes nothing."""
     folder, source = design.folder, reuse.source_of(design)
     frozen = folder.binding_plan()
-    lineup, planner = Lineup(design, frozen), Planner(design, frozen)
+    lineup = Lineup(design, frozen)
+    planner = Planner(design, frozen, lineup.token_counter)
     _check_cap(design, say)
     executors = {}
     for name, executor in design.executors.items():
         try:
-            executors[name] = lineup.planned(name)
+            lineup.designs[name].identity()
         except InputError as error:
             say(f"Note: before a launch, {error}")
             unknown = PlannedExecutor(identity={"model": name}, tokenizer=executor.tokenizer)
             executors[name] = frozen.executors.get(name, unknown) if frozen else unknown
+        else:
+            executors[name] = lineup.planned(name)
     confirm_distinct(executors)
     plan = planner.plan(executors)
     if frozen and revise(frozen, plan, lambda: reuse.ways_on(folder, plan)):
         say("Note: this would enlarge the study after its results were in, and mark it so.")
     played = {key: it for key, it in folder.episodes().items() if it.finished}
     played |= _reusable(source, plan, set(played), say)
-    for note in check_context_windows(design, plan):
+    for note in check_context_windows(design, plan, lineup.token_counter):
         say(f"Note: {note}")
-    return plan, list(forecast(design, plan, played))
+    return plan, list(forecast(design, plan, played, lineup.token_counter))
 
 
 def wait_for_jobs(folder: StudyFolder) -> None:
@@ -95,7 +103,7 @@ def _add_launch(
         jobs = ()
     lineup.check(job.executor for job in jobs)
     design = design.model_copy(update={"executors": lineup.designs})
-    for note in check_context_windows(design, plan) if jobs else ():
+    for note in check_context_windows(design, plan, lineup.token_counter) if jobs else ():
         say(f"Note: {note}")
     if revised:
         folder.add_plan(revised)
@@ -131,6 +139,16 @@ def _check_cap(design: Design, say: Say) -> None:
                 "tokens, as in executor.price.input=0.15 executor.price.output=0.6"
             )
         say(f"Note: max_cost leaves out {name}, which is self-hosted and has no price.")
+
+
+def _confirm_not_queued(design: Design) -> None:
+    """On Slurm, jobs without a launcher are no leftovers."""
+    folder = design.folder
+    if queued(folder, folder.newest_launch()):
+        raise InputError(
+            f"The study {design.study} is already running on Slurm. Wait for it to end, or run: "
+            f"skillrc cancel {folder.path}"
+        )
 
 
 def _stop_leftover_jobs(folder: StudyFolder, say: Say) -> None:

@@ -1,6 +1,6 @@
 """Turns a design into a plan: every task, skill block and episode key, before the first call."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from functools import cache, cached_property
 
@@ -33,8 +33,10 @@ def episode_key(executor: Mapping[str, object], player: Player, task: Task, skil
 class Planner:
     """Reads and checks the user's files at once. `plan` then needs tokenizers and models."""
 
-    def __init__(self, design: Design, frozen: Plan | None) -> None:
-        self._design, self._frozen = design, frozen
+    def __init__(
+        self, design: Design, frozen: Plan | None, counter: Callable[[str], CountTokens]
+    ) -> None:
+        self._design, self._frozen, self._counter = design, frozen, counter
         self._read_skill = cache(read_skill)
         self._skills = [self._skill(cell) for cell in design.cells]
         self._retrievers = [build("presentation", cell.presentation) for cell in design.cells]
@@ -161,7 +163,7 @@ class Planner:
 
     @cached_property
     def _counts(self) -> dict[str, CountTokens]:
-        return {name: load_tokenizer(it.tokenizer) for name, it in self._design.executors.items()}
+        return {name: self._counter(name) for name in self._design.executors}
 
     @cached_property
     def _budget_counts(self) -> list[CountTokens]:

@@ -2,10 +2,12 @@
 
 import asyncio
 from collections.abc import Iterable
+from contextlib import suppress
 
 from skillrc._base.errors import InputError
 from skillrc._base.hashing import digest
-from skillrc.executors._protocol import ExecutorError, Findings, Request
+from skillrc.executors._protocol import Executor, ExecutorError, Findings, Request
+from skillrc.skills._tokenizers import FROM_THE_SERVER, CountTokens
 from skillrc.store._plan import Plan, PlannedExecutor
 from skillrc.store._records import Probe, now
 from skillrc.study._attempts import Attempts
@@ -29,6 +31,7 @@ class Lineup:
         self.newcomers = [name for name in self.designs if name not in self._frozen]
         self.probes: list[Probe] = []
         self._checked: set[str] = set()
+        self._counters: dict[str, CountTokens] = {}
         for executor in self.designs.values():
             executor.build()
 
@@ -36,13 +39,32 @@ class Lineup:
         for name in names:
             if name not in self._checked:
                 self._checked.add(name)
-                self._take_in(name, asyncio.run(_check(self.designs[name])))
+                self._take_in(name, _check(self.designs[name]))
+
+    def token_counter(self, name: str) -> CountTokens:
+        if name not in self._counters:
+            self._counters[name] = self._load_counter(name)
+        return self._counters[name]
+
+    def _load_counter(self, name: str) -> CountTokens:
+        design = self.designs[name]
+        try:
+            return design.token_counter()
+        except InputError as error:
+            # A served model's name need not be one that Hugging Face knows.
+            if design.self_hosted and design.tokenizer == design.config.get("model"):
+                asking = design.model_copy(update={"tokenizer": FROM_THE_SERVER})
+                with suppress(InputError):
+                    counter, self.designs[name] = asking.token_counter(), asking
+                    return counter
+            raise error
 
     def planned(self, name: str) -> PlannedExecutor:
-        design, settled = self.designs[name], self._settled.get(name, Findings())
+        identity, settled = self.designs[name].identity(), self._settled.get(name, Findings())
+        self.token_counter(name)
         return PlannedExecutor(
-            identity=dict(design.build().identity()),
-            tokenizer=design.tokenizer,
+            identity=identity,
+            tokenizer=self.designs[name].tokenizer,
             adjustments=dict(settled.adjustments),
             notes=tuple(settled.notes),
         )
@@ -75,8 +97,20 @@ def confirm_distinct(executors: dict[str, PlannedExecutor]) -> None:
             )
 
 
-async def _check(design: ExecutorDesign) -> Findings:
-    executor, attempts = design.build(), Attempts(design.retries, design.backoff / _IMPATIENCE)
+def probe(executor: Executor, design: ExecutorDesign) -> Findings:
+    return asyncio.run(_probe(executor, design))
+
+
+def _check(design: ExecutorDesign) -> Findings:
+    if design.server is None:
+        return probe(design.build(), design)
+    # It is probed once it has started, which on a cluster may be hours from now.
+    revision = design.server.fetched_revision()
+    return Findings(adjustments={"revision": revision} if revision else {})
+
+
+async def _probe(executor: Executor, design: ExecutorDesign) -> Findings:
+    attempts = Attempts(design.retries, design.backoff / _IMPATIENCE)
     try:
         while True:
             try:

@@ -3,19 +3,21 @@
 import asyncio
 import contextlib
 import logging
+import threading
 import traceback
 from collections import deque
 from typing import Any
 
 from skillrc._base.secrets import redact
-from skillrc.executors._protocol import ExecutorError
+from skillrc.executors._protocol import ExecutorError, StoppedError
+from skillrc.serving._served import Served
 from skillrc.store._folder import StudyFolder
 from skillrc.store._locks import job_lock, lock
 from skillrc.store._log import Writer
 from skillrc.store._plan import Slot
 from skillrc.store._records import Call, Episode, Fault, Transcript, now
 from skillrc.study._backlog import Backlog
-from skillrc.study._caller import Caller, StoppedError
+from skillrc.study._caller import Caller
 from skillrc.study._design import Design
 from skillrc.study._journal import Conversation, journal_of
 from skillrc.study._planning import episode_key
@@ -25,6 +27,8 @@ _WATCH_SECONDS = 0.5
 _OUTAGE = 8
 
 log = logging.getLogger(__name__)
+interruption = threading.Event()
+"""Set by a signal. It ends the jobs of this process, and leaves the rest of the launch alone."""
 
 
 def run_job(folder: StudyFolder, launch: int, job: int) -> None:
@@ -49,8 +53,13 @@ class _Runner:
         self._transcripts = folder.writer(Transcript, launch, job)
         paid = (folder.writer(Call, launch, job), folder.writer(Fault, launch, job))
         self._writers: list[Writer[Any]] = [*paid, self._transcripts, self._episodes]
-        executor = design.executors[self._job.executor]
-        self._caller = Caller(self._job, executor, folder, paid, self._cap, self._stopping)
+        own = design.executors[self._job.executor]
+        executor = (
+            Served(own.server, own.config, folder, launch, self._stopping.is_set)
+            if own.server
+            else own.build()
+        )
+        self._caller = Caller(self._job, executor, own, folder, paid, self._cap, self._stopping)
         self._identity = self._caller.executor.identity()
         self._queue: deque[Slot] = deque()
         self._taking = asyncio.Lock()
@@ -61,6 +70,10 @@ class _Runner:
     async def run(self) -> None:
         watcher = asyncio.create_task(self._watch())
         try:
+            if isinstance(self._caller.executor, Served):
+                # So that its start is not taken for latency. A failure will end the first episodes.
+                with contextlib.suppress(ExecutorError, StoppedError):
+                    await self._caller.executor.check()
             await self._play_all()
             if self._any_finished:
                 self._queue.extend(self._worth_another_try)
@@ -80,7 +93,9 @@ class _Runner:
 
     async def _watch(self) -> None:
         try:
-            while not self._stopping.is_set() and not self._folder.stop_requested(self._launch):
+            while not (self._stopping.is_set() or interruption.is_set()):
+                if self._folder.stop_requested(self._launch):
+                    break
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self._stopping.wait(), _WATCH_SECONDS)
                 await asyncio.to_thread(self._sync)

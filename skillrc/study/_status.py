@@ -5,6 +5,8 @@ from typing import Any
 
 from skillrc.store._folder import StudyFolder
 from skillrc.store._locks import is_held, job_lock
+from skillrc.store._notes import Ending, ServerNote
+from skillrc.store._queue import QueueError, queued
 from skillrc.store._records import FORMAT
 from skillrc.study._progress import Progress, Tally
 
@@ -15,8 +17,15 @@ def status(folder: StudyFolder) -> dict[str, Any]:
     locks = ["launcher", *map(job_lock, range(len(launch.jobs) if launch else 0))]
     # Before the progress, so that a study which ends meanwhile is not taken for a stopped one.
     running = any(is_held(folder, name) for name in locks)
+    try:
+        jobs, problems = queued(folder, number), []
+    except QueueError as error:
+        jobs, problems = {}, [str(error)]
+    problems += [it.problem for it in folder.notes(number, "ended-", Ending) if it.problem]
     progress = Progress(folder, plan)
-    if running:
+    if jobs and all(job.state == "PENDING" for job in jobs.values()):
+        state = "queued"
+    elif running or jobs:
         state = "running"
     elif not progress.remaining:
         state = "finished"
@@ -33,11 +42,18 @@ def status(folder: StudyFolder) -> dict[str, Any]:
         "finished": sum(tally.finished.total() for tally in tallies.values()),
         "spent": progress.spent,
         "max_cost": launch.design.get("max_cost") if launch else None,
+        "jobs": [{"role": role, **job._asdict()} for role, job in jobs.items()],
+        "problems": [*problems, *server_problems(folder, number)],
         "executors": [
             {"executor": name, **_row(tally, plan.executors[name].identity)}
             for name, tally in tallies.items()
         ],
     }
+
+
+def server_problems(folder: StudyFolder, launch: int) -> list[str]:
+    notes = folder.notes(launch, "server-", ServerNote)
+    return ["\n  ".join([note.problem, *note.log_tail]) for note in notes if note.problem]
 
 
 def _row(tally: Tally, identity: dict[str, Any]) -> dict[str, Any]:

@@ -41,14 +41,15 @@ class Server:
     Or it returns a coroutine function, which gets the request and a way to buy the real answer.
     """
 
-    def __init__(self, executor=None, *, remember=True, tls=None):
+    def __init__(self, executor=None, *, remember=True, tls=None, port=0):
         self.executor = executor or Simulated()
         self.intercept = lambda body: None
         self.delay = 0
         self.models = {"data": [{"id": "simulated"}]}
         self.requests, self.headers, self.targets, self.calls = [], [], [], []
         self.in_flight = self.most_in_flight = 0
-        self._remember, self._tls = remember, tls
+        self._remember, self._tls, self._port = remember, tls, port
+        self.tokenize = None
 
     def __enter__(self):
         self._loop = asyncio.new_event_loop()
@@ -70,9 +71,11 @@ class Server:
         app = web.Application()
         app.router.add_post("/v1/chat/completions", self._handle)
         app.router.add_get("/v1/models", self._list_models)
+        app.router.add_get("/health", self._list_models)
+        app.router.add_post("/tokenize", self._tokenize)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, ssl_context=self._tls).start()
+        await web.TCPSite(self._runner, "127.0.0.1", self._port, ssl_context=self._tls).start()
         self.url = f"http{'s' * bool(self._tls)}://127.0.0.1:{self._runner.addresses[0][1]}/v1"
 
     async def _handle(self, request):
@@ -96,6 +99,11 @@ class Server:
 
     async def _list_models(self, request):
         return web.json_response(self.models)
+
+    async def _tokenize(self, request):
+        if self.tokenize is None:
+            raise web.HTTPNotFound
+        return web.json_response({"tokens": self.tokenize(await request.json())})
 
     def _answer(self, body):
         if is_probe(body):

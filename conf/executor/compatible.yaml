@@ -1,0 +1,10 @@
+# Any service with OpenAI's chat completions. Set model and tokenizer.
+_target_: skillrc.executors._openai.OpenAIChat
+model: null
+tokenizer: null # the model's own
+base_url: null
+base_url_env: COMPATIBLE_BASE_URL
+api_key_env: COMPATIBLE_API_KEY
+temperature: 0
+max_tokens: 256
+timeout: 120

@@ -1,0 +1,6 @@
+defaults:
+  - vllm
+  - _self_
+
+base_url_env: SGLANG_BASE_URL
+api_key_env: SGLANG_API_KEY

@@ -1,0 +1,12 @@
+defaults:
+  - _any
+  - _self_
+
+# The model must have been pulled.
+command: ollama serve
+fetch: false
+health: /
+env:
+  OLLAMA_HOST: "{host}:{port}"
+  # Ollama shortens a longer prompt without an error, and its default can be 4,096.
+  OLLAMA_CONTEXT_LENGTH: "16384"

@@ -1,0 +1,9 @@
+defaults:
+  - _any
+  - _self_
+
+# SGLang reads no key from the environment, so other users of the node can see this one.
+command: >-
+  sglang serve --model-path {model} --revision {revision} --host {host} --port {port}
+  --api-key {key} --context-length 16384 --enable-cache-report
+  --default-chat-template-kwargs '{"enable_thinking": false}'

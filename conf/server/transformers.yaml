@@ -1,0 +1,7 @@
+defaults:
+  - _any
+  - _self_
+
+command: transformers serve {model}@{revision} --host {host} --port {port} --reasoning off
+env:
+  HF_HUB_DISABLE_UPDATE_CHECK: "1"

@@ -1,0 +1,56 @@
+"""Gathers one executor's settings from the several places in the config that can hold them."""
+
+import os
+from typing import Any
+
+from skillrc._base.errors import InputError
+from skillrc._base.settings import validate
+from skillrc.serving._settings import Server
+from skillrc.study._design import ExecutorDesign
+
+Config = dict[str, Any]
+
+
+def executor_design(config: Config, name: str) -> ExecutorDesign:
+    own = config["executors"].get(name, {})
+    if not isinstance(own, dict):
+        raise InputError(f"executors.{name} needs a key, as in executors.{name}.tokenizer=NAME.")
+    settings = _merged(config["executor"], own)
+    shared = {key: settings.pop(key) for key in ExecutorDesign.model_fields if key in settings}
+    model = settings.get("model")
+    if "model" in settings and model is None:
+        raise InputError(f"executor={name} needs a model. Add executors.{name}.model=NAME.")
+    by_model = {
+        "price": config["prices"].get(str(model)),
+        "context_window": config["context_windows"].get(str(model)),
+        "tokenizer": model,
+    }
+    for key, value in by_model.items():
+        if shared.get(key) is None and value is not None:
+            shared[key] = value
+    shared["server"] = _server(config, shared, settings)
+    return validate(ExecutorDesign, {**shared, "config": settings}, "executor.")
+
+
+def _server(config: Config, shared: Config, settings: Config) -> Server | None:
+    """One that is running already comes first."""
+    if not isinstance(own := shared.get("server") or {}, dict):
+        raise InputError(f"executor.server takes keys, not a level. Did you mean server={own}?")
+    server = _merged(config["server"], own)
+    address = settings.get("base_url") or os.environ.get(settings.get("base_url_env", ""), "")
+    if not server or not shared.get("self_hosted") or address.strip():
+        return None
+    if "command" not in server:
+        raise InputError("Say which server to start, as with server=vllm, or give server.command.")
+    model = settings["model"]
+    revision = server.get("revision") or config["revisions"].get(model)
+    return validate(Server, {**server, "model": model, "revision": revision}, "server.")
+
+
+def _merged(base: Config, own: Config) -> Config:
+    nested = {
+        key: _merged(base[key], value)
+        for key, value in own.items()
+        if isinstance(value, dict) and isinstance(base.get(key), dict)
+    }
+    return {**base, **own, **nested}

@@ -1,0 +1,70 @@
+"""What a submitted job is told, and what it then does."""
+
+import sys
+import traceback
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from skillrc._base.secrets import redact
+from skillrc.cli._arguments import quote
+from skillrc.cli._jobs import MirrorError, run_analysis, run_episodes
+from skillrc.cli._preemption import run_through_preemption
+from skillrc.store._folder import StudyFolder
+from skillrc.store._notes import Ending
+from skillrc.study._design import Design
+from skillrc.study._runner import interruption
+from skillrc.study._servers import run_server
+
+ANALYSIS = "analysis"
+
+
+def job_logs(design: Design) -> Path:
+    """Beside the study folder, which must hold none of submitit's pickles."""
+    return (design.output_dir.expanduser() / ".jobs" / design.study).absolute()
+
+
+def job_overrides(design: Design, launch: int, role: str) -> list[str]:
+    """`role` is an episode job's number, `analysis`, or a server's name."""
+    return [
+        f"hydra.sweep.dir={quote(str(job_logs(design)))}",
+        f"+job.folder={quote(str(design.folder.path.absolute()))}",
+        f"+job.launch={launch}",
+        f"+job.role={quote(role)}",
+    ]
+
+
+def play_role(folder: StudyFolder, launch: int, role: str, notice: int | None) -> None:
+    """`notice` is None off Slurm, and on it the seconds from its warning to the time limit."""
+
+    def end(ending: Ending) -> None:
+        with suppress(OSError):
+            folder.write_note(launch, f"ended-{role}", ending)
+
+    try:
+        if role == ANALYSIS:
+            # A later launch has its own, and its jobs may be writing already.
+            if folder.newest_launch() == launch:
+                run_analysis(folder, launch)
+        elif notice is None:
+            run_episodes(folder, launch, int(role))
+        elif role.isdecimal():
+            run_through_preemption(partial(run_episodes, folder, launch, int(role)), notice)
+        else:
+            serve = partial(run_server, on_a_cluster=True, interrupted=interruption.is_set)
+            run_through_preemption(partial(serve, folder, launch, role), notice)
+    except Exception as error:
+        print(redact(traceback.format_exc()), file=sys.stderr)
+        if isinstance(error, MirrorError):
+            end(Ending(problem=mirror_problem(error), results_written=True))
+        else:
+            end(Ending(problem=redact(f"Job {role} failed: {type(error).__name__}: {error}")))
+        if notice is None:
+            raise
+        # Hydra would swallow the error, and Slurm would call the job completed.
+        raise SystemExit(1) from None
+    end(Ending(results_written=role == ANALYSIS))
+
+
+def mirror_problem(error: MirrorError) -> str:
+    return f"Logging to W&B failed ({error}). The same command tries again."

@@ -1,0 +1,138 @@
+"""Queues a whole launch on Slurm, so that it needs nothing more of the launching process."""
+
+import shutil
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from hydra_plugins.hydra_submitit_launcher.submitit_launcher import SlurmLauncher
+
+from skillrc._base.errors import InputError
+from skillrc.cli._roles import ANALYSIS, job_logs, job_overrides
+from skillrc.cli._sbatch import Params, for_a_server, for_cpus_only, gpu_settings, sbatch
+from skillrc.serving._supervisor import note_name
+from skillrc.store._notes import Ending, Submission
+from skillrc.store._plan import Launch
+from skillrc.store._queue import QueueError, cancel, queued
+from skillrc.study._cancel import cancel_launch
+from skillrc.study._design import Design
+from skillrc.study._servers import jobs_by_server
+
+_SHARDS = 4
+_QUEUE_SECONDS = 15
+Say = Callable[[str], None]
+
+
+class DetachedError(Exception):
+    """The launching process is leaving, and the jobs go on."""
+
+
+def fitted_to_slurm(design: Design, launcher: SlurmLauncher, say: Say) -> Design:
+    params = launcher.params
+    if not design.dry_run and not (shutil.which("sbatch") and shutil.which("srun")):
+        raise InputError(
+            "sbatch is not on PATH. Launch from a login node, or leave hydra/launcher out."
+        )
+    for name in ("timeout_min", "array_parallelism"):
+        if params[name] < 1:
+            raise InputError(f"hydra.launcher.{name}={params[name]} is not valid. Give 1 or more.")
+    for server in design.servers:
+        server.confirm_guarded()
+        # A set-up line may load the program only on the node.
+        if not for_a_server(params, server.slurm)["setup"] and not design.dry_run:
+            server.confirm_installed()
+    if (asked := gpu_settings(params)) and not design.servers:
+        say(f"Note: no job needs a GPU, so {' and '.join(asked)} will not be asked for.")
+    usual = min(params["array_parallelism"], _SHARDS * len(design.executors))
+    return design.model_copy(update={"jobs": design.jobs or usual})
+
+
+class SlurmJobs:
+    def __init__(
+        self, design: Design, launcher: SlurmLauncher, number: int, launch: Launch
+    ) -> None:
+        self._design, self._launcher, self._number, self._launch = design, launcher, number, launch
+        self._folder = design.folder
+        self._ids: dict[str, str] = {}
+        self._names: dict[str, None] = {}
+        self._ask_queue_at = 0.0
+        self.problems: list[str] = []
+
+    def run(self, follow: Callable[[Callable[[float], bool]], None], say: Say) -> bool:
+        """Returns whether the results were written."""
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            self._submit_all()
+        except BaseException:
+            self._folder.request_stop(self._number, "Not all its jobs could be queued.")
+            with suppress(QueueError):
+                cancel(self._ids.values())
+            raise
+        arrays = ", ".join(dict.fromkeys(it.partition("_")[0] for it in self._ids.values()))
+        say(f"Queued as Slurm job(s) {arrays}, with logs in {job_logs(self._design)}.")
+        say(f"You can log out. To look or stop: skillrc status|cancel {self._folder.path}")
+        if self._design.detach:
+            raise DetachedError
+        # Logging out sends one of these.
+        for number in (signal.SIGHUP, signal.SIGTERM):
+            if signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, _detach)
+        try:
+            follow(self._wait)
+        except KeyboardInterrupt:
+            cancel_launch(self._folder, say)
+            raise
+        endings = {role: self._ending(role) for role in self._ids}
+        self.problems += [it.problem for it in endings.values() if it and it.problem]
+        silent = [self._ids[role] for role, ending in endings.items() if ending is None]
+        if silent and not self._folder.stop_requested(self._number):
+            self.problems.append(
+                f"Slurm job(s) {', '.join(silent)} ended without a word: killed, out of memory, or "
+                f"on a node that cannot see output_dir. See the logs in {job_logs(self._design)}."
+            )
+        return bool((analysis := endings[ANALYSIS]) and analysis.results_written)
+
+    def _submit_all(self) -> None:
+        params, groups = self._launcher.params, jobs_by_server(self._launch)
+        executors = Design.model_validate(self._launch.design).executors.values()
+        servers = {note_name(it.server): it.server for it in executors if it.server}
+        at_a_time = min(params["array_parallelism"], self._design.jobs or 1)
+        cpus = for_cpus_only(params)
+        cpus["array_parallelism"] = max(1, at_a_time // max(1, len(groups)))
+        arrays = []
+        for name, jobs in groups.items():
+            # Episode jobs do not hold CPUs while their server waits for a GPU.
+            after = name and self._submit([name], for_a_server(params, servers[name].slurm), None)
+            arrays.append(self._submit([*map(str, jobs)], cpus, after and f"after:{after}"))
+        self._submit([ANALYSIS], cpus, f"afterany:{':'.join(arrays)}" if arrays else None)
+
+    def _submit(self, roles: list[str], params: Params, dependency: str | None) -> str:
+        overrides = [job_overrides(self._design, self._number, role) for role in roles]
+        ids = sbatch(self._launcher, params, overrides, len(self._ids), dependency)
+        self._ids |= dict(zip(roles, ids, strict=True))
+        self._names[params["additional_parameters"].get("job-name", params["name"])] = None
+        logs = Path(params["submitit_folder"].partition("%")[0] + "x").parent.resolve()
+        submission = Submission(names=tuple(self._names), logs=str(logs), ids=self._ids)
+        self._folder.write_note(self._number, "slurm", submission)
+        return ids[0].partition("_")[0]
+
+    def _wait(self, seconds: float) -> bool:
+        time.sleep(seconds)
+        # The queue is asked seldom, to spare the controller, until the end is in sight.
+        ending = self._ending(ANALYSIS) or self._folder.stop_requested(self._number)
+        if time.monotonic() < self._ask_queue_at - (_QUEUE_SECONDS - 2) * bool(ending):
+            return False
+        self._ask_queue_at = time.monotonic() + _QUEUE_SECONDS
+        try:
+            return not queued(self._folder, self._number)
+        except QueueError:
+            return False
+
+    def _ending(self, role: str) -> Ending | None:
+        return self._folder.read_note(self._number, f"ended-{role}", Ending)
+
+
+def _detach(*_: object) -> None:
+    raise DetachedError

@@ -1,0 +1,1 @@
+"""Model servers that a study starts for itself."""

@@ -1,0 +1,116 @@
+import os
+import re
+import shlex
+import shutil
+import sys
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, JsonValue, PositiveFloat, model_validator
+
+from skillrc._base.errors import InputError
+from skillrc._base.hashing import digest
+from skillrc._base.secrets import is_secret, reveal, without_secrets
+from skillrc._base.settings import Settings
+from skillrc.executors._hub import download_model
+
+KEY_VARIABLE = "SKILLRC_SERVER_API_KEY"
+"""Made at each launch. It reaches the jobs through the environment, and is written nowhere."""
+
+_PLACEHOLDER = re.compile(r"\{(model|revision|host|port|key)\}")
+
+
+def _words(value: Any) -> Any:
+    words = shlex.split(value) if isinstance(value, str) else value
+    return [str(word) for word in words] if isinstance(words, list) else words
+
+
+Words = Annotated[tuple[str, ...], BeforeValidator(_words)]
+
+
+class Server(Settings):
+    model: str
+    command: Words = Field(min_length=1)
+    args: Words = ()
+    env: dict[str, Annotated[str, BeforeValidator(str)]] = Field(default_factory=dict)
+    revision: Annotated[str, BeforeValidator(str)] | None = None
+    fetch: bool = True
+    health: str = "/health"
+    host: str | None = None
+    unguarded: bool = False
+    start_minutes: PositiveFloat = 30
+    slurm: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _is_complete_and_holds_no_secret(self) -> Self:
+        if not self._uses("port"):
+            raise ValueError("server.command needs {port}, where a free port is put in.")
+        words = [part for word in (*self.command, *self.args) for part in word.split("=", 1)]
+        for flag, value in pairwise(words):
+            if flag.startswith("--") and is_secret(flag, value):
+                raise ValueError(
+                    f"The server's {flag} would be stored with the study. Export it as an "
+                    "environment variable instead, or write {key} for a generated one."
+                )
+        return self
+
+    @property
+    def name(self) -> str:
+        """Executors whose servers have one name share one."""
+        stem = re.sub(r"[^\w.-]+", "-", Path(self.model).name)[:40]
+        return f"{stem}-{digest(self.model_dump(mode='json'))[:6]}"
+
+    def identity(self) -> dict[str, JsonValue]:
+        program, *flags = (*self.command, *self.args)
+        env = {k: v for k, v in without_secrets(self.env).items() if k != "CUDA_VISIBLE_DEVICES"}
+        return {
+            "revision": self.revision,
+            "server": shlex.join([Path(program).name, *flags]),
+            "server_env": env,
+        }
+
+    def filled_in(self, host: str, port: int) -> tuple[list[str], dict[str, str]]:
+        """The command and the environment to start it with."""
+        values = {"model": self.model, "revision": self.revision or "main", "host": host}
+        values |= {"port": str(port), "key": os.environ[KEY_VARIABLE]}
+
+        def fill(text: str) -> str:
+            return _PLACEHOLDER.sub(lambda match: values[match[1]], text)
+
+        own = {name: fill(value) for name, value in reveal(self.env).items()}
+        offline = {"HF_HUB_OFFLINE": "1"} if self._is_on_the_hub else {}
+        env = {**os.environ, "PATH": _search_path(), "PYTHONUNBUFFERED": "1", **offline, **own}
+        return [fill(word) for word in (*self.command, *self.args)], env
+
+    def confirm_installed(self) -> None:
+        if not shutil.which(program := self.command[0], path=_search_path()):
+            how = (
+                'In the checkout, run: pip install ".[vllm]"' if program == "vllm" else "Install it"
+            )
+            raise InputError(f"The server's program {program} is not on PATH. {how}.")
+
+    def confirm_guarded(self) -> None:
+        if not (self._uses("key") or self.unguarded or self.host == "127.0.0.1"):
+            raise InputError(
+                f"{Path(self.command[0]).name} takes no key, so whoever can reach its node "
+                "could use it. Choose another server, or accept that with server.unguarded=true"
+            )
+
+    def fetched_revision(self) -> str | None:
+        """Downloads the model here, because the server's node may be offline."""
+        if not self._is_on_the_hub:
+            return self.revision
+        return download_model(self.model, self.revision).name
+
+    @property
+    def _is_on_the_hub(self) -> bool:
+        return self.fetch and not Path(self.model).exists()
+
+    def _uses(self, placeholder: str) -> bool:
+        return f"{{{placeholder}}}" in str([self.command, self.args, self.env])
+
+
+def _search_path() -> str:
+    """An environment's own programs are found even if it was never activated."""
+    return os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)])

@@ -1,0 +1,28 @@
+"""What the processes of one launch tell each other, beside its record."""
+
+from typing import Literal
+
+from skillrc.store._records import Record
+
+
+class Ending(Record):
+    """A job will not run again."""
+
+    problem: str | None = None
+    results_written: bool = False
+
+
+class ServerNote(Record):
+    state: Literal["starting", "ready", "stopped", "failed"]
+    url: str | None = None
+    problem: str | None = None
+    log_tail: tuple[str, ...] = ()
+
+
+class Submission(Record):
+    """The launch's jobs in Slurm's queue."""
+
+    names: tuple[str, ...]
+    logs: str
+    ids: dict[str, str]
+    """By role: an episode job's number, `analysis`, or a server's note."""

@@ -1,0 +1,72 @@
+"""Runs a launch's servers for as long as its jobs need them."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from skillrc._base.errors import InputError
+from skillrc.serving._served import executor_at
+from skillrc.serving._supervisor import note_name, supervise
+from skillrc.store._folder import StudyFolder
+from skillrc.store._locks import is_held, job_lock, lock
+from skillrc.store._notes import Ending, Submission
+from skillrc.store._plan import Launch
+from skillrc.store._queue import QueueError, queued
+from skillrc.study._design import Design
+from skillrc.study._probing import probe
+
+_QUEUE_SECONDS = 30
+
+
+def jobs_by_server(launch: Launch) -> dict[str | None, list[int]]:
+    """None for those whose executor needs none."""
+    executors = Design.model_validate(launch.design).executors
+    jobs: dict[str | None, list[int]] = {}
+    for number, job in enumerate(launch.jobs):
+        server = executors[job.executor].server
+        jobs.setdefault(note_name(server) if server else None, []).append(number)
+    return jobs
+
+
+def run_server(
+    folder: StudyFolder,
+    number: int,
+    name: str,
+    *,
+    on_a_cluster: bool,
+    interrupted: Callable[[], bool],
+    announce: Callable[[], None] = lambda: None,
+) -> None:
+    """`announce` is called once jobs can see that a server is coming."""
+    launch = folder.launch(number)
+    jobs, designs = jobs_by_server(launch)[name], Design.model_validate(launch.design).executors
+    executors = [designs[it] for it in dict.fromkeys(launch.jobs[job].executor for job in jobs)]
+    ask_queue_at, abandoned = time.monotonic() + _QUEUE_SECONDS, False
+
+    def needed() -> bool:
+        nonlocal ask_queue_at, abandoned
+        # A job that was killed cannot say that it has ended.
+        if on_a_cluster and time.monotonic() > ask_queue_at:
+            ask_queue_at = time.monotonic() + _QUEUE_SECONDS
+            with suppress(QueueError):
+                waiting = queued(folder, number)
+                unrecorded = folder.read_note(number, "slurm", Submission) is None
+                abandoned = unrecorded or (name in waiting and not {*map(str, jobs)} & {*waiting})
+        if interrupted() or abandoned:
+            return False
+        if folder.stop_requested(number) or folder.newest_launch() != number:
+            return any(is_held(folder, job_lock(job)) for job in jobs)
+        return not all(folder.read_note(number, f"ended-{job}", Ending) for job in jobs)
+
+    def probe_each(url: str) -> None:
+        for design in executors:
+            if notes := probe(executor_at(url, design.config), design).notes:
+                raise InputError(f"{notes[0]} Set that parameter to null.")
+
+    server = executors[0].server
+    assert server
+    with lock(folder, name):
+        announce()
+        supervise(
+            folder, number, server, on_a_cluster=on_a_cluster, probe=probe_each, needed=needed
+        )
