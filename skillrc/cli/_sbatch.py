@@ -1,12 +1,16 @@
 """Queues jobs as Hydra's Slurm launcher would, but without waiting for them."""
 
+import io
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, redirect_stderr
+from dataclasses import fields
 from typing import Any
 
 import submitit
 from hydra.core.singleton import Singleton
+from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
 from hydra_plugins.hydra_submitit_launcher.submitit_launcher import SlurmLauncher
 from submitit.core.utils import FailedJobError, FailedSubmissionError
 
@@ -14,6 +18,7 @@ from skillrc._base.errors import InputError, suggest
 
 Params = dict[str, Any]
 _GPU_KEYS = ("gpus_per_node", "gpus_per_task", "cpus_per_gpu", "mem_per_gpu")
+_USERS_OWN = ("SLURM_CONF", "SLURM_CLUSTERS", "SBATCH_")
 _GPU_FLAG = re.compile(r"gpu|^gres$")
 
 
@@ -64,18 +69,21 @@ def sbatch(
     if dependency:
         extra["dependency"] = ",".join(filter(None, [extra.get("dependency"), dependency]))
     params["additional_parameters"] = extra
-    executor = submitit.SlurmExecutor(params.pop("submitit_folder"), params.pop("max_num_timeout"))
     # One process a job: a second would only wait for the first one's lock.
-    executor.update_parameters(**params | {"nodes": 1, "tasks_per_node": 1})
+    params |= {"nodes": 1, "tasks_per_node": 1}
+    folder, requeues = params.pop("submitit_folder"), params.pop("max_num_timeout")
+    executor = submitit.AutoExecutor(folder, cluster="slurm", slurm_max_num_timeout=requeues)
+    common = {field.name for field in fields(BaseQueueConf)}
+    executor.update_parameters(
+        **{k if k in common else f"slurm_{k}": v for k, v in params.items() if v is not None}
+    )
     notice = f"+job.notice={params['signal_delay_s']}"
     calls = [
         ([*job, notice], "hydra.sweep.dir", place, f"job_id_for_{place}", Singleton.get_state())
         for place, job in enumerate(overrides, first)
     ]
-    # Keys travel in the environment, which some sites hold back by default.
-    os.environ.pop("SBATCH_EXPORT", None)
     try:
-        with submitit.helpers.clean_env():
+        with _environment_for_jobs(), redirect_stderr(io.StringIO()):
             return [job.job_id for job in executor.map_array(launcher, *zip(*calls, strict=True))]
     except (FailedJobError, FailedSubmissionError) as error:
         said = " ".join(str(error).replace("sbatch: error:", "").split())[:400].rstrip(".")
@@ -83,3 +91,14 @@ def sbatch(
             f"Slurm refused a job: {said}. Check the partition, account, timeout_min and mem_gb "
             "of hydra.launcher, and for a server those of server.slurm."
         ) from None
+
+
+@contextmanager
+def _environment_for_jobs() -> Iterator[None]:
+    # Keys travel in the environment, which some sites hold back by default.
+    os.environ.pop("SBATCH_EXPORT", None)
+    users = {k: v for k, v in os.environ.items() if k.startswith(_USERS_OWN)}
+    # Launched from inside another job, these must not inherit its allocation.
+    with submitit.helpers.clean_env() if "SLURM_JOB_ID" in os.environ else nullcontext():
+        os.environ.update(users)
+        yield

@@ -5,9 +5,9 @@ import signal
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 from hydra_plugins.hydra_submitit_launcher.submitit_launcher import SlurmLauncher
+from submitit.core.utils import JobPaths
 
 from skillrc._base.errors import InputError
 from skillrc.cli._roles import ANALYSIS, job_logs, job_overrides
@@ -113,7 +113,7 @@ class SlurmJobs:
         ids = sbatch(self._launcher, params, overrides, len(self._ids), dependency)
         self._ids |= dict(zip(roles, ids, strict=True))
         self._names[params["additional_parameters"].get("job-name", params["name"])] = None
-        logs = Path(params["submitit_folder"].partition("%")[0] + "x").parent.resolve()
+        logs = JobPaths.get_first_id_independent_folder(params["submitit_folder"])
         submission = Submission(names=tuple(self._names), logs=str(logs), ids=self._ids)
         self._folder.write_note(self._number, "slurm", submission)
         return ids[0].partition("_")[0]
