@@ -86,10 +86,12 @@ class Rejection:
         if status in (400, 413, 422) and _OVERFLOW.search(body):
             return ContextOverflowError(message)
         if status in (400, 422):
-            if _UNSUPPORTED.search(body) and (name := _first_named(parameters, body)):
+            if not (name := _first_named(parameters, body)):
+                return ExecutorError(message)
+            if _UNSUPPORTED.search(body):
                 return ParameterRefusedError(f"{message} It refuses {name}.", name)
-            fix = "To leave a parameter out, set it to null, as in executor.temperature=null."
-            return ExecutorError(message if "content_filter" in body else f"{message} {fix}")
+            key = name.replace("completion_", "")
+            return ExecutorError(f"{message} Change executor.{key}, or set it to null.")
         fault = _FAULTS.get(status, "server_error" if status >= 500 else None)
         if fault is None or self.headers.get("x-should-retry") == "false":
             return ExecutorError(f"{message} Check {url_setting}, and the server's log.")

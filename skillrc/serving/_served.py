@@ -26,13 +26,13 @@ _SECONDS_TO_NOTICE = 3
 _LINES_IN_AN_ERROR = 3
 
 
-def executor_at(url: str, config: Mapping[str, Any]) -> Executor:
+def executor_at(url: str, server: Server, config: Mapping[str, Any]) -> Executor:
     # A site's proxy cannot reach a compute node, and must not see the key.
     exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
-    if (host := str(urlsplit(url).hostname)) not in (*exempt.split(","), None) and exempt != "*":
+    if (host := str(urlsplit(url).hostname)) not in exempt.split(",") and exempt != "*":
         os.environ["no_proxy"] = f"{exempt},{host}"
     address = {"base_url": url, "api_key": None, "api_key_env": KEY_VARIABLE}
-    executor: Executor = build("executor", {**config, **address})
+    executor: Executor = build("executor", {**config, **address, "model": server.name_in_requests})
     return executor
 
 
@@ -72,7 +72,7 @@ class Served:
         while True:
             url = await self._address()
             if url not in self._executors:
-                self._executors[url] = executor_at(url, self._config)
+                self._executors[url] = executor_at(url, self._server, self._config)
             try:
                 return await self._executors[url].complete(request)
             except ExecutorError as error:

@@ -35,6 +35,7 @@ class Server(Settings):
     args: Words = ()
     env: dict[str, Annotated[str, BeforeValidator(str)]] = Field(default_factory=dict)
     revision: Annotated[str, BeforeValidator(str)] | None = None
+    served_as: str = "{model}"
     fetch: bool = True
     health: str = "/health"
     host: str | None = None
@@ -60,6 +61,12 @@ class Server(Settings):
         """Executors whose servers have one name share one."""
         stem = re.sub(r"[^\w.-]+", "-", Path(self.model).name)[:40]
         return f"{stem}-{digest(self.model_dump(mode='json'))[:6]}"
+
+    @property
+    def name_in_requests(self) -> str:
+        return self.served_as.replace("{model}", self.model).replace(
+            "{revision}", self.revision or "main"
+        )
 
     def identity(self) -> dict[str, JsonValue]:
         program, *flags = (*self.command, *self.args)

@@ -67,11 +67,11 @@ def supervise(
         return None
 
     with closing(process):
-        failure = watch()
+        failure, tail = watch(), tuple(process.tail)
     if failure is None:
         return tell(ServerNote(state="stopped"))
     problem = f"The server for {server.model} {failure} Its log, {log}, ends:"
-    return tell(ServerNote(state="failed", problem=problem, log_tail=tuple(process.tail)))
+    return tell(ServerNote(state="failed", problem=problem, log_tail=tail))
 
 
 def note_name(server: Server) -> str:

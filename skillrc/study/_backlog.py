@@ -23,6 +23,10 @@ class Backlog:
         for task, slots in groupby(self._waiting(self._job), attrgetter("task")):
             yield task, list(slots)
 
+    @property
+    def size(self) -> int:
+        return sum(1 for _ in self._waiting(self._job))
+
     def journal(self) -> Journal:
         return journal_of(
             call

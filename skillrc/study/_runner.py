@@ -62,7 +62,8 @@ class _Runner:
         self._caller = Caller(self._job, executor, own, folder, paid, self._cap, self._stopping)
         self._identity = self._caller.executor.identity()
         self._queue: deque[Slot] = deque()
-        self._taking = asyncio.Lock()
+        self._taking, self._nearly_done = asyncio.Lock(), asyncio.Event()
+        self._not_started, self._extra_workers = backlog.size, 2 * (self._job.concurrency - 1)
         self._failed_in_a_row: list[Slot] = []
         self._worth_another_try: list[Slot] = []
         self._any_finished = False
@@ -88,6 +89,7 @@ class _Runner:
 
     async def _play_all(self) -> None:
         workers = [self._work() for _ in range(self._job.concurrency)]
+        workers += [self._work_on_the_last() for _ in range(self._extra_workers)]
         for error in filter(None, await asyncio.gather(*workers, return_exceptions=True)):
             raise error
 
@@ -106,9 +108,17 @@ class _Runner:
         for writer in self._writers:
             writer.sync()
 
+    async def _work_on_the_last(self) -> None:
+        """The last episodes start early and take turns, or a few long ones would end alone."""
+        await self._nearly_done.wait()
+        await self._work()
+
     async def _work(self) -> None:
         try:
             while slot := await self._take():
+                self._not_started -= 1
+                if self._not_started <= self._extra_workers:
+                    self._nearly_done.set()
                 await self._play(slot)
         except StoppedError:
             pass
@@ -117,6 +127,8 @@ class _Runner:
             if isinstance(error, OSError):
                 self._stop_study(f"{self._folder.path} cannot be written ({error.strerror}).")
             raise
+        finally:
+            self._nearly_done.set()
 
     async def _take(self) -> Slot | None:
         async with self._taking:

@@ -41,6 +41,7 @@ def run_server(
     launch = folder.launch(number)
     jobs, designs = jobs_by_server(launch)[name], Design.model_validate(launch.design).executors
     executors = [designs[it] for it in dict.fromkeys(launch.jobs[job].executor for job in jobs)]
+    server = next(it.server for it in executors if it.server)
     ask_queue_at, abandoned = time.monotonic() + _QUEUE_SECONDS, False
 
     def needed() -> bool:
@@ -60,11 +61,9 @@ def run_server(
 
     def probe_each(url: str) -> None:
         for design in executors:
-            if notes := probe(executor_at(url, design.config), design).notes:
+            if notes := probe(executor_at(url, server, design.config), design).notes:
                 raise InputError(f"{notes[0]} Set that parameter to null.")
 
-    server = executors[0].server
-    assert server
     with lock(folder, name):
         announce()
         supervise(

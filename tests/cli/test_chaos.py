@@ -44,10 +44,6 @@ def survive_chaos(studies, servers, arguments, *, kills, concurrency):
         assert studies.results()[part] == clean.results[part]
 
 
-def test_faults_and_a_kill_change_no_outcome(studies, server):
-    survive_chaos(studies, [server], (*GPT, ARMS, "tasks=8"), kills=1, concurrency=72)
-
-
 @pytest.mark.slow
 def test_ten_kills_on_real_games(studies, server, vllm, real_games):
     studies.arguments = [it for it in studies.arguments if not it.startswith("env.")]

@@ -7,7 +7,7 @@ from tests.support.studies import design_of
 OPTIONS = [
     f"{path.parent.name}={path.stem}"
     for path in sorted(CONF.glob("*/*.yaml"))
-    if path.parent != CONF
+    if path.parent != CONF and not path.stem.startswith("_")
 ]
 
 
@@ -17,7 +17,11 @@ def levels(design, factor):
 
 @pytest.mark.parametrize("option", OPTIONS)
 def test_every_option_composes_and_builds(option):
-    design = design_of(option)
+    served = ["executor=vllm"] * option.startswith("server=")
+    try:
+        design = design_of(*served, option)
+    except InputError:
+        design = design_of(*served, option, "executor.model=any")
     assert all(executor.build() for executor in design.executors.values())
     assert all(design.player(cell) for cell in design.cells)
 

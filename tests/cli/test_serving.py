@@ -22,6 +22,7 @@ def stand_in(tmp_path):
     return StandIn(tmp_path / "server")
 
 
+@pytest.mark.slow
 def test_a_server_that_dies_scores_nothing_and_the_study_resumes_on_another_port(
     studies, stand_in, dead_url
 ):

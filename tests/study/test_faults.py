@@ -13,7 +13,7 @@ from skillrc.executors import ExecutorError
 from skillrc.store._records import Call, Fault, Probe, Transcript
 from skillrc.study._attempts import Attempts
 from skillrc.study._throttle import Throttle
-from tests.support.chaos import FAULTS
+from tests.support.chaos import FAULTS, TIMEOUT, Chaos
 from tests.support.server import completion, failure, is_probe
 from tests.support.studies import ARMS, GPT
 
@@ -27,6 +27,16 @@ def kinds(analysis):
 
 def on_the_second_turn(response):
     return lambda body: response() if body["messages"][1]["content"].count("\n> ") == 1 else None
+
+
+def test_every_kind_of_passing_fault_changes_no_outcome(studies, server):
+    arguments = (*GPT, ARMS, "tasks=8", "concurrency=72", f"executor.timeout={TIMEOUT}")
+    clean = studies.play(*arguments, "study=clean").outcomes.table.drop("calls_without_usage")
+    needed = sorted(server.calls)
+    server.calls.clear()
+    server.intercept = chaos = Chaos()
+    assert studies.play(*arguments).outcomes.table.drop("calls_without_usage").equals(clean)
+    assert (set(chaos.dealt), sorted(server.calls)) == ({None, *FAULTS}, needed)
 
 
 def test_two_rate_limits_are_waited_out_as_asked(studies, server):

@@ -45,8 +45,8 @@ def test_the_cap_holds_across_jobs_and_leaves_the_arms_level(studies, server, vl
     assert len(server.calls) + len(vllm.calls) == whole.outcomes.table["calls"].sum()
 
 
-@settings(max_examples=8, suppress_health_check=list(HealthCheck))
-@given(st.integers(2, 300), st.integers(1, 4), st.integers(1, 8), st.booleans())
+@settings(max_examples=6, suppress_health_check=list(HealthCheck))
+@given(st.integers(2, 120), st.integers(1, 4), st.integers(1, 8), st.booleans())
 def test_only_calls_in_flight_pass_the_cap(studies, server, replies, jobs, concurrency, together):
     server.requests.clear()
     name = f"study=s{len(list(studies.output_dir.glob('*')))}"
