@@ -10,8 +10,13 @@ SEPARATOR = "\n\n"
 HEADING = "## Retrieved experience" + SEPARATOR
 
 
+def join(items: Sequence[str]) -> str:
+    """With blank lines, except after an item that brings its own line break."""
+    return "".join(it if it.endswith("\n") else it + SEPARATOR for it in items).rstrip()
+
+
 def render_block(items: Sequence[str]) -> str:
-    return HEADING + SEPARATOR.join(items)
+    return HEADING + join(items)
 
 
 def block_tokens(items: Sequence[str], count: CountTokens) -> int:

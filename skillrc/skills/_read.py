@@ -3,12 +3,13 @@ from pathlib import Path
 
 from skillrc._base.errors import InputError
 from skillrc._base.text_files import read_text
+from skillrc.skills._skill import Origin, Skill
 
 LIMIT_MB = 5
 _EXAMPLE = '{"text": "Open a drawer before you search it."}'
 
 
-def read_skill(path: Path) -> tuple[str, ...]:
+def read_skill(path: Path) -> Skill:
     """The items of a JSONL pool: one object with a `text` field, or one string, on each line.
 
     An editor's reformatting does no harm: records may span lines, or stand in a JSON list.
@@ -36,7 +37,8 @@ def read_skill(path: Path) -> tuple[str, ...]:
         position = end
     if not any(items):
         raise InputError(f"The skill {path} is empty. Write one item a line, as in {_EXAMPLE}")
-    return tuple(filter(None, items))
+    kept = tuple(filter(None, items))
+    return Skill(kept, (Origin(path, 1),) * len(kept))
 
 
 def _skip_gap(text: str, position: int) -> int:

@@ -72,7 +72,7 @@ class Planner:
 
     def _skill(self, cell: CellDesign) -> Block:
         path = cell.skill or self._design.environment(cell).default_skill(cell.representation)
-        return self._read_skill(path)
+        return self._read_skill(path).items
 
     def _choose_tasks(self) -> list[Task]:
         design = self._design

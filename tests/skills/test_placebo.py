@@ -123,7 +123,7 @@ def test_executors_get_their_own_shuffle_only_where_tokenizers_force_it():
 def test_the_studys_insights_and_100_placebos_count_645_tokens(real_data, real_tokenizers):
     import tiktoken
 
-    true = read_skill(real_data / "study/pools/alfworld_insights.jsonl")
+    true = read_skill(real_data / "study/pools/alfworld_insights.jsonl").items
     encode = tiktoken.get_encoding("o200k_base").encode
     counts = [load_tokenizer(name) for name in real_tokenizers.values()]
     assert (len(true), len(encode("\n\n".join(true)))) == (33, 645)

@@ -29,7 +29,7 @@ CLEAN = "".join(json.dumps({"text": item, "id": 1}, ensure_ascii=False) + "\n" f
 )
 def test_a_pool_reads_the_same_however_it_was_saved(tmp_path, saved):
     (tmp_path / "pool.jsonl").write_bytes(saved)
-    assert read_skill(tmp_path / "pool.jsonl") == ITEMS
+    assert read_skill(tmp_path / "pool.jsonl").items == ITEMS
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_a_pool_reads_the_same_however_it_was_saved(tmp_path, saved):
 def test_a_bad_pool_is_refused_with_its_cause(tmp_path, content, message):
     (tmp_path / "pool.jsonl").write_bytes(content)
     with pytest.raises(InputError, match=message):
-        read_skill(tmp_path / "pool.jsonl")
+        read_skill(tmp_path / "pool.jsonl").items
 
 
 def test_a_tokenizer_folder_counts_past_its_own_truncation_limit(tmp_path):

@@ -1,0 +1,2 @@
+def distill() -> None:
+    raise NotImplementedError
