@@ -46,7 +46,7 @@ def install(extras: "list[str]") -> None:
     print(f"Installing skillrc{target[1:]} into .venv. This takes a few minutes.", flush=True)
     if not (VENV / "bin" / "pip").exists():
         subprocess.run([sys.executable, "-m", "venv", str(VENV)], check=True)
-    if {"local", "dev"} & set(extras) and sys.platform == "linux":
+    if {"local", "dense", "dev"} & set(extras) and sys.platform == "linux":
         install_cpu_torch()
     subprocess.run([PYTHON, "-m", "pip", "install", "-q", "-e", target], check=True)
     stamp.touch()

@@ -2,9 +2,10 @@ defaults:
   - executor: gpt
   - content: "true"
   - representation: insights
-  - presentation: bm25
+  - presentation: auto
   - demo_pair: all
   - env: alfworld
+  - embeddings: local
   - server: none
   - _self_
   - experiment: null
@@ -14,10 +15,14 @@ defaults:
 study: null # the folder's name; by default made from the cells
 output_dir: outputs
 
-skill: null # a JSONL pool, in place of the representation's own
+skill: null # a file, a folder or a Python object, in place of the representation's own
 budget: 2048 # tokens of skill in a prompt
+placebo_seeds: 200 # tasks take turns through so many shuffles
+irrelevant: null # a file of text for that control, in place of ours
+pool_method: null # a name, if the swept skills are replicate pools of one method
 
 tasks: null # the size of a seeded sample, balanced by family; by default all
+subset: null # tasks to analyse by themselves too: a number, or a file of their ids
 repeats: 1
 seed: 0 # of the task order, the placebo and the bootstrap
 

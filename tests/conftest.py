@@ -43,6 +43,8 @@ def isolated(request, dead_url, tmp_path_factory):
         WANDB_BASE_URL=dead_url,
         WANDB_CONFIG_DIR=str(scratch / "wandb"),
         WANDB_CACHE_DIR=str(scratch / "wandb"),
+        XDG_CACHE_HOME=str(scratch / "cache"),
+        HF_HOME=os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface")),
         NETRC=str(scratch / "netrc"),
         NO_PROXY="127.0.0.1",
     )

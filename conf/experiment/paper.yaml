@@ -1,6 +1,8 @@
 # @package _global_
 # The SkillRC paper's design and analysis, with our skill and demonstrations unless you give theirs.
 study: paper
+placebo_seeds: 1
+subset: 60
 
 analysis:
   interval: bootstrap
@@ -10,4 +12,11 @@ hydra:
   sweeper:
     params:
       executor: gpt,qwen
-      content: none,true,placebo
+      content: none,true,placebo,irrelevant
+      presentation: bm25
+    further:
+      - {content: "none,true", presentation: dense}
+      - content: none,true
+        skill: "null"
+        representation: procedures,trajectories
+        presentation: bm25,dense

@@ -5,6 +5,8 @@ defaults:
   - override /presentation: as_written
 
 study: quickstart
+# One placebo stays in the model's cache, which spares the CPU a long prompt for each task.
+placebo_seeds: 1
 
 hydra:
   sweeper:

@@ -1,5 +1,7 @@
 """Turns a whole multirun into one study. Imports are late, to keep other Hydra programs quick."""
 
+from collections.abc import Sequence
+
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.plugins import Plugins
 from hydra.plugins.sweeper import Sweeper
@@ -8,8 +10,10 @@ from omegaconf import DictConfig, open_dict
 
 
 class StudySweeper(Sweeper):
-    def __init__(self, params: dict[str, str] | None = None) -> None:
-        self.params = params or {}
+    def __init__(
+        self, params: dict[str, str] | None = None, further: Sequence[dict[str, str]] = ()
+    ) -> None:
+        self.params, self.further = params or {}, further
 
     def setup(
         self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig
@@ -17,15 +21,15 @@ class StudySweeper(Sweeper):
         self._context, self._task, self._config = hydra_context, task_function, config
 
     def sweep(self, arguments: list[str]) -> None:
-        from skillrc.cli._arguments import rewrite
+        from skillrc.cli._arguments import sweeps_of
         from skillrc.cli._expand import expand
         from skillrc.cli._roles import job_logs
         from skillrc.cli._submit import run_study
 
         loader = self._context.config_loader
-        preset = [rewrite(f"{key}={levels}") for key, levels in self.params.items()]
-        overrides = OverridesParser.create(loader).parse_overrides([*preset, *arguments])
-        design = expand(overrides, lambda cell: loader.load_sweep_config(self._config, cell))
+        parse = OverridesParser.create(loader).parse_overrides
+        sweeps = [parse(it) for it in sweeps_of(self.params, arguments, self.further)]
+        design = expand(sweeps, lambda cell: loader.load_sweep_config(self._config, cell))
         # The launcher reads this as it is made, and only now is the study's name known.
         with open_dict(self._config):
             self._config.hydra.sweep.dir = str(job_logs(design))

@@ -1,6 +1,7 @@
 """Rewrites the command line so that Hydra reads it as the user meant it."""
 
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -12,11 +13,11 @@ from skillrc._base.secrets import conceal, is_secret
 GROUPS = ("executor", "content", "representation", "presentation", "demo_pair", "env")
 # These are text as typed, whatever spaces, brackets, digits or alphabets they hold.
 _TEXT_KEY = re.compile(
-    r"study|skill|reuse|output_dir|wandb\.(project|entity)|env\.(data|demos|download_\w+)"
+    r"study|skill|reuse|irrelevant|pool_method|embeddings\.(model|base_url|api_key)|output_dir|wandb\.(project|entity)|env\.(data|demos|download_\w+)"
     r"|executors?\..*\b(model|tokenizer|base_url|api_key|revision)|server\.(revision|health|host)"
 )
 # Which keys these have depends on the level, so they are checked after the sweep is expanded.
-_OPEN_KEY = re.compile(r"(executors?|env|presentation|server|analysis|wandb)\.")
+_OPEN_KEY = re.compile(r"(executors?|env|presentation|server|embeddings|analysis|wandb)\.")
 _COMMAND_KEY = re.compile(r"\bserver\.(command|args)$")
 _OVERRIDE = re.compile(r"(\+{0,2})([\w.]+)=(.*)", re.DOTALL)
 _HYDRA_SYNTAX = re.compile(r"^null$|['\"]$|\$\{|^(glob|choice|sort|shuffle)\(")
@@ -39,6 +40,8 @@ def rewrite(argument: str) -> str:
         prefix = "++"
     if _COMMAND_KEY.search(key) and not value.startswith(("[", "'", '"')):
         return f"{prefix}{key}={quote(value)}"
+    if key == "subset" and not value.isdecimal() and value != "null":
+        return f"{prefix}{key}={quote(value)}"
     levels = [value] if "," not in value or _names_a_file(value) else value.split(",")
     bare = [level.strip().strip("'\"") for level in levels]
     if any(is_secret(key, level) for level in bare):
@@ -46,6 +49,18 @@ def rewrite(argument: str) -> str:
     elif (key in GROUPS or _TEXT_KEY.fullmatch(key)) and not _HYDRA_SYNTAX.search(value):
         value = ",".join(map(quote, bare))
     return f"{prefix}{key}={value}"
+
+
+def sweeps_of(
+    preset: Mapping[str, str], arguments: Sequence[str], further: Sequence[Mapping[str, str]]
+) -> list[list[str]]:
+    """The overrides of each. A later one replaces an earlier one with its key."""
+
+    def written(levels: Mapping[str, str]) -> list[str]:
+        return [rewrite(f"{key}={value}") for key, value in levels.items()]
+
+    first = [*written(preset), *arguments]
+    return [first, *([*first, *written(levels)] for levels in further)]
 
 
 def _names_a_file(value: str) -> bool:

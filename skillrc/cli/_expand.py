@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from skillrc._base.settings import build, validate
 from skillrc.cli._arguments import GROUPS, quote
 from skillrc.cli._executors import executor_design
 from skillrc.study._design import NO_DEMONSTRATIONS, CellDesign, Design, ExecutorDesign
+from skillrc.study._selection import is_sent_as_written
 
 Config = dict[str, Any]
 
@@ -26,27 +28,30 @@ _FACTOR = re.compile(
 _DERIVED = ("study", "executors", "cells", "analysis_source")
 _STUDY_KEYS = [key for key in Design.model_fields if key not in _DERIVED]
 _BY_MODEL = ("prices", "context_windows", "revisions")
-_KEYS = (*GROUPS, *_STUDY_KEYS, *_BY_MODEL, "study", "skill", "budget", "executors", "server")
+_KEYS = (*GROUPS, *_STUDY_KEYS, *_BY_MODEL, "study", "skill", "budget", "executors")
+_KEYS += ("server", "embeddings")
+_PLAIN = {
+    "as_written": "skillrc.skills._retrievers.AsWritten",
+    "bm25": "skillrc.skills._retrievers.Bm25",
+}
 _STUDY_NAME = re.compile(r"\w[\w .+@-]{0,99}")
 
 
-def expand(overrides: list[Override], compose: Callable[[list[str]], DictConfig]) -> Design:
-    # A later override replaces an earlier one, as the command line does an experiment's.
-    axes = {override.key_or_group: list(_levels(override)) for override in overrides}
-    swept = [key for key, levels in axes.items() if len(levels) > 1]
-    for key in swept:
-        if not _FACTOR.fullmatch(key):
-            fix = "use repeats=N" if key == "seed" else "run a study for each"
-            raise InputError(f"{key} holds for a whole study. Give one value, or {fix}.")
+def expand(sweeps: list[list[Override]], compose: Callable[[list[str]], DictConfig]) -> Design:
     executors: dict[str, ExecutorDesign] = {}
     cells: dict[str, CellDesign] = {}
     chosen_executors = set()
-    for combination in itertools.product(*axes.values()):
-        composed = compose([argument for argument, _ in combination])
+    as_written = cache(is_sent_as_written)
+    for arguments, swept in (it for overrides in sweeps for it in _combinations(overrides)):
+        composed = compose(arguments)
         choices = {group: str(composed.hydra.runtime.choices[group]) for group in GROUPS}
         config = _resolve(composed)
-        chosen = {key: level for key, (_, level) in zip(axes, combination, strict=True)}
-        levels = _name_levels(choices, config, {key: chosen[key] for key in swept})
+        if choices["presentation"] == "auto":
+            skill = config["skill"] or config["representation"].get("path")
+            name = "as_written" if as_written(Path(str(skill)) if skill else None) else "bm25"
+            choices["presentation"] = name
+            config["presentation"] = {"_target_": _PLAIN[name], **config["presentation"]}
+        levels = _name_levels(choices, config, swept)
         executors[levels["executor"]] = executor_design(config, choices["executor"])
         chosen_executors.add(choices["executor"])
         for cell in _cells(config, levels):
@@ -73,6 +78,20 @@ def expand(overrides: list[Override], compose: Callable[[list[str]], DictConfig]
             "cells": list(cells.values()),
         },
     )
+
+
+def _combinations(overrides: list[Override]) -> Iterator[tuple[list[str], dict[str, str]]]:
+    """For each cell, its arguments and its levels of the keys that are swept."""
+    # A later override replaces an earlier one, as the command line does an experiment's.
+    axes = {override.key_or_group: list(_levels(override)) for override in overrides}
+    swept = [key for key, levels in axes.items() if len(levels) > 1]
+    for key in swept:
+        if not _FACTOR.fullmatch(key):
+            fix = "use repeats=N" if key == "seed" else "run a study for each"
+            raise InputError(f"{key} holds for a whole study. Give one value, or {fix}.")
+    for combination in itertools.product(*axes.values()):
+        chosen = {key: level for key, (_, level) in zip(axes, combination, strict=True)}
+        yield [argument for argument, _ in combination], {key: chosen[key] for key in swept}
 
 
 def _levels(override: Override) -> Iterator[tuple[str, str]]:
@@ -110,7 +129,7 @@ def _name_levels(
 ) -> dict[str, str]:
     levels = {group: choices[group] for group in GROUPS if group != "env"}
     if config["skill"] is not None:
-        levels["representation"] = swept.get("skill") or Path(str(config["skill"])).stem
+        levels["representation"] = swept.get("skill") or _skill_name(Path(str(config["skill"])))
     variant = [f"{key[9:]}={level}" for key, level in swept.items() if key.startswith("executor.")]
     if variant:
         levels["executor"] += f"({', '.join(variant)})"
@@ -118,6 +137,12 @@ def _name_levels(
         if key not in (*GROUPS, "skill") and not key.startswith("executor."):
             levels[key] = level
     return levels
+
+
+def _skill_name(path: Path) -> str:
+    if path.name.lower() in ("skill.md", "", ".."):
+        return path.resolve().parent.name if path.suffix else path.resolve().name
+    return path.name.rpartition(":")[2] if ":" in path.name else path.stem
 
 
 def _cells(config: Config, levels: dict[str, str]) -> Iterator[CellDesign]:

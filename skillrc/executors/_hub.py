@@ -1,22 +1,38 @@
+import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 
 from skillrc._base.errors import InputError
+from skillrc._base.hashing import digest
 
 MODEL_FILES = ["*.safetensors", "*.json", "*.txt", "*.jinja", "*.model"]
 
 
-def download_model(model: str, revision: str | None) -> Path:
+def folder_digest(folder: Path) -> str:
+    hashes = {}
+    for path in {path for pattern in MODEL_FILES for path in folder.glob(pattern)}:
+        with path.open("rb") as file:
+            hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return digest(hashes)
+
+
+def download_model(
+    model: str,
+    revision: str | None,
+    setting: str = "executor.model",
+    ignore: Sequence[str] = ("*/*",),
+) -> Path:
     """The folder is named after the commit."""
     from huggingface_hub import snapshot_download
 
     try:
         return Path(
             snapshot_download(
-                model, revision=revision, allow_patterns=MODEL_FILES, ignore_patterns=["*/*"]
+                model, revision=revision, allow_patterns=MODEL_FILES, ignore_patterns=[*ignore]
             )
         )
     except Exception as error:
         raise InputError(
             f"The model {model} is not a folder, and Hugging Face did not provide it "
-            f"({type(error).__name__}). Check executor.model and the connection."
+            f"({type(error).__name__}). Check {setting} and the connection."
         ) from None

@@ -1,7 +1,6 @@
 """A Hugging Face model that runs on this machine's CPU."""
 
 import asyncio
-import hashlib
 import importlib.util
 from collections.abc import Mapping
 from functools import cached_property
@@ -11,9 +10,8 @@ from typing import TYPE_CHECKING
 from pydantic import JsonValue
 
 from skillrc._base.errors import InputError
-from skillrc._base.hashing import digest
 from skillrc._base.settings import Count, Settings
-from skillrc.executors._hub import MODEL_FILES, download_model
+from skillrc.executors._hub import download_model, folder_digest
 from skillrc.executors._protocol import Reply, Request
 
 if TYPE_CHECKING:
@@ -30,11 +28,7 @@ class LocalModel(Settings):
         decoding = self.model_dump(include={"choose", "max_tokens"})
         if not Path(self.model).expanduser().is_dir():
             return {"model": self.model, "revision": self._folder.name, **decoding}
-        hashes = {}
-        for path in {path for pattern in MODEL_FILES for path in self._folder.glob(pattern)}:
-            with path.open("rb") as file:
-                hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
-        return {"model": self._folder.name, "revision": digest(hashes), **decoding}
+        return {"model": self._folder.name, "revision": folder_digest(self._folder), **decoding}
 
     async def check(self) -> None:
         if not all(map(importlib.util.find_spec, ("torch", "transformers"))):

@@ -1,7 +1,6 @@
 """Any server that speaks OpenAI's chat completions."""
 
 import json
-import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -9,15 +8,16 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, Field, JsonValue, NonNegativeFloat, PositiveFloat
+from pydantic import BeforeValidator, Field, JsonValue, NonNegativeFloat
 
 from skillrc._base.errors import InputError
-from skillrc._base.secrets import public_url, redact, without_secrets
-from skillrc._base.settings import Count, Settings
+from skillrc._base.secrets import public_url, without_secrets
+from skillrc._base.settings import Count
 from skillrc.executors._completion import read_completion, read_context_window
 from skillrc.executors._protocol import ExecutorError, Findings, Reply, Request
 from skillrc.executors._reasoning import without_reasoning
 from skillrc.executors._rejections import ParameterRefusedError, Rejection
+from skillrc.executors._service import Service
 from skillrc.executors._tokenize import ServerTokenizer
 
 if TYPE_CHECKING:
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 _PROBE = Request("This is a connection check.", "Reply with the word ready.")
 _LISTING_SECONDS = 5
-_OPENAI_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 Refusable = Literal["temperature", "stop", "max_tokens", "max_completion_tokens"]
 _WITHOUT: dict[str, str] = {
     "temperature": "it samples at the server's default, and its gaps include that difference",
@@ -39,33 +38,20 @@ StopTexts = Annotated[
 ]
 
 
-class OpenAIChat(Settings):
-    model: str
-    base_url: str | None = None
-    base_url_env: str = "OPENAI_BASE_URL"
-    default_base_url: str | None = None
-    default_path: str = ""
-    """Added to an address that has none."""
-    api_key: str | None = None
-    api_key_env: str = "OPENAI_API_KEY"
-    needs_key: bool = True
+class OpenAIChat(Service):
     temperature: NonNegativeFloat | None = 0
     max_tokens: Count | None = 256
     stop: StopTexts = None
     extra_body: dict[str, JsonValue] | None = None
     refuses: tuple[Refusable, ...] = ()
     """Found by the check."""
-    timeout: PositiveFloat = 120
 
     def identity(self) -> Mapping[str, JsonValue]:
         stop: Any = {"stop_on_arrival": self.stop} if self.stop and "stop" in self.refuses else {}
         return {"url": public_url(self._url), **without_secrets(self._parameters), **stop}
 
     async def check(self) -> Findings:
-        if self.needs_key and not self._key:
-            raise InputError(f"{self.model} needs a key. Set {self.api_key_env}.")
-        if not (self._key.isascii() and self._key.isprintable()):
-            raise InputError(f"{self.api_key_env} holds a character that no key has. Copy it anew.")
+        self._confirm_key()
         try:
             reply = await self.complete(_PROBE)
         except ParameterRefusedError as error:
@@ -142,10 +128,8 @@ class OpenAIChat(Settings):
     def _rejected(self, rejection: Rejection) -> Reply:
         if rejection.ran_out_of_tokens:
             return Reply("", truncated=True)
-        said = redact(rejection.said, self._key)[:300].rstrip(".")
-        message = f"{public_url(self._url)} answered {rejection.status} for {self.model}: {said}."
         sent = [name for name in _WITHOUT if name in self._parameters]
-        raise rejection.error(message, sent, self.api_key_env, self._url_setting) from None
+        raise self._error(rejection, sent) from None
 
     @cached_property
     def _parameters(self) -> dict[str, Any]:
@@ -164,45 +148,8 @@ class OpenAIChat(Settings):
         return body | extra
 
     @cached_property
-    def _key(self) -> str:
-        return (self.api_key or os.environ.get(self.api_key_env, "")).strip()
-
-    @property
-    def _url_setting(self) -> str:
-        return "executor.base_url" if self.base_url else self.base_url_env
-
-    @cached_property
-    def _url(self) -> str:
-        url = (
-            self.base_url or os.environ.get(self.base_url_env, "").strip() or self.default_base_url
-        )
-        example = "such as http://localhost:8000/v1"
-        if not url:
-            start = "" if self.needs_key else " Or have one started, as with server=vllm."
-            raise InputError(
-                f"{self.model} needs a server. Set {self.base_url_env}, {example}.{start}"
-            )
-        try:
-            parts = urlsplit(url)
-            valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:
-            valid = False
-        if not valid:
-            raise InputError(f"{self._url_setting} is not a URL. Give a whole one, {example}.")
-        return url if parts.path.strip("/") else parts._replace(path=self.default_path).geturl()
-
-    @cached_property
     def _connection(self) -> "Connection":
         return self._connect(self._url)
-
-    def _connect(self, url: str) -> "Connection":
-        from skillrc.executors._http import Connection
-
-        headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
-        for header, name in _OPENAI_HEADERS.items() if self.api_key_env == "OPENAI_API_KEY" else ():
-            if value := os.environ.get(name, "").strip():
-                headers[header] = value
-        return Connection(url, self._url_setting, headers)
 
 
 def _answers(reply: Reply) -> bool:

@@ -47,6 +47,10 @@ class Cell(Frozen):
     sent: tuple[int, ...]
     """The block that stands in the prompt: the same, its control, or the empty one."""
     skill_tokens: tuple[int, ...]
+    recipe: str = ""
+    """A hash of the skill, presentation and budget that `selected` came from."""
+    pool_method: str | None = None
+    """Shared by skills that are replicate pools of one method."""
 
 
 class Slot(NamedTuple):
@@ -64,6 +68,10 @@ class Plan(Record):
     skillrc: str
     seed: int
     repeats: int
+    placebo_seeds: int = 1
+    """The task at position p has the placebo of seed p modulo this."""
+    subset: tuple[str, ...] = ()
+    """Tasks that are also analysed by themselves."""
     analysis: AnalysisPlan
     tasks: tuple[Task, ...]
     executors: dict[str, PlannedExecutor]

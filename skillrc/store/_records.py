@@ -80,6 +80,7 @@ class Episode(Record):
     empty_replies: int | None = None
     unanswered_turns: int | None = None
     truncated_replies: int = 0
+    first_prompt_tokens: int | None = None
     prompt_tokens: int | None = None
     cached_tokens: int | None = None
     output_tokens: int | None = None

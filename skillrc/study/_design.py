@@ -112,7 +112,7 @@ class ExecutorDesign(Settings):
 
 class CellDesign(Settings):
     levels: dict[str, str]
-    content: Literal["none", "true", "placebo"]
+    content: Literal["none", "true", "placebo", "irrelevant"]
     representation: str
     skill: Path | None
     presentation: dict[str, Any]
@@ -133,6 +133,10 @@ class Design(Settings):
     tasks: Count | None
     repeats: Count = Field(le=1000)
     seed: int = Field(ge=0)
+    placebo_seeds: Count = 1
+    irrelevant: Path | None = None
+    pool_method: str | None = None
+    subset: Count | Path | None = None
     concurrency: Count = Field(le=1000)
     jobs: Count | None
     max_cost: Annotated[float, Field(strict=True, gt=0)] | None = None

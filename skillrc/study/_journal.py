@@ -54,6 +54,7 @@ class Conversation:
             "calls": len(replies),
             "calls_without_usage": len(replies) - len(told),
             "truncated_replies": sum(reply.truncated for reply in replies),
+            "first_prompt_tokens": replies[0].prompt_tokens if replies else None,
             "prompt_tokens": _total(call.reply.prompt_tokens for call in counted),
             # Some servers name the cache only when it was hit.
             "cached_tokens": sum(filter(None, cached)) if any(cached) else _total(cached),

@@ -1,27 +1,28 @@
 """Turns a design into a plan: every task, skill block and episode key, before the first call."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import cache, cached_property
 
 import numpy as np
 
 from skillrc._base.errors import InputError
 from skillrc._base.hashing import digest
-from skillrc._base.settings import build
 from skillrc._base.version import __version__
 from skillrc.agent._player import Player
 from skillrc.envs._protocol import Task
 from skillrc.executors._simulated import reads_in_order
-from skillrc.skills._block import SEPARATOR, block_tokens, pack, render_block
-from skillrc.skills._read import read_skill
+from skillrc.skills._block import SEPARATOR, block_tokens, render_block
+from skillrc.skills._skill import Skill
 from skillrc.skills._tokenizers import CountTokens, load_tokenizer
 from skillrc.stats._sample import Sample, TooFewError
 from skillrc.store._plan import AnalysisPlan, Cell, Notice, Plan, PlannedExecutor
 from skillrc.store._records import now
-from skillrc.study._controls import Block, Controls
-from skillrc.study._design import CellDesign, Design
+from skillrc.study._controls import Controls
+from skillrc.study._design import Design
 from skillrc.study._order import playing_order
+from skillrc.study._selection import Block, Selection, Selector
+from skillrc.study._subset import choose_subset
 
 
 def episode_key(executor: Mapping[str, object], player: Player, task: Task, skill: Block) -> str:
@@ -37,16 +38,12 @@ class Planner:
         self, design: Design, frozen: Plan | None, counter: Callable[[str], CountTokens]
     ) -> None:
         self._design, self._frozen, self._counter = design, frozen, counter
-        self._read_skill = cache(read_skill)
-        self._skills = [self._skill(cell) for cell in design.cells]
-        self._retrievers = [build("presentation", cell.presentation) for cell in design.cells]
         self._tasks = self._choose_tasks()
-        self._openings: dict[Task, str] = {}
-        self._selections: dict[str, list[Block]] = {}
+        self._selector = Selector(design, frozen, self._tasks)
+        self._subset = choose_subset(design, self._tasks)
         self._block_tokens = cache(block_tokens)
         self._items: dict[str, int] = {}
         self._blocks: dict[Block, int] = {}
-        self._most_dropped = 0
 
     def plan(self, executors: dict[str, PlannedExecutor]) -> Plan:
         design = self._design
@@ -61,6 +58,8 @@ class Planner:
             skillrc=__version__,
             seed=design.seed,
             repeats=design.repeats,
+            placebo_seeds=design.placebo_seeds,
+            subset=self._subset,
             analysis=design.analysis,
             tasks=tuple(self._tasks),
             executors=executors,
@@ -69,10 +68,6 @@ class Planner:
             blocks=blocks,
             warnings=tuple(self._notices(executors)),
         )
-
-    def _skill(self, cell: CellDesign) -> Block:
-        path = cell.skill or self._design.environment(cell).default_skill(cell.representation)
-        return self._read_skill(path).items
 
     def _choose_tasks(self) -> list[Task]:
         design = self._design
@@ -100,15 +95,21 @@ class Planner:
         cell = self._design.cells[index]
         name, player = cell.levels["executor"], self._design.player(cell)
         identity = executors[name].identity
-        selected: list[Block] = [()] * len(self._tasks)
+        nothing: list[Block] = [()] * len(self._tasks)
+        selection = Selection(nothing, nothing, "")
         if cell.content != "none":
-            selected = self._select(index)
-        sent = selected
-        if cell.content == "placebo":
-            sent = [self._controls.placebo(block, name) for block in selected]
-            _confirm_scrambled(set(zip(selected, sent, strict=True)))
-        if identity.get("simulated") and cell.content != "none":
-            _confirm_readable(set(sent), cell.content)
+            selection = self._selector.select(cell, self._budget_counts)
+        sent = selected = selection.blocks
+        if cell.content in ("placebo", "irrelevant"):
+            seeds = self._design.placebo_seeds if cell.content == "placebo" else 1
+            sent = [
+                block and self._controls.of(cell.content, block, name, draw=n % seeds, pool=pool)
+                for n, (block, pool) in enumerate(zip(selected, selection.pools, strict=True))
+            ]
+        if identity.get("simulated") and cell.content in ("true", "placebo"):
+            _confirm_readable(set(sent) - {()}, cell.content)
+        skill = self._selector.skill(cell)
+        distilled_by = skill.provenance.get("method") if isinstance(skill, Skill) else None
         return Cell(
             levels=cell.levels,
             keys=tuple(
@@ -123,28 +124,9 @@ class Planner:
             skill_tokens=tuple(
                 self._block_tokens(block, self._counts[name]) if block else 0 for block in sent
             ),
+            recipe=selection.recipe,
+            pool_method=self._design.pool_method or (str(distilled_by) if distilled_by else None),
         )
-
-    def _select(self, index: int) -> list[Block]:
-        """Ranks and packs the true items once, for every executor and control."""
-        cell, items = self._design.cells[index], self._skills[index]
-        key = digest(items, cell.presentation, cell.budget)
-        if key not in self._selections:
-            counts = self._budget_counts
-            fit = cache(lambda ranks: pack([items[n] for n in ranks], cell.budget, counts))
-            self._selections[key] = [
-                fit(tuple(self._retrievers[index].rank(items, self._opening(cell, task))))
-                for task in self._tasks
-            ]
-            dropped = len(items) - min(map(len, self._selections[key]))
-            self._most_dropped = max(self._most_dropped, dropped)
-        return self._selections[key]
-
-    def _opening(self, cell: CellDesign, task: Task) -> str:
-        if task not in self._openings:
-            with closing(self._design.environment(cell).open(task)) as game:
-                self._openings[task] = game.reset().observation
-        return self._openings[task]
 
     def _notices(self, executors: dict[str, PlannedExecutor]) -> Iterator[Notice]:
         for executor in executors.values():
@@ -152,13 +134,8 @@ class Planner:
                 yield Notice(kind="parameter_refused", message=note)
         if caveat := self._design.environment(self._design.cells[0]).caveat:
             yield Notice(kind="suite", message=caveat)
-        if self._most_dropped:
-            yield Notice(
-                kind="over_budget",
-                message=f"The skill is over its budget, so a task goes without up to "
-                f"{self._most_dropped} of its lowest-ranked items. Raise budget to send them all.",
-            )
-        if any(cell.content == "placebo" for cell in self._design.cells):
+        yield from self._selector.notices()
+        if any(cell.content not in ("none", "true") for cell in self._design.cells):
             yield from self._controls.notices()
 
     @cached_property
@@ -177,7 +154,14 @@ class Planner:
 
     @cached_property
     def _controls(self) -> Controls:
-        return Controls(self._counts, self._design.seed, self._frozen)
+        design, env = self._design, self._design.environment(self._design.cells[0])
+        return Controls(
+            self._counts,
+            design.seed,
+            self._frozen,
+            vocabulary=lambda: (self._selector.query(env, task) for task in self._tasks),
+            corpus=design.irrelevant,
+        )
 
 
 def _check_analysis(analysis: AnalysisPlan, tasks: list[Task]) -> None:
@@ -193,19 +177,6 @@ def _check_analysis(analysis: AnalysisPlan, tasks: list[Task]) -> None:
             f"This study could not be analysed: {error}. Play more tasks, or set "
             "analysis.resample=task analysis.weights=task."
         ) from None
-
-
-def _confirm_scrambled(pairs: set[tuple[Block, Block]]) -> None:
-    """A placebo that is mostly the skill itself would pass all of the gain off as context."""
-    for true, placebo in pairs:
-        kept = sum(
-            len(item) for item, control in zip(true, placebo, strict=True) if item == control
-        )
-        if kept > 0.75 * sum(map(len, true)):
-            raise InputError(
-                "Most of this skill cannot be scrambled, so its placebo would be the skill itself. "
-                "Put spaces between its words, or leave placebo out of content."
-            )
 
 
 def _confirm_readable(blocks: set[Block], content: str) -> None:

@@ -29,6 +29,8 @@ def covers(outer: Plan, inner: Plan) -> bool:
     episodes = {(cell.levels["content"], cell.keys[:size]) for cell in outer.cells}
     return (
         (outer.analysis, outer.seed) == (inner.analysis, inner.seed)
+        and {*outer.subset} & {task.id for task in inner.tasks} == {*inner.subset}
+        and outer.placebo_seeds == inner.placebo_seeds
         and outer.repeats >= inner.repeats
         and all((cell.levels["content"], cell.keys) in episodes for cell in inner.cells)
     )
@@ -50,6 +52,11 @@ def _difference(frozen: Plan, asked: Plan) -> str:
 def _change(frozen: Plan, asked: Plan) -> str | None:
     if frozen.seed != asked.seed:
         return f"seed={frozen.seed}"
+    if frozen.placebo_seeds != asked.placebo_seeds:
+        return f"placebo_seeds={frozen.placebo_seeds}"
+    both = {task.id for task in frozen.tasks} & {task.id for task in asked.tasks}
+    if both & {*frozen.subset} != both & {*asked.subset}:
+        return "another subset"
     for name, value in frozen.analysis:
         if value != getattr(asked.analysis, name):
             return f"analysis.{name}={value}"
@@ -77,7 +84,7 @@ def _cell_change(frozen: Plan, old: Cell, asked: Plan, new: Cell) -> str | None:
         if frozen.block(old.selected[task]) != asked.block(new.selected[task]):
             return "another skill: its text, or what fits the budget, has changed"
         if frozen.block(old.sent[task]) != asked.block(new.sent[task]):
-            return "another placebo: the tokenizer has changed"
+            return "another control: the tokenizer or the irrelevant text has changed"
         if before != after:
             return "other demonstrations, or other step or call limits"
     return None

@@ -40,7 +40,7 @@ def skillrc(*arguments):
 def design_of(*arguments):
     with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
         overrides = OverridesParser.create().parse_overrides([rewrite(a) for a in arguments])
-        return expand(overrides, lambda cell: hydra.compose("config", cell, True))
+        return expand([overrides], lambda cell: hydra.compose("config", cell, True))
 
 
 def write_skill(path, items):

@@ -1,0 +1,2 @@
+_target_: skillrc.skills._dense.Dense
+embeddings: ${embeddings}

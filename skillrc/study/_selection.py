@@ -1,0 +1,192 @@
+"""Chooses the true items for each task: once, for every executor and control."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cache
+from itertools import groupby
+from pathlib import Path
+
+from skillrc._base.errors import InputError
+from skillrc._base.hashing import digest
+from skillrc._base.settings import build
+from skillrc.envs._protocol import Environment, Task
+from skillrc.skills._block import block_tokens, pack
+from skillrc.skills._memory import Memory, Query, load_memory, names_an_object, retrieve
+from skillrc.skills._read import read_skill
+from skillrc.skills._retrievers import AsWritten, Retriever
+from skillrc.skills._skill import Skill
+from skillrc.skills._tokenizers import CountTokens
+from skillrc.store._plan import Notice, Plan
+from skillrc.study._design import CellDesign, Design
+
+Block = tuple[str, ...]
+_LISTED_PLACES = 8
+
+
+@dataclass(frozen=True)
+class Selection:
+    blocks: list[Block]
+    """One a task."""
+    pools: list[Block]
+    """For each task, all that there was to choose from, in the skill's own order."""
+    recipe: str
+    """A hash of all that the blocks were made from. Empty where that cannot be known."""
+
+
+class Selector:
+    """Reads the skills at once. `select` then needs tokenizers, and perhaps embeddings."""
+
+    def __init__(self, design: Design, frozen: Plan | None, tasks: Sequence[Task]) -> None:
+        self._design, self._frozen, self._tasks = design, frozen, tasks
+        self._load = cache(_load)
+        self._retrievers: dict[str, Retriever] = {}
+        self._queries: dict[Task, Query] = {}
+        self._retrieved: dict[Path, list[Block]] = {}
+        self._selections: dict[str, Selection] = {}
+        self._notices: dict[Notice, None] = {}
+        for cell in design.cells:
+            self._retriever(cell)
+            if isinstance(skill := self.skill(cell), Skill) and cell.content != "none":
+                self._confirm_held_out(cell, skill)
+                self._notices |= {Notice(kind="skill", message=it): None for it in skill.notes}
+
+    def skill(self, cell: CellDesign) -> Skill | Memory:
+        return self._load(self._path(cell))
+
+    def notices(self) -> list[Notice]:
+        return list(self._notices)
+
+    def query(self, env: Environment, task: Task) -> Query:
+        if task not in self._queries:
+            with closing(env.open(task)) as game:
+                self._queries[task] = Query._of(game.reset().observation, task.id, task.family)
+        return self._queries[task]
+
+    def select(self, cell: CellDesign, counts: Sequence[CountTokens]) -> Selection:
+        key = digest(str(self._path(cell)), cell.presentation, cell.budget)
+        if key not in self._selections:
+            self._selections[key] = selection = self._select(cell, counts)
+            self._notices |= dict.fromkeys(self._over_budget(cell, selection))
+        return self._selections[key]
+
+    def _select(self, cell: CellDesign, counts: Sequence[CountTokens]) -> Selection:
+        env, retriever, skill = (
+            self._design.environment(cell),
+            self._retriever(cell),
+            self.skill(cell),
+        )
+        pools = self._pools(cell)
+        recipe = ""
+        if isinstance(skill, Skill):
+            recipe = digest(skill.as_written, _without_addresses(cell.presentation), cell.budget)
+        fits = cache(lambda block: all(block_tokens(block, it) <= cell.budget for it in counts))
+        # A study keeps its rankings, which spares a resume the embeddings and their jitter.
+        kept = {task: it for task, it in self._frozen_blocks(recipe).items() if fits(it)}
+        if self._design.dry_run and getattr(retriever, "is_paid", False):
+            retriever = AsWritten()
+        waiting = [
+            (task, pool) for task, pool in zip(self._tasks, pools, strict=True) if task not in kept
+        ]
+        if waiting and (prepare := getattr(retriever, "prepare", None)):
+            items = (item for pool in {pool for _, pool in waiting} for item in pool)
+            prepare([*sorted(items), *(str(self.query(env, task)) for task, _ in waiting)])
+        fit: Callable[[Block], Block] = cache(lambda ranked: pack(ranked, cell.budget, counts))
+        for task, pool in waiting:
+            if pool and not isinstance(retriever, AsWritten):
+                order = retriever.rank(pool, str(self.query(env, task)))
+                pool = tuple(pool[index] for index in order)
+            kept[task] = fit(pool) if pool else ()
+        return Selection([kept[task] for task in self._tasks], pools, recipe)
+
+    def _pools(self, cell: CellDesign) -> list[Block]:
+        env, skill, path = self._design.environment(cell), self.skill(cell), self._path(cell)
+        if isinstance(skill, Skill):
+            # The author's line breaks make sense only in the author's order.
+            items = (
+                skill.as_written if isinstance(self._retriever(cell), AsWritten) else skill.items
+            )
+            return [items] * len(self._tasks)
+        if path not in self._retrieved:
+            self._retrieved[path] = [retrieve(skill, self.query(env, it)) for it in self._tasks]
+            if not any(self._retrieved[path]):
+                raise InputError(f"skill={path} retrieved nothing for any task. Fill it first.")
+        return self._retrieved[path]
+
+    def _frozen_blocks(self, recipe: str) -> dict[Task, Block]:
+        plan = self._frozen
+        for cell in plan.cells if plan and recipe else ():
+            if plan and cell.recipe == recipe:
+                return dict(zip(plan.tasks, map(plan.block, cell.selected), strict=True))
+        return {}
+
+    def _over_budget(self, cell: CellDesign, selection: Selection) -> Iterator[Notice]:
+        pairs = list(zip(selection.blocks, selection.pools, strict=True))
+        name, how = cell.levels["representation"], cell.levels["presentation"]
+        if empty := sum(not block for block, _ in pairs):
+            message = f"{name} retrieved nothing for {empty} task(s), whose arms are then alike."
+            yield Notice(kind="nothing_retrieved", message=message)
+        if not (most := max(len(pool) - len(block) for block, pool in pairs)):
+            return
+        message = (
+            f"{name} is over budget={cell.budget}, so under {how} a task goes without up to {most} "
+            "of its items."
+        )
+        if isinstance(skill := self.skill(cell), Skill):
+            sent = {item for block in set(selection.blocks) for item in block}
+            if never := [n for n, item in enumerate(selection.pools[0]) if item not in sent]:
+                message += f" Never sent: {_places(skill, never)}."
+        yield Notice(kind="over_budget", message=f"{message} Raise budget to send them all.")
+        if moved := sum(set(block) != set(pool[: len(block)]) for block, pool in pairs):
+            yield Notice(
+                kind="membership",
+                message=f"On {moved} of {len(pairs)} tasks, {how} changed which items of {name} "
+                "were sent, and not just their order.",
+            )
+
+    def _confirm_held_out(self, cell: CellDesign, skill: Skill) -> None:
+        taught = skill.provenance.get("tasks")
+        if seen := {task.id for task in self._tasks}.intersection(
+            taught if isinstance(taught, list) else ()
+        ):
+            raise InputError(
+                f"{cell.levels['representation']} was distilled from {len(seen)} of the tasks that "
+                f"would test it, such as {min(seen)}. Choose another env.split."
+            )
+
+    def _path(self, cell: CellDesign) -> Path:
+        return cell.skill or self._design.environment(cell).default_skill(cell.representation)
+
+    def _retriever(self, cell: CellDesign) -> Retriever:
+        if (key := digest(cell.presentation)) not in self._retrievers:
+            self._retrievers[key] = build("presentation", cell.presentation)
+        return self._retrievers[key]
+
+
+def is_sent_as_written(skill: Path | None) -> bool:
+    """Unless a presentation is named."""
+    return skill is not None and (names_an_object(skill) or read_skill(skill).is_document)
+
+
+def _load(path: Path) -> Skill | Memory:
+    return load_memory(path) if names_an_object(path) else read_skill(path)
+
+
+def _without_addresses(settings: object) -> object:
+    """A key's handle, or a URL's, may differ from one launch to the next."""
+    if not isinstance(settings, dict):
+        return settings
+    return {
+        k: _without_addresses(v) for k, v in settings.items() if "key" not in k and "url" not in k
+    }
+
+
+def _places(skill: Skill, items: list[int]) -> str:
+    """Runs of items, by the lines that they start on."""
+    places = []
+    runs = groupby(enumerate(items), lambda it: (it[1] - it[0], skill.origins[it[1]].file))
+    for (_, file), run in runs:
+        first, *rest = (skill.origins[item].line for _, item in run)
+        places.append(f"{file.name}:{first}" + (f"-{rest[-1]}" if rest else ""))
+    more = len(places) - _LISTED_PLACES
+    return ", ".join(places[:_LISTED_PLACES]) + (f" and {more} more" if more > 0 else "")
