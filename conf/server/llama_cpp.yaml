@@ -2,8 +2,11 @@ defaults:
   - _any
   - _self_
 
+context_window: 16384
 # The model is a GGUF file.
-command: llama-server --model {model} --host {host} --port {port} --ctx-size 16384 --reasoning off
+command: >-
+  llama-server --model {model} --host {host} --port {port}
+  --ctx-size ${server.context_window} --reasoning off
 fetch: false
 env:
   LLAMA_API_KEY: "{key}"

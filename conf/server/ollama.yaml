@@ -2,6 +2,7 @@ defaults:
   - _any
   - _self_
 
+context_window: 16384
 # The model must have been pulled.
 command: ollama serve
 fetch: false
@@ -9,4 +10,4 @@ health: /
 env:
   OLLAMA_HOST: "{host}:{port}"
   # Ollama shortens a longer prompt without an error, and its default can be 4,096.
-  OLLAMA_CONTEXT_LENGTH: "16384"
+  OLLAMA_CONTEXT_LENGTH: "${server.context_window}"

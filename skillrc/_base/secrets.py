@@ -6,14 +6,18 @@ as soon as it is seen, and reaches the jobs through the environment, which they 
 
 import os
 import re
+from collections.abc import Iterable
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
+
+from skillrc._base.errors import InputError
 
 _HANDLE_PREFIX = "SKILLRC_SECRET_"
 _SECRET_NAME = re.compile(
     r"(^|[._-])(api[_-]?key|(?<!eos_|bos_|pad_)token|password|secret|authorization)$", re.I
 )
 _URL_WITH_CREDENTIALS = re.compile(r"https?://([^/\s]*@|\S*\?)", re.I)
+_ASSIGNMENT = re.compile(r"(?<![\w-])(?=(--[\w-]+(?=[ =])|\w+(?==))[ =]['\"]?(\S+))")
 # Shorter values are placeholders such as EMPTY; hiding them would garble ordinary words.
 _SHORTEST_SECRET = 6
 
@@ -22,6 +26,16 @@ def is_secret(name: str, value: str) -> bool:
     if value in ("", "null", "{key}") or value.startswith((_HANDLE_PREFIX, "${")):
         return False
     return bool(_SECRET_NAME.search(name) or _URL_WITH_CREDENTIALS.match(value))
+
+
+def confirm_no_secret_in(commands: Iterable[str], setting: str) -> None:
+    """Commands are written down as they are."""
+    for name, value in _ASSIGNMENT.findall(" ".join(commands)):
+        if is_secret(name, value) and not value.startswith(("$", "`")):
+            raise InputError(
+                f"{setting} holds a secret, which would be stored. Export it in your shell, from "
+                "where jobs and servers inherit it."
+            )
 
 
 def conceal(settings: Any, name: str = "") -> Any:

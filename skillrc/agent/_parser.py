@@ -2,6 +2,10 @@ from skillrc.executors._protocol import Reply
 from skillrc.executors._reasoning import without_reasoning
 from skillrc.store._records import Lapse
 
+SILENCES: tuple[Lapse, ...] = ("empty", "no_answer")
+HOPELESS = 3
+"""So many silences in a row are the server's or the set-up's failure, and not the agent's."""
+
 
 def first_line(reply: str) -> str:
     """The line that counts, without its `>`. Empty if there is none."""

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from pydantic import JsonValue
 
-from skillrc.agent._parser import first_line, is_thought, lapse_of
+from skillrc.agent._parser import HOPELESS, SILENCES, first_line, is_thought, lapse_of
 from skillrc.agent._player import Ask, Playthrough
 from skillrc.agent._prompt import history_entry, system_message, user_message
 from skillrc.envs._protocol import Environment, Game, Step, Task
@@ -19,8 +19,6 @@ T = TypeVar("T")
 
 # Part of every episode key. Raise it when the prompt, the parser or the loop changes a result.
 _VERSION = 2
-# So many turns without an answer, from the start, show a set-up in which none can come.
-_HOPELESS = 3
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,7 @@ class ReAct:
         step = await self._engine(game.reset)
         opening = history = step.observation
         turns: list[Turn] = []
-        steps = 0
+        steps = silent = 0
 
         def ending(end: End) -> Playthrough:
             return Playthrough(end, step.score, opening, turns)
@@ -97,10 +95,11 @@ class ReAct:
                     lapse=lapse,
                 )
             turns.append(turn)
-            if len(turns) == _HOPELESS and all(it.lapse == "no_answer" for it in turns):
+            silent = silent + 1 if lapse in SILENCES else 0
+            if silent == HOPELESS:
                 raise ExecutorError(
-                    f"The first {_HOPELESS} replies were all reasoning, cut off before any answer. "
-                    "Start a study with a higher executor.max_tokens, or with thinking off."
+                    f"{HOPELESS} replies in a row were empty, or cut off in their reasoning. Check "
+                    "the server, or start a study with a higher executor.max_tokens."
                 )
             history += history_entry(line, turn.observation)
         return ending("won" if step.score >= 1 else "lost")

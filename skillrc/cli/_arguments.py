@@ -42,6 +42,8 @@ def rewrite(argument: str) -> str:
     levels = [value] if "," not in value or _names_a_file(value) else value.split(",")
     bare = [level.strip().strip("'\"") for level in levels]
     if any(is_secret(key, level) for level in bare):
+        if key.startswith("hydra."):
+            raise InputError(f"{key} would be stored. Export it in your shell, as jobs inherit it.")
         value = ",".join(quote(conceal(level, key)) for level in bare)
     elif (key in GROUPS or _TEXT_KEY.fullmatch(key)) and not _HYDRA_SYNTAX.search(value):
         value = ",".join(map(quote, bare))

@@ -20,6 +20,11 @@ def executor_design(config: Config, name: str) -> ExecutorDesign:
     model = settings.get("model")
     if "model" in settings and model is None:
         raise InputError(f"executor={name} needs a model. Add executors.{name}.model=NAME.")
+    variable = str(settings.get("api_key_env", "KEY"))
+    if not (variable.isidentifier() and variable.isupper()) and variable not in os.environ:
+        raise InputError(
+            "executor.api_key_env is the name of a variable, such as MY_KEY, and not the key."
+        )
     by_model = {
         "price": config["prices"].get(str(model)),
         "context_window": config["context_windows"].get(str(model)),
@@ -28,7 +33,9 @@ def executor_design(config: Config, name: str) -> ExecutorDesign:
     for key, value in by_model.items():
         if shared.get(key) is None and value is not None:
             shared[key] = value
-    shared["server"] = _server(config, shared, settings)
+    if server := _server(config, shared, settings):
+        shared["context_window"] = server.context_window or shared.get("context_window")
+    shared["server"] = server
     return validate(ExecutorDesign, {**shared, "config": settings}, "executor.")
 
 

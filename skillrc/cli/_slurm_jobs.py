@@ -1,5 +1,6 @@
 """Queues a whole launch on Slurm, so that it needs nothing more of the launching process."""
 
+import os
 import shutil
 import signal
 import time
@@ -10,6 +11,7 @@ from hydra_plugins.hydra_submitit_launcher.submitit_launcher import SlurmLaunche
 from submitit.core.utils import JobPaths
 
 from skillrc._base.errors import InputError
+from skillrc._base.secrets import confirm_no_secret_in
 from skillrc.cli._roles import ANALYSIS, job_logs, job_overrides
 from skillrc.cli._sbatch import Params, for_a_server, for_cpus_only, gpu_settings, sbatch
 from skillrc.serving._supervisor import note_name
@@ -40,9 +42,11 @@ def fitted_to_slurm(design: Design, launcher: SlurmLauncher, say: Say) -> Design
             raise InputError(f"hydra.launcher.{name}={params[name]} is not valid. Give 1 or more.")
     for server in design.servers:
         server.confirm_guarded()
+        confirm_no_secret_in([str(server.slurm.get("setup"))], "server.slurm.setup")
         # A set-up line may load the program only on the node.
         if not for_a_server(params, server.slurm)["setup"] and not design.dry_run:
             server.confirm_installed()
+    confirm_no_secret_in(params["setup"] or (), "hydra.launcher.setup")
     if (asked := gpu_settings(params)) and not design.servers:
         say(f"Note: no job needs a GPU, so {' and '.join(asked)} will not be asked for.")
     usual = min(params["array_parallelism"], _SHARDS * len(design.executors))
@@ -56,7 +60,6 @@ class SlurmJobs:
         self._design, self._launcher, self._number, self._launch = design, launcher, number, launch
         self._folder = design.folder
         self._ids: dict[str, str] = {}
-        self._names: dict[str, None] = {}
         self._ask_queue_at = 0.0
         self.problems: list[str] = []
 
@@ -82,7 +85,7 @@ class SlurmJobs:
         try:
             follow(self._wait)
         except KeyboardInterrupt:
-            cancel_launch(self._folder, say)
+            cancel_launch(self._folder, self._number, say)
             raise
         endings = {role: self._ending(role) for role in self._ids}
         self.problems += [it.problem for it in endings.values() if it and it.problem]
@@ -112,9 +115,8 @@ class SlurmJobs:
         overrides = [job_overrides(self._design, self._number, role) for role in roles]
         ids = sbatch(self._launcher, params, overrides, len(self._ids), dependency)
         self._ids |= dict(zip(roles, ids, strict=True))
-        self._names[params["additional_parameters"].get("job-name", params["name"])] = None
         logs = JobPaths.get_first_id_independent_folder(params["submitit_folder"])
-        submission = Submission(names=tuple(self._names), logs=str(logs), ids=self._ids)
+        submission = Submission(user=os.getuid(), logs=str(logs), ids=self._ids)
         self._folder.write_note(self._number, "slurm", submission)
         return ids[0].partition("_")[0]
 

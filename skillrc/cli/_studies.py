@@ -40,11 +40,11 @@ def status(
 def cancel(study: Study) -> None:
     """Stop a study's jobs and servers, here or on Slurm, once their calls in flight have ended."""
     from skillrc.store._folder import StudyFolder
-    from skillrc.study._cancel import cancel_launch
+    from skillrc.study._cancel import cancel_study
 
     folder = StudyFolder(_located(study))
     folder.require_plan()
-    if cancel_launch(folder, print):
+    if cancel_study(folder, print):
         print("Stopped. The command that launched it resumes it.")
     else:
         print(f"{folder.path} is not running.")

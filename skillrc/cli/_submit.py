@@ -50,7 +50,7 @@ def run_study(design: Design, launcher: Launcher) -> int:
         os.environ[KEY_VARIABLE] = secrets.token_hex(24)
     with prepare_launch(design, say) as number:
         launch = folder.launch(number)
-        progress = Progress(folder, launch.plan)
+        progress = Progress(folder, launch.plan, launch.repriced)
         say(
             f"{folder.path}: {len(launch.plan.cells)} cell(s), {len(launch.plan.tasks)} task(s), "
             f"{progress.remaining} episode(s) to play in {len(launch.jobs)} job(s)"

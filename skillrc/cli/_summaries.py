@@ -15,6 +15,7 @@ from skillrc.store._folder import StudyFolder
 from skillrc.store._plan import Plan
 from skillrc.study._design import Design
 from skillrc.study._forecast import SECONDS_A_CALL, Forecast, Range
+from skillrc.study._spending import spent_so_far
 from skillrc.study._status import status
 
 _NEXT = {
@@ -130,8 +131,7 @@ def print_forecast(design: Design, plan: Plan, forecasts: list[Forecast]) -> Non
         low, high = SECONDS_A_CALL
         _say(f"Times assume {low:g} to {high:g} s a call, at concurrency={design.concurrency}.")
     if design.max_cost:
-        spent = sum(charge.dollars for charge in design.folder.charges())
-        _say(f"{dollars(spent)} of max_cost={design.max_cost:g} is spent.")
+        _say(f"{dollars(spent_so_far(design)[0])} of max_cost={design.max_cost:g} is spent.")
     for notice in plan.warnings:
         _say(f"Note: {notice.message}")
     _say("This was a dry run: no call was made, so keys and servers are unchecked.")

@@ -46,6 +46,10 @@ class ParameterRefusedError(ExecutorError):
         self.parameter = parameter
 
 
+class PromptRejectedError(ExecutorError):
+    """This prompt is turned away, as by a content filter, while others pass."""
+
+
 @dataclass(frozen=True)
 class Rejection:
     status: int
@@ -87,7 +91,7 @@ class Rejection:
             return ContextOverflowError(message)
         if status in (400, 422):
             if not (name := _first_named(parameters, body)):
-                return ExecutorError(message)
+                return PromptRejectedError(message)
             if _UNSUPPORTED.search(body):
                 return ParameterRefusedError(f"{message} It refuses {name}.", name)
             key = name.replace("completion_", "")

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from skillrc._base.errors import InputError
 from skillrc.report._labels import Row
-from skillrc.sources._outcomes import CONTENTS, NOT_RUN, Outcomes
+from skillrc.sources._outcomes import CONTENTS, NOT_RUN, WAS_CUT, Outcomes
 from skillrc.stats._sample import Codes, Floats
 
 Mask = NDArray[np.bool_]
@@ -82,11 +82,11 @@ class Panel:
             return np.zeros(self._shape[2], dtype=bool)
         unfinished = (self.present & np.isnan(self.scores)).any(axis=(0, 1))
         whole = ~np.isnan(self.pair_means(self.scores)).any(axis=(0, 1)) & ~unfinished
-        if self.was_cut_off and unfinished.any():
+        if self.was_cut_off:
             # Past the first gap, the tasks that did finish are the short, winning ones.
             position = np.zeros(self._shape[2], dtype=np.int64)
             np.maximum.at(position, self._index[2], self.rows["position"].to_numpy())
-            whole &= position < position[unfinished].min()
+            whole &= position < self.rows.filter(WAS_CUT)["position"].to_numpy().min()
         return np.asarray(whole)
 
     @cached_property

@@ -3,7 +3,6 @@ import re
 import shlex
 import shutil
 import sys
-from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -11,8 +10,8 @@ from pydantic import BeforeValidator, Field, JsonValue, PositiveFloat, model_val
 
 from skillrc._base.errors import InputError
 from skillrc._base.hashing import digest
-from skillrc._base.secrets import is_secret, reveal, without_secrets
-from skillrc._base.settings import Settings
+from skillrc._base.secrets import confirm_no_secret_in, reveal, without_secrets
+from skillrc._base.settings import Count, Settings
 from skillrc.executors._hub import download_model
 
 KEY_VARIABLE = "SKILLRC_SERVER_API_KEY"
@@ -36,6 +35,7 @@ class Server(Settings):
     env: dict[str, Annotated[str, BeforeValidator(str)]] = Field(default_factory=dict)
     revision: Annotated[str, BeforeValidator(str)] | None = None
     served_as: str = "{model}"
+    context_window: Count | None = None
     fetch: bool = True
     health: str = "/health"
     host: str | None = None
@@ -47,13 +47,7 @@ class Server(Settings):
     def _is_complete_and_holds_no_secret(self) -> Self:
         if not self._uses("port"):
             raise ValueError("server.command needs {port}, where a free port is put in.")
-        words = [part for word in (*self.command, *self.args) for part in word.split("=", 1)]
-        for flag, value in pairwise(words):
-            if flag.startswith("--") and is_secret(flag, value):
-                raise ValueError(
-                    f"The server's {flag} would be stored with the study. Export it as an "
-                    "environment variable instead, or write {key} for a generated one."
-                )
+        confirm_no_secret_in([*self.command, *self.args], "server.command or server.args")
         return self
 
     @property

@@ -38,6 +38,12 @@ def _reused(folder: StudyFolder, plan: Plan, table: pl.DataFrame) -> Iterator[No
             f"{source}, played up to {age(oldest, plan.created)} before this one was frozen. A "
             "server's drift since then would look like an effect.",
         )
+        if (rows["content"] == "true").any():
+            yield Notice(
+                kind="enlarged",
+                message=f"The skill's results in {source} were in before this study's tasks and "
+                "rule were frozen. Choosing those after a look makes false verdicts likelier.",
+            )
 
 
 def _discarded(folder: StudyFolder) -> Iterator[Notice]:

@@ -28,10 +28,13 @@ SCHEMA = pl.Schema(
         **dict.fromkeys(("prompt_tokens", "cached_tokens", "output_tokens"), pl.Float64()),
         **dict.fromkeys(("tokens", "cost", "skill_tokens"), pl.Float64()),
         **dict.fromkeys(("model", "error", "episode", "reused_from"), pl.String()),
-        "simulated": pl.Boolean(),
+        **dict.fromkeys(("rejected", "simulated"), pl.Boolean()),
     }
 )
 """Every source has these columns, empty where it does not know them, and then its factors."""
+
+WAS_CUT = pl.col("score").is_null() & pl.col("rejected").ne_missing(True)
+"""Episodes that a stop or an outage kept from finishing."""
 
 
 @dataclass

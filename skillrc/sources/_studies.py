@@ -9,7 +9,7 @@ import polars as pl
 from skillrc._base.errors import InputError
 from skillrc._base.hashing import digest
 from skillrc.sources._history import history_notices
-from skillrc.sources._outcomes import NOT_RUN, SCHEMA, Outcomes, conform
+from skillrc.sources._outcomes import NOT_RUN, SCHEMA, WAS_CUT, Outcomes, conform
 from skillrc.store._folder import StudyFolder
 from skillrc.store._plan import Notice, Plan
 from skillrc.store._records import Episode
@@ -106,7 +106,7 @@ def _combine(tables: list[pl.DataFrame], plans: list[Plan]) -> pl.DataFrame:
             renamed = {level: f"{level}@{names[index]}" for level in clashes}
             tables[index] = tables[index].with_columns(pl.col(factor).replace(renamed))
     # Each study has an order of its own. All that matters of it is what lies past a gap.
-    gap = pl.col("score").is_null()
+    gap = WAS_CUT
     past_gap = pl.col("position") >= pl.col("position").filter(gap).min().over("executor")
     was_cut_off = (pl.col("end") == NOT_RUN).any().over("executor")
     late = (gap | (was_cut_off & past_gap)).fill_null(False).cast(pl.Int64)

@@ -100,10 +100,8 @@ def _typed(text: pl.DataFrame, values: ValueReader, reading: Reading, typed: boo
         columns.append(numbers if all_numbers else text["repeat"].rank("dense"))
     if "position" in text:
         columns.append(text["position"].cast(pl.Int64, strict=False))
-    if "simulated" in text:
-        columns.append(
-            text["simulated"].str.to_lowercase().is_in(["true", "1", "yes", "wahr", "vrai"])
-        )
+    for name in (name for name in text.columns if SCHEMA.get(name) == pl.Boolean):
+        columns.append(text[name].str.to_lowercase().is_in(["true", "1", "yes", "wahr", "vrai"]))
     table = text.with_columns(columns)
     if "end" in table:
         # An outage is never a failed task, whatever score was written beside it.

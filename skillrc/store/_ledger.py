@@ -20,6 +20,7 @@ class Claim(Record):
     typical: float | None
     """For an episode."""
     dearest: float | None
+    worst: float | None
 
 
 class Ledger:

@@ -22,7 +22,7 @@ class ServerNote(Record):
 class Submission(Record):
     """The launch's jobs in Slurm's queue."""
 
-    names: tuple[str, ...]
+    user: int
     logs: str
     ids: dict[str, str]
     """By role: an episode job's number, `analysis`, or a server's note."""

@@ -110,3 +110,5 @@ class Launch(Record):
     jobs: tuple[Job, ...]
     spent_before: float = 0.0
     """Counted only under a `max_cost`."""
+    repriced: float = 0.0
+    """The part of that which was bought before its executor had a price."""

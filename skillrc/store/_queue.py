@@ -1,5 +1,6 @@
 """Asks Slurm about the jobs that a launch has recorded. Needs no accounting database."""
 
+import os
 import shutil
 import subprocess
 from collections.abc import Iterable
@@ -27,8 +28,8 @@ def queued(folder: StudyFolder, launch: int) -> dict[str, Queued]:
     submission = folder.read_note(launch, "slurm", Submission)
     if submission is None or not shutil.which("squeue"):
         return {}
-    names = ",".join(submission.names)
-    listing = _run("squeue", "--noheader", "--all", "--array", "-n", names, "-o", "%i|%T|%r|%o")
+    which = ("--all", "--array", f"--user={submission.user}")
+    listing = _run("squeue", "--noheader", *which, "--format=%i|%T|%r|%o")
     rows = (line.split("|", 3) for line in listing.splitlines())
     # The script's path too, since another cluster or a later year gives the same ids again.
     found = {row[0]: Queued(*row[:3]) for row in rows if row[-1].startswith(submission.logs)}
@@ -41,8 +42,12 @@ def cancel(ids: Iterable[str], *, only_pending: bool = False) -> None:
 
 
 def _run(*command: str) -> str:
+    # These would change which jobs are listed or cancelled.
+    env = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SCANCEL_"))}
     try:
-        done = subprocess.run(command, capture_output=True, text=True, timeout=_PATIENCE_SECONDS)
+        done = subprocess.run(
+            command, env=env, capture_output=True, text=True, timeout=_PATIENCE_SECONDS
+        )
     except subprocess.TimeoutExpired:
         raise QueueError(f"{command[0]} did not answer. Try again once Slurm is back.") from None
     if done.returncode:

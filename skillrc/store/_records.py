@@ -46,6 +46,11 @@ class Call(Charge):
     prompt_hash: str
     reply: Reply
     seconds: float | None = None
+    reused: bool = False
+
+    @property
+    def dollars(self) -> float:
+        return 0.0 if self.reused else super().dollars
 
 
 class Fault(Charge):
@@ -72,6 +77,8 @@ class Episode(Record):
     end: End
     score: float | None = None
     error: str | None = None
+    rejected: bool = False
+    """Unfinished because of its own prompt, and not of an outage."""
     steps: int | None = None
     calls: int = 0
     calls_without_usage: int = 0

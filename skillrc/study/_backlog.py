@@ -17,7 +17,10 @@ class Backlog:
     def __init__(self, folder: StudyFolder, number: int, launch: Launch, job: int) -> None:
         self._folder, self._number, self._launch, self._job = folder, number, launch, job
         self._executor = launch.jobs[job].executor
-        self._done = folder.finished_keys()
+        self._done: set[str] = set()
+        self.failed_before: set[str] = set()
+        for episode in folder.reader(Episode):
+            (self._done if episode.finished else self.failed_before).add(episode.key)
 
     def tasks(self) -> Iterator[tuple[int, list[Slot]]]:
         for task, slots in groupby(self._waiting(self._job), attrgetter("task")):
@@ -44,7 +47,7 @@ class Backlog:
             for slot in self._waiting(index):
                 episodes[slot.task] += 1
             price = design.executors[job.executor].price
-            shares.append(Share(episodes, price.weight if price else 0))
+            shares.append(Share(job.executor, episodes, price.weight if price else 0))
         own = (folder.reader(kind, self._number, self._job) for kind in (Call, Fault))
         keys = {slot.key for slot in plan.slots(self._executor)}
         played = (it for it in folder.reader(Episode) if it.finished and it.key in keys)

@@ -39,6 +39,7 @@ class Cap:
 class Share:
     """What one job has left to play."""
 
+    executor: str
     episodes: Sequence[int]
     """For each of the plan's tasks."""
     price: float
@@ -130,31 +131,43 @@ class SharedCap(Cap):
         capped_at = self._folder.capped_at(self._launch)
         if capped_at is not None and task >= capped_at:
             return False
-        episodes, experience = self._shares[self._job].episodes[task], self._experience
-        worst = experience.worst if self._shares[self._job].price else 0
-        if not self._playing:
-            self._claimed = self._spent
-        elif worst is None:
-            return None
-        else:
-            self._claimed = min(self._claimed, self._spent + self._playing * worst)
-        room = self._unclaimed(others) - self._for_others(task, others)
-        if worst is None:
-            # Nothing is known yet, and only playing will tell.
-            wanted = room / len(self._shares) if room > 0 else float("inf")
-        else:
-            wanted = episodes * worst
-        if wanted > room:
-            if self._playing or self._others_will_tell(task, others):
+        share = self._shares[self._job]
+        episodes, wanted = share.episodes[task], 0.0
+        if share.price:
+            if (claim := self._claim_for(task, others)) is None:
                 return None
-            # With nothing else in play, a task may start that fits unless it is the dearest yet.
-            if room <= 0 or episodes * (experience.dearest or 0) > room:
+            if claim < 0:
                 self._folder.mark_capped(self._launch, task)
                 return False
-            wanted = room
+            wanted = claim
         self._claimed = max(self._claimed, self._spent) + wanted
         self._next_task, self._playing = task + 1, self._playing + episodes
         return True
+
+    def _claim_for(self, task: int, others: dict[int, Claim]) -> float | None:
+        """The dollars to hold for this task. Negative if it does not fit, None if that is open."""
+        share = self._shares[self._job]
+        alike = [it for it in others.values() if self._shares[it.job].executor == share.executor]
+        known = [self._claim(), *alike]
+        worst = max((it.worst for it in known if it.worst is not None), default=None)
+        self._claimed = min(self._claimed, self._spent + self._playing * (worst or self._claimed))
+        room = self._unclaimed(others) - self._for_others(task, others)
+        if worst is None:
+            # Only playing will tell, and one task of this executor is enough for that.
+            if self._playing or self._others_will_tell(task, others, share.executor):
+                return None
+            if room > 0:
+                return room / len(self._shares)
+        elif share.episodes[task] * worst <= room:
+            return share.episodes[task] * worst
+        if self._playing or self._others_will_tell(task, others):
+            return None
+        # With nothing else in play, less will do: enough for dear episodes, or for all the rest.
+        dearest = max(it.dearest or 0 for it in known)
+        rest = sum(share.episodes[task:]) * self._expected(self._job, others)[0]
+        rest += self._for_others(len(share.episodes) - 1, others)
+        fits = share.episodes[task] * dearest <= room or rest <= self._unclaimed(others)
+        return room if fits and room > 0 else -1
 
     def _claim_more(self, others: dict[int, Claim]) -> bool | None:
         if self._spent < self._claimed:
@@ -191,10 +204,14 @@ class SharedCap(Cap):
                 return known.typical * scale, known.dearest * scale
         return 0, 0
 
-    def _others_will_tell(self, task: int, others: dict[int, Claim]) -> bool:
+    def _others_will_tell(
+        self, task: int, others: dict[int, Claim], executor: str | None = None
+    ) -> bool:
         """Whether a running job may yet give money back, or has earlier tasks to play."""
         for job, before in enumerate(self._before):
-            claim = others.get(job)
+            claim, share = others.get(job), self._shares[job]
+            if not share.price or executor not in (None, share.executor):
+                continue
             holds = claim is not None and claim.claimed > claim.spent
             lags = before[task] > before[claim.next_task if claim else 0]
             if job != self._job and (holds or lags) and is_held(self._folder, job_lock(job)):
@@ -209,4 +226,5 @@ class SharedCap(Cap):
             next_task=self._next_task,
             typical=self._experience.typical,
             dearest=self._experience.dearest,
+            worst=self._experience.worst,
         )

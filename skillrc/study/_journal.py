@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from skillrc._base.hashing import digest
+from skillrc.agent._parser import SILENCES, first_line, lapse_of
 from skillrc.executors._protocol import Reply, Request
 from skillrc.store._records import Call, Prompt
 from skillrc.study._caller import Caller
@@ -14,7 +15,17 @@ Journal = dict[tuple[str, int, str], Call]
 
 
 def journal_of(calls: Iterable[Call]) -> Journal:
-    return {(call.episode, call.number, call.prompt_hash): call for call in calls}
+    """Without the silences that an episode stopped on, or a mended server would not be asked."""
+    journal: Journal = {}
+    silences: dict[str, list[Call]] = {}
+    for call in calls:
+        # Those from this number on were asked again by a later launch.
+        held = [it for it in silences.pop(call.episode, ()) if it.number < call.number]
+        if lapse_of(call.reply, first_line(call.reply.text)) in SILENCES:
+            silences[call.episode] = [*held, call]
+        else:
+            journal |= {(it.episode, it.number, it.prompt_hash): it for it in (*held, call)}
+    return journal
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """Checks a design, freezes its plan and divides the work, all before the first episode."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 from skillrc._base.errors import InputError
 from skillrc.store._folder import StudyFolder
@@ -15,6 +15,7 @@ from skillrc.study._forecast import Forecast, check_context_windows, forecast
 from skillrc.study._planning import Planner
 from skillrc.study._probing import Lineup, confirm_distinct
 from skillrc.study._revision import revise
+from skillrc.study._spending import check_cap, free_jobs, spent_so_far
 
 Say = Callable[[str], None]
 
@@ -23,23 +24,21 @@ Say = Callable[[str], None]
 def prepare_launch(design: Design, say: Say) -> Iterator[int]:
     """Yields the launch's number. Until the block ends, nobody else can launch the study."""
     folder, source = design.folder, reuse.source_of(design)
-    frozen = folder.binding_plan()
-    lineup = Lineup(design, frozen)
-    planner = Planner(design, frozen, lineup.token_counter)
-    _check_cap(design, say)
-    _confirm_not_queued(design)
-    # A new executor is checked before its tokenizer is fetched, an old one only if work is left.
-    lineup.check(lineup.newcomers)
-    executors = {name: lineup.planned(name) for name in design.executors}
-    confirm_distinct(executors)
-    plan = planner.plan(executors)
-    with lock(folder, "launcher", wait=False) as alone:
-        if not alone:
-            raise InputError(
-                f"The study {design.study} is already running. Wait for it to end, or run: "
-                f"skillrc cancel {folder.path}"
-            )
-        _confirm_not_queued(design)
+    with ExitStack() as held:
+        # A new study gets no folder until its input has passed.
+        if known := bool(folder.newest_launch()):
+            held.enter_context(_only_launcher(design))
+        frozen = folder.binding_plan()
+        lineup = Lineup(design, frozen)
+        planner = Planner(design, frozen, lineup.token_counter)
+        check_cap(design, say)
+        # A new executor is checked before its tokenizer is fetched, an old one if work is left.
+        lineup.check(lineup.newcomers)
+        executors = {name: lineup.planned(name) for name in design.executors}
+        confirm_distinct(executors)
+        plan = planner.plan(executors)
+        if not known:
+            held.enter_context(_only_launcher(design))
         _stop_leftover_jobs(folder, say)
         with lock(folder, "jobs"):
             try:
@@ -58,7 +57,7 @@ def preview(design: Design, say: Say) -> tuple[Plan, list[Forecast]]:
     frozen = folder.binding_plan()
     lineup = Lineup(design, frozen)
     planner = Planner(design, frozen, lineup.token_counter)
-    _check_cap(design, say)
+    check_cap(design, say)
     executors = {}
     for name, executor in design.executors.items():
         try:
@@ -97,10 +96,11 @@ def _add_launch(
         say(f"Note: the study's reference for gaps stays {next(iter(binding.executors))}.")
     done = folder.finished_keys()
     reused = _reusable(source, plan, done, say)
-    jobs = tuple(_divide(design, plan, done | reused.keys()))
-    spent = sum(it.dollars for it in folder.charges()) if design.max_cost else 0
-    if capped := bool(jobs and design.max_cost and spent >= design.max_cost):
-        jobs = ()
+    jobs = tuple(_divide(design, plan, done := done | reused.keys()))
+    spent, repriced = spent_so_far(design)
+    capped_at = None
+    if design.max_cost and spent >= design.max_cost:
+        jobs, capped_at = free_jobs(design, plan, jobs, done)
     lineup.check(job.executor for job in jobs)
     design = design.model_copy(update={"executors": lineup.designs})
     for note in check_context_windows(design, plan, lineup.token_counter) if jobs else ():
@@ -109,15 +109,22 @@ def _add_launch(
         folder.add_plan(revised)
     spent += sum(probe.dollars for probe in lineup.probes)
     number = folder.add_launch(
-        Launch(plan=plan, design=design.model_dump(mode="json"), jobs=jobs, spent_before=spent)
+        Launch(
+            plan=plan,
+            design=design.model_dump(mode="json"),
+            jobs=jobs,
+            spent_before=spent,
+            repriced=repriced,
+        )
     )
     with closing(folder.writer(Probe, number)) as writer:
         for probe in lineup.probes:
             writer.append(probe)
-    if source and reused:
+    if source:
         reuse.copy(source, reused, folder, number)
-    if capped:
-        folder.mark_capped(number, 0)
+        reuse.copy_begun(source, {slot.key for slot in plan.slots()} - done, folder, number)
+    if capped_at is not None:
+        folder.mark_capped(number, capped_at)
     return number
 
 
@@ -130,25 +137,17 @@ def _reusable(
     return episodes
 
 
-def _check_cap(design: Design, say: Say) -> None:
-    unpriced = {name: it for name, it in design.executors.items() if it.price is None}
-    for name, executor in unpriced.items() if design.max_cost else ():
-        if not executor.self_hosted or len(unpriced) == len(design.executors):
-            raise InputError(
-                f"max_cost cannot hold, since {name} has no price. Give its dollars for a million "
-                "tokens, as in executor.price.input=0.15 executor.price.output=0.6"
-            )
-        say(f"Note: max_cost leaves out {name}, which is self-hosted and has no price.")
-
-
-def _confirm_not_queued(design: Design) -> None:
-    """On Slurm, jobs without a launcher are no leftovers."""
+@contextmanager
+def _only_launcher(design: Design) -> Iterator[None]:
     folder = design.folder
-    if queued(folder, folder.newest_launch()):
-        raise InputError(
-            f"The study {design.study} is already running on Slurm. Wait for it to end, or run: "
-            f"skillrc cancel {folder.path}"
-        )
+    with lock(folder, "launcher", wait=False) as alone:
+        # On Slurm, jobs without a launcher are no leftovers.
+        if (on_slurm := queued(folder, folder.newest_launch())) or not alone:
+            raise InputError(
+                f"The study {design.study} is already running{' on Slurm' * bool(on_slurm)}. Wait "
+                f"for it to end, or run: skillrc cancel {folder.path}"
+            )
+        yield
 
 
 def _stop_leftover_jobs(folder: StudyFolder, say: Say) -> None:

@@ -55,9 +55,9 @@ class Tally:
 class Progress:
     """Follows the jobs by reading what they append, so it works wherever they run."""
 
-    def __init__(self, folder: StudyFolder, plan: Plan) -> None:
+    def __init__(self, folder: StudyFolder, plan: Plan, repriced: float) -> None:
         self.tallies = {name: Tally() for name in plan.executors}
-        self.spent = 0.0
+        self.spent = repriced
         """By the whole study, as `max_cost` counts it."""
         self._waiting: dict[str, dict[str, str]] = {}
         for slot in plan.slots():

@@ -7,7 +7,7 @@ from skillrc._base.durations import age
 from skillrc._base.errors import InputError
 from skillrc.store._folder import StudyFolder
 from skillrc.store._plan import Plan
-from skillrc.store._records import Episode, Transcript
+from skillrc.store._records import Call, Episode, Transcript
 from skillrc.study._design import Design
 from skillrc.study._revision import covers
 
@@ -57,6 +57,15 @@ def copy(
     with closing(folder.writer(Episode, launch)) as records:
         for episode in episodes.values():
             records.append(episode.model_copy(update={"reused_from": episode.reused_from or name}))
+
+
+def copy_begun(source: StudyFolder, waiting: set[str], folder: StudyFolder, launch: int) -> None:
+    """Playing these anew would buy them twice, and draw only the long episodes again."""
+    held = {(call.episode, call.number) for call in folder.reader(Call) if call.episode in waiting}
+    with closing(folder.writer(Call, launch)) as writer:
+        for call in source.reader(Call):
+            if call.episode in waiting and (call.episode, call.number) not in held:
+                writer.append(call.model_copy(update={"reused": True}))
 
 
 def point_to_twins(folder: StudyFolder, plan: Plan, say: Callable[[str], None]) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 
 from skillrc._base.secrets import redact
 from skillrc.executors._protocol import ExecutorError, StoppedError
+from skillrc.executors._rejections import PromptRejectedError
 from skillrc.serving._served import Served
 from skillrc.store._folder import StudyFolder
 from skillrc.store._locks import job_lock, lock
@@ -65,6 +66,7 @@ class _Runner:
         self._taking, self._nearly_done = asyncio.Lock(), asyncio.Event()
         self._not_started, self._extra_workers = backlog.size, 2 * (self._job.concurrency - 1)
         self._failed_in_a_row: list[Slot] = []
+        self._failed_before = backlog.failed_before
         self._worth_another_try: list[Slot] = []
         self._any_finished = False
 
@@ -196,12 +198,18 @@ class _Runner:
             if isinstance(error, OSError):
                 self._stop_study(message)
         failed = self._failed_in_a_row
-        failed.append(slot)
+        # Or a few tasks that always fail would end every resume before it reached the rest.
+        failed += [slot] * (slot.key not in self._failed_before)
         if len(failed) >= max(_OUTAGE, self._job.concurrency) and failed[0].task != slot.task:
             self._stopping.set()
         self._episodes.append(
             Episode(
-                key=slot.key, ended=now(), end="unfinished", error=message, **conversation.totals()
+                key=slot.key,
+                ended=now(),
+                end="unfinished",
+                error=message,
+                rejected=isinstance(error, PromptRejectedError),
+                **conversation.totals(),
             )
         )
 

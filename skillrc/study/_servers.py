@@ -61,8 +61,14 @@ def run_server(
 
     def probe_each(url: str) -> None:
         for design in executors:
-            if notes := probe(executor_at(url, server, design.config), design).notes:
-                raise InputError(f"{notes[0]} Set that parameter to null.")
+            found = probe(executor_at(url, server, design.config), design)
+            if found.notes:
+                raise InputError(f"{found.notes[0]} Set that parameter to null.")
+            if 0 < (window := found.context_window or 0) < (design.context_window or 0):
+                raise InputError(
+                    f"Its context window is {window:,} tokens, and prompts were checked against "
+                    f"{design.context_window:,}. Set server.context_window to what it has."
+                )
 
     with lock(folder, name):
         announce()

@@ -22,7 +22,7 @@ def status(folder: StudyFolder) -> dict[str, Any]:
     except QueueError as error:
         jobs, problems = {}, [str(error)]
     problems += [it.problem for it in folder.notes(number, "ended-", Ending) if it.problem]
-    progress = Progress(folder, plan)
+    progress = Progress(folder, plan, launch.repriced if launch else 0)
     if jobs and all(job.state == "PENDING" for job in jobs.values()):
         state = "queued"
     elif running or jobs:

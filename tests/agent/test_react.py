@@ -67,7 +67,7 @@ def test_the_prompt_follows_the_protocol(env):
     [
         (itertools.repeat("look"), "out_of_steps", 30, 0),
         (itertools.repeat("think: wait"), "out_of_calls", 60, 0),
-        (itertools.repeat(" "), "out_of_steps", 30, 30),
+        (itertools.cycle([" ", "", "look"]), "out_of_steps", 30, 20),
         (["look", ContextOverflowError()], "out_of_context", 2, 0),
         ([*["look"] * 25, *WIN, "move mug 1 to desk 1"], "won", 30, 0),
     ],

@@ -100,9 +100,13 @@ def test_the_headline_sweep_survives_requeues_and_a_logout(
 def test_cancel_and_ctrl_c_empty_the_queue_and_a_killed_job_is_still_analysed(slurm, studies):
     openai, _ = slurm
     openai.delay = 0.3
+    os.environ.update(SBATCH_JOB_NAME="lab", SQUEUE_FORMAT="%j", SCANCEL_NAME="other")
     arguments = (*GPT, ARMS, CLUSTER, "hydra.launcher.array_parallelism=2", "jobs=3")
     refused = studies.launch(*arguments, "hydra.launcher.partition=nowhere")
     assert (refused.returncode, "Invalid partition" in refused.stderr) == (2, True), refused.stderr
+
+    leaky = studies.launch(*arguments, "hydra.launcher.setup=['export HF_TOKEN=abcdefgh']")
+    assert (leaky.returncode, "would be stored" in leaky.stderr) == (2, True)
 
     assert studies.launch(*arguments, "detach=true").returncode == 0
     until(lambda: len(openai.calls) > 10)

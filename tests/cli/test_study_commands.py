@@ -7,8 +7,9 @@ import shutil
 import pytest
 
 from skillrc.store._locks import lock
+from tests.support.served import until
 from tests.support.server import failure
-from tests.support.studies import ARMS, GPT, run, skillrc
+from tests.support.studies import ARMS, GPT, run, skillrc, start
 
 
 def test_a_dry_run_needs_no_key_or_server_and_leaves_nothing(studies):
@@ -94,3 +95,15 @@ def test_verify_replays_real_games_on_the_official_engine(studies, real_games, t
     hidden = "import sys; sys.modules['alfworld'] = None; from skillrc.cli._app import main; main()"
     without = run("-c", hidden, "verify", studies.folder.path, "--data", real_games)
     assert "needs the alfworld package" in without.stderr
+
+
+@pytest.mark.slow
+def test_cancel_stops_a_launch_that_is_still_getting_ready(studies, server):
+    studies.play(*GPT, ARMS, "tasks=1")
+    server.delay, before = 4, len(server.calls)
+    launcher = start("launch.py", *studies.command(*GPT, ARMS))
+    until(lambda: server.in_flight, launcher)
+    assert "Stopped." in skillrc("cancel", studies.folder.path).stdout
+    assert "It was cancelled" in launcher.communicate()[1]
+    assert len(server.calls) == before
+    assert "is not running" in skillrc("cancel", studies.folder.path).stdout

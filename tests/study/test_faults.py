@@ -237,3 +237,37 @@ def test_arms_advance_together(studies, server):
     place = {slot.key: slot.task for slot in studies.folder.plan().slots()}
     started = [place[call.episode] for call in studies.folder.reader(Call) if call.number == 0]
     assert all(abs(task - number // 3) <= 1 for number, task in enumerate(started))
+
+
+@pytest.mark.parametrize(
+    "silence",
+    [lambda: completion(""), lambda: completion("<think>", finish_reason="length", written=256)],
+)
+def test_a_server_that_falls_silent_scores_nothing_and_is_asked_again(studies, server, silence):
+    clean = studies.play(*SMALL, "study=clean").outcomes.table
+    server.calls.clear()
+    server.intercept = lambda body: silence() if len(server.calls) >= 50 else None
+    broken = studies.play(*SMALL).outcomes.table
+    assert (broken["score"] == clean["score"]).all()
+    assert broken["score"].count() < 9
+    server.intercept = lambda body: None
+    assert studies.play(*SMALL).outcomes.table["score", "end"].equals(clean["score", "end"])
+
+
+def test_tasks_that_are_always_rejected_hold_up_neither_the_rest_nor_the_analysis(studies, server):
+    arguments = (*GPT, ARMS, "concurrency=1")
+    studies.play(*arguments, "tasks=2", "study=first")
+    banned = {call for call in server.calls if "\n> " not in call[1]}
+
+    def filter_content(body):
+        if tuple(message["content"] for message in body["messages"]) not in banned:
+            return None
+        return failure(400, "Filtered", "content_filter")
+
+    server.intercept = filter_content
+    studies.play(*arguments)
+    analysis = studies.play(*arguments, "max_cost=0.09")
+    table = analysis.outcomes.table
+    assert "not_run" in table["end"]
+    assert table.filter(rejected=True)["position"].min() == 0
+    assert analysis.results["tasks"] == table.drop_nulls("score")["task"].n_unique() > 1

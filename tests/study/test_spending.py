@@ -10,7 +10,7 @@ from skillrc.store._records import Call
 from skillrc.study._launch import preview
 from skillrc.study._status import status
 from tests.support.chaos import FAULTS, omit_usage
-from tests.support.server import completion, is_probe
+from tests.support.server import completion, failure, is_probe
 from tests.support.studies import ARMS, GPT, design_of, write_skill
 from tests.support.tokenizers import SKILL
 
@@ -135,3 +135,43 @@ def test_reuse_that_cannot_work_is_refused(studies, server, change, message):
     studies.play(*STUDY, "tasks=1")
     with pytest.raises(InputError, match=message):
         studies.plan(*STUDY, "tasks=1", "study=new", "reuse=test", change)
+
+
+def test_a_small_cap_over_many_jobs_buys_whole_tasks(studies, server):
+    server.delay = 0.01
+    analysis = studies.play(*STUDY, "jobs=4", f"max_cost={180 * REPLY}", together=True)
+    (arms,) = finished(studies.folder)
+    assert (len(set(arms)), analysis.results["tasks"] >= 1) == (1, True)
+
+
+def test_a_cap_a_little_above_the_whole_cost_does_not_stop_the_study(studies, server):
+    studies.play(*STUDY, "study=whole")
+    cap = 1.08 * len(server.requests) * REPLY
+    assert studies.play(*STUDY, f"max_cost={cap}").results["complete"]
+
+
+def test_calls_from_before_a_price_was_given_count(studies, server):
+    unpriced = (*STUDY, "executor.model=other")
+    studies.play(*unpriced, "tasks=3")
+    spent = len(server.calls) * 1010 / 1e6
+    server.requests.clear()
+    studies.play(*unpriced, "executor.price.input=1", "executor.price.output=1", "max_cost=0.05")
+    assert server.requests == []
+    assert status(studies.folder)["spent"] == pytest.approx(spent)
+
+
+def test_a_free_executor_catches_up_once_the_cap_is_spent(studies, server, vllm):
+    studies.play(*STUDY, "tasks=3")
+    studies.play(*STUDY, "executor=gpt,qwen", f"max_cost={REPLY}")
+    assert finished(studies.folder) == [[3, 3, 3], [3, 3, 3]]
+
+
+def test_reuse_goes_on_with_begun_episodes_and_marks_a_second_look(studies, server):
+    server.intercept = lambda body: failure(401, "No") if len(server.calls) >= 100 else None
+    studies.play(*STUDY)
+    server.intercept = lambda body: None
+    second = studies.play(*STUDY, "study=second", "reuse=test", "analysis.margin=0.1")
+    assert len(server.calls) == second.outcomes.table["calls"].sum()
+    assert "enlarged" in {warning["kind"] for warning in second.results["warnings"]}
+    paid = status(StudyFolder(studies.output_dir / "second"))["spent"]
+    assert paid == pytest.approx((len(server.calls) - 100 + 1) * REPLY)

@@ -94,5 +94,6 @@ def running_slurm():
         try:
             yield
         finally:
+            os.environ.pop("SCANCEL_NAME", None)
             ask("scancel", "--user=root")
             wait_for(lambda: not ask("squeue", "--noheader"))
