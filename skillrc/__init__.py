@@ -18,8 +18,8 @@ def analyze(
 ) -> dict[str, Any]:
     """What `skillrc analyze --json` prints. With `out`, the report is written there too.
 
-    `table` is a path, a list of paths, a polars or pandas frame, a list of rows or a dict of
-    columns. The options are the command's flags, as `docs/analyze.md` lists them.
+    `table` is a path or a `wandb://` address, a list of them, a polars or pandas frame, a list of
+    rows or a dict of columns. The options are the command's flags, as `docs/analyze.md` lists them.
     """
     from skillrc.report._files import write_report
     from skillrc.report._results import analyze_source

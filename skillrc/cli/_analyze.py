@@ -22,8 +22,8 @@ def analyze(
     sources: Annotated[
         list[str],
         typer.Argument(
-            help="Study folders, tables (CSV, TSV, JSONL, Parquet, xlsx), or logs of Inspect AI or "
-            "lm_eval, labelled as ARM=PATH or EXECUTOR:ARM=PATH."
+            help="Study folders, wandb://ENTITY/PROJECT/STUDY, tables (CSV, TSV, JSONL, Parquet, "
+            "xlsx), or logs of Inspect AI or lm_eval, labelled as ARM=PATH or EXECUTOR:ARM=PATH."
         ),
     ],
     as_json: AsJson = False,
@@ -48,7 +48,7 @@ def analyze(
     sheet: Annotated[str | None, _reading("Of a workbook.", "NAME")] = None,
     metric: Annotated[str | None, _reading("Of a log that has several.", "NAME")] = None,
 ) -> None:
-    """Split a skill's gain into context and content. Makes no call."""
+    """Split a skill's gain into context and content. Calls no model."""
     from skillrc.report._files import results_json, write_report
     from skillrc.report._results import analyze_source
 

@@ -1,17 +1,36 @@
 """What the jobs of a launch do."""
 
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
 from skillrc._base.errors import InputError
 from skillrc._base.secrets import redact
+from skillrc._wandb.address import Address, check_names
+from skillrc._wandb.live import live_mirror
+from skillrc._wandb.login import default_mode, logged_in
+from skillrc._wandb.process import patience
+from skillrc._wandb.records import WandbError
 from skillrc.store._folder import StudyFolder
 from skillrc.study._design import Design
+
+if TYPE_CHECKING:
+    from skillrc.report._results import Analysis
 
 
 def check_wandb(design: Design) -> None:
     """Before anything is spent."""
-    from skillrc.report._wandb import logged_in
-
-    if design.wandb.mode == "online" and not logged_in():
+    mode = design.wandb.mode or default_mode()
+    if mode == "online" and not logged_in():
         raise InputError("wandb.mode=online needs a login. Run wandb login, or leave the mode out.")
+    if design.analysis_source == "wandb" and mode != "online":
+        raise InputError(
+            f"analysis.source=wandb needs the runs online, but W&B is {mode}. Run wandb login and "
+            "set wandb.mode=online, or leave analysis.source out."
+        )
+    if mode != "disabled":
+        check_names(design.wandb.entity, design.wandb.project)
+        patience()
 
 
 class MirrorError(Exception):
@@ -21,18 +40,48 @@ class MirrorError(Exception):
 def run_episodes(folder: StudyFolder, launch: int, job: int) -> None:
     from skillrc.study._runner import run_job
 
-    run_job(folder, launch, job)
+    design = Design.model_validate(folder.launch(launch).design)
+    online = (design.wandb.mode or default_mode()) == "online"
+    with live_mirror(folder, launch, _address(design)) if online else nullcontext():
+        run_job(folder, launch, job)
 
 
 def run_analysis(folder: StudyFolder, launch: int) -> None:
     from skillrc.report._files import write_report
-    from skillrc.report._results import analyze_source
-    from skillrc.report._wandb import default_mode, mirror
+    from skillrc.report._results import analyze_study
+    from skillrc.report._wandb import mirror
+    from skillrc.sources._studies import read_study
 
-    analysis = analyze_source(folder.path)
-    write_report(analysis, folder.path)
-    wandb = Design.model_validate(folder.launch(launch).design).wandb
+    study = read_study(folder)
+    analysis = analyze_study(study)
+    pictures = write_report(analysis, folder.path)
+    design = Design.model_validate(folder.launch(launch).design)
+    mode = design.wandb.mode or default_mode()
+    from_wandb = design.analysis_source == "wandb"
     try:
-        mirror(folder, analysis, wandb.mode or default_mode(), wandb.project, wandb.entity)
+        if from_wandb and mode != "online":
+            raise WandbError(f"it is {mode} where the analysis ran")
+        if mode == "disabled":
+            return
+        address = mirror(study, analysis, pictures, _address(design), online=mode == "online")
+        if not from_wandb:
+            return
+        analysis = _analyze_from_wandb(address, analysis)
     except Exception as error:
-        raise MirrorError(redact(f"{type(error).__name__}: {error}")) from None
+        kind = "" if isinstance(error, WandbError | InputError) else f"{type(error).__name__}: "
+        raise MirrorError(redact(f"{kind}{error}")) from None
+    write_report(analysis, folder.path)
+
+
+def _address(design: Design) -> Address:
+    return Address(entity=design.wandb.entity, project=design.wandb.project, study=design.study)
+
+
+def _analyze_from_wandb(address: Address, local: "Analysis") -> "Analysis":
+    """W&B's numbers, with what only the folder has: transcripts, and the whole text of errors."""
+    from skillrc.report._results import analyze_source
+
+    results = {**analyze_source(str(address)).results, "warnings": local.results["warnings"]}
+    if {**results, "sources": None} != {**local.results, "sources": None}:
+        raise WandbError(f"{address} gives other results than the folder, whose report stands")
+    return replace(local, results=results)

@@ -1,5 +1,99 @@
 """The `skillrc wandb` commands."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from skillrc._base.errors import InputError
+from skillrc.cli._exits import UNFINISHED
+
+if TYPE_CHECKING:
+    from skillrc._wandb.address import Address
+    from skillrc.store._folder import StudyFolder
+
 wandb_app = typer.Typer(help="Share a study through Weights & Biases.", no_args_is_help=True)
+
+Project = Annotated[str | None, typer.Option(help="By default the study's wandb.project.")]
+Entity = Annotated[str | None, typer.Option(help="By default the study's wandb.entity, or yours.")]
+
+
+@wandb_app.command()
+def sync(
+    study: Annotated[str, typer.Argument(help="A study's folder or name.")],
+    project: Project = None,
+    entity: Entity = None,
+) -> None:
+    """Upload whatever W&B lacks of a study, and print its address."""
+    from skillrc._wandb.login import require_login
+    from skillrc.report._figures import pictures
+    from skillrc.report._results import analyze_study
+    from skillrc.report._wandb import mirror
+    from skillrc.sources._studies import read_study
+
+    folder = _folder(study)
+    address = _address(folder, project, entity)
+    require_login("skillrc wandb sync")
+    read = read_study(folder)
+    analysis = analyze_study(read)
+    with _reporting_failure():
+        print(mirror(read, analysis, list(pictures(analysis)), address, online=True))
+
+
+@wandb_app.command()
+def workspace(
+    study: Annotated[
+        str, typer.Argument(help="A study's folder or name, or wandb://ENTITY/PROJECT/STUDY.")
+    ],
+    project: Project = None,
+    entity: Entity = None,
+) -> None:
+    """Save a view in W&B that compares a study's cells, and print its URL."""
+    from skillrc._wandb.address import SCHEME, Address
+    from skillrc._wandb.login import require_login
+    from skillrc._wandb.process import ask
+
+    if not study.startswith(SCHEME):
+        address = _address(_folder(study), project, entity)
+    elif project or entity:
+        raise InputError(f"{study} names its entity and project. Leave the flags out.")
+    else:
+        address = Address.parse(study)
+    require_login("skillrc wandb workspace")
+    with _reporting_failure():
+        print(ask("workspace", address))
+
+
+def _folder(study: str) -> "StudyFolder":
+    from skillrc.store._folder import StudyFolder
+
+    path, named = Path(study).expanduser(), Path("outputs", study)
+    is_name = not (path / "plans").is_dir() and (named / "plans").is_dir()
+    return StudyFolder(named if is_name else path)
+
+
+def _address(folder: "StudyFolder", project: str | None, entity: str | None) -> "Address":
+    from skillrc._wandb.address import Address, check_names
+    from skillrc._wandb.cells import Naming
+    from skillrc.study._design import WandbDesign
+
+    plan, launch = folder.require_plan(), folder.newest_launch()
+    asked = WandbDesign.model_validate(folder.launch(launch).design["wandb"] if launch else {})
+    entity, project = entity or asked.entity, project or asked.project
+    check_names(entity, project)
+    study_id = Naming(folder, plan).study_id
+    return Address(entity=entity, project=project, study=plan.study, study_id=study_id)
+
+
+@contextmanager
+def _reporting_failure() -> Iterator[None]:
+    from skillrc._wandb.records import WandbError
+
+    try:
+        yield
+    except WandbError as error:
+        print(f"Error: W&B failed ({error}). The same command tries again.", file=sys.stderr)
+        raise typer.Exit(UNFINISHED) from None

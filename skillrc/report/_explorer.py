@@ -64,7 +64,7 @@ def _transcripts(analysis: Analysis) -> tuple[dict[str, str], list[str], bool]:
     paragraphs: dict[str, int] = {}
     room = MOST_TRANSCRIPT_BYTES
     for number, (folder, _) in enumerate(studies, start=1):
-        for transcript in folder.reader(Transcript):
+        for transcript in folder.reader(Transcript) if folder else ():
             key = f"{number}/{transcript.episode}" if len(studies) > 1 else transcript.episode
             if key not in wanted or key in packed:
                 continue

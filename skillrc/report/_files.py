@@ -5,6 +5,7 @@ import polars as pl
 
 from skillrc._base.atomic import write_atomically
 from skillrc._base.errors import InputError
+from skillrc.report._figures import Picture, pictures
 from skillrc.report._labels import Row
 from skillrc.report._results import Analysis
 from skillrc.store._records import FORMAT
@@ -16,23 +17,23 @@ def results_json(results: Row) -> str:
     return json.dumps(results, indent=2, allow_nan=False) + "\n"
 
 
-def write_report(analysis: Analysis, out: Path) -> None:
+def write_report(analysis: Analysis, out: Path) -> list[Picture]:
+    """Returns the figures, which are slow to draw."""
     written = {(out / name).resolve() for name in ("outcomes.csv", "results.json")}
     for source in analysis.outcomes.sources:
         if Path(source["name"]).resolve() in written:
             raise InputError(f"The report would overwrite {source['name']}. Choose another --out.")
     try:
-        _write(analysis, out)
+        return _write(analysis, out)
     except OSError as error:
         raise InputError(f"{out} cannot be written ({error.strerror}). Change --out.") from None
 
 
-def _write(analysis: Analysis, out: Path) -> None:
+def _write(analysis: Analysis, out: Path) -> list[Picture]:
     """The numbers are written first, so that no trouble with a figure can cost them."""
     write_atomically(out / "results.json", results_json(analysis.results))
-    write_atomically(out / "outcomes.csv", _outcomes_csv(analysis.outcomes.table))
+    write_atomically(out / "outcomes.csv", outcomes_csv(analysis.outcomes.table))
 
-    from skillrc.report._figures import pictures
     from skillrc.report._markup import latex_table, latex_text, markdown_table, markdown_text
     from skillrc.report._methods import methods_paragraph
     from skillrc.report._page import render_page
@@ -54,6 +55,7 @@ def _write(analysis: Analysis, out: Path) -> None:
     _remove_outdated(out, set(files))
     for name, content in files.items():
         write_atomically(out / name, content)
+    return drawn
 
 
 def _remove_outdated(out: Path, current: set[str]) -> None:
@@ -69,7 +71,7 @@ def _remove_outdated(out: Path, current: set[str]) -> None:
     write_atomically(index, json.dumps({"format": FORMAT, "files": sorted(current)}))
 
 
-def _outcomes_csv(table: pl.DataFrame) -> str:
+def outcomes_csv(table: pl.DataFrame) -> str:
     whole = [
         column.cast(pl.Int64)
         for column in table.select(pl.col(pl.Float64))

@@ -6,11 +6,15 @@ from functools import cache
 from skillrc.report._labels import Row
 from skillrc.skills._placebo import describe_control
 from skillrc.skills._scramble import Item
+from skillrc.sources._outcomes import SharedPlan
 from skillrc.store._plan import Plan
 
 
 def footprint(plan: Plan) -> Iterator[Row]:
     """A row for each executor and control. Counts are the worst over the tasks."""
+    if isinstance(plan, SharedPlan):
+        yield from plan.footprint
+        return
 
     @cache
     def item_counts(true: int, control: int) -> tuple[int, int, int]:

@@ -18,6 +18,8 @@ from skillrc.report._transport import task_level_results
 from skillrc.report._warnings import INCOMPLETE, executor_warnings, part_warnings, reported_models
 from skillrc.sources._load import load
 from skillrc.sources._outcomes import NOT_RUN, Outcomes, Reading
+from skillrc.sources._repair import repair
+from skillrc.sources._studies import Study, join_studies
 from skillrc.store._plan import AnalysisPlan, Notice
 from skillrc.store._records import FORMAT
 
@@ -41,6 +43,11 @@ def analyze_source(source: Any, **options: Any) -> Analysis:
     # Bad options are refused before a large file is read.
     _method(AnalysisPlan(), given)
     return _analyze(load(source, reading), reference, given)
+
+
+def analyze_study(study: Study) -> Analysis:
+    """By its frozen plan."""
+    return _analyze(repair(join_studies([study])), None, {})
 
 
 def _method(frozen: AnalysisPlan, changes: Mapping[str, Any]) -> AnalysisPlan:

@@ -9,12 +9,14 @@ from typing import Any
 import polars as pl
 
 from skillrc._base.errors import InputError, suggest
+from skillrc._wandb.address import Address
 from skillrc.sources._logs import log_kind, read_log, sample_files
 from skillrc.sources._outcomes import CONTENTS, Outcomes, Reading, conform
 from skillrc.sources._repair import repair
 from skillrc.sources._sheets import Sheet, from_frame, from_records, read_sheet
-from skillrc.sources._studies import read_studies
+from skillrc.sources._studies import join_studies, read_study
 from skillrc.sources._tables import table_outcomes
+from skillrc.sources._wandb import pull_study
 from skillrc.store._folder import StudyFolder
 from skillrc.store._plan import Notice
 
@@ -31,7 +33,7 @@ def load(source: Any, reading: Reading) -> Outcomes:
     ):
         return repair(table_outcomes(_in_memory(source), reading, {}))
     named = [_split_label(os.fspath(name)) for name in names]
-    paths = [path.resolve() for _, path in named if path.is_file()]
+    paths = [path.resolve() for _, path in named if isinstance(path, Path) and path.is_file()]
     if not named or len(set(paths)) < len(paths):
         raise InputError("Name at least one source, and each file only once.")
     try:
@@ -59,8 +61,10 @@ def _in_memory(table: Any) -> Sheet:
     return from_records("the table", records)
 
 
-def _split_label(text: str) -> tuple[Label, Path]:
-    """`[EXECUTOR:]CONTENT=PATH`, unless the whole text names a file."""
+def _split_label(text: str) -> tuple[Label, Path | Address]:
+    """`[EXECUTOR:]CONTENT=PATH`, unless the whole text names a file or a study in W&B."""
+    if text.startswith("wandb:"):
+        return {}, Address.parse(text)
     label, path = {}, Path(text).expanduser()
     if not path.exists() and (match := _LABEL.fullmatch(text)):
         path, content = Path(match["path"]).expanduser(), match["content"].lower()
@@ -72,11 +76,13 @@ def _split_label(text: str) -> tuple[Label, Path]:
     return label, path
 
 
-def _from_files(named: Sequence[tuple[Label, Path]], reading: Reading) -> Outcomes:
+def _from_files(named: Sequence[tuple[Label, Path | Address]], reading: Reading) -> Outcomes:
     studies, logs, parts = [], [], []
     for label, path in named:
-        if path.is_dir() and not label:
-            studies.append(StudyFolder(path))
+        if isinstance(path, Address):
+            studies.append(pull_study(path))
+        elif path.is_dir() and not label:
+            studies.append(read_study(StudyFolder(path)))
         elif path.is_dir() or log_kind(path):
             logs += [(label, file) for file in _log_files(path)]
         else:
@@ -84,7 +90,7 @@ def _from_files(named: Sequence[tuple[Label, Path]], reading: Reading) -> Outcom
     if logs:
         parts.append(_from_logs(logs, reading))
     if studies:
-        parts.insert(0, read_studies(studies))
+        parts.insert(0, join_studies(studies))
     if len(parts) == 1:
         return repair(parts[0])
     return repair(

@@ -1,7 +1,7 @@
 """The one table that every analysis starts from."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import polars as pl
 from pydantic import Field
@@ -34,12 +34,20 @@ SCHEMA = pl.Schema(
 """Every source has these columns, empty where it does not know them, and then its factors."""
 
 
+class SharedPlan(Plan):
+    """A plan away from its folder. It lacks the skill's text, and has what is known from that."""
+
+    block_hashes: tuple[str, ...]
+    identity_hashes: dict[str, str]
+    footprint: tuple[dict[str, Any], ...]
+
+
 @dataclass
 class Outcomes:
     table: pl.DataFrame
     sources: list[dict[str, str]]
     notices: list[Notice] = field(default_factory=list)
-    studies: list[tuple[StudyFolder, Plan]] = field(default_factory=list)
+    studies: list[tuple[StudyFolder | None, Plan]] = field(default_factory=list)
 
     @property
     def factor_columns(self) -> list[str]:

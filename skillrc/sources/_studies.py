@@ -3,13 +3,14 @@
 import itertools
 import operator
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import polars as pl
 
 from skillrc._base.errors import InputError
 from skillrc._base.hashing import digest
 from skillrc.sources._history import history_notices
-from skillrc.sources._outcomes import NOT_RUN, SCHEMA, Outcomes, conform
+from skillrc.sources._outcomes import NOT_RUN, SCHEMA, Outcomes, SharedPlan, conform
 from skillrc.store._folder import StudyFolder
 from skillrc.store._plan import Notice, Plan
 from skillrc.store._records import Episode
@@ -18,31 +19,44 @@ _FIELDS = [name for name in SCHEMA if name in Episode.model_fields]
 _BATCH = 50_000
 
 
-def read_studies(folders: Sequence[StudyFolder]) -> Outcomes:
-    studies: list[tuple[StudyFolder, Plan]] = []
-    for folder in folders:
-        plan = folder.require_plan()
-        if twin := next((other for other, seen in studies if seen.hash == plan.hash), None):
-            raise InputError(f"{twin.path} and {folder.path} are the same study. Name only one.")
-        studies.append((folder, plan))
-    tables = [_table(folder, plan) for folder, plan in studies]
-    notices = list(dict.fromkeys(notice for _, plan in studies for notice in plan.warnings))
-    for (folder, plan), table in zip(studies, tables, strict=True):
-        notices += history_notices(folder, plan, table)
-    table = tables[0]
+@dataclass(frozen=True)
+class Study:
+    where: str
+    folder: StudyFolder | None
+    """None for a study that was pulled from W&B."""
+    plan: Plan
+    table: pl.DataFrame
+    notices: list[Notice]
+
+
+def read_study(folder: StudyFolder) -> Study:
+    plan = folder.require_plan()
+    table = conform(_table(folder, plan))
+    return Study(str(folder.path), folder, plan, table, [*history_notices(folder, plan, table)])
+
+
+def join_studies(studies: Sequence[Study]) -> Outcomes:
+    for first, second in itertools.combinations(studies, 2):
+        if first.plan.hash == second.plan.hash:
+            raise InputError(f"{first.where} and {second.where} are the same study. Name only one.")
+    notices = list(dict.fromkeys(notice for it in studies for notice in it.plan.warnings))
+    notices += [notice for it in studies for notice in it.notices]
+    table = studies[0].table
     if len(studies) > 1:
-        table = _combine(tables, [plan for _, plan in studies])
+        table = _combine([it.table for it in studies], [it.plan for it in studies])
         message = (
             "These studies ran separately, so a server's drift may look like an effect. If one was "
             "added after another's results were seen, false verdicts are likelier."
         )
         notices.append(Notice(kind="several_studies", message=message))
     sources = [
-        {"kind": "study", "name": plan.study, "hash": plan.hash, "frozen": plan.created}
-        | {"skillrc": plan.skillrc}
-        for _, plan in studies
+        {"kind": "study", "name": it.plan.study, "hash": it.plan.hash, "frozen": it.plan.created}
+        | {"skillrc": it.plan.skillrc}
+        | ({} if it.folder else {"from": it.where})
+        for it in studies
     ]
-    return Outcomes(conform(table.drop("setup")), sources, notices, studies)
+    plans = [(it.folder, it.plan) for it in studies]
+    return Outcomes(conform(table.drop("setup")), sources, notices, plans)
 
 
 def _table(folder: StudyFolder, plan: Plan) -> pl.DataFrame:
@@ -133,12 +147,24 @@ def _combine(tables: list[pl.DataFrame], plans: list[Plan]) -> pl.DataFrame:
     return table
 
 
+def identity_hashes(plan: Plan) -> dict[str, str]:
+    if isinstance(plan, SharedPlan):
+        return plan.identity_hashes
+    return {name: digest(executor.identity) for name, executor in plan.executors.items()}
+
+
+def block_hashes(plan: Plan) -> tuple[str, ...]:
+    if isinstance(plan, SharedPlan):
+        return plan.block_hashes
+    return tuple(digest(plan.block(index)) for index in range(len(plan.blocks)))
+
+
 def _identities(plan: Plan) -> dict[tuple[str, ...], str]:
-    return {(name,): digest(executor.identity) for name, executor in plan.executors.items()}
+    return {(name,): identity for name, identity in identity_hashes(plan).items()}
 
 
 def _skills(plan: Plan) -> dict[tuple[str, ...], str]:
-    hashes = [digest(plan.block(index)) for index in range(len(plan.blocks))]
+    hashes = block_hashes(plan)
     skills = {}
     for cell in plan.cells:
         if cell.levels["content"] != "none":

@@ -1,0 +1,1 @@
+"""Talks to Weights & Biases. Its client only ever runs in a worker process: see `process`."""

@@ -1,0 +1,117 @@
+"""How a study's cells are named and measured in W&B, alike while it runs and afterwards."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from skillrc._base.errors import InputError
+from skillrc._base.hashing import digest
+from skillrc._wandb.records import ANALYSIS, FORMAT, Heading
+from skillrc.store._folder import StudyFolder
+from skillrc.store._log import parse_record
+from skillrc.store._plan import Cell, Plan
+from skillrc.store._records import Episode
+
+METRICS = ("score", "steps", "calls", "invalid_actions", "tokens", "cost")
+_GROUPS = ("content", "representation", "presentation", "demo_pair")
+
+
+class Naming:
+    """Ids come from what the folder can never change: its first launch, and its earlier plans."""
+
+    def __init__(self, folder: StudyFolder, plan: Plan) -> None:
+        self._plan = plan
+        plans = list(_plans(folder, plan))
+        first = folder.launch(1).design if folder.newest_launch() else {}
+        self.study_id = digest(plans[0].hash, first.get("output_dir"))[:8]
+        self._started = plans[0].created
+        earlier: dict[str, Cell] = {}
+        for revision in plans:
+            self.cell_ids = _inherit(earlier, revision)
+            earlier = dict(zip(self.cell_ids, revision.cells, strict=True))
+        self._swept = [
+            factor
+            for factor in plan.cells[0].levels
+            if factor not in ("executor", "content", "demo_pair")
+            and len({cell.levels[factor] for cell in plan.cells}) > 1
+        ]
+
+    def cell(self, index: int, simulated: bool) -> Heading:
+        levels = self._plan.cells[index].levels
+        executor = levels["executor"]
+        model = self._plan.executors[executor].identity.get("model")
+        if simulated and "simulated" not in executor.lower():
+            executor += " (simulated)"
+        arm = ", ".join([executor, levels["content"], *(f"{k}={levels[k]}" for k in self._swept)])
+        # W&B reads a dot as a step into a nested value.
+        factors = {factor.replace(".", "_"): level for factor, level in levels.items()}
+        return Heading(
+            part=self.cell_ids[index],
+            name=f"{arm}, pair {levels['demo_pair']}",
+            config={**factors, "arm": arm, "model": model, **self._shared(simulated)},
+        )
+
+    def analysis(self, simulated: bool) -> Heading:
+        config = {f"analysis_{name}": value for name, value in self._plan.analysis}
+        name = f"{ANALYSIS} (simulated)" if simulated else ANALYSIS
+        return Heading(part=ANALYSIS, name=name, config={**config, **self._shared(simulated)})
+
+    def _shared(self, simulated: bool) -> dict[str, Any]:
+        return {
+            "format": FORMAT,
+            "study": self._plan.study,
+            "study_id": self.study_id,
+            "started": self._started,
+            "seed": self._plan.seed,
+            "simulated": simulated,
+        }
+
+
+def _plans(folder: StudyFolder, last: Plan) -> Iterator[Plan]:
+    paths = (path for path in (folder.path / "plans").glob("*.json") if path.stem.isdecimal())
+    for path in sorted(paths):
+        if (plan := parse_record(Plan, path.read_bytes(), path)) is None:
+            raise InputError(f"{path} is damaged. Restore it from a copy.")
+        yield plan
+        if plan.hash == last.hash:
+            return
+
+
+def _inherit(earlier: dict[str, Cell], plan: Plan) -> list[str]:
+    """Sweeping another setting gives old cells new levels, but they keep their episodes."""
+    ids: dict[int, str] = {}
+    free = dict(earlier)
+    for factors in (tuple(plan.cells[0].levels), _GROUPS):
+        by_likeness = {_likeness(cell, factors): name for name, cell in reversed(free.items())}
+        for index, cell in enumerate(plan.cells):
+            if index not in ids and (name := by_likeness.pop(_likeness(cell, factors), None)):
+                ids[index] = name
+                del free[name]
+    return [ids.get(n) or digest(plan.hash, n)[:12] for n in range(len(plan.cells))]
+
+
+def _likeness(cell: Cell, factors: tuple[str, ...]) -> tuple[str | None, ...]:
+    return (cell.keys[0], *map(cell.levels.get, factors))
+
+
+@dataclass
+class Running:
+    """Means over the episodes that a cell has finished so far."""
+
+    episodes: int = 0
+    _totals: dict[str, float] = field(default_factory=lambda: dict.fromkeys(METRICS, 0.0))
+
+    def add(self, values: dict[str, Any]) -> None:
+        self.episodes += 1
+        # One unknown value leaves the mean unknown.
+        self._totals = {k: v + values[k] for k, v in self._totals.items() if values[k] is not None}
+
+    def point(self) -> dict[str, float]:
+        means = {f"running/{name}": total / self.episodes for name, total in self._totals.items()}
+        return {"episodes": self.episodes, **means}
+
+
+def metrics_of(episode: Episode) -> dict[str, Any]:
+    read, written = episode.prompt_tokens, episode.output_tokens
+    tokens = None if read is None or written is None else read + written
+    return {**episode.model_dump(include=set(METRICS)), "tokens": tokens}

@@ -1,0 +1,115 @@
+"""Reads what W&B holds of a study. Runs in the worker."""
+
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import wandb
+
+from skillrc._base.errors import InputError, suggest
+from skillrc._base.hashing import digest
+from skillrc._wandb.address import Address
+from skillrc._wandb.lifeline import report_progress
+from skillrc._wandb.process import patience
+from skillrc._wandb.records import ANALYSIS, Listed, Pulled, WandbError, check_format, data_file
+
+AT_ONCE = 8
+_PAGE = 100
+
+
+class Server:
+    def __init__(self, address: Address) -> None:
+        report_progress()
+        self._api = wandb.Api(timeout=max(1, int(patience() / 3)))
+        entity = address.entity or self._api.settings["entity"] or self._api.default_entity
+        if not entity:
+            raise InputError("This W&B account has no default entity. Name one.")
+        self.address = address.model_copy(update={"entity": entity})
+        self._handles: dict[str, Any] = {}
+
+    def own_runs(self) -> dict[str, Listed]:
+        """By part. For a writer, who knows the study's id."""
+        runs = self._list({"group": self.address.study}) or []
+        mine = [run for run in runs if run.config["study_id"] == self.address.study_id]
+        for run in mine:
+            check_format(run.config.get("format"), self.address)
+        return {run.part: run for run in sorted(mine, key=lambda run: run.launch)}
+
+    def find(self) -> list[Listed]:
+        """The runs of the one study that a user's address stands for."""
+        address = self.address
+        runs = self._list({"group": address.study})
+        if runs is None:
+            raise InputError(
+                f"W&B has no project {address.entity}/{address.project} that you may read. "
+                "Check both names, and who is logged in."
+            )
+        if not runs:
+            names = {run.config["study"] for run in self._list({"jobType": ANALYSIS}) or ()}
+            way_on = (
+                suggest(address.study, names) if names else "Upload it with skillrc wandb sync."
+            )
+            raise InputError(
+                f"{address.entity}/{address.project} has no study {address.study}. {way_on}"
+            )
+        chosen = [run for run in runs if address.study_id in (None, run.config["study_id"])]
+        if len({run.config["study_id"] for run in chosen}) != 1:
+            started = {run.config["study_id"]: run.config.get("started") for run in runs}
+            choices = ", ".join(
+                f"{address.model_copy(update={'study_id': study_id})} (started {time})"
+                for study_id, time in started.items()
+            )
+            problem = "names several studies" if chosen else "names no study"
+            raise InputError(f"{address} {problem}. Choose from: {choices}.")
+        for run in chosen:
+            check_format(run.config.get("format"), address)
+        self.address = address.model_copy(update={"study_id": chosen[0].config["study_id"]})
+        return chosen
+
+    def pull(self) -> Pulled:
+        runs = self.with_data(self.find())
+        return Pulled(address=self.address, runs=runs)
+
+    def with_data(self, runs: Iterable[Listed]) -> list[Listed]:
+        with ThreadPoolExecutor(AT_ONCE) as pool:
+            return list(pool.map(lambda it: it.model_copy(update={"data": self._data(it)}), runs))
+
+    def _list(self, filters: dict[str, str]) -> list[Listed] | None:
+        """None if there is no such project. Runs that skillrc did not write are passed over."""
+        report_progress()
+        self._api.flush()
+        path = f"{self.address.entity}/{self.address.project}"
+        found = {}
+        try:
+            # Lazily, each run's config and summary would take a request of their own.
+            for run in self._api.runs(path, filters, per_page=_PAGE, lazy=False):
+                report_progress()
+                if {"study", "study_id", "part", "launch"} <= run.config.keys():
+                    self._handles[run.id] = run
+                    found[run.id] = Listed(
+                        id=run.id, state=run.state, config=run.config, summary=run.summary_metrics
+                    )
+        except ValueError as error:
+            if "Could not find project" not in str(error):
+                raise
+            return None
+        return list(found.values())
+
+    def _data(self, run: Listed) -> str | None:
+        if not (expected := run.summary.get("data")):
+            return None
+        file = next(iter(self._handles[run.id].files([data_file(expected)])), None)
+        report_progress()
+        # The server describes a file that it lacks as an empty one.
+        if file is None or not file.size:
+            return None
+        with TemporaryDirectory() as folder:
+            try:
+                file.download(folder).close()
+            except wandb.Error as error:
+                raise WandbError(f"a file of run {run.id} cannot be fetched: {error}") from None
+            text = Path(folder, file.name).read_bytes().decode(errors="replace")
+        report_progress()
+        return text if digest(text) == expected else None

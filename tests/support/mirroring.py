@@ -1,0 +1,57 @@
+"""Mirrors studies to W&B without drawing their figures, and watches the processes that do it."""
+
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+from skillrc._base.hashing import uniform
+from skillrc._wandb.address import Address
+from skillrc.report._results import analyze_study
+from skillrc.report._wandb import mirror
+from skillrc.sources._studies import read_study
+from skillrc.store._records import Episode, now
+
+ADDRESS = "wandb://lab/skillrc/test"
+SMALL = ("content=none,true", "tasks=3", "demo_pair=01")
+
+
+def upload(folder, *, online=True):
+    study = read_study(folder)
+    address = Address(entity=None, project="skillrc", study=study.plan.study)
+    return mirror(study, analyze_study(study), [], address, online=online)
+
+
+def invent_episodes(folder, keys, *, broken=()):
+    """Far quicker than playing them."""
+    with closing(folder.writer(Episode, folder.newest_launch())) as writer:
+        for key in keys:
+            won, luck = uniform(key) < 0.6, uniform(key, "cost")
+            ending = {"end": "won" if won else "lost", "score": won, "steps": int(30 * luck)}
+            if key in broken:
+                ending = {"end": "unfinished", "error": "The server went away."}
+            usage = {"calls": 3, "prompt_tokens": 900, "output_tokens": 9, "cost": luck / 7}
+            writer.append(Episode(key=key, ended=now(), **ending, **usage))
+
+
+def but_for_the_address(results):
+    sources = [{k: v for k, v in it.items() if k != "from"} for it in results["sources"]]
+    return {**results, "sources": sources}
+
+
+def wait_until(condition):
+    for _ in range(2400):
+        if found := condition():
+            return found
+        time.sleep(0.05)
+    raise TimeoutError("It never happened.")
+
+
+def client_processes(folder):
+    """From the id of each living worker or W&B service of a study, to its parent's."""
+    found = {}
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if f"WANDB_DATA_DIR={folder.path}".encode() in (process / "environ").read_bytes():
+                parent = (process / "stat").read_text().rpartition(")")[2].split()[1]
+                found[int(process.name)] = int(parent)
+    return found
