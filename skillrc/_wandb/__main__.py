@@ -38,6 +38,8 @@ def main() -> None:
     action, scratch = sys.argv[1], Path(sys.argv[2])
     request = (scratch / "request").read_bytes()
     threading.Thread(target=lifeline.end_with_parent, args=[scratch], daemon=True).start()
+    # Where it is installed, the client would import it just to see that a value is no data frame.
+    sys.modules["pandas"] = None  # type: ignore[assignment]
     try:
         answer = {"result": _perform(action, request)}
     except InputError as error:

@@ -33,9 +33,10 @@ class _Follower:
         self._naming = Naming(folder, plan)
         address = job.address.model_copy(update={"study_id": self._naming.study_id})
         server = Server(address)
+        job = job.model_copy(update={"address": server.address})
         self._known = server.own_runs()
         refuse_older_copy(job, self._known)
-        self._opener = Opener(job.model_copy(update={"address": server.address}), self._known)
+        self._opener = Opener(job, self._known, at_once=len(plan.cells))
         self._episodes = folder.reader(Episode)
         self._waiting: dict[str, list[int]] = defaultdict(list)
         for index, cell in enumerate(plan.cells):

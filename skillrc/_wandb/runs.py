@@ -10,6 +10,8 @@ from skillrc._wandb.process import patience
 from skillrc._wandb.records import ANALYSIS, Heading, Listed, Mirroring, WandbError
 
 _SEND_SECONDS = 5
+# W&B limits a project's requests, and each open run sends its own.
+_MOST_SENDS_A_SECOND = 10
 
 
 def refuse_older_copy(job: Mirroring, known: dict[str, Listed]) -> None:
@@ -21,22 +23,23 @@ def refuse_older_copy(job: Mirroring, known: dict[str, Listed]) -> None:
 
 
 class Opener:
-    def __init__(self, job: Mirroring, known: dict[str, Listed]) -> None:
+    def __init__(self, job: Mirroring, known: dict[str, Listed], at_once: int = 1) -> None:
         self._job, self._known = job, known
+        self._pause = max(_SEND_SECONDS, at_once / _MOST_SENDS_A_SECOND)
         self._suffix = ""
 
     def open(self, heading: Heading) -> wandb.Run:
         if known := self._known.get(heading.part):
-            return _open(self._job, heading, known.id)
+            return _open(self._job, heading, known.id, self._pause)
         name = f"{self._job.address.study_id}-{heading.part}"
         try:
-            return _open(self._job, heading, name + self._suffix)
+            return _open(self._job, heading, name + self._suffix, self._pause)
         except wandb.Error as error:
             if "deleted" not in str(error):
                 raise
         # A deleted run's id can never be used again. Finding that out is slow, so it is done once.
         self._suffix = f"-{uuid.uuid4().hex[:6]}"
-        return _open(self._job, heading, name + self._suffix)
+        return _open(self._job, heading, name + self._suffix, self._pause)
 
 
 def log_point(run: wandb.Run, point: dict[str, Any]) -> None:
@@ -44,7 +47,7 @@ def log_point(run: wandb.Run, point: dict[str, Any]) -> None:
     run.log(point, step=point["episodes"], commit=True)
 
 
-def _open(job: Mirroring, heading: Heading, name: str) -> wandb.Run:
+def _open(job: Mirroring, heading: Heading, name: str, pause: float) -> wandb.Run:
     report_progress()
     run = wandb.init(
         entity=job.address.entity,
@@ -72,7 +75,7 @@ def _open(job: Mirroring, heading: Heading, name: str) -> wandb.Run:
             x_disable_stats=True,
             x_disable_machine_info=True,
             x_save_requirements=False,
-            x_file_stream_transmit_interval=_SEND_SECONDS,
+            x_file_stream_transmit_interval=pause,
             init_timeout=patience() / 2,
         ),
     )

@@ -113,7 +113,7 @@ def _fill(run: wandb.Run, upload: Upload) -> None:
     # A number from an earlier analysis would pass for one of this.
     for key in run.summary.keys() - upload.summary.keys() - figures.keys():
         if key.startswith(("effects/", "gaps/", "figures/", "mean_", "cost")):
-            del run.summary[key]  # type: ignore[no-untyped-call]
+            del run.summary[key]
     tables = {name: _table(table) for name, table in upload.tables.items()}
     run.summary.update({**upload.summary, **tables, "data": data, "version": upload.version()})
 

@@ -1,6 +1,6 @@
 """Saves a view that compares one study's cells. Runs in the worker."""
 
-from typing import Any
+from typing import Any, Literal
 
 import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as workspaces
@@ -8,6 +8,8 @@ import wandb_workspaces.workspaces as workspaces
 from skillrc._wandb.address import Address
 from skillrc._wandb.lifeline import report_progress
 from skillrc._wandb.server import Server
+
+_ROOM_TO_GROW = 500
 
 
 def save_workspace(address: Address) -> str:
@@ -21,7 +23,7 @@ def save_workspace(address: Address) -> str:
         name=f"{address.study}{label}",
         sections=[
             workspaces.Section(name=name, panels=shown, is_open=True)
-            for name, shown in _sections(len(runs)).items()
+            for name, shown in _sections(len(runs) + _ROOM_TO_GROW).items()
         ],
         runset_settings=workspaces.RunsetSettings(
             filters=[
@@ -36,7 +38,9 @@ def save_workspace(address: Address) -> str:
 
 
 def _sections(runs: int) -> dict[str, list[Any]]:
-    def bars(title: str, metric: str, by: str, how: str = "mean") -> panels.BarPlot:
+    def bars(
+        title: str, metric: str, by: str, how: Literal["mean", "sum"] = "mean"
+    ) -> panels.BarPlot:
         # By default W&B draws from the first few runs only, which would change the means.
         return panels.BarPlot(
             title=title,

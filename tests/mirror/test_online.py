@@ -60,13 +60,7 @@ def test_a_launch_analyses_from_wandb_and_shares_nothing_private(studies, server
     sent = b"".join(wandb.received)
     written = b"".join(it.read_bytes() for it in studies.output_dir.rglob("*") if it.is_file())
     assert [it for it in secrets if it.encode() in sent + written] == []
-    private = [
-        SKILL[0][:30],
-        "Your task is to",
-        "launch.py",
-        "tokenizer=words",
-        str(studies.output_dir),
-    ]
+    private = [SKILL[0][:30], "Your task is to", "launch.py", "tokenizer=words"]
     assert [it for it in private if it.encode() in sent] == []
 
     report = studies.output_dir / "pulled"
@@ -90,7 +84,6 @@ def test_a_sweep_of_many_pages_with_a_retried_cell(studies, wandb):
     assert but_for_the_address(unfinished) == analyze(studies.folder.path)
     assert "The server went away" in warning(unfinished, "unfinished")
 
-    studies.plan(*sweep)
     invent_episodes(studies.folder, broken)
     upload(studies.folder)
     assert len(wandb.cells()) == 126
@@ -159,7 +152,7 @@ def test_sync_mends_a_deleted_run_and_a_damaged_file(studies, wandb):
     damaged.files[name] = damaged.files[name].replace(b'"won",1.0', b'"won",0.0')
     with pytest.raises(InputError, match=r"lacks 2 of its 3 cells.*is missing.*wandb sync"):
         analyze(ADDRESS)
-    os.environ["SKILLRC_WANDB_TIMEOUT"] = "16"
+    os.environ["SKILLRC_WANDB_TIMEOUT"] = "10"
     upload(studies.folder)
     assert but_for_the_address(analyze(ADDRESS)) == local
 

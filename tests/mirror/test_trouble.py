@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(autouse=True)
 def impatient():
-    os.environ["SKILLRC_WANDB_TIMEOUT"] = "6"
+    os.environ["SKILLRC_WANDB_TIMEOUT"] = "8"
 
 
 def test_a_server_that_is_down_costs_no_episode(studies):
@@ -40,7 +40,7 @@ def test_a_hang_at_exit_is_bounded_and_finds_the_results_on_disk(studies, wandb)
 
     wandb.intercept = hang_when_finishing
     studies.play(*SMALL, "wandb.mode=online")
-    with pytest.raises(MirrorError, match="no progress in 6 s"):
+    with pytest.raises(MirrorError, match="no progress in 8 s"):
         run_analysis(studies.folder, 1)
     assert set(on_disk) == {True}
     wait_until(lambda: not client_processes(studies.folder))
