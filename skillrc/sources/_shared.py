@@ -13,8 +13,7 @@ from skillrc.sources._studies import Study, block_hashes, identity_hashes
 from skillrc.store._plan import Notice, PlannedExecutor
 from skillrc.store._records import Frozen
 
-# Named one by one, so that nothing added to a plan or an identity is shared by accident.
-_PLAN_FIELDS = ("study", "created", "skillrc", "seed", "repeats", "analysis", "tasks", "cells")
+# Named one by one, since an identity may hold a command line or parts of a request.
 _IDENTITY_KEYS = ("model", "revision", "temperature", "simulated")
 _LONGEST_CAUSE = 200
 
@@ -38,13 +37,11 @@ def shareable(study: Study, footprint: Sequence[dict[str, Any]]) -> Study:
         )
         for name, it in plan.executors.items()
     }
+    # Every other field goes along, because any of them may bear on the numbers.
+    bare: dict[str, Any] = {"executors": executors, "items": (), "blocks": ()}
+    bare["warnings"] = tuple(map(_without_items, plan.warnings))
     shared = SharedPlan(
-        **{name: getattr(plan, name) for name in _PLAN_FIELDS},
-        executors=executors,
-        items=(),
-        blocks=(),
-        warnings=tuple(map(_without_items, plan.warnings)),
-        hash=plan.hash,
+        **{**dict(plan), **bare},
         block_hashes=block_hashes(plan),
         identity_hashes=identity_hashes(plan),
         footprint=tuple(footprint),
