@@ -56,7 +56,7 @@ def play_role(folder: StudyFolder, launch: int, role: str, notice: int | None) -
     except Exception as error:
         print(redact(traceback.format_exc()), file=sys.stderr)
         if isinstance(error, MirrorError):
-            end(Ending(problem=mirror_problem(error), results_written=True))
+            end(Ending(problem=mirror_problem(error, folder), results_written=True))
         else:
             end(Ending(problem=redact(f"Job {role} failed: {type(error).__name__}: {error}")))
         if notice is None:
@@ -66,5 +66,5 @@ def play_role(folder: StudyFolder, launch: int, role: str, notice: int | None) -
     end(Ending(results_written=role == ANALYSIS))
 
 
-def mirror_problem(error: MirrorError) -> str:
-    return f"Logging to W&B failed ({error}). The same command tries again."
+def mirror_problem(error: MirrorError, folder: StudyFolder) -> str:
+    return f"Logging to W&B failed ({error}). To try again: skillrc wandb sync {folder.path}"
