@@ -106,7 +106,7 @@ class LocalJobs:
             with ThreadPoolExecutor(1, initializer=_shield_from_ctrl_c) as thread:
                 thread.submit(self._submit, [ANALYSIS], len(self._launch.jobs)).result()
         except MirrorError as error:
-            self.problems.append(mirror_problem(error))
+            self.problems.append(mirror_problem(error, self._design.folder))
         except Exception as error:
             self._record("The analysis", error)
             return False

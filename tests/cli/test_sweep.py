@@ -27,7 +27,7 @@ def test_the_headline_sweep(studies, server, vllm):
     assert "gpt 36/36 episodes, $0.0" in done.stderr
     assert 1 < server.most_in_flight <= 5
     assert len(list(folder.glob("episodes/*"))) == 4
-    assert len(list(folder.glob("wandb/offline-run-*"))) == 18
+    assert len(list(folder.glob("wandb/offline-run-*"))) == 18 + 1
     assert (folder / "figures/forest.pdf").exists()
     assert list(folder.rglob("*.pkl")) == []
     assert len(list(studies.output_dir.glob(".jobs/test/.submitit/*/*_result.pkl"))) == 4 + 1
