@@ -49,8 +49,12 @@ def read_bytes(path: Path, what: str, *, limit_mb: int) -> bytes:
     return raw
 
 
+def marked_encoding(raw: bytes) -> str | None:
+    return next((name for mark, name in _BYTE_ORDER_MARKS if raw.startswith(mark)), None)
+
+
 def _encodings(raw: bytes) -> Iterator[str]:
-    if marked := next((name for mark, name in _BYTE_ORDER_MARKS if raw.startswith(mark)), None):
+    if marked := marked_encoding(raw):
         yield marked
         return
     yield "utf-8-sig"

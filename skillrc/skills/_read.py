@@ -1,54 +1,45 @@
-import json
+import os
+from dataclasses import replace
 from pathlib import Path
 
 from skillrc._base.errors import InputError
-from skillrc._base.text_files import read_text
-from skillrc.skills._skill import Origin, Skill
-
-LIMIT_MB = 5
-_EXAMPLE = '{"text": "Open a drawer before you search it."}'
+from skillrc.skills._documents import read_documents
+from skillrc.skills._folder import POOLS, Folder, listed, real
+from skillrc.skills._mentions import MARKDOWN
+from skillrc.skills._pools import is_json, read_pool
+from skillrc.skills._skill import Skill
+from skillrc.skills._texts import Texts
 
 
 def read_skill(path: Path) -> Skill:
-    """The items of a JSONL pool: one object with a `text` field, or one string, on each line.
-
-    An editor's reformatting does no harm: records may span lines, or stand in a JSON list.
-    """
-    text = read_text(path.expanduser(), "skill", limit_mb=LIMIT_MB)
-    decoder, position = json.JSONDecoder(), 0
-    items: list[str] = []
-
-    def refuse(problem: str) -> InputError:
-        line = text.count("\n", 0, position) + 1
-        return InputError(f"Line {line} of {path} {problem}. Write each item as {_EXAMPLE}")
-
-    while (position := _skip_gap(text, position)) < len(text):
-        try:
-            value, end = decoder.raw_decode(text, position)
-        except json.JSONDecodeError as error:
-            raise refuse(f"is not JSON ({error.msg})") from None
-        except (RecursionError, ValueError):
-            raise refuse("is not JSON that can be read") from None
-        for record in value if isinstance(value, list) else [value]:
-            item = _text_of(record)
-            if item is None:
-                raise refuse('has no "text" that is a string')
-            items.append(item.replace("\r\n", "\n").strip().encode(errors="replace").decode())
-        position = end
-    if not any(items):
-        raise InputError(f"The skill {path} is empty. Write one item a line, as in {_EXAMPLE}")
-    kept = tuple(filter(None, items))
-    return Skill(kept, (Origin(path, 1),) * len(kept))
+    """A pool or a document, from its file or its folder. docs/skills.md gives the rules."""
+    path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises on a name like ~draft.md)
+    mains, folder = _main_files(path)
+    main, texts = mains[0], Texts(path)
+    text, suffix = texts.read(main), main.suffix.lower()
+    if suffix in POOLS or is_json(text):
+        pool = read_pool(main, text)
+        return replace(pool, notes=(*texts.notes, *pool.notes))
+    if suffix not in (*MARKDOWN, ".txt", ""):
+        texts.notes.append(f"{listed([main.name])} was read as Markdown or plain text.")
+    return read_documents(mains, folder, texts)
 
 
-def _skip_gap(text: str, position: int) -> int:
-    # Joining two files leaves a byte-order mark in the middle.
-    while position < len(text) and (text[position].isspace() or text[position] in ",\ufeff"):
-        position += 1
-    return position
-
-
-def _text_of(record: object) -> str | None:
-    if isinstance(record, dict):
-        record = next((value for key, value in record.items() if key.strip().lower() == "text"), 0)
-    return record if isinstance(record, str) else None
+def _main_files(path: Path) -> tuple[list[Path], Folder]:
+    if os.path.isdir(path):  # noqa: PTH112 (Path's raises on a name that is too long)
+        mains = Folder(path).main_files()
+    elif path.name.lower() == "skill.md":
+        mains = [path]
+    else:
+        # The user chose this file. If it is a symlink, its side files lie beside its target.
+        is_moved = real(path).parent != real(path.parent) and path.is_file()
+        main = real(path) if is_moved and real(path).suffix else path
+        return [main], Folder(main.parent)
+    folder = Folder(mains[0].parent)
+    for main in mains:
+        if not folder.holds(main):
+            raise InputError(
+                f"{listed([main.name])} in {folder.path} is a symlink to a file outside the "
+                "skill's folder. Copy that file in, or name it in place of the symlink."
+            )
+    return mains, folder
