@@ -73,6 +73,14 @@ class Environment(Settings):
     def default_skill(self, representation: str) -> Path:
         raise InputError("This environment has no skill of its own. Name one with skill=PATH.")
 
+    def reword_default(self, task: Task, item: str) -> str:
+        """An item of a default skill, in the words that this task's game expects."""
+        return item
+
+    def is_for_training(self, task: Task) -> bool | None:
+        """Whether a skill may be distilled from this task, or None if the suite cannot say."""
+        return None
+
     def command(self, task: Task, line: str) -> str:
         """The executor's line in the words that this task's game expects."""
         return line

@@ -10,7 +10,7 @@ from skillrc.envs.alfworld._demonstrations import bundled_demonstrations, read_r
 from skillrc.envs.alfworld._download import GAMES_FOLDER, download_games
 from skillrc.envs.alfworld._engines import start_game
 from skillrc.envs.alfworld._game_file import FILE_NAME, GameFile, Verb, read_game_file
-from skillrc.envs.alfworld._placing import reword_command, reword_transcript
+from skillrc.envs.alfworld._placing import reword_command, reword_item, reword_transcript
 
 _INSTRUCTION = (
     "You are doing a household task in a text game. On each turn, reply with exactly one line: "
@@ -76,6 +76,9 @@ class Alfworld(Environment):
 
     def default_skill(self, representation: str) -> Path:
         return Path(__file__).with_name(f"{representation}.jsonl")
+
+    def reword_default(self, task: Task, item: str) -> str:
+        return reword_item(item, self._verb(task))
 
     def briefing(self, task: Task, demonstrations: Sequence[int]) -> str:
         key = (task.family, tuple(demonstrations), self._verb(task))

@@ -16,6 +16,12 @@ def reword_command(command: str, verb: Verb) -> str:
     return f"{verb} {match[1] or match[2]} {_PREPOSITION[verb]} {match[3]}"
 
 
+def reword_item(item: str, verb: Verb) -> str:
+    """Rewords turns of a transcript, and commands between backticks."""
+    quoted = re.sub(r"`([^`\n]+)`", lambda match: f"`{reword_command(match[1], verb)}`", item)
+    return reword_transcript(quoted, verb)
+
+
 def reword_transcript(transcript: str, verb: Verb) -> str:
     lines, command = [], ""
     for line in transcript.split("\n"):
