@@ -44,6 +44,11 @@ def reveal(settings: Any) -> Any:
     return settings
 
 
+def holds_a_handle(settings: Any) -> bool:
+    """Read from a file, a handle stands for a secret that this process does not have."""
+    return _HANDLE_PREFIX in str(settings)
+
+
 def without_secrets(settings: Any) -> Any:
     if not isinstance(settings, dict):
         return settings

@@ -1,5 +1,5 @@
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Protocol
@@ -80,6 +80,10 @@ class Environment(Settings):
     def is_for_training(self, task: Task) -> bool | None:
         """Whether a skill may be distilled from this task, or None if the suite cannot say."""
         return None
+
+    def training_settings(self) -> Mapping[str, str]:
+        """The settings to change so that all the tasks are for training."""
+        return {}
 
     def command(self, task: Task, line: str) -> str:
         """The executor's line in the words that this task's game expects."""

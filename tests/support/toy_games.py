@@ -74,18 +74,19 @@ def game(treatment=None, verb="put", places=None):
     }
 
 
-def write_game(data, goal_folder, fields, trial="trial_0"):
-    path = data / "json_2.1.1" / "valid_unseen" / goal_folder / trial / "game.tw-pddl"
+def write_game(data, goal_folder, fields, trial="trial_0", split="valid_unseen"):
+    path = data / "json_2.1.1" / split / goal_folder / trial / "game.tw-pddl"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(fields))
     return path
 
 
-def write_games(data, count, verb="put"):
+def write_games(data, count, verb="put", split="valid_unseen"):
     for number in range(count):
         rng = random.Random(number)
         treatment = [None, *TREATMENTS][number % 4]
         places = {name: rng.choice(FURNITURE[:4]) for name in ["mug", *CLUTTER]}
         family = f"pick_{treatment}_then_place_in_recep" if treatment else "pick_and_place_simple"
-        write_game(data, f"{family}-Mug-None-Desk-{number}", game(treatment, verb, places))
+        fields = game(treatment, verb, places)
+        write_game(data, f"{family}-Mug-None-Desk-{number}", fields, split=split)
     return data

@@ -1,7 +1,7 @@
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from skillrc._base.errors import InputError, suggest
@@ -17,6 +17,8 @@ _INSTRUCTION = (
     'either a command for the game, or your own reasoning after the word "think:".'
 )
 _ANNOUNCEMENT = "Your own task comes in the next message."
+# The SkillRC paper distils from valid_seen, whose rooms are those of train.
+_FOR_TRAINING = {"train": True, "valid_train": True, "valid_seen": True, "valid_unseen": False}
 _FAMILIES = {
     "pick_and_place": "put",
     "pick_clean_then_place": "clean",
@@ -79,6 +81,12 @@ class Alfworld(Environment):
 
     def reword_default(self, task: Task, item: str) -> str:
         return reword_item(item, self._verb(task))
+
+    def is_for_training(self, task: Task) -> bool | None:
+        return _FOR_TRAINING.get(PurePosixPath(task.id).parents[2].name)
+
+    def training_settings(self) -> Mapping[str, str]:
+        return {} if _FOR_TRAINING.get(self.split) else {"split": "train"}
 
     def briefing(self, task: Task, demonstrations: Sequence[int]) -> str:
         key = (task.family, tuple(demonstrations), self._verb(task))

@@ -1,0 +1,1 @@
+"""Makes skills from experience."""

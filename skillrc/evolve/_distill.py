@@ -1,0 +1,162 @@
+"""From a source's trajectories to pools on disk."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, JsonValue
+
+from skillrc._base.errors import InputError
+from skillrc._base.hashing import digest
+from skillrc._base.settings import Count, Settings
+from skillrc._base.version import __version__
+from skillrc.evolve import _questions as questions
+from skillrc.evolve._distiller import Answer, CappedError, Distiller
+from skillrc.evolve._pools import Pool
+from skillrc.evolve._questions import Question
+from skillrc.evolve._sampling import Sample, draw_samples
+from skillrc.evolve._trajectories import Source
+from skillrc.store._locks import lock
+
+Representation = Literal["insights", "procedures", "trajectories"]
+_PROMPTS = {"insights": questions.INSIGHTS, "procedures": questions.PROCEDURE}
+
+
+class Recipe(Settings):
+    representations: tuple[Representation, ...]
+    pools: Count
+    examples: Count
+    seed: int = Field(ge=0)
+    concurrency: Count = Field(le=1000)
+    max_cost: Annotated[float, Field(strict=True, gt=0)] | None
+    dry_run: bool
+
+    @property
+    def needs_a_distiller(self) -> bool:
+        return any(name in _PROMPTS for name in self.representations)
+
+
+@dataclass(frozen=True)
+class _Draft:
+    representation: Representation
+    number: int
+    sample: Sample
+
+    @property
+    def questions(self) -> list[tuple[str, Question]]:
+        """Each with the tag that its items get."""
+        families = self.sample.items()
+        if self.representation == "insights":
+            return [(f"[{it}] ", questions.insights_question(it, wins)) for it, wins in families]
+        if self.representation == "procedures":
+            return [("", questions.procedure_question(it)) for _, wins in families for it in wins]
+        return []
+
+    def items(self, answers: Mapping[Question, Answer]) -> list[str]:
+        if self.representation == "trajectories":
+            return [f"[{name}] {it.text}" for name, wins in self.sample.items() for it in wins]
+        written = (tag + item for tag, asked in self.questions for item in answers[asked].items)
+        return list(dict.fromkeys(written))
+
+
+class Distillation:
+    """`distiller` may be None if the recipe needs none."""
+
+    def __init__(
+        self, source: Source, recipe: Recipe, distiller: Distiller | None, out: Path
+    ) -> None:
+        self._source, self._recipe, self._distiller, self._out = source, recipe, distiller, out
+        self.samples = draw_samples(source.trajectories, recipe.pools, recipe.examples, recipe.seed)
+        if not self.samples[0]:
+            wins = f"{len(source.trajectories)} of {source.tasks_played} tasks were won"
+            if source.trajectories:
+                wins += f", and {recipe.pools} pools need as many wins in one family"
+            raise InputError(f"{wins}. Collect more tasks, or with a stronger executor.")
+        self._drafts = [
+            _Draft(name, number, sample)
+            for name in recipe.representations
+            for number, sample in enumerate(self.samples, start=1)
+        ]
+        self.questions = list({it: None for draft in self._drafts for _, it in draft.questions})
+
+    def confirm_free(self) -> None:
+        for draft in self._drafts:
+            Pool(self._path(draft), self._provenance(draft)).confirm_free()
+
+    def run(self, spent_elsewhere: float, force: bool, say: Callable[[str], None]) -> list[Pool]:
+        """`spent_elsewhere` counts towards `max_cost`. No pool is written unless all can be."""
+        answers = self._buy(spent_elsewhere, say)
+        pools = [
+            Pool(self._path(it), self._provenance(it) | self._costs(it, answers), it.items(answers))
+            for it in self._drafts
+        ]
+        for pool in () if force else pools:
+            pool.confirm_free()
+        for pool in pools:
+            if not pool.is_on_disk():
+                pool.write()
+        return pools
+
+    def _buy(self, spent_elsewhere: float, say: Callable[[str], None]) -> dict[Question, Answer]:
+        if not (distiller := self._distiller):
+            return {}
+
+        def left() -> float:
+            return (self._recipe.max_cost or math.inf) - spent_elsewhere - distiller.spent()
+
+        with lock(distiller.folder, "launcher", wait=False) as alone:
+            if not alone:
+                raise InputError(f"{self._source.study} is being distilled already. Wait for it.")
+            if waiting := distiller.unanswered(self.questions):
+                if left() <= 0:
+                    raise CappedError
+                distiller.check()
+                say(f"Asking {_name(distiller.identity)} {len(waiting)} question(s).")
+            for note in distiller.settled.notes:
+                say(f"Note: {note}")
+            return distiller.answer(self.questions, self._recipe.concurrency, left())
+
+    def _path(self, draft: _Draft) -> Path:
+        return self._out / f"{draft.representation}-{draft.number}.jsonl"
+
+    def _provenance(self, draft: _Draft) -> dict[str, object]:
+        source, prompt = self._source, _PROMPTS.get(draft.representation)
+        distiller = self._distiller.identity if self._distiller and prompt else None
+        sizes = {family: len(wins) for family, wins in draft.sample.items()}
+        recipe = digest(
+            prompt and [questions.SYSTEM, prompt], distiller, source.identity, source.setup, sizes
+        )
+        writer = f" by {_name(distiller)}" if distiller else ""
+        return {
+            "method": f"{draft.representation}{writer} from {sum(sizes.values())} wins of "
+            f"{_name(source.identity)} ({recipe[:8]})",
+            "representation": draft.representation,
+            "pool": draft.number,
+            "tasks": [it.task.id for wins in draft.sample.values() for it in wins],
+            "distiller": distiller,
+            "player": source.identity,
+            "study": source.study,
+            "setup": source.setup,
+            "seed": self._recipe.seed,
+            "skillrc": __version__,
+        }
+
+    def _costs(self, draft: _Draft, answers: Mapping[Question, Answer]) -> dict[str, object]:
+        asked = dict.fromkeys(question for _, question in draft.questions)
+        calls = [call for question in asked for call in answers[question].calls]
+        return {
+            "models": sorted({call.reply.model for call in calls if call.reply.model}),
+            "calls": len(calls),
+            "cost": _rounded([call.cost for call in calls]),
+            "collection_cost": _rounded([self._source.cost]),
+        }
+
+
+def _rounded(costs: Sequence[float | None]) -> float | None:
+    return None if None in costs else round(math.fsum(filter(None, costs)), 9)
+
+
+def _name(identity: Mapping[str, JsonValue]) -> str:
+    return str(identity.get("model", "an executor"))
