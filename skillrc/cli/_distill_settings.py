@@ -64,7 +64,8 @@ class Overrides:
         defaults = ["content=none", "demo_pair=01"]
         first = design(defaults)
         training = first.environment(first.cells[0]).training_settings()
-        return design(defaults + [f"env.{key}={value}" for key, value in training.items()])
+        changes = [f"env.{key}={it}" for key, it in training.items()]
+        return design(defaults + changes) if changes else first
 
     def distiller(self, player: ExecutorDesign, from_a_study: bool) -> ExecutorDesign:
         name = self.values.get("distiller")

@@ -14,6 +14,8 @@ from skillrc import InputError
 from skillrc.cli._app import app
 from skillrc.executors._simulated import Simulated
 from skillrc.skills._read import read_skill
+from skillrc.store._folder import StudyFolder
+from skillrc.store._records import Call
 from tests.support.server import completion, failure
 from tests.support.studies import GPT, Studies
 from tests.support.toy_games import write_games
@@ -142,20 +144,19 @@ def test_an_interrupted_distillation_keeps_its_replies(server, reading):
     def interrupt(body):
         if len(asked(server)) == 2:
             os.kill(os.getpid(), signal.SIGINT)
-            server.delay = 0.02
         return write(body)
 
     server.intercept = interrupt
     result = distill(*reading, "concurrency=1")
     assert (result.exit_code, "Interrupted" in result.stderr) == (1, True)
-    server.delay = 0
+    server.intercept = write
     assert len(asked(server)) < 12
     pools_of(*reading)
     assert len(asked(server)) == len(set(asked(server))) == 12
 
 
 def test_one_cap_holds_for_collecting_and_distilling(server, collecting):
-    command = collecting(*GPT, "tasks=4", "concurrency=1")
+    command = collecting(*GPT, "env.split=train", "tasks=4", "concurrency=1")
     assert "max_cost=0.001 does not" in distill(*command, "max_cost=0.001").stderr
     assert not asked(server)
     pools_of(*command, "representation=trajectories")
@@ -230,14 +231,14 @@ def test_too_few_wins_are_refused(reading):
 
 
 @pytest.mark.slow
-def test_a_real_small_model_gives_a_pool_or_a_clear_error(collecting, studies):
-    small = ["distiller=local", "distiller.choose=false", "distiller.max_tokens=48"]
+def test_a_real_small_model_is_asked_three_times_and_then_named(studies, collecting):
+    small = ["distiller=local", "distiller.choose=false", "distiller.max_tokens=24"]
     command = [*collecting(*WINNER, "tasks=2"), *small, "representation=insights"]
-    result = distill(*command)
-    print(result.stderr, result.stdout)
-    from skillrc.store._folder import StudyFolder
-    from skillrc.store._records import Call
-
-    for c in StudyFolder(studies.folder.path / "distillation").reader(Call):
-        print(c.reply)
-    assert 0
+    for _ in range(2):
+        result = distill(*command)
+        calls = list(StudyFolder(studies.folder.path / "distillation").reader(Call))
+        assert (result.exit_code, [call.number for call in calls]) == (1, [0, 1, 2])
+        assert "the distiller gave nothing usable" in result.stderr
+        assert " ".join(calls[-1].reply.text.split()) in result.stderr
+    assert {call.reply.model for call in calls} == {"HuggingFaceTB/SmolLM2-135M-Instruct"}
+    assert not (studies.folder.path / "pools").exists()
