@@ -20,7 +20,8 @@ from skillrc.cli._studies import _located
 from skillrc.cli._summaries import print_forecast
 from skillrc.evolve._collect import collect, on_training_tasks
 from skillrc.evolve._distill import Distillation, Recipe
-from skillrc.evolve._distiller import CappedError, Distiller, UnfinishedError
+from skillrc.evolve._distiller import Distiller
+from skillrc.evolve._errors import CappedError, UnfinishedError
 from skillrc.evolve._pools import FORMAT, Pool
 from skillrc.evolve._trajectories import Source, read_source
 from skillrc.report._labels import dollars, printable

@@ -13,7 +13,8 @@ from skillrc._base.hashing import digest
 from skillrc._base.settings import Count, Settings
 from skillrc._base.version import __version__
 from skillrc.evolve import _questions as questions
-from skillrc.evolve._distiller import Answer, CappedError, Distiller
+from skillrc.evolve._distiller import Answer, Distiller
+from skillrc.evolve._errors import CappedError
 from skillrc.evolve._pools import Pool
 from skillrc.evolve._questions import Question
 from skillrc.evolve._sampling import Sample, draw_samples

@@ -1,7 +1,7 @@
 """Puts questions to the distiller through a study's caller and journal."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,15 +9,14 @@ from functools import cached_property
 from pydantic import Field, JsonValue
 
 from skillrc._base.hashing import digest
-from skillrc.evolve._questions import SYSTEM, MalformedError, Question
+from skillrc.evolve._errors import CappedError
+from skillrc.evolve._insisting import ATTEMPTS, insist
+from skillrc.evolve._questions import SYSTEM, Question
 from skillrc.executors._protocol import (
-    ContextOverflowError,
-    ExecutorError,
     Reply,
     Request,
     StoppedError,
 )
-from skillrc.executors._reasoning import without_reasoning
 from skillrc.store._folder import StudyFolder
 from skillrc.store._plan import Job
 from skillrc.store._records import Call, Fault, Probe, Record, now
@@ -28,19 +27,10 @@ from skillrc.study._journal import Conversation, journal_of
 from skillrc.study._probing import probe
 from skillrc.study._runner import interruption
 
-ATTEMPTS = 3
 _NAME = "distiller"
 # A journal of distillation has no plan, and so no launches to number.
 _LAUNCH = 0
 _WATCH_SECONDS = 0.5
-
-
-class UnfinishedError(Exception):
-    """No pool could be written. What was bought is kept."""
-
-
-class CappedError(UnfinishedError):
-    pass
 
 
 @dataclass(frozen=True)
@@ -119,7 +109,7 @@ class Distiller:
                 raise StoppedError
 
             try:
-                await _insist(question, recall)
+                await insist(question, recall)
             except StoppedError:
                 return True
             return False
@@ -157,7 +147,7 @@ class Distiller:
             try:
                 for question in waiting:
                     conversation = Conversation(caller, journal, self._key(question), repeat=0)
-                    items = await _insist(question, conversation.ask)
+                    items = await insist(question, conversation.ask)
                     answers[question] = Answer(items, conversation.calls)
             except BaseException:
                 stopping.set()
@@ -186,35 +176,3 @@ class Distiller:
 
     def _key(self, question: Question) -> str:
         return digest(self.identity, SYSTEM, question.prompt)
-
-
-async def _insist(
-    question: Question, ask: Callable[[str, str, Sequence[str]], Awaitable[Reply]]
-) -> list[str]:
-    prompt = question.prompt
-    for _ in range(ATTEMPTS):
-        try:
-            reply = await ask(SYSTEM, prompt, ())
-        except ContextOverflowError:
-            raise UnfinishedError(
-                f"The request for {question.subject} is too long for the distiller. Lower "
-                "--examples, or name one with a larger window, as with distiller=gpt."
-            ) from None
-        except ExecutorError as error:
-            raise UnfinishedError(f"{error} The same command again resumes.") from None
-        try:
-            if reply.refused:
-                raise MalformedError("was a refusal")
-            if reply.truncated:
-                raise MalformedError("was cut off by the token limit")
-            return question.read(without_reasoning(reply.text).rpartition("</think>")[2])
-        except MalformedError as error:
-            problem = str(error)
-        # At temperature 0, only another prompt gets another reply.
-        prompt += f"\n\nAn earlier reply {problem}. Be brief, and keep to the form."
-    raise UnfinishedError(
-        f"Asked {ATTEMPTS} times for {question.subject}, the distiller gave nothing usable. Its "
-        f'last reply {problem}: "{" ".join(reply.text.split())[:200]}". '
-        f"{'Raise distiller.max_tokens, or name' if reply.truncated else 'Name'} a stronger "
-        "model, as with distiller=gpt, or leave this representation out."
-    )
