@@ -1,7 +1,7 @@
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from skillrc._base.errors import InputError, suggest
@@ -10,13 +10,15 @@ from skillrc.envs.alfworld._demonstrations import bundled_demonstrations, read_r
 from skillrc.envs.alfworld._download import GAMES_FOLDER, download_games
 from skillrc.envs.alfworld._engines import start_game
 from skillrc.envs.alfworld._game_file import FILE_NAME, GameFile, Verb, read_game_file
-from skillrc.envs.alfworld._placing import reword_command, reword_transcript
+from skillrc.envs.alfworld._placing import reword_command, reword_item, reword_transcript
 
 _INSTRUCTION = (
     "You are doing a household task in a text game. On each turn, reply with exactly one line: "
     'either a command for the game, or your own reasoning after the word "think:".'
 )
 _ANNOUNCEMENT = "Your own task comes in the next message."
+# The SkillRC paper distils from valid_seen, whose rooms are those of train.
+_FOR_TRAINING = {"train": True, "valid_train": True, "valid_seen": True, "valid_unseen": False}
 _FAMILIES = {
     "pick_and_place": "put",
     "pick_clean_then_place": "clean",
@@ -76,6 +78,15 @@ class Alfworld(Environment):
 
     def default_skill(self, representation: str) -> Path:
         return Path(__file__).with_name(f"{representation}.jsonl")
+
+    def reword_default(self, task: Task, item: str) -> str:
+        return reword_item(item, self._verb(task))
+
+    def is_for_training(self, task: Task) -> bool | None:
+        return _FOR_TRAINING.get(PurePosixPath(task.id).parents[2].name)
+
+    def training_settings(self) -> Mapping[str, str]:
+        return {} if _FOR_TRAINING.get(self.split) else {"split": "train"}
 
     def briefing(self, task: Task, demonstrations: Sequence[int]) -> str:
         key = (task.family, tuple(demonstrations), self._verb(task))
