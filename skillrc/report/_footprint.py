@@ -4,21 +4,13 @@ from collections.abc import Iterator
 from functools import cache
 
 from skillrc.report._labels import Row
-from skillrc.skills._placebo import describe_control
-from skillrc.skills._scramble import Item
+from skillrc.skills._audit import Audit, audit
 from skillrc.store._plan import Plan
 
 
 def footprint(plan: Plan) -> Iterator[Row]:
     """A row for each executor and control. Counts are the worst over the tasks."""
-
-    @cache
-    def item_counts(true: int, control: int) -> tuple[int, int, int]:
-        item, text = Item.parse(plan.items[true]), plan.items[control]
-        described = describe_control([plan.items[true]], [text])
-        pairs = item.surviving(text[len(item.tag) :].split()) if item.can_scramble else []
-        return len(pairs), described.filler_words, len(described.kept)
-
+    audited = cache(lambda true, control: audit(plan.block(true), plan.block(control)))
     true_tokens = {
         (cell.levels["executor"], block): tokens
         for cell in plan.cells
@@ -31,11 +23,7 @@ def footprint(plan: Plan) -> Iterator[Row]:
             blocks = zip(cell.selected, cell.sent, cell.skill_tokens, strict=True)
             sent.setdefault((cell.levels["executor"], cell.levels["content"]), set()).update(blocks)
     for (executor, content), distinct in sent.items():
-        counts = [
-            map(sum, zip(*map(item_counts, plan.blocks[true], plan.blocks[control]), strict=True))
-            for true, control, _ in distinct
-        ]
-        pairs, filler, kept = map(max, zip(*counts, strict=True))
+        audits = [audited(true, control) for true, control, _ in distinct]
         misses = [
             abs(tokens - true_tokens[executor, true])
             for true, _, tokens in distinct
@@ -47,7 +35,5 @@ def footprint(plan: Plan) -> Iterator[Row]:
             "tokenizer": plan.executors[executor].tokenizer,
             "tokens": max(tokens for _, _, tokens in distinct),
             "tokens_off": max(misses, default=None),
-            "surviving_pairs": pairs,
-            "filler_words": filler,
-            "unscrambled_items": kept,
+            **dict(zip(Audit._fields, map(max, zip(*audits, strict=True)), strict=True)),
         }

@@ -115,10 +115,12 @@ def _definitions(results: Row) -> Iterator[tuple[str, str, str, list[Row], list[
     yield from _task_level(results, who)
 
     name = Column("executor", lambda row: executor_label(results, row["executor"]), numeric=False)
-    counts = ("tokens", "tokens_off", "surviving_pairs", "filler_words", "unscrambled_items")
+    pairs = ("surviving_pairs", "reversed_pairs")
+    counts = ("tokens", "tokens_off", *pairs, "filler_words", "unscrambled_items")
+    overlap = Column("vocabulary overlap", lambda row: _percent(row["vocabulary_overlap"]))
     note = "Each control as sent, against the true skill. Counts are the worst over the tasks."
     tokenizer = Column("tokenizer", lambda row: row["tokenizer"].rstrip("/").split("/")[-1], False)
-    columns = [name, _word("content"), tokenizer, *map(_number, counts)]
+    columns = [name, _word("content"), tokenizer, *map(_number, counts), overlap]
     yield "footprint", "Footprint audit", note, results["footprint"], columns
     totals = ("episodes", "calls", "prompt_tokens", "cached_tokens", "output_tokens", "tokens")
     cost = Column("cost", lambda row: "unknown" if row["cost"] is None else f"${row['cost']:,.4f}")

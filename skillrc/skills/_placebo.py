@@ -1,133 +1,156 @@
-"""The order placebo: a skill's words and token count, without its word order."""
+"""The order placebo: a skill's words, skeleton and token count, without its word order.
 
-import itertools
+A word's tokens depend on its place only at an edge: next to a line break, to markup, or to another
+word without a space. So the search moves words to and from edges and counts just those spots. Whole
+items and blocks are counted only to confirm, which keeps the work linear in the skill's size.
+"""
+
 import random
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, lru_cache
 
 from skillrc._base.hashing import digest
-from skillrc.skills._block import HEADING, SEPARATOR, render_block
-from skillrc.skills._scramble import Item, Words
-from skillrc.skills._tokenizers import CountTokens
+from skillrc.skills._meter import (
+    ANCHOR,
+    Meter,
+    Tokens,
+    distance,
+    in_place,
+    minus,
+    plus,
+    surroundings,
+)
+from skillrc.skills._scramble import Item
 
-Tokens = tuple[int, ...]
-"""A count under each tokenizer."""
+Order = list[str]
+_Changes = Callable[[Item, Order, Tokens, bool, random.Random], Iterator[Order]]
 
-
-@dataclass(frozen=True)
-class Control:
-    items: tuple[str, ...]
-    filler_words: int
-    kept: tuple[str, ...]
-    """Items that cannot be scrambled, and stand as they were."""
-
-
-def describe_control(true: Sequence[str], control: Sequence[str]) -> Control:
-    items = [Item.parse(text) for text in true]
-    fillers = sum(
-        text[len(item.tag) :].split().count(item.filler)
-        for item, text in zip(items, control, strict=True)
-    )
-    kept = tuple(text for text, item in zip(true, items, strict=True) if not item.can_scramble)
-    return Control(tuple(control), fillers, kept)
+_MID_LINE = (ANCHOR + " ", " " + ANCHOR)
+_PARTNERS = 48
+_FILLER_PLACES = 24
+_IDLE_ROUNDS = 3
 
 
 class Placebo:
-    """Builds placebos whose block matches the true one under all of `counts` at once.
+    """Builds placebos whose block matches the true one under all of a meter's tokenizers at once.
 
-    An item keeps one shuffle, whichever block it is in, unless that block would not match.
+    In one draw an item keeps its shuffle, whichever block it is in, unless that would not match.
     """
 
-    def __init__(self, counts: Sequence[CountTokens], seed: int) -> None:
-        self._counts, self._seed = counts, seed
-        self._matched: dict[str, Words] = {}
-        self._variants: dict[tuple[str, bool], list[Words]] = {}
+    def __init__(self, meter: Meter, seed: int) -> None:
+        self._meter, self._seed = meter, seed
+        self._item = cache(lambda text: Item(text, meter.merges))
+        self._spots = cache(lambda item, last: surroundings(item.frames, last=last))
+        self._shuffle = cache(self._matched_shuffle)
+        self._surcharge = lru_cache(1 << 18)(self._tokens_over_mid_line)
 
-    def of(self, true: Sequence[str], *, filler: bool = True) -> tuple[str, ...]:
+    def of(self, true: Sequence[str], draw: int = 0, *, filler: bool = True) -> tuple[str, ...]:
         """The closest match that was found. Callers count it to learn whether it is exact."""
-        items = [Item.parse(text) for text in true]
-        orders = [self._best_shuffle(item) for item in items]
-        target = self._measure(render_block(true))
-        rng = random.Random(digest(self._seed, true))
-        turns = [n for n in rng.sample(range(len(items)), len(items)) if items[n].can_scramble]
+        items = [self._item(text) for text in true]
+        orders = [self._shuffle(item, draw) for item in items]
+        rng = random.Random(digest(self._seed, draw, true))
+        last = len(items) - 1
+        # Shuffles were matched for the middle of a block, so the last item goes first.
+        turns = [n for n in [last, *rng.sample(range(last), last)] if items[n].can_scramble]
 
-        def improve(changes: Callable[[int], Iterable[Words]], excess: int = 1) -> None:
+        def control() -> tuple[str, ...]:
+            return tuple(map(Item.text, items, orders))
+
+        def improve(changes: _Changes, size: Callable[[Tokens], int], level: bool = False) -> None:
             """Each round changes an item at most once, which spreads filler evenly."""
-            miss = self._block_miss(items, orders, target, excess)
-            before = miss + 1
-            while 0 < miss < before:
-                before = miss
+            miss, idle = self._meter.miss(true, control()), 0
+            while any(miss) and idle < (_IDLE_ROUNDS if level else 1):
+                before, earlier = miss, list(orders)
                 for n in turns:
-                    for order in changes(n) if miss else ():
-                        trial = [*orders[:n], order, *orders[n + 1 :]]
-                        if (trial_miss := self._block_miss(items, trial, target, excess)) < miss:
-                            orders[n], miss = order, trial_miss
+                    item, order = items[n], orders[n]
+                    for trial in changes(item, order, miss, n == last, rng) if any(miss) else ():
+                        after = plus(miss, self._change(item, order, trial, n == last))
+                        if after != miss and size(after) < size(miss) + level:
+                            orders[n], miss = trial, after
                             break
+                miss = self._meter.miss(true, control())
+                idle += size(miss) >= size(before)
+                if size(miss) > size(before):
+                    orders[:], miss = earlier, before
 
-        improve(lambda n: self._other_lengths(items[n], last=n == len(items) - 1))
-        # If every way to shorten the block goes too far, one is taken, and filler makes it up.
-        for excess in (1, 100) if filler else ():
-            improve(lambda n: _with_filler(items[n], orders[n], rng), excess)
-        return tuple(item.text(order) for item, order in zip(items, orders, strict=True))
+        improve(self._reorderings, distance, level=True)
+        if filler:
+            improve(_with_filler, distance)
+            # If every way to shorten the block goes too far, one is taken, and filler makes it up.
+            improve(_with_filler, lambda miss: sum(max(100 * off, -off) for off in miss))
+        return control()
 
-    def _best_shuffle(self, item: Item) -> Words:
-        """One that has the item's length both in the middle of a block and at its end."""
+    def _matched_shuffle(self, item: Item, draw: int) -> Order:
         if not item.can_scramble:
             return item.words
-        text = item.text(item.words)
-        if text not in self._matched:
-            target = self._in_place(text, last=False) + self._in_place(text, last=True)
+        rng = random.Random(digest(self._seed, draw, item.true))
+        best = item.shuffle(rng)
+        miss = self._change(item, item.words, best, False)
+        for trial in self._reorderings(item, best, miss, False, rng) if any(miss) else ():
+            after = self._change(item, item.words, trial, False)
+            if distance(after) < distance(miss):
+                best, miss = trial, after
+            if not any(miss):
+                break
+        return best
 
-            @cache
-            def miss(order: Words) -> int:
-                text = item.text(order)
-                tokens = self._in_place(text, last=False) + self._in_place(text, last=True)
-                return _distance(tokens, target)
+    def _reorderings(
+        self, item: Item, order: Order, miss: Tokens, last: bool, rng: random.Random
+    ) -> Iterator[Order]:
+        if item.all_orders:
+            yield from rng.sample(item.all_orders, len(item.all_orders))
+            return
+        spots, order = self._spots(item, last), list(order)
+        edges = [place for place, spot in enumerate(spots) if spot != _MID_LINE]
+        tries = _PARTNERS * (6 + distance(miss))
 
-            rng, best = random.Random(digest(self._seed, text)), None
-            for order in item.shuffles(rng, miss):
-                best = min(best or order, order, key=miss)
-                if miss(best) == 0:
+        def spot(place: int) -> tuple[str, str]:
+            left, right = spots[place]
+            return (
+                order[place - 1] if left == ANCHOR else left,
+                order[place + 1] if right == ANCHOR else right,
+            )
+
+        for edge in rng.sample(edges, len(edges)) * 2:
+            here, word = spot(edge), order[edge]
+            now = self._surcharge(here, word)
+            # Where every word is at an edge, it pays to move on soon.
+            partners = min(len(order), _PARTNERS if here == spots[edge] else 6)
+            start = rng.randrange(len(order))
+            for other in range(start - partners, start):
+                other %= len(order)
+                then = self._surcharge(here, order[other])
+                if then == now:
+                    continue
+                after = plus(miss, minus(then, now))
+                if (there := spot(other)) != _MID_LINE:
+                    moved = self._surcharge(there, word), self._surcharge(there, order[other])
+                    after = plus(after, minus(*moved))
+                helps = after != miss and distance(after) <= distance(miss)
+                if helps and item.swap(order, edge, other):
+                    miss = after
                     break
-            self._matched[text] = best or item.with_pairs_broken(rng)
-        return self._matched[text]
+            tries -= partners
+            if not any(miss) or tries < 0:
+                break
+        yield order
 
-    def _other_lengths(self, item: Item, last: bool) -> list[Words]:
-        """A shuffle of each length found, so that one item can make up for another."""
-        key = (item.text(item.words), last)
-        if key not in self._variants:
-            lengths: dict[Tokens, Words] = {}
-            rng = random.Random(digest(self._seed, key))
-            for order in itertools.islice(item.shuffles(rng, lambda _: 0), 720):
-                lengths.setdefault(self._in_place(item.text(order), last=last), order)
-            self._variants[key] = list(lengths.values())
-        return self._variants[key]
+    def _tokens_over_mid_line(self, spot: tuple[str, str], word: str) -> Tokens:
+        return minus(self._meter.text(word.join(spot)), self._meter.text(word.join(_MID_LINE)))
 
-    def _block_miss(
-        self, items: list[Item], orders: list[Words], target: Tokens, excess: int
-    ) -> int:
-        texts = [item.text(order) for item, order in zip(items, orders, strict=True)]
-        return _distance(self._measure(render_block(texts)), target, excess)
-
-    def _in_place(self, text: str, *, last: bool) -> Tokens:
-        return self._measure(HEADING + text + ("" if last else SEPARATOR + "A"))
-
-    def _measure(self, text: str) -> Tokens:
-        return tuple(count(text) for count in self._counts)
+    def _change(self, item: Item, old: Order, new: Order, last: bool) -> Tokens:
+        return minus(*(self._meter.text(in_place(item.text(it), last=last)) for it in (new, old)))
 
 
-def _with_filler(item: Item, order: Words, rng: random.Random) -> Iterator[Words]:
+def _with_filler(
+    item: Item, order: Order, miss: Tokens, last: bool, rng: random.Random
+) -> Iterator[Order]:
     """Filler in place of a word, which can shorten, then beside one, which lengthens."""
-    places = rng.sample(range(len(order)), len(order))
-    for n in places:
-        if order[n] != item.filler:
-            yield (*order[:n], item.filler, *order[n + 1 :])
-    for n in [*places[:8], len(order)]:
-        yield (*order[:n], item.filler, *order[n:])
-
-
-def _distance(tokens: Tokens, target: Tokens, excess: int = 1) -> int:
-    """A token too many counts `excess` times."""
-    pairs = zip(tokens, target, strict=True)
-    return sum(max(excess * (have - want), want - have) for have, want in pairs)
+    places = rng.sample(range(len(order)), min(len(order), _FILLER_PLACES))
+    changes = [(place, item.filler) for place in places]
+    changes += [(place, f"{order[place]} {item.filler}") for place in places[:8]]
+    changes += [(place, f"{item.filler} {order[place]}") for place in places[:8]]
+    for place, word in changes:
+        trial = [*order[:place], word, *order[place + 1 :]]
+        if not item.faults(trial, range(place, min(place + 2, len(order)))):
+            yield trial

@@ -1,101 +1,112 @@
-"""Shuffles one item so that none of its adjacent word pairs survives."""
+"""Shuffles one item's words, so that no adjacent pair survives and its skeleton stands."""
 
 import itertools
 import random
-import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
-Words = tuple[str, ...]
+from skillrc.skills._skeleton import Kind, alters_skeleton, slots
+from skillrc.skills._words import ATOM, is_unspaced, word_spans
 
-_TAG = re.compile(r"\[(?:[^\s\]]+|[^\]\n]{1,40})\]\s+")
 _FILLERS = "xyzqjkvw"
-_TRY_ALL_UP_TO = 6
-_RESTARTS = 12
-_SWAPS = 60
+_TRY_ALL_UP_TO = 5
+_SWAPS_PER_FAULT = 8
 
 
-@dataclass(frozen=True)
+def filler_for(item: str) -> str:
+    """A short word that the item lacks, so that the audit can count it."""
+    taken = set(ATOM.findall(item.replace("|", " ")))
+    spare = itertools.chain(_FILLERS, map(str, itertools.count()))
+    return next(word for word in spare if word not in taken)
+
+
 class Item:
-    """A tag, which stays first, then words. The gaps between them stay where they are."""
+    """Words, which move, and the `frames` of skeleton and whitespace around them, which stay."""
 
-    tag: str
-    words: Words
-    gaps: Words
-
-    @classmethod
-    def parse(cls, text: str) -> "Item":
-        tag = match[0] if (match := _TAG.match(text)) else ""
-        pieces = re.split(r"(\s+)", text[len(tag) :])
-        return cls(tag, tuple(pieces[::2]), tuple(pieces[1::2]))
-
-    @property
-    def can_scramble(self) -> bool:
-        return len(set(self.words)) > 1
+    def __init__(self, text: str, merges: Callable[[str, str], bool]) -> None:
+        self.true = text
+        self._slots: list[tuple[Kind, bool]] = []
+        edges = [0]
+        for offset, end, kind in slots(text):
+            for start, stop in word_spans(text[offset:end], merges):
+                edges += offset + start, offset + stop
+                self._slots.append((kind, start == 0))
+        pieces = [text[start:end] for start, end in itertools.pairwise([*edges, len(text)])]
+        self.frames, self.words = pieces[::2], pieces[1::2]
+        self.can_scramble = len(set(self.words)) > 1
+        self._pairs = set(itertools.pairwise(self.words))
 
     @cached_property
     def filler(self) -> str:
-        spare = itertools.chain(_FILLERS, map(str, itertools.count()))
-        return next(word for word in spare if word not in self.words)
-
-    def text(self, words: Sequence[str]) -> str:
-        gaps = itertools.chain([""], self.gaps, itertools.repeat(" "))
-        return self.tag + "".join(gap + word for gap, word in zip(gaps, words, strict=False))
-
-    def surviving(self, words: Sequence[str]) -> list[int]:
-        """Where in `words` one of the item's adjacent pairs starts."""
-        return [n for n, pair in enumerate(itertools.pairwise(words)) if pair in self._pairs]
-
-    def shuffles(self, rng: random.Random, miss: Callable[[Words], int]) -> Iterator[Words]:
-        """Orders without a surviving pair, drawn towards those that `miss` puts at zero."""
-        if len(self.words) <= _TRY_ALL_UP_TO:
-            orders = sorted(set(itertools.permutations(self.words)))
-            rng.shuffle(orders)
-            yield from (order for order in orders if not self.surviving(order))
-            return
-        # Token counts change mostly where a word meets an end, a line break or the tag.
-        breaks = [n + side for n, gap in enumerate(self.gaps) if gap != " " for side in (0, 1)]
-        edges = [0, len(self.words) - 1, *breaks]
-        for _ in range(_RESTARTS):
-            order = self._separate(rng)
-            if self.surviving(order):
-                continue
-            yield order
-            for _ in range(_SWAPS):
-                swapped = _swap(order, rng.choice(edges), rng.randrange(len(order)))
-                if swapped != order and not self.surviving(swapped):
-                    yield swapped
-                    order = min(swapped, order, key=miss)
-
-    def with_pairs_broken(self, rng: random.Random) -> Words:
-        """For words such as `a b a`, which keep a pair in any order: filler breaks it."""
-        order = list(min((self._separate(rng) for _ in range(_RESTARTS)), key=self._kept))
-        while surviving := self.surviving(order):
-            order[surviving[0] + 1] = self.filler
-        return tuple(order)
-
-    def _separate(self, rng: random.Random) -> Words:
-        order = tuple(rng.sample(self.words, len(self.words)))
-        surviving = self.surviving(order)
-        for _ in range(min(30 * len(surviving), 3000)):
-            if not surviving:
-                break
-            position = rng.choice(surviving) + rng.randrange(2)
-            swapped = _swap(order, position, rng.randrange(len(order)))
-            if len(still := self.surviving(swapped)) <= len(surviving):
-                order, surviving = swapped, still
-        return order
-
-    def _kept(self, words: Words) -> int:
-        return len(self.surviving(words))
+        return filler_for(self.true)
 
     @cached_property
-    def _pairs(self) -> set[tuple[str, str]]:
-        return set(itertools.pairwise(self.words))
+    def all_orders(self) -> list[list[str]]:
+        """Every shuffle of a short item, and none of a longer one."""
+        if len(self.words) > _TRY_ALL_UP_TO:
+            return []
+        orders = sorted(set(itertools.permutations(self.words)))
+        return [list(order) for order in orders if not self.faults(order)]
+
+    def text(self, order: Sequence[str]) -> str:
+        return "".join(map(str.__add__, self.frames, [*order, ""]))
+
+    def shuffle(self, rng: random.Random) -> list[str]:
+        """For words such as `a b a`, which keep a pair in any order, filler breaks it."""
+        if self.all_orders:
+            return list(rng.choice(self.all_orders))
+        order = rng.sample(self.words, len(self.words))
+        faults, patience = self.faults(order), 3 + 400 // len(order)
+        while faults and patience:
+            for place in faults:
+                self._mend(order, place, rng)
+            before, faults = faults, self.faults(order)
+            patience -= len(faults) > 0.9 * len(before)
+        for place in faults:
+            if self.faults(order, [place]):
+                # Next to a word without a space between, filler needs one.
+                left, right = (" " * (not frame) for frame in self._inner_frames(place))
+                order[place] = left + self.filler + right
+        return order
+
+    def faults(self, order: Sequence[str], places: Iterable[int] | None = None) -> list[int]:
+        """The places whose word ends a surviving pair, fuses with another, or reads as markup."""
+        found = []
+        for place in range(len(order)) if places is None else places:
+            word, (kind, first) = order[place], self._slots[place]
+            previous = order[place - 1] if place else ""
+            if (
+                (previous, word) in self._pairs
+                or (place and not self.frames[place] and _fuse(previous, word))
+                or (
+                    (first or kind == "cell")
+                    and word != self.words[place]
+                    and alters_skeleton(word, kind, first=first)
+                )
+            ):
+                found.append(place)
+        return found
+
+    def swap(self, order: list[str], one: int, other: int) -> bool:
+        """Exchanges two words, unless that adds a fault."""
+        near = {one, one + 1, other, other + 1} - {len(order)}
+        before = len(self.faults(order, near))
+        order[one], order[other] = order[other], order[one]
+        if len(self.faults(order, near)) <= before:
+            return True
+        order[one], order[other] = order[other], order[one]
+        return False
+
+    def _mend(self, order: list[str], place: int, rng: random.Random) -> None:
+        for _ in range(_SWAPS_PER_FAULT):
+            if not self.faults(order, [place]):
+                return
+            self.swap(order, max(place - rng.randrange(2), 0), rng.randrange(len(order)))
+
+    def _inner_frames(self, place: int) -> tuple[str, str]:
+        left = self.frames[place] if place else " "
+        return left, self.frames[place + 1] if place + 1 < len(self.words) else " "
 
 
-def _swap(words: Words, first: int, second: int) -> Words:
-    swapped = list(words)
-    swapped[first], swapped[second] = swapped[second], swapped[first]
-    return tuple(swapped)
+def _fuse(left: str, right: str) -> bool:
+    return not (is_unspaced(left[-1]) or is_unspaced(right) or " " in (left[-1], right[0]))

@@ -1,85 +1,141 @@
 """Gives every executor its control, the same text for all wherever their tokenizers allow."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Literal, NamedTuple
 
-from skillrc.skills._block import block_tokens
-from skillrc.skills._placebo import Placebo, describe_control
+from skillrc._base.errors import InputError
+from skillrc.skills._audit import filler_words, unchanged, vocabulary_overlap
+from skillrc.skills._block import HEADING
+from skillrc.skills._irrelevant import Irrelevant
+from skillrc.skills._meter import Meter
+from skillrc.skills._placebo import Placebo
 from skillrc.skills._tokenizers import CountTokens
 from skillrc.store._plan import Notice, Plan
+from skillrc.study._control_notices import Sent, irrelevant_notices, placebo_notices
+from skillrc.study._control_source import Source
 
 Block = tuple[str, ...]
+Kind = Literal["placebo", "irrelevant"]
+KINDS: tuple[Kind, ...] = ("placebo", "irrelevant")
+
+_MOSTLY = 0.75
+
+
+class _Request(NamedTuple):
+    kind: Kind
+    true: Block
+    draw: int
+
+    @classmethod
+    def of(cls, kind: Kind, true: Block, draw: int) -> "_Request":
+        return cls(kind, true, draw if kind == "placebo" else 0)
 
 
 class Controls:
-    def __init__(self, counts: Mapping[str, CountTokens], seed: int, frozen: Plan | None) -> None:
-        self._counts = counts
-        self._joint = Placebo(list(dict.fromkeys(counts.values())), seed)
-        self._own = {executor: Placebo([count], seed) for executor, count in counts.items()}
-        self._chosen: dict[Block, dict[str, Block]] = {}
-        # A study keeps the controls that it began with, even when an executor joins it.
-        self._frozen: defaultdict[Block, dict[str, Block]] = defaultdict(dict)
-        for cell in frozen.cells if frozen and frozen.seed == seed else ():
-            if frozen and cell.levels["content"] == "placebo":
-                for selected, sent in set(zip(cell.selected, cell.sent, strict=True)):
-                    executor = cell.levels["executor"]
-                    self._frozen[frozen.block(selected)][executor] = frozen.block(sent)
+    def __init__(
+        self,
+        counts: Mapping[str, CountTokens],
+        seed: int,
+        frozen: Plan | None,
+        *,
+        vocabulary: Callable[[], Iterable[str]] = tuple,
+        corpus: Path | None = None,
+        heading: str = HEADING,
+    ) -> None:
+        """`vocabulary` gives the tasks' texts, and `heading` is what precedes a block."""
+        remembering = {count: lru_cache(1 << 12)(count) for count in counts.values()}
+        meters = {count: Meter([it], heading) for count, it in remembering.items()}
+        self._own = {executor: meters[count] for executor, count in counts.items()}
+        self._joint = Meter(list(remembering.values()), heading)
+        if len(meters) == 1:
+            (self._joint,) = meters.values()
+        self._source = source = Source(corpus, vocabulary, self._joint, seed)
+        self._placebo = cache(lambda meter: Placebo(meter, seed))
+        self._irrelevant = cache(lambda meter: Irrelevant(meter, seed, source.passages))
+        self._chosen: dict[tuple[_Request, Block], dict[str, Block]] = {}
+        self._sent: dict[Kind, list[Sent]] = {kind: [] for kind in KINDS}
+        self._frozen = _frozen_controls(frozen if frozen and frozen.seed == seed else None)
 
-    def placebo(self, true: Block, executor: str) -> Block:
-        if true not in self._chosen:
-            self._chosen[true] = {name: self._choose(true, name) for name in self._counts}
-        return self._chosen[true][executor]
+    def of(
+        self, kind: Kind, true: Block, executor: str, *, draw: int = 0, pool: Block = ()
+    ) -> Block:
+        """The control for `true`, the selected and ranked part of the skill `pool`.
 
-    def _choose(self, true: Block, executor: str) -> Block:
-        frozen = self._frozen[true]
-        if executor in frozen and not self._miss(true, frozen[executor], executor):
-            return frozen[executor]
-        for control in frozen.values():
-            if not self._miss(true, control, executor):
-                return control
-        joint = self._joint.of(true, filler=False)
-        if not any(self._miss(true, joint, name) for name in self._counts):
-            return joint
-        own = self._own[executor].of(true)
-        if describe_control(true, own).filler_words:
-            # Filler is needed in any case, so it may as well serve everyone.
-            joint = self._joint.of(true)
-            if not any(self._miss(true, joint, name) for name in self._counts):
-                return joint
-        return own
-
-    def _miss(self, true: Block, control: Block, executor: str) -> int:
-        count = self._counts[executor]
-        return block_tokens(control, count) - block_tokens(true, count)
+        `draw` numbers independent placebos. The irrelevant control is the same in every draw.
+        """
+        if not true:
+            return ()
+        request = _Request.of(kind, true, draw)
+        key = request, pool if kind == "irrelevant" and self._source.file else ()
+        if key not in self._chosen:
+            controls = self._choose(request, pool or true)
+            for control in set(controls.values()):
+                _confirm_changed(kind, true, control)
+            misses = [self._own[name].miss(true, it)[0] for name, it in controls.items()]
+            self._sent[kind].append(Sent(true, tuple(dict.fromkeys(controls.values())), misses))
+            self._chosen[key] = controls
+        return self._chosen[key][executor]
 
     def notices(self) -> Iterator[Notice]:
-        kept: dict[str, None] = {}
-        filler = miss = 0
-        for true, controls in self._chosen.items():
-            for executor, control in controls.items():
-                described = describe_control(true, control)
-                kept.update(dict.fromkeys(described.kept))
-                filler = max(filler, described.filler_words)
-                miss = max(miss, abs(self._miss(true, control, executor)))
-        if kept:
-            shown = "; ".join(f'"{text[:60]}"' for text in list(kept)[:5])
-            yield Notice(
-                kind="unscrambled_items",
-                message=f"The placebo keeps {len(kept)} item(s) as written, because one word, "
-                f"alone or repeated, cannot be scrambled: {shown}.",
-            )
-        if filler:
-            yield Notice(
-                kind="placebo_filler",
-                message=f"No shuffle would do, so a placebo has up to {filler} filler word(s).",
-            )
-        if miss:
-            yield Notice(
-                kind="placebo_length",
-                message=f"A placebo's length is off by up to {miss} token(s).",
-            )
-        if any(len(set(controls.values())) > 1 for controls in self._chosen.values()):
-            yield Notice(
-                kind="placebo_differs",
-                message="No one placebo fits every tokenizer, so executors get different shuffles.",
-            )
+        yield from placebo_notices(self._sent["placebo"])
+        yield from irrelevant_notices(self._sent["irrelevant"], self._source)
+
+    def _choose(self, request: _Request, pool: Block) -> dict[str, Block]:
+        kind, true, draw = request
+        # A study keeps the controls that it began with, even when an executor joins it.
+        frozen = self._frozen.get(request, {})
+        matched = self._source.matched(true, pool) if kind == "irrelevant" else None
+
+        @cache
+        def build(meter: Meter, filler: bool) -> Block:
+            if kind == "placebo":
+                return self._placebo(meter).of(true, draw, filler=filler)
+            return matched or self._irrelevant(meter).of(true)
+
+        def choose(executor: str, meter: Meter) -> Block:
+            if executor in frozen:
+                return frozen[executor]
+            for control in frozen.values():
+                if meter.is_close(true, control):
+                    return control
+            if meter is not self._joint and self._joint.is_close(true, build(self._joint, False)):
+                return build(self._joint, False)
+            own = build(meter, True)
+            # If filler is needed in any case, it may as well serve everyone.
+            if filler_words(true, own) and self._joint.is_close(true, build(self._joint, True)):
+                return build(self._joint, True)
+            return own
+
+        return {executor: choose(executor, meter) for executor, meter in self._own.items()}
+
+
+def _frozen_controls(plan: Plan | None) -> dict[_Request, dict[str, Block]]:
+    controls: defaultdict[_Request, dict[str, Block]] = defaultdict(dict)
+    if plan is None:
+        return controls
+    draws, block = getattr(plan, "placebo_seeds", 1), cache(plan.block)
+    for kind in KINDS:
+        for cell in (cell for cell in plan.cells if cell.levels["content"] == kind):
+            for position, (true, sent) in enumerate(zip(cell.selected, cell.sent, strict=True)):
+                request = _Request.of(kind, block(true), position % draws)
+                controls[request][cell.levels["executor"]] = block(sent)
+    return controls
+
+
+def _confirm_changed(kind: Kind, true: Block, control: Block) -> None:
+    """A control that is mostly the skill itself would pass all of the gain off as context."""
+    kept = sum(map(len, unchanged(true, control)))
+    is_copy = control == true or kept > _MOSTLY * sum(map(len, true))
+    if kind == "placebo" and is_copy:
+        raise InputError(
+            "Most of this skill's items are single words, so its placebo would be the skill "
+            "itself. Use the irrelevant control in its place."
+        )
+    if kind == "irrelevant" and (is_copy or vocabulary_overlap(true, control) > _MOSTLY):
+        raise InputError(
+            "The irrelevant control would be mostly the skill itself, or its words. Name a corpus "
+            "on another subject, and check that the skill has text besides tags and markup."
+        )

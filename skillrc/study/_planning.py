@@ -105,8 +105,7 @@ class Planner:
             selected = self._select(index)
         sent = selected
         if cell.content == "placebo":
-            sent = [self._controls.placebo(block, name) for block in selected]
-            _confirm_scrambled(set(zip(selected, sent, strict=True)))
+            sent = [self._controls.of("placebo", block, name) for block in selected]
         if identity.get("simulated") and cell.content != "none":
             _confirm_readable(set(sent), cell.content)
         return Cell(
@@ -193,19 +192,6 @@ def _check_analysis(analysis: AnalysisPlan, tasks: list[Task]) -> None:
             f"This study could not be analysed: {error}. Play more tasks, or set "
             "analysis.resample=task analysis.weights=task."
         ) from None
-
-
-def _confirm_scrambled(pairs: set[tuple[Block, Block]]) -> None:
-    """A placebo that is mostly the skill itself would pass all of the gain off as context."""
-    for true, placebo in pairs:
-        kept = sum(
-            len(item) for item, control in zip(true, placebo, strict=True) if item == control
-        )
-        if kept > 0.75 * sum(map(len, true)):
-            raise InputError(
-                "Most of this skill cannot be scrambled, so its placebo would be the skill itself. "
-                "Put spaces between its words, or leave placebo out of content."
-            )
 
 
 def _confirm_readable(blocks: set[Block], content: str) -> None:
