@@ -66,13 +66,14 @@ def _shipped(language: str) -> Iterator[Passage]:
     corpus = json.loads(files(__package__).joinpath(f"corpus/{language}.json").read_bytes())
     for number, subject in enumerate(corpus["subjects"]):
         names = [name for line in subject["phrases"] for name in line.split("; ")]
-        # Two names side by side make headings and cells of many more lengths.
-        pairs = (
-            corpus["and"].join(pair)
-            for step in (1, 2, 3)
-            for pair in zip(names, names[step:], strict=False)
+        # Lists of a few names make headings and cells of many more lengths.
+        runs = (
+            names[start::step][:length]
+            for length, step in ((2, 1), (2, 2), (2, 3), (3, 1), (4, 2))
+            for start in range(len(names) - step * (length - 1))
         )
-        for text in (*names, *pairs):
+        lists = (corpus["comma"].join(run[:-1]) + corpus["and"] + run[-1] for run in runs)
+        for text in (*names, *lists):
             yield Passage(text[0].upper() + text[1:], "phrase", number)
         yield from (Passage(text, "sentence", number) for text in subject["sentences"])
 

@@ -19,7 +19,6 @@ ANCHOR = "A"
 class Meter:
     def __init__(self, counts: Sequence[CountTokens], heading: str = HEADING) -> None:
         self._heading = heading
-        self.zero: Tokens = (0,) * len(counts)
         self.text = lru_cache(1 << 18)(lambda text: tuple(count(text) for count in counts))
 
     def miss(self, true: Sequence[str], control: Sequence[str]) -> Tokens:

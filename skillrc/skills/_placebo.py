@@ -26,6 +26,7 @@ Order = list[str]
 _Changes = Callable[[Item, Order, Tokens, bool, random.Random], Iterator[Order]]
 
 _MID_LINE = (ANCHOR + " ", " " + ANCHOR)
+_RESTARTS = 3
 _PARTNERS = 48
 _FILLER_PLACES = 24
 _IDLE_ROUNDS = 3
@@ -84,15 +85,19 @@ class Placebo:
         if not item.can_scramble:
             return item.words
         rng = random.Random(digest(self._seed, draw, item.true))
-        best = item.shuffle(rng)
-        miss = self._change(item, item.words, best, False)
-        for trial in self._reorderings(item, best, miss, False, rng) if any(miss) else ():
-            after = self._change(item, item.words, trial, False)
-            if distance(after) < distance(miss):
-                best, miss = trial, after
+        found = []
+        for order, miss in self._attempts(item, rng):
             if not any(miss):
-                break
-        return best
+                return order
+            found.append((distance(miss), order))
+        return min(found, key=lambda it: it[0])[1]
+
+    def _attempts(self, item: Item, rng: random.Random) -> Iterator[tuple[Order, Tokens]]:
+        for _ in range(1 if item.all_orders else _RESTARTS):
+            order = item.shuffle(rng)
+            yield order, (miss := self._change(item, item.words, order, False))
+            for trial in self._reorderings(item, order, miss, False, rng):
+                yield trial, self._change(item, item.words, trial, False)
 
     def _reorderings(
         self, item: Item, order: Order, miss: Tokens, last: bool, rng: random.Random
@@ -102,6 +107,7 @@ class Placebo:
             return
         spots, order = self._spots(item, last), list(order)
         edges = [place for place, spot in enumerate(spots) if spot != _MID_LINE]
+        inner = [place for place, spot in enumerate(spots) if spot == _MID_LINE]
         tries = _PARTNERS * (6 + distance(miss))
 
         def spot(place: int) -> tuple[str, str]:
@@ -127,7 +133,7 @@ class Placebo:
                     moved = self._surcharge(there, word), self._surcharge(there, order[other])
                     after = plus(after, minus(*moved))
                 helps = after != miss and distance(after) <= distance(miss)
-                if helps and item.swap(order, edge, other):
+                if helps and item.bring(order, edge, other, inner, rng):
                     miss = after
                     break
             tries -= partners

@@ -87,7 +87,21 @@ class Item:
                 found.append(place)
         return found
 
-    def swap(self, order: list[str], one: int, other: int) -> bool:
+    def bring(
+        self, order: list[str], edge: int, other: int, inner: Sequence[int], rng: random.Random
+    ) -> bool:
+        """Swaps two words. If a neighbour is in the way, `inner` words, which cost none, move."""
+        for _ in range(_SWAPS_PER_FAULT):
+            if self._swap(order, edge, other):
+                return True
+            neighbours = [n for n in (edge - 1, edge + 1, other - 1, other + 1) if n in inner]
+            if not neighbours:
+                break
+            if other not in (pair := (rng.choice(neighbours), rng.choice(inner))):
+                self._swap(order, *pair)
+        return False
+
+    def _swap(self, order: list[str], one: int, other: int) -> bool:
         """Exchanges two words, unless that adds a fault."""
         near = {one, one + 1, other, other + 1} - {len(order)}
         before = len(self.faults(order, near))
@@ -101,7 +115,7 @@ class Item:
         for _ in range(_SWAPS_PER_FAULT):
             if not self.faults(order, [place]):
                 return
-            self.swap(order, max(place - rng.randrange(2), 0), rng.randrange(len(order)))
+            self._swap(order, max(place - rng.randrange(2), 0), rng.randrange(len(order)))
 
     def _inner_frames(self, place: int) -> tuple[str, str]:
         left = self.frames[place] if place else " "

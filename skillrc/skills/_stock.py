@@ -49,7 +49,8 @@ class Stock:
             wear = (uses << 8) + 2 * (self._totals < 1.5 * self._short) + elsewhere
             lead = int(np.argmin(np.where(room, wear, 1 << 60)))
             is_whole = not (excess[last] or self._is_cut[last] or (prose and misfit[last]))
-            done = not room[lead] or (is_whole and uses[last] <= uses[lead])
+            spares_a_repeat = not (excess[last] or self._is_cut[last]) and uses[last] < uses[lead]
+            done = not room[lead] or spares_a_repeat or (is_whole and uses[last] <= uses[lead])
             chosen.append(last if done else lead)
             uses[chosen[-1]] += 1
             if done:
