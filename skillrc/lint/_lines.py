@@ -1,0 +1,123 @@
+"""A skill as numbered lines, each knowing what stands over it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import Literal
+
+from skillrc._base.text_files import read_text
+from skillrc.skills._read import LIMIT_MB
+from skillrc.skills._skill import Skill
+
+_FENCE = re.compile(r"(`{3,}+|~{3,}+)[^`]*+$")
+_HEADING = re.compile(r"(#{1,6}) ")
+_BULLET = re.compile(r"(?:[-*+•]|\d{1,3}[.)]) ++(?:\[[ xX]\] ++)?|\[[\w-]{1,30}\] ++")
+_CONTEXT = 400
+_LOOK_AHEAD = 12
+
+Role = Literal["prose", "code", "heading"]
+
+
+@dataclass(frozen=True)
+class Line:
+    file: Path
+    number: int
+    text: str
+    """Without its bullet or id."""
+    role: Role = "prose"
+    headings: str = ""
+    context: str = ""
+    """What leads into it, and the rest of its paragraph or record."""
+
+
+def lines_of(skill: Skill) -> list[Line]:
+    lines: list[Line] = []
+    pairs = zip(skill.items, skill.origins, strict=True)
+    for file, group in groupby(pairs, key=lambda pair: pair[1].file):
+        items = [(item.split("\n"), origin.line) for item, origin in group]
+        if skill.is_document:
+            rows = [(first + n, text) for texts, first in items for n, text in enumerate(texts)]
+            lines += _outline(file, rows)
+            continue
+        source = read_text(file.expanduser(), "skill", limit_mb=LIMIT_MB).split("\n")
+        ends = [first - 1 for _, first in items[1:]] + [len(source)]
+        for (texts, first), end in zip(items, ends, strict=True):
+            record = " ".join(texts)[-_CONTEXT:] if 1 < len(texts) <= 5 else ""
+            lines += _outline(file, list(_locate(texts, source, first, end)), record)
+    return lines
+
+
+def _locate(
+    texts: list[str], source: list[str], first: int, end: int
+) -> Iterator[tuple[int, str]]:
+    """A record's line breaks need not be the file's, so each line is looked for in the file."""
+    number = first
+    for text in texts:
+        if tail := text.strip()[-20:]:
+            ahead = range(number, min(end, number + _LOOK_AHEAD) + 1) if end > first else ()
+            number = next((n for n in ahead if tail in source[n - 1][-2000:]), number)
+        yield number, text
+
+
+def _outline(file: Path, rows: list[tuple[int, str]], record: str = "") -> Iterator[Line]:
+    headings: dict[int, str] = {}
+    parents: list[tuple[int, str]] = []
+    lead_in = fence = ""
+    for block in _blocks(rows):
+        raw = block[0][1]
+        text, indent = raw.strip(), len(raw) - len(raw.lstrip())
+        over = " | ".join(headings.values())
+        if fence:
+            for place, (number, code) in enumerate(block):
+                if code.strip().startswith(fence) and not code.strip().strip(fence[0]):
+                    fence = ""
+                elif code.strip():
+                    comment = block[place - 1][1][:_CONTEXT] if place else ""
+                    yield Line(file, number, code.strip(), "code", over, f"{lead_in} {comment}")
+        elif opening := _FENCE.match(text):
+            fence = opening[1]
+        elif heading := _HEADING.match(text):
+            level = len(heading[1])
+            headings = {n: it for n, it in headings.items() if n < level}
+            headings[level] = text[heading.end() :][:100]
+            parents, lead_in = [], ""
+            yield Line(file, block[0][0], text[heading.end() :], "heading", over)
+        else:
+            texts = [_without_bullet(row.strip()) for _, row in block]
+            whole = " ".join(texts)[:_CONTEXT]
+            if _BULLET.match(text):
+                parents = [it for it in parents if it[0] < indent][-3:]
+                above = [lead_in, *(parent for _, parent in parents)]
+                parents.append((indent, whole))
+            else:
+                above, parents = [], []
+                lead_in = whole if texts[-1].rstrip("* ").endswith((":", "\uff1a")) else ""
+            for place, (number, _) in enumerate(block):
+                beside = texts[max(0, place - 2) : place] + texts[place + 1 : place + 2]
+                around = [*above, *(it[:_CONTEXT] for it in beside), record]
+                context = ". ".join(filter(None, around))
+                yield Line(file, number, texts[place], "prose", over, context)
+
+
+def _blocks(rows: list[tuple[int, str]]) -> Iterator[list[tuple[int, str]]]:
+    """Lines that were wrapped from one paragraph or bullet. Fences and headings stand alone."""
+    block: list[tuple[int, str]] = []
+    for number, raw in rows:
+        text = raw.strip()
+        alone = bool(_FENCE.match(text) or _HEADING.match(text) or text.startswith("|"))
+        if block and (alone or not text or _BULLET.match(text) or number > block[-1][0] + 1):
+            yield block
+            block = []
+        if alone:
+            yield [(number, raw)]
+        elif text:
+            block.append((number, raw))
+    if block:
+        yield block
+
+
+def _without_bullet(text: str) -> str:
+    bullet = _BULLET.match(text)
+    return text[bullet.end() :] if bullet else text
