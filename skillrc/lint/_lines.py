@@ -7,15 +7,13 @@ from itertools import groupby
 from pathlib import Path
 from typing import Literal
 
-from skillrc._base.text_files import read_text
-from skillrc.skills._read import LIMIT_MB
 from skillrc.skills._skill import Skill
 
 _FENCE = re.compile(r"(`{3,}+|~{3,}+)[^`]*+$")
 _HEADING = re.compile(r"(#{1,6}) ")
 _BULLET = re.compile(r"(?:[-*+•]|\d{1,3}[.)]) ++(?:\[[ xX]\] ++)?|\[[\w-]{1,30}\] ++")
 _CONTEXT = 400
-_LOOK_AHEAD = 12
+_SHORT_RECORD = 5
 
 Role = Literal["prose", "code", "heading"]
 
@@ -41,24 +39,11 @@ def lines_of(skill: Skill) -> list[Line]:
             rows = [(first + n, text) for texts, first in items for n, text in enumerate(texts)]
             lines += _outline(file, rows)
             continue
-        source = read_text(file.expanduser(), "skill", limit_mb=LIMIT_MB).split("\n")
-        ends = [first - 1 for _, first in items[1:]] + [len(source)]
-        for (texts, first), end in zip(items, ends, strict=True):
-            record = " ".join(texts)[-_CONTEXT:] if 1 < len(texts) <= 5 else ""
-            lines += _outline(file, list(_locate(texts, source, first, end)), record)
+        for texts, first in items:
+            # A short record's other fields may say when it applies. A long one is a document.
+            record = " ".join(texts)[-_CONTEXT:] if 1 < len(texts) <= _SHORT_RECORD else ""
+            lines += _outline(file, [(first, text) for text in texts], record)
     return lines
-
-
-def _locate(
-    texts: list[str], source: list[str], first: int, end: int
-) -> Iterator[tuple[int, str]]:
-    """A record's line breaks need not be the file's, so each line is looked for in the file."""
-    number = first
-    for text in texts:
-        if tail := text.strip()[-20:]:
-            ahead = range(number, min(end, number + _LOOK_AHEAD) + 1) if end > first else ()
-            number = next((n for n in ahead if tail in source[n - 1][-2000:]), number)
-        yield number, text
 
 
 def _outline(file: Path, rows: list[tuple[int, str]], record: str = "") -> Iterator[Line]:

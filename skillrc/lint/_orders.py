@@ -22,7 +22,9 @@ _EVERYWHERE = pattern(
     r"\b(?:no matter what|without exception|regardless of (?:the task|whether))\b",
     r"\beven (?:if|when) (?:it is |it's )?not (?:asked|requested|needed|required)\b|所有任务|每个任务",
 )
-_AFTERTHOUGHT = pattern(r"when.to.(?:apply|use)|\b(?:this only|only (?:if|when|for)|skip|applies)\b")
+_AFTERTHOUGHT = pattern(
+    r"when.to.(?:apply|use)|\b(?:this only|only (?:if|when|for)|skip|applies)\b"
+)
 _EXTRA_WORK = pattern(r"\b(?:create|write|add|save|append|include|generate|produce)\b|生成|创建")
 _DESCRIPTION = pattern(r"\b(?:is|are|was|almost|not|it|they|will|may|can) $")
 _PRINCIPLE = pattern(
