@@ -20,7 +20,8 @@ _ABSOLUTE = pattern(
 _EVERYWHERE = pattern(
     r"\b(?:for|in|on|after|with) (?:every|all|each|any) (?:task|question|problem|episode|case)s?\b",
     r"\b(?:no matter what|without exception|regardless of (?:the task|whether))\b",
-    r"\beven (?:if|when) (?:it is |it's )?not (?:asked|requested|needed|required)\b|所有任务|每个任务",
+    r"\beven (?:if|when) (?:it is |it's )?not (?:asked|requested|needed|required)\b",
+    r"所有任务|每个任务",
 )
 _AFTERTHOUGHT = pattern(
     r"when.to.(?:apply|use)|\b(?:this only|only (?:if|when|for)|skip|applies)\b"

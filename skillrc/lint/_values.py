@@ -17,6 +17,7 @@ _THINGS = (
 )
 _MONTHS = "January|February|March|April|May|June|July|August|September|October|November|December"
 _REACH = 120
+_ANSWER, _FILE = "a fixed answer", "one task's file"
 
 
 class _Value(NamedTuple):
@@ -29,7 +30,7 @@ class _Value(NamedTuple):
 
 _VALUES = (
     _Value(
-        "a fixed answer",
+        _ANSWER,
         pattern(
             r"\b(?:answer|output|result|total) (?:is|will be|should be|must be|=) (?:always )?"
             rf"(?:\$?-?\d[\d,.]{{1,20}}\b(?! ?(?:char|word|line|sent|sec|token|digit|%))|{_NAME})",
@@ -49,7 +50,7 @@ _VALUES = (
         in_code=True,
     ),
     _Value(
-        "one task's file",
+        _FILE,
         pattern(r"(?<![\w>}*-])\w[\w-]{1,60}\.(?:csv|tsv|xls[xm]?|parquet|pdf|docx|sqlite)\b"),
         in_code=True,
     ),
@@ -90,6 +91,12 @@ _VALUES = (
         as_example=True,
     ),
     _Value(
+        "one task's figures",
+        pattern(r"(?<![\d,])\d{4,12}[1-9](?:, ?\d{4,12}[1-9]){2}"),
+        in_code=True,
+        as_example=True,
+    ),
+    _Value(
         "a marker in one task's data",
         pattern(r"(?<=[ (])'(?: ?- [\w:]{0,20}| [a-z]{2,10} |[a-z]{2,20} ?(?:=>|:) ?)'(?!\w)"),
         as_example=True,
@@ -97,7 +104,8 @@ _VALUES = (
     _Value(
         "a name from one task",
         pattern(
-            rf"(?<!\w)['\"\u2018\u201c][A-Z][a-z]{{1,20}}(?: [A-Z][a-z]{{1,20}}){{1,4}}[ :-]{{0,4}}{_CLOSE}",
+            rf"(?<!\w)['\"\u2018\u201c][A-Z][a-z]{{1,20}}(?: [A-Z][a-z]{{1,20}}){{1,4}}"
+            rf"[ :-]{{0,4}}{_CLOSE}",
             cased=True,
         ),
         as_example=True,
@@ -130,7 +138,9 @@ def hard_coded(line: Line) -> Iterator[Finding]:
 
 
 def _is_harmless(line: Line, match: re.Match[str], value: _Value) -> bool:
-    if value.what != "a fixed answer" and _STAND_IN.search(match[0]):
+    if value.what != _ANSWER and _STAND_IN.search(match[0]):
+        return True
+    if line.role == "code" and value.what == _FILE and not _is_particular_file(line, match):
         return True
     if line.text.startswith(_PLACEHOLDER_NEXT, match.end()) and match[0].endswith(("/", "\\")):
         return True
@@ -140,3 +150,8 @@ def _is_harmless(line: Line, match: re.Match[str], value: _Value) -> bool:
     return bool(
         EXAMPLE.search(f"{line.headings} {line.context} {before}") or _DENIAL.search(before)
     )
+
+
+def _is_particular_file(line: Line, match: re.Match[str]) -> bool:
+    """A command's usage needs some file name. One in a string, or with a number, was meant."""
+    return line.text.startswith(("'", '"'), match.end()) or any(map(str.isdigit, match[0]))

@@ -39,6 +39,7 @@ SPECIAL_CASE = pattern(
     r"\b(?:merged|hidden|currenc\w{1,3}|percent\w{0,4}|decimals?|rounding|negative|outliers?)\b",
     r"\b(?:formulas?|macros?|colou?rs?|fonts?|encoding|whitespace|(?:upper|lower) ?case)\b",
     r"\b(?:min/max|footnotes?|subtotals?|totals? row|pivot|paginat\w{1,3}|heredocs?|regex)\b",
-    r"\bsummary (?:file|sheet|row|table)\b|\bcase-(?:in)?sensitiv\w{1,3}|重复值|空值|时区|合并单元格",
+    r"\bsummary (?:file|sheet|row|table)\b|\bcase-(?:in)?sensitiv\w{1,3}",
+    r"重复值|空值|时区|合并单元格",
 )
 SENTENCE_END = re.compile(r"(?<!e\.g\.)(?<!i\.e\.)(?<=[.!?])\s|[。\uff01\uff1f]")

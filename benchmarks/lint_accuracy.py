@@ -1,0 +1,131 @@
+"""Lint's precision and recall on held-out lines of real skills.
+
+    python -m benchmarks.lint_accuracy DATA            # the figures, from the stored labels
+    python -m benchmarks.lint_accuracy DATA --sample   # the lines to label, shuffled
+
+DATA holds `skills/` and `evolved_skills/`. lint_labels/guide.md has the split and the labels.
+"""
+
+import argparse
+import csv
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy.stats import binomtest
+
+from skillrc._base.hashing import digest, uniform
+from skillrc.lint._lines import Line, lines_of
+from skillrc.lint._rules import apply
+from skillrc.skills._read import read_skill
+
+LABELS = Path(__file__).with_name("lint_labels") / "labels.csv"
+FOLDERS = ("skills", "evolved_skills")
+TUNING_SHARE = 0.3
+LONG = 80
+SAMPLED = {"flagged": None, "long": 140, "short": 60}
+KINDS = ("hard_coded", "unconditioned", "global_rule")
+
+
+@dataclass(frozen=True)
+class Case:
+    file: str
+    number: int
+    text: str
+    flags: frozenset[str]
+    seen: Line | None
+
+    @property
+    def stratum(self) -> str:
+        return "flagged" if self.flags else "long" if len(self.text) >= LONG else "short"
+
+    @property
+    def key(self) -> tuple[str, int, str]:
+        return self.file, self.number, digest(self.text)
+
+
+def held_out(data: Path) -> dict[str, list[Case]]:
+    """By stratum, in a seeded order. A line that is repeated counts once."""
+    cases: dict[str, Case] = {}
+    for file in sorted(it for folder in FOLDERS for it in (data / folder).rglob("*")):
+        if not file.is_file() or file.name.startswith("LICENSE"):
+            continue
+        lines = [line for line in lines_of(read_skill(file)) if line.file == file]
+        seen, flags = {line.number: line for line in lines}, defaultdict(set)
+        for finding in apply(lines):
+            flags[finding.line].add(str(finding.kind))
+        name = file.relative_to(data).as_posix()
+        for number, row in enumerate(file.read_text(encoding="utf-8").split("\n"), start=1):
+            text = row.strip()
+            if any(map(str.isalpha, text)) and uniform("lint", text) >= TUNING_SHARE:
+                case = Case(name, number, text, frozenset(flags[number]), seen.get(number))
+                cases.setdefault(text, case)
+    ordered = sorted(cases.values(), key=lambda case: uniform("sample", case.text))
+    return {name: [it for it in ordered if it.stratum == name] for name in SAMPLED}
+
+
+def sample(strata: dict[str, list[Case]]) -> list[Case]:
+    chosen = [case for name, size in SAMPLED.items() for case in strata[name][:size]]
+    return sorted(chosen, key=lambda case: uniform("shuffle", case.text))
+
+
+def figures(data: Path) -> dict[str, dict[str, float]]:
+    strata = held_out(data)
+    with LABELS.open(encoding="utf-8") as file:
+        labels = {
+            (row["file"], int(row["line"]), row["hash"]): set(row["label"].split()) - {"fine"}
+            for row in csv.DictReader(file)
+        }
+    if labels.keys() != {case.key for case in sample(strata)}:
+        raise SystemExit("The rules or the skills have changed. Label a fresh held-out sample.")
+    result = {"lines": {name: float(len(cases)) for name, cases in strata.items()}}
+    result["lines"]["labelled"] = len(labels)
+    for name, kinds in {"all": set(KINDS), **{kind: {kind} for kind in KINDS}}.items():
+        result[name] = _accuracy(strata, labels, kinds)
+    return result
+
+
+def _accuracy(
+    strata: dict[str, list[Case]], labels: dict[tuple[str, int, str], set[str]], kinds: set[str]
+) -> dict[str, float]:
+    """A flag is right only if the line was labelled with that same kind."""
+    flagged = [case for case in strata["flagged"] if case.flags & kinds]
+    right = sum(bool(case.flags & kinds & labels[case.key]) for case in flagged)
+    positive = float(sum(bool(labels[case.key] & kinds) for case in strata["flagged"]))
+    # The flagged lines are all labelled. For the rest, each stratum's rate has a Jeffreys prior.
+    rng, draws = np.random.default_rng(0), np.full(100_000, positive)
+    for name in ("long", "short"):
+        drawn = strata[name][: SAMPLED[name]]
+        missed = sum(bool(labels[case.key] & kinds) for case in drawn)
+        rates = rng.beta(missed + 0.5, len(drawn) - missed + 0.5, len(draws))
+        draws += missed + rng.binomial(len(strata[name]) - len(drawn), rates)
+        positive += missed * len(strata[name]) / len(drawn)
+    result: dict[str, float] = {"flagged": len(flagged), "right": right}
+    if flagged and positive:
+        precision = binomtest(right, len(flagged)).proportion_ci(method="wilson")
+        low, high = np.quantile(right / np.maximum(draws, 1), [0.025, 0.975])
+        result |= {"precision": right / len(flagged), "recall": right / positive}
+        result |= {"precision_low": precision.low, "precision_high": precision.high}
+        result |= {"recall_low": low, "recall_high": high}
+    return {name: round(float(value), 2) for name, value in result.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--sample", action="store_true")
+    arguments = parser.parse_args()
+    if not arguments.sample:
+        print(json.dumps(figures(arguments.data), indent=2))
+        return
+    for place, case in enumerate(sample(held_out(arguments.data))):
+        print(f"[{place}] {case.file}:{case.number}")
+        if case.seen:
+            print(f"  ({case.seen.role}) {case.seen.headings[-80:]} / {case.seen.context[:120]}")
+        print(f"  > {case.text}")
+
+
+if __name__ == "__main__":
+    main()

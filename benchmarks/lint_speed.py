@@ -1,0 +1,59 @@
+"""CPU time to read and lint a skill, at its own size and at ten times that.
+
+python -m benchmarks.lint_speed SKILL [TASKS]
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from skillrc.lint._commands import Grammar
+from skillrc.lint._leaks import Leaks
+from skillrc.lint._lines import lines_of
+from skillrc.lint._rules import FAILURE_MODES, Rule, apply
+from skillrc.lint._tasks import read_tasks
+from skillrc.skills._read import read_skill
+
+# One long line of each would show a pattern that backtracks.
+AWKWARD = (
+    "a",
+    "a_",
+    "a-",
+    "1,",
+    "`",
+    "'A",
+    " ",
+    "for ",
+    "Always ",
+    "/home/",
+    "put X ",
+    "检查",
+    ". ",
+)
+
+
+def seconds(text: str, rules: list[Rule]) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "skill.txt")
+        path.write_text(text, encoding="utf-8")
+        times = []
+        for _ in range(3):
+            start = time.process_time()
+            apply(lines_of(read_skill(path)), rules)
+            times.append(time.process_time() - start)
+    return min(times)
+
+
+def main() -> None:
+    rules: list[Rule] = [*FAILURE_MODES, Grammar(["move"]).find]
+    rules += [Leaks(read_tasks(Path(path), {})[0]).find for path in sys.argv[2:]]
+    texts = {"skill": Path(sys.argv[1]).read_text(encoding="utf-8") + "\n"}
+    texts |= {repr(it): it * (10_000 // len(it)) for it in AWKWARD}
+    for name, text in texts.items():
+        once, tenfold = (seconds(f"x\n{text * times}x", rules) for times in (1, 10))
+        print(f"{name:12} {once:.3f} s, ten times {tenfold:.3f} s, ratio {tenfold / once:.1f}")
+
+
+if __name__ == "__main__":
+    main()
