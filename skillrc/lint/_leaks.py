@@ -20,7 +20,9 @@ _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(
     rf"[{_UNSPACED}]|[^\W{_UNSPACED}]++(?:(?:[-_]|(?<=\d)[.,](?=\d))[^\W{_UNSPACED}]++)*+"
 )
-_ID_CUES = {"task", "question", "problem", "id", "item", "sample", "instance", "题", "务"}
+_CALLED_AN_ID = re.compile(
+    r"(?:\b(?:task|question|problem|id)|任务|题) ?[#:=]? ?([\w-]{1,80})", re.ASCII | re.IGNORECASE
+)
 _ANSWER_CUES = {"answer", "answers", "案"}
 _LINKS = {"is", "was", "be", "always", "with", "是", "为"}
 _LONGEST = 8
@@ -56,7 +58,7 @@ class Leaks:
 
     def find(self, line: Line) -> Iterator[Finding]:
         found: dict[int, str] = {}
-        for number, what in self._evidence(_words(line.text)):
+        for number, what in self._evidence(line.text):
             found.setdefault(number, what)
         for number in list(found)[:_MOST_A_LINE]:
             message = (
@@ -69,7 +71,8 @@ class Leaks:
         for key in {hash(passage) for passage in _passages(words)}:
             self._passages[key].append(number)
 
-    def _evidence(self, written: Words) -> Iterator[tuple[int, str]]:
+    def _evidence(self, text: str) -> Iterator[tuple[int, str]]:
+        written, called_ids = _words(text), set(_CALLED_AN_ID.findall(text))
         words = _folded(written)
         discussed = self._discussed(words)
         for start, word in enumerate(words):
@@ -78,11 +81,13 @@ class Leaks:
             before = [it for it in words[max(0, start - 3) : start] if it not in _LINKS][-1:]
             for end in range(start + 1, min(start + _LONGEST, len(words)) + 1):
                 key, typed = words[start:end], written[start:end]
-                if key in self._ids and (_is_odd_id(key) or _ID_CUES.intersection(before)):
+                if key in self._ids and (_is_odd_id(key) or " ".join(typed) in called_ids):
                     yield self._ids[key][0], f"{_shown(typed)} is the id"
                 if owners := self._owners.get(key):
                     is_given = _is_odd_answer(key, typed, self._written[key]) or (
-                        _ANSWER_CUES.intersection(before) and len(key[0]) > 1
+                        _ANSWER_CUES.intersection(before)
+                        and len(key[0]) > 1
+                        and not typed[0].islower()
                     )
                     asked = [number for number in discussed if number in owners]
                     if asked or (is_given and len(owners) <= _FEW_TASKS):

@@ -33,6 +33,7 @@ INNOCENT = [
     "Say yes or no, and stay open to doubt.",
     "Stop after 25 steps, or 7 at the least.",
     "A little ember can start a fire in geo-170.",
+    "Give the answer open to review. Ask a question - 7 words at most.",
     "How many were there? Count to 482130.",
 ]
 SKILL = "\n".join(f"- {line}" for line in LEAKING + INNOCENT)
@@ -100,7 +101,9 @@ def test_commands_are_held_to_the_games_own_grammar(found, tmp_path, verb, wrong
     data = tmp_path / "games"
     write_game(data, "pick_and_place_simple-Mug-None-Desk-1", game(verb=verb), "trial_T2019_01")
     findings = [
-        it for it in found(COMMANDS, "--env", "alfworld", "--data", data) if "hard" not in it[1]
+        it
+        for it in found(COMMANDS, "--env", "alfworld", "--data", data)
+        if it[1] in ("leak", "refused_command")
     ]
     assert findings == [*((line, "refused_command") for line in (wrong, 3, 4)), (5, "leak")]
 
