@@ -3,7 +3,7 @@
     python -m benchmarks.lint_accuracy DATA            # the figures, from the stored labels
     python -m benchmarks.lint_accuracy DATA --sample   # the lines to label, shuffled
 
-DATA holds `skills/` and `evolved_skills/`. lint_labels/guide.md has the split and the labels.
+DATA holds `generated_skills/`. lint_labels/guide.md has the split and the labels.
 """
 
 import argparse
@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.stats import binomtest
 
 from skillrc._base.hashing import digest, uniform
@@ -22,10 +23,8 @@ from skillrc.lint._rules import apply
 from skillrc.skills._read import read_skill
 
 LABELS = Path(__file__).with_name("lint_labels") / "labels.csv"
-FOLDERS = ("skills", "evolved_skills")
-TUNING_SHARE = 0.3
 LONG = 80
-SAMPLED = {"flagged": None, "long": 140, "short": 60}
+SAMPLED = {"flagged": 80, "long": 60, "short": 100}
 KINDS = ("hard_coded", "unconditioned", "global_rule")
 
 
@@ -49,9 +48,7 @@ class Case:
 def held_out(data: Path) -> dict[str, list[Case]]:
     """By stratum, in a seeded order. A line that is repeated counts once."""
     cases: dict[str, Case] = {}
-    for file in sorted(it for folder in FOLDERS for it in (data / folder).rglob("*")):
-        if not file.is_file() or file.name.startswith("LICENSE"):
-            continue
+    for file in sorted((data / "generated_skills").rglob("SKILL.md")):
         lines = [line for line in lines_of(read_skill(file)) if line.file == file]
         seen, flags = {line.number: line for line in lines}, defaultdict(set)
         for finding in apply(lines):
@@ -59,7 +56,7 @@ def held_out(data: Path) -> dict[str, list[Case]]:
         name = file.relative_to(data).as_posix()
         for number, row in enumerate(file.read_text(encoding="utf-8").split("\n"), start=1):
             text = row.strip()
-            if any(map(str.isalpha, text)) and uniform("lint", text) >= TUNING_SHARE:
+            if any(map(str.isalpha, text)):
                 case = Case(name, number, text, frozenset(flags[number]), seen.get(number))
                 cases.setdefault(text, case)
     ordered = sorted(cases.values(), key=lambda case: uniform("sample", case.text))
@@ -91,24 +88,32 @@ def _accuracy(
     strata: dict[str, list[Case]], labels: dict[tuple[str, int, str], set[str]], kinds: set[str]
 ) -> dict[str, float]:
     """A flag is right only if the line was labelled with that same kind."""
-    flagged = [case for case in strata["flagged"] if case.flags & kinds]
-    right = sum(bool(case.flags & kinds & labels[case.key]) for case in flagged)
-    positive = float(sum(bool(labels[case.key] & kinds) for case in strata["flagged"]))
-    # The flagged lines are all labelled. For the rest, each stratum's rate has a Jeffreys prior.
-    rng, draws = np.random.default_rng(0), np.full(100_000, positive)
-    for name in ("long", "short"):
-        drawn = strata[name][: SAMPLED[name]]
-        missed = sum(bool(labels[case.key] & kinds) for case in drawn)
-        rates = rng.beta(missed + 0.5, len(drawn) - missed + 0.5, len(draws))
-        draws += missed + rng.binomial(len(strata[name]) - len(drawn), rates)
-        positive += missed * len(strata[name]) / len(drawn)
-    result: dict[str, float] = {"flagged": len(flagged), "right": right}
-    if flagged and positive:
-        precision = binomtest(right, len(flagged)).proportion_ci(method="wilson")
-        low, high = np.quantile(right / np.maximum(draws, 1), [0.025, 0.975])
-        result |= {"precision": right / len(flagged), "recall": right / positive}
-        result |= {"precision_low": precision.low, "precision_high": precision.high}
-        result |= {"recall_low": low, "recall_high": high}
+    drawn = {name: strata[name][:size] for name, size in SAMPLED.items()}
+    flagged = [case for case in drawn["flagged"] if case.flags & kinds]
+    found = [case for case in flagged if case.flags & kinds & labels[case.key]]
+    missed = {
+        name: sum(bool(labels[case.key] & kinds) and case not in found for case in cases)
+        for name, cases in drawn.items()
+    }
+    result: dict[str, float] = {"flagged": len(flagged), "right": len(found)}
+    result["missed"] = sum(missed.values())
+    if not flagged:
+        return result
+    rng = np.random.default_rng(0)
+
+    def total(name: str, count: int) -> NDArray[np.float64]:
+        """The stratum's estimate, and then draws under a Jeffreys prior for its rate."""
+        size, whole = len(drawn[name]), len(strata[name])
+        rates = rng.beta(count + 0.5, size - count + 0.5, 100_000)
+        return np.append(count * whole / size, count + rng.binomial(whole - size, rates))
+
+    hits = total("flagged", len(found))
+    recall = hits / np.maximum(hits + sum(total(*it) for it in missed.items()), 1)
+    low, high = np.quantile(recall[1:], [0.025, 0.975])
+    precision = binomtest(len(found), len(flagged)).proportion_ci(method="wilson")
+    result |= {"precision": len(found) / len(flagged)}
+    result |= {"precision_low": precision.low, "precision_high": precision.high}
+    result |= {"recall": recall[0], "recall_low": low, "recall_high": high}
     return {name: round(float(value), 2) for name, value in result.items()}
 
 

@@ -8,7 +8,7 @@ from skillrc.lint._wording import CODE, CONDITION, SENTENCE_END, SPECIAL_CASE, p
 
 _CHECK = pattern(
     r"(?:^|: |\*\* ?)(?:always |also |then |first )?(verify|validate|check|double-check|re-?check"
-    r"|confirm|ensure|make sure|scan|remove|strip|convert|normali[sz]e|deduplicate|round"
+    r"|confirm|scan|remove|strip|convert (?:all|every)|deduplicate"
     r"|recalculate|unmerge|unhide)\b",
     r"^(检查|验证|删除)",
 )
@@ -27,10 +27,16 @@ _AFTERTHOUGHT = pattern(
     r"when.to.(?:apply|use)|\b(?:this only|only (?:if|when|for)|skip|applies)\b"
 )
 _EXTRA_WORK = pattern(r"\b(?:create|write|add|save|append|include|generate|produce)\b|生成|创建")
-_DESCRIPTION = pattern(r"\b(?:is|are|was|almost|not|it|they|will|may|can) $")
-_PRINCIPLE = pattern(
-    r"\W{0,4}(?:assume|hard-?code|guess|trust|commit|share|expose|log|read the|run the tests)\b"
+_REMEDY = pattern(
+    r"^\W{0,4}(?:also |first )?(?:create|write|add|save|append|include|generate|produce|call"
+    r"|convert|round|remove|delete|drop|skip|strip|sort|multiply|divide|subtract|treat)\b",
+    r"^(?:生成|创建|调用|删除)",
 )
+_REPEATED = pattern(r"\b(?:twice|(?:two|three|\d) times|a second time)\b")
+# So common that checking them is ordinary care.
+_EVERYDAY = pattern(r"date|decimal|formula|regex|case-")
+_AS_THE_TASK_SAYS = pattern(r"\b(?:require\w{0,5}|specified|implied|requested)\b")
+_DESCRIPTION = pattern(r"\b(?:is|are|was|almost|not|it|they|will|may|can) $")
 # A project's own conventions are meant to hold everywhere in it.
 _PROJECT_RULES = pattern(r"^(?:agents|claude|gemini|copilot-instructions)\b|\.mdc$|rules$")
 
@@ -68,7 +74,7 @@ def _absolute(sentence: str, line: Line) -> str | None:
     if not word or _DESCRIPTION.search(sentence[: word.start()][-10:]):
         return None
     order = sentence[word.end() :]
-    if _PRINCIPLE.match(order) or _is_under_its_topic(order, line):
+    if not _REMEDY.match(order) or _is_under_its_topic(order, line):
         return None
     subject = SPECIAL_CASE.search(order) or CODE.search(order)
     return _too_wide(word[0], subject[0]) if subject else None
@@ -76,11 +82,13 @@ def _absolute(sentence: str, line: Line) -> str | None:
 
 def _check(sentence: str, line: Line) -> str | None:
     verb = _CHECK.search(sentence)
-    subject = verb and SPECIAL_CASE.search(sentence, verb.end())
-    if not verb or not subject or _is_under_its_topic(sentence, line):
+    if not verb or _AS_THE_TASK_SAYS.search(sentence) or _is_under_its_topic(sentence, line):
+        return None
+    cases = (it for it in SPECIAL_CASE.finditer(sentence, verb.end()) if not _EVERYDAY.match(it[0]))
+    if not (subject := next(cases, None) or _REPEATED.search(sentence)):
         return None
     return (
-        f"This orders a step about {quoted(subject[0])} and does not say when it applies, so it "
+        f"This orders extra work ({quoted(subject[0])}) and does not say when it applies, so it "
         "will also be run where it is useless or wrong. Name the sign that calls for it."
     )
 

@@ -17,7 +17,13 @@ _THINGS = (
 )
 _MONTHS = "January|February|March|April|May|June|July|August|September|October|November|December"
 _REACH = 120
-_ANSWER, _FILE = "a fixed answer", "one task's file"
+_FILE = "one task's file"
+_STAND_IN = pattern(
+    r"(?<![a-z])(?:example|sample|your|my|foo|bar|test|dummy|input|output|file|filename|name"
+    r"|path|user|username|title|new|old|temp|tmp|template|expected|source|target|result|results"
+    r"|value|category|noreply|git|xxx|doe|not found|bad request|error)(?![a-z])",
+    r"\b(?:data|workbook|report|document|out|in|model)\.|\W(?:sheet|col|column) ?[\dA-C]?['\"`]",
+)
 
 
 class _Value(NamedTuple):
@@ -26,11 +32,15 @@ class _Value(NamedTuple):
     in_code: bool = False
     as_example: bool = False
     """Whether it gives its task away even when it is offered as an example."""
+    stand_in: re.Pattern[str] | None = _STAND_IN
+    """Words that show the value to be made up."""
+    cue: re.Pattern[str] | None = None
+    """What must come before it in its sentence."""
 
 
 _VALUES = (
     _Value(
-        _ANSWER,
+        "a fixed answer",
         pattern(
             r"\b(?:answer|output|result|total) (?:is|will be|should be|must be|=) (?:always )?"
             rf"(?:\$?-?\d[\d,.]{{1,20}}\b(?! ?(?:char|word|line|sent|sec|token|digit|%))|{_NAME})",
@@ -39,15 +49,17 @@ _VALUES = (
             r"答案(?:总是|是|为) ?\d{1,20}",
             cased=True,
         ),
+        stand_in=None,
     ),
     _Value(
         "a path on one machine",
         pattern(
-            r"(?<![\w./])(?:/(?:home|Users|mnt|data|scratch|workspace)|~(?=/\w))/[\w./-]{3,120}",
+            r"(?<![\w./])(?:/(?:home|Users|root|app|mnt|data|scratch|workspace)|~)/\w[\w./-]{2,120}",
             r"\b[A-Z]:\\[\w\\.-]{3,120}",
             cased=True,
         ),
         in_code=True,
+        stand_in=pattern(r"\b(?:path|user|username|you|me|your\w{0,20}|example|foo|project)\b"),
     ),
     _Value(
         _FILE,
@@ -73,6 +85,11 @@ _VALUES = (
             cased=True,
         ),
     ),
+    _Value(
+        "a fixed range of one workbook",
+        pattern(rf"\b(?!Sheet\d)[A-Z]\w{{1,30}}'?!{_CELL}:{_CELL}", cased=True),
+        in_code=True,
+    ),
     _Value("one numbered object", pattern(rf"\b(?:{_THINGS}) \d{{1,5}}\b")),
     _Value("one record's id", pattern(r"\b[a-z]{2,20}[_ ]id ?(?:=|is|:)? ?\d{2,20}\b"), True),
     _Value(
@@ -88,34 +105,22 @@ _VALUES = (
     _Value(
         "a fixed amount",
         pattern(r"(?<![\w$])[$€£]\d[\d,]{1,12}(?:\.\d\d)?\b(?![$^\\]| ?[-+=*/] ?\w)"),
-        as_example=True,
-    ),
-    _Value(
-        "one task's figures",
-        pattern(r"(?<![\d,])\d{4,12}[1-9](?:, ?\d{4,12}[1-9]){2}"),
-        in_code=True,
-        as_example=True,
     ),
     _Value(
         "a marker in one task's data",
-        pattern(r"(?<=[ (])'(?: ?- [\w:]{0,20}| [a-z]{2,10} |[a-z]{2,20} ?(?:=>|:) ?)'(?!\w)"),
+        pattern(r"(?<=[ (])'(?: ?- \w{2,20}:|[a-z]{2,20} ?=> ?)'(?!\w)"),
         as_example=True,
     ),
     _Value(
         "a name from one task",
         pattern(
             rf"(?<!\w)['\"\u2018\u201c][A-Z][a-z]{{1,20}}(?: [A-Z][a-z]{{1,20}}){{1,4}}"
-            rf"[ :-]{{0,4}}{_CLOSE}",
+            rf"[ ,:-]{{0,4}}{_CLOSE}",
             cased=True,
         ),
+        cue=pattern(r"\be\.g\b|\b(?:like|such as|search\w{0,3}|named|titled|called|answer)\b"),
         as_example=True,
     ),
-)
-_STAND_IN = pattern(
-    r"(?<![a-z])(?:example|sample|your|my|foo|bar|test|dummy|input|output|file|filename|name"
-    r"|path|user|username|title|new|old|temp|tmp|template|expected|source|target|result|results"
-    r"|value|category|noreply|git|xxx|doe|not found|bad request|error)(?![a-z])",
-    r"\b(?:data|workbook|report|document|out|in|model)\.|\W(?:sheet|col|column) ?[\dA-C]?['\"`]",
 )
 _PLACEHOLDER_NEXT = ("<", "{", "$", "*", "[")
 _DENIAL = pattern(r"\b(?:never|not|don't|avoid|no longer)\b")
@@ -138,15 +143,17 @@ def hard_coded(line: Line) -> Iterator[Finding]:
 
 
 def _is_harmless(line: Line, match: re.Match[str], value: _Value) -> bool:
-    if value.what != _ANSWER and _STAND_IN.search(match[0]):
+    if value.stand_in and value.stand_in.search(match[0]):
         return True
     if line.role == "code" and value.what == _FILE and not _is_particular_file(line, match):
         return True
     if line.text.startswith(_PLACEHOLDER_NEXT, match.end()) and match[0].endswith(("/", "\\")):
         return True
+    before = SENTENCE_END.split(line.text[max(0, match.start() - _REACH) : match.start()])[-1]
+    if value.cue and not value.cue.search(before):
+        return True
     if value.as_example:
         return False
-    before = SENTENCE_END.split(line.text[max(0, match.start() - _REACH) : match.start()])[-1]
     return bool(
         EXAMPLE.search(f"{line.headings} {line.context} {before}") or _DENIAL.search(before)
     )

@@ -57,7 +57,8 @@ SOUND = [
     "- If the sheet is exported:\n  - Check for merged cells.",
     "If the sheet came from an export,\nalways call `refresh_totals()`.",
     "## Dates\n\nConvert dates to ISO format.",
-    "```python\ndf = pd.read_excel('<input>.xlsx')\ndf['Column A'] = ws['B2']\n# Always use x_y\n```",
+    "```python\ndf = pd.read_excel('<input>.xlsx')\ndf['Column A'] = ws['B2']\n```",
+    "```sh\n# Always create summary.txt\ntool --in /home/user/notes --out scan.pdf\n```",
     "For example:\n\n```python\ndf = pd.read_excel('sales_2023.xlsx')\n```",
 ]
 
@@ -96,7 +97,7 @@ def test_a_projects_conventions_may_be_absolute(found):
 
 
 def test_quoted_text_brings_no_control_code(invoke):
-    shown = invoke("Always run `clear\x1b[2J[bold]`.").stdout
+    shown = invoke("Always call `clear\x1b[2J[bold]`.").stdout
     assert "skill.md:1: global_rule:" in shown
     assert "[bold]" in shown
     assert "\x1b" not in shown
