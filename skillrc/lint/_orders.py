@@ -29,12 +29,12 @@ _AFTERTHOUGHT = pattern(
 _EXTRA_WORK = pattern(r"\b(?:create|write|add|save|append|include|generate|produce)\b|生成|创建")
 _REMEDY = pattern(
     r"^\W{0,4}(?:also |first )?(?:create|write|add|save|append|include|generate|produce|call"
-    r"|convert|round|remove|delete|drop|skip|strip|sort|multiply|divide|subtract|treat)\b",
+    r"|convert|round|remove|delete|drop|skip|strip|multiply|divide|subtract|treat)\b",
     r"^(?:生成|创建|调用|删除)",
 )
 _REPEATED = pattern(r"\b(?:twice|(?:two|three|\d) times|a second time)\b")
 # So common that checking them is ordinary care.
-_EVERYDAY = pattern(r"date|decimal|formula|regex|case-")
+_EVERYDAY = pattern(r"null|date|decimal|formula|regex|case-")
 _AS_THE_TASK_SAYS = pattern(r"\b(?:require\w{0,5}|specified|implied|requested)\b")
 _DESCRIPTION = pattern(r"\b(?:is|are|was|almost|not|it|they|will|may|can) $")
 # A project's own conventions are meant to hold everywhere in it.

@@ -17,11 +17,10 @@ _THINGS = (
 )
 _MONTHS = "January|February|March|April|May|June|July|August|September|October|November|December"
 _REACH = 120
-_FILE = "one task's file"
 _STAND_IN = pattern(
     r"(?<![a-z])(?:example|sample|your|my|foo|bar|test|dummy|input|output|file|filename|name"
     r"|path|user|username|title|new|old|temp|tmp|template|expected|source|target|result|results"
-    r"|value|category|noreply|git|xxx|doe|not found|bad request|error)(?![a-z])",
+    r"|form|blank|filled|value|category|noreply|git|xxx|doe|not found|bad request|error)(?![a-z])",
     r"\b(?:data|workbook|report|document|out|in|model)\.|\W(?:sheet|col|column) ?[\dA-C]?['\"`]",
 )
 
@@ -62,9 +61,11 @@ _VALUES = (
         stand_in=pattern(r"\b(?:path|user|username|you|me|your\w{0,20}|example|foo|project)\b"),
     ),
     _Value(
-        _FILE,
+        "one task's file",
         pattern(r"(?<![\w>}*-])\w[\w-]{1,60}\.(?:csv|tsv|xls[xm]?|parquet|pdf|docx|sqlite)\b"),
         in_code=True,
+        # A list of a data set's files, or a command's usage, also names files.
+        cue=pattern(r"\b(?:load|read|open(?!\()|save|write)|读取|打开|保存"),
     ),
     _Value(
         "one table's column or sheet",
@@ -104,7 +105,7 @@ _VALUES = (
     ),
     _Value(
         "a fixed amount",
-        pattern(r"(?<![\w$])[$€£]\d[\d,]{1,12}(?:\.\d\d)?\b(?![$^\\]| ?[-+=*/] ?\w)"),
+        pattern(r"(?<![\w$<>])(?<![<>] )[$€£]\d[\d,]{1,12}(?:\.\d\d)?\b(?![$^\\]| ?[-+=*/] ?\w)"),
     ),
     _Value(
         "a marker in one task's data",
@@ -145,8 +146,6 @@ def hard_coded(line: Line) -> Iterator[Finding]:
 def _is_harmless(line: Line, match: re.Match[str], value: _Value) -> bool:
     if value.stand_in and value.stand_in.search(match[0]):
         return True
-    if line.role == "code" and value.what == _FILE and not _is_particular_file(line, match):
-        return True
     if line.text.startswith(_PLACEHOLDER_NEXT, match.end()) and match[0].endswith(("/", "\\")):
         return True
     before = SENTENCE_END.split(line.text[max(0, match.start() - _REACH) : match.start()])[-1]
@@ -157,8 +156,3 @@ def _is_harmless(line: Line, match: re.Match[str], value: _Value) -> bool:
     return bool(
         EXAMPLE.search(f"{line.headings} {line.context} {before}") or _DENIAL.search(before)
     )
-
-
-def _is_particular_file(line: Line, match: re.Match[str]) -> bool:
-    """A command's usage needs some file name. One in a string, or with a number, was meant."""
-    return line.text.startswith(("'", '"'), match.end()) or any(map(str.isdigit, match[0]))
