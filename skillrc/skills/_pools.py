@@ -18,6 +18,7 @@ _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
 # What editors and chats add: comments, a comma before a bracket, a code fence.
 _NOT_JSON = re.compile(rf"({_STRING})|//.*|,(?=\s*[\]}}])|^```.*", re.MULTILINE)
 _VALUE_OR_KEY = re.compile(rf"({_STRING})(\s*:)?|\n")
+_VERSION = re.compile(r" *\d{1,9}(\.\d+)? *")
 _BETWEEN = re.compile(r"[\s,\ufeff]*")
 _OPENING = re.compile(rf'\s*(?:\[\s*)?\{{\s*"|\s*\[\s*{_STRING}\s*(?:,|\]\s*\Z)')
 _QUOTED_LINES = re.compile(rf'(?:\s*+{_STRING}(?<="),?[ \t]*(?:\n|\Z))++\s*')
@@ -89,12 +90,15 @@ def _header(value: object) -> dict[str, object] | None:
     if not isinstance(value, dict):
         return None
     fields = {field_name(key): it for key, it in value.items()}
-    is_numbered = re.fullmatch(r"\d{1,9}(\.\d+)?", str(fields.get("format", "")).strip())
+    is_numbered = _VERSION.fullmatch(str(fields.get("format", "")))
     holds_items = "text" in fields or any(isinstance(it, list) for it in fields.values())
-    return fields if is_numbered and not holds_items else None
+    is_bare = fields.keys() == {"format", "provenance"}
+    return fields if is_bare or (is_numbered and not holds_items) else None
 
 
 def _provenance(path: Path, header: dict[str, object]) -> Mapping[str, object]:
+    if not _VERSION.fullmatch(str(header["format"])):
+        raise InputError(f'The "format" of {path} is not a number. Mend its first line.')
     version, provenance = float(str(header["format"])), header.get("provenance", {})
     if version > FORMAT:
         raise InputError(

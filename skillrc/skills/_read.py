@@ -1,4 +1,5 @@
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,10 +11,25 @@ from skillrc.skills._pools import is_json, read_pool
 from skillrc.skills._skill import Skill
 from skillrc.skills._texts import Texts
 
+# tiktoken overflows its stack on a long enough run.
+LIMIT_SPACES = 50_000
+_TOO_MUCH_SPACE = re.compile(rf"(?<!\s)\s{{{LIMIT_SPACES + 1}}}")
+
 
 def read_skill(path: Path) -> Skill:
     """A pool or a document, from its file or its folder. docs/skills.md gives the rules."""
     path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises on a name like ~draft.md)
+    skill = _read(path)
+    for item, (file, line) in zip(skill.as_written, skill.origins, strict=True):
+        if _TOO_MUCH_SPACE.search(item):
+            raise InputError(
+                f"The item at line {line} of {listed([file.name])} is over the limit of "
+                f"{LIMIT_SPACES:,} spaces in a row. Remove them."
+            )
+    return skill
+
+
+def _read(path: Path) -> Skill:
     mains, folder = _main_files(path)
     main, texts = mains[0], Texts(path)
     text, suffix = texts.read(main), main.suffix.lower()

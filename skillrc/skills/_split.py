@@ -44,8 +44,9 @@ class _Block(NamedTuple):
 
 def split(text: str) -> Document:
     lines = text.split("\n")
-    tokens = _parser().parse(text)
-    outline = _Outline(lines, tokens)
+    # Text copied from a web page has no-break spaces after its bullets and hashes.
+    spaced = text.replace("\xa0", " ")
+    outline = _Outline(spaced.split("\n"), _parser().parse(spaced))
     first = outline.filled(0)
     starts = sorted({first, *map(outline.filled, outline.starts())} - {len(lines)})
     pieces = []

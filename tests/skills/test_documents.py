@@ -76,6 +76,7 @@ def test_a_document_splits_by_structure_whatever_its_name(read, name):
         ["• Open drawers, and\nlook inside", "• Take the mug"],
         ["[heat] Use the microwave", "[cool] Use the fridge"],
         ["## A\n[a-001] Run:\n```\n[b-002] x\n```\nThen stop.", "[a-002] Two\n- x", "[a-003] 3"],
+        ["##\xa0Copied\n-\xa0From the web", "-\xa0Too"],
         ["<rules>\n- One", "- Two\n</rules>"],
         ['"Quoted" words open this list.', "It is not JSON."],
     ],
@@ -195,8 +196,9 @@ def test_a_code_page_is_read_and_named(read, english, text, encoding, name):
         (b"a\n" * 50_001, "limit of 50,000 lines"),
         (b"- - - - - - a\n" * 10_000, "limit of 50,000 lines"),
         (" ".join(f"{n}.md" for n in range(5001)), "limit of 5,000 links"),
+        ("a" + " " * 50_001 + "b", "limit of 50,000 spaces"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_bad_document_is_refused_with_its_cause(read, saved, message):
     with pytest.raises(InputError, match=message):

@@ -56,8 +56,9 @@ def test_a_pool_reads_the_same_however_it_was_saved(tmp_path, saved):
         (b'{"format": 2, "provenance": {}}\n{"text": "a"}', "has format 2, .* reads format 1"),
         (b'{"format": 1, "provenance": {}}\n', "is empty"),
         (b'{"format": 1, "provenance": {}}\n"a"\n' * 2, "Line 3 .* second pool"),
+        (b'{"format": null, "provenance": {}}\n"a"', '"format" .* is not a number'),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_a_bad_pool_is_refused_with_its_cause(tmp_path, content, message):
     (tmp_path / "pool.jsonl").write_bytes(content)
