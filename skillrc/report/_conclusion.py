@@ -4,14 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from skillrc.report._labels import Row, executor_label, listing
+from skillrc.report._paper_gate import paper_gate
 from skillrc.stats._verdicts import verdict
-
-_GATE = {
-    "executor_dependent": "the content helps {reference}, and helps {other} less",
-    "prompt_effect": "on {reference} the skill is equivalent to its placebo, so any gain is a "
-    "prompt effect",
-    "inconclusive": "whether the content matters is inconclusive",
-}
 
 
 def conclude(results: Row, where: Row, reference: str) -> Row:
@@ -27,8 +21,10 @@ def conclude(results: Row, where: Row, reference: str) -> Row:
     def names(executors: Sequence[str]) -> str:
         return listing([executor_label(results, name) for name in executors])
 
-    if results["analysis"]["rule"] == "paper":
-        found = _paper_gate(effects, gaps, reference, names)
+    controlled = any(effect != "gain" for _, effect in effects)
+    if results["analysis"]["rule"] == "paper" and (controlled or not where):
+        subset = [row for row in results["subset"] if row.get("where") == where.get("where")]
+        found = paper_gate([*effects.values(), *gaps.values()], subset, reference, names, results)
         return {**found, "sentence": found["sentence"] + _doubt(effects, results), **where}
     verdicts: dict[str, dict[str, str]] = defaultdict(dict)
     for (executor, effect), row in effects.items():
@@ -132,36 +128,3 @@ def _source(verdicts: dict[str, str]) -> str:
     if "helps" in context:
         return "the gain is at least partly context, and the content's part is undecided"
     return "whether the gain is content or context is undecided"
-
-
-def _paper_gate(
-    effects: dict[tuple[str, str], Row],
-    gaps: dict[tuple[str, str], Row],
-    reference: str,
-    names: Callable[[Sequence[str]], str],
-) -> Row:
-    def below_reference(wanted: str) -> list[str]:
-        return [
-            name
-            for (name, effect), row in gaps.items()
-            if effect == wanted and row["high"] < 0 and row["reading"] != "undecided"
-        ]
-
-    content, lesser = effects.get((reference, "content")), below_reference("content")
-    gate = "inconclusive"
-    if content and content["low"] > 0 and content["verdict"] != "undecided" and lesser:
-        gate = "executor_dependent"
-    elif content and content["verdict"] == "equivalent":
-        gate = "prompt_effect"
-    finding = _GATE[gate].format(reference=names([reference]), other=lesser and names(lesser))
-    moderated = below_reference("gain")
-    transfer = "no executor is shown to gain less than"
-    if not any(effect == "gain" for _, effect in gaps):
-        transfer = "no executor's gain could be compared with that on"
-    if moderated:
-        transfer = f"the gain is smaller on {names(moderated)} than on"
-    return {
-        "sentence": f"By the paper's gate, {finding}; {transfer} {names([reference])}",
-        "gate": gate,
-        "moderation": bool(moderated),
-    }

@@ -1,6 +1,7 @@
 """Every contrast, for each executor and as gaps: overall, by pair, by family and for costs."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -28,7 +29,26 @@ def decompose(parts: list[Part], reference: str, estimator: Estimator) -> Row:
         finish(rows)
     breakdowns = tables.pop("demo_pair") + tables.pop("family")
     means = [row for part in parts for row in _means(part, estimator)]
-    return {"means": means, **tables, "breakdowns": breakdowns}
+    subset = [row for part in parts for row in _on_the_subset(part, reference, estimator)]
+    finish(subset)
+    return {"means": means, **tables, "breakdowns": breakdowns, "subset": subset}
+
+
+def _on_the_subset(part: Part, reference: str, estimator: Estimator) -> list[Row]:
+    if part.in_subset.all() or not part.in_subset.any():
+        return []
+    contrasts = [
+        replace(it, differences=np.where(part.in_subset, it.differences, np.nan))
+        for it in _contrasts(part, reference)
+        if not it.names.keys() & {"by", "measure"}
+    ]
+    plan = estimator.plan
+    if plan.rule == "paper" and plan.resample == "task":
+        # The paper drew its 60 tasks by family, and resampled them so.
+        stratified = Estimator(plan.model_copy(update={"resample": "family"}), estimator.seed)
+        if rows := stratified.estimate(part, contrasts):
+            return rows
+    return estimator.estimate(part, contrasts)
 
 
 def _contrasts(part: Part, reference: str) -> Iterator[Contrast]:

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from skillrc.report._labels import Row
-from skillrc.report._panel import Part, tidy
+from skillrc.report._panel import CONTRASTS, Part, tidy
 from skillrc.stats._adjusted_t import adjusted_t
 from skillrc.stats._bootstrap import bootstrap
+from skillrc.stats._replicates import allowing_for_seeds
 from skillrc.stats._sample import Floats, Sample, TooFewError, task_weights
 from skillrc.stats._verdicts import adjusted_verdict, holm, verdict
 from skillrc.store._plan import AnalysisPlan
@@ -73,7 +74,13 @@ class Estimator:
         if plan.interval == "bootstrap":
             rng = np.random.default_rng(self.seed)
             found = bootstrap(matrix, sample, plan.margin, plan.resamples, rng)
+        by_tasks = with_seeds = found
+        if part.placebo_seeds is not None:
+            seeds = part.placebo_seeds[used]
+            with_seeds = allowing_for_seeds(found, matrix, sample.weights, seeds, plan.margin)
         for n, contrast in enumerate(contrasts):
+            has_placebo = "placebo" in CONTRASTS.get(contrast.names["effect"], ())
+            found = with_seeds if has_placebo else by_tasks
             margin = plan.margin if contrast.reach < np.inf else None
             low = tidy(max(found.low[n], -contrast.reach))
             high = tidy(min(found.high[n], contrast.reach))
@@ -104,7 +111,7 @@ def finish(rows: list[Row]) -> None:
     for row, p_zero, p_margin in zip(rows, against_zero, against_margin, strict=True):
         adjusted = adjusted_verdict(row["verdict"], row["low"], row["high"], p_zero, p_margin)
         row["verdict_holm"] = adjusted if len(rows) > 1 else row["verdict"]
-        if "reference" in row or "measure" in row:
+        if row.keys() & {"reference", "measure", "versus"}:
             for suffix in ("", "_holm"):
                 found = row.pop(f"verdict{suffix}")
                 row[f"reading{suffix}"] = _DIRECTIONS.get(found, found)

@@ -11,6 +11,10 @@ _ARMS = {
     "irrelevant": "irrelevant text",
     "true": "the skill",
 }
+_CONTROLS = {
+    "placebo": "The placebo shuffles the words within each item of the skill.",
+    "irrelevant": "The irrelevant text replaces each item with fluent text on another subject.",
+}
 _UNITS = {"task": "tasks", "family": "tasks, stratified by family", "cluster": "clusters of tasks"}
 
 
@@ -27,13 +31,20 @@ def methods_paragraph(analysis: Analysis) -> str:
         f"({episodes:,} scored episodes)."
     ]
     if factors := analysis.outcomes.factors:
-        sentences.append(f"Each level of {listing(factors)} was analysed separately.")
+        sentences.append(f"Each level of {listing(factors)} was analysed by itself, then compared.")
     if results["footprint"]:
         off = max(row["tokens_off"] or 0 for row in results["footprint"])
+        kinds = dict.fromkeys(row["content"] for row in results["footprint"])
+        sentences += [_CONTROLS[kind] for kind in kinds]
         sentences.append(
-            "The placebo shuffles the words within each item of the skill, and has "
-            f"{f'within {off} of ' if off else ''}the skill's token count under each executor's "
-            "tokenizer. Prompts were otherwise identical across arms."
+            f"Each control has {f'within {off} of ' if off else ''}the skill's token count under "
+            "each executor's tokenizer. Prompts were otherwise identical across arms."
+        )
+    if seeds := analysis.outcomes.table["placebo_seed"].drop_nulls().n_unique():
+        sentences.append(
+            f"Tasks took turns through {seeds} shuffles, whose spread is inside the intervals."
+            if seeds > 1
+            else "One shuffle was used, so the intervals hold for that placebo alone."
         )
     averaged = [f"up to {repeats} repeats"] * (repeats > 1)
     averaged += [f"{pairs} demonstration pairs with equal weight"] * (pairs > 1)

@@ -144,6 +144,9 @@ class Part:
     families: Codes
     clusters: Codes
     all_panels: list[Panel]
+    placebo_seeds: Codes | None
+    in_subset: Mask
+    pool_method: str | None
 
     @cached_property
     def panels(self) -> list[Panel]:
@@ -160,6 +163,8 @@ def split(outcomes: Outcomes, executors: list[str]) -> Iterator[Part]:
     for rows in table.partition_by(factors, maintain_order=True) if factors else [table]:
         tasks = rows.select("task", "family", "cluster").unique("task", keep="first").sort("task")
         families = sorted(tasks["family"].unique())
+        marks = rows.group_by("task").agg(pl.col("placebo_seed").max(), pl.col("in_subset").any())
+        seeds, in_subset = marks.sort("task").drop("task")
         by_executor = rows.partition_by("executor", as_dict=True)
         yield Part(
             where={"where": {factor: rows[factor][0] for factor in factors}} if factors else {},
@@ -172,6 +177,9 @@ def split(outcomes: Outcomes, executors: list[str]) -> Iterator[Part]:
                 for name in executors
                 if (name,) in by_executor
             ],
+            placebo_seeds=None if seeds.null_count() else seeds.to_numpy().astype(np.intp),
+            in_subset=in_subset.to_numpy(),
+            pool_method=next(iter(rows["pool_method"].drop_nulls()), None),
         )
 
 

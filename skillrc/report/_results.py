@@ -8,12 +8,15 @@ import polars as pl
 
 from skillrc._base.errors import InputError, suggest
 from skillrc._base.settings import validate
+from skillrc.report._between import comparisons, pool_effects
 from skillrc.report._conclusion import conclude
 from skillrc.report._decompose import decompose
 from skillrc.report._estimator import Estimator
 from skillrc.report._footprint import footprint
 from skillrc.report._labels import Row
 from skillrc.report._panel import Part, split, tidy
+from skillrc.report._questions import answer_questions
+from skillrc.report._reported_tokens import confirmation, token_warnings
 from skillrc.report._transport import task_level_results
 from skillrc.report._warnings import INCOMPLETE, executor_warnings, part_warnings, reported_models
 from skillrc.sources._load import load
@@ -72,10 +75,17 @@ def _analyze(outcomes: Outcomes, reference: str | None, changes: Mapping[str, An
     effects = decompose(parts, executors[0], estimator)
     episodes = table.filter(pl.col("episode").is_null() | pl.col("episode").is_first_distinct())
     by_executor = episodes.partition_by("executor", as_dict=True)
-    arms = table["content"].unique().to_list()
+    effects |= {
+        "comparisons": comparisons(parts, estimator),
+        "pools": pool_effects(parts, estimator),
+    }
+    # A plan may give some of its parts fewer arms on purpose, and has a row for all it asks for.
+    arms = table["content"].unique().to_list() if table["position"].null_count() else None
+    audits = [row | confirmation(row, parts) for plan in plans for row in footprint(plan)]
     notices = [*outcomes.notices, *changed]
     notices += [notice for part in parts for notice in part_warnings(part, arms, executors)]
     notices += [notice for name in executors for notice in executor_warnings(by_executor[name,])]
+    notices += token_warnings(audits)
     complete = not any(notice.kind in INCOMPLETE for notice in notices)
     unfinished_study = bool(plans) and not complete and not changed
     if estimator.too_few and not effects["effects"] and not unfinished_study:
@@ -93,7 +103,7 @@ def _analyze(outcomes: Outcomes, reference: str | None, changes: Mapping[str, An
         "conclusions": [],
         **effects,
         **task_level_results(parts, executors[0]),
-        "footprint": [row for plan in plans for row in footprint(plan)],
+        "footprint": audits,
         "executors": [_summary(by_executor[name,]) for name in executors],
         "analysis": {
             **method.model_dump(),
@@ -104,6 +114,8 @@ def _analyze(outcomes: Outcomes, reference: str | None, changes: Mapping[str, An
         "warnings": [notice.model_dump() for notice in notices],
     }
     results["conclusions"] = [conclude(results, part.where, executors[0]) for part in parts]
+    if method.rule == "paper":
+        results["questions"] = answer_questions(results)
     return Analysis(outcomes, parts, results)
 
 

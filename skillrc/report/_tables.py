@@ -102,6 +102,34 @@ def _definitions(results: Row) -> Iterator[tuple[str, str, str, list[Row], list[
     rows = results["gaps"]
     note = notes(rows, "An executor's effect minus the reference's, task by task.")
     yield "gaps", "Gaps between executors", note, rows, [who, effect, *estimates(rows, "reading")]
+    rows = results["subset"]
+    note = notes(rows, "The same effects and gaps, on the tasks that the plan named as its subset.")
+    columns = [who, effect, *estimates(rows, "verdict"), _number("tasks")]
+    yield "subset", "On the subset", note, rows, columns
+    rows = results["comparisons"]
+    note = notes(rows, "The first minus the second, task by task.")
+    columns = [
+        Column("executor", lambda row: executor_label(results, row["executor"]), numeric=False),
+        Column("of", lambda row: _differing(row["where"], row["versus"]), numeric=False),
+        Column("against", lambda row: _differing(row["versus"], row["where"]), numeric=False),
+        effect,
+        *estimates(rows, "reading"),
+    ]
+    yield "comparisons", "One against another", note, rows, columns
+    note = (
+        "The mean over a method's pools, with an interval that allows for both tasks and pools. "
+        "Spread is the pools' standard deviation, as seen and less task-level noise."
+    )
+    columns = [
+        Column("method", lambda row: row["method"], numeric=False),
+        who,
+        effect,
+        *estimates([], "verdict")[:3],
+        Column("pools", lambda row: str(len(row["pools"]))),
+        _number("spread", ".3f"),
+        _number("spread_beyond_noise", ".3f"),
+    ]
+    yield "pools", "Methods, over their pools", note, results["pools"], columns
     rows = [row for group in by_label(results, results["measures"]).values() for row in group]
     note = notes(rows, "Paired differences for an episode; cost in dollars.")
     columns = [who, _word("measure"), effect, *estimates(rows, "reading")]
@@ -116,7 +144,7 @@ def _definitions(results: Row) -> Iterator[tuple[str, str, str, list[Row], list[
 
     name = Column("executor", lambda row: executor_label(results, row["executor"]), numeric=False)
     pairs = ("surviving_pairs", "reversed_pairs")
-    counts = ("tokens", "tokens_off", *pairs, "filler_words", "unscrambled_items")
+    counts = ("tokens", "tokens_off", "reported_off", *pairs, "filler_words", "unscrambled_items")
     overlap = Column("vocabulary overlap", lambda row: _percent(row["vocabulary_overlap"]))
     note = "Each control as sent, against the true skill. Counts are the worst over the tasks."
     tokenizer = Column("tokenizer", lambda row: row["tokenizer"].rstrip("/").split("/")[-1], False)
@@ -132,6 +160,14 @@ def _definitions(results: Row) -> Iterator[tuple[str, str, str, list[Row], list[
     ends = sorted({end for row in rows for end in row["ends"]})[:12]
     columns = [name, *(Column(spaced(end), partial(_count_of, end)) for end in ends)]
     yield "ends", "How episodes ended", "", rows, columns
+
+
+def _differing(levels: Row, others: Row) -> str:
+    differing = (key for key in levels if levels[key] != others[key])
+    return ", ".join(
+        levels[key] if key in ("representation", "presentation") else f"{key}={levels[key]}"
+        for key in differing
+    )
 
 
 def _percent(share: float | None) -> str:

@@ -23,7 +23,7 @@ def print_results(results: Row, console: Console) -> None:
         built["measures"] = replace(measures, title="With the skill, against none")
     console.print()
     say(title(results), "bold")
-    for name in ("means", "effects", "gaps", "measures"):
+    for name in ("means", "effects", "gaps", "subset", "comparisons", "pools", "measures"):
         if name in built:
             console.print()
             say(built[name].title, "bold")
@@ -41,6 +41,8 @@ def print_results(results: Row, console: Console) -> None:
     for warning in results["warnings"]:
         say(f"Note: {warning['message']}", "yellow")
     console.print()
+    for it in results.get("questions", ()):
+        say(f"{it['question']} {it['answer']}")
     for conclusion in results["conclusions"]:
         where = where_label(conclusion).removeprefix(", ")
         say(f"{where}: {conclusion['sentence']}" if where else conclusion["sentence"], "bold")

@@ -24,14 +24,15 @@ _ENDINGS = {
 }
 
 
-def part_warnings(part: Part, arms: list[str], executors: list[str]) -> Iterator[Notice]:
-    """`arms` and `executors` are all that occur anywhere in the outcomes."""
+def part_warnings(part: Part, arms: list[str] | None, executors: list[str]) -> Iterator[Notice]:
+    """`arms` and `executors` are all that should occur. Without `arms`, the part's own."""
     suffix = where_label(part.where)
+    own = [arm for it in part.all_panels for arm in it.all_rows["content"].unique()]
     for name in executors:
         panel = next((it for it in part.all_panels if it.executor == name), None)
         found = [("missing_arm", "it has no episodes.")]
         if panel is not None:
-            found = [*_left_out(part, panel, arms), *_limits(panel)]
+            found = [*_left_out(part, panel, arms or own), *_limits(panel)]
         for kind, message in found:
             yield Notice(kind=kind, message=f"{name}{suffix}: {message}")
     reference = next((it.arms for it in part.panels if it.executor == executors[0]), [])

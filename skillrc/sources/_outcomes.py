@@ -26,9 +26,11 @@ SCHEMA = pl.Schema(
         **dict.fromkeys(("steps", "calls", "calls_without_usage", "invalid_actions"), pl.Float64()),
         **dict.fromkeys(("empty_replies", "unanswered_turns", "truncated_replies"), pl.Float64()),
         **dict.fromkeys(("prompt_tokens", "cached_tokens", "output_tokens"), pl.Float64()),
-        **dict.fromkeys(("tokens", "cost", "skill_tokens"), pl.Float64()),
+        **dict.fromkeys(("tokens", "cost", "skill_tokens", "first_prompt_tokens"), pl.Float64()),
         **dict.fromkeys(("model", "error", "episode", "reused_from"), pl.String()),
-        **dict.fromkeys(("rejected", "simulated"), pl.Boolean()),
+        "pool_method": pl.String(),
+        "placebo_seed": pl.Float64(),
+        **dict.fromkeys(("in_subset", "rejected", "simulated"), pl.Boolean()),
     }
 )
 """Every source has these columns, empty where it does not know them, and then its factors."""

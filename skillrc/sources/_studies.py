@@ -72,6 +72,11 @@ def _table(folder: StudyFolder, plan: Plan) -> pl.DataFrame:
             key=pl.Series(cell.keys),
             setup=pl.Series(cell.setups),
             skill_tokens=pl.Series(cell.skill_tokens),
+            pool_method=pl.lit(cell.pool_method, pl.String),
+            placebo_seed=pl.when(cell.levels["content"] == "placebo").then(
+                pl.col("position") % plan.placebo_seeds
+            ),
+            in_subset=pl.col("task").is_in(pl.Series(plan.subset, dtype=pl.String).implode()),
             simulated=bool(plan.executors[cell.levels["executor"]].identity.get("simulated")),
         )
         for cell in plan.cells

@@ -106,7 +106,9 @@ class Selector:
             items = (
                 skill.as_written if isinstance(self._retriever(cell), AsWritten) else skill.items
             )
-            return [items] * len(self._tasks)
+            if cell.skill:
+                return [items] * len(self._tasks)
+            return [tuple(env.reword_default(task, it) for it in items) for task in self._tasks]
         if path not in self._retrieved:
             self._retrieved[path] = [retrieve(skill, self.query(env, it)) for it in self._tasks]
             if not any(self._retrieved[path]):
@@ -133,8 +135,9 @@ class Selector:
             "of its items."
         )
         if isinstance(skill := self.skill(cell), Skill):
-            sent = {item for block in set(selection.blocks) for item in block}
-            if never := [n for n, item in enumerate(selection.pools[0]) if item not in sent]:
+            chosen = ((set(block), pool) for block, pool in set(pairs))
+            sent = {n for block, pool in chosen for n, it in enumerate(pool) if it in block}
+            if never := [n for n in range(len(skill.items)) if n not in sent]:
                 message += f" Never sent: {_places(skill, never)}."
         yield Notice(kind="over_budget", message=f"{message} Raise budget to send them all.")
         if moved := sum(set(block) != set(pool[: len(block)]) for block, pool in pairs):

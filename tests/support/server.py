@@ -10,10 +10,10 @@ from skillrc.executors._simulated import Simulated
 
 
 def completion(
-    content, *, finish_reason="stop", usage=True, written=10, model="simulated", **message
+    content, *, finish_reason="stop", usage=True, read=1000, written=10, model="simulated", **message
 ):
     choice = {"message": {"role": "assistant", "content": content, **message}}
-    tokens = {"prompt_tokens": 1000, "completion_tokens": written, "total_tokens": 1000 + written}
+    tokens = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
     return web.json_response(
         {
             "id": "1",
@@ -49,7 +49,8 @@ class Server:
         self.requests, self.headers, self.targets, self.calls = [], [], [], []
         self.in_flight = self.most_in_flight = 0
         self._remember, self._tls, self._port = remember, tls, port
-        self.tokenize = None
+        self.tokenize = self.embed = None
+        self.embedded = []
 
     def __enter__(self):
         self._loop = asyncio.new_event_loop()
@@ -73,6 +74,7 @@ class Server:
         app.router.add_get("/v1/models", self._list_models)
         app.router.add_get("/health", self._list_models)
         app.router.add_post("/tokenize", self._tokenize)
+        app.router.add_post("/v1/embeddings", self._embed)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", self._port, ssl_context=self._tls).start()
@@ -104,6 +106,12 @@ class Server:
         if self.tokenize is None:
             raise web.HTTPNotFound
         return web.json_response({"tokens": self.tokenize(await request.json())})
+
+    async def _embed(self, request):
+        texts = (await request.json())["input"]
+        self.embedded += texts
+        rows = [{"index": n, "embedding": self.embed(text)} for n, text in enumerate(texts)]
+        return web.json_response({"data": rows[::-1]})
 
     def _answer(self, body):
         if is_probe(body):
