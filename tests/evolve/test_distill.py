@@ -5,8 +5,10 @@ import os
 import shutil
 import signal
 import zlib
+from functools import cache
 from itertools import combinations
 
+import hydra
 import pytest
 from typer.testing import CliRunner
 
@@ -49,6 +51,20 @@ def pools_of(*arguments):
     result = distill(*arguments, "--json")
     assert result.exit_code == 0, result.stderr
     return json.loads(result.stdout)["pools"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def composed_once():
+    """Hydra takes most of a command's time, and these commands repeat their arguments."""
+    real = hydra.compose
+    once = cache(lambda name, overrides, whole: real(name, [*overrides], whole))
+
+    def compose(name, overrides, return_hydra_config=False):
+        return once(name, tuple(overrides), return_hydra_config)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(hydra, "compose", compose)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -212,11 +228,11 @@ def test_a_secret_is_not_taken_from_a_study(server, studies):
         (["--out", __file__], "No pool can be written"),
     ],
 )
-def test_bad_input_is_refused_before_any_call(server, studies, collecting, arguments, message):
+def test_bad_input_is_refused_before_any_call(server, games, arguments, message):
     with pytest.raises(InputError, match=message):
-        distill(*collecting(*GPT), *arguments)
+        distill(f"env.data={games}", f"output_dir={games / 'outputs'}", *GPT, *arguments)
     assert not server.requests
-    assert not studies.output_dir.exists()
+    assert not (games / "outputs").exists()
 
 
 def test_an_environment_that_cannot_say_is_refused(server):
