@@ -1,7 +1,7 @@
 """The one table that every analysis starts from."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import polars as pl
 from pydantic import Field
@@ -28,10 +28,21 @@ SCHEMA = pl.Schema(
         **dict.fromkeys(("prompt_tokens", "cached_tokens", "output_tokens"), pl.Float64()),
         **dict.fromkeys(("tokens", "cost", "skill_tokens"), pl.Float64()),
         **dict.fromkeys(("model", "error", "episode", "reused_from"), pl.String()),
-        "simulated": pl.Boolean(),
+        **dict.fromkeys(("rejected", "simulated"), pl.Boolean()),
     }
 )
 """Every source has these columns, empty where it does not know them, and then its factors."""
+
+WAS_CUT = pl.col("score").is_null() & pl.col("rejected").ne_missing(True)
+"""Episodes that a stop or an outage kept from finishing."""
+
+
+class SharedPlan(Plan):
+    """A plan away from its folder. It lacks the skill's text, and has what is known from that."""
+
+    block_hashes: tuple[str, ...]
+    identity_hashes: dict[str, str]
+    footprint: tuple[dict[str, Any], ...]
 
 
 @dataclass
@@ -39,7 +50,7 @@ class Outcomes:
     table: pl.DataFrame
     sources: list[dict[str, str]]
     notices: list[Notice] = field(default_factory=list)
-    studies: list[tuple[StudyFolder, Plan]] = field(default_factory=list)
+    studies: list[tuple[StudyFolder | None, Plan]] = field(default_factory=list)
 
     @property
     def factor_columns(self) -> list[str]:
