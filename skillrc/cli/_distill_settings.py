@@ -59,7 +59,7 @@ class Overrides:
         def design(defaults: list[str]) -> Design:
             arguments = [*map(rewrite, defaults), *self._arguments(_SHARED + _OF_COLLECTING)]
             with self._hydra():
-                return expand(OverridesParser.create().parse_overrides(arguments), self._compose)
+                return expand([OverridesParser.create().parse_overrides(arguments)], self._compose)
 
         defaults = ["content=none", "demo_pair=01"]
         first = design(defaults)
