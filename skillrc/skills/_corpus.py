@@ -15,7 +15,7 @@ _MOST_PASSAGES = 4000
 _CUT_FROM = 120
 _LONGEST_CUT = 24
 _SENTENCE = re.compile(r"[.!?\u3002\uff01\uff1f]\W?$")
-_HAN = re.compile(f"[{HAN}]")
+_HAN_OR_KANA = re.compile(f"[{HAN}\u3041-\u30ff]")
 
 
 class Passage(NamedTuple):
@@ -25,8 +25,8 @@ class Passage(NamedTuple):
 
 
 def is_chinese(text: str) -> bool:
-    """A character says about as much as three letters do."""
-    han = len(_HAN.findall(text))
+    """Or Japanese. A character says about as much as three letters do."""
+    han = len(_HAN_OR_KANA.findall(text))
     return 3 * han > sum(map(str.isalpha, text)) - han
 
 
@@ -35,7 +35,7 @@ def our_passages(vocabulary: Iterable[str]) -> tuple[list[Passage], bool]:
     banned = {term for text in set(vocabulary) for term in terms(text)}
 
     def shared(passage: Passage) -> float:
-        own = terms(passage.text)
+        own = terms(passage.text) if banned else []
         return sum(term in banned for term in own) / max(len(own), 1)
 
     kept: list[Passage] = []
@@ -52,7 +52,9 @@ def passages_of(items: Sequence[str], rng: random.Random) -> list[Passage]:
     found = (it for item in items for line in _unwrapped(item) for it in sentences(line))
     texts = [text for text in dict.fromkeys(found) if _is_plain(text)]
     texts = rng.sample(texts, min(len(texts), _MOST_PASSAGES))
-    whole = {text: Passage(text, "sentence" if _SENTENCE.search(text) else "phrase") for text in texts}
+    whole = {
+        text: Passage(text, "sentence" if _SENTENCE.search(text) else "phrase") for text in texts
+    }
     starts = (
         text[: word.end()].rstrip(",;:")
         for text in texts[:_CUT_FROM]

@@ -110,10 +110,15 @@ class _Filling:
         """Exchanges one passage if that makes `miss` no worse, and returns what is left of it."""
         stock, old, uses = line.stock, line.chosen[place], self._uses(line.stock)
         step = tuple(max(-_LARGEST_STEP, min(off, _LARGEST_STEP)) for off in miss)
-        before = self._count(line, line.text)
+        before, true = self._count(line, line.text), self._count(line, line.true)
+        # The block is not matched at the cost of one line's length, unless nothing else helps.
+        leeway = max(distance(minus(before, true)), _LARGEST_STEP * len(miss), sum(true) // 20)
         for new in stock.substitutes(old, minus(stock.sizes[old], step), uses, freely=freely):
             trial = [*line.chosen[:place], new, *line.chosen[place + 1 :]]
-            after = plus(miss, minus(self._count(line, stock.text(trial)), before))
+            tokens = self._count(line, stock.text(trial))
+            if not freely and distance(minus(tokens, true)) > leeway:
+                continue
+            after = plus(miss, minus(tokens, before))
             # Under several tokenizers, a step sideways can open a way down.
             sideways = distance(after) == distance(miss) and sum(map(bool, miss)) < len(miss)
             if distance(after) < distance(miss) or (sideways and after != miss):

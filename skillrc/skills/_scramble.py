@@ -78,11 +78,7 @@ class Item:
             if (
                 (previous, word) in self._pairs
                 or (place and not self.frames[place] and _fuse(previous, word))
-                or (
-                    (first or kind == "cell")
-                    and word != self.words[place]
-                    and alters_skeleton(word, kind, first=first)
-                )
+                or ((first or kind == "cell") and self._is_markup(word, place))
             ):
                 found.append(place)
         return found
@@ -110,6 +106,14 @@ class Item:
             return True
         order[one], order[other] = order[other], order[one]
         return False
+
+    def _is_markup(self, word: str, place: int) -> bool:
+        kind, first = self._slots[place]
+        # Without a space, the next word could be the comma that makes digits a list's number.
+        may_number = first and word.isdigit() and not self._inner_frames(place)[1]
+        return word != self.words[place] and (
+            may_number or alters_skeleton(word, kind, first=first)
+        )
 
     def _mend(self, order: list[str], place: int, rng: random.Random) -> None:
         for _ in range(_SWAPS_PER_FAULT):

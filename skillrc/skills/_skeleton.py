@@ -11,17 +11,18 @@ from typing import Literal, NamedTuple
 from skillrc.skills._words import UNSPACED
 
 _NUMBER = rf"\d{{1,9}}(?:[.)](?=\s|$|[{UNSPACED}])|\u3001)"
-_MARKERS = re.compile(rf"(?:\s|>|(?:[-*+•]|#{{1,6}}|\[[ xX]\])(?=\s|$)|{_NUMBER})*+")
+_MARKERS = re.compile(rf"(?:\s|>|<!--|(?:[-*+•]|#{{1,6}}|\[[ xX]\])(?=\s|$)|{_NUMBER})*+")
 _TAG_END = rf"(?=\s|$|[{UNSPACED}])\s*(?:helpful=\d+ harmful=\d+ ::\s*)?"
 _FIRST_TAG = re.compile(rf"\[(?:[^\s\]]+|[^\]]{{1,40}})\]{_TAG_END}")
 _LATER_TAG = re.compile(rf"\[[\w./:-]+\]{_TAG_END}")
 _FENCE = re.compile(r"(`{3,}+)[^`]*$|(~{3,})")
 _RULE = re.compile(r"[-=*_:|\s]*$")
+_LONE_TAG = re.compile(r"</?[A-Za-z][\w-]*(?: [\w-]+=[^<>]{1,60})?\s*/?>\s*$")
 _UNDER_HEADER = re.compile(r"(?=.*\|)(?=.*-)[-:|>\s]+$")
 _CELL = re.compile(r"(?:\\.?|[^|\\])+")
 _PIPE = re.compile(r"(?<!\\)\|")
 _OPENS_BLOCK = re.compile(
-    r"[>|]|```|~~~|<[A-Za-z/!?]|\[(?!.*\]\()|helpful=|(?:#+|[+•]|\d+[.)]?|[-=*_:|]+)$"
+    r"[>|]|```|~~~|<[A-Za-z/!?]|\[(?!.*\]\()|helpful=|(?:#+|[+•]|\d+[.)]|[-=*_:|]+)$"
 )
 
 Kind = Literal["prose", "heading", "cell", "code"]
@@ -84,13 +85,14 @@ def _spans(lines: list[str]) -> Iterator[list[Slot]]:
         if opening := _FENCE.match(line, start):
             fence, margin = opening[1] or opening[2], " \t>" if ">" in markers else " \t"
             yield []
-        elif _RULE.match(line, start):
+        elif _RULE.match(line, start) or _LONE_TAG.match(line, start):
             yield []
         elif in_table:
             yield [Slot(*cell.span(), "cell") for cell in _CELL.finditer(line, start)]
         else:
             start = _skip(_LATER_TAG if number else _FIRST_TAG, line, start)
-            yield [Slot(start, len(line), "heading" if "#" in markers else "prose")]
+            end = len(line.rstrip().removesuffix("-->"))
+            yield [Slot(start, end, "heading" if "#" in markers else "prose")]
 
 
 def _skip(pattern: re.Pattern[str], line: str, start: int) -> int:

@@ -42,13 +42,15 @@ class Stock:
             off = self._off(tokens)
             excess = np.maximum(off - len(tokens) - sum(tokens) // 12, 0)
             misfit = self._is_sentence != (prose or bool(chosen))
-            taste = 16 * self._is_cut + 8 * misfit + np.minimum(off, 2) + 2 * elsewhere
-            last = int(np.argmin((excess << 32) + (uses << 8) + taste))
+            taste = 8 * misfit + np.minimum(off, 2) + 2 * elsewhere
+            # In order of weight: near in length, whole, little used, and then a matter of taste.
+            last = int(np.argmin((excess << 32) + (1 << 31) * self._is_cut + (uses << 8) + taste))
             room = self._can_lead & (self._totals <= sum(tokens) - self._short)
             # Short sentences are saved for the lines that only they can fill.
             wear = (uses << 8) + 2 * (self._totals < 1.5 * self._short) + elsewhere
             lead = int(np.argmin(np.where(room, wear, 1 << 60)))
-            is_whole = not (excess[last] or self._is_cut[last] or (prose and misfit[last]))
+            fits = off[last] <= len(tokens)
+            is_whole = fits and not (self._is_cut[last] or (prose and misfit[last]))
             spares_a_repeat = not (excess[last] or self._is_cut[last]) and uses[last] < uses[lead]
             done = not room[lead] or spares_a_repeat or (is_whole and uses[last] <= uses[lead])
             chosen.append(last if done else lead)

@@ -10,7 +10,10 @@ from skillrc._base.errors import InputError
 from skillrc.skills._corpus import Passage, our_passages, passages_of
 from skillrc.skills._meter import Meter
 from skillrc.skills._read import read_skill
-from skillrc.skills._skeleton import skeleton
+from skillrc.skills._skeleton import skeleton, slot_texts
+from skillrc.skills._words import terms
+
+_OWN_WORDS = 0.9
 
 
 class Source:
@@ -35,6 +38,16 @@ class Source:
             control.append(partners[text][seen[text] % len(partners[text])] + item[len(text) :])
             seen[text] += 1
         return tuple(control)
+
+    def could_give(self, control: Sequence[str]) -> bool:
+        """Whether a stored control is from this corpus, and not from one named before."""
+        used = terms("\n".join(text for item in control for text in slot_texts(item)))
+        return sum(term in self._terms for term in used) >= _OWN_WORDS * len(used)
+
+    @cached_property
+    def _terms(self) -> set[str]:
+        texts = self._items or [passage.text for passage in our_passages(())[0]]
+        return set(terms("\n".join(texts)))
 
     @cached_property
     def passages(self) -> list[Passage]:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from skillrc._base.errors import InputError
 from skillrc.skills._audit import filler_words, unchanged, vocabulary_overlap
-from skillrc.skills._block import HEADING
+from skillrc.skills._block import HEADING, block_tokens
 from skillrc.skills._irrelevant import Irrelevant
 from skillrc.skills._meter import Meter
 from skillrc.skills._placebo import Placebo
@@ -57,6 +57,7 @@ class Controls:
         self._irrelevant = cache(lambda meter: Irrelevant(meter, seed, source.passages))
         self._chosen: dict[tuple[_Request, Block], dict[str, Block]] = {}
         self._sent: dict[Kind, list[Sent]] = {kind: [] for kind in KINDS}
+        self._counts = counts
         self._frozen = _frozen_controls(frozen if frozen and frozen.seed == seed else None)
 
     def of(
@@ -86,8 +87,12 @@ class Controls:
     def _choose(self, request: _Request, pool: Block) -> dict[str, Block]:
         kind, true, draw = request
         # A study keeps the controls that it began with, even when an executor joins it.
-        frozen = self._frozen.get(request, {})
-        matched = self._source.matched(true, pool) if kind == "irrelevant" else None
+        stored = self._frozen.get(request, {})
+        frozen = {name: control for name, (control, _) in stored.items()}
+        matched = None
+        if kind == "irrelevant":
+            frozen = {name: it for name, it in frozen.items() if self._source.could_give(it)}
+            matched = self._source.matched(true, pool)
 
         @cache
         def build(meter: Meter, filler: bool) -> Block:
@@ -97,7 +102,10 @@ class Controls:
 
         def choose(executor: str, meter: Meter) -> Block:
             if executor in frozen:
-                return frozen[executor]
+                control, tokens = stored[executor]
+                same_tokenizer = block_tokens(control, self._counts[executor]) == tokens
+                if same_tokenizer or not any(meter.miss(true, control)):
+                    return control
             for control in frozen.values():
                 if meter.is_close(true, control):
                     return control
@@ -112,16 +120,18 @@ class Controls:
         return {executor: choose(executor, meter) for executor, meter in self._own.items()}
 
 
-def _frozen_controls(plan: Plan | None) -> dict[_Request, dict[str, Block]]:
-    controls: defaultdict[_Request, dict[str, Block]] = defaultdict(dict)
+def _frozen_controls(plan: Plan | None) -> dict[_Request, dict[str, tuple[Block, int]]]:
+    """What each executor was given, and its tokens at the time."""
+    controls: defaultdict[_Request, dict[str, tuple[Block, int]]] = defaultdict(dict)
     if plan is None:
         return controls
     draws, block = getattr(plan, "placebo_seeds", 1), cache(plan.block)
     for kind in KINDS:
         for cell in (cell for cell in plan.cells if cell.levels["content"] == kind):
-            for position, (true, sent) in enumerate(zip(cell.selected, cell.sent, strict=True)):
+            tasks = zip(cell.selected, cell.sent, cell.skill_tokens, strict=True)
+            for position, (true, sent, tokens) in enumerate(tasks):
                 request = _Request.of(kind, block(true), position % draws)
-                controls[request][cell.levels["executor"]] = block(sent)
+                controls[request][cell.levels["executor"]] = block(sent), tokens
     return controls
 
 
