@@ -127,6 +127,7 @@ def test_cancel_and_ctrl_c_empty_the_queue_and_a_killed_job_is_still_analysed(sl
     before = len(openai.calls)
     launcher = start("launch.py", *studies.command(*arguments))
     until(lambda: len(openai.calls) > before, launcher)
+    del os.environ["SCANCEL_NAME"]
     ask("scancel", "--signal=KILL", "--full", ids(studies)["1"])
     openai.delay = 0
     said = launcher.communicate()[1]
