@@ -13,12 +13,22 @@ import skillrc
 QUESTIONS = {
     "rq1_does_it_help": ["figures/scores", "figures/pairs", "tables/means", "tables/by_demo_pair"],
     "rq2_does_it_transfer": ["tables/gaps", "tables/costs", "tables/measures"],
-    "rq3_is_it_the_content": ["figures/forest", "tables/effects", "tables/subset", "tables/footprint"],
+    "rq3_is_it_the_content": [
+        "figures/forest",
+        "tables/effects",
+        "tables/subset",
+        "tables/footprint",
+    ],
     "rq4_on_which_tasks": [
         *("figures/transport", "figures/families", "figures/steps"),
         *("tables/transport", "tables/difficulty", "tables/by_family", "tables/noise"),
     ],
-    "rq5_is_more_better": ["figures/size", "tables/comparisons", "figures/changes", "tables/changes"],
+    "rq5_is_more_better": [
+        "figures/size",
+        "tables/comparisons",
+        "figures/changes",
+        "tables/changes",
+    ],
 }
 
 

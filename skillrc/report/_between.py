@@ -40,14 +40,14 @@ def comparisons(parts: list[Part], estimator: Estimator) -> list[Row]:
 
 def pool_effects(parts: list[Part], estimator: Estimator) -> list[Row]:
     """For each method with several pools, the effects of a pool that it has yet to make."""
-    groups = defaultdict(list)
+    groups: dict[tuple[str, tuple[tuple[str, str], ...]], list[Part]] = defaultdict(list)
     for part in parts:
         rest = {k: v for k, v in part.where.get("where", {}).items() if k != _SKILL}
         if part.pool_method:
-            groups[part.pool_method, *rest.items()].append(part)
+            groups[part.pool_method, tuple(rest.items())].append(part)
     return [
         row | ({"where": dict(rest)} if rest else {})
-        for (_, *rest), pools in groups.items()
+        for (_, rest), pools in groups.items()
         if len(pools) > 1
         for row in _over(pools, estimator)
     ]

@@ -75,7 +75,7 @@ def _more_context(results: Row, where: Row | None) -> str:
     estimates = [row["estimate"] for row in longer]
     return (
         f"In {len(longer)} comparison(s) of a longer skill with the first, its gain differs by "
-        f"{min(estimates):+.3f} to {max(estimates):+.3f}, and after Holm's adjustment reads {counts}"
+        f"{min(estimates):+.3f} to {max(estimates):+.3f}, and by Holm's method reads {counts}"
     )
 
 

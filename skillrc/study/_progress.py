@@ -55,7 +55,7 @@ class Tally:
 class Progress:
     """Follows the jobs by reading what they append, so it works wherever they run."""
 
-    def __init__(self, folder: StudyFolder, plan: Plan, repriced: float) -> None:
+    def __init__(self, folder: StudyFolder, plan: Plan, repriced: float = 0.0) -> None:
         self.tallies = {name: Tally() for name in plan.executors}
         self.spent = repriced
         """By the whole study, as `max_cost` counts it."""

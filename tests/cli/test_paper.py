@@ -41,7 +41,9 @@ def test_one_report_answers_the_five_questions(real_data, real_games, real_token
     assert {row["tokens"] for row in results["footprint"]} == {645}
     page = (tmp_path / "paper" / "report.html").read_text()
     assert [it["question"][:3] for it in results["questions"]] == [f"RQ{n}" for n in range(1, 6)]
-    assert all(it["question"] in page and "no data" not in it["answer"] for it in results["questions"])
+    assert all(
+        it["question"] in page and "no data" not in it["answer"] for it in results["questions"]
+    )
 
 
 def test_a_sweep_of_162_cells_plays_each_distinct_episode_once(real_games, tmp_path):

@@ -59,7 +59,9 @@ def test_a_study_gives_the_same_from_its_table(studies, tmp_path):
     analysis = studies.play(ARMS, f"skill={pools[0]},{pools[1]}", *settings)
     results, outcomes = analysis.results, analysis.outcomes.table
     assert {row["tasks"] for row in results["subset"]} == {8}
-    means = dict(outcomes.filter(pl.col("position") < 8).group_by("content").agg(pl.mean("score")).rows())
+    means = dict(
+        outcomes.filter(pl.col("position") < 8).group_by("content").agg(pl.mean("score")).rows()
+    )
     gains = [row["estimate"] for row in results["subset"] if row["effect"] == "gain"]
     assert np.mean(gains) == pytest.approx(means["true"] - means["none"])
     assert len(results["pools"]) == 3

@@ -20,7 +20,9 @@ def coverage(low, high):
 @pytest.mark.parametrize("spread", [0, 0.15])
 def test_the_spread_between_seeds_is_inside_the_interval(seeds, spread):
     rng, codes = np.random.default_rng(0), np.arange(TASKS) % seeds
-    differences = rng.normal(TRUTH, 0.35, (TASKS, RUNS)) + rng.normal(0, spread, (seeds, RUNS))[codes]
+    differences = (
+        rng.normal(TRUTH, 0.35, (TASKS, RUNS)) + rng.normal(0, spread, (seeds, RUNS))[codes]
+    )
     plain = adjusted_t(differences, SAMPLE, 0.05)
     found = allowing_for_seeds(plain, differences, SAMPLE.weights, codes, 0.05)
     assert coverage(found.low, found.high) >= 0.935

@@ -38,7 +38,9 @@ def test_a_document_is_sent_as_its_author_wrote_it(studies, server, tmp_path):
 
 def test_a_ranking_that_changes_membership_says_so(studies, server):
     assert "membership" not in notices(studies.plan(*SMALL))
-    assert "On 4 of 4 tasks, bm25 changed" in notices(studies.plan(*SMALL, "budget=100"))["membership"]
+    assert (
+        "On 4 of 4 tasks, bm25 changed" in notices(studies.plan(*SMALL, "budget=100"))["membership"]
+    )
 
 
 def test_tasks_take_turns_through_the_placebos_seeds(studies, server):
@@ -52,14 +54,20 @@ def test_tasks_take_turns_through_the_placebos_seeds(studies, server):
 
 def test_a_memory_system_stands_in_for_a_file(studies, server, tmp_path):
     (tmp_path / "random.py").write_text(MEMORY)
-    arguments = (*SMALL, "content=none,true,placebo,irrelevant", f"skill={tmp_path}/random.py:Memory")
+    arguments = (
+        *SMALL,
+        "content=none,true,placebo,irrelevant",
+        f"skill={tmp_path}/random.py:Memory",
+    )
     assert studies.play(*arguments).results["complete"]
     plan = studies.folder.plan()
     none, true, placebo, irrelevant = plan.cells
     assert true.levels["representation"] == "Memory"
     assert true.skill_tokens == placebo.skill_tokens == irrelevant.skill_tokens
     for n, task in enumerate(plan.tasks):
-        wanted = () if task.family == "put" else (f"For {task.family} tasks, go to the desk first.",)
+        wanted = (
+            () if task.family == "put" else (f"For {task.family} tasks, go to the desk first.",)
+        )
         assert plan.block(true.sent[n]) == wanted
         assert (true.keys[n] == none.keys[n]) == (not wanted)
     assert "nothing_retrieved" in notices(plan)
@@ -109,7 +117,7 @@ def test_an_endpoint_embeds_each_text_once_and_controls_follow_its_ranking(
     plan = studies.plan(*arguments, "executor.temperature=0,1")
     studies.plan(*arguments, "study=other")
     assert len(server.embedded) == len(set(server.embedded)) > 2
-    _, true, placebo = (plan.block(cell.sent[0]) for cell in plan.cells[:3])
+    _, true, placebo = (plan.block(cell.sent[0]) for cell in plan.cells[::2])
     assert list(true) == items[::-1]
     assert [sorted(it.split()) for it in placebo] == [sorted(it.split()) for it in true]
 
@@ -129,7 +137,11 @@ def test_minilm_ranks_by_meaning_as_its_library_does(tmp_path):
 
     os.environ["XDG_CACHE_HOME"] = str(tmp_path)
     dense = build("presentation", design_of("presentation=dense").cells[0].presentation)
-    items = ["Rinse dirty things at the sink.", "Warm food in the microwave.", "Switch the lamp on."]
+    items = [
+        "Rinse dirty things at the sink.",
+        "Warm food in the microwave.",
+        "Switch the lamp on.",
+    ]
     goal = "Your task is to: heat some egg."
     model = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2", device="cpu")
     cosines = util.cos_sim(model.encode(goal), model.encode(items))[0]

@@ -10,7 +10,14 @@ from skillrc.executors._simulated import Simulated
 
 
 def completion(
-    content, *, finish_reason="stop", usage=True, read=1000, written=10, model="simulated", **message
+    content,
+    *,
+    finish_reason="stop",
+    usage=True,
+    read=1000,
+    written=10,
+    model="simulated",
+    **message,
 ):
     choice = {"message": {"role": "assistant", "content": content, **message}}
     tokens = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
