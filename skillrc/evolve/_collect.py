@@ -31,7 +31,7 @@ def collect(design: Design, distiller: Distiller | None, say: Say, follow: Follo
     folder = design.folder
     with prepare_launch(design, say) as number:
         launch = folder.launch(number)
-        progress = Progress(folder, launch.plan)
+        progress = Progress(folder, launch.plan, launch.repriced)
         say(f"{folder.path}: {len(launch.plan.tasks)} task(s), {progress.remaining} to play")
         for notice in launch.plan.warnings:
             if notice.kind == "parameter_refused":
