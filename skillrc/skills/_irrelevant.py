@@ -9,7 +9,7 @@ from skillrc._base.hashing import digest
 from skillrc.skills._corpus import Passage, is_chinese
 from skillrc.skills._meter import Meter, Tokens, distance, minus, plus, surroundings
 from skillrc.skills._skeleton import skeleton, slots
-from skillrc.skills._stock import Stock
+from skillrc.skills._stock import Licence, Stock
 
 _IDLE_ROUNDS = 3
 _LARGEST_STEP = 2
@@ -48,7 +48,7 @@ class Irrelevant:
         usable = {key: it for key, it in by_script.items() if any(p.form != "cut" for p in it)}
         self._stock = cache(lambda chinese: Stock(usable.get(chinese, shuffled), meter))
 
-    def of(self, true: Sequence[str]) -> tuple[str, ...]:
+    def of(self, true: Sequence[str], *, at_any_cost: bool = True) -> tuple[str, ...]:
         """The closest match that was found. Callers count it to learn whether it is exact."""
         items = [self._lines(item, last=n == len(true) - 1) for n, item in enumerate(true)]
         # A line without a word, such as a closing brace, says nothing and stays.
@@ -66,14 +66,15 @@ class Irrelevant:
             )
 
         rng = random.Random(digest(self._seed, sorted(true)))
-        for freely in (False, True):
+        licences: list[Licence] = ["same_form", "any_form", "any"]
+        for licence in licences if at_any_cost else licences[:-1]:
             miss, idle = self._meter.miss(true, control()), 0
             while any(miss) and idle < _IDLE_ROUNDS:
                 before = miss
                 # Long lines first: a token more or less matters least to them.
                 for line in reversed(lines):
                     if any(miss):
-                        miss = filling.adjust(line, rng.randrange(len(line.chosen)), miss, freely)
+                        miss = filling.adjust(line, rng.randrange(len(line.chosen)), miss, licence)
                 miss = self._meter.miss(true, control())
                 idle += distance(miss) > 0.9 * distance(before)
             if self._meter.is_close(true, control()):
@@ -104,19 +105,19 @@ class _Filling:
         miss = minus(self._count(line, line.text), self._count(line, line.true))
         for place in (len(line.chosen) - 1, 0):
             if any(miss):
-                miss = self.adjust(line, place, miss, False)
+                miss = self.adjust(line, place, miss, "same_form")
 
-    def adjust(self, line: _Line, place: int, miss: Tokens, freely: bool) -> Tokens:
+    def adjust(self, line: _Line, place: int, miss: Tokens, licence: Licence) -> Tokens:
         """Exchanges one passage if that makes `miss` no worse, and returns what is left of it."""
         stock, old, uses = line.stock, line.chosen[place], self._uses(line.stock)
         step = tuple(max(-_LARGEST_STEP, min(off, _LARGEST_STEP)) for off in miss)
         before, true = self._count(line, line.text), self._count(line, line.true)
         # The block is not matched at the cost of one line's length, unless nothing else helps.
         leeway = max(distance(minus(before, true)), _LARGEST_STEP * len(miss), sum(true) // 20)
-        for new in stock.substitutes(old, minus(stock.sizes[old], step), uses, freely=freely):
+        for new in stock.substitutes(old, minus(stock.sizes[old], step), uses, licence):
             trial = [*line.chosen[:place], new, *line.chosen[place + 1 :]]
             tokens = self._count(line, stock.text(trial))
-            if not freely and distance(minus(tokens, true)) > leeway:
+            if licence != "any" and distance(minus(tokens, true)) > leeway:
                 continue
             after = plus(miss, minus(tokens, before))
             # Under several tokenizers, a step sideways can open a way down.

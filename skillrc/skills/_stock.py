@@ -1,6 +1,7 @@
 """Hands out a corpus's passages by length, the least used first."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,8 @@ from skillrc.skills._meter import Meter, Tokens, minus
 from skillrc.skills._words import is_unspaced
 
 _Scores = NDArray[np.int64]
+Licence = Literal["same_form", "any_form", "any"]
+"""What may replace a passage. Only `any` allows one more repeat, or a cut sentence."""
 
 
 class Stock:
@@ -39,10 +42,10 @@ class Stock:
         chosen: list[int] = []
         elsewhere = self._subjects != subject
         while True:
-            off = self._off(tokens)
+            off = np.abs(self._totals - sum(tokens))
             excess = np.maximum(off - len(tokens) - sum(tokens) // 12, 0)
             misfit = self._is_sentence != (prose or bool(chosen))
-            taste = 8 * misfit + np.minimum(off, 2) + 2 * elsewhere
+            taste = 8 * misfit + np.minimum(self._off(tokens), 5) + 2 * elsewhere
             # In order of weight: near in length, whole, little used, and then a matter of taste.
             last = int(np.argmin((excess << 32) + (1 << 31) * self._is_cut + (uses << 8) + taste))
             room = self._can_lead & (self._totals <= sum(tokens) - self._short)
@@ -59,13 +62,13 @@ class Stock:
                 return chosen
             tokens = minus(tokens, self.sizes[lead])
 
-    def substitutes(self, index: int, tokens: Tokens, uses: _Scores, *, freely: bool) -> list[int]:
-        """A few of about `tokens`. Unless `freely`, they are alike in form and no more used."""
-        alike = (self._is_sentence == self._is_sentence[index]) & (uses < uses.max())
-        alike &= self._is_cut <= self._is_cut[index]
+    def substitutes(self, index: int, tokens: Tokens, uses: _Scores, licence: Licence) -> list[int]:
+        """A few passages of about `tokens`, to stand in for the one at `index`."""
+        fresh = (uses < uses.max()) & (self._is_cut <= self._is_cut[index])
+        alike = fresh & (self._is_sentence == self._is_sentence[index])
+        allowed = np.flatnonzero({"same_form": alike, "any_form": fresh, "any": uses >= 0}[licence])
         elsewhere = self._subjects != self._subjects[index]
         score = (self._off(tokens) << 32) + (1 << 31) * ~alike + (uses << 8) + elsewhere
-        allowed = np.flatnonzero(alike | freely)
         return [int(it) for it in allowed[np.argsort(score[allowed], kind="stable")[:5]]]
 
     def _off(self, tokens: Tokens) -> _Scores:

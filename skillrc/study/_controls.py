@@ -95,10 +95,11 @@ class Controls:
             matched = self._source.matched(true, pool)
 
         @cache
-        def build(meter: Meter, filler: bool) -> Block:
+        def build(meter: Meter, at_any_cost: bool) -> Block:
+            """The cost is filler in a placebo, and repeats in an irrelevant control."""
             if kind == "placebo":
-                return self._placebo(meter).of(true, draw, filler=filler)
-            return matched or self._irrelevant(meter).of(true)
+                return self._placebo(meter).of(true, draw, filler=at_any_cost)
+            return matched or self._irrelevant(meter).of(true, at_any_cost=at_any_cost)
 
         def choose(executor: str, meter: Meter) -> Block:
             if executor in frozen:

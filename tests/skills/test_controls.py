@@ -100,6 +100,19 @@ def test_executors_share_one_irrelevant_text():
         assert block_tokens(control, count) == pytest.approx(block_tokens(SKILL, count), rel=0.005)
 
 
+def test_a_shared_text_is_not_bought_with_repeats():
+    def by_digit(text):
+        return WORDS(re.sub(r"\d", r" \g<0>", text))
+
+    true = tuple(f"Go to cabinet {n} and open it." for n in range(100, 130))
+    counts = {"a": WORDS, "b": by_digit}
+    controls = Controls(counts, 0, None)
+    for name, count in counts.items():
+        control = controls.of("irrelevant", true, name)
+        assert (sum(map(count, control)), len(set(control))) == (sum(map(count, true)), 30)
+    assert [notice.kind for notice in controls.notices()] == ["irrelevant_differs"]
+
+
 def test_the_tasks_words_are_screened_out_and_read_only_for_the_irrelevant_control():
     frequent = Counter(re.findall(r"\b[a-z]{6,}\b", " ".join(made("irrelevant", SKILL)[0])))
     banned = {word for word, _ in frequent.most_common(40)} - {"examine", "puttwo"}
