@@ -97,7 +97,7 @@ def _accuracy(
     }
     result: dict[str, float] = {"flagged": len(flagged), "right": len(found)}
     result["missed"] = sum(missed.values())
-    if not flagged:
+    if not found:
         return result
     rng = np.random.default_rng(0)
 
