@@ -23,7 +23,7 @@ AWKWARD = (
     "1,",
     "`",
     "'A",
-    " ",
+    " " * 999 + "a",
     "for ",
     "Always ",
     "/home/",
@@ -52,7 +52,7 @@ def main() -> None:
     texts |= {repr(it): it * (10_000 // len(it)) for it in AWKWARD}
     for name, text in texts.items():
         once, tenfold = (seconds(f"x\n{text * times}x", rules) for times in (1, 10))
-        print(f"{name:12} {once:.3f} s, ten times {tenfold:.3f} s, ratio {tenfold / once:.1f}")
+        print(f"{name:12.12} {once:.3f} s, ten times {tenfold:.3f} s, ratio {tenfold / once:.1f}")
 
 
 if __name__ == "__main__":
