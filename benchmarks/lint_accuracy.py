@@ -3,7 +3,7 @@
     python -m benchmarks.lint_accuracy DATA            # the figures, from the stored labels
     python -m benchmarks.lint_accuracy DATA --sample   # the lines to label, shuffled
 
-DATA holds `generated_skills/`. lint_labels/guide.md has the split and the labels.
+DATA is a checkout of SkillLearnBench. lint_labels/guide.md has the split and the labels.
 """
 
 import argparse
@@ -48,7 +48,7 @@ class Case:
 def held_out(data: Path) -> dict[str, list[Case]]:
     """By stratum, in a seeded order. A line that is repeated counts once."""
     cases: dict[str, Case] = {}
-    for file in sorted((data / "generated_skills").rglob("SKILL.md")):
+    for file in map(data.joinpath, LABELS.with_name("held_out.txt").read_text().splitlines()):
         lines = [line for line in lines_of(read_skill(file)) if line.file == file]
         seen, flags = {line.number: line for line in lines}, defaultdict(set)
         for finding in apply(lines):

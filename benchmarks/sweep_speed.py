@@ -1,6 +1,6 @@
 """Whole sweeps against one loopback server, each beside what it is compared with. Linux only.
 
-python -m benchmarks.sweep_speed DATA [pace] [cpu] [scale] [help]
+python -m benchmarks.sweep_speed DATA [pace] [cpu] [scale] [wide] [help]
 
 The sweep's CPU is that of all its processes, start-up, analysis and offline W&B included.
 """
@@ -19,8 +19,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
 from benchmarks.stand_in import StandIn
 from skillrc.store._folder import StudyFolder
+from skillrc.store._records import Episode
 
 _IN_FLIGHT = 32
 _ADOPT_ORPHANS = 36  # PR_SET_CHILD_SUBREAPER, so that no process's CPU goes uncounted
@@ -34,6 +37,7 @@ class Run:
     calls: int
     episodes: int
     job_megabytes: float
+    all_megabytes: float
 
 
 class Bench:
@@ -51,13 +55,14 @@ class Bench:
         command = [sys.executable, "launch.py", "content=none,true,placebo", *overrides]
         command += [f"env.data={self._data}", f"output_dir={self._scratch}", f"study={study}"]
         command += [f"concurrency={_IN_FLIGHT}", "executor.tokenizer=o200k_base"]
-        folder, peak = self._scratch / study, 0.0
+        folder, peak, together = self._scratch / study, 0.0, 0.0
         calls, cpu, started = self.server.calls, _children_cpu(), time.perf_counter()
         with tempfile.TemporaryFile("w+") as said:
             process = subprocess.Popen([*command, "wandb.mode=offline"], stdout=said, stderr=said)
             while process.poll() is None:
                 peak = max(peak, _peak_of_jobs(folder))
-                time.sleep(0.1)
+                together = max(together, _resident_megabytes())
+                time.sleep(0.25)
             seconds = time.perf_counter() - started
             said.seek(0)
             assert process.returncode == 0, said.read()
@@ -66,7 +71,13 @@ class Bench:
                 os.wait()
         episodes = len(StudyFolder(folder).finished_keys())
         return Run(
-            folder, seconds, _children_cpu() - cpu, self.server.calls - calls, episodes, peak
+            folder,
+            seconds,
+            _children_cpu() - cpu,
+            self.server.calls - calls,
+            episodes,
+            peak,
+            together,
         )
 
     def peer(self, name: str, run: Run) -> float:
@@ -121,6 +132,19 @@ def scale(bench: Bench) -> None:
     print(f"times the CPU: {ten.cpu / one.cpu:.1f}; times a job's peak memory: {memory:.2f}")
 
 
+def wide(bench: Bench) -> None:
+    bench.server.latency = 0
+    factors = (
+        "representation=insights,trajectories,procedures",
+        "presentation=bm25,dense,as_written",
+    )
+    run = bench.sweep("wide", "executor=gpt,qwen", *factors)
+    folder = StudyFolder(run.folder)
+    played, plan = sum(1 for _ in folder.reader(Episode)), folder.require_plan()
+    print(f"{len(plan.cells)} cells, {len([*plan.slots()]):,} distinct episodes, {played:,} played")
+    print(f"{run.seconds:.0f} s, and at most {run.all_megabytes:,.0f} MB in all processes together")
+
+
 def help_(bench: Bench) -> None:
     def seconds(*command: str | Path) -> float:
         started = time.perf_counter()
@@ -137,6 +161,15 @@ def _children_cpu() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
+def _resident_megabytes() -> float:
+    children = psutil.Process().children(recursive=True)
+    total = 0
+    for child in children:
+        with suppress(psutil.Error):
+            total += child.memory_info().rss
+    return total / 2**20
+
+
 def _peak_of_jobs(folder: Path) -> float:
     """A job is known by the lock that it holds."""
     peaks = [0.0]
@@ -149,7 +182,7 @@ def _peak_of_jobs(folder: Path) -> float:
 
 
 def main() -> None:
-    parts = {"pace": pace, "cpu": cpu, "scale": scale, "help": help_}
+    parts = {"pace": pace, "cpu": cpu, "scale": scale, "wide": wide, "help": help_}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds json_2.1.1")
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default all")

@@ -49,6 +49,6 @@ def _design(arguments: list[str]) -> Design:
     try:
         with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
             overrides = OverridesParser.create().parse_overrides([*map(rewrite, arguments)])
-            return expand(overrides, lambda cell: hydra.compose("config", cell, True))
+            return expand([overrides], lambda cell: hydra.compose("config", cell, True))
     except (HydraException, OmegaConfBaseException) as error:
         raise InputError(_explain(error)) from None

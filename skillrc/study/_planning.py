@@ -108,7 +108,7 @@ class Planner:
             ]
         if identity.get("simulated") and cell.content in ("true", "placebo"):
             _confirm_readable(set(sent) - {()}, cell.content)
-        skill = self._selector.skill(cell)
+        skill = None if cell.content == "none" else self._selector.skill(cell)
         distilled_by = skill.provenance.get("method") if isinstance(skill, Skill) else None
         return Cell(
             levels=cell.levels,

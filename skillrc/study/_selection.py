@@ -47,7 +47,7 @@ class Selector:
         self._notices: dict[Notice, None] = {}
         for cell in design.cells:
             self._retriever(cell)
-            if isinstance(skill := self.skill(cell), Skill) and cell.content != "none":
+            if cell.content != "none" and isinstance(skill := self.skill(cell), Skill):
                 self._confirm_held_out(cell, skill)
                 self._notices |= {Notice(kind="skill", message=it): None for it in skill.notes}
 

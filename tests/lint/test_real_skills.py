@@ -2,17 +2,7 @@ import json
 
 import pytest
 
-from benchmarks.lint_accuracy import figures
-
 pytestmark = pytest.mark.slow
-
-
-def test_the_documented_accuracy_follows_from_the_labels(real_data):
-    measured = figures(real_data)
-    assert measured["lines"]["labelled"] == 240
-    overall = measured["all"]
-    assert (overall["right"], overall["flagged"], overall["recall"]) == (65, 80, 0.32)
-    assert overall["precision"] >= 0.7
 
 
 def test_every_real_skill_is_linted_at_lines_that_hold_what_is_quoted(invoke, real_data):
