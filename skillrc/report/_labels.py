@@ -22,7 +22,20 @@ def executor_label(results: Row, name: str) -> str:
 
 
 def where_label(row: Row) -> str:
-    return "".join(f", {key}={level}" for key, level in row.get("where", {}).items())
+    return "".join(f", {level_label(*pair)}" for pair in row.get("where", {}).items())
+
+
+def level_label(factor: str, level: str) -> str:
+    """A skill's or a ranking's name speaks for itself."""
+    return level if level and factor in ("representation", "presentation") else f"{factor}={level}"
+
+
+def conclusion_groups(results: Row) -> dict[str, str]:
+    """Each distinct sentence, with the levels that it holds for."""
+    groups: dict[str, list[str]] = {}
+    for it in results["conclusions"]:
+        groups.setdefault(it["sentence"], []).append(where_label(it).removeprefix(", "))
+    return {sentence: "; ".join(levels) for sentence, levels in groups.items()}
 
 
 def row_label(results: Row, row: Row) -> str:

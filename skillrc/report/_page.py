@@ -10,7 +10,7 @@ import jinja2
 from skillrc._base.version import __version__
 from skillrc.report._explorer import explorer_data
 from skillrc.report._figures import Picture
-from skillrc.report._labels import title, where_label
+from skillrc.report._labels import conclusion_groups, title
 from skillrc.report._results import Analysis
 from skillrc.report._tables import Table
 
@@ -33,7 +33,7 @@ def render_page(
     return templates.get_template("report.html").render(
         title=title(analysis.results),
         results=analysis.results,
-        where_label=where_label,
+        conclusions=conclusion_groups(analysis.results),
         tables=tables,
         pictures={picture.name: picture for picture in pictures},
         methods=methods,

@@ -23,7 +23,7 @@ def answer_questions(results: Row) -> list[Row]:
     controls = ("context", "content", "relevance")
     subset = [it for it in rows("subset", *controls) if "reference" not in it]
     content = stated(subset or rows("effects", *controls), named=True)
-    scope = f"On the subset of {subset[0]['tasks']} tasks: " if subset else ""
+    scope = f"On the subset of {subset[0]['tasks']} tasks; " if subset else ""
     answers = {
         "Does the skill help?": stated(rows("effects", "gain")),
         "Does the gain transfer?": stated(rows("gaps", "gain")),

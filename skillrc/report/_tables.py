@@ -10,6 +10,7 @@ from skillrc.report._labels import (
     executor_label,
     interval_text,
     judgement,
+    level_label,
     row_label,
     signed,
     spaced,
@@ -163,11 +164,7 @@ def _definitions(results: Row) -> Iterator[tuple[str, str, str, list[Row], list[
 
 
 def _differing(levels: Row, others: Row) -> str:
-    differing = (key for key in levels if levels[key] != others[key])
-    return ", ".join(
-        levels[key] if key in ("representation", "presentation") else f"{key}={levels[key]}"
-        for key in differing
-    )
+    return ", ".join(level_label(key, it) for key, it in levels.items() if it != others[key])
 
 
 def _percent(share: float | None) -> str:

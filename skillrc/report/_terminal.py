@@ -5,7 +5,14 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from skillrc.report._labels import Row, dollars, executor_label, printable, title, where_label
+from skillrc.report._labels import (
+    Row,
+    conclusion_groups,
+    dollars,
+    executor_label,
+    printable,
+    title,
+)
 from skillrc.report._tables import Table, tables
 
 _COLOURS = {"helps": "green", "hurts": "red", "equivalent": "cyan", "undecided": "yellow"}
@@ -42,10 +49,11 @@ def print_results(results: Row, console: Console) -> None:
         say(f"Note: {warning['message']}", "yellow")
     console.print()
     for it in results.get("questions", ()):
-        say(f"{it['question']} {it['answer']}")
-    for conclusion in results["conclusions"]:
-        where = where_label(conclusion).removeprefix(", ")
-        say(f"{where}: {conclusion['sentence']}" if where else conclusion["sentence"], "bold")
+        say(it["question"], "bold")
+        for line in it["answer"].split("; "):
+            say(f"  {line}")
+    for sentence, where in conclusion_groups(results).items():
+        say(f"{where}: {sentence}" if where else sentence, "bold")
 
 
 def table_lines(table: Table, width: int) -> Iterator[Text]:

@@ -19,7 +19,7 @@ def test_users_text_stays_text(studies, tmp_path, monkeypatch):
     with (tmp_path / "outcomes.csv").open() as file:
         assert {row["representation"] for row in csv.DictReader(file)} == {"'=SUM(A1)", names[1]}
     print_results(analysis.results, Console(file=(screen := io.StringIO()), width=120))
-    assert f"representation={names[1]}" in screen.getvalue()
+    assert f"simulated, {names[1]}" in screen.getvalue()
     assert (tmp_path / "figures/forest.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -33,10 +33,10 @@ def scores(analysis: Analysis) -> Drawn:
     groups, remark = first_few(by_label(analysis.results, analysis.results["means"]))
     if not groups:
         return None
-    figure, grid = panels(list(groups), 1.9)
     arms = [
         arm for arm in ARM_STYLES if any(row["content"] == arm for row in analysis.results["means"])
     ]
+    figure, grid = panels(list(groups), 1.9, columns=3 if len(arms) < 4 else 2)
     for axes, rows in zip(grid, groups.values(), strict=True):
         for row in rows:
             colour, hatch = ARM_STYLES[row["content"]]
