@@ -168,7 +168,11 @@ class Selector:
 
 def is_sent_as_written(skill: Path | None) -> bool:
     """Unless a presentation is named."""
-    return skill is not None and (names_an_object(skill) or read_skill(skill).is_document)
+    if skill is None or names_an_object(skill):
+        return skill is not None
+    # A pipe can be read only once, and a missing file is reported when the study is planned.
+    path = skill.expanduser()
+    return (path.is_file() or path.is_dir()) and read_skill(skill).is_document
 
 
 def _load(path: Path) -> Skill | Memory:

@@ -106,7 +106,11 @@ def test_the_papers_tables_and_figures_are_rebuilt_from_a_study(studies, tmp_pat
     done = run("analysis/skillrc_paper.py", studies.folder.path, "--out", tmp_path, "--stratified")
     assert done.returncode == 0, done.stderr
     assert "By the paper's gate" in done.stdout
-    assert re.findall(r"/(\w+) \(this study has no data", done.stdout) == ["steps", "noise"]
+    assert re.findall(r"/(\w+) \(this study has no data", done.stdout) == [
+        "subset",
+        "steps",
+        "noise",
+    ]
     assert len(list(tmp_path.glob("rq*/*.pdf"))) == 7
     assert "percentile bootstraps over tasks, stratified" in (tmp_path / "methods.md").read_text()
     (row, _) = json.loads((tmp_path / "results.json").read_text())["footprint"]
