@@ -18,5 +18,6 @@ hydra:
       - {content: "none,true", presentation: dense}
       - content: none,true
         skill: "null"
+        ++representation.path: "null"
         representation: procedures,trajectories
         presentation: bm25,dense

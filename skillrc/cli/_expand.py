@@ -55,7 +55,11 @@ def expand(sweeps: list[list[Override]], compose: Callable[[list[str]], DictConf
         executors[levels["executor"]] = executor_design(config, choices["executor"])
         chosen_executors.add(choices["executor"])
         for cell in _cells(config, levels):
-            cells.setdefault(digest(cell.levels), cell)
+            if cells.setdefault(digest(cell.levels), cell) != cell:
+                raise InputError(
+                    f"Two skills of this study are both called {cell.levels['representation']}. "
+                    "Rename your file."
+                )
     for name in config["executors"].keys() - chosen_executors:
         raise InputError(
             f"executors.{name} is not in this sweep. {suggest(name, chosen_executors)}"

@@ -40,17 +40,23 @@ def comparisons(parts: list[Part], estimator: Estimator) -> list[Row]:
 
 def pool_effects(parts: list[Part], estimator: Estimator) -> list[Row]:
     """For each method with several pools, the effects of a pool that it has yet to make."""
-    groups: dict[tuple[str, tuple[tuple[str, str], ...]], list[Part]] = defaultdict(list)
+    groups: dict[tuple[str, ...], dict[str, Part]] = defaultdict(dict)
     for part in parts:
-        rest = {k: v for k, v in part.where.get("where", {}).items() if k != _SKILL}
+        # One pool under two names, or at two budgets, is no replicate of itself.
+        how, _, items = (part.pool_hash or f"/{part.where}").partition("/")
         if part.pool_method:
-            groups[part.pool_method, tuple(rest.items())].append(part)
+            groups[part.pool_method, how, str(_other_levels(part))].setdefault(items, part)
     return [
-        row | ({"where": dict(rest)} if rest else {})
-        for (_, rest), pools in groups.items()
+        row | _other_levels(pools[0])
+        for pools in (list(group.values()) for group in groups.values())
         if len(pools) > 1
         for row in _over(pools, estimator)
     ]
+
+
+def _other_levels(part: Part) -> Row:
+    levels = {k: v for k, v in part.where.get("where", {}).items() if k != _SKILL}
+    return {"where": levels} if levels else {}
 
 
 def _over(pools: list[Part], estimator: Estimator) -> Iterator[Row]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from skillrc.report._estimator import Contrast, Estimator, finish
+from skillrc.report._estimator import FEW_FOR_A_BOOTSTRAP, Contrast, Estimator, finish
 from skillrc.report._labels import Row
 from skillrc.report._panel import Panel, Part
 from skillrc.sources._outcomes import MEASURES
@@ -35,20 +35,22 @@ def decompose(parts: list[Part], reference: str, estimator: Estimator) -> Row:
 
 
 def _on_the_subset(part: Part, reference: str, estimator: Estimator) -> list[Row]:
-    if part.in_subset.all() or not part.in_subset.any():
+    plan, sizes = estimator.plan, np.unique(part.families[part.in_subset], return_counts=True)[1]
+    # The paper drew its 60 tasks by family, and resampled them so.
+    by_family = (plan.rule, plan.resample) == ("paper", "task") and sizes.size > 1
+    by_family = by_family and sizes.min() >= FEW_FOR_A_BOOTSTRAP
+    if not part.in_subset.any() or (part.in_subset.all() and not by_family):
         return []
     contrasts = [
         replace(it, differences=np.where(part.in_subset, it.differences, np.nan))
         for it in _contrasts(part, reference)
         if not it.names.keys() & {"by", "measure"}
     ]
-    plan = estimator.plan
-    if plan.rule == "paper" and plan.resample == "task":
-        # The paper drew its 60 tasks by family, and resampled them so.
-        stratified = Estimator(plan.model_copy(update={"resample": "family"}), estimator.seed)
-        if rows := stratified.estimate(part, contrasts):
-            return rows
-    return estimator.estimate(part, contrasts)
+    if by_family:
+        estimator.plan = plan.model_copy(update={"resample": "family"})
+    rows = estimator.estimate(part, contrasts)
+    estimator.plan = plan
+    return rows
 
 
 def _contrasts(part: Part, reference: str) -> Iterator[Contrast]:

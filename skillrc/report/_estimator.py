@@ -15,6 +15,7 @@ from skillrc.stats._sample import Floats, Sample, TooFewError, task_weights
 from skillrc.stats._verdicts import adjusted_verdict, holm, verdict
 from skillrc.store._plan import AnalysisPlan
 
+FEW_FOR_A_BOOTSTRAP = 9
 # A gap, or a change in cost, is neither good nor bad in itself.
 _DIRECTIONS = {"helps": "higher", "hurts": "lower"}
 

@@ -147,6 +147,7 @@ class Part:
     placebo_seeds: Codes | None
     in_subset: Mask
     pool_method: str | None
+    pool_hash: str | None
 
     @cached_property
     def panels(self) -> list[Panel]:
@@ -180,6 +181,7 @@ def split(outcomes: Outcomes, executors: list[str]) -> Iterator[Part]:
             placebo_seeds=None if seeds.null_count() else seeds.to_numpy().astype(np.intp),
             in_subset=in_subset.to_numpy(),
             pool_method=next(iter(rows["pool_method"].drop_nulls()), None),
+            pool_hash=next(iter(rows["pool_hash"].drop_nulls()), None),
         )
 
 

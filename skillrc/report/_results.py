@@ -11,7 +11,7 @@ from skillrc._base.settings import validate
 from skillrc.report._between import comparisons, pool_effects
 from skillrc.report._conclusion import conclude
 from skillrc.report._decompose import decompose
-from skillrc.report._estimator import Estimator
+from skillrc.report._estimator import FEW_FOR_A_BOOTSTRAP, Estimator
 from skillrc.report._footprint import footprint
 from skillrc.report._labels import Row
 from skillrc.report._panel import Part, split, tidy
@@ -28,7 +28,6 @@ from skillrc.store._records import FORMAT
 
 _MOST_EXECUTORS = 100
 _MOST_PARTS = 200
-_FEW_FOR_A_BOOTSTRAP = 9
 
 
 @dataclass(frozen=True)
@@ -158,7 +157,7 @@ def _changes(
 def _interval_warnings(estimator: Estimator) -> Iterator[Notice]:
     for who, why in estimator.too_few.items():
         yield Notice(kind="too_few", message=f"{who}: estimates are left out, because {why}.")
-    if estimator.plan.interval == "bootstrap" and estimator.fewest_units < _FEW_FOR_A_BOOTSTRAP:
+    if estimator.plan.interval == "bootstrap" and estimator.fewest_units < FEW_FOR_A_BOOTSTRAP:
         yield Notice(
             kind="small_bootstrap",
             message=f"The bootstrap draws from only {estimator.fewest_units} tasks or clusters, "

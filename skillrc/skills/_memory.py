@@ -4,11 +4,14 @@ import importlib
 import importlib.util
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 from typing import Protocol, Self
 
 from skillrc._base.errors import InputError
+from skillrc._base.hashing import digest
 from skillrc._base.secrets import redact
 
 _OBJECT = re.compile(r"(?P<module>.+\.py|[\w.]+):(?P<name>\w+)")
@@ -37,43 +40,71 @@ def names_an_object(skill: Path) -> bool:
     return bool(_OBJECT.fullmatch(str(skill))) and not skill.expanduser().exists()
 
 
-def load_memory(skill: Path) -> Memory:
+class LoadedMemory:
+    """Keeps a file's own modules apart, since a copy of its folder has others of the same names."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+        self._modules: dict[str, ModuleType] = {}
+        self.memory: Memory
+
+    def retrieve(self, task: Query) -> list[object]:
+        with self.imports():
+            found = self.memory.retrieve(task)
+            if isinstance(found, set | frozenset):
+                return sorted(found)
+            return [found] if isinstance(found, str | bytes | dict) else list(found or ())
+
+    @contextmanager
+    def imports(self) -> Iterator[None]:
+        folder, before = self._folder or Path.cwd(), set(sys.modules)
+        sys.modules.update(self._modules)
+        sys.path.append(str(folder))
+        try:
+            yield
+        finally:
+            sys.path.remove(str(folder))
+            for name in sys.modules.keys() - before if self._folder else ():
+                top = folder / name.partition(".")[0]
+                if name in self._modules or top.is_dir() or top.with_suffix(".py").is_file():
+                    self._modules[name] = sys.modules.pop(name)
+
+
+def load_memory(skill: Path) -> LoadedMemory:
     """A class, or a function that makes the object, is called without arguments."""
-    module_name, _, name = str(skill).rpartition(":")
-    folder = Path.cwd()
-    if module_name.endswith(".py"):
-        file = Path(module_name).expanduser().absolute()
-        if not file.is_file():
-            raise InputError(f"The skill's file {file} does not exist. Check the path.")
-        folder, module_name = file.parent, f"_skill_{file.stem}"
-    sys.path.append(str(folder))
+    source, _, name = str(skill).rpartition(":")
+    file = Path(source).expanduser().absolute() if source.endswith(".py") else None
+    if file and not file.is_file():
+        raise InputError(f"The skill's file {file} does not exist. Check the path.")
+    loaded = LoadedMemory(file and file.parent)
     try:
-        if module_name.startswith("_skill_"):
-            # By path, since a file called memory.py or random.py must not meet another of its name.
-            spec = importlib.util.spec_from_file_location(module_name, file)
-            assert spec
-            assert spec.loader
-            sys.modules[module_name] = module = importlib.util.module_from_spec(spec)
-            spec.loader.exec_module(module)
-        else:
-            module = importlib.import_module(module_name)
-        found = getattr(module, name)
-        made = isinstance(found, type) or (callable(found) and not hasattr(found, "retrieve"))
-        memory: Memory = found() if made else found
+        with loaded.imports():
+            found = getattr(_import_file(file) if file else importlib.import_module(source), name)
+            made = isinstance(found, type) or (callable(found) and not hasattr(found, "retrieve"))
+            loaded.memory = found() if made else found
     except Exception as error:
         raise InputError(
             f"skill={skill} cannot be loaded ({_described(error)}). Name an object, or a class "
             f"that takes no arguments, {_EXAMPLE}"
         ) from None
-    if not callable(getattr(memory, "retrieve", None)):
+    if not callable(getattr(loaded.memory, "retrieve", None)):
         raise InputError(f"skill={skill} has no method retrieve(task). Give it one.")
-    return memory
+    return loaded
 
 
-def retrieve(memory: Memory, query: Query) -> tuple[str, ...]:
+def _import_file(file: Path) -> ModuleType:
+    """By path, since a file called random.py must not meet the module of that name."""
+    spec = importlib.util.spec_from_file_location(f"_skill_{digest(str(file))}", file)
+    assert spec
+    assert spec.loader
+    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def retrieve(memory: LoadedMemory, query: Query) -> tuple[str, ...]:
     try:
-        found = memory.retrieve(query)
-        items = [found] if isinstance(found, str | bytes | dict) else list(found or ())
+        items = memory.retrieve(query)
     except Exception as error:
         raise InputError(
             f"The skill's retrieve failed on the task {query.id} ({_described(error)}). Mend it; "

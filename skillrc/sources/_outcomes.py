@@ -28,7 +28,7 @@ SCHEMA = pl.Schema(
         **dict.fromkeys(("prompt_tokens", "cached_tokens", "output_tokens"), pl.Float64()),
         **dict.fromkeys(("tokens", "cost", "skill_tokens", "first_prompt_tokens"), pl.Float64()),
         **dict.fromkeys(("model", "error", "episode", "reused_from"), pl.String()),
-        "pool_method": pl.String(),
+        **dict.fromkeys(("pool_method", "pool_hash"), pl.String()),
         "placebo_seed": pl.Float64(),
         **dict.fromkeys(("in_subset", "rejected", "simulated"), pl.Boolean()),
     }

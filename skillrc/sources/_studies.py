@@ -73,6 +73,7 @@ def _table(folder: StudyFolder, plan: Plan) -> pl.DataFrame:
             setup=pl.Series(cell.setups),
             skill_tokens=pl.Series(cell.skill_tokens),
             pool_method=pl.lit(cell.pool_method, pl.String),
+            pool_hash=pl.lit(cell.pool, pl.String),
             placebo_seed=pl.when(cell.levels["content"] == "placebo").then(
                 pl.col("position") % plan.placebo_seeds
             ),
@@ -114,6 +115,11 @@ def _combine(tables: list[pl.DataFrame], plans: list[Plan]) -> pl.DataFrame:
     """Where one name means two things, it gets its study's name. Replays become repeats."""
     if len({frozenset(table.columns) for table in tables}) > 1:
         raise InputError("These studies sweep different settings. Analyse them one at a time.")
+    if len({plan.irrelevant for plan in plans} - {None}) > 1:
+        raise InputError(
+            "These studies have different irrelevant texts, which must not be averaged as one "
+            "control. Analyse them one at a time."
+        )
     names = [plan.study for plan in plans]
     names = [name if names.count(name) == 1 else f"{name}#{n}" for n, name in enumerate(names, 1)]
     for factor, meanings in (("executor", _identities), ("representation", _skills)):

@@ -51,6 +51,8 @@ class Cell(Frozen):
     """A hash of the skill, presentation and budget that `selected` came from."""
     pool_method: str | None = None
     """Shared by skills that are replicate pools of one method."""
+    pool: str | None = None
+    """A hash of how the skill is presented, a slash, and a hash of its items."""
 
 
 class Slot(NamedTuple):
@@ -72,6 +74,8 @@ class Plan(Record):
     """The task at position p has the placebo of seed p modulo this."""
     subset: tuple[str, ...] = ()
     """Tasks that are also analysed by themselves."""
+    irrelevant: str | None = None
+    """A hash of the user's text for that control. Empty for ours, and None if it is not run."""
     analysis: AnalysisPlan
     tasks: tuple[Task, ...]
     executors: dict[str, PlannedExecutor]

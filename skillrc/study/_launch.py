@@ -30,7 +30,9 @@ def prepare_launch(design: Design, say: Say) -> Iterator[int]:
             held.enter_context(_only_launcher(design))
         frozen = folder.binding_plan()
         lineup = Lineup(design, frozen)
-        planner = Planner(design, frozen, lineup.token_counter)
+        planner = Planner(
+            design, frozen or (source.plan() if source else None), lineup.token_counter
+        )
         check_cap(design, say)
         # A new executor is checked before its tokenizer is fetched, an old one if work is left.
         lineup.check(lineup.newcomers)
@@ -56,7 +58,7 @@ def preview(design: Design, say: Say) -> tuple[Plan, list[Forecast]]:
     folder, source = design.folder, reuse.source_of(design)
     frozen = folder.binding_plan()
     lineup = Lineup(design, frozen)
-    planner = Planner(design, frozen, lineup.token_counter)
+    planner = Planner(design, frozen or (source.plan() if source else None), lineup.token_counter)
     check_cap(design, say)
     executors = {}
     for name, executor in design.executors.items():

@@ -13,6 +13,7 @@ from skillrc.agent._player import Player
 from skillrc.envs._protocol import Task
 from skillrc.executors._simulated import reads_in_order
 from skillrc.skills._block import SEPARATOR, block_tokens, render_block
+from skillrc.skills._read import read_skill
 from skillrc.skills._skill import Skill
 from skillrc.skills._tokenizers import CountTokens, load_tokenizer
 from skillrc.stats._sample import Sample, TooFewError
@@ -40,7 +41,7 @@ class Planner:
         self._design, self._frozen, self._counter = design, frozen, counter
         self._tasks = self._choose_tasks()
         self._selector = Selector(design, frozen, self._tasks)
-        self._subset = choose_subset(design, self._tasks)
+        self._subset, self._beyond_the_tasks = choose_subset(design, self._tasks)
         self._block_tokens = cache(block_tokens)
         self._items: dict[str, int] = {}
         self._blocks: dict[Block, int] = {}
@@ -60,6 +61,7 @@ class Planner:
             repeats=design.repeats,
             placebo_seeds=design.placebo_seeds,
             subset=self._subset,
+            irrelevant=self._corpus_hash(),
             analysis=design.analysis,
             tasks=tuple(self._tasks),
             executors=executors,
@@ -96,7 +98,7 @@ class Planner:
         name, player = cell.levels["executor"], self._design.player(cell)
         identity = executors[name].identity
         nothing: list[Block] = [()] * len(self._tasks)
-        selection = Selection(nothing, nothing, "")
+        selection = Selection(nothing, nothing, "", None)
         if cell.content != "none":
             selection = self._selector.select(cell, self._budget_counts)
         sent = selected = selection.blocks
@@ -110,6 +112,7 @@ class Planner:
             _confirm_readable(set(sent) - {()}, cell.content)
         skill = None if cell.content == "none" else self._selector.skill(cell)
         distilled_by = skill.provenance.get("method") if isinstance(skill, Skill) else None
+        named = self._design.pool_method if cell.skill and skill else None
         return Cell(
             levels=cell.levels,
             keys=tuple(
@@ -125,8 +128,14 @@ class Planner:
                 self._block_tokens(block, self._counts[name]) if block else 0 for block in sent
             ),
             recipe=selection.recipe,
-            pool_method=self._design.pool_method or (str(distilled_by) if distilled_by else None),
+            pool_method=named or (str(distilled_by) if distilled_by else None),
+            pool=selection.pool,
         )
+
+    def _corpus_hash(self) -> str | None:
+        if not any(cell.content == "irrelevant" for cell in self._design.cells):
+            return None
+        return digest(read_skill(self._design.irrelevant).items) if self._design.irrelevant else ""
 
     def _notices(self, executors: dict[str, PlannedExecutor]) -> Iterator[Notice]:
         for executor in executors.values():
@@ -135,6 +144,12 @@ class Planner:
         if caveat := self._design.environment(self._design.cells[0]).caveat:
             yield Notice(kind="suite", message=caveat)
         yield from self._selector.notices()
+        if self._beyond_the_tasks:
+            yield Notice(
+                kind="subset",
+                message=f"The subset has only {len(self._subset)} task(s), since its file names "
+                f"{self._beyond_the_tasks} that are not played. Leave tasks out to play them all.",
+            )
         if any(cell.content not in ("none", "true") for cell in self._design.cells):
             yield from self._controls.notices()
 

@@ -31,13 +31,28 @@ def covers(outer: Plan, inner: Plan) -> bool:
         (outer.analysis, outer.seed) == (inner.analysis, inner.seed)
         and {*outer.subset} & {task.id for task in inner.tasks} == {*inner.subset}
         and outer.placebo_seeds == inner.placebo_seeds
+        and not _unseen_change(outer, inner)
         and outer.repeats >= inner.repeats
         and all((cell.levels["content"], cell.keys) in episodes for cell in inner.cells)
     )
 
 
+def _unseen_change(frozen: Plan, asked: Plan) -> str | None:
+    """One that leaves the episodes so far as they are, but not later ones or the results."""
+    if None not in (frozen.irrelevant, asked.irrelevant) and frozen.irrelevant != asked.irrelevant:
+        return "another text for the irrelevant control"
+    twins = {str(cell.levels): cell for cell in frozen.cells}
+    for cell in asked.cells:
+        twin = twins.get(str(cell.levels), cell)
+        if twin.recipe != cell.recipe and len(frozen.tasks) != len(asked.tasks):
+            return "another skill: its text, or its budget, has changed"
+        if twin.pool_method != cell.pool_method:
+            return f"pool_method={twin.pool_method or 'null'}"
+    return None
+
+
 def _difference(frozen: Plan, asked: Plan) -> str:
-    if change := _change(frozen, asked):
+    if change := _change(frozen, asked) or _unseen_change(frozen, asked):
         return f"was frozen with {change}. Change it back to resume."
     levels = " ".join(
         f"{factor}={','.join(dict.fromkeys(cell.levels[factor] for cell in frozen.cells))}"

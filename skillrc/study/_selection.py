@@ -8,11 +8,11 @@ from itertools import groupby
 from pathlib import Path
 
 from skillrc._base.errors import InputError
-from skillrc._base.hashing import digest
+from skillrc._base.hashing import digest, uniform
 from skillrc._base.settings import build
 from skillrc.envs._protocol import Environment, Task
 from skillrc.skills._block import block_tokens, pack
-from skillrc.skills._memory import Memory, Query, load_memory, names_an_object, retrieve
+from skillrc.skills._memory import LoadedMemory, Query, load_memory, names_an_object, retrieve
 from skillrc.skills._read import read_skill
 from skillrc.skills._retrievers import AsWritten, Retriever
 from skillrc.skills._skill import Skill
@@ -32,6 +32,14 @@ class Selection:
     """For each task, all that there was to choose from, in the skill's own order."""
     recipe: str
     """A hash of all that the blocks were made from. Empty where that cannot be known."""
+    pool: str | None
+
+
+class _Shuffled:
+    """Stands in for a paid ranking in a dry run. Like that, it shares no episode with another."""
+
+    def rank(self, items: Sequence[str], query: str) -> list[int]:
+        return sorted(range(len(items)), key=lambda index: uniform(query, index))
 
 
 class Selector:
@@ -51,7 +59,7 @@ class Selector:
                 self._confirm_held_out(cell, skill)
                 self._notices |= {Notice(kind="skill", message=it): None for it in skill.notes}
 
-    def skill(self, cell: CellDesign) -> Skill | Memory:
+    def skill(self, cell: CellDesign) -> Skill | LoadedMemory:
         return self._load(self._path(cell))
 
     def notices(self) -> list[Notice]:
@@ -77,14 +85,24 @@ class Selector:
             self.skill(cell),
         )
         pools = self._pools(cell)
-        recipe = ""
+        recipe, identity = "", None
         if isinstance(skill, Skill):
-            recipe = digest(skill.as_written, _without_addresses(cell.presentation), cell.budget)
-        fits = cache(lambda block: all(block_tokens(block, it) <= cell.budget for it in counts))
-        # A study keeps its rankings, which spares a resume the embeddings and their jitter.
-        kept = {task: it for task, it in self._frozen_blocks(recipe).items() if fits(it)}
+            how = digest(_without_addresses(cell.presentation), cell.budget)
+            recipe, identity = (
+                digest(skill.as_written, how),
+                f"{how[:8]}/{digest(skill.items)[:12]}",
+            )
+        # A study keeps its selections, whoever joins it. That also spares a resume the embeddings.
+        kept = self._frozen_blocks(recipe)
+        longest = max((block_tokens(it, n) for it in {*kept.values()} for n in counts), default=0)
+        if longest > cell.budget:
+            message = (
+                f"{cell.levels['representation']} keeps the items that it began with, which take "
+                f"up to {longest} tokens under a tokenizer that has joined."
+            )
+            self._notices[Notice(kind="over_budget", message=message)] = None
         if self._design.dry_run and getattr(retriever, "is_paid", False):
-            retriever = AsWritten()
+            retriever = _Shuffled()
         waiting = [
             (task, pool) for task, pool in zip(self._tasks, pools, strict=True) if task not in kept
         ]
@@ -97,7 +115,7 @@ class Selector:
                 order = retriever.rank(pool, str(self.query(env, task)))
                 pool = tuple(pool[index] for index in order)
             kept[task] = fit(pool) if pool else ()
-        return Selection([kept[task] for task in self._tasks], pools, recipe)
+        return Selection([kept[task] for task in self._tasks], pools, recipe, identity)
 
     def _pools(self, cell: CellDesign) -> list[Block]:
         env, skill, path = self._design.environment(cell), self.skill(cell), self._path(cell)
@@ -175,7 +193,7 @@ def is_sent_as_written(skill: Path | None) -> bool:
     return (path.is_file() or path.is_dir()) and read_skill(skill).is_document
 
 
-def _load(path: Path) -> Skill | Memory:
+def _load(path: Path) -> Skill | LoadedMemory:
     return load_memory(path) if names_an_object(path) else read_skill(path)
 
 

@@ -12,10 +12,11 @@ from skillrc.study._design import Design
 _FIELD = re.compile(r'[^,;\t"]+')
 
 
-def choose_subset(design: Design, tasks: Sequence[Task]) -> tuple[str, ...]:
+def choose_subset(design: Design, tasks: Sequence[Task]) -> tuple[tuple[str, ...], int]:
+    """Their ids, and how many more its file names that the study does not play."""
     if not isinstance(design.subset, Path):
         # Families take turns in the playing order, so its start is balanced.
-        return tuple(task.id for task in tasks[: design.subset or 0])
+        return tuple(task.id for task in tasks[: design.subset or 0]), 0
     known = {task.id for task in design.environment(design.cells[0]).tasks()}
     text = read_text(design.subset.expanduser(), "subset", limit_mb=10)
     named: set[str] = set()
@@ -28,6 +29,8 @@ def choose_subset(design: Design, tasks: Sequence[Task]) -> tuple[str, ...]:
                 f"on each line, alone or in a column, such as {tasks[0].id}"
             )
         named |= fields & known
-    if not named:
-        raise InputError(f"{design.subset} names no task. Give ids such as {tasks[0].id}")
-    return tuple(task.id for task in tasks if task.id in named)
+    if not (chosen := tuple(task.id for task in tasks if task.id in named)):
+        raise InputError(
+            f"{design.subset} names no task that is played. Give ids such as {tasks[0].id}"
+        )
+    return chosen, len(named) - len(chosen)

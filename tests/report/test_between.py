@@ -89,3 +89,14 @@ def test_a_server_that_counts_otherwise_is_noticed(studies, server):
     results = studies.play(*arguments).results
     assert results["footprint"][0]["reported_off"] > 10
     assert "reported_tokens" in {warning["kind"] for warning in results["warnings"]}
+
+
+def test_one_pool_under_two_names_or_budgets_is_no_replicate():
+    def pools(**hashes):
+        rows = [
+            {**row, "pool_hash": hashes[row["representation"]]} for row in table(pool_method="m")
+        ]
+        return [row["pools"] for row in analyze(rows)["pools"]]
+
+    assert pools(a="x/1", b="x/2", c="x/1") == pools(a="x/1", b="x/2", c="y/3") == [[0.2, 0.4]]
+    assert pools(a="x/1", b="y/1", c="z/1") == []

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from skillrc import InputError
+from skillrc import InputError, analyze
 from skillrc._base.settings import build
 from skillrc.study._launch import preview
 from tests.support.studies import ARMS, GPT, design_of, write_skill
@@ -152,3 +152,36 @@ def test_minilm_ranks_by_meaning_as_its_library_does(tmp_path):
     dense.prepare(queries := [f"{room}. {goal}", f"{room}. Your task is to: wash a mug."])
     assert (model.encode(queries[0]) == model.encode(queries[1])).all()
     assert dense._vectors[queries[0]] @ dense._vectors[queries[1]] < 0.999
+
+
+def test_copies_of_a_memorys_folder_keep_their_own_modules(studies, server, tmp_path):
+    source = "class M:\n def retrieve(self, task):\n  import shelf\n  return shelf.ITEMS"
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "memory.py").write_text(source)
+        (tmp_path / name / "shelf.py").write_text(f"ITEMS = {{'Use {name}.', 'Go on.'}}")
+    plan = studies.plan(*SMALL, f"skill={tmp_path}/a/memory.py:M,{tmp_path}/b/memory.py:M")
+    sent = [plan.block(cell.sent[3]) for cell in plan.cells]
+    assert sent == [("Go on.", "Use a."), ("Go on.", "Use b.")]
+
+
+def test_new_tasks_do_not_get_an_edited_skill(studies, server, tmp_path):
+    skill = write_skill(tmp_path / "pool.jsonl", SKILL)
+    arguments = (*SMALL, f"skill={skill}", "presentation=as_written", "budget=40")
+    studies.play(*arguments, "tasks=1")
+    with pytest.raises(InputError, match="frozen with pool_method=null"):
+        studies.plan(*arguments, "tasks=1", "pool_method=late")
+    write_skill(skill, [*SKILL, "One more, which no task so far was sent."])
+    with pytest.raises(InputError, match="another skill"):
+        studies.plan(*arguments)
+
+
+def test_two_irrelevant_texts_are_never_one_control(studies, server, tmp_path):
+    text = write_skill(tmp_path / "text.jsonl", [f"The {n} geese flew south." for n in range(99)])
+    arguments = (*SMALL, "content=true,irrelevant", "budget=60")
+    studies.play(*arguments, "tasks=1")
+    with pytest.raises(InputError, match="irrelevant"):
+        studies.plan(*arguments, f"irrelevant={text}")
+    studies.play(*arguments, "tasks=1", f"irrelevant={text}", "study=other")
+    with pytest.raises(InputError, match="different irrelevant texts"):
+        analyze([studies.folder.path, studies.output_dir / "other"])
