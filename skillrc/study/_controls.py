@@ -22,6 +22,8 @@ Kind = Literal["placebo", "irrelevant"]
 KINDS: tuple[Kind, ...] = ("placebo", "irrelevant")
 
 _MOSTLY = 0.75
+_RESTARTS = 3
+_MOST_ITEMS_TO_RESTART = 100
 
 
 class _Request(NamedTuple):
@@ -98,7 +100,7 @@ class Controls:
         def build(meter: Meter, at_any_cost: bool) -> Block:
             """The cost is filler in a placebo, and repeats in an irrelevant control."""
             if kind == "placebo":
-                return self._placebo(meter).of(true, draw, filler=at_any_cost)
+                return self._best_placebo(meter, true, draw, filler=at_any_cost)
             return matched or self._irrelevant(meter).of(true, at_any_cost=at_any_cost)
 
         def choose(executor: str, meter: Meter) -> Block:
@@ -120,13 +122,23 @@ class Controls:
 
         return {executor: choose(executor, meter) for executor, meter in self._own.items()}
 
+    def _best_placebo(self, meter: Meter, true: Block, draw: int, *, filler: bool) -> Block:
+        """A search that ends a token short often gets there from another start."""
+        placebo = self._placebo(meter)
+        first = placebo.of(true, draw, filler=filler)
+        if filler or not any(meter.miss(true, first)) or len(true) > _MOST_ITEMS_TO_RESTART:
+            return first
+        # Negative draws are no task's own.
+        others = (placebo.of(true, ~(draw * _RESTARTS + n), filler=False) for n in range(_RESTARTS))
+        return next((it for it in others if not any(meter.miss(true, it))), first)
+
 
 def _frozen_controls(plan: Plan | None) -> dict[_Request, dict[str, tuple[Block, int]]]:
     """What each executor was given, and its tokens at the time."""
     controls: defaultdict[_Request, dict[str, tuple[Block, int]]] = defaultdict(dict)
     if plan is None:
         return controls
-    draws, block = getattr(plan, "placebo_seeds", 1), cache(plan.block)
+    draws, block = plan.placebo_seeds, cache(plan.block)
     for kind in KINDS:
         for cell in (cell for cell in plan.cells if cell.levels["content"] == kind):
             tasks = zip(cell.selected, cell.sent, cell.skill_tokens, strict=True)

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from skillrc.store._records import Call
-from tests.support.chaos import FAULTS, TIMEOUT, Chaos, kill_repeatedly
+from tests.support.chaos import FAULTS, TIMEOUT, TOLD_BY_USAGE, Chaos, kill_repeatedly
 from tests.support.studies import ARMS, GPT, ROOT, start
 
 
@@ -36,9 +36,7 @@ def survive_chaos(studies, servers, arguments, *, kills, concurrency):
     assert (len(journal), max(journal.values())) == (needed.total(), 1)
 
     after = studies.play(*arguments).outcomes.table
-    assert after.drop("calls_without_usage").equals(
-        clean.outcomes.table.drop("calls_without_usage")
-    )
+    assert after.drop(TOLD_BY_USAGE).equals(clean.outcomes.table.drop(TOLD_BY_USAGE))
     assert 0 < after["calls_without_usage"].sum() <= chaos.dealt["no_usage"]
     for part in ("complete", "means", "effects", "gaps"):
         assert studies.results()[part] == clean.results[part]

@@ -13,7 +13,7 @@ from skillrc.executors import ExecutorError
 from skillrc.store._records import Call, Fault, Probe, Transcript
 from skillrc.study._attempts import Attempts
 from skillrc.study._throttle import Throttle
-from tests.support.chaos import FAULTS, TIMEOUT, Chaos
+from tests.support.chaos import FAULTS, TIMEOUT, TOLD_BY_USAGE, Chaos
 from tests.support.server import completion, failure, is_probe
 from tests.support.studies import ARMS, GPT
 
@@ -31,11 +31,11 @@ def on_the_second_turn(response):
 
 def test_every_kind_of_passing_fault_changes_no_outcome(studies, server):
     arguments = (*GPT, ARMS, "tasks=8", "concurrency=72", f"executor.timeout={TIMEOUT}")
-    clean = studies.play(*arguments, "study=clean").outcomes.table.drop("calls_without_usage")
+    clean = studies.play(*arguments, "study=clean").outcomes.table.drop(TOLD_BY_USAGE)
     needed = sorted(server.calls)
     server.calls.clear()
     server.intercept = chaos = Chaos()
-    assert studies.play(*arguments).outcomes.table.drop("calls_without_usage").equals(clean)
+    assert studies.play(*arguments).outcomes.table.drop(TOLD_BY_USAGE).equals(clean)
     assert (set(chaos.dealt), sorted(server.calls)) == ({None, *FAULTS}, needed)
 
 
