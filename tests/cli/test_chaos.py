@@ -49,6 +49,7 @@ def test_ten_kills_on_real_games(studies, server, vllm, real_games):
     survive_chaos(studies, [server, vllm], arguments, kills=10, concurrency=32)
 
 
+@pytest.mark.slow
 def test_two_launches_at_once_buy_each_call_once(studies, server):
     server.delay = 0.02
     command = studies.command(*GPT, ARMS, "tasks=3", "demo_pair=01")

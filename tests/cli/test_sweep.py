@@ -48,6 +48,7 @@ def test_a_run_without_multirun_is_one_cell(studies):
     assert [row["episodes"] for row in studies.results()["means"]] == [2]
 
 
+@pytest.mark.slow
 def test_one_job_at_a_time_and_the_analysis_runs_after_a_failure(studies, server, vllm):
     order = []
 
@@ -76,9 +77,9 @@ def test_one_job_at_a_time_and_the_analysis_runs_after_a_failure(studies, server
     ("kill", "number", "calls_lost"),
     [
         (os.killpg, signal.SIGINT, 0),
-        (os.kill, signal.SIGTERM, 0),
-        (os.killpg, signal.SIGHUP, 0),
-        (os.kill, signal.SIGKILL, 0),
+        pytest.param(os.kill, signal.SIGTERM, 0, marks=pytest.mark.slow),
+        pytest.param(os.killpg, signal.SIGHUP, 0, marks=pytest.mark.slow),
+        pytest.param(os.kill, signal.SIGKILL, 0, marks=pytest.mark.slow),
         (os.killpg, signal.SIGKILL, 2),
     ],
 )

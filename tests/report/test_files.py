@@ -99,6 +99,7 @@ def test_the_command_prints_what_the_function_returns(tmp_path):
     assert json.loads(done.stdout)["gaps"][0]["executor"] == "simulated-1"
 
 
+@pytest.mark.slow
 def test_the_papers_tables_and_figures_are_rebuilt_from_a_study(studies, tmp_path):
     studies.play(
         "content=none,true,placebo", "tasks=8", "executor.base_rate=0.3,0.6", "budget=300,900"
