@@ -9,12 +9,13 @@ from pydantic import Field, JsonValue, model_validator
 
 from skillrc._base.hashing import uniform
 from skillrc._base.settings import Settings
+from skillrc._base.words import count_words
 from skillrc.executors._household import next_command
 from skillrc.executors._protocol import ExecutorError, Reply, Request
 
 _ADMISSIBLE_LINE = "\nAdmissible commands: "
 _SKILL_BLOCK = re.compile(r"\n\n## [^\n]*\n\n(.*)", re.DOTALL)
-_WORD = re.compile(r"\w+|[^\w\s]")
+_words_in_a_system = lru_cache(maxsize=256)(count_words)
 _ARTICLE = r"\b(?:the|an)"
 _DISORDER = re.compile(
     rf"^[a-z][^.!?]* [A-Z][a-z]"  # the capital has left the front
@@ -55,8 +56,8 @@ class Simulated(Settings):
 
     async def complete(self, request: Request) -> Reply:
         text = self.answer(request)
-        prompt_words = _words_in_a_system(request.system) + _words_in(request.user)
-        return Reply(text, prompt_words, 0, _words_in(text), model="simulated")
+        prompt_words = _words_in_a_system(request.system) + count_words(request.user)
+        return Reply(text, prompt_words, 0, count_words(text), model="simulated")
 
     async def close(self) -> None:
         pass
@@ -83,14 +84,6 @@ class Simulated(Settings):
         if episode < self.noise:
             return episode / self.noise < rate
         return uniform(self.seed, search) < rate
-
-
-def _words_in(text: str) -> int:
-    """As the `words` tokenizer counts."""
-    return len(_WORD.findall(text))
-
-
-_words_in_a_system = lru_cache(maxsize=256)(_words_in)
 
 
 def reads_in_order(block: str) -> bool:

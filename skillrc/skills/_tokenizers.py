@@ -1,13 +1,13 @@
 """Token counts under an executor's own tokenizer. A count is never estimated."""
 
 import base64
-import re
 import unicodedata
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
 from skillrc._base.errors import InputError
+from skillrc._base.words import count_words
 
 CountTokens = Callable[[str], int]
 FROM_THE_SERVER = "server"
@@ -40,7 +40,7 @@ def _load(name: str, revision: str | None) -> CountTokens:
     if name == FROM_THE_SERVER:
         raise InputError(f"There is no server here to count tokens. {_FIX}")
     if name == "words":
-        return lambda text: len(re.findall(r"\w+|[^\w\s]", text))
+        return count_words
     import tiktoken
 
     if name in tiktoken.list_encoding_names():
