@@ -8,9 +8,10 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
-from skillrc.executors import Reply
+from skillrc.executors import Reply, Request
 from skillrc.store._folder import StudyFolder
 from skillrc.store._records import Transcript
 from skillrc.study._design import Design
@@ -50,18 +51,20 @@ def inspect(folder: StudyFolder, url: str, concurrency: int) -> float:
     plan, design = launch.plan, Design.model_validate(launch.design)
     slots = {slot.key: slot for slot in plan.slots()}
 
-    async def ask(system: str, user: str, admissible: object) -> Reply:
+    async def ask(request: Request) -> Reply:
         messages: Any = [
-            model.ChatMessageSystem(content=system),
-            model.ChatMessageUser(content=user),
+            model.ChatMessageSystem(content=request.system),
+            model.ChatMessageUser(content=request.user),
         ]
         return Reply((await model.get_model().generate(messages)).completion)
+
+    calls: Any = SimpleNamespace(ask=ask)
 
     async def play(state: Any, generate: Any) -> Any:
         slot = slots[state.sample_id]
         skill = plan.block(plan.cells[slot.cell].sent[slot.task])
         played = await design.player(design.cells[slot.cell]).play(
-            plan.tasks[slot.task], skill, ask
+            plan.tasks[slot.task], skill, calls
         )
         state.metadata["score"] = played.score
         return state

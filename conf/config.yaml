@@ -5,6 +5,7 @@ defaults:
   - presentation: auto
   - demo_pair: all
   - env: alfworld
+  - executor@judge: null
   - embeddings: local
   - server: none
   - _self_
@@ -16,7 +17,7 @@ study: null # the folder's name; by default made from the cells
 output_dir: outputs
 
 skill: null # a file, a folder or a Python object, in place of the representation's own
-budget: 2048 # tokens of skill in a prompt
+budget: null # tokens of skill in a prompt; 2048, but on your own tasks a document is sent whole
 placebo_seeds: 200 # tasks take turns through so many shuffles
 irrelevant: null # a file of text for that control, in place of ours
 pool_method: null # a name, if the swept skills are replicate pools of one method

@@ -6,5 +6,5 @@ base_url: null
 base_url_env: COMPATIBLE_BASE_URL
 api_key_env: COMPATIBLE_API_KEY
 temperature: 0
-max_tokens: 256
-timeout: 120
+max_tokens: auto # what the environment calls for
+timeout: auto # 120 s, and longer for long replies

@@ -6,5 +6,5 @@ base_url_env: OPENAI_BASE_URL
 default_base_url: https://api.openai.com/v1
 api_key_env: OPENAI_API_KEY
 temperature: 0
-max_tokens: 256
-timeout: 120
+max_tokens: auto # what the environment calls for
+timeout: auto # 120 s, and longer for long replies

@@ -8,11 +8,18 @@ from typing import TypeVar
 
 from pydantic import JsonValue
 
-from skillrc.agent._parser import HOPELESS, SILENCES, first_line, is_thought, lapse_of
-from skillrc.agent._player import Ask, Playthrough
+from skillrc.agent._parser import (
+    HOPELESS,
+    SILENCES,
+    first_line,
+    is_thought,
+    lapse_of,
+    too_long_from_the_start,
+)
+from skillrc.agent._player import Ask, Calls, Player, Playthrough
 from skillrc.agent._prompt import history_entry, system_message, user_message
 from skillrc.envs._protocol import Environment, Game, Step, Task
-from skillrc.executors._protocol import ContextOverflowError, ExecutorError
+from skillrc.executors._protocol import ContextOverflowError, ExecutorError, Request
 from skillrc.store._records import End, Turn
 
 T = TypeVar("T")
@@ -21,8 +28,8 @@ T = TypeVar("T")
 _VERSION = 2
 
 
-@dataclass(frozen=True)
-class ReAct:
+@dataclass(frozen=True, eq=False)
+class ReAct(Player):
     env: Environment
     demonstrations: tuple[int, ...]
 
@@ -44,11 +51,11 @@ class ReAct:
             "max_calls": self.env.max_calls,
         }
 
-    async def play(self, task: Task, skill: Sequence[str], ask: Ask) -> Playthrough:
+    async def play(self, task: Task, skill: Sequence[str], calls: Calls) -> Playthrough:
         system = system_message(self.env.briefing(task, self.demonstrations), skill)
         game = await self._engine(self.env.open, task)
         try:
-            return await self._loop(game, task, system, ask)
+            return await self._loop(game, task, system, calls.ask)
         finally:
             game.close()
 
@@ -67,15 +74,10 @@ class ReAct:
             if len(turns) >= self.env.max_calls:
                 return ending("out_of_calls")
             try:
-                reply = await ask(system, self._user(history, step), step.admissible)
+                reply = await ask(Request(system, self._user(history, step), step.admissible))
             except ContextOverflowError as error:
-                # The agent has not acted yet, so this is the set-up's failure and not its own.
                 if not turns:
-                    raise ExecutorError(
-                        "Even the first prompt is too long. Give the model a larger window, "
-                        f"or start a study with a lower budget. {error}",
-                        fatal=True,
-                    ) from None
+                    raise too_long_from_the_start(error) from None
                 return ending("out_of_context")
             line = first_line(reply.text)
             if (lapse := lapse_of(reply, line)) == "empty":

@@ -13,14 +13,17 @@ from skillrc._base.secrets import conceal, is_secret
 GROUPS = ("executor", "content", "representation", "presentation", "demo_pair", "env")
 # These are text as typed, whatever spaces, brackets, digits or alphabets they hold.
 _TEXT_KEY = re.compile(
-    r"study|skill|reuse|irrelevant|pool_method|embeddings\.(model|base_url|api_key)|output_dir|wandb\.(project|entity)|env\.(data|demos|download_\w+)"
-    r"|executors?\..*\b(model|tokenizer|base_url|api_key|revision)|server\.(revision|health|host)"
+    r"study|skill|reuse|irrelevant|pool_method|embeddings\.(model|base_url|api_key)|output_dir|wandb\.(project|entity)|env\.(data|demos|path|task|split|grader|download_\w+)"
+    r"|(executors?|judge)\.(.*\.)?(model|tokenizer|base_url|api_key|revision)|server\.(revision|health|host)"
 )
 # Which keys these have depends on the level, so they are checked after the sweep is expanded.
-_OPEN_KEY = re.compile(r"(executors?|env|presentation|server|embeddings|analysis|wandb)\.")
-_COMMAND_KEY = re.compile(r"\bserver\.(command|args)$")
+_OPEN_KEY = re.compile(r"(executors?|judge|env|presentation|server|embeddings|analysis|wandb)\.")
+_COMMAND_KEY = re.compile(r"\b(server\.args|command)$")
+# A comma in one of these is no list of levels, and ${ is no interpolation.
+_PROSE_KEY = re.compile(r"env\.(prompt|system|note|columns\.\w+|grading\.(pattern|extract|rubric))")
 _OVERRIDE = re.compile(r"(\+{0,2})([\w.]+)=(.*)", re.DOTALL)
 _HYDRA_SYNTAX = re.compile(r"^null$|['\"]$|\$\{|^(glob|choice|sort|shuffle)\(")
+_INTERPOLATION = re.compile(r"(\\*)\$\{")
 
 
 def quote(text: str) -> str:
@@ -38,6 +41,10 @@ def rewrite(argument: str) -> str:
         raise InputError("executors= takes no levels. Did you mean executor=?")
     if _OPEN_KEY.match(key):
         prefix = "++"
+    if key == "judge":
+        return f"executor@judge={value}"
+    if _PROSE_KEY.fullmatch(key) and value != "null":
+        return f"{prefix}{key}={quote(_INTERPOLATION.sub(_escaped, value))}"
     if _COMMAND_KEY.search(key) and not value.startswith(("[", "'", '"')):
         return f"{prefix}{key}={quote(value)}"
     if key == "subset" and not value.isdecimal() and value != "null":
@@ -63,6 +70,10 @@ def sweeps_of(
 
     first = [*written(preset), *arguments]
     return [first, *([*first, *written(levels)] for levels in further)]
+
+
+def _escaped(interpolation: re.Match[str]) -> str:
+    return interpolation[1] * 2 + "\\${"
 
 
 def _names_a_file(value: str) -> bool:

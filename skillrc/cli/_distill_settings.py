@@ -85,7 +85,7 @@ class Overrides:
             if isinstance(limit := settings.get("max_tokens"), int):
                 settings["max_tokens"] = max(limit, _REPLY_TOKENS)
             settings.pop("stop", None)
-            design = executor_design(config, "distiller")
+            design = executor_design(config, "distiller", _REPLY_TOKENS)
             design.build()
         except InputError as error:
             message = str(error).replace("executors.distiller", "distiller")

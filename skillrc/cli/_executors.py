@@ -1,6 +1,7 @@
 """Gathers one executor's settings from the several places in the config that can hold them."""
 
 import os
+import re
 from typing import Any
 
 from skillrc._base.errors import InputError
@@ -9,13 +10,33 @@ from skillrc.serving._settings import Server
 from skillrc.study._design import ExecutorDesign
 
 Config = dict[str, Any]
+_SLOWEST_PACE = 10
+"""Tokens a second."""
 
 
-def executor_design(config: Config, name: str) -> ExecutorDesign:
+def helper_design(config: Config, role: str, reply_tokens: int) -> ExecutorDesign:
+    """Of a model that plays no task, such as the judge."""
+    if "_target_" not in (config.get(role) or {}):
+        raise InputError(f"This study needs a {role}. Name one, as with {role}=gpt.")
+    try:
+        own = {"executor": config[role], "executors": {}, "server": {}}
+        design = executor_design(config | own, role, reply_tokens)
+        design.build()
+    except InputError as error:
+        raise InputError(re.sub(rf"executors?[.=]{role}|executor", role, str(error))) from None
+    return design
+
+
+def executor_design(config: Config, name: str, reply_tokens: int = 256) -> ExecutorDesign:
     own = config["executors"].get(name, {})
     if not isinstance(own, dict):
         raise InputError(f"executors.{name} needs a key, as in executors.{name}.tokenizer=NAME.")
     settings = _merged(config["executor"], own)
+    if settings.get("max_tokens") == "auto":
+        settings["max_tokens"] = reply_tokens
+    if settings.get("timeout") == "auto":
+        limit = settings.get("max_tokens")
+        settings["timeout"] = max(120, limit / _SLOWEST_PACE if isinstance(limit, int) else 0)
     shared = {key: settings.pop(key) for key in ExecutorDesign.model_fields if key in settings}
     model = settings.get("model")
     if "model" in settings and model is None:

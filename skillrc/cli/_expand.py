@@ -15,7 +15,9 @@ from skillrc._base.hashing import digest
 from skillrc._base.secrets import conceal
 from skillrc._base.settings import build, validate
 from skillrc.cli._arguments import GROUPS, quote
-from skillrc.cli._executors import executor_design
+from skillrc.cli._executors import executor_design, helper_design
+from skillrc.envs._protocol import Suite
+from skillrc.store._records import JUDGE
 from skillrc.study._design import NO_DEMONSTRATIONS, CellDesign, Design, ExecutorDesign
 from skillrc.study._selection import is_sent_as_written
 
@@ -23,24 +25,26 @@ Config = dict[str, Any]
 
 _FACTOR = re.compile(
     r"executor|content|representation|presentation|demo_pair|skill|budget"
-    r"|(executor|presentation)\..*|env\.(?!engine$|data$|split$).*"
+    r"|(executor|presentation)\..*|env\.(?!engine$|data$|split$|path$|task$|grad).*"
 )
-_DERIVED = ("study", "executors", "cells", "analysis_source")
+_DERIVED = ("study", "executors", "judge", "cells", "analysis_source")
 _STUDY_KEYS = [key for key in Design.model_fields if key not in _DERIVED]
 _BY_MODEL = ("prices", "context_windows", "revisions")
 _KEYS = (*GROUPS, *_STUDY_KEYS, *_BY_MODEL, "study", "skill", "budget", "executors")
-_KEYS += ("server", "embeddings")
+_KEYS += ("server", "embeddings", JUDGE)
 _PLAIN = {
     "as_written": "skillrc.skills._retrievers.AsWritten",
     "bm25": "skillrc.skills._retrievers.Bm25",
 }
+_BUDGET, _WHOLE = 2048, 1_000_000
+_JUDGE_TOKENS = 2048
 _STUDY_NAME = re.compile(r"\w[\w .+@-]{0,99}")
 
 
 def expand(sweeps: list[list[Override]], compose: Callable[[list[str]], DictConfig]) -> Design:
     executors: dict[str, ExecutorDesign] = {}
     cells: dict[str, CellDesign] = {}
-    chosen_executors = set()
+    chosen_executors, needs_judge = set(), False
     as_written = cache(is_sent_as_written)
     for arguments, swept in (it for overrides in sweeps for it in _combinations(overrides)):
         composed = compose(arguments)
@@ -52,9 +56,16 @@ def expand(sweeps: list[list[Override]], compose: Callable[[list[str]], DictConf
             choices["presentation"] = name
             config["presentation"] = {"_target_": _PLAIN[name], **config["presentation"]}
         levels = _name_levels(choices, config, swept)
-        executors[levels["executor"]] = executor_design(config, choices["executor"])
+        env: Suite = build("env", config["env"])
+        if config["budget"] is None:
+            whole = env.sends_documents_whole and choices["presentation"] == "as_written"
+            config["budget"] = _WHOLE if whole else _BUDGET
+        needs_judge = needs_judge or env.needs_judge
+        executors[levels["executor"]] = executor_design(
+            config, choices["executor"], env.reply_tokens
+        )
         chosen_executors.add(choices["executor"])
-        for cell in _cells(config, levels):
+        for cell in _cells(config, levels, env):
             if cells.setdefault(digest(cell.levels), cell) != cell:
                 raise InputError(
                     f"Two skills of this study are both called {cell.levels['representation']}. "
@@ -64,6 +75,8 @@ def expand(sweeps: list[list[Override]], compose: Callable[[list[str]], DictConf
         raise InputError(
             f"executors.{name} is not in this sweep. {suggest(name, chosen_executors)}"
         )
+    if JUDGE in executors:
+        raise InputError("An executor cannot be called judge. Rename its file.")
     if config["server"] and not any(it.self_hosted for it in executors.values()):
         raise InputError(
             "server= is for a self-hosted executor, and this sweep has none. Add executor=qwen, "
@@ -79,6 +92,7 @@ def expand(sweeps: list[list[Override]], compose: Callable[[list[str]], DictConf
             "study": _study_name(config, choices["env"], sorted(chosen_executors), sorted(cells)),
             **{key: config[key] for key in _STUDY_KEYS},
             "executors": executors,
+            "judge": helper_design(config, JUDGE, _JUDGE_TOKENS) if needs_judge else None,
             "cells": list(cells.values()),
         },
     )
@@ -149,11 +163,10 @@ def _skill_name(path: Path) -> str:
     return path.name.rpartition(":")[2] if ":" in path.name else path.stem
 
 
-def _cells(config: Config, levels: dict[str, str]) -> Iterator[CellDesign]:
+def _cells(config: Config, levels: dict[str, str], env: Suite) -> Iterator[CellDesign]:
     if config["skill"] == "":
         raise InputError("skill= names no file. Give a path, or leave skill out.")
-    has_demonstrations = build("env", config["env"]).has_demonstrations
-    for pair in config["demo_pair"]["pairs"] if has_demonstrations else [NO_DEMONSTRATIONS]:
+    for pair in config["demo_pair"]["pairs"] if env.has_demonstrations else [NO_DEMONSTRATIONS]:
         yield validate(
             CellDesign,
             {
@@ -170,7 +183,8 @@ def _cells(config: Config, levels: dict[str, str]) -> Iterator[CellDesign]:
 def _study_name(config: Config, env: str, executors: list[str], cells: list[str]) -> str:
     """By default the same for the same cells, so that the same command resumes."""
     if config["study"] is None:
-        suffix = digest(cells, config["seed"], config["env"].get("split"))[:6]
+        source = [it for key in ("path", "task") if (it := config["env"].get(key))]
+        suffix = digest(cells, config["seed"], config["env"].get("split"), *source)[:6]
         return "-".join([env, *executors[:3], suffix]).replace("/", "-")
     name = str(config["study"])
     if not _STUDY_NAME.fullmatch(name):

@@ -12,7 +12,7 @@ from skillrc._base.errors import InputError
 from skillrc.cli._arguments import quote, rewrite
 from skillrc.cli._expand import expand
 from skillrc.cli._hydra import CONF, _explain
-from skillrc.envs._protocol import Environment
+from skillrc.envs._protocol import Suite
 from skillrc.lint._judge import Judge
 from skillrc.study._design import Design
 
@@ -21,7 +21,7 @@ _JUDGE_KEY = re.compile(r"\+{0,2}(executors?\.[\w.]+|max_cost|concurrency)")
 _REPLY_TOKENS = 1024
 
 
-def configured_environment(name: str, data: Path | None, split: str | None) -> Environment:
+def configured_environment(name: str, data: Path | None, split: str | None) -> Suite:
     settings = {"data": data, "split": split}
     given = [f"env.{key}={quote(str(value))}" for key, value in settings.items() if value]
     design = _design([f"env={name}", *given])

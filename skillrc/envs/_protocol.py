@@ -1,5 +1,6 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Protocol
@@ -33,18 +34,12 @@ class Game(Protocol):
     def close(self) -> None: ...
 
 
-class Environment(Settings):
-    """A suite of tasks. A subclass's fields are the keys of its YAML file."""
-
-    max_steps: Count = 30
-    max_calls: Count = 60
+class Suite(Settings):
+    """Tasks, however they are played. A subclass's fields are the keys of its YAML file."""
 
     has_demonstrations: ClassVar[bool] = False
-    lists_admissible: ClassVar[bool] = True
-    """Whether the prompt shows the admissible commands."""
-    single_step: ClassVar[bool] = False
-    fewest_steps: ClassVar[int] = 1
-    """With `single_step`, only for forecasts of cost."""
+    sends_documents_whole: ClassVar[bool] = False
+    """Whether a skill that is sent as written has no budget, unless one is set."""
     caveat: ClassVar[str | None] = None
     """Shown with every result."""
 
@@ -52,11 +47,17 @@ class Environment(Settings):
     def tasks(self) -> list[Task]: ...
 
     @abstractmethod
-    def open(self, task: Task) -> Game: ...
+    def opening(self, task: Task) -> str:
+        """What the executor is first told of the task."""
 
-    @abstractmethod
-    def briefing(self, task: Task, demonstrations: Sequence[int]) -> str:
-        """The system message up to the skill block."""
+    @property
+    def reply_tokens(self) -> int:
+        """The limit of a reply, for an executor that sets none of its own."""
+        return 256
+
+    @property
+    def needs_judge(self) -> bool:
+        return False
 
     @property
     def blocks(self) -> bool:
@@ -66,9 +67,9 @@ class Environment(Settings):
     def check(self, tasks: Sequence[Task]) -> None:
         """Raise `InputError` unless all of these can be played."""
 
-    def official(self) -> "Environment":
-        """The same tasks on the benchmark's own engine."""
-        return self
+    def notes(self) -> list[str]:
+        """What the reader of a result should know about these tasks."""
+        return [self.caveat] if self.caveat else []
 
     def default_skill(self, representation: str) -> Path:
         raise InputError("This environment has no skill of its own. Name one with skill=PATH.")
@@ -84,6 +85,34 @@ class Environment(Settings):
     def training_settings(self) -> Mapping[str, str]:
         """The settings to change so that all the tasks are for training."""
         return {}
+
+
+class Environment(Suite):
+    """A suite of games."""
+
+    max_steps: Count = 30
+    max_calls: Count = 60
+
+    lists_admissible: ClassVar[bool] = True
+    """Whether the prompt shows the admissible commands."""
+    single_step: ClassVar[bool] = False
+    fewest_steps: ClassVar[int] = 1
+    """With `single_step`, only for forecasts of cost."""
+
+    @abstractmethod
+    def open(self, task: Task) -> Game: ...
+
+    @abstractmethod
+    def briefing(self, task: Task, demonstrations: Sequence[int]) -> str:
+        """The system message up to the skill block."""
+
+    def opening(self, task: Task) -> str:
+        with closing(self.open(task)) as game:
+            return game.reset().observation
+
+    def official(self) -> "Environment":
+        """The same tasks on the benchmark's own engine."""
+        return self
 
     def command(self, task: Task, line: str) -> str:
         """The executor's line in the words that this task's game expects."""

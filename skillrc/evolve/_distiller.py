@@ -23,7 +23,7 @@ from skillrc.store._records import Call, Fault, Probe, Record, now
 from skillrc.study._caller import Caller
 from skillrc.study._cap import Cap
 from skillrc.study._design import ExecutorDesign
-from skillrc.study._journal import Conversation, journal_of
+from skillrc.study._journal import Conversation, journal_of, prompt_hash
 from skillrc.study._probing import probe
 from skillrc.study._runner import interruption
 
@@ -103,8 +103,8 @@ class Distiller:
         async def needs_a_call(question: Question) -> bool:
             numbers = iter(range(ATTEMPTS))
 
-            async def recall(system: str, user: str, _: Sequence[str]) -> Reply:
-                if call := journal.get((self._key(question), next(numbers), digest(system, user))):
+            async def recall(request: Request) -> Reply:
+                if call := journal.get((self._key(question), next(numbers), prompt_hash(request))):
                     return call.reply
                 raise StoppedError
 

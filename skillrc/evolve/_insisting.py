@@ -1,10 +1,10 @@
 """Asks again, a few times, when a reply is malformed."""
 
+from skillrc.agent._parser import answer_of
 from skillrc.agent._player import Ask
 from skillrc.evolve._errors import UnfinishedError
 from skillrc.evolve._questions import SYSTEM, MalformedError, Question
-from skillrc.executors._protocol import ContextOverflowError, ExecutorError
-from skillrc.executors._reasoning import without_reasoning
+from skillrc.executors._protocol import ContextOverflowError, ExecutorError, Request
 
 ATTEMPTS = 3
 
@@ -13,7 +13,7 @@ async def insist(question: Question, ask: Ask) -> list[str]:
     prompt = question.prompt
     for _ in range(ATTEMPTS):
         try:
-            reply = await ask(SYSTEM, prompt, ())
+            reply = await ask(Request(SYSTEM, prompt))
         except ContextOverflowError:
             raise UnfinishedError(
                 f"The request for {question.subject} is too long for the distiller. Lower "
@@ -26,7 +26,7 @@ async def insist(question: Question, ask: Ask) -> list[str]:
                 raise MalformedError("was a refusal")
             if reply.truncated:
                 raise MalformedError("was cut off by the token limit")
-            return question.read(without_reasoning(reply.text).rpartition("</think>")[2])
+            return question.read(answer_of(reply.text))
         except MalformedError as error:
             problem = str(error)
         # At temperature 0, only another prompt gets another reply.

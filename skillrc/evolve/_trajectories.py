@@ -8,7 +8,7 @@ from pydantic import JsonValue
 from skillrc._base.errors import InputError, suggest
 from skillrc.agent._parser import first_line
 from skillrc.agent._prompt import history_entry
-from skillrc.envs._protocol import Environment, Task
+from skillrc.envs._protocol import Suite, Task
 from skillrc.store._folder import StudyFolder
 from skillrc.store._plan import Plan
 from skillrc.store._records import Transcript
@@ -39,7 +39,7 @@ class Source:
     """Of all that was played, won or not."""
 
 
-def confirm_training(env: Environment, tasks: Sequence[Task]) -> None:
+def confirm_training(env: Suite, tasks: Sequence[Task]) -> None:
     for task in tasks:
         allowed = env.is_for_training(task)
         if allowed is None:

@@ -12,7 +12,7 @@ from pydantic import JsonValue
 from skillrc._base.errors import InputError
 from skillrc._base.settings import Count, Settings
 from skillrc.executors._hub import download_model, folder_digest
-from skillrc.executors._protocol import Reply, Request
+from skillrc.executors._protocol import ExecutorError, Reply, Request
 
 if TYPE_CHECKING:
     from skillrc.executors._decoder import Decoder
@@ -47,6 +47,8 @@ class LocalModel(Settings):
         self.__dict__.pop("_decoder", None)
 
     def _complete(self, request: Request) -> Reply:
+        if request.images:
+            raise ExecutorError(f"{self.model} cannot see images here. Use a server.", fatal=True)
         options = request.admissible if self.choose else ()
         return self._decoder.reply(request.system, request.user, options, self.max_tokens)
 

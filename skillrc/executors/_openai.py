@@ -77,11 +77,7 @@ class OpenAIChat(Service):
         )
 
     async def complete(self, request: Request) -> Reply:
-        messages = [
-            {"role": "system", "content": request.system},
-            {"role": "user", "content": request.user},
-        ]
-        body = {"messages": messages, **self._body}
+        body = {**(request.chat or {"messages": _messages(request)}), **self._body}
         response = await self._connection.send("/chat/completions", body, self.timeout)
         if response.status >= 300:
             text = response.body.decode(errors="replace")
@@ -150,6 +146,12 @@ class OpenAIChat(Service):
     @cached_property
     def _connection(self) -> "Connection":
         return self._connect(self._url)
+
+
+def _messages(request: Request) -> list[Any]:
+    pictures = [{"type": "image_url", "image_url": {"url": url}} for url in request.images]
+    user = [{"type": "text", "text": request.user}, *pictures] if pictures else request.user
+    return [{"role": "system", "content": request.system}, {"role": "user", "content": user}]
 
 
 def _answers(reply: Reply) -> bool:

@@ -4,6 +4,8 @@ from typing import Literal, Protocol
 
 from pydantic import JsonValue
 
+from skillrc.executors._assignment import Assignment, Run
+
 FaultKind = Literal[
     "rate_limit",
     "overloaded",
@@ -27,6 +29,14 @@ class Request:
     admissible: Sequence[str] = ()
     """The answers that the game accepts, for executors that choose among them."""
     repeat: int = 0
+    images: Sequence[str] = ()
+    """Data URLs, which go with the user message."""
+    chat: Mapping[str, JsonValue] | None = None
+    """OpenAI's `messages`, `tools` and so on. `system` and `user` are then only their record."""
+    assignment: Assignment | None = None
+    """Only for an agent program."""
+    solution: str | None = None
+    """A right reply. Only the simulated executor is told."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +50,11 @@ class Reply:
     truncated: bool = False
     model: str | None = None
     refused: bool = False
+    tool_calls: tuple[dict[str, JsonValue], ...] = ()
+    """As OpenAI sends them."""
+    cost: float | None = None
+    """Dollars, where the executor itself reports them."""
+    run: Run | None = None
 
 
 @dataclass(frozen=True)

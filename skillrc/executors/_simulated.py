@@ -25,7 +25,7 @@ _DISORDER = re.compile(
 
 
 class Simulated(Settings):
-    """Plays ALFWorld from the prompt alone.
+    """Plays ALFWorld from the prompt alone, and is told the answers of a user's own tasks.
 
     It wins with probability `base_rate`, plus `context_effect` if the prompt has a skill block,
     plus `content_effect` if that block is in order.
@@ -63,9 +63,13 @@ class Simulated(Settings):
         pass
 
     def answer(self, request: Request) -> str:
+        if request.solution is not None:
+            return request.solution if self._wins(request, [request.user]) else "I do not know."
         history, _, listing = request.user.rpartition(_ADMISSIBLE_LINE)
         if "Your task is to:" not in history:
-            raise ExecutorError("The simulated executor plays only env=alfworld.", fatal=True)
+            raise ExecutorError(
+                "The simulated executor plays only ALFWorld, and tasks with an answer.", fatal=True
+            )
         admissible = listing.partition("\n")[0].split("; ")
         opening, *exchanges = history.split("\n> ")
         turns = [(c, answer) for c, _, answer in (turn.partition("\n") for turn in exchanges)]

@@ -2,13 +2,13 @@
 
 from pathlib import PurePosixPath
 
-from skillrc.envs._protocol import Environment
+from skillrc.envs._protocol import Suite
 from skillrc.envs.alfworld._environment import Alfworld
 from skillrc.lint._commands import Grammar
 from skillrc.lint._tasks import KnownTask
 
 
-def read_games(env: Environment) -> tuple[list[KnownTask], Grammar | None]:
+def read_games(env: Suite) -> tuple[list[KnownTask], Grammar | None]:
     tasks = env.tasks()
     if not isinstance(env, Alfworld):
         return [KnownTask(f"task {task.id}", (task.id,)) for task in tasks], None

@@ -7,7 +7,16 @@ from skillrc._base.atomic import write_atomically
 from skillrc._base.errors import InputError
 from skillrc.store._log import R, Reader, Writer, parse_record
 from skillrc.store._plan import Launch, Plan
-from skillrc.store._records import Call, Charge, Episode, Fault, Probe, Record, Transcript
+from skillrc.store._records import (
+    Call,
+    Charge,
+    Episode,
+    Fault,
+    Probe,
+    Record,
+    Transcript,
+    attempt_of,
+)
 
 _LOGS: dict[type[Record], str] = {
     Call: "calls",
@@ -111,6 +120,9 @@ class StudyFolder:
             if episode.key not in episodes or not episodes[episode.key].finished:
                 episodes[episode.key] = episode
         return episodes
+
+    def files_of(self, episode: str) -> Path:
+        return self.path / "files" / attempt_of(episode)
 
     def finished_keys(self) -> set[str]:
         return {episode.key for episode in self.reader(Episode) if episode.finished}

@@ -79,6 +79,7 @@ class Plan(Record):
     analysis: AnalysisPlan
     tasks: tuple[Task, ...]
     executors: dict[str, PlannedExecutor]
+    judge: PlannedExecutor | None = None
     cells: tuple[Cell, ...]
     items: tuple[str, ...]
     blocks: tuple[tuple[int, ...], ...]

@@ -10,8 +10,18 @@ from pydantic import BaseModel, ConfigDict
 from skillrc.executors._protocol import FaultKind, Reply
 
 FORMAT = 1
-End = Literal["won", "lost", "out_of_steps", "out_of_calls", "out_of_context", "unfinished"]
+End = Literal[
+    "won", "lost", "out_of_steps", "out_of_calls", "out_of_context", "out_of_time", "unfinished"
+]
 Lapse = Literal["empty", "no_answer", "refusal"]
+JUDGE = "judge"
+"""Stands for the executor in the records of a judge's calls."""
+
+
+def attempt_of(key: str) -> str:
+    """An episode's key without its grading. Episodes that share this share their replies."""
+    before, dot, after = key.partition(".")
+    return before + "".join(after.partition("-")[1:]) if dot else key
 
 
 def now() -> str:
@@ -92,6 +102,7 @@ class Episode(Record):
     cached_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
+    judge_cost: float | None = 0.0
     models: tuple[str, ...] = ()
     reused_from: str | None = None
     """The study that played it, if another did."""
@@ -131,6 +142,8 @@ class Transcript(Record):
     opening: str
     turns: tuple[Turn, ...]
     prompts: tuple[Prompt, ...]
+    feedback: str | None = None
+    """The grader's."""
 
     def messages(self) -> Iterator[tuple[str, str]]:
         """The system and user message of each call, exactly as sent."""

@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from skillrc.store._folder import StudyFolder
 from skillrc.store._plan import Launch, Slot
-from skillrc.store._records import Call, Episode, Fault
+from skillrc.store._records import Call, Episode, Fault, attempt_of
 from skillrc.study._cap import Cap, Experience, Share, SharedCap
 from skillrc.study._design import Design
 from skillrc.study._journal import Journal, journal_of
@@ -31,10 +31,9 @@ class Backlog:
         return sum(1 for _ in self._waiting(self._job))
 
     def journal(self) -> Journal:
+        waiting = {attempt_of(slot.key) for slot in self._waiting(self._job)}
         return journal_of(
-            call
-            for call in self._folder.reader(Call)
-            if call.executor == self._executor and call.episode not in self._done
+            it for it in self._folder.reader(Call) if attempt_of(it.episode) in waiting
         )
 
     def cap(self, design: Design, stopping: asyncio.Event) -> Cap:
@@ -46,14 +45,13 @@ class Backlog:
             episodes = [0] * len(plan.tasks)
             for slot in self._waiting(index):
                 episodes[slot.task] += 1
-            price = design.executors[job.executor].price
-            shares.append(Share(job.executor, episodes, price.weight if price else 0))
+            shares.append(Share(job.executor, episodes, design.dearness(job.executor)))
         own = (folder.reader(kind, self._number, self._job) for kind in (Call, Fault))
         keys = {slot.key for slot in plan.slots(self._executor)}
         played = (it for it in folder.reader(Episode) if it.finished and it.key in keys)
         experience = Experience(
             most_calls=max(design.player(cell).calls[1] for cell in design.cells),
-            episodes=[it.cost for it in played if it.cost is not None],
+            episodes=[it.cost + (it.judge_cost or 0) for it in played if it.cost is not None],
         )
         return SharedCap(
             folder,

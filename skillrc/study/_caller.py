@@ -29,7 +29,7 @@ class Caller:
         cap: Cap,
         stopping: asyncio.Event,
     ) -> None:
-        self.executor = executor
+        self.executor, self.folder = executor, folder
         self._name, self._design, self._cap, self._stopping = job.executor, design, cap, stopping
         self._calls, self._faults = writers
         self._throttle = Throttle(job.concurrency)

@@ -11,14 +11,15 @@ from skillrc._base.errors import InputError
 from skillrc._base.hashing import digest
 from skillrc._base.settings import Count, Settings, build
 from skillrc.agent._player import Player
-from skillrc.agent._react import ReAct
-from skillrc.envs._protocol import Environment
+from skillrc.agent._players import player_for
+from skillrc.envs._protocol import Suite
 from skillrc.executors._protocol import Executor, Reply, Request
 from skillrc.serving._served import served_identity
 from skillrc.serving._settings import Server
 from skillrc.skills._tokenizers import FROM_THE_SERVER, CountTokens, load_tokenizer
 from skillrc.store._folder import StudyFolder
 from skillrc.store._plan import AnalysisPlan
+from skillrc.store._records import JUDGE
 
 NO_DEMONSTRATIONS = "none"
 # Where a server reports no usage. English has about four bytes a token, so this errs high.
@@ -56,12 +57,17 @@ class ExecutorDesign(Settings):
     price: Price | None = None
     job_concurrency: Count | None = None
     self_hosted: bool = False
+    reports_cost: bool = False
     context_window: Count | None = None
     retries: int = Field(6, strict=True, ge=0, le=100)
     backoff: NonNegativeFloat = 0.5
     server: Server | None = None
     """Only if the study is to start it."""
     config: dict[str, Any]
+
+    @property
+    def has_a_cost(self) -> bool:
+        return self.price is not None or self.reports_cost
 
     @property
     def max_tokens(self) -> int | None:
@@ -102,6 +108,8 @@ class ExecutorDesign(Settings):
 
     def charge(self, request: Request, reply: Reply | None) -> dict[str, Any]:
         """The fields of a `Charge`. A reply that was lost on its way may have been billed."""
+        if reply and reply.cost is not None:
+            return {"cost": reply.cost}
         cost = self.price.of(reply or Reply("")) if self.price else None
         if cost is not None or self.price is None:
             return {"cost": cost}
@@ -147,6 +155,7 @@ class Design(Settings):
     analysis_source: Literal["folder", "wandb"] = "folder"
     wandb: WandbDesign
     executors: dict[str, ExecutorDesign]
+    judge: ExecutorDesign | None = None
     cells: tuple[CellDesign, ...]
 
     @property
@@ -157,16 +166,35 @@ class Design(Settings):
     def servers(self) -> list[Server]:
         return [executor.server for executor in self.executors.values() if executor.server]
 
-    def environment(self, cell: CellDesign) -> Environment:
+    @property
+    def called(self) -> dict[str, ExecutorDesign]:
+        """The executors and the judge, by the names in their records."""
+        return {**self.executors, **({JUDGE: self.judge} if self.judge else {})}
+
+    def dearness(self, executor: str) -> float:
+        """Zero if its episodes are free, and otherwise only for comparing executors."""
+        parties = filter(None, (self.executors[executor], self.judge))
+        return sum(it.price.weight if it.price else it.reports_cost for it in parties)
+
+    def environment(self, cell: CellDesign) -> Suite:
         key = digest(cell.env)
         if key not in self._environments:
             self._environments[key] = build("env", cell.env)
         return self._environments[key]
 
     def player(self, cell: CellDesign) -> Player:
-        numbers = "" if cell.demo_pair == NO_DEMONSTRATIONS else cell.demo_pair
-        return ReAct(self.environment(cell), tuple(map(int, numbers)))
+        name, skill = cell.levels["executor"], None if cell.content == "none" else cell.skill
+        if (key := digest(cell.env, name, cell.demo_pair, str(skill))) not in self._players:
+            numbers = "" if cell.demo_pair == NO_DEMONSTRATIONS else cell.demo_pair
+            self._players[key] = player_for(
+                self.environment(cell), self.executors[name].build(), (*map(int, numbers),), skill
+            )
+        return self._players[key]
 
     @cached_property
-    def _environments(self) -> dict[str, Environment]:
+    def _environments(self) -> dict[str, Suite]:
+        return {}
+
+    @cached_property
+    def _players(self) -> dict[str, Player]:
         return {}

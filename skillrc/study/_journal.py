@@ -1,17 +1,25 @@
 """Stands between a player and the caller, so that no reply is bought twice."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from skillrc._base.hashing import digest
 from skillrc.agent._parser import SILENCES, first_line, lapse_of
-from skillrc.executors._protocol import Reply, Request
-from skillrc.store._records import Call, Prompt
+from skillrc.executors._protocol import ContextOverflowError, ExecutorError, Reply, Request
+from skillrc.store._records import JUDGE, Call, Prompt, attempt_of
 from skillrc.study._caller import Caller
 
 Journal = dict[tuple[str, int, str], Call]
-"""The calls of episodes that have not finished, by episode, number and prompt."""
+"""The calls that an episode may need again, by attempt, number and prompt."""
+
+
+def prompt_hash(request: Request, judge: str | None = None) -> str:
+    """`judge` tells apart the judges that have been asked about one reply."""
+    return digest(
+        request.system, request.user, *filter(None, (request.images, request.chat, judge))
+    )
 
 
 def journal_of(calls: Iterable[Call]) -> Journal:
@@ -19,12 +27,15 @@ def journal_of(calls: Iterable[Call]) -> Journal:
     journal: Journal = {}
     silences: dict[str, list[Call]] = {}
     for call in calls:
+        attempt = attempt_of(call.episode)
         # Those from this number on were asked again by a later launch.
-        held = [it for it in silences.pop(call.episode, ()) if it.number < call.number]
-        if lapse_of(call.reply, first_line(call.reply.text)) in SILENCES:
-            silences[call.episode] = [*held, call]
+        held = [it for it in silences.pop(attempt, ()) if it.number < call.number]
+        # Where there is a grader, a reply that ran out of tokens is scored, and so it stands.
+        stands = call.reply.truncated and attempt != call.episode and call.executor != JUDGE
+        if lapse_of(call.reply, first_line(call.reply.text)) in SILENCES and not stands:
+            silences[attempt] = [*held, call]
         else:
-            journal |= {(it.episode, it.number, it.prompt_hash): it for it in (*held, call)}
+            journal |= {(attempt, it.number, it.prompt_hash): it for it in (*held, call)}
     return journal
 
 
@@ -36,19 +47,44 @@ class Conversation:
     journal: Journal
     episode: str
     repeat: int
+    judge_caller: Caller | None = None
     calls: list[Call] = field(default_factory=list)
+    judge_calls: list[Call] = field(default_factory=list)
     prompts: list[Prompt] = field(default_factory=list)
     _last: tuple[str, str] | None = None
+    _asked: int = 0
 
-    async def ask(self, system: str, user: str, admissible: Sequence[str]) -> Reply:
-        self.prompts.append(Prompt.after(self._last, system, user))
-        self._last = (system, user)
-        place = (self.episode, len(self.calls), digest(system, user))
-        call = self.journal.pop(place, None) or await self.caller.buy(
-            *place, Request(system, user, admissible, self.repeat)
-        )
-        self.calls.append(call)
+    @property
+    def files(self) -> Path:
+        return self.caller.folder.files_of(self.episode)
+
+    @property
+    def all_calls(self) -> list[Call]:
+        return [*self.calls, *self.judge_calls]
+
+    async def ask(self, request: Request) -> Reply:
+        self.prompts.append(Prompt.after(self._last, request.system, request.user))
+        self._last = (request.system, request.user)
+        self.calls.append(call := await self._get(self.caller, request, prompt_hash(request)))
         return call.reply
+
+    async def judge(self, request: Request) -> Reply:
+        if (caller := self.judge_caller) is None:
+            raise ExecutorError("Grading needs a judge. Name one, as with judge=gpt.", fatal=True)
+        hashed = prompt_hash(request, digest(caller.executor.identity()))
+        try:
+            self.judge_calls.append(call := await self._get(caller, request, hashed))
+        except ContextOverflowError as error:
+            # A player would score this as the agent's own overflow.
+            raise ExecutorError(f"The judge's context window is too small. {error}") from None
+        return call.reply
+
+    async def _get(self, caller: Caller, request: Request, hashed: str) -> Call:
+        number, self._asked = self._asked, self._asked + 1
+        if call := self.journal.pop((attempt_of(self.episode), number, hashed), None):
+            return call
+        request = replace(request, repeat=self.repeat) if self.repeat else request
+        return await caller.buy(self.episode, number, hashed, request)
 
     def totals(self) -> dict[str, Any]:
         replies = [call.reply for call in self.calls]
@@ -71,6 +107,7 @@ class Conversation:
             "cached_tokens": sum(filter(None, cached)) if any(cached) else _total(cached),
             "output_tokens": _total(call.reply.output_tokens for call in counted),
             "cost": _total(call.cost for call in counted),
+            "judge_cost": _total(call.cost for call in self.judge_calls),
             "models": sorted({reply.model for reply in replies if reply.model}),
         }
 

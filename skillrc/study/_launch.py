@@ -8,7 +8,7 @@ from skillrc.store._folder import StudyFolder
 from skillrc.store._locks import lock
 from skillrc.store._plan import Job, Launch, Plan, PlannedExecutor
 from skillrc.store._queue import queued
-from skillrc.store._records import Episode, Probe
+from skillrc.store._records import JUDGE, Episode, Probe
 from skillrc.study import _reuse as reuse
 from skillrc.study._design import Design
 from skillrc.study._forecast import Forecast, check_context_windows, forecast
@@ -36,7 +36,7 @@ def prepare_launch(design: Design, say: Say) -> Iterator[int]:
         check_cap(design, say)
         # A new executor is checked before its tokenizer is fetched, an old one if work is left.
         lineup.check(lineup.newcomers)
-        executors = {name: lineup.planned(name) for name in design.executors}
+        executors = {name: lineup.planned(name) for name in design.called}
         confirm_distinct(executors)
         plan = planner.plan(executors)
         if not known:
@@ -61,7 +61,7 @@ def preview(design: Design, say: Say) -> tuple[Plan, list[Forecast]]:
     planner = Planner(design, frozen or (source.plan() if source else None), lineup.token_counter)
     check_cap(design, say)
     executors = {}
-    for name, executor in design.executors.items():
+    for name, executor in design.called.items():
         try:
             lineup.designs[name].identity()
         except InputError as error:
@@ -73,7 +73,7 @@ def preview(design: Design, say: Say) -> tuple[Plan, list[Forecast]]:
     confirm_distinct(executors)
     plan = planner.plan(executors)
     if frozen and revise(frozen, plan, lambda: reuse.ways_on(folder, plan)):
-        say("Note: this would enlarge the study after its results were in, and mark it so.")
+        say("Note: this would change the study after its results were in, and mark it so.")
     played = {key: it for key, it in folder.episodes().items() if it.finished}
     played |= _reusable(source, plan, set(played), say)
     for note in check_context_windows(design, plan, lineup.token_counter):
@@ -104,7 +104,8 @@ def _add_launch(
     if design.max_cost and spent >= design.max_cost:
         jobs, capped_at = free_jobs(design, plan, jobs, done)
     lineup.check(job.executor for job in jobs)
-    design = design.model_copy(update={"executors": lineup.designs})
+    lineup.check([JUDGE] if design.judge and jobs else [])
+    design = lineup.settle(design)
     for note in check_context_windows(design, plan, lineup.token_counter) if jobs else ():
         say(f"Note: {note}")
     if revised:

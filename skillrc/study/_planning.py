@@ -12,13 +12,13 @@ from skillrc._base.version import __version__
 from skillrc.agent._player import Player
 from skillrc.envs._protocol import Task
 from skillrc.executors._simulated import reads_in_order
-from skillrc.skills._block import SEPARATOR, block_tokens, render_block
+from skillrc.skills._block import SEPARATOR, block_tokens
 from skillrc.skills._read import read_skill
 from skillrc.skills._skill import Skill
 from skillrc.skills._tokenizers import CountTokens, load_tokenizer
 from skillrc.stats._sample import Sample, TooFewError
 from skillrc.store._plan import AnalysisPlan, Cell, Notice, Plan, PlannedExecutor
-from skillrc.store._records import now
+from skillrc.store._records import JUDGE, now
 from skillrc.study._controls import Controls
 from skillrc.study._design import Design
 from skillrc.study._order import playing_order
@@ -26,10 +26,23 @@ from skillrc.study._selection import Block, Selection, Selector
 from skillrc.study._subset import choose_subset
 
 
-def episode_key(executor: Mapping[str, object], player: Player, task: Task, skill: Block) -> str:
+def episode_key(
+    executor: Mapping[str, object],
+    player: Player,
+    task: Task,
+    skill: Block,
+    judge: PlannedExecutor | None = None,
+) -> str:
     """Covers all that can change a result but the repeat, whose number is appended to it."""
-    block = render_block(skill) if skill else ""
-    return digest(executor, player.identity(task), block, task.id, task.content_hash)
+    block = player.skill_identity(skill)
+    attempt = digest(executor, player.identity(task), block, task.id, task.content_hash)
+    return attempt + _grading(player, task, judge)
+
+
+def _grading(player: Player, task: Task, judge: PlannedExecutor | None) -> str:
+    """A part of its own in a key, so that a mended grader buys no reply again."""
+    grading = player.grading(task)
+    return "" if grading is None else f".{digest(grading, judge and judge.identity)[:12]}"
 
 
 class Planner:
@@ -41,14 +54,17 @@ class Planner:
         self._design, self._frozen, self._counter = design, frozen, counter
         self._tasks = self._choose_tasks()
         self._selector = Selector(design, frozen, self._tasks)
+        players = dict.fromkeys(map(design.player, design.cells))
+        self._of_the_players = dict.fromkeys(it for player in players for it in player.notices())
         self._subset, self._beyond_the_tasks = choose_subset(design, self._tasks)
         self._block_tokens = cache(block_tokens)
         self._items: dict[str, int] = {}
         self._blocks: dict[Block, int] = {}
 
-    def plan(self, executors: dict[str, PlannedExecutor]) -> Plan:
-        design = self._design
-        cells = tuple(self._cell(index, executors) for index in range(len(design.cells)))
+    def plan(self, called: dict[str, PlannedExecutor]) -> Plan:
+        design, judge = self._design, called.get(JUDGE)
+        executors = {name: called[name] for name in design.executors}
+        cells = tuple(self._cell(index, called) for index in range(len(design.cells)))
         blocks = tuple(
             tuple(self._items.setdefault(item, len(self._items)) for item in block)
             for block in self._blocks
@@ -65,10 +81,11 @@ class Planner:
             analysis=design.analysis,
             tasks=tuple(self._tasks),
             executors=executors,
+            judge=judge,
             cells=cells,
             items=tuple(self._items),
             blocks=blocks,
-            warnings=tuple(self._notices(executors)),
+            warnings=tuple(self._notices(called)),
         )
 
     def _choose_tasks(self) -> list[Task]:
@@ -88,7 +105,7 @@ class Planner:
         _check_analysis(design.analysis, tasks)
         for env in (first, *others):
             env.check(tasks)
-        for player in map(design.player, design.cells):
+        for player in dict.fromkeys(map(design.player, design.cells)):
             for task in tasks:
                 player.identity(task)
         return tasks
@@ -96,7 +113,7 @@ class Planner:
     def _cell(self, index: int, executors: dict[str, PlannedExecutor]) -> Cell:
         cell = self._design.cells[index]
         name, player = cell.levels["executor"], self._design.player(cell)
-        identity = executors[name].identity
+        identity, judge = executors[name].identity, executors.get(JUDGE)
         nothing: list[Block] = [()] * len(self._tasks)
         selection = Selection(nothing, nothing, "", None)
         if cell.content != "none":
@@ -116,11 +133,13 @@ class Planner:
         return Cell(
             levels=cell.levels,
             keys=tuple(
-                episode_key(identity, player, task, block)
+                episode_key(identity, player, task, block, judge)
                 for task, block in zip(self._tasks, sent, strict=True)
             ),
             setups=tuple(
-                digest(player.identity(task), task.content_hash)[:12] for task in self._tasks
+                digest(player.identity(task), task.content_hash)[:12]
+                + _grading(player, task, judge)
+                for task in self._tasks
             ),
             selected=tuple(self._blocks.setdefault(block, len(self._blocks)) for block in selected),
             sent=tuple(self._blocks.setdefault(block, len(self._blocks)) for block in sent),
@@ -141,8 +160,9 @@ class Planner:
         for executor in executors.values():
             for note in executor.notes:
                 yield Notice(kind="parameter_refused", message=note)
-        if caveat := self._design.environment(self._design.cells[0]).caveat:
-            yield Notice(kind="suite", message=caveat)
+        for note in self._design.environment(self._design.cells[0]).notes():
+            yield Notice(kind="suite", message=note)
+        yield from self._of_the_players
         yield from self._selector.notices()
         if self._beyond_the_tasks:
             yield Notice(

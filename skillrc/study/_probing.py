@@ -9,7 +9,7 @@ from skillrc._base.hashing import digest
 from skillrc.executors._protocol import Executor, ExecutorError, Findings, Request
 from skillrc.skills._tokenizers import FROM_THE_SERVER, CountTokens
 from skillrc.store._plan import Plan, PlannedExecutor
-from skillrc.store._records import Probe, now
+from skillrc.store._records import JUDGE, Probe, now
 from skillrc.study._attempts import Attempts
 from skillrc.study._design import Design, ExecutorDesign
 
@@ -19,14 +19,17 @@ _IMPATIENCE = 8
 
 class Lineup:
     def __init__(self, design: Design, frozen: Plan | None) -> None:
-        self._frozen = frozen.executors if frozen else {}
+        self._frozen = dict(frozen.executors) if frozen else {}
+        # A study may change its judge, and what the old one refused says nothing of the new.
+        if frozen and frozen.judge and design.judge and _is_still(design.judge, frozen.judge):
+            self._frozen[JUDGE] = frozen.judge
         self._settled = {
             name: Findings(adjustments=it.adjustments, notes=it.notes)
             for name, it in self._frozen.items()
         }
         self.designs = {
             name: it.adjusted(self._settled.get(name, Findings()).adjustments)
-            for name, it in design.executors.items()
+            for name, it in design.called.items()
         }
         self.newcomers = [name for name in self.designs if name not in self._frozen]
         self.probes: list[Probe] = []
@@ -40,6 +43,11 @@ class Lineup:
             if name not in self._checked:
                 self._checked.add(name)
                 self._take_in(name, _check(self.designs[name]))
+
+    def settle(self, design: Design) -> Design:
+        """With the settings that are really sent."""
+        executors = {name: self.designs[name] for name in design.executors}
+        return design.model_copy(update={"executors": executors, "judge": self.designs.get(JUDGE)})
 
     def token_counter(self, name: str) -> CountTokens:
         if name not in self._counters:
@@ -61,7 +69,8 @@ class Lineup:
 
     def planned(self, name: str) -> PlannedExecutor:
         identity, settled = self.designs[name].identity(), self._settled.get(name, Findings())
-        self.token_counter(name)
+        if name != JUDGE:
+            self.token_counter(name)
         return PlannedExecutor(
             identity=identity,
             tokenizer=self.designs[name].tokenizer,
@@ -87,10 +96,16 @@ class Lineup:
             )
 
 
+def _is_still(design: ExecutorDesign, planned: PlannedExecutor) -> bool:
+    with suppress(InputError):
+        return design.adjusted(planned.adjustments).identity() == planned.identity
+    return False
+
+
 def confirm_distinct(executors: dict[str, PlannedExecutor]) -> None:
     names: dict[str, str] = {}
     for name, executor in executors.items():
-        if (twin := names.setdefault(digest(executor.identity), name)) != name:
+        if name != JUDGE and (twin := names.setdefault(digest(executor.identity), name)) != name:
             raise InputError(
                 f"The executors {twin} and {name} are the same model with the same settings. "
                 "Drop one; to play every episode twice, use repeats=2."

@@ -4,36 +4,67 @@ from collections.abc import Callable
 
 from skillrc._base.errors import InputError
 from skillrc.store._plan import Cell, Notice, Plan
+from skillrc.store._records import attempt_of
+
+_ONLY_WHOLE = (
+    "was graded in another way. To grade its stored replies anew, ask for all of its cells, tasks "
+    "and repeats."
+)
 
 
 def revise(frozen: Plan, asked: Plan, ways_on: Callable[[], str]) -> Plan | None:
-    """The plan to add if `asked` enlarges the study, or None if it lies within it."""
-    if covers(frozen, asked):
+    """The plan to add if `asked` enlarges or regrades the study, or None if it lies within it."""
+    regraded = _regraded_tasks(frozen, asked)
+    if covers(frozen, asked) and not regraded:
         return None
     if not covers(asked, frozen):
-        raise InputError(f"The study {frozen.study} {_difference(frozen, asked)} {ways_on()}")
-    marks = [notice for notice in frozen.warnings if notice.kind == "enlarged"]
-    marks.append(
-        Notice(
-            kind="enlarged",
-            message=f"On {asked.created[:10]}, after results were in, the study grew from "
+        why = _ONLY_WHOLE if covers(frozen, asked) else _difference(frozen, asked)
+        raise InputError(f"The study {frozen.study} {why} {ways_on()}")
+    marks = [notice for notice in frozen.warnings if notice.kind in ("enlarged", "regraded")]
+    if not covers(frozen, asked):
+        message = (
+            f"On {asked.created[:10]}, after results were in, the study grew from "
             f"{_size(frozen)} to {_size(asked)}. Adding tasks or repeats until a verdict "
-            "appears makes false verdicts likelier.",
+            "appears makes false verdicts likelier."
         )
-    )
+        marks.append(Notice(kind="enlarged", message=message))
+    if regraded:
+        message = (
+            f"On {asked.created[:10]}, after replies were in, the grader, the judge or the answers "
+            f"changed for {regraded} task(s). Their stored replies were graded anew."
+        )
+        marks.append(Notice(kind="regraded", message=message))
     return asked.model_copy(update={"warnings": (*asked.warnings, *marks)})
 
 
 def covers(outer: Plan, inner: Plan) -> bool:
+    """Whether it has all the same replies, however they are graded."""
     size = len(inner.tasks)
-    episodes = {(cell.levels["content"], cell.keys[:size]) for cell in outer.cells}
+    episodes = {(cell.levels["content"], _attempts(cell)[:size]) for cell in outer.cells}
     return (
         (outer.analysis, outer.seed) == (inner.analysis, inner.seed)
         and {*outer.subset} & {task.id for task in inner.tasks} == {*inner.subset}
         and outer.placebo_seeds == inner.placebo_seeds
         and not _unseen_change(outer, inner)
         and outer.repeats >= inner.repeats
-        and all((cell.levels["content"], cell.keys) in episodes for cell in inner.cells)
+        and all((cell.levels["content"], _attempts(cell)) in episodes for cell in inner.cells)
+    )
+
+
+def _attempts(cell: Cell) -> tuple[str, ...]:
+    return tuple(map(attempt_of, cell.keys))
+
+
+def _regraded_tasks(frozen: Plan, asked: Plan) -> int:
+    keys = {key for cell in frozen.cells for key in cell.keys}
+    attempts = set(map(attempt_of, keys))
+    return len(
+        {
+            task
+            for cell in asked.cells
+            for task, key in enumerate(cell.keys)
+            if key not in keys and attempt_of(key) in attempts
+        }
     )
 
 
@@ -77,7 +108,7 @@ def _change(frozen: Plan, asked: Plan) -> str | None:
             return f"analysis.{name}={value}"
     for old, new in zip(frozen.tasks, asked.tasks, strict=False):
         if old != new:
-            return f"other tasks, such as {old.id}: env.split or the game files differ"
+            return f"other tasks, such as {old.id}: env.split, or their files or prompts, differ"
     for name in frozen.executors.keys() & asked.executors.keys():
         before, after = frozen.executors[name].identity, asked.executors[name].identity
         for key in sorted(before.keys() | after.keys()):
@@ -95,13 +126,13 @@ def _change(frozen: Plan, asked: Plan) -> str | None:
 
 
 def _cell_change(frozen: Plan, old: Cell, asked: Plan, new: Cell) -> str | None:
-    for task, (before, after) in enumerate(zip(old.keys, new.keys, strict=False)):
+    for task, (before, after) in enumerate(zip(_attempts(old), _attempts(new), strict=False)):
         if frozen.block(old.selected[task]) != asked.block(new.selected[task]):
             return "another skill: its text, or what fits the budget, has changed"
         if frozen.block(old.sent[task]) != asked.block(new.sent[task]):
             return "another control: the tokenizer or the irrelevant text has changed"
         if before != after:
-            return "other demonstrations, or other step or call limits"
+            return "another system prompt, other demonstrations or side files, or other limits"
     return None
 
 

@@ -11,12 +11,13 @@ from typing import Any
 from skillrc._base.secrets import redact
 from skillrc.executors._protocol import ExecutorError, StoppedError
 from skillrc.executors._rejections import PromptRejectedError
+from skillrc.graders._protocol import GraderError
 from skillrc.serving._served import Served
 from skillrc.store._folder import StudyFolder
 from skillrc.store._locks import job_lock, lock
 from skillrc.store._log import Writer
 from skillrc.store._plan import Slot
-from skillrc.store._records import Call, Episode, Fault, Transcript, now
+from skillrc.store._records import JUDGE, Call, Episode, Fault, Transcript, now
 from skillrc.study._backlog import Backlog
 from skillrc.study._caller import Caller
 from skillrc.study._design import Design
@@ -61,6 +62,12 @@ class _Runner:
             else own.build()
         )
         self._caller = Caller(self._job, executor, own, folder, paid, self._cap, self._stopping)
+        self._judge = None
+        if design.judge:
+            judging = self._job.model_copy(update={"executor": JUDGE})
+            self._judge = Caller(
+                judging, design.judge.build(), design.judge, folder, paid, self._cap, self._stopping
+            )
         self._identity = self._caller.executor.identity()
         self._queue: deque[Slot] = deque()
         self._taking, self._nearly_done = asyncio.Lock(), asyncio.Event()
@@ -83,7 +90,8 @@ class _Runner:
                 await self._play_all()
         finally:
             self._stopping.set()
-            await self._caller.close()
+            for opened in filter(None, (*dict.fromkeys(self._players), self._caller, self._judge)):
+                await opened.close()
             await watcher
             for writer in self._writers:
                 writer.close()
@@ -145,20 +153,22 @@ class _Runner:
     async def _play(self, slot: Slot) -> None:
         cell, task = self._plan.cells[slot.cell], self._plan.tasks[slot.task]
         player, skill = self._players[slot.cell], self._plan.block(cell.sent[slot.task])
-        conversation = Conversation(self._caller, self._journal, slot.key, slot.repeat)
+        conversation = Conversation(self._caller, self._journal, slot.key, slot.repeat, self._judge)
         try:
-            if episode_key(self._identity, player, task, skill) != cell.keys[slot.task]:
+            key = episode_key(self._identity, player, task, skill, self._plan.judge)
+            if key != cell.keys[slot.task]:
                 raise ExecutorError(
-                    "The executor or the demonstrations changed after the launch.", fatal=True
+                    "The executor, the grader or a file that they read changed after the launch.",
+                    fatal=True,
                 )
-            played = await player.play(task, skill, conversation.ask)
+            played = await player.play(task, skill, conversation)
         except StoppedError:
             raise
         except Exception as error:
             self._cap.end_episode(None)
             self._leave_unfinished(slot, conversation, error)
             return
-        self._cap.end_episode(sum(call.dollars for call in conversation.calls))
+        self._cap.end_episode(sum(call.dollars for call in conversation.all_calls))
         self._failed_in_a_row, self._any_finished = [], True
         self._transcripts.append(
             Transcript(
@@ -166,6 +176,7 @@ class _Runner:
                 opening=played.opening,
                 turns=tuple(played.turns),
                 prompts=tuple(conversation.prompts),
+                feedback=played.feedback,
             )
         )
         lapses = [turn.lapse for turn in played.turns]
@@ -175,7 +186,7 @@ class _Runner:
                 ended=now(),
                 end=played.end,
                 score=played.score,
-                steps=sum(turn.command is not None for turn in played.turns),
+                steps=played.steps or sum(turn.command is not None for turn in played.turns),
                 invalid_actions=sum(not turn.valid for turn in played.turns),
                 empty_replies=lapses.count("empty"),
                 unanswered_turns=lapses.count("no_answer") + lapses.count("refusal"),
@@ -190,8 +201,8 @@ class _Runner:
                 self._stop_study(message)
             elif error.fault:
                 self._worth_another_try.append(slot)
-                self._journal.update(journal_of(conversation.calls))
-        else:
+                self._journal.update(journal_of(conversation.all_calls))
+        elif not isinstance(error, GraderError):
             message = f"{type(error).__name__}: {message}"
             log.error(redact("".join(traceback.format_exception(error))))
             # After a failed write, further replies would be paid for and lost.

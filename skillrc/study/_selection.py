@@ -1,7 +1,6 @@
 """Chooses the true items for each task: once, for every executor and control."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
 from itertools import groupby
@@ -10,7 +9,7 @@ from pathlib import Path
 from skillrc._base.errors import InputError
 from skillrc._base.hashing import digest, uniform
 from skillrc._base.settings import build
-from skillrc.envs._protocol import Environment, Task
+from skillrc.envs._protocol import Suite, Task
 from skillrc.skills._block import block_tokens, pack
 from skillrc.skills._memory import LoadedMemory, Query, load_memory, names_an_object, retrieve
 from skillrc.skills._read import read_skill
@@ -65,10 +64,9 @@ class Selector:
     def notices(self) -> list[Notice]:
         return list(self._notices)
 
-    def query(self, env: Environment, task: Task) -> Query:
+    def query(self, env: Suite, task: Task) -> Query:
         if task not in self._queries:
-            with closing(env.open(task)) as game:
-                self._queries[task] = Query._of(game.reset().observation, task.id, task.family)
+            self._queries[task] = Query._of(env.opening(task), task.id, task.family)
         return self._queries[task]
 
     def select(self, cell: CellDesign, counts: Sequence[CountTokens]) -> Selection:

@@ -4,17 +4,18 @@ from collections.abc import Callable, Sequence
 
 from skillrc._base.errors import InputError
 from skillrc.store._plan import Job, Plan
-from skillrc.store._records import Call
+from skillrc.store._records import JUDGE, Call
 from skillrc.study._design import Design
 
 
 def check_cap(design: Design, say: Callable[[str], None]) -> None:
-    unpriced = {name: it for name, it in design.executors.items() if it.price is None}
+    unpriced = {name: it for name, it in design.called.items() if not it.has_a_cost}
     for name, executor in unpriced.items() if design.max_cost else ():
-        if not executor.self_hosted or len(unpriced) == len(design.executors):
+        if not executor.self_hosted or len(unpriced) == len(design.called):
+            key = JUDGE if name == JUDGE else "executor"
             raise InputError(
                 f"max_cost cannot hold, since {name} has no price. Give its dollars for a million "
-                "tokens, as in executor.price.input=0.15 executor.price.output=0.6"
+                f"tokens, as in {key}.price.input=0.15 {key}.price.output=0.6"
             )
         say(f"Note: max_cost leaves out {name}, which is self-hosted and has no price.")
 
@@ -26,7 +27,7 @@ def spent_so_far(design: Design) -> tuple[float, float]:
         spent += charge.dollars
         unpriced = charge.cost is None and charge.estimate is None
         if unpriced and isinstance(charge, Call) and not charge.reused:
-            executor = design.executors.get(charge.executor)
+            executor = design.called.get(charge.executor)
             repriced += (executor.price.of(charge.reply) or 0) if executor and executor.price else 0
     return spent + repriced, repriced
 
@@ -43,8 +44,7 @@ def free_jobs(
         )
         for job in jobs
     }
-    prices = {name: executor.price for name, executor in design.executors.items()}
-    paid = [job for job in jobs if (price := prices[job.executor]) and price.weight]
+    paid = [job for job in jobs if design.dearness(job.executor)]
     if not paid:
         return tuple(jobs), None
     stop = min(next_tasks[job] for job in paid)

@@ -93,7 +93,9 @@ def _cases(folder: StudyFolder, data: Path | None) -> dict[str, _Case]:
                 if (name := digest(cell.env)) not in envs:
                     moved = {"data": str(data)} if data else {}
                     cell = cell.model_copy(update={"env": {**cell.env, **moved}})
-                    envs[name] = design.environment(cell).official()
+                    if not isinstance(env := design.environment(cell), Environment):
+                        raise InputError(f"{folder.path} has no games, so nothing to replay.")
+                    envs[name] = env.official()
                 cases[slot.key] = _Case(envs[name], launch.plan.tasks[slot.task], episode)
     return cases
 

@@ -1,5 +1,6 @@
 import asyncio
 import itertools
+from types import SimpleNamespace
 
 import pytest
 
@@ -16,13 +17,15 @@ WIN = ["go to drawer 1", "open drawer 1", "take mug 1 from drawer 1", "go to des
 def play(env, replies, skill=()):
     script, sent = iter(replies), []
 
-    async def ask(system, user, admissible):
-        sent.append((system, user))
+    async def ask(request):
+        sent.append((request.system, request.user))
         if isinstance(reply := next(script), Exception):
             raise reply
         return reply if isinstance(reply, Reply) else Reply(reply)
 
-    return asyncio.run(ReAct(env, (0, 1)).play(env.tasks()[0], skill, ask)), sent
+    return asyncio.run(
+        ReAct(env, (0, 1)).play(env.tasks()[0], skill, SimpleNamespace(ask=ask))
+    ), sent
 
 
 @pytest.fixture

@@ -1,0 +1,73 @@
+"""Plays a user's own task in one call, whose reply is the answer."""
+
+import base64
+import mimetypes
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from skillrc.agent._graded import GradedPlayer
+from skillrc.agent._parser import HOPELESS, answer_of, lapse_of, too_long_from_the_start
+from skillrc.agent._player import Calls, Playthrough
+from skillrc.agent._prompt import system_message
+from skillrc.envs._protocol import Task
+from skillrc.envs.tasks._environment import OwnTasks
+from skillrc.executors._protocol import ContextOverflowError, ExecutorError, Reply, Request
+from skillrc.graders._protocol import Attempt, Grade
+from skillrc.store._records import Turn
+
+# Part of every episode key. Raise it when the prompt changes.
+_VERSION = 1
+_UNANSWERED = "The reply was cut off by the token limit before it gave an answer."
+
+
+class Answerer(GradedPlayer):
+    def __init__(self, env: OwnTasks, *, simulated: bool) -> None:
+        super().__init__(env)
+        self._simulated = simulated
+
+    @property
+    def calls(self) -> tuple[int, int]:
+        return 1, 1
+
+    def first_prompt(self, task: Task) -> tuple[str, str]:
+        return self.env.system, self.env.opening(task)
+
+    def identity(self, task: Task) -> Mapping[str, JsonValue]:
+        return {"player": f"answerer/{_VERSION}", "system": self.env.system}
+
+    async def play(self, task: Task, skill: Sequence[str], calls: Calls) -> Playthrough:
+        problem, grader = self.env.problem(task), self.env.the_grader
+        request = Request(
+            system_message(self.env.system, skill),
+            problem.prompt,
+            grader.admissible(problem),
+            images=tuple(map(_data_url, problem.images)),
+            solution=grader.solution(problem) if self._simulated else None,
+        )
+        reply = await _ask_until_it_speaks(task, request, calls)
+        answer = answer_of(reply.text)
+        lapse = lapse_of(reply, answer)
+        grade = Grade(0, _UNANSWERED)
+        # A refusal may be just what a rubric asks for.
+        if lapse != "no_answer":
+            grade = await self.grade(task, Attempt(answer), calls)
+        turn = Turn(reply=reply.text, command=answer, observation=grade.feedback, lapse=lapse)
+        return self.ending(task, grade, [turn])
+
+
+async def _ask_until_it_speaks(task: Task, request: Request, calls: Calls) -> Reply:
+    for _ in range(HOPELESS):
+        try:
+            reply = await calls.ask(request)
+        except ContextOverflowError as error:
+            raise too_long_from_the_start(error, task) from None
+        if reply.truncated or answer_of(reply.text):
+            return reply
+    raise ExecutorError(f"{HOPELESS} replies in a row were empty. Check the server.")
+
+
+def _data_url(image: Path) -> str:
+    kind = mimetypes.guess_type(image.name)[0] or "image/png"
+    return f"data:{kind};base64,{base64.b64encode(image.read_bytes()).decode()}"

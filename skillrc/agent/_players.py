@@ -1,0 +1,24 @@
+"""Which player suits an environment and an executor."""
+
+from pathlib import Path
+
+from skillrc._base.errors import InputError
+from skillrc.agent._answerer import Answerer
+from skillrc.agent._player import Player
+from skillrc.agent._react import ReAct
+from skillrc.envs._protocol import Environment, Suite
+from skillrc.envs.tasks._environment import OwnTasks
+from skillrc.executors._protocol import Executor
+from skillrc.executors._simulated import Simulated
+
+
+def player_for(
+    env: Suite, executor: Executor, demonstrations: tuple[int, ...], skill: Path | None
+) -> Player:
+    """`skill` is the user's own file or folder, if the cell sends it or a control of it."""
+    if isinstance(env, OwnTasks):
+        return Answerer(env, simulated=isinstance(executor, Simulated))
+
+    if isinstance(env, Environment):
+        return ReAct(env, demonstrations)
+    raise InputError(f"{type(env).__name__} is no environment. Subclass skillrc.envs.Environment.")

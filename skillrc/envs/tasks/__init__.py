@@ -1,0 +1,1 @@
+"""A user's own tasks, from a table."""
