@@ -1,8 +1,6 @@
 """A Python object that stands in for a skill's file."""
 
 import importlib
-import importlib.util
-import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,10 +9,8 @@ from types import ModuleType
 from typing import Protocol, Self
 
 from skillrc._base.errors import InputError
-from skillrc._base.hashing import digest
-from skillrc._base.secrets import redact
+from skillrc._base.objects import OBJECT, described, import_file
 
-_OBJECT = re.compile(r"(?P<module>.+\.py|[\w.]+):(?P<name>\w+)")
 _EXAMPLE = "as in skill=memory.py:MyMemory or skill=package.module:memory"
 
 
@@ -37,7 +33,7 @@ class Memory(Protocol):
 
 
 def names_an_object(skill: Path) -> bool:
-    return bool(_OBJECT.fullmatch(str(skill))) and not skill.expanduser().exists()
+    return bool(OBJECT.fullmatch(str(skill))) and not skill.expanduser().exists()
 
 
 class LoadedMemory:
@@ -79,12 +75,12 @@ def load_memory(skill: Path) -> LoadedMemory:
     loaded = LoadedMemory(file and file.parent)
     try:
         with loaded.imports():
-            found = getattr(_import_file(file) if file else importlib.import_module(source), name)
+            found = getattr(import_file(file) if file else importlib.import_module(source), name)
             made = isinstance(found, type) or (callable(found) and not hasattr(found, "retrieve"))
             loaded.memory = found() if made else found
     except Exception as error:
         raise InputError(
-            f"skill={skill} cannot be loaded ({_described(error)}). Name an object, or a class "
+            f"skill={skill} cannot be loaded ({described(error)}). Name an object, or a class "
             f"that takes no arguments, {_EXAMPLE}"
         ) from None
     if not callable(getattr(loaded.memory, "retrieve", None)):
@@ -92,22 +88,12 @@ def load_memory(skill: Path) -> LoadedMemory:
     return loaded
 
 
-def _import_file(file: Path) -> ModuleType:
-    """By path, since a file called random.py must not meet the module of that name."""
-    spec = importlib.util.spec_from_file_location(f"_skill_{digest(str(file))}", file)
-    assert spec
-    assert spec.loader
-    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
 def retrieve(memory: LoadedMemory, query: Query) -> tuple[str, ...]:
     try:
         items = memory.retrieve(query)
     except Exception as error:
         raise InputError(
-            f"The skill's retrieve failed on the task {query.id} ({_described(error)}). Mend it; "
+            f"The skill's retrieve failed on the task {query.id} ({described(error)}). Mend it; "
             "no episode was played."
         ) from None
     if wrong := [item for item in items if not isinstance(item, str)]:
@@ -117,7 +103,3 @@ def retrieve(memory: LoadedMemory, query: Query) -> tuple[str, ...]:
         )
     texts = (str(item).encode(errors="replace").decode().strip() for item in items)
     return tuple(filter(None, texts))
-
-
-def _described(error: Exception) -> str:
-    return redact(f"{type(error).__name__}: {error}")[:300]
