@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from skillrc.graders._command_line import LATE, confirm_no_column_is_code, filled, is_script
+from skillrc.graders._command_line import LATE, confirm_placeholders, filled, is_script
 from skillrc.graders._files import beside_tasks
 from skillrc.graders._protocol import GraderError, Problem
 
@@ -45,14 +45,15 @@ class Check:
         found = {}
         for place, word in enumerate(words):
             script = is_script(words, place)
-            if (place or script) and not self._comes_with_workspace(word):
+            is_text = self.words[place] in ("{answer}", "{prompt}")
+            if (place or script) and not is_text and not self._comes_with_workspace(word):
                 file = beside_tasks(word, self.problem, or_here=script)
                 if file and file.is_file():
                     found[place] = file
         return found
 
     def confirm(self) -> None:
-        confirm_no_column_is_code(self.words, self.problem)
+        confirm_placeholders(self.words, self.problem)
         words, named = self.portable_arguments(), self.named_files()
         self.hidden()
         if any(

@@ -18,7 +18,7 @@ from skillrc._base.errors import InputError
 from skillrc._base.processes import Finished, run_process
 from skillrc._base.secrets import confirm_no_secret_in, is_secret, redact
 from skillrc.graders._check import Check
-from skillrc.graders._command_line import split
+from skillrc.graders._command_line import is_script, split
 from skillrc.graders._crashes import own_crash
 from skillrc.graders._extract import Extract, extract, not_found
 from skillrc.graders._files import content_hash, copy_folder, copy_over
@@ -89,6 +89,9 @@ class Command(Grader):
         if ran.timed_out:
             return Grade(0, f"Failed: {shown} did not end within {self.timeout:g} s. {output}")
         code, verdict = ran.exit_code, _printed_verdict(ran.stdout)
+        unwritten = [it for it in arguments if it.startswith(f"{workspace}/") and it in ran.stderr]
+        if code > 1 and any(is_script(arguments, arguments.index(it)) for it in _absent(unwritten)):
+            return Grade(0, f"Failed: the file that {shown} runs was not written.")
         if code and code not in self.fail_codes:
             codes = ",".join(map(str, (*self.fail_codes, code)))
             raise GraderError(
@@ -119,6 +122,11 @@ class Command(Grader):
     @contextmanager
     def _check_of(self, problem: Problem) -> Iterator[Check]:
         column = self.column or (None if self.command else "check")
+        if self.column and self.column not in problem.row:
+            raise InputError(
+                f"The task {problem.id} has no column {column}. Set env.grading.column to one of: "
+                f"{', '.join(problem.row)}."
+            )
         command = problem.row.get(column or "") or self.command
         if not command:
             raise InputError(
@@ -148,8 +156,13 @@ def _prepare(check: Check, attempt: Attempt, scratch: Path) -> tuple[dict[str, P
     return paths, copy_over(hidden, workspace) if hidden else []
 
 
+def _absent(files: list[str]) -> list[str]:
+    return [it for it in files if not Path(it).exists()]
+
+
 def _without_keys(env: Mapping[str, str]) -> dict[str, str]:
     private = {it for it in env if _PRIVATE.search(it) or is_secret(it, env[it])}
+    private |= {it for it in env if re.search(r"://[^/\s]*@", env[it])}
     return {name: value for name, value in env.items() if name not in private}
 
 

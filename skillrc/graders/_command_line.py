@@ -57,8 +57,11 @@ def filled(word: str, problem: Problem, paths: Mapping[str, object]) -> str:
     return _PLACEHOLDER.sub(value, word)
 
 
-def confirm_no_column_is_code(words: Sequence[str], problem: Problem) -> None:
+def confirm_placeholders(words: Sequence[str], problem: Problem) -> None:
     """In `sh -c 'grep {answer}'`, a shell would read the task's text."""
+    for name in problem.row:
+        if " ".join(words).count(f"{{{name}}}") > sum(it.count(f"{{{name}}}") for it in words):
+            raise ValueError(f"{{{name}}} holds a space, so put it in quotes")
     columns, interpreter = _columns(problem).keys() - LATE, ""
     for place, word in enumerate(words[:-1]):
         if _INTERPRETER.fullmatch(Path(word).name):
@@ -81,6 +84,8 @@ def is_script(words: Sequence[str], place: int) -> bool:
     runners = ("uv", "pytest", "Rscript", "julia", "npx", "deno", "bun")
     program = Path(words[0]).name
     if not (_INTERPRETER.fullmatch(program) or program in runners):
+        return False
+    if "-c" in words[:place] or ("-m" in words[:place] and "pytest" not in words):
         return False
     return [it.endswith(_SCRIPTS) for it in words[: place + 1]] == [False] * place + [True]
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 _BULLET = re.compile(r"(?:[-*•]|\d+[.)]) +")
 _POINTS = r"([-+\u2212]?\d+(?:\.\d+)?)"
-_LEADING_POINTS = re.compile(rf"^\[{_POINTS}(?: ?(?:points?|pts?))?\] *")
-_TRAILING_POINTS = re.compile(rf" ?[(\[]{_POINTS} ?(?:points?|pts?)[)\]]\.?$")
+_MARKED_POINTS = re.compile(
+    rf"^\[{_POINTS}(?: ?(?:points?|pts?))?\]|[(\[]{_POINTS} ?(?:points?|pts?)[)\]]\.?$"
+)
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,8 @@ def _criterion(item: object) -> Criterion:
     if isinstance(item, Mapping):
         text, points = item.get("criterion", item.get("text")), item.get("points")
         points = item.get("weight", 1) if points is None else points
-    elif isinstance(item, str):
-        if found := _LEADING_POINTS.search(item) or _TRAILING_POINTS.search(item):
-            text, points = item[: found.start()] + item[found.end() :], found[1]
+    elif isinstance(item, str) and (found := _MARKED_POINTS.search(item)):
+        text, points = item[: found.start()] + item[found.end() :], found[1] or found[2]
     if not isinstance(text, str) or not text.strip():
         raise ValueError("each criterion should be text, or have the keys criterion and points")
     try:

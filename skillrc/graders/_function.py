@@ -6,21 +6,21 @@ import importlib
 import inspect
 import json
 import sys
-import threading
 import traceback
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pydantic import JsonValue, PrivateAttr
+from pydantic import Field, JsonValue, PrivateAttr
 
 from skillrc._base.errors import InputError, suggest
 from skillrc._base.hashing import digest
 from skillrc._base.objects import described, import_file
 from skillrc._base.settings import validate
 from skillrc.executors._protocol import ExecutorError, StoppedError
+from skillrc.graders._calling import call_within
 from skillrc.graders._extract import Extract, extract, not_found
 from skillrc.graders._files import content_hash
 from skillrc.graders._protocol import Attempt, Grade, Grader, GraderError, Judge, Problem
@@ -29,8 +29,6 @@ from skillrc.graders._results import grade_from
 
 _ARGUMENTS = ("reply", "answer", "answers", "row", "workspace", "prompt")
 _EXAMPLE = "as in env.grader=grade.py:grade or env.grader=package.module:grade"
-# A newcomer's function may change folder or swap sys.stdout, so two never run at once.
-_one_at_a_time = threading.Lock()
 
 
 class _UsersCode(Grader):
@@ -59,6 +57,7 @@ class _UsersCode(Grader):
 
 class Function(_UsersCode):
     extract: Extract = "whole"
+    timeout: float = Field(600, gt=0, le=10**6)
     _function: Callable[..., Any] = PrivateAttr()
     _wanted: Sequence[str] = PrivateAttr()
     _required: Sequence[str] = PrivateAttr()
@@ -81,8 +80,8 @@ class Function(_UsersCode):
             "prompt": problem.prompt,
         }
         with self._blamed(problem):
-            result = await _in_a_thread(self._function, {it: known[it] for it in self._wanted})
-            result = await result if inspect.isawaitable(result) else result
+            call = partial(self._function, **{it: known[it] for it in self._wanted})
+            result = await call_within(self.timeout, call)
         expected = f"Expected {any_of(problem.answers)}. " if problem.answers else ""
         who = f"On the task {problem.id}, the grader {self._name}"
         return grade_from(result, who, f"{expected}Read {quoted(reply)} from the reply.")
@@ -187,22 +186,3 @@ def _parameters(name: str, function: Any) -> tuple[list[str], list[str]]:
     takes_all = any(it.kind is it.VAR_KEYWORD for it in parameters)
     wanted = [it for it in _ARGUMENTS if takes_all or it in (each.name for each in named)]
     return wanted, [it.name for it in required]
-
-
-def _in_a_thread(function: Callable[..., Any], arguments: dict[str, Any]) -> Awaitable[Any]:
-    """A daemon, so that a function that never returns cannot keep a stopped job alive."""
-    future: Future[Any] = Future()
-
-    def call() -> None:
-        with _one_at_a_time:
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(function(**arguments))
-                except StopIteration as error:
-                    # An asyncio future cannot hold this one.
-                    future.set_exception(RuntimeError(repr(error)))
-                except BaseException as error:
-                    future.set_exception(error)
-
-    threading.Thread(target=call, daemon=True).start()
-    return asyncio.wrap_future(future)

@@ -1,6 +1,7 @@
 """Asks a judge for a verdict in JSON, for any grader that needs one."""
 
 import json
+import re
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -21,6 +22,8 @@ FENCES = (
 )
 """For the system message of a judge that is sent `fenced` text."""
 _MOST_SEARCHED = 100_000
+# Judges copy LaTeX into JSON without doubling its backslashes.
+_ESCAPE = re.compile(r'\\(["\\/]|[nt](?![a-z])|u[0-9a-fA-F]{4})?')
 
 
 def fenced(**parts: str) -> str:
@@ -65,6 +68,7 @@ def _last_object(reply: Reply) -> dict[str, Any]:
     if reply.truncated:
         raise ValueError("it was cut off")
     text = reply.text.rpartition("</think>")[2][-_MOST_SEARCHED:]
+    text = _ESCAPE.sub(lambda it: it[0] if it[1] else "\\\\", text)
     decoder, found, place = json.JSONDecoder(strict=False), None, 0
     while (place := text.find("{", place)) >= 0:
         try:

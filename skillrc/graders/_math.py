@@ -25,6 +25,8 @@ from skillrc.graders._reference import Comparing, quoted, told
 _CPU_SECONDS = 10.0
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]*)")
 _PROSE = re.compile(r"(?<![\\a-zA-Z])(?!sqrt|sin|cos|tan|log|exp|pi\b)[a-zA-Z]{2,}[ ,]|\$|\\[(\[]")
+_FORMULA = re.compile(r"[-\d$\\(][^\n]*+\Z")
+_WORDS_AFTER = re.compile(r"[,.]? (?!(?:or|and|sqrt|sin|cos|tan|log|exp|pi|to)\b)[a-zA-Z]{2,}\b")
 _TEXT = re.compile(r"\\(?:text|mathrm|mbox)\w*+ ?\{[^{}]*+\}|\\\$")
 
 
@@ -108,6 +110,9 @@ class Math(Comparing):
         # In prose, math-verify seeks the answer itself. In 2\sqrt{3} it would find only the 2.
         is_prose = "\n" in answer or _PROSE.search(_TEXT.sub("", unwrapped(answer)))
         given = answer if is_prose and boxed(reply) != answer else _as_formula(answer)
+        head = _WORDS_AFTER.split(answer)[0]
+        if is_prose and answer != reply and boxed(reply) != answer and _FORMULA.match(head):
+            given = _as_formula(head)
         remark = ""
         for reference in problem.answers:
             try:

@@ -40,7 +40,9 @@ _NUMBER = re.compile(
 # What lies between two numbers of a list, a range, a time or a sum.
 _JOINED = re.compile(r"(?:[ ,;:.*/^+~±x{}-]|\b(?:or|and|to|maybe|perhaps)\b|\\pm)*+", re.I)
 _OPERATOR_BEFORE = re.compile(r"(?:[\^√/]|\\(?!approx)[a-z]+|\}(?=\{)|sqrt|log|ln) ?[{(]?$")
+_TERM_BEFORE = re.compile(r"(?:\b[a-z] ?[-+*]|\bnot|[<>≤≥≠]) ?$")
 _OPERATOR_AFTER = re.compile(r" ?(?:[\^π√]|pi\b|\\(?:pi|sqrt|frac|ln|log|sin|cos))")
+_TERM_AFTER = re.compile(r"[kxyn]\b| ?[-+*/] ?[a-z]\b")
 _EXPONENT_OF_UNIT = re.compile(r"(?<=[a-z])\^\{?-?\d\}?")
 _ASIDE = re.compile(r" \([^()]*+\)")
 
@@ -99,6 +101,8 @@ def _standing_alone(text: str, found: list[re.Match[str]], place: int) -> Number
             return None
     before = text[max(match.start() - 12, 0) : match.start()]
     if _OPERATOR_BEFORE.search(before) or _OPERATOR_AFTER.match(text, match.end()):
+        return None
+    if _TERM_BEFORE.search(before) or _TERM_AFTER.match(text, match.end()):
         return None
     return _number(match)
 

@@ -103,5 +103,7 @@ def _opens_a_line(text: str, mention: _Mention) -> bool:
 
 def _stands_by_its_first(text: str, mentions: list[_Mention]) -> bool:
     """True of "Yes, it is no worse than B", and false of "B, or maybe C"."""
+    if len({it.option for it in mentions if text[it.end - 1] in ")]"}) > 1:
+        return False
     other = next(place for place, it in enumerate(mentions) if it.option != mentions[0].option)
     return not _JOINED.fullmatch(text, mentions[other - 1].end, mentions[other].start)

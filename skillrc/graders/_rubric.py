@@ -82,7 +82,7 @@ class Rubric(Grader):
             sources.append(("env.grading.rubric", self._shared(problem)))
         usual = () if self.rubric else (it for it in problem.row if it.lower() in _COLUMNS)
         if column := self.column or next(iter(usual), None):
-            if column not in problem.row and not self.rubric:
+            if column not in problem.row:
                 raise InputError(
                     f"The task {problem.id} has no column {column}. Set env.grading.column to "
                     f"one of: {', '.join(problem.row)}."
