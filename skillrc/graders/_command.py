@@ -51,7 +51,7 @@ class Command(Grader):
             paths = [*check.named_files().values(), check.hidden(), problem.folder]
             for path in paths:
                 if path not in self._hashes:
-                    self._hashes[path] = path and content_hash(path)
+                    self._hashes[path] = content_hash(path) if path else None
             hashes: list[JsonValue] = [self._hashes[it] for it in paths]
             return [super().identity(problem), [*check.portable_arguments()], hashes]
 

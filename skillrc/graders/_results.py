@@ -21,7 +21,7 @@ def grade_from(result: object, who: str, usual_feedback: str) -> Grade:
     if getattr(score, "shape", None) == () and hasattr(score, "item"):
         score = score.item()  # NumPy's booleans are no numbers
     score = float(score) if isinstance(score, Decimal) else score
-    if not isinstance(score, Real) or not (score <= 1 and -score <= 0):
+    if not isinstance(score, Real) or score < 0 or not score <= 1:
         raise GraderError(
             f"{who} gave {redact(reprlib.repr(result))}. It should give true, false or a score "
             "from 0 to 1, with or without feedback."
