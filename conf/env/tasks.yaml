@@ -1,5 +1,15 @@
 _target_: skillrc.envs.tasks._environment.OwnTasks
-path: null
+path: null # CSV, TSV, JSON, JSONL, Parquet, xlsx, a data set's folder, or hf:owner/name
+sheet: null
+hf_config: null
+hf_split: null
+hf_revision: null
+root: null # a further folder in which the paths in cells may lie
+columns: {} # id, question, answer, choices, family, group, split, folder, images, files
+prompt: null # a Jinja template; by default the files, the question and its choices
+split: null # all, train, validation or test; by default the file's test split, or else all
+split_shares: [0.4, 0.2, 0.4] # of train, validation and test, where the file does not say
+split_seed: 0
 grader: exact
 grading: {}
 max_tokens: 2048 # of a reply, unless executor.max_tokens is set

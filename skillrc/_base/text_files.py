@@ -22,7 +22,10 @@ def read_text(path: Path, what: str, *, limit_mb: int) -> str:
 
 
 def open_text(path: Path, what: str, *, limit_mb: int) -> io.TextIOWrapper:
-    raw = read_bytes(path, what, limit_mb=limit_mb)
+    return as_text(read_bytes(path, what, limit_mb=limit_mb), path, what)
+
+
+def as_text(raw: bytes, path: Path, what: str) -> io.TextIOWrapper:
     encoding = next((name for name in _encodings(raw) if _is_text(raw, name)), None)
     if encoding is None:
         raise InputError(f"The {what} {path} is not text in a known encoding. Save it as UTF-8.")

@@ -1,20 +1,25 @@
-import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
-from skillrc._base.hashing import digest
+from skillrc._base.errors import InputError
 from skillrc._base.settings import Count
 from skillrc.envs._protocol import Suite, Task
+from skillrc.envs.tasks._loading import Loaded, Name, TaskFile, load
+from skillrc.envs.tasks._splits import TRAIN, Splits
 from skillrc.graders._protocol import Grader, Problem
 from skillrc.graders._registry import load_grader
 
+Share = Annotated[float, Field(ge=0)]
 
-class OwnTasks(Suite):
-    path: str | None = None
+
+class OwnTasks(TaskFile, Suite):
+    split: Name = None
+    split_shares: tuple[Share, Share, Share] = (0.4, 0.2, 0.4)
+    """Of train, validation and test, where the file does not say."""
+    split_seed: Annotated[int, Field(strict=True)] = 0
     system: str = "Carry out the task that you are given."
     grader: str = "exact"
     grading: dict[str, Any] = Field(default_factory=dict)
@@ -23,6 +28,13 @@ class OwnTasks(Suite):
     """Shown with every result."""
 
     sends_documents_whole = True
+
+    @field_validator("split_shares")
+    @classmethod
+    def _not_all_zero(cls, shares: tuple[float, ...]) -> tuple[float, ...]:
+        if not any(shares):
+            raise ValueError("at least one should be above 0")
+        return shares
 
     @property
     def reply_tokens(self) -> int:
@@ -37,33 +49,49 @@ class OwnTasks(Suite):
         return load_grader(self.grader, self.grading)
 
     def tasks(self) -> list[Task]:
-        # The hash covers what the executor sees. A mended answer only calls for grading anew.
-        return [Task(it.id, digest(it.prompt), "all", it.id) for it in self._problems.values()]
+        return list(self._chosen[0])
 
     def problem(self, task: Task) -> Problem:
-        return self._problems[task.id]
+        return self._loaded.problem(task)
 
     def opening(self, task: Task) -> str:
-        return self.problem(task).prompt
+        return self._loaded.drafts[task.id].prompt
 
     def check(self, tasks: Sequence[Task]) -> None:
         for task in tasks:
-            self.the_grader.check(self.problem(task))
+            try:
+                self.the_grader.check(self.problem(task))
+            except InputError as error:
+                raise InputError(f"{self._loaded.where(task)}: {error}") from None
 
     def notes(self) -> list[str]:
-        return [self.note] if self.note else []
+        return [*filter(None, [self.note]), *self._loaded.notes, *self._chosen[1]]
+
+    def is_for_training(self, task: Task) -> bool | None:
+        return self._splits.sides.get(task.id) == TRAIN
+
+    def training_settings(self) -> Mapping[str, str]:
+        return {"split": TRAIN}
 
     @cached_property
-    def _problems(self) -> dict[str, Problem]:
-        path = Path(self.path or "")
-        return {
-            row["id"]: Problem(
-                row["id"],
-                row["question"],
-                (row["answer"],) if "answer" in row else (),
-                row=row,
-                home=path.parent,
-                folder=path.parent / row["folder"] if "folder" in row else None,
+    def _loaded(self) -> Loaded:
+        return load(self, needs_answer=self.the_grader.needs_answer)
+
+    @cached_property
+    def _splits(self) -> Splits:
+        labels = {it.id: it.split for it in self._loaded.drafts.values() if it.split}
+        return Splits(self._loaded.tasks, labels, self.split_shares, self.split_seed)
+
+    @cached_property
+    def _chosen(self) -> tuple[list[Task], list[str]]:
+        loaded = self._loaded
+        tasks, notes = self._splits.choose(self.split)
+        # Only of the tasks in play, since a published test split often has no answers.
+        empty = [task for task in tasks if not loaded.drafts[task.id].answers]
+        if empty and self.the_grader.needs_answer:
+            others = f", as have {len(empty) - 1:,} more" if empty[1:] else ""
+            raise InputError(
+                f"{loaded.where(empty[0])} has an empty answer under {loaded.columns['answer']}"
+                f"{others}. Fill it in, remove the row, or play another env.split."
             )
-            for row in map(json.loads, path.read_text().splitlines())
-        }
+        return tasks, notes

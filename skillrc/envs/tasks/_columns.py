@@ -1,0 +1,176 @@
+"""Works out which column of a task file plays which role."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+from skillrc._base.errors import InputError
+from skillrc._base.settings import Settings
+from skillrc.envs.tasks._table import Row, Table, listing, shown, squashed, text_of, unfolded
+
+# After the role's own name: its usual names, then those that are read only for want of a better.
+_NAMES = {
+    "id": ("task_id question_id instance_id sample_id problem_id unique_id", "qid uid uuid key"),
+    "question": ("input prompt problem instruction query utterance", "task messages"),
+    "answer": (
+        "answers target targets expected expected_answer expected_output final_answer gold "
+        "gold_answer correct_answer ground_truth reference_answer target_value final_decision ideal",
+        "answer_key reference label output solution",
+    ),
+    "choices": ("options", ""),
+    "family": ("category task_type", "subject topic type"),
+    "group": ("group_id cluster", ""),
+    "split": ("", ""),
+    "folder": ("workspace", ""),
+    "images": ("image image_path", ""),
+    "files": ("file attachment attachments", ""),
+}
+_TIERS = {
+    role: [{role}, *({squashed(it) for it in tier.split()} for tier in tiers)]
+    for role, tiers in _NAMES.items()
+}
+# A preset lists the headings that these have in any copy of a benchmark, and some copies lack them.
+_DISPENSABLE = ("id", "family", "group", "split")
+
+
+def _alternatives(value: object) -> object:
+    if isinstance(value, str) and value.startswith("[") and value.endswith("]"):
+        return [it.strip(" '\"") for it in value[1:-1].split(",") if it.strip()]
+    return str(value) if type(value) is int else value
+
+
+Headings = Annotated[str | tuple[str, ...] | None, BeforeValidator(_alternatives)]
+
+
+class Columns(Settings):
+    """Each is a heading, a dotted path, or a list of which the first present is taken."""
+
+    id: Headings = None
+    question: Headings = None
+    answer: Headings = None
+    choices: Headings = None
+    family: Headings = None
+    group: Headings = None
+    split: Headings = None
+    folder: Headings = None
+    images: Headings = None
+    files: Headings = None
+
+    def known(self) -> set[str]:
+        """The squashed headings that mark a row as the header."""
+        given = [it for _, names in self for it in _listed(names or ())]
+        usual = {name for tiers in _TIERS.values() for tier in tiers for name in tier}
+        return usual | {squashed(part) for it in given for part in (it, it.partition(".")[0])}
+
+
+@dataclass(frozen=True)
+class Column:
+    heading: str
+    steps: tuple[str, ...] = ()
+    """The way into a nested value."""
+
+    def __str__(self) -> str:
+        return shown(".".join([self.heading, *self.steps]))
+
+    def of(self, row: Row) -> Any:
+        value = row.get(self.heading)
+        for step in self.steps:
+            value = _inside(value, step)
+        return value
+
+
+class Finder:
+    """`option` is how the user names a column, with {} for the role."""
+
+    def __init__(self, table: Table, given: Columns, option: str = "env.columns.{}") -> None:
+        self._table, self._given, self._option = table, given, option
+        named = (next(self._present(_listed(names or ())), None) for _, names in given)
+        self._taken = {it.heading for it in named if it and not it.steps}
+        self.remarks: list[str] = []
+        """On each choice that was not obvious."""
+
+    def find(self, role: str, *, needed: bool = False) -> Column | None:
+        """A role that is not `needed` is left empty where it is unclear which column has it."""
+        given, option = getattr(self._given, role), self._option.format(role)
+        column = self._usual(role, needed) if given is None else self._named(role, given, needed)
+        if column is None and needed and role in ("question", "answer"):
+            raise InputError(
+                f"{self._table.name} has no column of {role}s; it has: "
+                f"{listing(self._table.headings)}. Name one with {option}=NAME."
+            )
+        return column
+
+    def _named(self, role: str, given: str | tuple[str, ...], needed: bool) -> Column | None:
+        names = _listed(given)
+        column = next(self._present(names), None)
+        dispensable = role in _DISPENSABLE or (role in ("question", "answer") and not needed)
+        if column or not names or (dispensable and not isinstance(given, str)):
+            return column
+        raise InputError(
+            f"{self._table.name} has no column {' or '.join(map(shown, names))} in "
+            f"{self._table.header_place}. Set {self._option.format(role)} to one of: "
+            f"{listing(self._table.headings)}."
+        )
+
+    def _usual(self, role: str, needed: bool) -> Column | None:
+        table, option = self._table, self._option.format(role)
+        free = [it for it in table.headings if it not in self._taken]
+        tiers = [[it for it in free if squashed(it) in tier] for tier in _TIERS[role]]
+        if not (best := next(filter(None, tiers), None)):
+            return None
+        first = best[0]
+        rivals = [
+            other
+            for tier in tiers
+            for other in tier
+            if other != first
+            and any(text_of(row.get(other)) != text_of(row.get(first)) for row in table.rows)
+        ]
+        if tied := [it for it in rivals if it in best]:
+            doubt = f"The {role} could be in any of the columns {listing([first, *tied])}"
+            if needed:
+                raise InputError(f"{doubt} of {table.name}. Choose with {option}=NAME.")
+            self.remarks.append(f"{doubt}, so none was read. Choose with {option}=NAME.")
+            return None
+        if rivals or (role == "group" or first in tiers[2]):
+            others = f", not {listing(rivals)}" if rivals else ""
+            self.remarks.append(f"Each task's {role} is from the column {shown(first)}{others}.")
+        return Column(first)
+
+    def _present(self, names: Sequence[str]) -> Iterator[Column]:
+        for name in names:
+            parts = name.split(".")
+            for cut in range(len(parts), 0, -1):
+                if heading := heading_like(".".join(parts[:cut]), self._table.headings):
+                    column = Column(heading, tuple(parts[cut:]))
+                    if not column.steps or any(
+                        column.of(it) is not None for it in self._table.rows
+                    ):
+                        yield column
+                        break
+
+
+def heading_like(name: str, headings: Collection[str]) -> str | None:
+    if name in headings:
+        return name
+    alike = [it for it in headings if squashed(it) == squashed(name)]
+    if len(alike) > 1:
+        raise InputError(f"{shown(name)} could mean any of {listing(alike)}. Spell it exactly.")
+    return alike[0] if alike else None
+
+
+def _listed(names: str | tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(filter(None, [names] if isinstance(names, str) else names))
+
+
+def _inside(value: Any, step: str) -> Any:
+    value = unfolded(value)
+    if isinstance(value, dict):
+        return value.get(heading_like(step, value))
+    if not isinstance(value, list):
+        return None
+    if not step.removeprefix("-").isdecimal():
+        return [it for item in value if (it := _inside(item, step)) is not None] or None
+    return value[int(step)] if -len(value) <= int(step) < len(value) else None

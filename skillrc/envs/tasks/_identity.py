@@ -1,0 +1,82 @@
+"""Gives each task its id and its cluster, neither of which depends on its position."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from skillrc._base.errors import InputError
+from skillrc._base.hashing import digest
+from skillrc.envs.tasks._table import Table, shown
+
+_ID_LENGTH = 12
+
+
+@dataclass(slots=True)
+class Draft:
+    """A row, read but not yet named."""
+
+    index: int
+    id: str
+    question: str
+    prompt: str
+    content_hash: str
+    answers: tuple[str, ...]
+    choices: tuple[str, ...]
+    images: tuple[Path, ...]
+    folder: Path | None
+    family: str
+    group: str
+    split: str
+
+
+def confirm_ids(table: Table, drafts: Sequence[Draft]) -> None:
+    first: dict[str, int] = {}
+    way = "Give each task its own, or have ids made from the content with env.columns.id=[]."
+    for draft in drafts:
+        if not draft.id or not draft.id.isprintable():
+            raise InputError(f"{table.where(draft.index)} has no id that can be printed. {way}")
+        if (earlier := first.setdefault(draft.id, draft.index)) != draft.index:
+            raise InputError(
+                f"{table.where(draft.index)} has the duplicate id {shown(draft.id)}, which "
+                f"{table.place(earlier)} has too. {way}"
+            )
+
+
+def name_by_content(table: Table, drafts: Sequence[Draft]) -> list[Draft]:
+    """Without rows that repeat another. An id rests on as little as tells the task from others."""
+    for draft in drafts:
+        draft.id = digest(draft.question or draft.content_hash)[:_ID_LENGTH]
+    for draft in _sharing_an_id(drafts):
+        draft.id = digest(draft.id, draft.content_hash)[:_ID_LENGTH]
+    for draft in _sharing_an_id(drafts):
+        row = json.dumps(table.rows[draft.index], sort_keys=True, default=repr)
+        draft.id = digest(draft.id, row)[:_ID_LENGTH]
+    return list({draft.id: draft for draft in drafts}.values())
+
+
+def clusters(drafts: Sequence[Draft]) -> list[str]:
+    """Tasks share one if a chain of groups and identical prompts joins them."""
+    parents: dict[str, str] = {}
+
+    def root(name: str) -> str:
+        while name in parents:
+            parents[name] = parents.get(parents[name], parents[name])
+            name = parents[name]
+        return name
+
+    groups = {draft.group for draft in drafts}
+    names = [it.group or (f"task {it.id}" if it.id in groups else it.id) for it in drafts]
+    first: dict[str, str] = {}
+    for draft, name in zip(drafts, names, strict=True):
+        if (twin := first.setdefault(draft.content_hash, name)) != name:
+            low, high = sorted([root(twin), root(name)])
+            if low != high:
+                parents[high] = low
+    return list(map(root, names))
+
+
+def _sharing_an_id(drafts: Sequence[Draft]) -> list[Draft]:
+    counts = Counter(draft.id for draft in drafts)
+    return [draft for draft in drafts if counts[draft.id] > 1]
