@@ -12,15 +12,22 @@ from typing import Any
 
 import polars as pl
 
-from skillrc._base.errors import InputError, suggest
+from skillrc._base.errors import InputError
+from skillrc._base.tables import (
+    BLANKS,
+    PARQUET_MAGIC,
+    SEPARATORS,
+    TITLE_ROWS,
+    WORKBOOK_MAGIC,
+    parquet_frame,
+    workbook_sheets,
+)
 from skillrc._base.text_files import open_text, read_bytes
 from skillrc.sources._columns import REQUIRED, match_columns
 from skillrc.sources._outcomes import Reading
 
 LIMIT_MB = 1000
 LINE = "line"
-_SEPARATORS = ",;\t|"
-_TITLE_ROWS = 50
 _PANDAS_EMPTY = ("NAType", "NaTType")
 _BATCH = 4_000
 
@@ -40,14 +47,11 @@ class Sheet:
 def read_sheet(path: Path, reading: Reading) -> Sheet:
     with path.open("rb") as file:
         magic = file.read(4)
-    if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+    if magic in WORKBOOK_MAGIC:
         return _workbook(path, reading)
-    if magic == b"PAR1":
-        try:
-            table = pl.read_parquet(read_bytes(path, "table", limit_mb=LIMIT_MB))
-        except pl.exceptions.PolarsError as error:
-            raise InputError(f"{path} is damaged ({error}). Save it again.") from None
-        return from_frame(str(path), table)
+    if magic == PARQUET_MAGIC:
+        raw = read_bytes(path, "table", limit_mb=LIMIT_MB)
+        return from_frame(str(path), parquet_frame(path, raw))
     with open_text(path, "table", limit_mb=LIMIT_MB) as text:
         start = text.read(1 << 16)
         text.seek(0)
@@ -55,7 +59,7 @@ def read_sheet(path: Path, reading: Reading) -> Sheet:
             raise InputError(f"{path} is empty. It needs a header, and one row an episode.")
         if "".join(start[:4096].split()).startswith(("{", "[{")):
             return from_records(str(path), _json_records(path, text, start.lstrip()[0] == "["))
-        separator = max(_SEPARATORS, key=lambda mark: _best_header(_split(start, mark), reading)[0])
+        separator = max(SEPARATORS, key=lambda mark: _best_header(_split(start, mark), reading)[0])
         return _from_rows(str(path), _csv_rows(text, separator), reading)
 
 
@@ -92,7 +96,7 @@ def from_records(name: str, records: Iterable[tuple[int, object]]) -> Sheet:
 
 def _tidy(cells: pl.DataFrame) -> pl.DataFrame:
     """Strips space, and the apostrophe that keeps a spreadsheet from running text as a formula."""
-    text = pl.col(pl.String).str.strip_chars(" \t\r\n\xa0\u202f\u200b\ufeff")
+    text = pl.col(pl.String).str.strip_chars(BLANKS)
     return cells.with_columns(text.str.replace(r"^'('*[=+\-@])", "${1}").replace("", None))
 
 
@@ -120,19 +124,7 @@ def _json_records(path: Path, text: io.TextIOWrapper, is_list: bool) -> Iterator
 
 
 def _workbook(path: Path, reading: Reading) -> Sheet:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(path, "table", limit_mb=100)))
-        if reading.sheet and reading.sheet not in book.sheet_names:
-            choices = suggest(reading.sheet, book.sheet_names)
-            raise InputError(f"{path} has no sheet {reading.sheet}. {choices}")
-        names = [reading.sheet] if reading.sheet else book.sheet_names
-        sheets = {name: book.get_sheet_by_name(name) for name in names}
-    except CalamineError as error:
-        raise InputError(
-            f"{path} is not a workbook that can be read ({error}). Save it again."
-        ) from None
+    sheets = workbook_sheets(path, read_bytes(path, "table", limit_mb=100), reading.sheet)
 
     def rows(name: str) -> Rows:
         if sheets[name].height:
@@ -140,7 +132,7 @@ def _workbook(path: Path, reading: Reading) -> Sheet:
                 yield line, [_text(cell) for cell in row]
 
     fit = {
-        name: _best_header(itertools.islice(rows(name), _TITLE_ROWS), reading)[0] for name in sheets
+        name: _best_header(itertools.islice(rows(name), TITLE_ROWS), reading)[0] for name in sheets
     }
     if len(whole := [name for name in fit if fit[name][0] == len(REQUIRED)]) > 1:
         raise InputError(f"{path} has outcomes on {' and '.join(whole)}. Choose with --sheet NAME.")
@@ -149,7 +141,7 @@ def _workbook(path: Path, reading: Reading) -> Sheet:
 
 
 def _split(start: str, separator: str) -> Rows:
-    lines = start.split("\n")[:_TITLE_ROWS]
+    lines = start.split("\n")[:TITLE_ROWS]
     return (
         (n, next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))
         for n, line in enumerate(lines)
@@ -178,7 +170,7 @@ def _best_header(
 
 
 def _from_rows(name: str, rows: Rows, reading: Reading) -> Sheet:
-    top = list(itertools.islice(rows, _TITLE_ROWS))
+    top = list(itertools.islice(rows, TITLE_ROWS))
     place = _best_header(top, reading)[1]
     header = list(top[place][1]) if top else []
     width = len(header)

@@ -122,7 +122,8 @@ class Attachments:
                 return path
         raise CellError(
             f"names the {kind} {shown(name, 200) or '(empty)'}, which is not in {self.home}. Give "
-            "its path from there, or name the folder that it is in with env.root=FOLDER."
+            "its path from there, or name the folder that it is in with env.root=FOLDER. If the "
+            "column holds no paths, say so, as in env.columns.files=[]."
         )
 
     def _is_inside(self, path: Path) -> bool:

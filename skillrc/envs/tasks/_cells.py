@@ -23,10 +23,12 @@ def question_of(value: Any) -> Any:
 
 
 def answers_of(value: Any, *, strict: bool) -> tuple[str, ...]:
+    if isinstance(value, str):
+        return (text,) if (text := text_of(value)) else ()
     if isinstance(value, dict) and "text" in value:  # as in SQuAD
         value = value["text"]
     items = value if isinstance(value, list) else [value]
-    if strict and (nested := [it for it in items if isinstance(it, dict | list | bytes)]):
+    if strict and (nested := [it for it in items if isinstance(it, dict | list)]):
         keys = f" It has: {listing(list(nested[0]))}." if isinstance(nested[0], dict) else ""
         raise CellError(
             "has an answer that is neither text nor a list of texts. Name a part of it, as in "
@@ -48,7 +50,7 @@ def choices_of(value: Any) -> tuple[str, ...]:
     if any(isinstance(it, dict | list) for it in items) or len(items) == 1:
         raise CellError(
             f"has choices that are no list of texts ({shown(value)}). Write them as "
-            '["red", "green"], as red|green, or one a line.'
+            '["red", "green"], as red|green, or one a line; or add env.columns.choices=[].'
         )
     choices = list(map(text_of, items))
     while choices and not choices[-1]:

@@ -16,8 +16,8 @@ _NAMES = {
     "question": ("input prompt problem instruction query utterance", "task messages"),
     "answer": (
         "answers target targets expected expected_answer expected_output final_answer gold "
-        "gold_answer correct_answer ground_truth reference_answer target_value final_decision ideal",
-        "answer_key reference label output solution",
+        "gold_answer correct_answer ground_truth reference_answer target_value final_decision",
+        "answer_key ideal reference label output solution",
     ),
     "choices": ("options", ""),
     "family": ("category task_type", "subject topic type"),

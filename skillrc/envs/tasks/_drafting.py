@@ -1,11 +1,11 @@
 """Reads each row of a table as a task."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from skillrc._base.errors import InputError
-from skillrc._base.hashing import digest
 from skillrc.envs.tasks import _cells as cells
 from skillrc.envs.tasks._attachments import Attachments
 from skillrc.envs.tasks._cells import CellError
@@ -15,6 +15,7 @@ from skillrc.envs.tasks._prompt import Template, default_prompt
 from skillrc.envs.tasks._table import Row, Table, listing, shown, squashed, text_of, unfolded
 
 _CONTEXT = {"context", "contexts", "passage", "passages", "document", "table", "text", "input"}
+_SHOWN_ROLES = {"question", "choices", "files"}
 _MARK = "~0~1~0~"
 _PROBED_ROWS = 50
 
@@ -37,13 +38,14 @@ class Drafter:
         found = {role: finder.find(role, needed=optional.get(role, True)) for role, _ in given}
         self.columns = {role: column for role, column in found.items() if column}
         self._used = [it.heading for it in self.columns.values()]
-        self._used += template.bind(table) if template else []
+        self._used += template.bind(table, _SHOWN_ROLES & self.columns.keys()) if template else []
         self._spread = []
         if given.choices is None and not found["choices"]:
             self._spread = cells.choice_columns(
                 [it for it in table.headings if it not in self._used]
             )
         self._used += self._spread
+        self._filled = _SHOWN_ROLES & {*self.columns, *(["choices"] if self._spread else [])}
         for heading in table.doubts.keys() & self._used:
             raise InputError(table.doubts[heading])
         answer = found["answer"]
@@ -66,22 +68,22 @@ class Drafter:
         prompt = self._prompt(row, roles)
         if not prompt or (self._shows_question and not roles["question"]):
             raise CellError("has an empty question. Fill it in, or remove the row.")
-        seen: list[object] = [prompt]
+        attached: list[str] = []
         images, folder = [], None
         if "images" in values:
             named = [it for it in cells.items_of(values["images"]) if it]
             images = [self._attachments.image(it) for it in named]
-            seen += [content for _, content in images]
+            attached += [content for _, content in images]
         if name := text_of(values.get("folder")):
             folder, content = self._attachments.folder(name)
-            seen.append({"folder": content})
+            attached.append(f"folder {content}")
         answer = unfolded(values["answer"]) if self._lists_answers else values.get("answer")
         return Draft(
             index,
             text_of(values.get("id")),
             text_of(roles["question"]),
             prompt,
-            digest(*seen),
+            _content_hash(prompt, attached),
             cells.answers_of(answer, strict=self._needs_answer),
             roles["choices"],
             tuple(path for path, _ in images),
@@ -102,6 +104,8 @@ class Drafter:
     def _prompt(self, row: Row, roles: dict[str, Any]) -> str:
         if self._template is None:
             return default_prompt(roles, self._attachments.text)
+        # A role that no column plays must not hide a column of its name.
+        roles = {role: roles[role] for role in self._filled}
         return self._template.render(row, roles, self._attachments.text)
 
     def _refuse_to_show_answers(self) -> None:
@@ -142,8 +146,15 @@ def _of_spelled_lists(table: Table, answer: Column) -> Iterator[str]:
             return
 
 
+def _content_hash(prompt: str, attached: list[str]) -> str:
+    """Part of every episode key, so it must never change."""
+    seen = f"{','.join(attached)}\n{prompt}"
+    return hashlib.sha256(seen.encode(errors="replace")).hexdigest()[:24]
+
+
 def _label(value: object) -> str:
-    return "" if value is None else shown(text_of(value), 1000)
+    text = text_of(value)
+    return text if text.isprintable() else shown(" ".join(text.split()), len(text))
 
 
 def _marked(value: Any, steps: tuple[str, ...]) -> Any:

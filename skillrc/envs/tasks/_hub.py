@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from skillrc._base.errors import InputError, suggest
-from skillrc._base.secrets import redact
 from skillrc.envs.tasks._table import Row, Table, headings_of, shown, squashed
 
 PREFIX = "hf:"
@@ -26,7 +25,7 @@ def read_data_set(name: str, config: str | None, split: str | None, revision: st
             loaded = datasets.load_dataset(source, config, split=split, revision=revision)
     except Exception as error:  # each of its loaders has errors of its own
         raise InputError(
-            f"The data set {name} cannot be loaded ({shown(redact(str(error)), 400)}). Check the "
+            f"The data set {name} cannot be loaded ({shown(error, 400)}). Check the "
             "name, env.hf_config, env.hf_split and, for a private one, HF_TOKEN."
         ) from None
     parts = dict(loaded) if isinstance(loaded, dict) else {split: loaded}

@@ -1,6 +1,9 @@
 """From a task file's settings to its tasks, once a process."""
 
+import gc
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -71,10 +74,23 @@ def load(file: TaskFile, *, needs_answer: bool) -> Loaded:
     key = settings, Path.cwd(), needs_answer, _version(path)
     with _lock:
         if key not in _loaded or not _loaded[key].attachments.unchanged():
-            _loaded[key] = _load(file, path, needs_answer)
+            with _collector_paused():
+                _loaded[key] = _load(file, path, needs_answer)
             for old in list(_loaded)[:-_KEPT]:
                 del _loaded[old]
         return _loaded[key]
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """It would walk the rows again and again, and find nothing to free."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _version(path: Path) -> object:

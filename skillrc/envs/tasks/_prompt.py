@@ -1,6 +1,6 @@
 """Turns a row into what the executor is asked."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from jinja2 import StrictUndefined, TemplateSyntaxError, meta, nodes
@@ -11,7 +11,7 @@ from skillrc.envs.tasks._cells import LETTERS, CellError
 from skillrc.envs.tasks._columns import heading_like
 from skillrc.envs.tasks._table import Row, Table, listing, shown, text_of
 
-_ROLES = ("question", "choices", "files")
+_NO_ITEMS: dict[str, tuple[str, ...]] = {"choices": (), "files": ()}
 _OURS = ("row", "file", "letters", "range")
 
 ReadFile = Callable[[object], str]
@@ -36,7 +36,7 @@ class Template:
         jinja = ImmutableSandboxedEnvironment(undefined=StrictUndefined, finalize=_printed)
         counting = jinja.globals["range"]
         jinja.globals.clear()
-        self._constants = {"letters": LETTERS, "range": counting}
+        self._constants = {"letters": LETTERS, "range": counting, **_NO_ITEMS}
         try:
             self._tree = jinja.parse(source)
             self.names = meta.find_undeclared_variables(self._tree)
@@ -45,7 +45,9 @@ class Template:
             raise InputError(
                 f"Line {error.lineno} of env.prompt is not valid Jinja ({error.message}). Mend it."
             ) from None
-        if not self.names - set(self._constants):
+        # Jinja chains these to its own, which are none, and walks the chain for every row.
+        self._template.globals = {}
+        if not self.names - {"letters", "range"}:
             raise InputError(
                 "env.prompt shows no column, so all tasks would be alike. Add one, as in "
                 "{{ question }}."
@@ -53,15 +55,15 @@ class Template:
         self._headings: dict[str, str] = {}
         self._blank: Row = {}
 
-    def bind(self, table: Table) -> list[str]:
+    def bind(self, table: Table, roles: Collection[str]) -> list[str]:
         """Ties the template's names to columns, and gives the headings that it reads."""
         tests = [it for it in self._tree.find_all(nodes.Test) if it.name.endswith("defined")]
         defaults = [it for it in self._tree.find_all(nodes.Filter) if it.name in ("default", "d")]
         optional = {getattr(it.node, "name", None) for it in (*tests, *defaults)}
-        for name in sorted(self.names - {*_ROLES, *_OURS}):
+        for name in sorted(self.names - {*roles, *_OURS}):
             if heading := heading_like(name, table.headings):
                 self._headings[name] = heading
-            elif name not in optional:
+            elif name not in optional and name not in _NO_ITEMS:
                 raise InputError(
                     f"env.prompt uses {name}, but {table.name} has no such column in "
                     f"{table.header_place}. Use one of: {listing(table.headings)}."
@@ -71,10 +73,11 @@ class Template:
 
     def render(self, row: Row, roles: Mapping[str, Any], file: ReadFile) -> str:
         values = {name: row.get(heading) for name, heading in self._headings.items()}
+        values = {**self._constants, **values, **roles, "file": file}
         if "row" in self.names:
             values["row"] = self._blank | row
         try:
-            return self._template.render(values, **roles, **self._constants, file=file).strip()
+            return self._template.render(values).strip()
         except CellError:
             raise
         except Exception as error:  # a template can raise whatever Python can

@@ -46,7 +46,7 @@ class Splits:
         if name is None and TEST in self._present and len(self._present) > 1:
             held_out = [task for task in tasks if self._given[task.id] == TEST]
             return held_out, [
-                f"Only the test split is played: {len(held_out):,} {total}. env.split=all plays all."
+                f"Only the test split is played: {len(held_out):,} {total}. See env.split."
             ]
         if name is None or name.lower() == ALL:
             return list(tasks), []

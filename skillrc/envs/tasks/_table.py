@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from skillrc._base.secrets import redact
 from skillrc._base.tables import BLANKS
 
 Row = dict[str, Any]
@@ -61,7 +62,7 @@ def squashed(heading: str) -> str:
 
 def shown(text: object, most: int = 60) -> str:
     """A user's text, fit for a message."""
-    line = "".join(it if it.isprintable() else " " for it in str(text)[: most + 1])
+    line = "".join(it if it.isprintable() else " " for it in redact(str(text))[: most + 1])
     return line if len(line) <= most else f"{line[:most]}..."
 
 
@@ -73,11 +74,15 @@ def text_of(value: object) -> str:
     """A cell as text, without the space around it."""
     if isinstance(value, str):
         return value.strip(BLANKS)
+    if value is None:
+        return ""
+    if isinstance(value, bytes):
+        return text_of(value.decode(errors="replace"))
     if isinstance(value, bool | list | dict):
         return json.dumps(value, ensure_ascii=False, default=str)
     if type(value) is float and (math.isnan(value) or value.is_integer()):
         return "" if math.isnan(value) else f"{value:.0f}"
-    return "" if value is None else str(value)
+    return str(value)
 
 
 def unfolded(value: Any) -> Any:
