@@ -11,6 +11,7 @@ from skillrc.envs.tasks._table import Table, WrittenNumber, headings_of, listing
 
 _SPACE = re.compile(r"[\s\ufeff]*")
 _PUNCTUATION = re.compile(r"[\s,:]*")
+_JSONL = re.compile(r"\.(jsonl|ndjson)(\.gz)?$")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -59,11 +60,11 @@ def _records(name: str, text: str, whole: _Member, known: Collection[str]) -> li
     parts = list(_members(text, whole.start))
     lists = [it for it in parts if isinstance(it.value, list) and _holds_objects(it.value)]
     plain = {squashed(it.key or "") for it in parts if isinstance(it.value, str)}
-    if lists and not any(_has_known(it.value[0], known) for it in lists):
-        lists = [] if plain & set(known) else lists
-    elif lists:
-        lists = [it for it in lists if _has_known(it.value[0], known)]
-    if plain & {"question", "prompt", "problem"}:
+    if "question" in plain or (_JSONL.search(name) and _has_known(whole.value, known)):
+        return None
+    if likely := [it for it in lists if _has_known(it.value[0], known)]:
+        lists = likely
+    elif plain & set(known):
         return None
     if len(lists) > 1:
         keys = listing([it.key or "" for it in lists])
