@@ -59,9 +59,10 @@ SAVERS = {
     "keyed.json": lambda it: it.write_text(json.dumps(KEYED)),
     "held.json": lambda it: it.write_text(json.dumps({"version": "1", "data": RECORDS})),
     "a.jsonl": lambda it: it.write_text(LINES, "utf-8-sig"),
+    "pasted.jsonl": lambda it: it.write_text(f"```json\n{LINES}```\n"),
     "a.jsonl.gz": lambda it: it.write_bytes(gzip.compress(LINES.encode())),
     "a.parquet": lambda it: pl.DataFrame(RECORDS).write_parquet(it),
-    "a.xlsx": lambda it: workbook(it, [["Our tasks"], HEADER, *ROWS]),
+    "a.xlsx": lambda it: workbook(it, [["Saved", datetime.time(9)], HEADER, *ROWS]),
 }
 
 
@@ -93,6 +94,18 @@ def test_json_numbers_keep_their_spelling_and_stay_numbers_in_the_row(tmp_path):
 def test_bare_quotes_in_tsv_are_text(tmp_path):
     rows = [("1", '"Open', "a"), ("2", "Shut", '12"'), ("3", "Which song?", '"Help"')]
     assert read(tmp_path / "a.tsv", "\n".join(map("\t".join, [HEADER, *rows]))) == rows
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'id,question,answer,notes\n1,Where?, "Paris, France"',
+        "| id | question | answer |\n|:--|---|---|\n| 1 | Where? | Paris, France |",
+        'sep=;\nid;question;answer\n="1";Where?;Paris, France',
+    ],
+)
+def test_tables_are_read_as_people_type_them(tmp_path, content):
+    assert read(tmp_path / "a.csv", content) == [("1", "Where?", "Paris, France")]
 
 
 @pytest.mark.parametrize(

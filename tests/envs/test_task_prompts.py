@@ -88,6 +88,7 @@ def test_a_template_sees_columns_and_files_and_never_evaluates_them(suite, home)
     ("prompt", "message"),
     [
         ("{{ question }} {{ answer }}", "would show the column answer"),
+        ("{{ answer | int }}", "would show the column answer"),
         ("{{ row | tojson }}", "would show the column answer"),
         ("{{ question.__class__.__mro__ }}", "Line 1 .* unsafe"),
         ("{{ row['nothing'] }}", "Line 1 .*nothing"),

@@ -73,6 +73,12 @@ def test_the_three_names_work_with_any_split_column(tmp_path, labels):
         assert len(played(tmp_path, rows)) == 30
 
 
+def test_spellings_of_one_label_are_one_family_and_one_group(tmp_path):
+    labels = ["Géo.", "géo", "ge\u0301o", "géo", "math"].__getitem__
+    tasks = suite(tmp_path, rows_of(5, category=labels, group=labels)).tasks()
+    assert [(it.family, it.cluster) for it in tasks] == [("géo", "géo")] * 4 + [("math", "math")]
+
+
 def test_a_twin_of_a_held_out_task_is_never_for_training(tmp_path):
     rows = rows_of(4, split=["train", "train", "dev", "test"].__getitem__)
     rows[0]["question"] = "Q3"

@@ -4,7 +4,7 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from skillrc._base.errors import InputError
 from skillrc._base.tables import SEPARATORS, TITLE_ROWS
@@ -31,10 +31,25 @@ def read_delimited(name: str, text: str, known: Collection[str]) -> Table:
     if separator == "\t" and _has_no_quoting(text, header):
         grid: Grid = enumerate((line.split("\t") for line in text.split("\n")), start=1)
     else:
-        grid = _quoted_rows(name, text, separator, spaced=f"{separator} " in header)
+        spaced = f"{separator} " in header or f'{separator} "' in text
+        grid = _quoted_rows(name, text, separator, spaced=spaced)
+    if separator == "|":  # a Markdown table has a rule under its header
+        grid = ((line, cells if "".join(cells).strip("-: ") else []) for line, cells in grid)
     if '="' in text or re.search(r"'[=+\-@]", text):
         grid = ((line, list(map(_unguarded, cells))) for line, cells in grid)
-    return from_grid(name, grid, known)
+    table = from_grid(name, grid, known)
+    if separator == "\t" and '"' in text:
+        table.notes.extend(itertools.islice(_rows_within_values(table), 1))
+    return table
+
+
+def _rows_within_values(table: Table) -> Iterator[str]:
+    for index, row in enumerate(table.rows):
+        if any("\t" in cell and "\n" in cell for cell in row.values()):
+            yield (
+                f"A quoted value in {table.place(index)} of the task file spans lines and holds "
+                "tabs. If those lines are tasks of their own, remove the quote that opens it."
+            )
 
 
 def _has_no_quoting(text: str, header: str) -> bool:

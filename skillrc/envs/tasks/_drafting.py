@@ -16,7 +16,8 @@ from skillrc.envs.tasks._table import Row, Table, listing, shown, squashed, text
 
 _CONTEXT = {"context", "contexts", "passage", "passages", "document", "table", "text", "input"}
 _SHOWN_ROLES = {"question", "choices", "files"}
-_MARK = "~0~1~0~"
+# Digits come through filters such as upper and int.
+_MARK = "90817263540918"
 _PROBED_ROWS = 50
 
 

@@ -36,6 +36,8 @@ def read_table(
     if raw.startswith(b"\x1f\x8b"):
         raw = _unzipped(path, raw, limit_mb)
     text = as_text(raw, path, _WHAT).read()
+    if text.startswith("```"):  # as copied from a chat; the lines keep their numbers
+        text = "\n" + text.partition("\n")[2].rstrip().removesuffix("```")
     if not text.strip(BLANKS):
         raise InputError(f"{path} is empty. It needs a header, and a row for each of the tasks.")
     if text.startswith("version https://git-lfs"):

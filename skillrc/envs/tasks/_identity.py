@@ -1,8 +1,9 @@
 """Gives each task its id and its cluster, neither of which depends on its position."""
 
 import json
+import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,6 +57,14 @@ def name_by_content(table: Table, drafts: Sequence[Draft]) -> list[Draft]:
     return list({draft.id: draft for draft in drafts}.values())
 
 
+def unify_spellings(drafts: Sequence[Draft]) -> None:
+    """Geo, geo and geo. are one family, or one group, under the commonest of them."""
+    families = _usual_spellings(draft.family for draft in drafts)
+    groups = _usual_spellings(draft.group for draft in drafts)
+    for draft in drafts:
+        draft.family, draft.group = families[draft.family], groups[draft.group]
+
+
 def clusters(drafts: Sequence[Draft]) -> list[str]:
     """Tasks share one if a chain of groups and identical prompts joins them."""
     parents: dict[str, str] = {}
@@ -75,6 +84,16 @@ def clusters(drafts: Sequence[Draft]) -> list[str]:
             if low != high:
                 parents[high] = low
     return list(map(root, names))
+
+
+def _usual_spellings(labels: Iterable[str]) -> dict[str, str]:
+    counts = Counter(labels)
+    usual: dict[str, str] = {}
+    spellings = {"": ""}
+    for label in sorted(filter(None, counts), key=lambda it: (-counts[it], it)):
+        plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
+        spellings[label] = usual.setdefault(plain, label)
+    return spellings
 
 
 def _sharing_an_id(drafts: Sequence[Draft]) -> list[Draft]:

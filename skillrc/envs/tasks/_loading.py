@@ -18,7 +18,13 @@ from skillrc.envs.tasks._columns import Column, Columns
 from skillrc.envs.tasks._drafting import Drafter
 from skillrc.envs.tasks._formats import read_table
 from skillrc.envs.tasks._hub import PREFIX, read_data_set
-from skillrc.envs.tasks._identity import Draft, clusters, confirm_ids, name_by_content
+from skillrc.envs.tasks._identity import (
+    Draft,
+    clusters,
+    confirm_ids,
+    name_by_content,
+    unify_spellings,
+)
 from skillrc.envs.tasks._prompt import Template
 from skillrc.envs.tasks._table import Table, squashed
 from skillrc.graders._protocol import Problem
@@ -130,6 +136,7 @@ def _load(file: TaskFile, path: Path, needs_answer: bool) -> Loaded:
         drafts = name_by_content(table, drafts)
         if repeats := len(table.rows) - len(drafts):
             notes.append(f"Rows that repeat another are left out: {repeats:,}.")
+    unify_spellings(drafts)
     tasks = [
         Task(it.id, it.content_hash, it.family, cluster)
         for it, cluster in zip(drafts, clusters(drafts), strict=True)

@@ -29,7 +29,7 @@ def read_workbook(path: Path, raw: bytes, only: str | None, known: Collection[st
     name = _choose(path, sheets, known)
     values = _values(path, sheets[name])
     codes, usual = _format_codes(path, raw, name)
-    grid, unsure = [], {}
+    grid, unsure = [], []
     for row, cells in enumerate(values):
         texts = []
         for column, value in enumerate(cells):
@@ -40,15 +40,17 @@ def read_workbook(path: Path, raw: bytes, only: str | None, known: Collection[st
             else:
                 code = codes.get((row, column), usual)
                 if (text := displayed(value, code)) is None:
-                    unsure.setdefault(column, (row, value, code))
+                    unsure.append((row, column, value, code))
                 texts.append(text_of(value) if text is None else text)
         grid.append(texts)
     for (top, left), (bottom, _) in sheets[name].merged_cell_ranges or ():
         for texts in grid[top + 1 : bottom + 1]:
             texts[left : left + 1] = grid[top][left : left + 1]
     table = from_grid(str(path), enumerate(grid, start=1), known)
-    for column, (row, value, code) in unsure.items():
+    for row, column, value, code in unsure:
         heading = table.headings[column]
+        if heading in table.doubts or not table.rows or row + 1 < table.numbers[0]:
+            continue
         table.doubts[heading] = (
             f"Row {row + 1} of {path} holds {text_of(value)} under {shown(heading)}, in a format "
             f"({shown(code)}) that may show something else. Format the column as Text and type "
