@@ -15,6 +15,7 @@ from pathlib import Path
 
 import openpyxl
 import polars as pl
+from openpyxl.cell import WriteOnlyCell
 from python_calamine import CalamineWorkbook
 
 from skillrc.envs.tasks._environment import OwnTasks
@@ -50,8 +51,11 @@ def save(table: pl.DataFrame, path: Path) -> None:
         return
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet()
-    for row in (table.columns, *table.rows()):
-        sheet.append(row)
+    sheet.append(table.columns)
+    for key, question, answer, *rest in table.rows():
+        number = WriteOnlyCell(sheet, int(answer))
+        number.number_format = "000"
+        sheet.append([key, question, number, *rest])
     book.save(path)
 
 

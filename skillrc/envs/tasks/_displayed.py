@@ -4,15 +4,15 @@ import calendar
 import datetime
 import re
 from decimal import ROUND_HALF_UP, Context, Decimal
+from functools import lru_cache
 
 _LITERAL = r'(?:"[^"]*"|\\.|[$€£¥ ])*'
 _NUMBER = re.compile(rf"({_LITERAL})(#,##|#*)(0+)(?:\.(0+))?(%?)({_LITERAL})")
 _DATE_PART = re.compile(r'yyyy|yy|m{1,4}|dd?(?!d)|"[^"]*"|\\.|[-/., ]', re.IGNORECASE)
-# The format that each computer shows in its own way.
-_SHORT_DATE = "mm-dd-yy"
 _EXACT = Context(prec=400, rounding=ROUND_HALF_UP)
 
 
+@lru_cache(maxsize=1 << 12, typed=True)
 def displayed(value: object, code: str) -> str | None:
     """The text that this number format gives, or None if we cannot be sure of it."""
     if isinstance(value, datetime.date):
@@ -38,7 +38,7 @@ def displayed(value: object, code: str) -> str | None:
 
 def _date(day: datetime.date, code: str) -> str | None:
     parts = _DATE_PART.findall(code)
-    if code == _SHORT_DATE or "".join(parts) != code:
+    if "".join(parts) != code:
         return None
     fields = {
         "yyyy": f"{day.year}",

@@ -1,9 +1,5 @@
 """Reads a sheet of a workbook, with each cell as it is displayed."""
 
-import io
-import re
-import warnings
-import zipfile
 from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,23 +8,20 @@ from skillrc._base.errors import InputError
 from skillrc._base.tables import TITLE_ROWS, workbook_sheets
 from skillrc.envs.tasks._displayed import displayed
 from skillrc.envs.tasks._grid import find_header, from_grid
+from skillrc.envs.tasks._number_formats import number_formats
 from skillrc.envs.tasks._table import Table, listing, shown, text_of
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet
 
 _MOST_CELLS = 20_000_000
-_GENERAL_OR_TEXT = {b"0", b"49"}
-_UNKNOWN = "unknown"
-
-Codes = dict[tuple[int, int], str]
 
 
 def read_workbook(path: Path, raw: bytes, only: str | None, known: Collection[str]) -> Table:
     sheets = workbook_sheets(path, raw, only)
     name = _choose(path, sheets, known)
     values = _values(path, sheets[name])
-    codes, usual = _format_codes(path, raw, name)
+    codes, usual = number_formats(raw, name)
     grid, unsure = [], []
     for row, cells in enumerate(values):
         texts = []
@@ -83,34 +76,3 @@ def _values(path: Path, sheet: "CalamineSheet") -> list[list[Any]]:
             f"{path} spans over {_MOST_CELLS:,} cells. Delete those far from the rest."
         )
     return sheet.to_python(skip_empty_area=False)
-
-
-def _format_codes(path: Path, raw: bytes, sheet: str) -> tuple[Codes, str]:
-    """The number formats by row and column, and that of all other cells."""
-    try:
-        with zipfile.ZipFile(io.BytesIO(raw)) as archive:
-            if "xl/workbook.xml" not in archive.namelist():
-                return {}, _UNKNOWN
-            has_styles = "xl/styles.xml" in archive.namelist()
-            styles = archive.read("xl/styles.xml") if has_styles else b""
-    except zipfile.BadZipFile:
-        return {}, _UNKNOWN
-    # Only openpyxl tells a cell's format, and it is much the slower reader.
-    if set(re.findall(rb"""numFmtId=["'](\d+)""", styles)) <= _GENERAL_OR_TEXT:
-        return {}, "General"
-    import openpyxl
-
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            page = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=True)[sheet]
-            page.reset_dimensions()
-            cells = (cell for row in page.iter_rows() for cell in row if cell.value is not None)
-            return {
-                (cell.row - 1, cell.column - 1): cell.number_format
-                for cell in cells
-                if cell.data_type != "s"
-            }, _UNKNOWN
-    except (KeyError, ValueError, TypeError, IndexError, SyntaxError) as error:
-        raise InputError(
-            f"The formats in {path} cannot be read ({shown(error)}). Save it again."
-        ) from None
