@@ -30,6 +30,11 @@ def quote(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
 
 
+def literal(text: str) -> str:
+    """Quoted, and with no interpolation."""
+    return quote(_INTERPOLATION.sub(lambda found: found[1] * 2 + "\\${", text))
+
+
 def rewrite(argument: str) -> str:
     if argument in ("hydra/launcher=submitit_local", "hydra/launcher=submitit_slurm"):
         return argument.replace("submitit_", "")  # the same, but safe from their time limits
@@ -43,8 +48,8 @@ def rewrite(argument: str) -> str:
         prefix = "++"
     if key == "judge":
         return f"executor@judge={value}"
-    if _PROSE_KEY.fullmatch(key) and value != "null":
-        return f"{prefix}{key}={quote(_INTERPOLATION.sub(_escaped, value))}"
+    if _PROSE_KEY.fullmatch(key) and value != "null" and not value.startswith(("['", "[{")):
+        return f"{prefix}{key}={literal(value)}"
     if _COMMAND_KEY.search(key) and not value.startswith(("[", "'", '"')):
         return f"{prefix}{key}={quote(value)}"
     if key == "subset" and not value.isdecimal() and value != "null":
@@ -70,10 +75,6 @@ def sweeps_of(
 
     first = [*written(preset), *arguments]
     return [first, *([*first, *written(levels)] for levels in further)]
-
-
-def _escaped(interpolation: re.Match[str]) -> str:
-    return interpolation[1] * 2 + "\\${"
 
 
 def _names_a_file(value: str) -> bool:

@@ -13,6 +13,7 @@ from omegaconf.errors import OmegaConfBaseException
 from skillrc._base.errors import InputError, suggest
 from skillrc.cli._arguments import rewrite
 from skillrc.cli._exits import UNFINISHED, reporting_bad_input
+from skillrc.cli._project import with_project
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the configs inside the package; a checkout has them beside it.
@@ -24,7 +25,8 @@ def launch() -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"
     with reporting_bad_input():
         # Every run is a multirun, and Hydra would reject the flag if it stood between overrides.
-        sys.argv[1:] = [rewrite(word) for word in sys.argv[1:] if word not in ("-m", "--multirun")]
+        words = [word for word in sys.argv[1:] if word not in ("-m", "--multirun")]
+        sys.argv[1:] = map(rewrite, with_project(words))
         try:
             hydra.main(str(CONF), "config", version_base="1.3")(job)()
         except (HydraException, OmegaConfBaseException) as error:

@@ -37,6 +37,8 @@ class Request:
     """Only for an agent program."""
     solution: str | None = None
     """A right reply. Only the simulated executor is told."""
+    is_true_skill: bool = False
+    """With `solution`: whether the skill block is the skill itself, and not a control."""
 
 
 @dataclass(frozen=True)

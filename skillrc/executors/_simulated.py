@@ -83,7 +83,9 @@ class Simulated(Settings):
     def _wins(self, request: Request, search: list[str]) -> bool:
         rate = self.base_rate
         if block := _SKILL_BLOCK.search(request.system):
-            rate += self.context_effect + self.content_effect * reads_in_order(block[1])
+            told = request.solution is not None
+            is_true = request.is_true_skill if told else reads_in_order(block[1])
+            rate += self.context_effect + self.content_effect * is_true
         episode = uniform(self.seed, search, request.system, request.repeat)
         if episode < self.noise:
             return episode / self.noise < rate

@@ -93,4 +93,6 @@ def _provenance(results: Row) -> str:
     text = f"The margin, interval and rule were frozen before the first episode (plan {plan})."
     if any(warning["kind"] == "enlarged" for warning in results["warnings"]):
         text += " The study was enlarged after results were available."
+    if any(warning["kind"] == "regraded" for warning in results["warnings"]):
+        text += " The grading was changed after replies were available."
     return text

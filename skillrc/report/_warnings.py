@@ -20,8 +20,12 @@ _FLOOR, _CEILING = 0.1, 0.9
 _ENDINGS = {
     "overflow": ("outgrew the context window", pl.col("end") == "out_of_context", 0.0),
     "call_cap": ("ran out of calls", pl.col("end") == "out_of_calls", 0.05),
+    "time_limit": ("ran out of time", pl.col("end") == "out_of_time", 0.0),
     "truncation": ("had a reply cut short", pl.col("truncated_replies") > 0, 0.05),
 }
+_ANY_ARM = {"overflow": 0.0, "time_limit": 0.0}
+"""Shares that are worth a warning even where the arms agree."""
+_OFTEN_CUT = 0.2
 
 
 def part_warnings(part: Part, arms: list[str] | None, executors: list[str]) -> Iterator[Notice]:
@@ -61,7 +65,7 @@ def executor_warnings(rows: pl.DataFrame) -> Iterator[Notice]:
         what = "Each counts like the nearest in its episode that has them, or else is unknown"
         found.append(("missing_usage", f"{silent} reply(s) came without token counts. {what}."))
     if unanswered := int(rows["unanswered_turns"].sum()):
-        what = "were refused or cut off in their reasoning. Each cost a step as an invalid action"
+        what = "were refused or cut off in their reasoning. Each was played as it stood"
         found.append(("unanswered_turns", f"{unanswered} reply(s) {what}."))
     for kind, message in found:
         yield Notice(kind=kind, message=f"{rows['executor'][0]}: {message}")
@@ -123,6 +127,8 @@ def _limits(panel: Panel) -> Iterator[tuple[str, str]]:
     for kind, (what, happened, tolerance) in _ENDINGS.items():
         shares = dict(scored.group_by("content").agg(happened.fill_null(False).mean()).iter_rows())
         most = max(shares.values())
-        if most - min(shares.values()) > tolerance or (most and kind == "overflow"):
+        # A game reads only a reply's first line, but an answer comes at its end.
+        answers_cut = kind == "truncation" and most > _OFTEN_CUT and scored["calls"].max() == 1
+        if answers_cut or most - min(shares.values()) > tolerance or most > _ANY_ARM.get(kind, 1):
             listing = ", ".join(f"{arm} {shares[arm]:.1%}" for arm in panel.arms)
             yield kind, f"episodes that {what}: {listing}. The limit may be part of the effect."

@@ -8,8 +8,8 @@ import polars as pl
 from skillrc._base.durations import age
 from skillrc.sources._outcomes import NOT_RUN
 from skillrc.store._folder import StudyFolder
-from skillrc.store._plan import Notice, Plan
-from skillrc.store._records import Call, Episode, Fault
+from skillrc.store._plan import Notice, Plan, PlannedExecutor
+from skillrc.store._records import JUDGE, Call, Episode, Fault
 
 
 def history_notices(folder: StudyFolder, plan: Plan, table: pl.DataFrame) -> Iterator[Notice]:
@@ -25,6 +25,18 @@ def history_notices(folder: StudyFolder, plan: Plan, table: pl.DataFrame) -> Ite
             message = f"The totals leave out {len(costs)} call(s){price} of interrupted episodes."
             yield Notice(kind="interrupted", message=f"{message} A resume will use them.")
     yield from _discarded(folder)
+    if plan.judge:
+        yield _judged(folder, plan.judge)
+
+
+def _judged(folder: StudyFolder, judge: PlannedExecutor) -> Notice:
+    costs = [call.cost for call in folder.reader(Call) if call.executor == JUDGE]
+    price = "" if None in costs else f" (${sum(filter(None, costs)):.4f})"
+    return Notice(
+        kind="judge",
+        message=f"Scores come from {judge.identity.get('model', 'a model')} as a judge, which saw "
+        f"no skill. The executors' totals leave out its {len(costs):,} call(s){price}.",
+    )
 
 
 def _reused(folder: StudyFolder, plan: Plan, table: pl.DataFrame) -> Iterator[Notice]:

@@ -48,6 +48,7 @@ class Conversation:
     episode: str
     repeat: int
     judge_caller: Caller | None = None
+    is_true_skill: bool = False
     calls: list[Call] = field(default_factory=list)
     judge_calls: list[Call] = field(default_factory=list)
     prompts: list[Prompt] = field(default_factory=list)
@@ -84,6 +85,8 @@ class Conversation:
         if call := self.journal.pop((attempt_of(self.episode), number, hashed), None):
             return call
         request = replace(request, repeat=self.repeat) if self.repeat else request
+        if request.solution is not None:
+            request = replace(request, is_true_skill=self.is_true_skill)
         return await caller.buy(self.episode, number, hashed, request)
 
     def totals(self) -> dict[str, Any]:

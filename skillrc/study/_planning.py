@@ -10,6 +10,7 @@ from skillrc._base.errors import InputError
 from skillrc._base.hashing import digest
 from skillrc._base.version import __version__
 from skillrc.agent._player import Player
+from skillrc.agent._react import ReAct
 from skillrc.envs._protocol import Task
 from skillrc.executors._simulated import reads_in_order
 from skillrc.skills._block import SEPARATOR, block_tokens
@@ -125,7 +126,11 @@ class Planner:
                 block and self._controls.of(cell.content, block, name, draw=n % seeds, pool=pool)
                 for n, (block, pool) in enumerate(zip(selected, selection.pools, strict=True))
             ]
-        if identity.get("simulated") and cell.content in ("true", "placebo"):
+        if (
+            identity.get("simulated")
+            and isinstance(player, ReAct)
+            and cell.content in ("true", "placebo")
+        ):
             _confirm_readable(set(sent) - {()}, cell.content)
         skill = None if cell.content == "none" else self._selector.skill(cell)
         distilled_by = skill.provenance.get("method") if isinstance(skill, Skill) else None

@@ -153,7 +153,14 @@ class _Runner:
     async def _play(self, slot: Slot) -> None:
         cell, task = self._plan.cells[slot.cell], self._plan.tasks[slot.task]
         player, skill = self._players[slot.cell], self._plan.block(cell.sent[slot.task])
-        conversation = Conversation(self._caller, self._journal, slot.key, slot.repeat, self._judge)
+        conversation = Conversation(
+            self._caller,
+            self._journal,
+            slot.key,
+            slot.repeat,
+            self._judge,
+            cell.levels["content"] == "true",
+        )
         try:
             key = episode_key(self._identity, player, task, skill, self._plan.judge)
             if key != cell.keys[slot.task]:

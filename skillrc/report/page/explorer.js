@@ -119,7 +119,7 @@ async function armColumns(order, episodes) {
     const turns = transcript.turns.map((turn, call) => {
       const kind = turn.command === null ? "thought" : turn.valid ? "" : "invalid";
       const node = element("div", `turn ${kind}`, promptLink(call), element("pre", "reply", `> ${turn.reply}`));
-      if (turn.command !== null && turn.command !== turn.reply) node.append(element("p", "note", `played as: ${turn.command}`));
+      if (turn.command !== null && turn.command !== turn.reply.trim()) node.append(element("p", "note", `played as: ${turn.command}`));
       node.append(element("pre", "", turn.observation));
       if (turn === differing) {
         node.classList.add("differs");

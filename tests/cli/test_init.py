@@ -1,0 +1,110 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from skillrc._base.errors import InputError
+from skillrc.cli._init import init
+from skillrc.cli._project import read_project, with_project
+from tests.support.server import completion
+from tests.support.studies import design_of
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def skillrc(*arguments):
+    command = [Path(sys.executable).with_name("skillrc"), *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=True)
+
+
+def project(text, *arguments):
+    Path("skillrc.yaml").write_text(text)
+    return design_of(*with_project(arguments))
+
+
+def test_from_a_skill_and_a_table_to_a_report_from_another_folder(server):
+    Path("my work").mkdir()
+    Path("my work/SKILL.md").write_text("Always give the code with its zeros in front.\n")
+    rows = "".join(f"Code of item {n}?,{n:03d}\n" for n in range(12))
+    Path("my work/codes.csv").write_text("Question,Expected\n" + rows)
+
+    def answer(body):
+        system, user = (message["content"] for message in body["messages"])
+        number = "".join(filter(str.isdigit, user)) or "0"
+        return completion(number.zfill(3) if "with its zeros in front" in system else number)
+
+    server.intercept = answer
+    assert "12 task(s)" in skillrc("init", "my work").stdout
+    skillrc("run", "my work", "executor.tokenizer=words", "wandb.mode=disabled")
+    (report,) = Path("my work/outputs").glob("*/report.html")
+    effects = json.loads(report.with_name("results.json").read_text())["effects"]
+    assert {it["effect"]: it["estimate"] for it in effects} == {
+        "gain": 1,
+        "context": 0,
+        "content": 1,
+    }
+
+
+def test_the_example_is_a_working_project():
+    init(Path("demo"))
+    design = design_of(*with_project(["demo"]))
+    assert len(design.environment(design.cells[0]).tasks()) == 40
+    assert [cell.content for cell in design.cells] == ["none", "true", "placebo"]
+    assert design.cells[0].skill.is_file()
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (["skillrc.yaml"], "exists already"),
+        (["SKILL.md"], "but no tasks"),
+        (["SKILL.md", "a.csv", "b.csv"], "a.csv, b.csv. Name one with --tasks"),
+    ],
+)
+def test_init_overwrites_and_guesses_nothing(files, message):
+    for name in files:
+        Path(name).write_text("mine")
+    with pytest.raises(InputError, match=message):
+        init()
+    assert {it.name: it.read_text() for it in Path().iterdir()} == dict.fromkeys(files, "mine")
+
+
+def test_text_in_a_project_file_stays_text():
+    design = project(
+        "env: tasks\ncontent: [none, true]\nstudy: 007\n"
+        "env.prompt: |\n  Say, in 'full': ${HOME} \\\n  {{ question }}\n"
+        "env.grading:\n  choices: [yes, 'a,b', 1.10]\n"
+    )
+    env = design.cells[0].env
+    assert (design.study, len(design.cells)) == ("007", 2)
+    assert env["prompt"] == "Say, in 'full': ${HOME} \\\n{{ question }}"
+    assert env["grading"] == {"choices": ["yes", "a,b", "1.10"]}
+
+
+def test_the_command_line_has_the_last_word():
+    text = "executor: gpt\nexecutor.model: other\nrepeats: 2\n"
+    assert project(text, "repeats=3").repeats == 3
+    assert project(text, "executor=gpt").executors["gpt"].config["model"] == "other"
+    assert list(project(text, "executor=simulated").executors) == ["simulated"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a: 1\na: 2\n", "Line 2 .* repeats a"),
+        ("a: 1\nb: c: d\n", "Line 2 .* is not YAML"),
+        ("env.prompt: {{ question }}\n", "Line 1 .* quotes"),
+        ("format: 2\n", "Upgrade skillrc"),
+        ("- a\n", "holds no settings"),
+        ("a: &a [*a]\n", "no plain setting"),
+    ],
+)
+def test_a_bad_project_file_gets_its_line(text, message):
+    Path("skillrc.yaml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_project(Path("skillrc.yaml"))
