@@ -24,7 +24,11 @@ _GENERAL = {
     "command": "_command.Command",
 }
 
-_OF_BENCHMARKS: dict[str, str] = {}
+_OF_BENCHMARKS = {
+    "hotpotqa": "benchmarks._hotpotqa.HotpotQA",
+    "ifbench": "benchmarks._ifbench._grader.IFBench",
+    "wtq": "benchmarks._wtq.WikiTableQuestions",
+}
 
 
 def load_grader(name: str, options: Mapping[str, Any], home: Path | None = None) -> Grader:

@@ -88,7 +88,7 @@ CASES = {
 }
 
 
-def write_nltk_data(folder):
+def use_nltk_data(folder, monkeypatch):
     """The real data cannot be installed with pip. This splits plain sentences as it does."""
     tagger = "taggers/averaged_perceptron_tagger_eng/averaged_perceptron_tagger_eng"
     punkt = ["collocations.tab", "sent_starters.txt", "abbrev_types.txt", "ortho_context.tab"]
@@ -102,4 +102,4 @@ def write_nltk_data(folder):
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
-    return folder
+    monkeypatch.setattr("nltk.data.path", [str(folder)])

@@ -15,8 +15,7 @@ def require() -> dict[str, str]:
         stop_words(), is_emoji("a"), syllables("a"), first_tag("Try it.")
     except ImportError:
         raise InputError(
-            f"IFBench needs {', '.join(_LIBRARIES)}. In the checkout, run: "
-            'pip install ".[ifbench]"'
+            f"IFBench needs {', '.join(_LIBRARIES)}. Run: pip install 'skillrc[ifbench]'"
         ) from None
     except LookupError:
         raise InputError(
