@@ -19,7 +19,7 @@ FILES = {
     "ifbench": ("ifbench_test.jsonl", 300),
 }
 HOTPOT = {"question": "Who?", "answer": "Ann Lee", "type": "bridge"}
-# The columns of each benchmark's Hugging Face copy, a part of the prompt, a right and a wrong reply.
+# A row shaped as on Hugging Face, a part of the prompt, a right and a wrong reply.
 HUB = {
     "hotpotqa": (
         {
@@ -146,6 +146,4 @@ def test_a_small_model_plays_real_tasks(name, real_data, tmp_path, monkeypatch):
     episodes = studies.folder.episodes()
     assert [it.finished for it in episodes.values()] == [True] * 3
     assert all(reply for _, reply in replies)
-    assert [episodes[it.episode.partition("/")[0]].score for it in transcripts] == scores(
-        env, replies
-    )
+    assert [episodes[it.episode].score for it in transcripts] == scores(env, replies)

@@ -60,6 +60,10 @@ def test_a_list_of_answers_needs_every_item():
     assert score(r"Answer: **Bern** | \text{Oslo}", "Oslo", "Bern") == 1
 
 
+def test_a_year_too_large_for_a_float_is_only_wrong():
+    assert score("9" * 400 + "-xx-xx", "1.5") == 0
+
+
 def test_canonical_values_of_another_length_are_refused():
     with pytest.raises(InputError, match="targetCanon"):
         GRADER.check(Problem("t", "?", ("1|2",), row={"targetCanon": "1.0"}))

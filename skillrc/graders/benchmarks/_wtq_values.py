@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
+from fractions import Fraction
 
 _TOLERANCE = 1e-6
 _UNKNOWN = -1
@@ -13,8 +14,8 @@ _PLAIN_MARKS = str.maketrans(
     | dict.fromkeys("\u201c\u201d", '"')
     | dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-")
 )
-_FOOTNOTE_MARKS = "•♦†‡*#+"
-_CITATIONS = re.compile(rf"(?:^\[[0-9]+\]|(?!^)\[[^\]]*+\]|[{_FOOTNOTE_MARKS}])++$")
+_DAGGER = "[•♦†‡*#+]"
+_CITATIONS = re.compile(rf"(?<!{_DAGGER})(?:^\[[0-9]+\]|(?!^)\[[^\]]*+\]|{_DAGGER})++$")
 _ASIDES = re.compile(r"(?: \([^)]*+\))++$")
 
 Date = tuple[int, int, int]
@@ -29,7 +30,8 @@ class Value:
         if self.text == other.text:
             return True
         if isinstance(self.meaning, int | float) and isinstance(other.meaning, int | float):
-            return abs(self.meaning - other.meaning) < _TOLERANCE
+            # A whole number may be too large for a float.
+            return abs(Fraction(self.meaning) - Fraction(other.meaning)) < _TOLERANCE
         return self.meaning is not None and self.meaning == other.meaning
 
 
