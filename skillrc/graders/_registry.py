@@ -24,7 +24,11 @@ _GENERAL = {
     "command": "_command.Command",
 }
 
-_OF_BENCHMARKS: dict[str, str] = {}
+_OF_BENCHMARKS: dict[str, str] = {
+    "chemllmbench": "benchmarks._chemllmbench.ReactionProduct",
+    "officeqa": "benchmarks._officeqa.OfficeQa",
+    "searchqa": "benchmarks._searchqa.SearchQa",
+}
 
 
 def load_grader(name: str, options: Mapping[str, Any], home: Path | None = None) -> Grader:
