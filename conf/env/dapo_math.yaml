@@ -9,8 +9,8 @@ prompt: |-
   {{ prompt }}
 
   The answer is an integer. Work it out, then end with a line "Answer: N", where N is that integer.
-grader: numeric
+grader: math
 max_tokens: 16384
 note: >-
-  DAPO-Math is a training set, which a model may have seen. Answers are compared as numbers, which
+  DAPO-Math is a training set, which a model may have seen. Answers are compared by value, which
   forgives formatting that DAPO's comparison of strings does not.

@@ -6,8 +6,7 @@ prompt: |-
 
   Does Wikipedia bear out every part of this claim? End with the line "Answer: SUPPORTED" if it
   does, and otherwise with "Answer: NOT_SUPPORTED".
-grader: choice
-grading: {choices: [SUPPORTED, NOT_SUPPORTED]}
+grader: hover
 note: >-
   This is the accuracy of HoVer's verdicts, with no documents retrieved. It is not the HoVer score,
   which also needs the evidence.

@@ -16,3 +16,6 @@ prompt: |-
   {{ question }}
 grader: choice
 max_tokens: 16384
+note: >-
+  A reply that settles on no option scores 0, where LiveMathematicianBench takes its last lone
+  letter from A to E.

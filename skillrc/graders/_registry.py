@@ -26,6 +26,7 @@ _GENERAL = {
 
 _OF_BENCHMARKS: dict[str, str] = {
     "chemllmbench": "benchmarks._chemllmbench.ReactionProduct",
+    "hover": "benchmarks._hover.Verdict",
     "officeqa": "benchmarks._officeqa.OfficeQa",
     "searchqa": "benchmarks._searchqa.SearchQa",
 }
