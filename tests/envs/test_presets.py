@@ -275,4 +275,4 @@ def test_a_study_plays_the_preset_by_its_name(write, tmp_path, name):
     studies.arguments = [it for it in studies.arguments if not it.startswith("env.")]
     studies.play(f"env={name}", f"env.path={write([ROWS[name]])}", "content=none", "repeats=20")
     # The simulated executor gives the reference in some of its replies.
-    assert {it.score for it in studies.folder.episodes()} == {0, 1}
+    assert {it.score for it in studies.folder.episodes().values()} == {0, 1}
