@@ -28,6 +28,10 @@ _OF_BENCHMARKS = {
     "hotpotqa": "benchmarks._hotpotqa.HotpotQA",
     "ifbench": "benchmarks._ifbench._grader.IFBench",
     "wtq": "benchmarks._wtq.WikiTableQuestions",
+    "chemllmbench": "benchmarks._chemllmbench.ReactionProduct",
+    "hover": "benchmarks._hover.Verdict",
+    "officeqa": "benchmarks._officeqa.OfficeQa",
+    "searchqa": "benchmarks._searchqa.SearchQa",
 }
 
 
