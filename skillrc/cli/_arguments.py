@@ -13,8 +13,10 @@ from skillrc._base.secrets import conceal, is_secret
 GROUPS = ("executor", "content", "representation", "presentation", "demo_pair", "env")
 # These are text as typed, whatever spaces, brackets, digits or alphabets they hold.
 _TEXT_KEY = re.compile(
-    r"study|skill|reuse|irrelevant|pool_method|embeddings\.(model|base_url|api_key)|output_dir|wandb\.(project|entity)|env\.(data|demos|path|task|split|grader|download_\w+)"
-    r"|(executors?|judge)\.(.*\.)?(model|tokenizer|base_url|api_key|revision)|server\.(revision|health|host)"
+    r"study|skill|reuse|irrelevant|pool_method|output_dir|wandb\.(project|entity)"
+    r"|embeddings\.(model|base_url|api_key)|server\.(revision|health|host)"
+    r"|env\.(data|demos|path|task|split|grader|root|sheet|hf_\w+|download_\w+)"
+    r"|(executors?|judge)\.(.*\.)?(model|tokenizer|base_url|api_key|revision)"
 )
 # Which keys these have depends on the level, so they are checked after the sweep is expanded.
 _OPEN_KEY = re.compile(r"(executors?|judge|env|presentation|server|embeddings|analysis|wandb)\.")
@@ -48,7 +50,7 @@ def rewrite(argument: str) -> str:
         prefix = "++"
     if key == "judge":
         return f"executor@judge={value}"
-    if _PROSE_KEY.fullmatch(key) and value != "null" and not value.startswith(("['", "[{")):
+    if _PROSE_KEY.fullmatch(key) and value != "null" and not _is_a_list(key, value):
         return f"{prefix}{key}={literal(value)}"
     if _COMMAND_KEY.search(key) and not value.startswith(("[", "'", '"')):
         return f"{prefix}{key}={quote(value)}"
@@ -75,6 +77,11 @@ def sweeps_of(
 
     first = [*written(preset), *arguments]
     return [first, *([*first, *written(levels)] for levels in further)]
+
+
+def _is_a_list(key: str, value: str) -> bool:
+    takes_one = key.startswith("env.columns.") or key.endswith(".rubric")
+    return takes_one and value.startswith("[") and value.endswith("]")
 
 
 def _names_a_file(value: str) -> bool:

@@ -25,7 +25,7 @@ Config = dict[str, Any]
 
 _FACTOR = re.compile(
     r"executor|content|representation|presentation|demo_pair|skill|budget"
-    r"|(executor|presentation)\..*|env\.(?!engine$|data$|split$|path$|task$|grad).*"
+    r"|(executor|presentation)\..*|env\.(?!engine$|data$|split$|path$|task$|grad|split_|sheet$|hf_).*"
 )
 _DERIVED = ("study", "executors", "judge", "cells", "analysis_source")
 _STUDY_KEYS = [key for key in Design.model_fields if key not in _DERIVED]
@@ -38,6 +38,7 @@ _PLAIN = {
 }
 _BUDGET, _WHOLE = 2048, 1_000_000
 _JUDGE_TOKENS = 2048
+_SOURCE_KEYS = ("path", "sheet", "hf_config", "hf_split", "task", "args")
 _STUDY_NAME = re.compile(r"\w[\w .+@-]{0,99}")
 
 
@@ -183,7 +184,7 @@ def _cells(config: Config, levels: dict[str, str], env: Suite) -> Iterator[CellD
 def _study_name(config: Config, env: str, executors: list[str], cells: list[str]) -> str:
     """By default the same for the same cells, so that the same command resumes."""
     if config["study"] is None:
-        source = [it for key in ("path", "task") if (it := config["env"].get(key))]
+        source = [it for key in _SOURCE_KEYS if (it := config["env"].get(key))]
         suffix = digest(cells, config["seed"], config["env"].get("split"), *source)[:6]
         return "-".join([env, *executors[:3], suffix]).replace("/", "-")
     name = str(config["study"])

@@ -119,7 +119,9 @@ def test_an_image_goes_with_the_question(sums, adder, tmp_path):
 
 class TestJudge:
     @pytest.fixture
-    def judge(self):
+    def judge(self, adder):
+        # A reply that is the reference itself would need no judge.
+        adder.intercept = lambda body: completion("It comes to five.")
         with Server() as judge:
             judge.intercept = lambda body: completion(json.dumps(VERDICT), model="judge-1")
             yield judge

@@ -78,7 +78,7 @@ def test_text_in_a_project_file_stays_text():
     design = project(
         "env: tasks\ncontent: [none, true]\nstudy: 007\n"
         "env.prompt: |\n  Say, in 'full': ${HOME} \\\n  {{ question }}\n"
-        "env.grading:\n  choices: [yes, 'a,b', 1.10]\n"
+        "env.grader: choice\nenv.grading:\n  choices: [yes, 'a,b', 1.10]\n"
     )
     env = design.cells[0].env
     assert (design.study, len(design.cells)) == ("007", 2)
