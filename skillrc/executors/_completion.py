@@ -3,13 +3,14 @@
 from typing import Any
 
 from skillrc.executors._protocol import ExecutorError, Reply
+from skillrc.executors._tool_calls import read_tool_calls
 
 # Some servers report their own failure only here, beside whatever text they had so far.
 _BROKEN_OFF = ("abort", "error", "content_filter", "server_interrupted", "network_error")
 _TRUNCATED = ("length", "model_length", "repetition")
 
 
-def read_completion(body: Any, model: str, max_tokens: int | None) -> Reply:
+def read_completion(body: Any, model: str, max_tokens: int | None, tools: bool = False) -> Reply:
     """Raises `LookupError`, `TypeError` or `AttributeError` if it is no completion at all."""
     choice, usage = body["choices"][0], body.get("usage") or {}
     message, ending = choice["message"], choice.get("finish_reason")
@@ -28,6 +29,7 @@ def read_completion(body: Any, model: str, max_tokens: int | None) -> Reply:
         truncated=ending in _TRUNCATED,
         model=str(body["model"]) if body.get("model") else None,
         refused=bool(text and not content),
+        tool_calls=read_tool_calls(message.get("tool_calls")) if tools else (),
     )
     if ending in _BROKEN_OFF:
         problem = f"The server broke off {model}'s reply ({ending}). See its log."
@@ -45,7 +47,7 @@ def read_completion(body: Any, model: str, max_tokens: int | None) -> Reply:
             "Raise executor.max_tokens or the server's own limits, or turn its thinking off."
         )
         raise ExecutorError(problem, fault="cut_short", reply=reply)
-    if not text.strip() and not reply.truncated:
+    if not (text.strip() or reply.truncated or reply.tool_calls):
         if message.get("reasoning_content") or message.get("reasoning"):
             problem = (
                 f"{model} sent reasoning but no answer. Restart the server without its "

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ import torch
 import transformers
 
 from skillrc.executors._protocol import ContextOverflowError, ExecutorError, Reply
+from skillrc.executors._tool_calls import split_tagged_calls
 
 # Arms take turns, so each needs a prefix of its own.
 _PREFIXES_KEPT = 4
@@ -41,14 +43,18 @@ class Decoder:
         ends = self._model.generation_config.eos_token_id
         self._ends = {*(ends if isinstance(ends, list) else [ends]), self._tokenizer.eos_token_id}
 
-    def reply(self, system: str, user: str, options: Sequence[str], max_tokens: int) -> Reply:
+    def reply(
+        self, messages: list[Any], tools: list[Any] | None, options: Sequence[str], max_tokens: int
+    ) -> Reply:
         """Free text or, given `options`, the one that greedy decoding among them reaches."""
-        messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
-        prompt = self._encode(
-            self._tokenizer.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
+        rendered = self._render(messages, tools)
+        if tools and "<tool_call>" not in rendered:
+            raise ExecutorError(
+                f"{self._name}'s chat template has no tool calls of the kind that can be read here "
+                "(<tool_call>, as Qwen's). Name another model, or use a server.",
+                fatal=True,
             )
-        )
+        prompt = self._encode(rendered)
         if len(prompt) + max_tokens > self._model.config.max_position_embeddings:
             raise ContextOverflowError(f"{len(prompt)} tokens leave {self._name} no room to reply.")
         prefix = self._longest_prefix(prompt)
@@ -60,7 +66,19 @@ class Decoder:
             text = self._tokenizer.decode(output, skip_special_tokens=True)
         self._prefixes = [*self._prefixes, prefix][-_PREFIXES_KEPT:]
         truncated = output[-1] not in self._ends
-        return Reply(text, len(prompt), cached, len(output), truncated, self._name)
+        text, calls = split_tagged_calls(text) if tools else (text, ())
+        counts = (len(prompt), cached, len(output))
+        return Reply(text, *counts, truncated, self._name, tool_calls=calls)
+
+    def _render(self, messages: list[Any], tools: list[Any] | None) -> str:
+        messages = copy.deepcopy(messages)
+        # Templates take the arguments as an object, where OpenAI sends their JSON.
+        for call in (call for message in messages for call in message.get("tool_calls", ())):
+            call["function"]["arguments"] = json.loads(call["function"]["arguments"])
+        text: str = self._tokenizer.apply_chat_template(
+            messages, tools=tools, tokenize=False, add_generation_prompt=True, enable_thinking=False
+        )
+        return text
 
     def _generate(self, prefix: _Prefix, prompt: list[int], max_tokens: int) -> list[int]:
         output: list[int] = []

@@ -5,7 +5,7 @@ import importlib.util
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pydantic import JsonValue
 
@@ -47,10 +47,20 @@ class LocalModel(Settings):
         self.__dict__.pop("_decoder", None)
 
     def _complete(self, request: Request) -> Reply:
-        if request.images:
+        chat: Any = request.chat or {
+            "messages": [
+                {"role": "system", "content": request.system},
+                {"role": "user", "content": request.user},
+            ]
+        }
+        if request.images or any(isinstance(it["content"], list) for it in chat["messages"]):
             raise ExecutorError(f"{self.model} cannot see images here. Use a server.", fatal=True)
+        if "response_format" in chat or chat.get("tool_choice", "none") != "none":
+            problem = f"{self.model} cannot be held to a schema or a tool here. Use a server."
+            raise ExecutorError(problem, fatal=True)
+        tools = None if "tool_choice" in chat else chat.get("tools")
         options = request.admissible if self.choose else ()
-        return self._decoder.reply(request.system, request.user, options, self.max_tokens)
+        return self._decoder.reply(chat["messages"], tools, options, self.max_tokens)
 
     @cached_property
     def _turn(self) -> asyncio.Lock:

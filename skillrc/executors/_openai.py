@@ -82,7 +82,7 @@ class OpenAIChat(Service):
         if response.status >= 300:
             text = response.body.decode(errors="replace")
             return self._rejected(Rejection(response.status, response.headers, text))
-        return self._read(response.body)
+        return self._read(response.body, tools="tools" in body)
 
     async def close(self) -> None:
         if connection := self.__dict__.pop("_connection", None):
@@ -100,7 +100,7 @@ class OpenAIChat(Service):
             return read_context_window(json.loads(listing.body), self.model)
         return None
 
-    def _read(self, raw: bytes) -> Reply:
+    def _read(self, raw: bytes, *, tools: bool) -> Reply:
         limit = self._parameters.get("max_tokens") or self._parameters.get("max_completion_tokens")
         try:
             body = json.loads(raw)
@@ -109,7 +109,7 @@ class OpenAIChat(Service):
                 code = error.get("code") if isinstance(error, dict) else None
                 status = code if isinstance(code, int) else 500
                 return self._rejected(Rejection(status, {}, raw.decode()))
-            reply = read_completion(body, self.model, limit)
+            reply = read_completion(body, self.model, limit, tools)
         except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
             raise ExecutorError(
                 f"{public_url(self._url)} answered with something other than a chat completion. "

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, JsonValue, model_validator
 
@@ -12,6 +12,7 @@ from skillrc._base.settings import Settings
 from skillrc._base.words import count_words
 from skillrc.executors._household import next_command
 from skillrc.executors._protocol import ExecutorError, Reply, Request
+from skillrc.executors._tool_calls import tool_call
 
 _ADMISSIBLE_LINE = "\nAdmissible commands: "
 _SKILL_BLOCK = re.compile(r"\n\n## [^\n]*\n\n(.*)", re.DOTALL)
@@ -57,7 +58,8 @@ class Simulated(Settings):
     async def complete(self, request: Request) -> Reply:
         text = self.answer(request)
         prompt_words = _words_in_a_system(request.system) + count_words(request.user)
-        return Reply(text, prompt_words, 0, count_words(text), model="simulated")
+        calls = (tool_call(0, "submit", {"answer": text}),) if _can_submit(request) else ()
+        return Reply(text, prompt_words, 0, count_words(text), model="simulated", tool_calls=calls)
 
     async def close(self) -> None:
         pass
@@ -88,6 +90,12 @@ class Simulated(Settings):
         if episode < self.noise:
             return episode / self.noise < rate
         return uniform(self.seed, search) < rate
+
+
+def _can_submit(request: Request) -> bool:
+    """Inspect's agents go on until they are given the answer through this tool."""
+    tools: Any = request.chat.get("tools", ()) if request.chat else ()
+    return any(tool["function"]["name"] == "submit" for tool in tools)
 
 
 def reads_in_order(block: str) -> bool:

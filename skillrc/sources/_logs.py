@@ -2,7 +2,6 @@
 
 import io
 import json
-import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +11,7 @@ import polars as pl
 
 from skillrc._base.errors import InputError, suggest
 from skillrc._base.hashing import digest
+from skillrc._base.scores import score_number
 from skillrc._base.text_files import open_text, read_bytes
 from skillrc.sources._sheets import LIMIT_MB
 
@@ -22,8 +22,6 @@ LOG_SCHEMA = {
     "repeat": pl.Int64,
     **dict.fromkeys(("score", "tokens"), pl.Float64),
 }
-# As Inspect's own metrics read them.
-_GRADES = {"C": 1, "P": 0.5, "I": 0, "N": 0, "yes": 1, "true": 1, "no": 0, "false": 0}
 _SAMPLES = re.compile(r"samples_(?P<task>.+)_(?P<date>\d{4}-\d\d-\d\dT[\d.-]+)\.jsonl")
 
 
@@ -154,17 +152,10 @@ def _choose(path: Path, names: set[str], metric: str | None) -> str:
 
 
 def _number(path: Path, sample: str, value: object) -> float | None:
-    if value is None:
-        return None
-    if isinstance(value, str):
-        value = _GRADES.get(value, _GRADES.get(value.lower(), value))
     try:
-        number = float(value) if isinstance(value, int | float | str) else math.inf
+        return score_number(value)
     except ValueError:
-        number = math.inf
-    if math.isinf(number):
         raise InputError(
             f"Sample {sample} of {path} scores {str(value)[:40]}, which is not a number. "
             "Choose another --metric."
-        )
-    return None if math.isnan(number) else number
+        ) from None

@@ -1,0 +1,185 @@
+"""Plays a sample of an Inspect task. Inspect owns the loop, and each of its calls comes here."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+
+from pydantic import JsonValue
+
+from skillrc._base.atomic import write_atomically
+from skillrc._base.errors import InputError
+from skillrc._base.hashing import digest
+from skillrc.agent._chat import Json, calls_text, request_of, since_the_last_reply, with_skill
+from skillrc.agent._parser import HOPELESS, answer_of, lapse_of, too_long_from_the_start
+from skillrc.agent._player import Ask, Calls, Player, Playthrough
+from skillrc.envs._protocol import Task
+from skillrc.envs.inspect._environment import InspectTask
+from skillrc.envs.inspect._scores import read_score
+from skillrc.envs.inspect._wire import Answer, Ending, Question, read_report
+from skillrc.executors._protocol import ContextOverflowError, ExecutorError, Reply, Request
+from skillrc.graders._protocol import GraderError
+from skillrc.store._records import End, Turn
+
+# Part of every episode key. Raise it when what is sent for a given conversation changes.
+_VERSION = 1
+_MOST_FEEDBACK = 4000
+_LONGEST_LINE = 1 << 31
+_MOST_DENIALS = 100
+_LIMITS: dict[str | None, End] = {
+    **dict.fromkeys(("message", "token", "turn", "custom"), "out_of_calls"),
+    **dict.fromkeys(("time", "working"), "out_of_time"),
+    "context": "out_of_context",
+}
+
+
+class InspectPlayer(Player):
+    def __init__(self, env: InspectTask, *, simulated: bool) -> None:
+        self._env, self._simulated = env, simulated
+
+    @property
+    def calls(self) -> tuple[int, int]:
+        env = self._env
+        if env.rehearsal.has_no_loop:
+            return 1, len(env.rehearsal.chats)
+        return 1, min(env.max_calls, env.host.catalogue.message_limit or env.max_calls)
+
+    def first_prompt(self, task: Task) -> tuple[str, str]:
+        chat = next(iter(self._env.rehearsal.chats), {"messages": []})
+        tools = json.dumps(chat["tools"]) if "tools" in chat else ""
+        return request_of(with_skill(chat, ())).system + tools, self._env.opening(task)
+
+    def identity(self, task: Task) -> Mapping[str, JsonValue]:
+        return {
+            "player": f"inspect/{_VERSION}",
+            "solver": self._env.host.catalogue.solver,
+            "args": digest(self._env.args),
+            "max_calls": self._env.max_calls,
+        }
+
+    def grading(self, task: Task) -> JsonValue:
+        return [self._env.host.catalogue.scorer, self._env.metric, self._env.sample(task).grading]
+
+    async def play(self, task: Task, skill: Sequence[str], calls: Calls) -> Playthrough:
+        solution = self._env.sample(task).solution if self._simulated else None
+        relay = _Relay(task, skill, calls, self._env.max_calls, solution)
+        async with self._env.places, self._worker(task) as (reader, writer):
+            while isinstance(report := await _read(reader, task), Question):
+                # An exception ends the worker, so neither Inspect nor a solver can swallow it.
+                writer.write((await relay.answer(report)).line())
+        if report.log_name:
+            write_atomically(calls.files / report.log_name, report.log)
+        score = self._score(task, report)
+        if not relay.turns:
+            raise GraderError(f"Sample {task.id} ended without a call to the model under test.")
+        feedback = report.explanation[:_MOST_FEEDBACK]
+        relay.observe(since_the_last_reply(report.last_results) or feedback)
+        end = _LIMITS.get(report.limit) or relay.end or "lost"
+        opening = self._env.opening(task)
+        return Playthrough("won" if score >= 1 else end, score, opening, relay.turns, feedback)
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self._env.host.close)
+
+    def _score(self, task: Task, ending: Ending) -> float:
+        if ending.error:
+            raise GraderError(
+                f"Sample {task.id} failed in Inspect: {ending.error[:_MOST_FEEDBACK]}"
+            )
+        try:
+            score = read_score(ending.value, self._env.metric)
+        except InputError as error:
+            raise ExecutorError(f"Sample {task.id}: {error}", fatal=True) from None
+        if score is None:
+            why = ending.explanation[:_MOST_FEEDBACK]
+            raise GraderError(f"The scorer left sample {task.id} unscored. {why}".strip())
+        return score
+
+    @asynccontextmanager
+    async def _worker(
+        self, task: Task
+    ) -> AsyncIterator[tuple[asyncio.StreamReader, asyncio.StreamWriter]]:
+        try:
+            line = self._env.host.open(task.id)
+        except OSError as error:
+            # To the runner, this would mean that the study cannot be written.
+            raise GraderError(f"Inspect could not start sample {task.id}: {error}") from None
+        reader, writer = await asyncio.open_connection(sock=line, limit=_LONGEST_LINE)
+        try:
+            yield reader, writer
+        finally:
+            # Its place is free only once its sandbox is gone.
+            with suppress(OSError):
+                writer.write_eof()
+                await reader.read()
+            writer.close()
+
+
+async def _read(reader: asyncio.StreamReader, task: Task) -> Question | Ending:
+    with suppress(OSError, asyncio.IncompleteReadError):
+        if isinstance(report := read_report(await reader.readuntil()), Question | Ending):
+            return report
+    raise GraderError(f"Inspect's process died during sample {task.id}.")
+
+
+@dataclass
+class _Relay:
+    task: Task
+    skill: Sequence[str]
+    calls: Calls
+    most_calls: int
+    solution: str | None
+    turns: list[Turn] = field(default_factory=list)
+    end: End | None = None
+    """If the last call met a limit."""
+    _asked: int = 0
+
+    async def answer(self, question: Question) -> Answer:
+        if question.for_judge:
+            return _answer(await _ask_until_it_speaks(self.calls.judge, request_of(question.chat)))
+        self.observe(since_the_last_reply(question.chat["messages"]))
+        self._asked += 1
+        if self._asked > self.most_calls + _MOST_DENIALS:
+            raise GraderError(f"The solver of sample {self.task.id} ignores env.max_calls.")
+        if self._asked > self.most_calls:
+            self.end = "out_of_calls"
+            return Answer(stop="out_of_calls")
+        return await self._ask(question.chat)
+
+    def observe(self, observation: str) -> None:
+        if self.turns and not self.turns[-1].observation:
+            self.turns[-1] = self.turns[-1].model_copy(update={"observation": observation})
+
+    async def _ask(self, chat: Json) -> Answer:
+        request = request_of(with_skill(chat, self.skill), self.solution)
+        try:
+            reply = await _ask_until_it_speaks(self.calls.ask, request)
+        except ContextOverflowError as error:
+            if not self.turns:
+                raise too_long_from_the_start(error, self.task) from None
+            # Inspect's agents may shorten the conversation and go on.
+            self.end = "out_of_context"
+            return Answer(stop="model_length")
+        self.end, said = None, answer_of(reply.text)
+        command, lapse = calls_text(reply.tool_calls) or said, lapse_of(reply, said)
+        self.turns.append(Turn(reply=reply.text, command=command, observation="", lapse=lapse))
+        return _answer(reply)
+
+
+async def _ask_until_it_speaks(ask: Ask, request: Request) -> Reply:
+    for _ in range(HOPELESS):
+        reply = await ask(request)
+        if reply.truncated or reply.tool_calls or answer_of(reply.text):
+            return reply
+    raise ExecutorError(f"{HOPELESS} replies in a row were empty. Check the server.")
+
+
+def _answer(reply: Reply) -> Answer:
+    return Answer(
+        text=answer_of(reply.text),
+        tool_calls=list(reply.tool_calls),
+        prompt_tokens=reply.prompt_tokens,
+        output_tokens=reply.output_tokens,
+        stop="max_tokens" if reply.truncated else "stop",
+    )

@@ -1,0 +1,1 @@
+"""Tasks of Inspect AI, played by their own solvers and scorers."""
