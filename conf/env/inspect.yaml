@@ -6,6 +6,8 @@ metric: null # which key, if the scorer gives a dict
 family: null # a key of the samples' metadata
 group: null # a key of the metadata that near-duplicates share
 split: null # train, validation or test; by default all the samples
+split_shares: [0.4, 0.2, 0.4]
+split_seed: 0
 max_calls: 200 # to the executor in one episode, beside the task's own limits
 max_tokens: 4096 # of a reply, unless executor.max_tokens is set
 workers: 16 # samples, and so sandboxes, open at once in a job

@@ -1,9 +1,9 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, NonNegativeFloat
 
 from skillrc._base.errors import InputError
 from skillrc._base.settings import Count
@@ -12,6 +12,7 @@ from skillrc.envs.inspect._host import Host
 from skillrc.envs.inspect._rehearsal import Rehearsal, rehearse
 from skillrc.envs.inspect._scores import read_score
 from skillrc.envs.inspect._wire import Entry, Order
+from skillrc.envs.tasks._splits import TRAIN, Splits
 
 Name = Annotated[str | None, BeforeValidator(lambda it: str(it) if type(it) is int else it)]
 
@@ -23,7 +24,9 @@ class InspectTask(Suite):
     metric: Name = None
     family: Name = None
     group: Name = None
-    split: Literal["train", "validation", "test"] | None = None
+    split: str | None = None
+    split_shares: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] = (0.4, 0.2, 0.4)
+    split_seed: Annotated[int, Field(strict=True)] = 0
     max_calls: Count = 200
     max_tokens: Count = 4096
     workers: Count = 16
@@ -44,7 +47,7 @@ class InspectTask(Suite):
     def host(self) -> Host:
         if not self.task:
             raise InputError(
-                "env=inspect needs a task. Add env.task=FILE.py@NAME or env.task=inspect_evals/NAME."
+                "env=inspect needs a task. Add env.task=FILE.py@NAME or inspect_evals/NAME."
             )
         return Host(Order(**self.model_dump(include=set(Order.model_fields))))
 
@@ -62,12 +65,7 @@ class InspectTask(Suite):
         return rehearse(self.host.open(first.id))
 
     def tasks(self) -> list[Task]:
-        samples = self.host.catalogue.samples.values()
-        tasks = [Task(it.id, it.content, it.family, it.group) for it in samples]
-        chosen = [task for task in tasks if self.split in (None, self._splits[task.cluster])]
-        if not chosen:
-            raise InputError(f"{self.task} has too few samples for a {self.split} split.")
-        return chosen
+        return self._splits.choose(self.split)[0]
 
     def sample(self, task: Task) -> Entry:
         entry = self.host.catalogue.samples.get(task.id)
@@ -105,14 +103,16 @@ class InspectTask(Suite):
         read_score(seen.ending.value, self.metric)
 
     def notes(self) -> list[str]:
-        return self.host.catalogue.notes
+        return [*self.host.catalogue.notes, *self._splits.choose(self.split)[1]]
 
     def is_for_training(self, task: Task) -> bool | None:
-        return self._splits[task.cluster] == "train"
+        return self._splits.sides.get(task.id) == TRAIN
 
     def training_settings(self) -> Mapping[str, str]:
-        return {"split": "train"}
+        return {"split": TRAIN}
 
     @cached_property
-    def _splits(self) -> Mapping[str, str]:
-        return {it.group: "train" for it in self.host.catalogue.samples.values()}
+    def _splits(self) -> Splits:
+        samples = self.host.catalogue.samples.values()
+        tasks = [Task(it.id, it.content, it.family, it.group) for it in samples]
+        return Splits(tasks, {}, self.split_shares, self.split_seed)

@@ -11,7 +11,15 @@ from contextlib import suppress
 from functools import cached_property
 
 from skillrc._base.errors import InputError
-from skillrc.envs.inspect._wire import GRACE_SECONDS, Catalogue, Ending, Order, Start, read_report
+from skillrc.envs.inspect._wire import (
+    GRACE_SECONDS,
+    USERS_PYTHONPATH,
+    Catalogue,
+    Ending,
+    Order,
+    Start,
+    read_report,
+)
 
 _WORKER = "skillrc.envs.inspect._worker"
 
@@ -89,6 +97,7 @@ def _environment() -> dict[str, str]:
     kept = {k: v for k, v in os.environ.items() if not k.startswith("INSPECT_EVAL_")}
     return kept | {
         "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
+        USERS_PYTHONPATH: os.environ.get("PYTHONPATH", ""),
         "PYTHONHASHSEED": "0",
         "INSPECT_TELEMETRY": "",
         "INSPECT_DISPLAY": "none",

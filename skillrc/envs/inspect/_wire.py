@@ -8,6 +8,8 @@ from pydantic import BaseModel, Field, TypeAdapter
 Json = dict[str, Any]
 GRACE_SECONDS = 60
 """For a cancelled sample to remove its sandbox."""
+USERS_PYTHONPATH = "SKILLRC_USERS_PYTHONPATH"
+"""The worker starts with our import path, which commands in a local sandbox must not get."""
 
 
 class Message(BaseModel):

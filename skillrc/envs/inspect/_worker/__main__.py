@@ -14,7 +14,7 @@ from pathlib import Path
 
 from skillrc._base.errors import InputError
 from skillrc._base.secrets import redact
-from skillrc.envs.inspect._wire import Ending, Order
+from skillrc.envs.inspect._wire import USERS_PYTHONPATH, Ending, Order
 
 _REAP_SECONDS = 0.5
 
@@ -28,6 +28,7 @@ def main(control: socket.socket, scratch: Path) -> None:
     loaded = threading.Event()
     watcher = threading.Thread(target=_end_if_abandoned, args=(control, scratch, loaded))
     watcher.start()
+    os.environ["PYTHONPATH"] = os.environ.pop(USERS_PYTHONPATH)
     os.environ["INSPECT_TRACE_FILE"] = str(scratch / "trace.log")
     try:
         from skillrc.envs.inspect._worker._load import load

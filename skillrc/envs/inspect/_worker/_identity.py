@@ -61,10 +61,12 @@ def own_code(modules: Iterable[str]) -> list[Path]:
 
 
 def _step(step: Any) -> Any:
+    if step is None:
+        return None
     if isinstance(steps := getattr(step, "steps", step), Sequence):
         return [_step(it) for it in steps]
     source = None
-    with suppress(OSError, TypeError):
+    with suppress(OSError, TypeError, AttributeError):
         # An upgrade of Inspect only calls for playing the stored replies again.
         if not inspect.unwrap(step).__module__.startswith("inspect_ai."):
             source = inspect.getsource(step)

@@ -150,6 +150,6 @@ def _notes(task: Task, spec: str) -> Iterator[str]:
         asked = ", ".join(f"{name}={value}" for name, value in decoding.items())
         yield f"{spec} asks for {asked}. The executor's own decoding settings were used instead."
     if (task.epochs or 1) > 1:
-        yield f"{spec} asks for {task.epochs} epochs. Here, repeats=N sets how often a task is played."
+        yield f"{spec} asks for {task.epochs} epochs. Here, repeats=N sets that."
     if task.cost_limit is not None:
         yield f"{spec} limits each sample's cost. That limit was not applied."
