@@ -46,7 +46,7 @@ class InspectPlayer(Player):
         return 1, min(env.max_calls, env.host.catalogue.message_limit or env.max_calls)
 
     def first_prompt(self, task: Task) -> tuple[str, str]:
-        chat = next(iter(self._env.rehearsal.chats), {"messages": []})
+        chat: Json = next(iter(self._env.rehearsal.chats), {"messages": []})
         tools = json.dumps(chat["tools"]) if "tools" in chat else ""
         return request_of(with_skill(chat, ())).system + tools, self._env.opening(task)
 

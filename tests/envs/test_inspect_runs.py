@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 
 from skillrc import InputError
+from skillrc.envs.inspect import _environment
+from skillrc.envs.inspect._host import Host
 from skillrc.store._records import Episode, Transcript
 from tests.support.server import completion, failure
 from tests.support.studies import GPT, ROOT, start
@@ -26,6 +28,17 @@ def audit(studies, tmp_path):
     studies.arguments[:2] = ["env=inspect", f"skill={skill}", "content=none", *GPT]
     studies.arguments.remove("executor=simulated")
     return studies
+
+
+@pytest.fixture
+def hosts(monkeypatch):
+    """Launch and job share a loaded task, which saves seconds. Emptying this loads it again."""
+    started, close = {}, Host.close
+    monkeypatch.setattr(Host, "close", lambda host: None)
+    monkeypatch.setattr(_environment, "Host", lambda order: started.setdefault(0, Host(order)))
+    yield started
+    for host in started.values():
+        close(host)
 
 
 def calling(name, **arguments):
@@ -69,7 +82,7 @@ def test_a_planted_effect_is_recovered_through_a_tool_in_a_sandbox(audit, server
     assert sum(log["samples"][0]["scores"]["includes"]["value"] == "C" for log in logs) == 7
 
 
-def test_no_other_model_sees_the_skill(audit, server):
+def test_no_other_model_sees_the_skill(audit, server, hosts):
     def answer(body):
         if body["model"] == "referee":
             return completion("It is right. GRADE: C")
@@ -96,7 +109,7 @@ def test_no_other_model_sees_the_skill(audit, server):
     assert "temperature=0.9" in told
 
 
-def test_an_outage_is_not_scored_and_nothing_is_bought_twice(audit, server):
+def test_an_outage_is_not_scored_and_nothing_is_bought_twice(audit, server, hosts):
     answered, refused = [], []
 
     def down_for_safe_0(body):
@@ -124,7 +137,7 @@ def test_an_outage_is_not_scored_and_nothing_is_bought_twice(audit, server):
     assert (len(refused), len(answered), len(set(answered))) == (1, 4, 4)
 
 
-def test_only_the_agent_can_fail_a_sample(audit, server):
+def test_only_the_agent_can_fail_a_sample(audit, server, hosts):
     server.intercept = lambda body: completion("ready")
     arguments = (f"env.task={TASKS}@mishaps", "env.scorer=halves", "env.max_calls=3")
     with pytest.raises(InputError, match=r"Name one with env\.metric.*half, stars"):
@@ -143,9 +156,10 @@ def test_only_the_agent_can_fail_a_sample(audit, server):
     assert {it.feedback for it in audit.folder.reader(Transcript)} == {"Half is right."}
 
 
-def test_shuffled_samples_without_ids_are_graded_anew_without_a_call(audit, server):
+def test_shuffled_samples_without_ids_are_graded_anew_without_a_call(audit, server, hosts):
     server.intercept = lambda body: completion("ANSWER: B")
     audit.play(f"env.task={TASKS}@shuffled")
+    hosts.clear()
     os.environ["ANSWERS_VERSION"] = "2"
     audit.play(f"env.task={TASKS}@shuffled")
     asked = [it["messages"][1]["content"] for it in server.requests if "Which" in str(it)]

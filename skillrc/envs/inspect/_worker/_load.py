@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib.metadata import entry_points
 from pathlib import Path
 
 from inspect_ai import Task
@@ -63,6 +64,9 @@ def _find(order: Order) -> tuple[Task, list[Path]]:
     spec = str(Path(order.task).expanduser()) if order.task.startswith("~") else order.task
     path = Path(spec.rpartition("@")[0] or spec)
     if not path.is_file() and not registry_lookup("task", spec):
+        # Inspect only warns when a package of tasks cannot be imported. This raises the cause.
+        for package in entry_points(group="inspect_ai", name=spec.partition("/")[0]):
+            package.load()
         raise InputError(
             f"There is no file {path}, and no installed task {spec}. Name FILE.py@NAME or "
             "PACKAGE/NAME. For inspect_evals/NAME, first run: pip install inspect-evals"
