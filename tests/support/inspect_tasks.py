@@ -70,7 +70,8 @@ def mishaps():
         async def solve(state, generate):
             state = await generate(state)
             while state.sample_id == "talkative":
-                state = await generate(state)
+                with contextlib.suppress(Exception):
+                    state = await generate(state)
             if state.sample_id == "slow":
                 await sandbox().exec(["sleep", "60"])
             if state.sample_id == "killed":

@@ -1,11 +1,13 @@
 """The only model provider in this process: it hands every call to the study."""
 
+import asyncio
 import itertools
 import json
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, ClassVar
 
+from inspect_ai.log._samples import sample_active
 from inspect_ai.model import (
     ChatCompletionChoice,
     ChatMessage,
@@ -61,7 +63,12 @@ class Provider(ModelAPI):
         # It blocks the loop, so calls made side by side keep one order, as the journal needs.
         answer = Provider.ask(Question(for_judge=scoring.get() or not self._under_test, chat=chat))
         if answer.stop == "out_of_calls":
-            raise LimitExceededError("custom", value=0, limit=0, message="env.max_calls is used up")
+            error = LimitExceededError("custom", value=0, limit=0, message="No call is left.")
+            # Some solvers catch every exception and go on. They cannot catch being cancelled.
+            if sample := sample_active():
+                sample.limit_exceeded(error)
+                await asyncio.sleep(0)
+            raise error
         text = answer.text
         for stop in filter(None, config.stop_seqs or ()):
             text = text.partition(stop)[0]
