@@ -21,6 +21,7 @@ MOST_LINKED = 20
 _OF_A_REPOSITORY = re.compile(r"(agents|claude|gemini|readme|copilot-instructions)\b|.*\.mdc$|\.")
 # Each bullet of "- - - a" costs the parser as much as a line does.
 _STACKED_BULLET = re.compile(r"[-*+.)][ \t]{1,4}(?=(?:[-*+]|\d{1,9}[.)])[ \t])")
+_FRONT_MATTER = "The front matter is not sent"
 _FOLLOWING = "These side files follow the body"
 _MISSING = "These files are mentioned but were not found, so they are not sent"
 _NOT_MARKDOWN = "Scripts and other files that are not Markdown are not sent"
@@ -31,6 +32,8 @@ _TOO_MANY = (
     f"The skill points at more than {MOST_LINKED} Markdown files, as an index does, so these are "
     "not sent (import those that should be, as in @docs/testing.md)"
 )
+
+UNTRUE_IN_A_SKILLS_FOLDER = (_FRONT_MATTER, _FOLLOWING, _NOT_MARKDOWN, _PAPERWORK, _UNMENTIONED)
 
 
 def read_documents(mains: list[Path], folder: Folder, texts: Texts) -> Skill:
@@ -48,12 +51,16 @@ class _Reading:
 
     def skill(self) -> Skill:
         pieces: list[tuple[Path, Piece]] = []
+        heads: dict[Path, str] = {}
         waiting = deque(self._mains)
         while waiting:
             file = waiting.popleft()
             text = self._body(file)
             document = split(text)
             pieces += [(file, piece) for piece in document.pieces]
+            lines = self._texts.read(file).split("\n")
+            start = document.pieces[0].line if document.pieces else len(lines)
+            heads[file] = "".join(f"{line}\n" for line in lines[:start])
             side_files = self._side_files(file, self._distinct(file, text, document.fenced))
             self._notes[_FOLLOWING] += map(self._folder.name, side_files)
             waiting += side_files
@@ -68,6 +75,7 @@ class _Reading:
             origins=tuple(Origin(file, piece.line + 1) for file, piece in pieces),
             gaps=tuple(piece.gap for _, piece in pieces),
             notes=(*self._texts.notes, *notes),
+            heads=heads,
         )
 
     def _body(self, file: Path) -> str:
@@ -79,7 +87,7 @@ class _Reading:
                 "bullets, side files included. Shorten it, or save it as a JSONL pool."
             )
         body, keys = without_front_matter(text.rstrip())
-        self._notes["The front matter is not sent"] += keys
+        self._notes[_FRONT_MATTER] += keys
         return body
 
     def _distinct(self, file: Path, text: str, fenced: frozenset[int]) -> list[Mention]:

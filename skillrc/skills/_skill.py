@@ -22,6 +22,8 @@ class Skill:
     """Only for a distilled pool: its `method`, its `pool` number, and its `tasks` and cost."""
     notes: tuple[str, ...] = ()
     """What the user should know about how it was read."""
+    heads: Mapping[Path, str] = field(default_factory=dict)
+    """Only for a document: what stands before the first item of each file, as its front matter."""
 
     @property
     def is_document(self) -> bool:

@@ -1,0 +1,8 @@
+# Any agent program. docs/agents.md explains each key.
+_target_: skillrc.executors._programs._program.Command
+command: null # the prompt goes to standard input, unless {prompt} or {prompt_file} is used
+install: prompt # or a file such as AGENTS.md, or a skills folder such as .agents/skills/
+timeout: 1800 # seconds
+tokenizer: o200k_base # that controls are matched under
+retries: 1 # each is a whole run
+backoff: 10

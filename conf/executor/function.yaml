@@ -1,0 +1,8 @@
+# A Python callable, as in executor.function=agent.py:run. docs/agents.md explains each key.
+_target_: skillrc.executors._programs._function.Function
+function: null
+install: prompt # or a file such as AGENTS.md, or a skills folder such as .agents/skills/
+timeout: 1800 # seconds
+tokenizer: o200k_base # that controls are matched under
+retries: 1 # each is a whole run
+backoff: 10

@@ -1,0 +1,1 @@
+"""Agent programs: one call is a whole run, in a copy of the task's folder."""

@@ -1,0 +1,209 @@
+"""Runs an agent program once for each call."""
+
+import asyncio
+import errno
+import os
+import re
+import shlex
+import subprocess
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache, cached_property
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, JsonValue, field_validator
+
+from skillrc._base.errors import InputError, suggest
+from skillrc._base.processes import Finished, run_process
+from skillrc._base.secrets import public_url, redact, without_secrets
+from skillrc._base.settings import Settings
+from skillrc.executors._assignment import Assignment
+from skillrc.executors._programs._changes import save, snapshot
+from skillrc.executors._programs._command_line import CommandLine
+from skillrc.executors._programs._dialects import DIALECTS
+from skillrc.executors._programs._verdict import reply_of
+from skillrc.executors._programs._workspace import (
+    confirm_neutral_ground,
+    fresh_copy,
+    installed,
+    real,
+)
+from skillrc.executors._protocol import ExecutorError, Reply, Request
+
+_MOST_OUTPUT = 50_000_000
+# A shorter value, such as the password "postgres", may well belong in the agent's work.
+_SHORTEST_KEY = 12
+_OURS = ("SKILLRC_", "SUBMITIT_", "HYDRA_", "OLDPWD")
+
+
+def _text(value: Any) -> Any:
+    """YAML reads 30 and true as other things."""
+    return str(value).lower() if isinstance(value, int | float) else value
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _split(value: Any) -> Any:
+    return shlex.split(value) if isinstance(value, str) else value or ()
+
+
+Text = Annotated[str, BeforeValidator(_text)]
+Arguments = Annotated[tuple[Text, ...], BeforeValidator(_split)]
+Places = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+
+
+class Program(Settings):
+    model: str | None = None
+    install: Places = Field(("prompt",), min_length=1)
+    """`prompt`, a file or a skills folder. The first that suits the skill is used."""
+    user_files: Places = ()
+    """What the program loads for its user in every folder."""
+    timeout: float = Field(1800, gt=0)
+    env: dict[str, Text] = Field(default_factory=dict)
+    output: str = "plain"
+    outage: re.Pattern[str] | None = None
+
+    @field_validator("install")
+    @classmethod
+    def _stay_inside(cls, places: tuple[str, ...]) -> tuple[str, ...]:
+        for path in map(PurePosixPath, places):
+            if not path.parts or path.parts[0] in ("/", "~") or ".." in path.parts:
+                raise ValueError("it should be prompt, or a path within the task's folder")
+        return places
+
+    @field_validator("output")
+    @classmethod
+    def _is_known(cls, name: str) -> str:
+        if name not in DIALECTS:
+            raise ValueError(suggest(name, DIALECTS).removesuffix("."))
+        return name
+
+    @property
+    @abstractmethod
+    def line(self) -> CommandLine: ...
+
+    @abstractmethod
+    def _what_runs(self) -> Mapping[str, JsonValue]: ...
+
+    def identity(self) -> Mapping[str, JsonValue]:
+        variables = self._variables()
+        addresses = filter(None, map(variables.get, DIALECTS[self.output].addresses))
+        return {
+            **self._what_runs(),
+            "model": self.model,
+            "addresses": [*map(public_url, addresses)],
+            "env": {name: redact(it) for name, it in without_secrets(self.env).items()},
+            "timeout": self.timeout,
+            "output": self.output,
+        }
+
+    async def check(self) -> None:
+        confirm_neutral_ground()
+        self._program()
+        if self.line.uses("model") and not self.model:
+            raise InputError("executor.command has {model}. Add executor.model=NAME.")
+
+    async def complete(self, request: Request) -> Reply:
+        if (task := request.assignment) is None:
+            raise ExecutorError("An agent program only plays tasks. Name a model.", fatal=True)
+        try:
+            async with fresh_copy(task.folder) as workspace:
+                before = await asyncio.to_thread(snapshot, workspace)
+                with installed(workspace, task.files):
+                    finished, report = await self._run(request.user, task, workspace)
+                name, keys = Path(self._program()).name, self._keys()
+                reply = reply_of(name, finished, report, self.output, self.outage, keys)
+                try:
+                    changes, kept = await asyncio.to_thread(
+                        save, workspace, before, task.keep_in, keys
+                    )
+                except OSError as error:
+                    message = f"What {name} left in its folder cannot be saved: {error}"
+                    raise ExecutorError(
+                        message, fatal=True, fault="no_content", reply=reply
+                    ) from None
+        except InputError as error:
+            raise ExecutorError(str(error), fatal=True) from None
+        except OSError as error:
+            is_this_tasks = error.errno in (errno.E2BIG, errno.EINVAL)
+            hint = " Use {prompt_file} or standard input." * is_this_tasks
+            message = f"The agent program could not be run: {error}.{hint}"
+            raise ExecutorError(message, fatal=not is_this_tasks) from None
+        assert reply.run
+        return replace(reply, run=replace(reply.run, changes=changes, kept=kept))
+
+    async def close(self) -> None:
+        pass
+
+    async def _run(self, prompt: str, task: Assignment, workspace: Path) -> tuple[Finished, str]:
+        prompt_file, report = workspace.with_name("prompt.txt"), workspace.with_name("report.json")
+        prompt_file.write_text(prompt, "utf-8", "replace")
+        values = {"prompt": prompt, "skill": task.skill, "model": self.model or ""}
+        paths = {"prompt_file": prompt_file, "folder": workspace, "report": report}
+        is_given = self.line.uses("prompt") or self.line.uses("prompt_file")
+        finished = await run_process(
+            self.line.filled(self._program(), values | {k: str(v) for k, v in paths.items()}),
+            stdin="" if is_given else prompt,
+            cwd=workspace,
+            env=self._variables() | {"PWD": str(workspace), "AGENT_REPORT": str(report)},
+            seconds=self.timeout,
+            most_bytes=_MOST_OUTPUT,
+        )
+        if not report.is_file():
+            return finished, ""
+        with report.open(encoding="utf-8-sig", errors="replace") as file:
+            return finished, file.read(_MOST_OUTPUT)
+
+    def _program(self) -> str:
+        if program := self.line.program(self._variables().get("PATH")):
+            return program
+        raise InputError(
+            f"The agent program {self.line.name} was not found, or is not executable. Install it, "
+            "or put it on the PATH."
+        )
+
+    def _variables(self) -> dict[str, str]:
+        return {k: v for k, v in os.environ.items() if not k.startswith(_OURS)} | self.env
+
+    def _keys(self) -> list[str]:
+        known = {it.strip() for it in (*os.environ.values(), *self.env.values())}
+        keys = (it for it in known if len(it) >= _SHORTEST_KEY and redact(it) == "***")
+        return sorted(keys, key=len, reverse=True)
+
+
+class Command(Program):
+    command: Arguments = ()
+    args: Arguments = ()
+    """Further arguments, so that a preset's command need not be typed again."""
+
+    @cached_property
+    def line(self) -> CommandLine:
+        return CommandLine((*self.command, *self.args) if self.command else ())
+
+    def _what_runs(self) -> Mapping[str, JsonValue]:
+        program, version = self.line.program(self._variables().get("PATH")), None
+        if program and self.output != "plain":
+            changed = Path(program).stat().st_mtime_ns
+            version = _version(program, changed, self.output, tuple(self._variables().items()))
+        return {"command": self.line.identity(), "version": version}
+
+
+@cache
+def _version(
+    program: str, changed: int, output: str, variables: tuple[tuple[str, str], ...]
+) -> str | None:
+    if package := DIALECTS[output].package:
+        found = real(Path(program)).parent.parent.glob(f"lib/*/*-packages/{package}-*.dist-info")
+        return next((it.stem.partition("-")[2] for it in found), None)
+    try:
+        said = subprocess.run(
+            [program, "--version"], input=b"", capture_output=True, timeout=120, env=dict(variables)
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise InputError(f"{program} --version failed ({error}). Check its install.") from None
+    number = re.search(rb"\d+\.\d[\w.+-]*", said.stdout)
+    return number[0].decode() if number else None

@@ -1,0 +1,152 @@
+"""A fresh copy of a task's folder, and the files that are in it for the run only."""
+
+import asyncio
+import hashlib
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+
+from skillrc._base.errors import InputError
+from skillrc._base.hashing import digest
+from skillrc.executors._assignment import Installed
+
+_LITTER = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store")
+_INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
+
+
+def confirm_neutral_ground() -> None:
+    """Agents read the instruction files of every folder above their own."""
+    place = real(Path(tempfile.gettempdir()))
+    for file in (folder / name for folder in (place, *place.parents) for name in _INSTRUCTIONS):
+        if file.is_file():
+            raise InputError(
+                f"Agents run under {place}, where every arm would read {file}. Set TMPDIR to a "
+                "folder elsewhere."
+            )
+
+
+@asynccontextmanager
+async def fresh_copy(folder: Path | None) -> AsyncIterator[Path]:
+    """Its parent is private too, for files that are no part of the task."""
+    place = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    try:
+        workspace = real(Path(place.name)) / "work"
+        await asyncio.to_thread(_copy, folder, workspace)
+        yield workspace
+    finally:
+        await asyncio.to_thread(place.cleanup)
+
+
+def fingerprint(folder: Path) -> str:
+    """Of all that a copy holds but `.git`, which even `git status` rewrites."""
+
+    def content(path: Path) -> object:
+        if path.is_symlink() and not _is_copied_in(path, folder):
+            return link_target(path, folder)
+        if path.is_dir():
+            return fingerprint(real(path)) if path.is_symlink() else None
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest(), is_executable(path)
+
+    return digest(sorted((name, content(folder / name)) for name in walk(folder, ".git")))
+
+
+def walk(folder: Path, *skipped: str) -> Iterator[str]:
+    """Files, links and folders, each after its parent. No link is followed."""
+    waiting = [""]
+    while waiting:
+        parent = waiting.pop()
+        with os.scandir(folder / parent) as entries:
+            found = sorted(entries, key=lambda entry: entry.name)
+        for entry in found:
+            if entry.name in (*_LITTER, *skipped):
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                waiting.append(f"{parent}{entry.name}/")
+            elif not (entry.is_symlink() or entry.is_file()):
+                continue
+            yield parent + entry.name
+
+
+def link_target(link: Path, folder: Path) -> str:
+    """Relative if it leads into the folder, so that it holds in a copy."""
+    if real(link).is_relative_to(real(folder)):
+        return os.path.relpath(real(link), real(link.parent))
+    return str(link.readlink())
+
+
+@contextmanager
+def installed(workspace: Path, files: Sequence[Installed]) -> Iterator[None]:
+    """Afterwards only the agent's own edits to these files remain, in those that the task has."""
+    added: list[tuple[Path, bytes, bool]] = []
+    made: list[Path] = []
+    for file in files:
+        path = real(workspace / file.path)
+        if not path.is_relative_to(workspace):
+            raise InputError(f"{file.path} is a symlink that leaves the task's folder. Remove it.")
+        made += [parent for parent in reversed(path.parents) if not parent.exists()]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        own = path.read_bytes() if path.exists() else b""
+        gap = b"\n" * (2 - own[-2:].count(b"\n")) if own else b""
+        added.append((path, gap + file.content, path.exists()))
+        path.write_bytes(own + gap + file.content)
+        if file.executable:
+            path.chmod(0o755)
+    yield
+    # The agent may have put anything in their place.
+    for path, content, existed in added:
+        with suppress(OSError):
+            if real(path) == path and path.is_file():
+                _take_out(path, content, existed)
+    for folder in reversed(made):
+        with suppress(OSError):
+            if real(folder) == folder:
+                shutil.rmtree(folder / "__pycache__", ignore_errors=True)
+                folder.rmdir()
+
+
+def real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def is_executable(path: Path) -> bool:
+    return bool(path.stat().st_mode & stat.S_IXUSR)
+
+
+def _take_out(path: Path, content: bytes, existed: bool) -> None:
+    before, found, after = path.read_bytes().rpartition(content)
+    if not found:
+        theirs = set(filter(bytes.strip, content.splitlines()))
+        lines = after.splitlines(keepends=True)
+        after = b"".join(line for line in lines if line.rstrip(b"\r\n") not in theirs)
+    if existed or (before + after).strip():
+        path.write_bytes(before + after)
+    else:
+        path.unlink()
+
+
+def _is_copied_in(link: Path, folder: Path) -> bool:
+    """A relative link that leaves the folder would lead nowhere from a copy."""
+    target, home = real(link), real(folder)
+    is_apart = not target.is_relative_to(home) and not home.is_relative_to(target)
+    return is_apart and not link.readlink().is_absolute() and target.exists()
+
+
+def _copy(folder: Path | None, to: Path) -> None:
+    to.mkdir()
+    if folder is None:
+        return
+    for name in walk(folder):
+        source, copy = folder / name, to / name
+        if source.is_symlink() and not _is_copied_in(source, folder):
+            copy.symlink_to(link_target(source, folder))
+        elif source.is_dir():
+            _copy(real(source) if source.is_symlink() else None, copy)
+        # A worktree's .git is a file, through which the agent would commit to the real repository.
+        elif name != ".git":
+            shutil.copy2(source, copy)
+            copy.chmod(copy.stat().st_mode | stat.S_IWUSR)
