@@ -22,7 +22,7 @@ from skillrc.executors._assignment import Assignment, Installed, Run
 from skillrc.executors._programs._changes import archive_of, restore
 from skillrc.executors._programs._command_line import LONGEST_ARGUMENT
 from skillrc.executors._programs._program import Program
-from skillrc.executors._programs._workspace import fingerprint, fresh_copy, real
+from skillrc.executors._programs._workspace import fresh_copy
 from skillrc.executors._protocol import Request
 from skillrc.graders._protocol import Attempt, Grade, GraderError
 from skillrc.skills._block import join
@@ -39,9 +39,9 @@ class Delegate(GradedPlayer):
     def __init__(self, env: OwnTasks, program: Program, skill: Path | None) -> None:
         super().__init__(env)
         self._program, self._has_skill = program, skill is not None
-        self._task_file = Path(env.path).expanduser() if env.path else None
-        self._installer = Installer(program.install, skill, self._task_file)
-        self._fingerprint = cache(self._inspect)
+        task_file = Path(env.path).expanduser() if env.path else None
+        self._installer = Installer(program.install, skill, task_file)
+        self._confirm_room_in = cache(self._installer.confirm_room_in)
         self._skill_identity = cache(self._identify)
 
     @property
@@ -55,12 +55,9 @@ class Delegate(GradedPlayer):
     def identity(self, task: Task) -> Mapping[str, JsonValue]:
         if self._program.line.uses("prompt"):
             _confirm_fits(self._prompt(task), f"The prompt of {task.id}")
-        folder = self.env.problem(task).folder
-        return {
-            "player": f"delegate/{_VERSION}",
-            "system": self._system,
-            "folder": self._fingerprint(folder) if folder else None,
-        }
+        if self._has_skill and (folder := self.env.problem(task).folder):
+            self._confirm_room_in(folder)
+        return {"player": f"delegate/{_VERSION}", "system": self._system}
 
     def skill_identity(self, skill: Sequence[str]) -> str:
         return self._skill_identity(tuple(skill)) if skill else ""
@@ -73,10 +70,7 @@ class Delegate(GradedPlayer):
             return ()
         place = self._installer.place
         for path in (*self._program.user_files, *[f"~/{place}"] * place.endswith("/")):
-            try:
-                self._installer.confirm_absent(Path(path).expanduser())
-            except OSError as error:
-                raise InputError(f"executor.user_files cannot be read: {error}.") from None
+            self._installer.confirm_absent(Path(path).expanduser())
         return [Notice(kind="skill", message=note) for note in self._installer.notes()]
 
     async def play(self, task: Task, skill: Sequence[str], calls: Calls) -> Playthrough:
@@ -149,19 +143,6 @@ class Delegate(GradedPlayer):
         return digest(
             text, [(it.path, sha256(it.content).hexdigest(), it.executable) for it in files]
         )
-
-    def _inspect(self, folder: Path) -> str:
-        if self._task_file and real(self._task_file).is_relative_to(real(folder)):
-            raise InputError(
-                f"The task folder {folder} holds {self._task_file.name}, so the agent could read "
-                "the answers. Give the tasks a folder that holds only their own files."
-            )
-        try:
-            if self._has_skill:
-                self._installer.confirm_room_in(folder)
-            return fingerprint(folder)
-        except OSError as error:
-            raise InputError(f"The task folder {folder} cannot be read: {error}.") from None
 
 
 def _exists(archive: Path | None) -> bool:

@@ -21,8 +21,8 @@ def player_for(
     if isinstance(executor, Program):
         if not isinstance(env, OwnTasks):
             raise InputError(
-                "An agent program works in a folder, and cannot play these tasks. Give it your own, "
-                "with env=tasks env.path=FILE, or name a model, as with executor=gpt."
+                "An agent program works in a folder, and cannot play these tasks. Give it your "
+                "own, with env=tasks env.path=FILE, or name a model, as with executor=gpt."
             )
         return Delegate(env, executor, skill)
     if isinstance(env, OwnTasks):

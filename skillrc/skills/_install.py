@@ -81,16 +81,20 @@ class Installer:
 
     def confirm_absent(self, place: Path) -> None:
         """From a file or folder that the agent reads in every arm."""
-        if self._skill is None or not place.exists():
-            return
-        if place.is_file():
-            files = [place]
-        else:
+        try:
+            if self._skill and place.exists():
+                self._search(place)
+        except OSError as error:
+            raise InputError(f"{place} cannot be searched for the skill: {error}.") from None
+
+    def _search(self, place: Path) -> None:
+        files = [place]
+        if place.is_dir():
             files = [place / name for name in walk(place, ".git", "node_modules")]
             # Skills are often linked into a skills folder.
             files += [link / "SKILL.md" for link in files if link.is_symlink()]
         for file in files:
-            is_text = file.suffix.lower() in (*MARKDOWN, ".mdc") or real(file) in self._own_files
+            is_text = file.suffix.lower() in (*MARKDOWN, ".mdc") or file.name == ".cursorrules"
             if is_text and file.is_file() and self._is_a_copy(file):
                 raise _contamination(file)
 
@@ -109,10 +113,6 @@ class Installer:
     @cached_property
     def _name(self) -> str | None:
         return declared_name(next(iter(self._skill.heads.values()), "")) if self._skill else None
-
-    @cached_property
-    def _own_files(self) -> set[Path]:
-        return {real(self._skill.origins[0].file)} if self._skill else set()
 
     @cached_property
     def _skill(self) -> Skill | None:

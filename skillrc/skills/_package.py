@@ -46,13 +46,13 @@ class Package:
     def files(self, items: Sequence[str]) -> list[Installed]:
         """The nth item stands where the skill's own nth does, so all arms have one layout."""
         homes = [origin.file for origin in self._skill.origins]
-        own = self._skill.as_written
-        if len(set(homes)) > 1 and set(items) <= {*own, *self._skill.items}:
-            if tuple(items) not in (own[: len(items)], self._skill.items[: len(items)]):
-                raise InputError(
-                    "Ranked items cannot be put back into the side files of a skills folder. Use "
-                    "presentation=as_written, or executor.install=AGENTS.md."
-                )
+        own = (self._skill.as_written, self._skill.items)
+        is_in_order = any(tuple(items) == it[: len(items)] for it in own)
+        if len(set(homes)) > 1 and not is_in_order and set(items) <= {*own[0], *own[1]}:
+            raise InputError(
+                "Ranked items cannot be put back into the side files of a skills folder. Use "
+                "presentation=as_written, or executor.install=AGENTS.md."
+            )
         bodies: dict[Path, list[str]] = {file: [] for file in self._skill.heads}
         for index, item in enumerate(items):
             bodies[homes[min(index, len(homes) - 1)]].append(item)

@@ -1,7 +1,6 @@
 """A fresh copy of a task's folder, and the files that are in it for the run only."""
 
 import asyncio
-import hashlib
 import os
 import shutil
 import stat
@@ -11,7 +10,6 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 from skillrc._base.errors import InputError
-from skillrc._base.hashing import digest
 from skillrc.executors._assignment import Installed
 
 _LITTER = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store")
@@ -39,20 +37,6 @@ async def fresh_copy(folder: Path | None) -> AsyncIterator[Path]:
         yield workspace
     finally:
         await asyncio.to_thread(place.cleanup)
-
-
-def fingerprint(folder: Path) -> str:
-    """Of all that a copy holds but `.git`, which even `git status` rewrites."""
-
-    def content(path: Path) -> object:
-        if path.is_symlink() and not _is_copied_in(path, folder):
-            return link_target(path, folder)
-        if path.is_dir():
-            return fingerprint(real(path)) if path.is_symlink() else None
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest(), is_executable(path)
-
-    return digest(sorted((name, content(folder / name)) for name in walk(folder, ".git")))
 
 
 def walk(folder: Path, *skipped: str) -> Iterator[str]:

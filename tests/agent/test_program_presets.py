@@ -1,0 +1,131 @@
+"""The presets: their readers on the shapes that the programs print, and the real mini-swe-agent."""
+
+import json
+import os
+from contextlib import suppress
+
+import pytest
+
+from skillrc import InputError
+from skillrc._base.processes import Finished
+from skillrc.executors import ExecutorError
+from skillrc.executors._programs._verdict import reply_of
+from skillrc.store._records import Transcript
+from tests.support.agents import RULE, Project
+from tests.support.server import completion, failure
+from tests.support.studies import ARMS, design_of, skillrc
+
+BASH = {"type": "tool_use", "id": "1", "name": "Bash", "input": {"command": "ls"}}
+CLAUDE_STEP = {"type": "assistant", "message": {"id": "m", "model": "m", "content": [BASH]}}
+USAGE = {"inputTokens": 15, "cacheReadInputTokens": 80, "cacheCreationInputTokens": 5}
+CLAUDE_END = {"type": "result", "modelUsage": {"m": {**USAGE, "outputTokens": 20}}}
+TOKENS = {"input_tokens": 100, "output_tokens": 20}
+RETRIES = {
+    "claude_code": {"type": "system", "subtype": "api_retry"},
+    "codex": {"type": "error", "message": "Reconnecting"},
+    "gemini_cli": "Attempt 1 failed with status 503",
+}
+RUNS = {
+    "claude_code": [CLAUDE_STEP, {**CLAUDE_END, "subtype": "success", "result": "42"}],
+    "codex": [
+        {"type": "item.completed", "item": {"type": "agent_message", "text": "42"}},
+        {"type": "turn.completed", "usage": {**TOKENS, "cached_input_tokens": 80}},
+    ],
+    "gemini_cli": [
+        {"type": "message", "role": "assistant", "content": "42"},
+        {
+            "type": "result",
+            "status": "success",
+            "stats": {**TOKENS, "cached": 80, "total_tokens": 120},
+        },
+    ],
+}
+
+
+def read(preset, events, code=0, timed_out=False):
+    (design,) = design_of(f"executor={preset}", "executor.model=m").executors.values()
+    program = design.build()
+    lines = (json.dumps(it, separators=(",", ":")).strip('"') for it in events)
+    finished = Finished(code, timed_out, "\n".join(lines), "")
+    return reply_of(preset, finished, "", program.output, program.outage, ())
+
+
+@pytest.mark.parametrize("preset", RUNS)
+def test_a_retry_is_an_outage_only_if_the_run_never_recovers(preset):
+    step, end = RUNS[preset]
+    reply = read(preset, [step, RETRIES[preset], end])
+    assert (reply.text, reply.prompt_tokens, reply.cached_tokens) == ("42", 100, 80)
+    assert (reply.output_tokens, reply.run.limit) == (20, None)
+    with pytest.raises(ExecutorError, match="outage"):
+        read(preset, [step, RETRIES[preset]], -15, timed_out=True)
+
+
+def test_only_an_agents_own_limits_are_scored():
+    end = {**CLAUDE_END, "subtype": "error_max_turns", "is_error": True, "total_cost_usd": 0.5}
+    reply = read("claude_code", [CLAUDE_STEP, end], 1)
+    assert (reply.run.limit, reply.cost) == ("out_of_steps", 0.5)
+    assert read("claude_code", [CLAUDE_STEP], -15, timed_out=True).run.limit == "out_of_time"
+    with pytest.raises(ExecutorError, match="before its first step"):
+        read("claude_code", [], -15, timed_out=True)
+
+
+@pytest.fixture
+def mini(server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    os.environ.update(
+        LITELLM_LOCAL_MODEL_COST_MAP="True",
+        MSWEA_GLOBAL_CONFIG_DIR=str(tmp_path / "mini"),
+        MSWEA_MODEL_RETRY_STOP_AFTER_ATTEMPT="1",
+    )
+    model = "executor.model=openai/gpt-4o-mini"
+    return Project("executor=mini_swe_agent", model, "concurrency=2", tasks=TASKS)
+
+
+TASKS = 4
+
+
+def obeys_what_it_reads(body):
+    """A model that reads AGENTS.md, and writes the answer only if the rule is there."""
+    seen = [it["content"] for it in body["messages"] if it["role"] == "tool"]
+    command = "cat AGENTS.md"
+    if seen:
+        command = (
+            "touch answer; " * (RULE in seen[0]) + "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
+        )
+    call = {"name": "bash", "arguments": json.dumps({"command": command})}
+    calls = [{"id": f"call{len(seen)}", "type": "function", "function": call}]
+    return completion("Next.", finish_reason="tool_calls", model="gpt-4o-mini", tool_calls=calls)
+
+
+@pytest.mark.slow
+def test_a_planted_effect_is_recovered_through_mini_swe_agent(mini, server):
+    server.intercept = obeys_what_it_reads
+    mini.play(ARMS, "executor.install=AGENTS.md")
+    results = json.loads(skillrc("analyze", mini.folder.path, "--json").stdout)
+    effects = {it["effect"]: it for it in results["effects"]}
+    assert [effects[name]["estimate"] for name in ("gain", "context", "content")] == [1, 0, 1]
+    assert effects["content"]["verdict"] == "helps"
+    assert len(server.requests) == 2 * 3 * TASKS
+    for it in mini.episodes():
+        assert (it.steps, it.prompt_tokens, it.cached_tokens, it.output_tokens) == (
+            2,
+            2000,
+            800,
+            20,
+        )
+        assert it.cost == pytest.approx((1200 * 0.15 + 800 * 0.075 + 20 * 0.6) / 1e6)
+    first = next(iter(mini.folder.reader(Transcript))).turns[0]
+    assert (first.command, first.observation[:9]) == ("cat AGENTS.md", "Be brief.")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("status", "error"), [(500, "InternalServer"), (401, "Authentication")])
+def test_mini_swe_agent_scores_nothing_in_an_outage(mini, server, status, error):
+    server.intercept = lambda body: failure(status, "No.")
+    # A bad key must stop the study before its second task.
+    tasks = 2 if status == 401 else 1
+    with suppress(InputError):
+        mini.play(f"tasks={tasks}", "concurrency=1", "executor.retries=0")
+    (episode,) = mini.episodes()
+    assert (episode.end, episode.score) == ("unfinished", None)
+    assert error in episode.error

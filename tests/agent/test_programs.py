@@ -1,0 +1,171 @@
+"""Agent programs of the user's own, in whole studies."""
+
+import json
+import os
+import tempfile
+
+import pytest
+
+from skillrc import InputError
+from skillrc.store._records import Fault, Transcript
+from tests.support.agents import FRONT_MATTER, MORE, RULE, SKILL, Project, write
+from tests.support.studies import ARMS
+
+KEY = "sk-test-0123456789abcdef"
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    for name in ("project", "home", "seen", "tmp"):
+        (tmp_path / name).mkdir()
+    monkeypatch.chdir(tmp_path / "project")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))
+    os.environ.update(HOME=str(tmp_path / "home"), SEEN=str(tmp_path / "seen"), MY_API_KEY=KEY)
+
+
+def project(script, *arguments, **options):
+    """Each run first leaves a copy of what it found."""
+    it = Project("executor.command=sh agent.sh", *arguments, **{"tasks": 1, **options})
+    spy = 'to=$(mktemp -d -p "$SEEN"); cp -R . "$to/work"; cat > "$to/prompt"\n'
+    (it.root / "agent.sh").write_text(spy + script)
+    return it
+
+
+def runs(it):
+    return [
+        {str(f.relative_to(run)): f.read_text() for f in run.rglob("*") if f.is_file()}
+        for run in (it.root.parent / "seen").iterdir()
+    ]
+
+
+def test_a_skills_folder_differs_between_arms_only_in_its_items():
+    check = "env.grading.command=test ! -e .agents -a -f answer"
+    it = project("touch answer", ARMS, "executor.install=.agents/skills", check)
+    it.play()
+    home = "work/.agents/skills/finish/"
+    none, placebo, true = sorted(runs(it), key=lambda run: (len(run), RULE in str(run)))
+    assert none == {
+        "prompt": "Finish task 0",
+        "work/AGENTS.md": "Be brief.\n",
+        "work/old.txt": "old",
+    }
+    own = {"SKILL.md": SKILL, "notes/more.md": MORE, "scripts/tidy.sh": "true\n"}
+    assert true == none | {home + name: text for name, text in own.items()}
+    changed = {name for name in {*true, *placebo} if true[name] != placebo[name]}
+    assert changed == {f"{home}SKILL.md", f"{home}notes/more.md"}
+    assert placebo[f"{home}SKILL.md"].startswith(FRONT_MATTER)
+    assert len(placebo[f"{home}notes/more.md"].split()) == pytest.approx(len(MORE.split()), abs=2)
+    assert [episode.score for episode in it.episodes()] == [1, 1, 1]
+    notices = [notice.message for notice in it.plan().warnings]
+    assert any("left as they are" in text and "scripts/tidy.sh" in text for text in notices)
+
+
+def test_an_instruction_file_is_appended_to_and_given_back():
+    it = project("echo Mine. >> AGENTS.md", "content=true", "executor.install=AGENTS.md")
+    (it.root / "check.sh").write_text('test "$(cat AGENTS.md)" = "Be brief.\nMine."')
+    it.play(f"env.grading.command=sh {it.root}/check.sh")
+    assert runs(it)[0]["work/AGENTS.md"].startswith(f"Be brief.\n\n# Finishing\n\n{RULE}\n")
+    assert it.episodes()[0].score == 1
+
+
+def test_a_mended_check_grades_the_stored_folder_and_buys_nothing():
+    report = {"answer": "ok", "cost": 0.25, "prompt_tokens": 9, "output_tokens": 2, "steps": 7}
+    it = project(
+        'rm old.txt; mkdir new; echo "$MY_API_KEY" > new/file; ln -s "$PWD/new/file" answer\n'
+        f"echo '{json.dumps(report)}' > \"$AGENT_REPORT\""
+    )
+    it.play("env.grading.command=sh -c 'exit 9'")
+    it.play("env.grading.command=sh -c 'test ! -e old.txt && grep -qF \"***\" answer'")
+    crashed, graded = it.episodes()
+    assert (crashed.end, graded.end, len(runs(it))) == ("unfinished", "won", 1)
+    assert (graded.cost, graded.prompt_tokens, graded.steps) == (0.25, 9, 7)
+    assert (it.root / "repo/old.txt").exists()
+    assert not list((it.root.parent / "tmp").iterdir())
+
+
+def test_changes_too_large_to_keep_are_graded_all_the_same(monkeypatch):
+    monkeypatch.setattr("skillrc.executors._programs._changes.LIMIT_MB", 0)
+    it = project("touch answer")
+    it.play()
+    assert it.episodes()[0].score == 1
+    assert not (it.folder.path / "files").exists()
+
+
+@pytest.mark.parametrize(
+    ("script", "tries"),
+    [
+        ("touch answer; echo $MY_API_KEY; exit 3", 2),
+        ("echo API is down", 2),
+        ("""echo '{"error": "no capacity"}' > "$AGENT_REPORT" """, 2),
+        ("echo Error code: 401 for $MY_API_KEY >&2; exit 1", 1),
+    ],
+)
+def test_an_outage_is_never_scored(script, tries):
+    it = project(script, "executor.outage=API.is.down")
+    with pytest.raises(InputError):
+        it.play()
+    assert {episode.end for episode in it.episodes()} == {"unfinished"}
+    assert len(runs(it)) == tries
+    stored = b"".join(f.read_bytes() for f in it.folder.path.rglob("*") if f.is_file())
+    assert KEY.encode() not in stored
+
+
+def test_a_failed_run_counts_towards_the_cap():
+    it = project("""echo '{"cost": 0.5}' > "$AGENT_REPORT"; exit 1""", "executor.retries=0")
+    with pytest.raises(InputError):
+        it.play()
+    assert [fault.dollars for fault in it.folder.reader(Fault)] == [0.5]
+
+
+@pytest.mark.slow
+def test_a_time_limit_scores_the_folder_as_it_stands():
+    it = project('touch answer; sleep 600 & echo $! > "$SEEN/../pid"; wait', "executor.timeout=3")
+    it.play()
+    assert [(episode.end, episode.score) for episode in it.episodes()] == [("out_of_time", 1)]
+    with pytest.raises(ProcessLookupError):
+        os.kill(int((it.root.parent / "pid").read_text()), 0)
+
+
+def test_a_prompt_stays_one_argument_of_text():
+    prompt = "-rf {model} {prompt} $(touch answer) '\""
+    it = project('printf %s "$#:$1"', "executor.command=sh agent.sh {prompt}", prompt=prompt)
+    it.play()
+    (transcript,) = it.folder.reader(Transcript)
+    assert (transcript.turns[-1].reply, it.episodes()[0].score) == (f"1: {prompt} 0", 0)
+
+
+def test_a_function_gets_the_skill_in_its_prompt():
+    it = Project("executor=function", "executor.function=agent.py:run", tasks=1)
+    (it.root / "agent.py").write_text(
+        f"def run(prompt, folder):\n    if {RULE!r} in prompt:\n"
+        "        (folder / 'answer').touch()\n    return {'cost': len(prompt) > 20 and 2 or 1}\n"
+    )
+    it.play("content=none,true")
+    assert {(episode.cost, episode.score) for episode in it.episodes()} == {(1, 0), (2, 1)}
+    with pytest.raises(InputError, match="has no attribute 'walk'"):
+        it.plan("executor.function=agent.py:walk", "study=other")
+
+
+@pytest.mark.parametrize(
+    ("files", "argument", "message"),
+    [
+        ({"../home/.agents/skills/x/SKILL.md": f"{FRONT_MATTER}Old."}, "seed=0", "in every arm"),
+        ({"repo/CLAUDE.md": SKILL.removeprefix(FRONT_MATTER)}, "seed=0", "in every arm"),
+        ({"../AGENTS.md": "Hello."}, "seed=0", "Set TMPDIR"),
+        ({"bare.md": RULE}, "skill=bare.md", "name and a description"),
+        ({}, "executor.command=no-such-agent", "was not found"),
+        ({}, "executor.command=sh -c 'agent {prompt}'", "as code"),
+        ({}, "executor.command=sh agent.sh {promt}", "Did you mean"),
+        ({}, "executor.install=../AGENTS.md", "within the task's folder"),
+    ],
+)
+def test_bad_input_is_refused_before_any_run(files, argument, message):
+    it = project("", "content=true", "executor.install=.agents/skills/")
+    write(it.root, files)
+    with pytest.raises(InputError, match=message):
+        it.plan(argument)
+
+
+def test_games_are_refused(studies):
+    with pytest.raises(InputError, match="env=tasks"):
+        studies.plan("executor=command", "executor.command=sh", "executor.tokenizer=words")
