@@ -2,19 +2,19 @@
 
 import json
 import os
-from contextlib import suppress
 
 import pytest
 
-from skillrc import InputError
+from skillrc import analyze
 from skillrc._base.processes import Finished
 from skillrc.executors import ExecutorError
 from skillrc.executors._programs._verdict import reply_of
 from skillrc.store._records import Transcript
 from tests.support.agents import RULE, Project
 from tests.support.server import completion, failure
-from tests.support.studies import ARMS, design_of, skillrc
+from tests.support.studies import ARMS, design_of
 
+TASKS = 5  # the fewest that give a verdict
 BASH = {"type": "tool_use", "id": "1", "name": "Bash", "input": {"command": "ls"}}
 CLAUDE_STEP = {"type": "assistant", "message": {"id": "m", "model": "m", "content": [BASH]}}
 USAGE = {"inputTokens": 15, "cacheReadInputTokens": 80, "cacheCreationInputTokens": 5}
@@ -77,11 +77,8 @@ def mini(server, tmp_path, monkeypatch):
         MSWEA_GLOBAL_CONFIG_DIR=str(tmp_path / "mini"),
         MSWEA_MODEL_RETRY_STOP_AFTER_ATTEMPT="1",
     )
-    model = "executor.model=openai/gpt-4o-mini"
+    model = "executor.model=gpt-4o-mini"
     return Project("executor=mini_swe_agent", model, "concurrency=2", tasks=TASKS)
-
-
-TASKS = 4
 
 
 def obeys_what_it_reads(body):
@@ -101,7 +98,7 @@ def obeys_what_it_reads(body):
 def test_a_planted_effect_is_recovered_through_mini_swe_agent(mini, server):
     server.intercept = obeys_what_it_reads
     mini.play(ARMS, "executor.install=AGENTS.md")
-    results = json.loads(skillrc("analyze", mini.folder.path, "--json").stdout)
+    results = analyze(mini.folder.path)
     effects = {it["effect"]: it for it in results["effects"]}
     assert [effects[name]["estimate"] for name in ("gain", "context", "content")] == [1, 0, 1]
     assert effects["content"]["verdict"] == "helps"
@@ -124,8 +121,7 @@ def test_mini_swe_agent_scores_nothing_in_an_outage(mini, server, status, error)
     server.intercept = lambda body: failure(status, "No.")
     # A bad key must stop the study before its second task.
     tasks = 2 if status == 401 else 1
-    with suppress(InputError):
-        mini.play(f"tasks={tasks}", "concurrency=1", "executor.retries=0")
+    mini.play(f"tasks={tasks}", "concurrency=1", "executor.retries=0")
     (episode,) = mini.episodes()
     assert (episode.end, episode.score) == ("unfinished", None)
     assert error in episode.error

@@ -102,8 +102,7 @@ def test_changes_too_large_to_keep_are_graded_all_the_same(monkeypatch):
 )
 def test_an_outage_is_never_scored(script, tries):
     it = project(script, "executor.outage=API.is.down")
-    with pytest.raises(InputError):
-        it.play()
+    it.play()
     assert {episode.end for episode in it.episodes()} == {"unfinished"}
     assert len(runs(it)) == tries
     stored = b"".join(f.read_bytes() for f in it.folder.path.rglob("*") if f.is_file())
@@ -112,8 +111,7 @@ def test_an_outage_is_never_scored(script, tries):
 
 def test_a_failed_run_counts_towards_the_cap():
     it = project("""echo '{"cost": 0.5}' > "$AGENT_REPORT"; exit 1""", "executor.retries=0")
-    with pytest.raises(InputError):
-        it.play()
+    it.play()
     assert [fault.dollars for fault in it.folder.reader(Fault)] == [0.5]
 
 

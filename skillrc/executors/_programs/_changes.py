@@ -26,7 +26,7 @@ Snapshot = dict[str, tuple[int, ...]]
 
 
 def snapshot(workspace: Path) -> Snapshot:
-    found = {}
+    found: Snapshot = {}
     for name in walk(workspace):
         it = (path := workspace / name).lstat()
         is_folder = stat.S_ISDIR(it.st_mode)
