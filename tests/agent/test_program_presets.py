@@ -72,7 +72,10 @@ def test_only_an_agents_own_limits_are_scored():
 @pytest.fixture
 def mini(server, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    # Compiling LiteLLM anew would take most of each run.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ.update(
+        PYTHONPYCACHEPREFIX=str(tmp_path.parent / "bytecode"),
         LITELLM_LOCAL_MODEL_COST_MAP="True",
         MSWEA_GLOBAL_CONFIG_DIR=str(tmp_path / "mini"),
         MSWEA_MODEL_RETRY_STOP_AFTER_ATTEMPT="1",
