@@ -16,13 +16,16 @@ _TEXT_KEY = re.compile(
     r"study|skill|reuse|irrelevant|pool_method|output_dir|wandb\.(project|entity)"
     r"|embeddings\.(model|base_url|api_key)|server\.(revision|health|host)"
     r"|env\.(data|demos|path|task|split|grader|root|sheet|hf_\w+|download_\w+)"
-    r"|(executors?|judge)\.(.*\.)?(model|tokenizer|base_url|api_key|revision)"
+    r"|(executors?|judge)\.(.*\.)?(model|tokenizer|base_url|api_key|revision|function)"
 )
 # Which keys these have depends on the level, so they are checked after the sweep is expanded.
 _OPEN_KEY = re.compile(r"(executors?|judge|env|presentation|server|embeddings|analysis|wandb)\.")
 _COMMAND_KEY = re.compile(r"\b(server\.args|command)$")
 # A comma in one of these is no list of levels, and ${ is no interpolation.
-_PROSE_KEY = re.compile(r"env\.(prompt|system|note|columns\.\w+|grading\.(pattern|extract|rubric))")
+_PROSE_KEY = re.compile(
+    r"env\.(prompt|system|note|columns\.\w+|grading\.(pattern|extract|rubric))"
+    r"|executors?\.(.*\.)?outage"
+)
 _OVERRIDE = re.compile(r"(\+{0,2})([\w.]+)=(.*)", re.DOTALL)
 _HYDRA_SYNTAX = re.compile(r"^null$|['\"]$|\$\{|^(glob|choice|sort|shuffle)\(")
 _INTERPOLATION = re.compile(r"(\\*)\$\{")

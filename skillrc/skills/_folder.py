@@ -14,6 +14,7 @@ from skillrc.skills._mentions import MARKDOWN, Mention
 POOLS = (".json", ".jsonl", ".ndjson")
 _MAIN_NAMES = ("skill.md", "agents.md", "claude.md", ".cursorrules")
 _PAPERWORK = re.compile(r"(licen[cs]e|copying|notice|changelog|contributing|code.of.conduct)(\.|$)")
+_NO_PART = ("node_modules", "outputs", "skillrc.yaml")
 _MOST_LISTED = 2000
 
 
@@ -84,11 +85,11 @@ class Folder:
 
     def _walk(self) -> Iterator[Path | None]:
         for parent, folders, names in os.walk(self.path):
-            folders[:] = sorted(it for it in folders if it[0] not in "._" and it != "node_modules")
+            folders[:] = sorted(it for it in folders if it[0] not in "._" and it not in _NO_PART)
             # Folders count towards the limit too.
             yield None
             for name in sorted(names):
-                if name[0] != "." or name in _MAIN_NAMES:
+                if (name[0] != "." and name not in _NO_PART) or name in _MAIN_NAMES:
                     yield Path(parent, name)
 
 

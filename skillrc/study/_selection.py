@@ -56,7 +56,8 @@ class Selector:
             self._retriever(cell)
             if cell.content != "none" and isinstance(skill := self.skill(cell), Skill):
                 self._confirm_held_out(cell, skill)
-                self._notices |= {Notice(kind="skill", message=it): None for it in skill.notes}
+                notes = design.player(cell).skill_notes(skill)
+                self._notices |= {Notice(kind="skill", message=it): None for it in notes}
 
     def skill(self, cell: CellDesign) -> Skill | LoadedMemory:
         return self._load(self._path(cell))

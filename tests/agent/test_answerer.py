@@ -73,6 +73,13 @@ def test_a_mended_answer_is_graded_anew_without_a_call(sums, adder, tmp_path):
     assert "for 1 task(s)" in warnings(analysis)["regraded"]
 
 
+def test_reused_episodes_can_be_graded_anew_too(sums, adder):
+    sums.play("content=none", "study=first")
+    sums.play("content=none,true", "reuse=first")
+    sums.play("content=none,true", "env.grader=contains")
+    assert len(bought(adder)) == 8
+
+
 def test_a_graders_crash_is_unfinished_and_its_repair_is_free(sums, adder, tmp_path):
     grader = tmp_path / "grade.py"
     grader.write_text("def grade(reply, answer):\n    return reply == answer or 1 / int(reply)\n")

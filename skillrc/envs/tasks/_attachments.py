@@ -4,6 +4,7 @@ import base64
 import binascii
 import hashlib
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,12 @@ def stamp(path: Path) -> Stamp:
     except OSError:
         return None
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+# Running the tests in a task's folder, or git status, must not make it another task.
+_STRAY = re.compile(
+    r"(^|/)((__pycache__|\.(pytest|mypy|ruff)_cache|\.DS_Store)(/|$)|\.git/(?!HEAD$|refs/heads/))"
+)
 
 
 class Attachments:
@@ -85,9 +92,8 @@ class Attachments:
                     "answers. Give the task a folder of its own."
                 )
             try:
-                entries = {
-                    it.relative_to(folder).as_posix(): self._entry(it) for it in folder.rglob("*")
-                }
+                names = {it.relative_to(folder).as_posix(): it for it in folder.rglob("*")}
+                entries = {k: self._entry(it) for k, it in names.items() if not _STRAY.search(k)}
             except OSError as error:
                 raise CellError(f"names a folder that cannot be read ({error}). Mend it.") from None
             self._folders[name] = folder, digest(entries)
