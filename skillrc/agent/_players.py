@@ -29,7 +29,6 @@ def player_for(
         return Delegate(env, executor, skill)
     if isinstance(env, OwnTasks):
         return Answerer(env, simulated=isinstance(executor, Simulated))
-
     if isinstance(env, InspectTask):
         return InspectPlayer(env, simulated=isinstance(executor, Simulated))
     if isinstance(env, Environment):
