@@ -102,7 +102,8 @@ def expand(sweeps: list[list[Override]], compose: Callable[[list[str]], DictConf
 def _combinations(overrides: list[Override]) -> Iterator[tuple[list[str], dict[str, str]]]:
     """For each cell, its arguments and its levels of the keys that are swept."""
     # A later override replaces an earlier one, as the command line does an experiment's.
-    axes = {override.key_or_group: list(_levels(override)) for override in overrides}
+    # judge=NAME is an override of the executor group too, told apart by its package.
+    axes = {it.package or it.key_or_group: list(_levels(it)) for it in overrides}
     swept = [key for key, levels in axes.items() if len(levels) > 1]
     for key in swept:
         if not _FACTOR.fullmatch(key):

@@ -9,7 +9,7 @@ import pytest
 from skillrc._base.errors import InputError
 from skillrc.store._records import Call, attempt_of
 from tests.support.server import Server, completion, failure
-from tests.support.studies import ARMS, GPT
+from tests.support.studies import ARMS, GPT, design_of
 
 SKILL = "Add the two numbers with care, and check the sum.\n\nReply with the MARKER number alone.\n"
 
@@ -165,6 +165,11 @@ class TestJudge:
         free = ["executor.price.input=0", "executor.price.output=0", "concurrency=1"]
         sums.play(ARMS, *self.arguments(judge), *free, "max_cost=0.0009")
         assert 0 < sum(call.dollars for call in sums.folder.reader(Call)) <= 0.0009
+
+    def test_it_does_not_take_the_executors_place(self, sums):
+        design = design_of(*sums.command("executor=qwen,gpt", "env.grader=judge", "judge=smol135"))
+        assert list(design.executors) == ["qwen", "gpt"]
+        assert "SmolLM2" in design.judge.config["model"]
 
     def test_it_must_be_named_before_any_call(self, sums, adder):
         with pytest.raises(InputError, match="needs a judge"):
