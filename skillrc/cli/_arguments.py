@@ -13,14 +13,19 @@ from skillrc._base.secrets import conceal, is_secret
 GROUPS = ("executor", "content", "representation", "presentation", "demo_pair", "env")
 # These are text as typed, whatever spaces, brackets, digits or alphabets they hold.
 _TEXT_KEY = re.compile(
-    r"study|skill|reuse|irrelevant|pool_method|embeddings\.(model|base_url|api_key)|output_dir|wandb\.(project|entity)|env\.(data|demos|path|task|split|grader|download_\w+)"
-    r"|(executors?|judge)\.(.*\.)?(model|tokenizer|base_url|api_key|revision)|server\.(revision|health|host)"
+    r"study|skill|reuse|irrelevant|pool_method|output_dir|wandb\.(project|entity)"
+    r"|embeddings\.(model|base_url|api_key)|server\.(revision|health|host)"
+    r"|env\.(data|demos|path|task|split|grader|root|sheet|hf_\w+|download_\w+)"
+    r"|(executors?|judge)\.(.*\.)?(model|tokenizer|base_url|api_key|revision|function)"
 )
 # Which keys these have depends on the level, so they are checked after the sweep is expanded.
 _OPEN_KEY = re.compile(r"(executors?|judge|env|presentation|server|embeddings|analysis|wandb)\.")
 _COMMAND_KEY = re.compile(r"\b(server\.args|command)$")
 # A comma in one of these is no list of levels, and ${ is no interpolation.
-_PROSE_KEY = re.compile(r"env\.(prompt|system|note|columns\.\w+|grading\.(pattern|extract|rubric))")
+_PROSE_KEY = re.compile(
+    r"env\.(prompt|system|note|columns\.\w+|grading\.(pattern|extract|rubric))"
+    r"|executors?\.(.*\.)?outage"
+)
 _OVERRIDE = re.compile(r"(\+{0,2})([\w.]+)=(.*)", re.DOTALL)
 _HYDRA_SYNTAX = re.compile(r"^null$|['\"]$|\$\{|^(glob|choice|sort|shuffle)\(")
 _INTERPOLATION = re.compile(r"(\\*)\$\{")
@@ -28,6 +33,11 @@ _INTERPOLATION = re.compile(r"(\\*)\$\{")
 
 def quote(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
+
+
+def literal(text: str) -> str:
+    """Quoted, and with no interpolation."""
+    return quote(_INTERPOLATION.sub(lambda found: found[1] * 2 + "\\${", text))
 
 
 def rewrite(argument: str) -> str:
@@ -43,8 +53,8 @@ def rewrite(argument: str) -> str:
         prefix = "++"
     if key == "judge":
         return f"executor@judge={value}"
-    if _PROSE_KEY.fullmatch(key) and value != "null":
-        return f"{prefix}{key}={quote(_INTERPOLATION.sub(_escaped, value))}"
+    if _PROSE_KEY.fullmatch(key) and value != "null" and not _is_a_list(key, value):
+        return f"{prefix}{key}={literal(value)}"
     if _COMMAND_KEY.search(key) and not value.startswith(("[", "'", '"')):
         return f"{prefix}{key}={quote(value)}"
     if key == "subset" and not value.isdecimal() and value != "null":
@@ -72,8 +82,9 @@ def sweeps_of(
     return [first, *([*first, *written(levels)] for levels in further)]
 
 
-def _escaped(interpolation: re.Match[str]) -> str:
-    return interpolation[1] * 2 + "\\${"
+def _is_a_list(key: str, value: str) -> bool:
+    takes_one = key.startswith("env.columns.") or key.endswith(".rubric")
+    return takes_one and value.startswith("[") and value.endswith("]")
 
 
 def _names_a_file(value: str) -> bool:

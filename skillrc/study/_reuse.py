@@ -1,5 +1,6 @@
 """Takes over the finished episodes of another study that this one would play again."""
 
+import shutil
 from collections.abc import Callable
 from contextlib import closing, suppress
 
@@ -7,7 +8,7 @@ from skillrc._base.durations import age
 from skillrc._base.errors import InputError
 from skillrc.store._folder import StudyFolder
 from skillrc.store._plan import Plan
-from skillrc.store._records import Call, Episode, Transcript
+from skillrc.store._records import Call, Episode, Transcript, attempt_of
 from skillrc.study._design import Design
 from skillrc.study._revision import covers
 
@@ -47,7 +48,6 @@ def describe(episodes: dict[str, Episode]) -> str:
 def copy(
     source: StudyFolder, episodes: dict[str, Episode], folder: StudyFolder, launch: int
 ) -> None:
-    """Their calls stay behind, since this study did not pay for them."""
     name, waiting = source.require_plan().study, set(episodes)
     with closing(folder.writer(Transcript, launch)) as writer:
         for transcript in source.reader(Transcript):
@@ -59,12 +59,19 @@ def copy(
             records.append(episode.model_copy(update={"reused_from": episode.reused_from or name}))
 
 
-def copy_begun(source: StudyFolder, waiting: set[str], folder: StudyFolder, launch: int) -> None:
-    """Playing these anew would buy them twice, and draw only the long episodes again."""
-    held = {(call.episode, call.number) for call in folder.reader(Call) if call.episode in waiting}
+def copy_replies(source: StudyFolder, keys: set[str], folder: StudyFolder, launch: int) -> None:
+    """Those that these episodes may yet need: to go on from, or to be graded anew.
+
+    Playing a begun episode anew would buy it twice, and draw only the long episodes again.
+    """
+    wanted = set(map(attempt_of, keys))
+    held = {(call.episode, call.number, call.prompt_hash) for call in folder.reader(Call)}
     with closing(folder.writer(Call, launch)) as writer:
         for call in source.reader(Call):
-            if call.episode in waiting and (call.episode, call.number) not in held:
+            place = (call.episode, call.number, call.prompt_hash)
+            if attempt_of(call.episode) in wanted and place not in held:
+                if (files := source.files_of(call.episode)).is_dir() and not call.number:
+                    shutil.copytree(files, folder.files_of(call.episode), dirs_exist_ok=True)
                 writer.append(call.model_copy(update={"reused": True}))
 
 
