@@ -6,6 +6,8 @@ defaults:
   - demo_pair: all
   - env: alfworld
   - executor@judge: null
+  - executor@refiner: null
+  - method: null
   - embeddings: local
   - server: none
   - _self_
@@ -34,6 +36,18 @@ detach: false # on Slurm, return as soon as the jobs are queued
 max_cost: null # dollars, for the whole study
 dry_run: false # only show the plan, and what it may cost
 reuse: null # another study, whose finished episodes are taken over where they fit
+
+rounds: 20 # of evolution
+evolve:
+  train: null # tasks, as far as there are any; by default 60, or as many as tasks says
+  validation: null # likewise 60
+  held_out: null # likewise 200
+  skill_tokens: 4096 # a longer proposal is rejected
+  trace_characters: 4000 # of a task, and of a trajectory, as the refiner sees them
+  max_rollouts: null # a common budget, for each method
+  max_tokens: null
+  gate: false # accept only edits that beat the incumbent and their own placebo
+  gate_alpha: 0.05
 
 executors: {} # settings for one executor of a sweep, as in executors.qwen.tokenizer=DIR
 

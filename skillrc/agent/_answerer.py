@@ -23,6 +23,8 @@ _UNANSWERED = "The reply was cut off by the token limit before it gave an answer
 
 
 class Answerer(GradedPlayer):
+    takes_any_replies = True
+
     def __init__(self, env: OwnTasks, *, simulated: bool) -> None:
         super().__init__(env)
         self._simulated = simulated

@@ -39,6 +39,9 @@ class Playthrough:
 
 
 class Player(ABC):
+    takes_any_replies = False
+    """Whether it asks for plain text, one call a turn, so that a script can stand in."""
+
     @property
     @abstractmethod
     def calls(self) -> tuple[int, int]:

@@ -33,6 +33,8 @@ class ReAct(Player):
     env: Environment
     demonstrations: tuple[int, ...]
 
+    takes_any_replies = True
+
     @property
     def calls(self) -> tuple[int, int]:
         most = 1 if self.env.single_step else self.env.max_calls

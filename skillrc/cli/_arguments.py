@@ -14,10 +14,12 @@ GROUPS = ("executor", "content", "representation", "presentation", "demo_pair", 
 # These are text as typed, whatever spaces, brackets, digits or alphabets they hold.
 _TEXT_KEY = re.compile(
     r"study|skill|reuse|irrelevant|pool_method|embeddings\.(model|base_url|api_key)|output_dir|wandb\.(project|entity)|env\.(data|demos|path|task|split|grader|download_\w+)"
-    r"|(executors?|judge)\.(.*\.)?(model|tokenizer|base_url|api_key|revision)|server\.(revision|health|host)"
+    r"|(executors?|judge|refiner)\.(.*\.)?(model|tokenizer|base_url|api_key|revision)|server\.(revision|health|host)"
 )
 # Which keys these have depends on the level, so they are checked after the sweep is expanded.
-_OPEN_KEY = re.compile(r"(executors?|judge|env|presentation|server|embeddings|analysis|wandb)\.")
+_OPEN_KEY = re.compile(
+    r"(executors?|judge|refiner|method|evolve|env|presentation|server|embeddings|analysis|wandb)\."
+)
 _COMMAND_KEY = re.compile(r"\b(server\.args|command)$")
 # A comma in one of these is no list of levels, and ${ is no interpolation.
 _PROSE_KEY = re.compile(r"env\.(prompt|system|note|columns\.\w+|grading\.(pattern|extract|rubric))")
@@ -46,8 +48,8 @@ def rewrite(argument: str) -> str:
         raise InputError("executors= takes no levels. Did you mean executor=?")
     if _OPEN_KEY.match(key):
         prefix = "++"
-    if key == "judge":
-        return f"executor@judge={value}"
+    if key in ("judge", "refiner"):
+        return f"executor@{key}={value}"
     if _PROSE_KEY.fullmatch(key) and value != "null" and not value.startswith(("['", "[{")):
         return f"{prefix}{key}={literal(value)}"
     if _COMMAND_KEY.search(key) and not value.startswith(("[", "'", '"')):

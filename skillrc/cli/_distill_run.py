@@ -28,7 +28,7 @@ from skillrc.report._labels import dollars, printable
 from skillrc.store._folder import StudyFolder
 from skillrc.study._design import Design, ExecutorDesign
 from skillrc.study._launch import preview
-from skillrc.study._runner import interruption
+from skillrc.study._recorder import interruption
 
 _TASKS_A_POOL = 60
 

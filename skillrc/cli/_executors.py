@@ -14,12 +14,18 @@ _SLOWEST_PACE = 10
 """Tokens a second."""
 
 
-def helper_design(config: Config, role: str, reply_tokens: int) -> ExecutorDesign:
-    """Of a model that plays no task, such as the judge."""
+def helper_design(
+    config: Config, role: str, reply_tokens: int, served: bool = False
+) -> ExecutorDesign:
+    """Of a model that plays no task, such as the judge. `served` is by the study's server."""
     if "_target_" not in (config.get(role) or {}):
         raise InputError(f"This study needs a {role}. Name one, as with {role}=gpt.")
     try:
-        own = {"executor": config[role], "executors": {}, "server": {}}
+        own = {
+            "executor": config[role],
+            "executors": {},
+            "server": config["server"] if served else {},
+        }
         design = executor_design(config | own, role, reply_tokens)
         design.build()
     except InputError as error:

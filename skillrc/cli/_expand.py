@@ -15,23 +15,24 @@ from skillrc._base.hashing import digest
 from skillrc._base.secrets import conceal
 from skillrc._base.settings import build, validate
 from skillrc.cli._arguments import GROUPS, quote
+from skillrc.cli._evolution import evolution_design, method_name
 from skillrc.cli._executors import executor_design, helper_design
 from skillrc.envs._protocol import Suite
-from skillrc.store._records import JUDGE
+from skillrc.store._records import HELPERS, JUDGE, REFINER
 from skillrc.study._design import NO_DEMONSTRATIONS, CellDesign, Design, ExecutorDesign
 from skillrc.study._selection import is_sent_as_written
 
 Config = dict[str, Any]
 
 _FACTOR = re.compile(
-    r"executor|content|representation|presentation|demo_pair|skill|budget"
-    r"|(executor|presentation)\..*|env\.(?!engine$|data$|split$|path$|task$|grad).*"
+    r"method|executor|content|representation|presentation|demo_pair|skill|budget"
+    r"|(method|executor|presentation)\..*|env\.(?!engine$|data$|split$|path$|task$|grad).*"
 )
-_DERIVED = ("study", "executors", "judge", "cells", "analysis_source")
+_DERIVED = ("study", "executors", "judge", "evolution", "cells", "analysis_source")
 _STUDY_KEYS = [key for key in Design.model_fields if key not in _DERIVED]
 _BY_MODEL = ("prices", "context_windows", "revisions")
 _KEYS = (*GROUPS, *_STUDY_KEYS, *_BY_MODEL, "study", "skill", "budget", "executors")
-_KEYS += ("server", "embeddings", JUDGE)
+_KEYS += ("server", "embeddings", *HELPERS, "method", "rounds", "evolve")
 _PLAIN = {
     "as_written": "skillrc.skills._retrievers.AsWritten",
     "bm25": "skillrc.skills._retrievers.Bm25",
@@ -45,11 +46,18 @@ def expand(sweeps: list[list[Override]], compose: Callable[[list[str]], DictConf
     executors: dict[str, ExecutorDesign] = {}
     cells: dict[str, CellDesign] = {}
     chosen_executors, needs_judge = set(), False
+    methods: dict[str, Config] = {}
     as_written = cache(is_sent_as_written)
     for arguments, swept in (it for overrides in sweeps for it in _combinations(overrides)):
         composed = compose(arguments)
         choices = {group: str(composed.hydra.runtime.choices[group]) for group in GROUPS}
         config = _resolve(composed)
+        if method := composed.hydra.runtime.choices.get("method"):
+            methods[method_name(method, swept)], swept = config["method"], {}
+            choices["presentation"], config["budget"] = "as_written", _WHOLE
+            config["presentation"] = {"_target_": _PLAIN["as_written"]}
+        elif unused := [key for key in ("method", REFINER) if config.get(key)]:
+            raise InputError(f"{unused[0]} is for evolution. Add experiment=evolve method=NAME.")
         if choices["presentation"] == "auto":
             skill = config["skill"] or config["representation"].get("path")
             name = "as_written" if as_written(Path(str(skill)) if skill else None) else "bm25"
@@ -65,7 +73,8 @@ def expand(sweeps: list[list[Override]], compose: Callable[[list[str]], DictConf
             config, choices["executor"], env.reply_tokens
         )
         chosen_executors.add(choices["executor"])
-        for cell in _cells(config, levels, env):
+        own = list(_cells(config, levels, env))
+        for cell in _baselines(own[0]) if method else own:
             if cells.setdefault(digest(cell.levels), cell) != cell:
                 raise InputError(
                     f"Two skills of this study are both called {cell.levels['representation']}. "
@@ -75,8 +84,8 @@ def expand(sweeps: list[list[Override]], compose: Callable[[list[str]], DictConf
         raise InputError(
             f"executors.{name} is not in this sweep. {suggest(name, chosen_executors)}"
         )
-    if JUDGE in executors:
-        raise InputError("An executor cannot be called judge. Rename its file.")
+    for name in executors.keys() & HELPERS:
+        raise InputError(f"An executor cannot be called {name}. Rename its file.")
     if config["server"] and not any(it.self_hosted for it in executors.values()):
         raise InputError(
             "server= is for a self-hosted executor, and this sweep has none. Add executor=qwen, "
@@ -85,14 +94,22 @@ def expand(sweeps: list[list[Override]], compose: Callable[[list[str]], DictConf
     # It changes no result, so it is no part of the frozen rule.
     if (source := config["analysis"].pop("source")) not in ("folder", "wandb"):
         raise InputError(f"There is no analysis.source={source}. Choose folder or wandb.")
+    evolution, named_after = None, sorted(cells)
+    if methods:
+        evolution = evolution_design(
+            config, methods, _benchmark(config, choices), choices["executor"]
+        )
+        config["tasks"], choices["env"] = None, f"evolve-{choices['env']}"
+        named_after.append(evolution.settings.model_dump_json())
     return validate(
         Design,
         {
             "analysis_source": source,
-            "study": _study_name(config, choices["env"], sorted(chosen_executors), sorted(cells)),
+            "study": _study_name(config, choices["env"], sorted(chosen_executors), named_after),
             **{key: config[key] for key in _STUDY_KEYS},
             "executors": executors,
             "judge": helper_design(config, JUDGE, _JUDGE_TOKENS) if needs_judge else None,
+            "evolution": evolution,
             "cells": list(cells.values()),
         },
     )
@@ -178,6 +195,19 @@ def _cells(config: Config, levels: dict[str, str], env: Suite) -> Iterator[CellD
                 **{key: config[key] for key in ("presentation", "budget", "env")},
             },
         )
+
+
+def _baselines(cell: CellDesign) -> Iterator[CellDesign]:
+    """No Skill, and the skill that evolution starts from."""
+    for content in ("none", "true") if cell.skill else ("none",):
+        levels = {**cell.levels, "content": content}
+        yield cell.model_copy(update={"content": content, "levels": levels})
+
+
+def _benchmark(config: Config, choices: Mapping[str, str]) -> str:
+    if choices["env"] not in ("tasks", "inspect"):
+        return choices["env"]
+    return Path(str(config["env"].get("path") or config["env"].get("task"))).stem
 
 
 def _study_name(config: Config, env: str, executors: list[str], cells: list[str]) -> str:

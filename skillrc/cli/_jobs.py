@@ -38,12 +38,13 @@ class MirrorError(Exception):
 
 
 def run_episodes(folder: StudyFolder, launch: int, job: int) -> None:
+    from skillrc.evolve._protocol import run_method
     from skillrc.study._runner import run_job
 
     design = Design.model_validate(folder.launch(launch).design)
     online = (design.wandb.mode or default_mode()) == "online"
     with live_mirror(folder, launch, _address(design)) if online else nullcontext():
-        run_job(folder, launch, job)
+        run_job(folder, launch, job, run_method if design.evolution else None)
 
 
 def run_analysis(folder: StudyFolder, launch: int) -> None:

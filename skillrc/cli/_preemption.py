@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from submitit.slurm.slurm import SlurmJobEnvironment
 
-from skillrc.study._runner import interruption
+from skillrc.study._recorder import interruption
 
 # Twice Slurm's usual wait between its SIGTERM and its SIGKILL.
 _SECONDS_TO_BE_KILLED = 60

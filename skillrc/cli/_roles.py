@@ -13,7 +13,7 @@ from skillrc.cli._preemption import run_through_preemption
 from skillrc.store._folder import StudyFolder
 from skillrc.store._notes import Ending
 from skillrc.study._design import Design
-from skillrc.study._runner import interruption
+from skillrc.study._recorder import interruption
 from skillrc.study._servers import run_server
 
 ANALYSIS = "analysis"

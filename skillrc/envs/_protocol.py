@@ -3,10 +3,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Protocol
+from typing import ClassVar, Literal, Protocol
 
 from skillrc._base.errors import InputError
 from skillrc._base.settings import Count, Settings
+
+Split = Literal["train", "validation", "held_out"]
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,10 @@ class Suite(Settings):
     def training_settings(self) -> Mapping[str, str]:
         """The settings to change so that all the tasks are for training."""
         return {}
+
+    def split_settings(self) -> Mapping[Split, Mapping[str, str]] | None:
+        """The settings that give each split. None to have the tasks dealt out by seed."""
+        return None
 
 
 class Environment(Suite):

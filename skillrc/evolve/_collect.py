@@ -11,7 +11,8 @@ from skillrc.study._design import Design
 from skillrc.study._launch import Say, prepare_launch
 from skillrc.study._order import playing_order
 from skillrc.study._progress import Progress
-from skillrc.study._runner import interruption, run_job
+from skillrc.study._recorder import interruption
+from skillrc.study._runner import run_job
 
 Follow = Callable[[Progress, Callable[[float], bool]], None]
 """Shows progress until the function, given a time limit, says that the jobs are done."""

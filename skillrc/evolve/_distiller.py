@@ -25,7 +25,7 @@ from skillrc.study._cap import Cap
 from skillrc.study._design import ExecutorDesign
 from skillrc.study._journal import Conversation, journal_of, prompt_hash
 from skillrc.study._probing import probe
-from skillrc.study._runner import interruption
+from skillrc.study._recorder import interruption
 
 _NAME = "distiller"
 # A journal of distillation has no plan, and so no launches to number.

@@ -1,5 +1,5 @@
 class UnfinishedError(Exception):
-    """No pool could be written. What was bought is kept."""
+    """The work cannot go on for now. What was bought is kept."""
 
 
 class CappedError(UnfinishedError):

@@ -10,6 +10,7 @@ from pydantic import Field, JsonValue, model_validator
 from skillrc._base.hashing import uniform
 from skillrc._base.settings import Settings
 from skillrc._base.words import count_words
+from skillrc.executors._depot import sort_parcel
 from skillrc.executors._household import next_command
 from skillrc.executors._protocol import ExecutorError, Reply, Request
 
@@ -65,10 +66,13 @@ class Simulated(Settings):
     def answer(self, request: Request) -> str:
         if request.solution is not None:
             return request.solution if self._wins(request, [request.user]) else "I do not know."
+        if dock := sort_parcel(request, self.seed):
+            return dock
         history, _, listing = request.user.rpartition(_ADMISSIBLE_LINE)
         if "Your task is to:" not in history:
             raise ExecutorError(
-                "The simulated executor plays only ALFWorld, and tasks with an answer.", fatal=True
+                "The simulated executor plays only ALFWorld, the depot and tasks with an answer.",
+                fatal=True,
             )
         admissible = listing.partition("\n")[0].split("; ")
         opening, *exchanges = history.split("\n> ")

@@ -3,6 +3,9 @@
 import asyncio
 import importlib.util
 import json
+import math
+import zlib
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -15,8 +18,10 @@ from skillrc.executors._hub import download_model, folder_digest
 from skillrc.executors._protocol import ExecutorError
 from skillrc.executors._rejections import Rejection
 from skillrc.executors._service import Service
+from skillrc.skills._words import terms
 
 _ATTEMPTS = 6
+_PLACES = 512
 _LONGEST_WAIT = 60
 
 
@@ -26,6 +31,22 @@ class Embedder(Protocol):
     def identity(self) -> object: ...
 
     def embed(self, texts: Sequence[str]) -> list[list[float]]: ...
+
+
+class Words(Settings):
+    """Counts of words, hashed into a fixed number of places. It needs no model."""
+
+    is_paid: ClassVar[bool] = False
+
+    def identity(self) -> object:
+        return f"words/{_PLACES}"
+
+    def embed(self, texts: Sequence[str]) -> list[list[float]]:
+        vectors = [[0.0] * _PLACES for _ in texts]
+        for vector, text in zip(vectors, texts, strict=True):
+            for term, count in Counter(terms(text)).items():
+                vector[zlib.crc32(term.encode()) % _PLACES] += 1 + math.log(count)
+        return vectors
 
 
 class SentenceTransformer(Settings):
@@ -56,7 +77,7 @@ class SentenceTransformer(Settings):
     def _folder(self) -> Path:
         if importlib.util.find_spec("sentence_transformers") is None:
             raise InputError(
-                "presentation=dense needs sentence-transformers. In the checkout, run: python "
+                "embeddings=local needs sentence-transformers. In the checkout, run: python "
                 "bootstrap.py install dense. Or use an endpoint, with embeddings=openai."
             )
         if Path(self.model).is_dir():

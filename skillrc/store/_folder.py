@@ -5,6 +5,8 @@ from pathlib import Path
 
 from skillrc._base.atomic import write_atomically
 from skillrc._base.errors import InputError
+from skillrc._base.hashing import digest
+from skillrc.store._evolution import Embedding, Round
 from skillrc.store._log import R, Reader, Writer, parse_record
 from skillrc.store._plan import Launch, Plan
 from skillrc.store._records import (
@@ -24,6 +26,7 @@ _LOGS: dict[type[Record], str] = {
     Probe: "probes",
     Episode: "episodes",
     Transcript: "transcripts",
+    Embedding: "embeddings",
 }
 
 
@@ -121,6 +124,18 @@ class StudyFolder:
                 episodes[episode.key] = episode
         return episodes
 
+    def rounds(self, plan: Plan, method: str) -> list[Round]:
+        """From round 0 on."""
+        place = _rounds_of(plan, method)
+        return [self._read(Round, place, n) for n in range(self.rounds_stored(plan, method))]
+
+    def rounds_stored(self, plan: Plan, method: str) -> int:
+        return len(list((self.path / _rounds_of(plan, method)).glob("[0-9]*.json")))
+
+    def add_round(self, plan: Plan, record: Round) -> None:
+        path = self._numbered(_rounds_of(plan, record.method), record.number)
+        write_atomically(path, record.model_dump_json() + "\n")
+
     def files_of(self, episode: str) -> Path:
         return self.path / "files" / attempt_of(episode)
 
@@ -147,3 +162,8 @@ class StudyFolder:
         if record := parse_record(kind, path.read_bytes(), path):
             return record
         raise InputError(f"{path} is damaged. Restore it from a copy.")
+
+
+def _rounds_of(plan: Plan, method: str) -> str:
+    """Graded in another way, a method learns other things, so its rounds begin anew."""
+    return f"rounds/{method}-{digest(plan.cells[0].keys)[:8]}"

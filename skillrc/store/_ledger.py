@@ -16,11 +16,11 @@ class Claim(Record):
     spent: float
     claimed: float
     """It may spend up to here, and no other job may count on that money."""
-    next_task: int
-    typical: float | None
+    next_task: int = 0
+    typical: float | None = None
     """For an episode."""
-    dearest: float | None
-    worst: float | None
+    dearest: float | None = None
+    worst: float | None = None
 
 
 class Ledger:

@@ -8,6 +8,7 @@ from pydantic import Field, JsonValue
 from skillrc._base.hashing import digest
 from skillrc._base.settings import Settings
 from skillrc.envs._protocol import Task
+from skillrc.store._evolution import EvolveSettings
 from skillrc.store._records import Frozen, Record
 
 
@@ -33,6 +34,16 @@ class PlannedExecutor(Frozen):
     adjustments: dict[str, JsonValue] = Field(default_factory=dict)
     """Settings that the server forced. `identity` has them applied, and `notes` explains them."""
     notes: tuple[str, ...] = ()
+
+
+class EvolutionPlan(Frozen):
+    """The plan's own cells are then No Skill and, if there is one, the starting skill."""
+
+    benchmark: str
+    rounds: int
+    settings: EvolveSettings
+    refiner: PlannedExecutor
+    methods: dict[str, dict[str, JsonValue]]
 
 
 class Cell(Frozen):
@@ -80,6 +91,7 @@ class Plan(Record):
     tasks: tuple[Task, ...]
     executors: dict[str, PlannedExecutor]
     judge: PlannedExecutor | None = None
+    evolution: EvolutionPlan | None = None
     cells: tuple[Cell, ...]
     items: tuple[str, ...]
     blocks: tuple[tuple[int, ...], ...]
@@ -113,6 +125,7 @@ class Job(Frozen):
     shard: int
     shards: int
     concurrency: int
+    method: str | None = None
 
 
 class Launch(Record):

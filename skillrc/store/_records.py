@@ -14,8 +14,8 @@ End = Literal[
     "won", "lost", "out_of_steps", "out_of_calls", "out_of_context", "out_of_time", "unfinished"
 ]
 Lapse = Literal["empty", "no_answer", "refusal"]
-JUDGE = "judge"
-"""Stands for the executor in the records of a judge's calls."""
+JUDGE, REFINER = HELPERS = ("judge", "refiner")
+"""Models that play no task. In their records, these stand for the executor."""
 
 
 def attempt_of(key: str) -> str:

@@ -61,13 +61,24 @@ class Caller:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._stopping.wait(), wait)
         assert isinstance(answer, Reply)
+        return await self.record(episode, number, prompt_hash, request, answer, round(seconds, 3))
+
+    async def record(
+        self,
+        episode: str,
+        number: int,
+        prompt_hash: str,
+        request: Request,
+        answer: Reply,
+        seconds: float | None = None,
+    ) -> Call:
         call = Call(
             episode=episode,
             number=number,
             prompt_hash=prompt_hash,
             executor=self._name,
             reply=answer,
-            seconds=round(seconds, 3),
+            seconds=seconds,
             **self._design.charge(request, answer),
         )
         await self._write(self._calls, call)

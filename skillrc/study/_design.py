@@ -1,7 +1,7 @@
 """What a command asks for, as typed settings."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -17,9 +17,11 @@ from skillrc.executors._protocol import Executor, Reply, Request
 from skillrc.serving._served import served_identity
 from skillrc.serving._settings import Server
 from skillrc.skills._tokenizers import FROM_THE_SERVER, CountTokens, load_tokenizer
+from skillrc.store._evolution import EvolveSettings
 from skillrc.store._folder import StudyFolder
 from skillrc.store._plan import AnalysisPlan
-from skillrc.store._records import JUDGE
+from skillrc.store._records import JUDGE, REFINER
+from skillrc.study._splits import SplitPlayer, Splits
 
 NO_DEMONSTRATIONS = "none"
 # Where a server reports no usage. English has about four bytes a token, so this errs high.
@@ -135,6 +137,15 @@ class WandbDesign(Settings):
     entity: str | None = None
 
 
+class EvolutionDesign(Settings):
+    benchmark: str
+    methods: dict[str, dict[str, Any]]
+    rounds: Count = Field(le=1000)
+    settings: EvolveSettings
+    refiner: ExecutorDesign
+    embeddings: dict[str, Any]
+
+
 class Design(Settings):
     study: str
     output_dir: Path
@@ -156,6 +167,7 @@ class Design(Settings):
     wandb: WandbDesign
     executors: dict[str, ExecutorDesign]
     judge: ExecutorDesign | None = None
+    evolution: EvolutionDesign | None = None
     cells: tuple[CellDesign, ...]
 
     @property
@@ -168,8 +180,17 @@ class Design(Settings):
 
     @property
     def called(self) -> dict[str, ExecutorDesign]:
-        """The executors and the judge, by the names in their records."""
-        return {**self.executors, **({JUDGE: self.judge} if self.judge else {})}
+        """By the names in their records."""
+        return self.executors | self.helpers
+
+    @property
+    def helpers(self) -> dict[str, ExecutorDesign]:
+        helpers = {JUDGE: self.judge, REFINER: self.evolution and self.evolution.refiner}
+        return {name: it for name, it in helpers.items() if it}
+
+    @property
+    def installs_skills(self) -> bool:
+        return False
 
     def dearness(self, executor: str) -> float:
         """Zero if its episodes are free, and otherwise only for comparing executors."""
@@ -179,15 +200,26 @@ class Design(Settings):
     def environment(self, cell: CellDesign) -> Suite:
         key = digest(cell.env)
         if key not in self._environments:
-            self._environments[key] = build("env", cell.env)
+            self._environments[key] = (
+                Splits(env=cell.env, sizes=self.evolution.settings, seed=self.seed)
+                if self.evolution
+                else build("env", cell.env)
+            )
         return self._environments[key]
 
     def player(self, cell: CellDesign) -> Player:
         name, skill = cell.levels["executor"], None if cell.content == "none" else cell.skill
         if (key := digest(cell.env, name, cell.demo_pair, str(skill))) not in self._players:
             numbers = "" if cell.demo_pair == NO_DEMONSTRATIONS else cell.demo_pair
-            self._players[key] = player_for(
-                self.environment(cell), self.executors[name].build(), (*map(int, numbers),), skill
+            player_of = partial(
+                player_for,
+                executor=self.executors[name].build(),
+                demonstrations=(*map(int, numbers),),
+                skill=skill,
+            )
+            env = self.environment(cell)
+            self._players[key] = (
+                SplitPlayer(env, player_of) if isinstance(env, Splits) else player_of(env)
             )
         return self._players[key]
 

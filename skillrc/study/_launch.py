@@ -8,13 +8,13 @@ from skillrc.store._folder import StudyFolder
 from skillrc.store._locks import lock
 from skillrc.store._plan import Job, Launch, Plan, PlannedExecutor
 from skillrc.store._queue import queued
-from skillrc.store._records import JUDGE, Episode, Probe
+from skillrc.store._records import Episode, Probe
 from skillrc.study import _reuse as reuse
 from skillrc.study._design import Design
+from skillrc.study._evolution import method_jobs, revise_any
 from skillrc.study._forecast import Forecast, check_context_windows, forecast
 from skillrc.study._planning import Planner
 from skillrc.study._probing import Lineup, confirm_distinct
-from skillrc.study._revision import revise
 from skillrc.study._spending import check_cap, free_jobs, spent_so_far
 
 Say = Callable[[str], None]
@@ -72,7 +72,7 @@ def preview(design: Design, say: Say) -> tuple[Plan, list[Forecast]]:
             executors[name] = lineup.planned(name)
     confirm_distinct(executors)
     plan = planner.plan(executors)
-    if frozen and revise(frozen, plan, lambda: reuse.ways_on(folder, plan)):
+    if frozen and revise_any(frozen, plan, lambda: reuse.ways_on(folder, plan)):
         say("Note: this would change the study after its results were in, and mark it so.")
     played = {key: it for key, it in folder.episodes().items() if it.finished}
     played |= _reusable(source, plan, set(played), say)
@@ -91,20 +91,23 @@ def _add_launch(
 ) -> int:
     folder = design.folder
     binding = folder.binding_plan()
-    revised = revise(binding, plan, lambda: reuse.ways_on(folder, plan)) if binding else plan
-    if binding is None and source is None:
+    revised = revise_any(binding, plan, lambda: reuse.ways_on(folder, plan)) if binding else plan
+    if binding is None and source is None and not plan.evolution:
         reuse.point_to_twins(folder, plan, say)
     elif binding and not revised and [*binding.executors][:1] != [*plan.executors][:1]:
         say(f"Note: the study's reference for gaps stays {next(iter(binding.executors))}.")
     done = folder.finished_keys()
     reused = _reusable(source, plan, done, say)
-    jobs = tuple(_divide(design, plan, done := done | reused.keys()))
+    done |= reused.keys()
+    jobs = tuple(
+        method_jobs(design, plan, folder) if plan.evolution else _divide(design, plan, done)
+    )
     spent, repriced = spent_so_far(design)
     capped_at = None
     if design.max_cost and spent >= design.max_cost:
         jobs, capped_at = free_jobs(design, plan, jobs, done)
     lineup.check(job.executor for job in jobs)
-    lineup.check([JUDGE] if design.judge and jobs else [])
+    lineup.check(design.helpers if jobs else ())
     design = lineup.settle(design)
     for note in check_context_windows(design, plan, lineup.token_counter) if jobs else ():
         say(f"Note: {note}")

@@ -18,10 +18,12 @@ from skillrc.skills._read import read_skill
 from skillrc.skills._skill import Skill
 from skillrc.skills._tokenizers import CountTokens, load_tokenizer
 from skillrc.stats._sample import Sample, TooFewError
+from skillrc.store._evolution import SPLITS, split_of
 from skillrc.store._plan import AnalysisPlan, Cell, Notice, Plan, PlannedExecutor
 from skillrc.store._records import JUDGE, now
 from skillrc.study._controls import Controls
 from skillrc.study._design import Design
+from skillrc.study._evolution import plan_evolution
 from skillrc.study._order import playing_order
 from skillrc.study._selection import Block, Selection, Selector
 from skillrc.study._subset import choose_subset
@@ -83,6 +85,7 @@ class Planner:
             tasks=tuple(self._tasks),
             executors=executors,
             judge=judge,
+            evolution=plan_evolution(design, called),
             cells=cells,
             items=tuple(self._items),
             blocks=blocks,
@@ -103,7 +106,9 @@ class Planner:
                 "Ask for fewer, or leave tasks out to play them all."
             )
         tasks = available[: design.tasks]
-        _check_analysis(design.analysis, tasks)
+        by_split = ([it for it in tasks if split_of(it) == split] for split in SPLITS)
+        for analysed in by_split if design.evolution else [tasks]:
+            _check_analysis(design.analysis, analysed)
         for env in (first, *others):
             env.check(tasks)
         for player in dict.fromkeys(map(design.player, design.cells)):

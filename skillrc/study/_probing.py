@@ -9,7 +9,7 @@ from skillrc._base.hashing import digest
 from skillrc.executors._protocol import Executor, ExecutorError, Findings, Request
 from skillrc.skills._tokenizers import FROM_THE_SERVER, CountTokens
 from skillrc.store._plan import Plan, PlannedExecutor
-from skillrc.store._records import JUDGE, Probe, now
+from skillrc.store._records import HELPERS, JUDGE, REFINER, Probe, now
 from skillrc.study._attempts import Attempts
 from skillrc.study._design import Design, ExecutorDesign
 
@@ -23,6 +23,8 @@ class Lineup:
         # A study may change its judge, and what the old one refused says nothing of the new.
         if frozen and frozen.judge and design.judge and _is_still(design.judge, frozen.judge):
             self._frozen[JUDGE] = frozen.judge
+        if frozen and frozen.evolution and design.evolution:
+            self._frozen[REFINER] = frozen.evolution.refiner
         self._settled = {
             name: Findings(adjustments=it.adjustments, notes=it.notes)
             for name, it in self._frozen.items()
@@ -47,7 +49,16 @@ class Lineup:
     def settle(self, design: Design) -> Design:
         """With the settings that are really sent."""
         executors = {name: self.designs[name] for name in design.executors}
-        return design.model_copy(update={"executors": executors, "judge": self.designs.get(JUDGE)})
+        evolution = design.evolution and design.evolution.model_copy(
+            update={"refiner": self.designs[REFINER]}
+        )
+        return design.model_copy(
+            update={
+                "executors": executors,
+                "judge": self.designs.get(JUDGE),
+                "evolution": evolution,
+            }
+        )
 
     def token_counter(self, name: str) -> CountTokens:
         if name not in self._counters:
@@ -69,7 +80,7 @@ class Lineup:
 
     def planned(self, name: str) -> PlannedExecutor:
         identity, settled = self.designs[name].identity(), self._settled.get(name, Findings())
-        if name != JUDGE:
+        if name not in HELPERS:
             self.token_counter(name)
         return PlannedExecutor(
             identity=identity,
@@ -105,7 +116,10 @@ def _is_still(design: ExecutorDesign, planned: PlannedExecutor) -> bool:
 def confirm_distinct(executors: dict[str, PlannedExecutor]) -> None:
     names: dict[str, str] = {}
     for name, executor in executors.items():
-        if name != JUDGE and (twin := names.setdefault(digest(executor.identity), name)) != name:
+        if (
+            name not in HELPERS
+            and (twin := names.setdefault(digest(executor.identity), name)) != name
+        ):
             raise InputError(
                 f"The executors {twin} and {name} are the same model with the same settings. "
                 "Drop one; to play every episode twice, use repeats=2."

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from skillrc._base.errors import InputError
 from skillrc.store._plan import Job, Plan
-from skillrc.store._records import JUDGE, Call
+from skillrc.store._records import HELPERS, Call
 from skillrc.study._design import Design
 
 
@@ -12,7 +12,7 @@ def check_cap(design: Design, say: Callable[[str], None]) -> None:
     unpriced = {name: it for name, it in design.called.items() if not it.has_a_cost}
     for name, executor in unpriced.items() if design.max_cost else ():
         if not executor.self_hosted or len(unpriced) == len(design.called):
-            key = JUDGE if name == JUDGE else "executor"
+            key = name if name in HELPERS else "executor"
             raise InputError(
                 f"max_cost cannot hold, since {name} has no price. Give its dollars for a million "
                 f"tokens, as in {key}.price.input=0.15 {key}.price.output=0.6"
@@ -36,6 +36,8 @@ def free_jobs(
     design: Design, plan: Plan, jobs: Sequence[Job], done: set[str]
 ) -> tuple[tuple[Job, ...], int | None]:
     """With the cap spent: the jobs that can catch up at no cost, and the task to stop at."""
+    if design.evolution:
+        return (), 0 if jobs else None
     next_tasks = {
         job: next(
             slot.task

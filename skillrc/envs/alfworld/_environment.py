@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from skillrc._base.errors import InputError, suggest
-from skillrc.envs._protocol import Environment, Game, Task
+from skillrc.envs._protocol import Environment, Game, Split, Task
 from skillrc.envs.alfworld._demonstrations import bundled_demonstrations, read_react_file
 from skillrc.envs.alfworld._download import GAMES_FOLDER, download_games
 from skillrc.envs.alfworld._engines import start_game
@@ -87,6 +87,11 @@ class Alfworld(Environment):
 
     def training_settings(self) -> Mapping[str, str]:
         return {} if _FOR_TRAINING.get(self.split) else {"split": "train"}
+
+    def split_settings(self) -> Mapping[Split, Mapping[str, str]]:
+        if self.split in ("train", "valid_seen"):
+            raise InputError(f"env.split={self.split} is not held out in evolution. Leave it out.")
+        return {"train": {"split": "train"}, "validation": {"split": "valid_seen"}, "held_out": {}}
 
     def briefing(self, task: Task, demonstrations: Sequence[int]) -> str:
         key = (task.family, tuple(demonstrations), self._verb(task))

@@ -1,0 +1,1 @@
+_target_: skillrc.skills._embedders.Words

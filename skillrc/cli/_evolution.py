@@ -1,0 +1,72 @@
+"""Reads the part of the config that makes a sweep an evolution study."""
+
+import re
+from typing import Any
+
+from skillrc._base.errors import InputError
+from skillrc._base.settings import build, validate
+from skillrc.cli._executors import helper_design
+from skillrc.store._evolution import SPLITS, EvolveSettings
+from skillrc.store._records import REFINER
+from skillrc.study._design import EvolutionDesign, ExecutorDesign
+
+Config = dict[str, Any]
+
+_REFINER_TOKENS = 4096
+_SIMULATED = "skillrc.executors._simulated.Simulated"
+_SIMULATED_REFINER = {
+    "_target_": "skillrc.evolve._simulated._refiner.SimulatedRefiner",
+    "tokenizer": "words",
+    "price": {"input": 0, "output": 0},
+}
+_OF_THE_SIMULATED_EXECUTOR = ("_target_", "base_rate", "context_effect", "content_effect", "noise")
+_NOT_FOR_EVOLUTION = ("subset", "reuse", "irrelevant", "pool_method")
+
+
+def method_name(choice: str, swept: dict[str, str]) -> str:
+    """It names folders, so it keeps to the rules for a skill's name."""
+    for key in swept:
+        if key.partition(".")[0] != "method":
+            raise InputError(
+                f"Evolution sweeps only methods, and not {key}. Run a study for each, or audit a "
+                "checkpoint with skill=PATH."
+            )
+    variant = [f"{key[7:]}-{level}" for key, level in swept.items() if key != "method"]
+    return re.sub(r"[^a-z0-9]+", "-", "-".join([choice, *variant]).lower())[:64].strip("-")
+
+
+def evolution_design(
+    config: Config, methods: dict[str, Config], benchmark: str, executor: str
+) -> EvolutionDesign:
+    for key in filter(config.get, _NOT_FOR_EVOLUTION):
+        raise InputError(f"{key} is for audits, and this is an evolution study. Leave it out.")
+    built = [build("method", method) for method in methods.values()]
+    if any(method.needs_embeddings for method in built):
+        build("embeddings", config["embeddings"]).identity()
+    sizes = dict.fromkeys(SPLITS, config["tasks"]) if config["tasks"] else {}
+    given = {key: value for key, value in config["evolve"].items() if value is not None}
+    values = {
+        "benchmark": benchmark,
+        "methods": methods,
+        "rounds": config["rounds"],
+        "settings": validate(EvolveSettings, sizes | given, "evolve."),
+        "refiner": _refiner(config, executor),
+        "embeddings": config["embeddings"],
+    }
+    return validate(EvolutionDesign, values)
+
+
+def _refiner(config: Config, executor: str) -> ExecutorDesign:
+    own = config.get(REFINER) or {}
+    base = {**config["executor"], **config["executors"].get(executor, {})}
+    # What suits a move in a game would cut a skill short.
+    base |= {key: "auto" for key in ("max_tokens", "timeout") if key in base}
+    base.pop("stop", None)
+    if "model" in own:
+        base = {key: it for key, it in base.items() if key not in ("price", "context_window")}
+    settings = own if "_target_" in own else base | own
+    if settings["_target_"] == _SIMULATED:
+        kept = {key: it for key, it in settings.items() if key not in _OF_THE_SIMULATED_EXECUTOR}
+        settings = _SIMULATED_REFINER | kept
+    shares_a_server = "_target_" not in own and "model" not in own
+    return helper_design(config | {REFINER: settings}, REFINER, _REFINER_TOKENS, shares_a_server)

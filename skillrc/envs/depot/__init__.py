@@ -1,0 +1,1 @@
+"""A suite with general rules and shortcuts, on which overfitting has a known answer."""

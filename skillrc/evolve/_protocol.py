@@ -1,0 +1,200 @@
+"""One method's job: No Skill first, and then, round by round, learn, freeze and score."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from pathlib import Path
+from statistics import fmean
+from tempfile import TemporaryDirectory
+
+from skillrc._base.settings import build
+from skillrc.envs._protocol import Task
+from skillrc.evolve._bench import MethodsBench, Workbench
+from skillrc.evolve._drafts import Shelf
+from skillrc.evolve._effort import Account, BudgetSpentError
+from skillrc.evolve._embeddings import Embeddings
+from skillrc.evolve._errors import UnfinishedError
+from skillrc.evolve._gate import PlaceboGate
+from skillrc.evolve._lab import Lab
+from skillrc.evolve._pooled_cap import PooledCap
+from skillrc.evolve._purchases import DIVERGED, Purchases
+from skillrc.executors._protocol import StoppedError
+from skillrc.skills._block import join
+from skillrc.skills._meter import Meter
+from skillrc.skills._placebo import Placebo
+from skillrc.store._evolution import Decision, Draft, Round, split_of
+from skillrc.store._folder import StudyFolder
+from skillrc.store._locks import lock
+from skillrc.store._plan import Plan
+from skillrc.store._records import now
+from skillrc.study._cap import Cap
+from skillrc.study._design import Design
+from skillrc.study._recorder import Recorder
+
+_POLL_SECONDS = 0.1
+
+
+async def run_method(folder: StudyFolder, launch: int, job: int) -> None:
+    with TemporaryDirectory(prefix="skillrc-") as scratch, suppress(StoppedError):
+        await _Evolution(folder, launch, job, Path(scratch)).run()
+
+
+def starting_skill(plan: Plan) -> Draft:
+    return Draft(body=join(plan.block(plan.cells[-1].sent[0])))
+
+
+class _Evolution:
+    def __init__(self, folder: StudyFolder, launch: int, number: int, scratch: Path) -> None:
+        record = folder.launch(launch)
+        design, job = Design.model_validate(record.design), record.jobs[number]
+        assert design.evolution
+        assert job.method
+        self._folder, self._plan, self._name = folder, record.plan, job.method
+        self._rounds, self._settings = design.evolution.rounds, design.evolution.settings
+        self._stopping, self._share = asyncio.Event(), job.concurrency
+        executor, cap = design.executors[job.executor], Cap()
+        if design.max_cost:
+            left = design.max_cost - record.spent_before
+            cap = PooledCap(folder, launch, number, left, self._stopping)
+        # While one job plays No Skill the others wait, so it may use their calls too.
+        lanes = min(design.concurrency, executor.job_concurrency or design.concurrency)
+        alone = job.model_copy(update={"concurrency": lanes})
+        self._recorder = Recorder(folder, launch, number, alone, design, cap, self._stopping)
+        self._purchases = Purchases(self._recorder, self._settings.trace_characters, lanes)
+        self._count = executor.token_counter()
+        self._bench = Workbench(
+            job.method,
+            build("method", design.evolution.methods[job.method]),
+            design,
+            record.plan,
+            self._recorder,
+            self._purchases,
+            Shelf(scratch, self._count, self._settings.skill_tokens),
+            Embeddings(design.evolution.embeddings, folder, job.method),
+        )
+        self._account = Account(self._settings)
+        self._decisions: list[Decision] = []
+
+    async def run(self) -> None:
+        async with self._recorder.running():
+            try:
+                await self._play_the_plan()
+                self._purchases.use_lanes(self._share)
+                await self._play_rounds()
+            finally:
+                self._stopping.set()
+                await self._purchases.settle()
+
+    async def _play_the_plan(self) -> None:
+        while not self._stopping.is_set():
+            with lock(self._folder, "baseline", wait=False) as ours:
+                if ours:
+                    try:
+                        return await self._play_what_is_missing()
+                    except BaseException:
+                        self._stopping.set()
+                        await self._purchases.settle()
+                        raise
+            await asyncio.sleep(_POLL_SECONDS)
+        raise StoppedError
+
+    async def _play_what_is_missing(self) -> None:
+        plan, design = self._plan, self._bench.design
+        self._purchases.load(self._folder, self._bench.is_ours)
+        players = [design.player(cell) for cell in design.cells]
+        await asyncio.gather(
+            *(
+                self._purchases.episode(
+                    key, repeat, players[cell], plan.tasks[n], plan.block(plan.cells[cell].sent[n])
+                )
+                for key, cell, n, repeat in plan.slots()
+            )
+        )
+        self._recorder.sync()
+
+    async def _play_rounds(self) -> None:
+        stored = self._folder.rounds(self._plan, self._name)
+        last = stored[-1] if stored else await self._freeze(0, Draft())
+        methods = MethodsBench(self._bench, self._account, self._settings.trace_characters)
+        async with aclosing(self._bench.method.evolve(self._lab(methods))) as checkpoints:
+            for number in range(last.number + 1 if last.stopped else 1, self._rounds + 1):
+                methods.round, self._purchases.replaying = number, number < len(stored)
+                self._decisions.clear()
+                skill, stopped = (None, last.stopped) if last.stopped else await _next(checkpoints)
+                if self._purchases.replaying:
+                    if skill != stored[number].skill:
+                        raise UnfinishedError(DIVERGED)
+                elif skill is None:
+                    last = await self._carry_forward(number, last, stopped)
+                else:
+                    last = await self._freeze(number, skill)
+
+    async def _carry_forward(self, number: int, last: Round, stopped: str | None) -> Round:
+        if last.stopped or (last.number and stopped != _ENDED):
+            record = last.model_copy(update={"number": number, "stopped": stopped, "decisions": ()})
+            self._folder.add_round(self._plan, record)
+            return record
+        skill = last.skill if last.number else starting_skill(self._plan)
+        return await self._freeze(number, skill, stopped)
+
+    async def _freeze(self, number: int, skill: Draft, stopped: str | None = None) -> Round:
+        bench = self._bench
+        if fault := bench.shelf.fault(skill):
+            raise UnfinishedError(f"{self._name} gave a checkpoint that is no valid skill. {fault}")
+
+        async def score(task: Task) -> tuple[str, float, int]:
+            own = (await bench.prepare(skill, task)).skill
+            keys = [bench.key(own, task, repeat) for repeat in range(self._plan.repeats)]
+            played = [await bench.play(key, own, task, n) for n, key in enumerate(keys)]
+            mean = fmean(it.episode.score or 0 for it in played)
+            return keys[0].removesuffix("-0"), mean, bench.shelf.tokens(own)
+
+        counts = stopped in (None, _ENDED)
+        effort, decisions = self._account.effort, tuple(self._decisions)
+        keys, scores, sizes = zip(*await asyncio.gather(*map(score, self._plan.tasks)), strict=True)
+        record = Round(
+            method=self._name,
+            number=number,
+            ended=now(),
+            skill=skill,
+            skill_tokens=round(fmean(sizes)),
+            episodes=keys,
+            scores=scores,
+            stopped=stopped,
+            **{"effort": effort, "decisions": decisions} if counts else {},
+        )
+        # A round must not outlive, in a power cut, the replies that a resume needs for it.
+        self._recorder.sync()
+        self._folder.add_round(self._plan, record)
+        return record
+
+    def _lab(self, methods: MethodsBench) -> Lab:
+        splits = {case: split_of(task) for case, task in methods.tasks.items()}
+        placebo = Placebo(Meter([self._count]), self._plan.seed)
+        return Lab(
+            methods.complete,
+            self._bench.embed,
+            self._bench.shelf.fault,
+            train=tuple(case for case in splits if splits[case] == "train"),
+            validation=tuple(case for case in splits if splits[case] == "validation"),
+            start=starting_skill(self._plan),
+            _bench=methods,
+            _seed=self._plan.seed,
+            _record=self._decisions.append,
+            _gate=PlaceboGate(self._settings.gate_alpha, placebo.of)
+            if self._settings.gate
+            else None,
+        )
+
+
+_ENDED = "The method stopped by its own rule."
+
+
+async def _next(checkpoints: AsyncGenerator[Draft]) -> tuple[Draft | None, str | None]:
+    """The next checkpoint, or why there is none."""
+    try:
+        return await anext(checkpoints), None
+    except StopAsyncIteration:
+        return None, _ENDED
+    except BudgetSpentError as error:
+        return None, str(error)

@@ -1,0 +1,1 @@
+"""The methods of evolution, a file each."""

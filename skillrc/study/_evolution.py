@@ -1,0 +1,89 @@
+"""What evolution adds to a plan: its methods, their jobs, and what may change on a resume."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+from skillrc._base.errors import InputError
+from skillrc._base.secrets import without_secrets
+from skillrc._base.settings import build
+from skillrc.store._folder import StudyFolder
+from skillrc.store._plan import EvolutionPlan, Job, Notice, Plan, PlannedExecutor
+from skillrc.store._records import REFINER
+from skillrc.study._design import Design
+from skillrc.study._revision import revise
+
+
+def plan_evolution(design: Design, called: Mapping[str, PlannedExecutor]) -> EvolutionPlan | None:
+    if (evolution := design.evolution) is None:
+        return None
+    methods = {name: build("method", it) for name, it in evolution.methods.items()}
+    embeddings = {"embeddings": without_secrets(evolution.embeddings)}
+    return EvolutionPlan(
+        benchmark=evolution.benchmark,
+        rounds=evolution.rounds,
+        settings=evolution.settings,
+        refiner=called[REFINER],
+        methods={
+            name: {**evolution.methods[name], **it.model_dump(mode="json"), "version": it.version}
+            | (embeddings if it.needs_embeddings else {})
+            for name, it in methods.items()
+        },
+    )
+
+
+def revise_any(frozen: Plan, asked: Plan, ways_on: Callable[[], str]) -> Plan | None:
+    """An evolution study may gain methods and rounds, and be graded anew."""
+    old, new = frozen.evolution, asked.evolution
+    if old is None and new is None:
+        return revise(frozen, asked, ways_on)
+    anew = "Add study=NAME to start anew."
+    if old is None or new is None:
+        kind = "an audit" if old is None else "an evolution study"
+        raise InputError(f"The study {frozen.study} is {kind}. {anew}")
+    for change in _changes(frozen, old, asked, new):
+        raise InputError(
+            f"The study {frozen.study} was frozen with {change}. Change it back to resume. {anew}"
+        )
+    regraded = revise(frozen, asked, lambda: anew)
+    whole = old.model_copy(
+        update={"methods": old.methods | new.methods, "rounds": max(old.rounds, new.rounds)}
+    )
+    if whole == old and not regraded:
+        return None
+    warnings = (regraded or frozen).warnings
+    if whole.rounds > old.rounds:
+        message = (
+            f"On {asked.created[:10]}, after results were in, the study grew from {old.rounds} to "
+            f"{whole.rounds} rounds. Going on until held-out scores please would bias them."
+        )
+        warnings += (Notice(kind="enlarged", message=message),)
+    return asked.model_copy(update={"evolution": whole, "warnings": warnings})
+
+
+def method_jobs(design: Design, plan: Plan, folder: StudyFolder) -> Iterator[Job]:
+    """One for each method that has rounds left."""
+    assert plan.evolution
+    ((name, executor),) = design.executors.items()
+    rounds = plan.evolution.rounds
+    waiting = [it for it in plan.evolution.methods if folder.rounds_stored(plan, it) <= rounds]
+    for method in waiting:
+        share = max(1, design.concurrency // min(design.jobs or len(waiting), len(waiting)))
+        share = min(share, executor.job_concurrency or share)
+        yield Job(executor=name, shard=0, shards=1, concurrency=share, method=method)
+
+
+def _changes(frozen: Plan, old: EvolutionPlan, asked: Plan, new: EvolutionPlan) -> Iterator[str]:
+    compared = {
+        "evolve.": (old.settings.model_dump(), new.settings.model_dump()),
+        "refiner.": (old.refiner.identity, new.refiner.identity),
+        "": ({"repeats": frozen.repeats}, {"repeats": asked.repeats}),
+    }
+    for name in old.methods.keys() & new.methods.keys():
+        compared[f"{name}'s "] = (old.methods[name], new.methods[name])
+    for prefix, (before, after) in compared.items():
+        for key in sorted(before.keys() | after.keys()):
+            if before.get(key) != after.get(key):
+                yield f"{prefix}{key}={'null' if before.get(key) is None else before[key]}"
+    if len(frozen.cells) != len(asked.cells):
+        yield "a starting skill" if len(frozen.cells) > 1 else "no starting skill"
+    if frozen.seed == asked.seed and len(frozen.tasks) != len(asked.tasks):
+        yield f"{len(frozen.tasks)} tasks"

@@ -1,0 +1,124 @@
+"""An environment's training, validation and held-out tasks, as one suite with one player."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from pydantic import JsonValue
+
+from skillrc._base.errors import InputError
+from skillrc._base.hashing import uniform
+from skillrc._base.settings import build
+from skillrc.agent._player import Calls, Player, Playthrough
+from skillrc.envs._protocol import Split, Suite, Task
+from skillrc.store._evolution import SPLITS, EvolveSettings, own_id, split_of
+from skillrc.store._plan import Notice
+from skillrc.study._order import playing_order
+
+_FEWEST = 2
+
+
+class Splits(Suite):
+    env: dict[str, Any]
+    sizes: EvolveSettings
+    seed: int
+
+    @cached_property
+    def suites(self) -> dict[Split, Suite]:
+        whole: Suite = build("env", self.env)
+        settings = whole.split_settings()
+        return {
+            split: build("env", {**self.env, **settings[split]}) if settings else whole
+            for split in SPLITS
+        }
+
+    @property
+    def blocks(self) -> bool:
+        return self.suites["train"].blocks
+
+    def tasks(self) -> list[Task]:
+        return self._chosen[0]
+
+    def opening(self, task: Task) -> str:
+        return self.suites[split_of(task)].opening(_own(task))
+
+    def check(self, tasks: Sequence[Task]) -> None:
+        for split, suite in self.suites.items():
+            suite.check([_own(task) for task in tasks if split_of(task) == split])
+
+    def notes(self) -> list[str]:
+        notes = [note for suite in self.suites.values() for note in suite.notes()]
+        if left_out := self._chosen[1]:
+            notes.append(
+                f"{left_out:,} task(s) could not be drawn for training or validation, being "
+                "near-duplicates of a task in a later split."
+            )
+        return list(dict.fromkeys(notes))
+
+    @cached_property
+    def _chosen(self) -> tuple[list[Task], int]:
+        chosen: list[Task] = []
+        left_out = 0
+        # Held-out tasks come first, so that keeping the splits apart never changes them.
+        for split in reversed(SPLITS):
+            taken = {it for task in chosen for it in (task.cluster, task.content_hash)}
+            pool = self._pool(split)
+            free = [it for it in pool if not {it.cluster, it.content_hash} & taken]
+            if len(free) < _FEWEST:
+                raise InputError(
+                    f"Only {len(free)} task(s) are left for the {split} split, once "
+                    "near-duplicates are kept apart. Give more tasks, or more groups."
+                )
+            left_out += len(pool) - len(free)
+            drawn = playing_order(free, self.seed)[: getattr(self.sizes, split)]
+            chosen += [replace(task, id=f"{split}/{task.id}") for task in drawn]
+        return chosen, left_out
+
+    def _pool(self, split: Split) -> list[Task]:
+        suite = self.suites[split]
+        tasks = suite.tasks()
+        if suite.split_settings():
+            return tasks
+        groups = sorted({task.cluster for task in tasks}, key=lambda it: uniform(self.seed, it))
+        own = set(groups[SPLITS.index(split) :: len(SPLITS)])
+        return [task for task in tasks if task.cluster in own]
+
+
+class SplitPlayer(Player):
+    def __init__(self, splits: Splits, player_of: Callable[[Suite], Player]) -> None:
+        self._players = {split: player_of(suite) for split, suite in splits.suites.items()}
+        self.takes_any_replies = self._players["train"].takes_any_replies
+
+    @property
+    def calls(self) -> tuple[int, int]:
+        return self._players["train"].calls
+
+    def first_prompt(self, task: Task) -> tuple[str, str]:
+        return self._of(task).first_prompt(_own(task))
+
+    def identity(self, task: Task) -> Mapping[str, JsonValue]:
+        return self._of(task).identity(_own(task))
+
+    def grading(self, task: Task) -> JsonValue:
+        return self._of(task).grading(_own(task))
+
+    def skill_identity(self, skill: Sequence[str]) -> str:
+        return self._players["train"].skill_identity(skill)
+
+    def notices(self) -> Sequence[Notice]:
+        return [notice for player in self._players.values() for notice in player.notices()]
+
+    async def play(self, task: Task, skill: Sequence[str], calls: Calls) -> Playthrough:
+        return await self._of(task).play(_own(task), skill, calls)
+
+    async def close(self) -> None:
+        for player in self._players.values():
+            await player.close()
+
+    def _of(self, task: Task) -> Player:
+        return self._players[split_of(task)]
+
+
+def _own(task: Task) -> Task:
+    return Task(own_id(task), task.content_hash, task.family, task.cluster)
