@@ -117,6 +117,8 @@ def _edited(text: str, edit: FileEdit, content: str) -> str | None:
     head, _, tail = inside.partition(anchor)
     before, after = above + head, tail + below
     if edit.op == "replace":
+        # The anchor's indent was left standing.
+        content = content.lstrip() if edit.anchor[0].isspace() else content
         emptied = not content and before[-1:] in ("", "\n")
         return before + content + (after.removeprefix("\n") if emptied else after)
     if edit.op == "insert_before":
