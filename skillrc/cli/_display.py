@@ -32,13 +32,20 @@ def follow(progress: Progress, wait: Callable[[float], bool], console: Console) 
             for name, tally in progress.tallies.items()
             if tally.remaining
         ]
-        if paces and all(played >= _ENOUGH_FOR_A_PACE for _, played in paces):
+        if (
+            paces
+            and not progress.rounds
+            and all(played >= _ENOUGH_FOR_A_PACE for _, played in paces)
+        ):
             left = max(elapsed * waiting / played for waiting, played in paces)
             text += f", about {timedelta(seconds=round(left))} left"
         return text
 
     def log_line() -> None:
         parts = [f"{name} {_counts(tally)}" for name, tally in progress.tallies.items()]
+        if progress.rounds:
+            parts = [f"{name} {_rounds(progress, name)}" for name in progress.rounds_left]
+            parts.append(_spent(progress))
         console.print(Text("; ".join([*parts, clock()])), soft_wrap=True)
 
     with Live(console=console, auto_refresh=False, transient=True) as live:
@@ -57,9 +64,22 @@ def _bars(progress: Progress, clock: str) -> Table:
     table = Table.grid(Column(), Column(width=28), Column(), padding=(0, 2))
     for name, tally in progress.tallies.items():
         bar = ProgressBar(total=tally.planned.total(), completed=tally.finished.total())
-        table.add_row(Text(name), bar, _counts(tally))
-    table.caption, table.caption_justify = clock, "left"
+        table.add_row(Text("no skill" if progress.rounds else name), bar, _counts(tally))
+    for name, left in progress.rounds_left.items():
+        bar = ProgressBar(total=progress.rounds, completed=progress.rounds - left)
+        table.add_row(Text(name), bar, _rounds(progress, name))
+    table.caption = f"{_spent(progress)}, {clock}" if progress.rounds else clock
+    table.caption_justify = "left"
     return table
+
+
+def _rounds(progress: Progress, method: str) -> str:
+    return f"{progress.rounds - progress.rounds_left[method]}/{progress.rounds} rounds"
+
+
+def _spent(progress: Progress) -> str:
+    known = all(tally.cost is not None for tally in progress.tallies.values())
+    return f"{dollars(progress.spent)}{'' if known else ' + unknown'} in all"
 
 
 def _counts(tally: Tally) -> str:

@@ -14,6 +14,7 @@ from hydra_plugins.hydra_submitit_launcher.submitit_launcher import LocalLaunche
 
 from skillrc.cli._jobs import MirrorError
 from skillrc.cli._roles import ANALYSIS, job_logs, job_overrides, mirror_problem
+from skillrc.store._notes import Ending
 from skillrc.store._plan import Launch
 from skillrc.study._design import Design
 from skillrc.study._launch import wait_for_jobs
@@ -43,6 +44,11 @@ class LocalJobs:
                 say("Stopping. Waiting for the calls in flight.")
                 wait_for_jobs(self._design.folder)
                 raise
+        for number, job in enumerate(self._launch.jobs):
+            # A method that cannot go on for now has not failed, and only leaves a note.
+            ending = self._design.folder.read_note(self._number, f"ended-{number}", Ending)
+            if job.method and ending and (ending.problem or "").startswith(f"{job.method}:"):
+                self.problems.append(str(ending.problem))
         return self._analyse()
 
     @contextmanager

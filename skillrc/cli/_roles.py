@@ -10,6 +10,7 @@ from skillrc._base.secrets import redact
 from skillrc.cli._arguments import quote
 from skillrc.cli._jobs import MirrorError, run_analysis, run_episodes
 from skillrc.cli._preemption import run_through_preemption
+from skillrc.evolve._errors import UnfinishedError
 from skillrc.store._folder import StudyFolder
 from skillrc.store._notes import Ending
 from skillrc.study._design import Design
@@ -53,6 +54,9 @@ def play_role(folder: StudyFolder, launch: int, role: str, notice: int | None) -
         else:
             serve = partial(run_server, on_a_cluster=True, interrupted=interruption.is_set)
             run_through_preemption(partial(serve, folder, launch, role), notice)
+    except UnfinishedError as error:
+        end(Ending(problem=redact(f"{folder.launch(launch).jobs[int(role)].method}: {error}")))
+        return
     except Exception as error:
         print(redact(traceback.format_exc()), file=sys.stderr)
         if isinstance(error, MirrorError):

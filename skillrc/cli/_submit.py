@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+from collections import Counter
 from contextlib import suppress
 from functools import partial
 
@@ -18,9 +19,12 @@ from skillrc.cli._jobs import check_wandb
 from skillrc.cli._local_jobs import LocalJobs
 from skillrc.cli._slurm_jobs import DetachedError, SlurmJobs, fitted_to_slurm
 from skillrc.cli._summaries import print_forecast
+from skillrc.evolve.report import print_evolution
 from skillrc.report._labels import dollars, printable
 from skillrc.report._terminal import print_results
 from skillrc.serving._settings import KEY_VARIABLE
+from skillrc.store._evolution import split_of
+from skillrc.store._plan import Plan
 from skillrc.study._design import Design
 from skillrc.study._launch import prepare_launch, preview
 from skillrc.study._progress import Progress
@@ -52,8 +56,8 @@ def run_study(design: Design, launcher: Launcher) -> int:
         launch = folder.launch(number)
         progress = Progress(folder, launch.plan, launch.repriced)
         say(
-            f"{folder.path}: {len(launch.plan.cells)} cell(s), {len(launch.plan.tasks)} task(s), "
-            f"{progress.remaining} episode(s) to play in {len(launch.jobs)} job(s)"
+            f"{folder.path}: {_size(launch.plan)}, "
+            f"{progress.remaining} {progress.unit} to play in {len(launch.jobs)} job(s)"
         )
         for notice in launch.plan.warnings:
             say(f"Note: {notice.message}")
@@ -67,15 +71,28 @@ def run_study(design: Design, launcher: Launcher) -> int:
                 say(f"The jobs go on. The report will be {folder.path / 'report.html'}")
             return 0 if design.detach else UNFINISHED
     if analysed:
-        print_results(json.loads((folder.path / "results.json").read_text()), Console())
+        name, show = (
+            ("evolution", print_evolution) if design.evolution else ("results", print_results)
+        )
+        show(json.loads((folder.path / f"{name}.json").read_text()), Console())
         say(f"\nThe report is {folder.path / 'report.html'}")
-    for problem in (*jobs.problems, *server_problems(folder, number)):
+    for problem in dict.fromkeys([*jobs.problems, *server_problems(folder, number)]):
         say(problem)
     if progress.remaining:
         if reason := folder.stop_reason(number):
             say(f"Stopped: {reason}")
-        say(f"{progress.remaining} episode(s) are left. {_way_on(design, number, progress)}")
+        say(f"{progress.remaining} {progress.unit} are left. {_way_on(design, number, progress)}")
     return UNFINISHED if progress.remaining or not analysed else 0
+
+
+def _size(plan: Plan) -> str:
+    if plan.evolution is None:
+        return f"{len(plan.cells)} cell(s), {len(plan.tasks)} task(s)"
+    counts = Counter(map(split_of, plan.tasks))
+    sizes = "{train} training, {validation} validation and {held_out} held-out tasks".format(
+        **counts
+    )
+    return f"{len(plan.evolution.methods)} method(s), {sizes}"
 
 
 def _way_on(design: Design, launch: int, progress: Progress) -> str:

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import cache
 
 from rich.console import Console
 from rich.text import Text
 
 from skillrc._base.durations import age, duration
 from skillrc._base.errors import InputError
+from skillrc.evolve._forecast import forecast_methods
 from skillrc.report._labels import Row, dollars, executor_label, printable
 from skillrc.report._tables import Table
 from skillrc.report._terminal import table_lines
@@ -29,7 +31,7 @@ def print_status(found: Row) -> None:
     arms = list(dict.fromkeys(arm for row in rows for arm in row["arms"]))
     _say(
         f"{found['path']}: {found['state']}, {found['finished']:,} of {found['planned']:,} "
-        f"episodes played.{_NEXT.get(found['state'], '')}",
+        f"episodes played{' before evolving' * bool(found['methods'])}.{_NEXT.get(found['state'], '')}",
         "bold",
     )
     _table(
@@ -46,6 +48,10 @@ def print_status(found: Row) -> None:
             for row in rows
         ],
     )
+    if found["methods"]:
+        rounds = [[it["method"], "{finished}/{planned}".format(**it)] for it in found["methods"]]
+        _table(["method", "rounds"], rounds)
+        _say(f"With the refiner, {dollars(found['spent'])} is known to be spent.")
     if found["jobs"]:
         states = Counter(
             job["state"].lower() + f" ({job['reason']})" * (job["state"] == "PENDING")
@@ -85,13 +91,19 @@ def print_studies(folders: Sequence[StudyFolder]) -> None:
                 folder.path.name
                 + " (simulated)" * any(it["simulated"] for it in found["executors"]),
                 found["state"],
-                f"{found['finished']:,}/{found['planned']:,}",
+                _done(found),
                 dollars(found["spent"]) + ("" if priced else " + unknown"),
             ]
         )
     _table(["study", "state", "episodes", "cost"], rows)
     for problem in problems:
         _say(problem)
+
+
+def _done(found: Row) -> str:
+    parts = found["methods"] or [found]
+    finished, planned = (sum(it[key] for it in parts) for key in ("finished", "planned"))
+    return f"{finished:,}/{planned:,}{' rounds' * bool(found['methods'])}"
 
 
 def print_forecast(design: Design, plan: Plan, forecasts: list[Forecast]) -> None:
@@ -119,6 +131,8 @@ def print_forecast(design: Design, plan: Plan, forecasts: list[Forecast]) -> Non
         ],
     )
     _say("")
+    if design.evolution:
+        _print_methods(design, plan)
     for it in forecasts:
         if it.from_tasks:
             _say(f"{it.executor}: the ranges come from the {it.from_tasks} tasks played so far.")
@@ -135,6 +149,24 @@ def print_forecast(design: Design, plan: Plan, forecasts: list[Forecast]) -> Non
     for notice in plan.warnings:
         _say(f"Note: {notice.message}")
     _say("This was a dry run: no call was made, so keys and servers are unchecked.")
+
+
+def _print_methods(design: Design, plan: Plan) -> None:
+    _say("That is before evolving. The methods then add:")
+    counter = cache(lambda name: design.executors[name].token_counter())
+    rows = [
+        [
+            it.method,
+            str(it.rounds),
+            _between(it.episodes, _rounded),
+            _between(it.refiner_calls, _rounded),
+            _between(it.dollars, dollars) if it.dollars else "unknown",
+        ]
+        for it in forecast_methods(design, plan, counter)
+    ]
+    _table(["method", "rounds", "episodes", "refiner calls", "cost"], rows)
+    _say("From a skill that changes once, to one that changes at every step and has full length.")
+    _say("")
 
 
 def _between(values: Range, show: Callable[[float], str]) -> str:

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from skillrc._base.atomic import write_atomically
@@ -127,10 +128,17 @@ class StudyFolder:
     def rounds(self, plan: Plan, method: str) -> list[Round]:
         """From round 0 on."""
         place = _rounds_of(plan, method)
-        return [self._read(Round, place, n) for n in range(self.rounds_stored(plan, method))]
+        return [self._read(Round, place, n) for n in range(self._rounds_stored(plan, method))]
 
-    def rounds_stored(self, plan: Plan, method: str) -> int:
+    def _rounds_stored(self, plan: Plan, method: str) -> int:
         return len(list((self.path / _rounds_of(plan, method)).glob("[0-9]*.json")))
+
+    def rounds_left(self, plan: Plan) -> dict[str, int]:
+        """By method. Empty for an audit."""
+        if plan.evolution is None:
+            return {}
+        rounds, stored = plan.evolution.rounds, partial(self._rounds_stored, plan)
+        return {it: max(0, rounds + 1 - max(1, stored(it))) for it in plan.evolution.methods}
 
     def add_round(self, plan: Plan, record: Round) -> None:
         path = self._numbered(_rounds_of(plan, record.method), record.number)

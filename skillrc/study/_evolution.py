@@ -61,10 +61,8 @@ def revise_any(frozen: Plan, asked: Plan, ways_on: Callable[[], str]) -> Plan | 
 
 def method_jobs(design: Design, plan: Plan, folder: StudyFolder) -> Iterator[Job]:
     """One for each method that has rounds left."""
-    assert plan.evolution
     ((name, executor),) = design.executors.items()
-    rounds = plan.evolution.rounds
-    waiting = [it for it in plan.evolution.methods if folder.rounds_stored(plan, it) <= rounds]
+    waiting = [method for method, left in folder.rounds_left(plan).items() if left]
     for method in waiting:
         share = max(1, design.concurrency // min(design.jobs or len(waiting), len(waiting)))
         share = min(share, executor.job_concurrency or share)

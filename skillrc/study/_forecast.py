@@ -69,7 +69,7 @@ def forecast(
         else:
             whole = []
             calls, tokens, dollars = _sum(
-                _extremes(executor, design.player(design.cells[cell]).calls, prompts[cell], count)
+                of_episodes(executor, design.player(design.cells[cell]).calls, prompts[cell], count)
                 for cell, count in Counter(slot.cell for slot in waiting).items()
             )
         latency = Range(*[statistics.fmean(latencies[name])] * 2) if latencies[name] else None
@@ -129,10 +129,10 @@ def first_prompts(design: Design, plan: Plan, counter: Counters) -> list[Range]:
     return sizes
 
 
-def _extremes(
+def of_episodes(
     executor: ExecutorDesign, calls: tuple[int, int], prompt: Range, episodes: int
 ) -> list[Range]:
-    """From short, cached episodes to those that use every call and every token of reply."""
+    """Calls, tokens and dollars, from short, cached episodes to those that use all they may."""
     outputs = (1, executor.max_tokens or _TOKENS_WITHOUT_A_LIMIT)
     ends = []
     for n, first, turn, output, cached in zip(

@@ -63,13 +63,22 @@ class Progress:
         for slot in plan.slots():
             levels = self._waiting[slot.key] = plan.cells[slot.cell].levels
             self.tallies[levels["executor"]].planned[levels["content"]] += 1
+        self._folder, self._plan = folder, plan
+        self.rounds = plan.evolution.rounds if plan.evolution else 0
+        self.rounds_left: dict[str, int] = {}
+        """By method, in an evolution study."""
         self._episodes = folder.reader(Episode)
         self._charges = (folder.reader(Call), folder.reader(Fault), folder.reader(Probe))
         self.update()
 
     @property
     def remaining(self) -> int:
-        return len(self._waiting)
+        """Episodes or, in an evolution study, rounds."""
+        return sum(self.rounds_left.values()) if self.rounds else len(self._waiting)
+
+    @property
+    def unit(self) -> str:
+        return "round(s)" if self.rounds else "episode(s)"
 
     def forget_trouble(self) -> None:
         for tally in self.tallies.values():
@@ -77,6 +86,7 @@ class Progress:
             tally.faults.clear()
 
     def update(self) -> None:
+        self.rounds_left = self._folder.rounds_left(self._plan)
         for episode in self._episodes:
             if levels := self._waiting.get(episode.key):
                 tally = self.tallies[levels["executor"]]

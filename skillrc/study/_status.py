@@ -41,6 +41,10 @@ def status(folder: StudyFolder) -> dict[str, Any]:
         "planned": sum(tally.planned.total() for tally in tallies.values()),
         "finished": sum(tally.finished.total() for tally in tallies.values()),
         "spent": progress.spent,
+        "methods": [
+            {"method": name, "planned": progress.rounds, "finished": progress.rounds - left}
+            for name, left in progress.rounds_left.items()
+        ],
         "max_cost": launch.design.get("max_cost") if launch else None,
         "jobs": [{"role": role, **job._asdict()} for role, job in jobs.items()],
         "problems": [*problems, *server_problems(folder, number)],

@@ -78,7 +78,8 @@ class Verification:
 
 
 def _cases(folder: StudyFolder, data: Path | None) -> dict[str, _Case]:
-    folder.require_plan()
+    if folder.require_plan().evolution:
+        raise InputError(f"{folder.path} is an evolution study. Verify an audit of its skill.")
     waiting = {key: it for key, it in folder.episodes().items() if it.finished}
     cases = {}
     for number in range(folder.newest_launch(), 0, -1):

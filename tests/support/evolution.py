@@ -7,16 +7,21 @@ from pathlib import Path
 
 import numpy as np
 
+from skillrc.cli._hydra import CONF
 from skillrc.evolve import Case, Desk, Draft, Lab, Rollout
 from skillrc.evolve._drafts import Shelf
 from skillrc.evolve._forms import FORM_LINE, sections_of
 from skillrc.evolve._protocol import run_method
-from skillrc.executors import Reply
+from skillrc.evolve._simulated._refiner import SimulatedRefiner
+from skillrc.executors import Reply, Request
+from skillrc.executors._depot import sort_parcel
 from skillrc.skills._embedders import Words
 from skillrc.study._launch import prepare_launch
 from skillrc.study._runner import run_job
+from tests.support.server import completion
 from tests.support.studies import design_of
 
+METHODS = sorted(path.stem for path in (CONF / "method").glob("*.yaml"))
 DEPOT = ("experiment=evolve", "env=depot", "executor=simulated", "wandb.mode=disabled")
 
 
@@ -105,3 +110,20 @@ class ScriptedLab:
     async def _embed(self, texts):
         vectors = np.array(Words().embed(texts))
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def simulate_both(server):
+    """Puts the simulated executor and the simulated refiner behind a stand-in server."""
+
+    def answer(body):
+        request = Request(*(message["content"] for message in body["messages"]))
+        if FORM_LINE in request.system:
+            return completion(SimulatedRefiner().answer(request))
+        return completion(dock) if (dock := sort_parcel(request, 0)) else None
+
+    server.intercept = answer
+    return server
+
+
+def refiner_requests(server):
+    return [body for body in server.requests if FORM_LINE in body["messages"][0]["content"]]
