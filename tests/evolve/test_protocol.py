@@ -165,9 +165,9 @@ def test_the_round_that_would_pass_the_budget_does_not_count(rewrite):
 def test_the_cap_covers_the_refiner_and_a_higher_one_resumes(rewrite, server):
     simulate_both(server)
     dear = ("refiner.price.input=10", "refiner.price.output=0", "concurrency=1", "rounds=4")
-    # A refiner's call costs a cent, and 24 episodes 0.3 of one.
-    assert len(rewrite(*GPT, *dear, "max_cost=0.035")) == 3
-    assert sum(it.dollars for it in rewrite.folder.charges()) < 0.035 + 0.01
+    # A refiner's call costs a cent, its probe too, and 24 episodes 0.3 of one.
+    assert len(rewrite(*GPT, *dear, "max_cost=0.045")) == 3
+    assert sum(it.dollars for it in rewrite.folder.charges()) < 0.045 + 0.01
     assert len(rewrite(*GPT, *dear, "max_cost=1")) == 5
     keys = [call.episode for call in rewrite.folder.reader(Call)]
     assert len(keys) == len(set(keys))
