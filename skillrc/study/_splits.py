@@ -25,8 +25,13 @@ class Splits(Suite):
     seed: int
 
     @cached_property
-    def suites(self) -> dict[Split, Suite]:
+    def _whole(self) -> Suite:
         whole: Suite = build("env", self.env)
+        return whole
+
+    @cached_property
+    def suites(self) -> dict[Split, Suite]:
+        whole = self._whole
         settings = whole.split_settings()
         return {
             split: build("env", {**self.env, **settings[split]}) if settings else whole
@@ -76,9 +81,8 @@ class Splits(Suite):
         return chosen, left_out
 
     def _pool(self, split: Split) -> list[Task]:
-        suite = self.suites[split]
-        tasks = suite.tasks()
-        if suite.split_settings():
+        tasks = self.suites[split].tasks()
+        if self._whole.split_settings():
             return tasks
         groups = sorted({task.cluster for task in tasks}, key=lambda it: uniform(self.seed, it))
         own = set(groups[SPLITS.index(split) :: len(SPLITS)])
