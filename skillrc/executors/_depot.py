@@ -23,7 +23,8 @@ def sort_parcel(request: Request, seed: int) -> str | None:
     fitting = [advice[subject] for subject in (number, goods, "") if subject in advice]
     if (luck := uniform(seed, number, _hash(request.system), request.repeat)) < _SLIPS:
         return _DOCKS[int(luck / _SLIPS * len(_DOCKS))]
-    return max(fitting)[1] if fitting else _DOCKS[int(uniform(seed, number) * len(_DOCKS))]
+    guess = _DOCKS[int(uniform(seed, "guess", number) * len(_DOCKS))]
+    return max(fitting)[1] if fitting else guess
 
 
 _hash = lru_cache(maxsize=256)(uniform)
