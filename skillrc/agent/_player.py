@@ -9,6 +9,7 @@ from pydantic import JsonValue
 from skillrc.envs._protocol import Task
 from skillrc.executors._protocol import Reply, Request
 from skillrc.skills._block import render_block
+from skillrc.skills._skill import Skill
 from skillrc.store._plan import Notice
 from skillrc.store._records import End, Turn
 
@@ -66,6 +67,10 @@ class Player(ABC):
     def grading(self, task: Task) -> JsonValue:
         """All that can change the score of given replies. None where a game does the scoring."""
         return None
+
+    def skill_notes(self, skill: Skill) -> Sequence[str]:
+        """Those of the reader's notes that hold for this way of sending it."""
+        return skill.notes
 
     def notices(self) -> Sequence[Notice]:
         """Asked for before the first call, which is also the time to raise `InputError`."""

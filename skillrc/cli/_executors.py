@@ -6,6 +6,7 @@ from typing import Any
 
 from skillrc._base.errors import InputError
 from skillrc._base.settings import validate
+from skillrc.executors._programs._program import Program
 from skillrc.serving._settings import Server
 from skillrc.study._design import ExecutorDesign
 
@@ -27,9 +28,13 @@ def helper_design(
             "server": config["server"] if served else {},
         }
         design = executor_design(config | own, role, reply_tokens)
-        design.build()
+        is_a_program = isinstance(design.build(), Program)
     except InputError as error:
         raise InputError(re.sub(rf"executors?[.=]{role}|executor", role, str(error))) from None
+    if is_a_program:
+        raise InputError(
+            f"An agent program cannot be the {role}. Name a model, as with {role}=gpt."
+        )
     return design
 
 

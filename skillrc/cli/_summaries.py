@@ -31,7 +31,8 @@ def print_status(found: Row) -> None:
     arms = list(dict.fromkeys(arm for row in rows for arm in row["arms"]))
     _say(
         f"{found['path']}: {found['state']}, {found['finished']:,} of {found['planned']:,} "
-        f"episodes played{' before evolving' * bool(found['methods'])}.{_NEXT.get(found['state'], '')}",
+        f"episodes played{' before evolving' * bool(found['methods'])}."
+        f"{_NEXT.get(found['state'], '')}",
         "bold",
     )
     _table(

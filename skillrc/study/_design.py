@@ -13,6 +13,7 @@ from skillrc._base.settings import Count, Settings, build
 from skillrc.agent._player import Player
 from skillrc.agent._players import player_for
 from skillrc.envs._protocol import Suite
+from skillrc.executors._programs._program import Program
 from skillrc.executors._protocol import Executor, Reply, Request
 from skillrc.serving._served import served_identity
 from skillrc.serving._settings import Server
@@ -188,9 +189,9 @@ class Design(Settings):
         helpers = {JUDGE: self.judge, REFINER: self.evolution and self.evolution.refiner}
         return {name: it for name, it in helpers.items() if it}
 
-    @property
+    @cached_property
     def installs_skills(self) -> bool:
-        return False
+        return any(isinstance(it.build(), Program) for it in self.executors.values())
 
     def dearness(self, executor: str) -> float:
         """Zero if its episodes are free, and otherwise only for comparing executors."""

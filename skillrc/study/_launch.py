@@ -8,7 +8,7 @@ from skillrc.store._folder import StudyFolder
 from skillrc.store._locks import lock
 from skillrc.store._plan import Job, Launch, Plan, PlannedExecutor
 from skillrc.store._queue import queued
-from skillrc.store._records import Episode, Probe
+from skillrc.store._records import Episode, Probe, attempt_of
 from skillrc.study import _reuse as reuse
 from skillrc.study._design import Design
 from skillrc.study._evolution import method_jobs, revise_any
@@ -127,8 +127,10 @@ def _add_launch(
         for probe in lineup.probes:
             writer.append(probe)
     if source:
+        graded = {key for key in reused if attempt_of(key) != key}
+        waiting = {slot.key for slot in plan.slots()} - done
+        reuse.copy_replies(source, waiting | graded, folder, number)
         reuse.copy(source, reused, folder, number)
-        reuse.copy_begun(source, {slot.key for slot in plan.slots()} - done, folder, number)
     if capped_at is not None:
         folder.mark_capped(number, capped_at)
     return number

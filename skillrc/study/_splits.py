@@ -12,6 +12,7 @@ from skillrc._base.hashing import uniform
 from skillrc._base.settings import build
 from skillrc.agent._player import Calls, Player, Playthrough
 from skillrc.envs._protocol import Split, Suite, Task
+from skillrc.skills._skill import Skill
 from skillrc.store._evolution import SPLITS, EvolveSettings, own_id, split_of
 from skillrc.store._plan import Notice
 from skillrc.study._order import playing_order
@@ -109,6 +110,9 @@ class SplitPlayer(Player):
 
     def skill_identity(self, skill: Sequence[str]) -> str:
         return self._players["train"].skill_identity(skill)
+
+    def skill_notes(self, skill: Skill) -> Sequence[str]:
+        return self._players["train"].skill_notes(skill)
 
     def notices(self) -> Sequence[Notice]:
         return [notice for player in self._players.values() for notice in player.notices()]
