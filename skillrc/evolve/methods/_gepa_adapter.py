@@ -5,7 +5,7 @@ from math import ceil
 from typing import Any
 
 from gepa.api import optimize
-from gepa.core.adapter import EvaluationBatch
+from gepa.core.adapter import EvaluationBatch, ProposalFn
 from gepa.core.state import GEPAState
 from gepa.proposer.base import CandidateProposal
 from gepa.strategies.acceptance import StrictImprovementAcceptance
@@ -55,6 +55,7 @@ class Adapter:
     def __init__(self, lab: Lab, minibatch: int) -> None:
         self._lab, self._minibatch = lab, minibatch
         self._thread = Lockstep[Draft]()
+        self.propose_new_texts: ProposalFn | None = self.propose
 
     def checkpoints(self) -> AsyncGenerator[Draft]:
         return self._thread.run(self._optimize)
@@ -76,7 +77,7 @@ class Adapter:
         attempts = {it.case: {"attempt": str(it)} for it in eval_batch.trajectories or ()}
         return {name: list(attempts.values()) for name in components_to_update}
 
-    def propose_new_texts(
+    def propose(
         self, candidate: Candidate, reflective_dataset: Examples, components_to_update: list[str]
     ) -> Candidate:
         """Empty where there is no child to run."""
