@@ -8,6 +8,7 @@ import numpy as np
 
 from skillrc.evolve._drafts import MAIN, markdown_of
 from skillrc.evolve._lab import Lab
+from skillrc.skills._front_matter import without_front_matter
 from skillrc.stats._adjusted_t import adjusted_t
 from skillrc.stats._sample import Sample
 from skillrc.store._evolution import Draft
@@ -43,7 +44,9 @@ def scrambled_edit(before: Draft, after: Draft, scramble: Scramble) -> Draft:
         lines = text.split("\n")
         matcher = difflib.SequenceMatcher(None, old.get(name, "").split("\n"), lines, False)
         kept = {n for _, at, size in matcher.get_matching_blocks() for n in range(at, at + size)}
-        if new := [n for n, line in enumerate(lines) if line.strip() and n not in kept]:
+        # Front matter is not sent, but scrambled it would be.
+        sent = without_front_matter(text)[0].split("\n")
+        if new := [n for n, line in enumerate(sent) if line.strip() and n not in kept]:
             for n, control in zip(new, scramble([lines[n] for n in new]), strict=True):
                 # Without its link, a side file would not be sent at all.
                 if not any(side in lines[n] for side in after.files):

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from skillrc.evolve import Draft
 from skillrc.evolve._drafts import write_draft
+from skillrc.evolve._gate import scrambled_edit
 from skillrc.evolve.methods._evoskill import EvoSkill
 from skillrc.evolve.methods._evoskill_program import Program, folder_name
 from skillrc.skills._read import read_skill
@@ -145,6 +146,14 @@ def test_the_reader_sends_each_skill_after_the_body(tmp_path):
     sent = "\n".join(read_skill(tmp_path / "skill").as_written)
     assert re.search(r"Mine\..*First\..*Second\.", sent, re.S)
     assert "description" not in sent
+
+
+def test_a_scrambled_skill_keeps_its_link_and_its_front_matter_and_nothing_else(tmp_path):
+    child = Program("").with_skill("a", "Use.", "Text.").draft
+    control = scrambled_edit(Draft(), child, lambda lines: ["scrambled"] * len(lines))
+    write_draft(control, tmp_path / "skill")
+    sent = " ".join(read_skill(tmp_path / "skill").as_written).split()
+    assert sent == ["scrambled", "-", "[a](skills/a/SKILL.md)", *["scrambled"] * 3]
 
 
 TEXT = st.text(st.sampled_from("aZ9 -./\\:#'\"\n\0\x7f\x85é中😀"))
