@@ -139,6 +139,7 @@ class MethodsBench:
         player = Scripted(bench.player(Draft()), replies)
         key = f"{bench.name}_tried{digest(replies)}{bench.key(Draft(), task, 0)}"
         played = await bench.purchases.episode(key, 0, player, task, ())
+        self._account.add_trial(played.episode)
         return Rollout(case, played.episode.score or 0, played.trace, played.feedback, Draft())
 
     def _occasion(self, request: Request) -> object:

@@ -35,6 +35,12 @@ class Account:
         self._add("executor_tokens", episode.prompt_tokens, episode.output_tokens)
         self._costs += [episode.cost, episode.judge_cost]
 
+    def add_trial(self, episode: Episode) -> None:
+        """Of a proposed solution. It takes no executor, but may take the judge."""
+        if episode.key not in self._seen:
+            self._seen.add(episode.key)
+            self._costs.append(episode.judge_cost)
+
     def add_call(self, call: Call, *, usable: bool) -> None:
         if call.episode not in self._seen:
             self._seen.add(call.episode)

@@ -12,6 +12,7 @@ from skillrc._base.hashing import uniform
 from skillrc._base.settings import build
 from skillrc.agent._player import Calls, Player, Playthrough
 from skillrc.envs._protocol import Split, Suite, Task
+from skillrc.skills._skill import Skill
 from skillrc.store._evolution import SPLITS, EvolveSettings, own_id, split_of
 from skillrc.store._plan import Notice
 from skillrc.study._order import playing_order
@@ -25,8 +26,13 @@ class Splits(Suite):
     seed: int
 
     @cached_property
-    def suites(self) -> dict[Split, Suite]:
+    def _whole(self) -> Suite:
         whole: Suite = build("env", self.env)
+        return whole
+
+    @cached_property
+    def suites(self) -> dict[Split, Suite]:
+        whole = self._whole
         settings = whole.split_settings()
         return {
             split: build("env", {**self.env, **settings[split]}) if settings else whole
@@ -76,9 +82,8 @@ class Splits(Suite):
         return chosen, left_out
 
     def _pool(self, split: Split) -> list[Task]:
-        suite = self.suites[split]
-        tasks = suite.tasks()
-        if suite.split_settings():
+        tasks = self.suites[split].tasks()
+        if self._whole.split_settings():
             return tasks
         groups = sorted({task.cluster for task in tasks}, key=lambda it: uniform(self.seed, it))
         own = set(groups[SPLITS.index(split) :: len(SPLITS)])
@@ -105,6 +110,9 @@ class SplitPlayer(Player):
 
     def skill_identity(self, skill: Sequence[str]) -> str:
         return self._players["train"].skill_identity(skill)
+
+    def skill_notes(self, skill: Skill) -> Sequence[str]:
+        return self._players["train"].skill_notes(skill)
 
     def notices(self) -> Sequence[Notice]:
         return [notice for player in self._players.values() for notice in player.notices()]

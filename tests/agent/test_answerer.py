@@ -73,6 +73,13 @@ def test_a_mended_answer_is_graded_anew_without_a_call(sums, adder, tmp_path):
     assert "for 1 task(s)" in warnings(analysis)["regraded"]
 
 
+def test_reused_episodes_can_be_graded_anew_too(sums, adder):
+    sums.play("content=none", "study=first")
+    sums.play("content=none,true", "reuse=first")
+    sums.play("content=none,true", "env.grader=contains")
+    assert len(bought(adder)) == 8
+
+
 def test_a_graders_crash_is_unfinished_and_its_repair_is_free(sums, adder, tmp_path):
     grader = tmp_path / "grade.py"
     grader.write_text("def grade(reply, answer):\n    return reply == answer or 1 / int(reply)\n")
@@ -119,7 +126,9 @@ def test_an_image_goes_with_the_question(sums, adder, tmp_path):
 
 class TestJudge:
     @pytest.fixture
-    def judge(self):
+    def judge(self, adder):
+        # A reply that is the reference itself would need no judge.
+        adder.intercept = lambda body: completion("It comes to five.")
         with Server() as judge:
             judge.intercept = lambda body: completion(json.dumps(VERDICT), model="judge-1")
             yield judge
