@@ -1,4 +1,6 @@
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import polars as pl
@@ -8,6 +10,7 @@ from skillrc._base.errors import InputError
 from skillrc.report._figures import Picture, pictures
 from skillrc.report._labels import Row
 from skillrc.report._results import Analysis
+from skillrc.report._tables import Table, tables
 from skillrc.store._records import FORMAT
 
 _INDEX = ".written.json"
@@ -23,8 +26,14 @@ def write_report(analysis: Analysis, out: Path) -> list[Picture]:
     for source in analysis.outcomes.sources:
         if Path(source["name"]).resolve() in written:
             raise InputError(f"The report would overwrite {source['name']}. Choose another --out.")
-    try:
+    with writing_to(out):
         return _write(analysis, out)
+
+
+@contextmanager
+def writing_to(out: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(f"{out} cannot be written ({error.strerror}). Change --out.") from None
 
@@ -34,18 +43,27 @@ def _write(analysis: Analysis, out: Path) -> list[Picture]:
     write_atomically(out / "results.json", results_json(analysis.results))
     write_atomically(out / "outcomes.csv", outcomes_csv(analysis.outcomes.table))
 
-    from skillrc.report._markup import latex_table, latex_text, markdown_table, markdown_text
+    from skillrc.report._markup import latex_text, markdown_text
     from skillrc.report._methods import methods_paragraph
     from skillrc.report._page import render_page
-    from skillrc.report._tables import tables
 
     built, drawn = tables(analysis.results), list(pictures(analysis))
     methods = methods_paragraph(analysis)
-    files: dict[str, str | bytes] = {
+    files = {
         "report.html": render_page(analysis, built, drawn, methods),
         "methods.md": markdown_text(methods) + "\n",
         "methods.tex": latex_text(methods) + "\n",
     }
+    write_files(out, files, built, drawn)
+    return drawn
+
+
+def write_files(
+    out: Path, texts: dict[str, str], built: dict[str, Table], drawn: list[Picture]
+) -> None:
+    from skillrc.report._markup import latex_table, markdown_table
+
+    files: dict[str, str | bytes] = {**texts}
     for name, table in built.items():
         files[f"tables/{name}.md"] = markdown_table(table)
         files[f"tables/{name}.tex"] = latex_table(table, name)
@@ -55,7 +73,6 @@ def _write(analysis: Analysis, out: Path) -> list[Picture]:
     _remove_outdated(out, set(files))
     for name, content in files.items():
         write_atomically(out / name, content)
-    return drawn
 
 
 def _remove_outdated(out: Path, current: set[str]) -> None:
@@ -77,6 +94,10 @@ def outcomes_csv(table: pl.DataFrame) -> str:
         for column in table.select(pl.col(pl.Float64))
         if column.name not in ("score", "cost") and (column == column.round()).all()
     ]
+    return inert_csv(table.with_columns(*whole))
+
+
+def inert_csv(table: pl.DataFrame) -> str:
     # A spreadsheet would run text that starts like a formula.
     inert = pl.col(pl.String).str.replace(r"^('*[=+\-@\t\r])", "'${1}")
-    return table.with_columns(*whole, inert, format=FORMAT).write_csv()
+    return table.with_columns(inert, format=FORMAT).write_csv()

@@ -59,7 +59,7 @@ def _float_table(table: Table, heading: str) -> list[str]:
 
 def _long_table(table: Table, heading: str) -> list[str]:
     """It runs over pages and cannot be scaled, so each executor's name gets a line of its own."""
-    name = table.headings.index("executor")
+    name = table.headings.index("executor") if "executor" in table.headings else 0
     rest = table.without(name)
     width = len(rest.headings)
     head = [r"\toprule", _latex_row(rest.headings), r"\midrule"]

@@ -92,7 +92,7 @@ def _analyze(outcomes: Outcomes, reference: str | None, changes: Mapping[str, An
             f"No interval can be given: {next(iter(estimator.too_few.values()))}. "
             "Use --resample task --weights task, or add tasks."
         )
-    notices += _interval_warnings(estimator)
+    notices += interval_warnings(estimator)
 
     used = [part.tasks.filter(panel.usable) for part in parts for panel in part.panels]
     results = {
@@ -154,7 +154,7 @@ def _changes(
             yield Notice(kind="plan_changed", message=message)
 
 
-def _interval_warnings(estimator: Estimator) -> Iterator[Notice]:
+def interval_warnings(estimator: Estimator) -> Iterator[Notice]:
     for who, why in estimator.too_few.items():
         yield Notice(kind="too_few", message=f"{who}: estimates are left out, because {why}.")
     if estimator.plan.interval == "bootstrap" and estimator.fewest_units < FEW_FOR_A_BOOTSTRAP:

@@ -2,10 +2,15 @@
 
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
 
 from skillrc.report._results import Analysis
+
+if TYPE_CHECKING:
+    from skillrc.report._figures._canvas import Drawn
 
 
 @dataclass(frozen=True)
@@ -30,8 +35,6 @@ _STYLE = {
 
 def pictures(analysis: Analysis) -> Iterator[Picture]:
     """Those that these results have something for."""
-    import matplotlib.style
-
     from skillrc.report._figures import _effects, _tasks
 
     drawers = {
@@ -44,10 +47,16 @@ def pictures(analysis: Analysis) -> Iterator[Picture]:
         "changes": _tasks.changes,
         "steps": _tasks.steps,
     }
+    return render({name: partial(draw, analysis) for name, draw in drawers.items()})
+
+
+def render(drawers: Mapping[str, Callable[[], "Drawn"]]) -> Iterator[Picture]:
+    import matplotlib.style
+
     for name, draw in drawers.items():
         with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")
-            drawn = draw(analysis)
+            drawn = draw()
             if drawn is None:
                 continue
             figure, caption = drawn
