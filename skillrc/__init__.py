@@ -10,7 +10,7 @@ from typing import Any
 from skillrc._base.errors import InputError
 from skillrc._base.version import __version__
 
-__all__ = ["InputError", "__version__", "analyze"]
+__all__ = ["InputError", "__version__", "analyze", "analyze_evolution"]
 
 
 def analyze(
@@ -21,10 +21,24 @@ def analyze(
     `table` is a path or a `wandb://` address, a list of them, a polars or pandas frame, a list of
     rows or a dict of columns. The options are the command's flags, as `docs/analyze.md` lists them.
     """
+    from skillrc.evolve.report._sources import evolution_folders
     from skillrc.report._files import write_report
     from skillrc.report._results import analyze_source
 
+    if folders := evolution_folders(table, options):
+        return analyze_evolution(*(it.path for it in folders), out=out)
     analysis = analyze_source(table, **options)
     if out is not None:
         write_report(analysis, Path(out))
     return analysis.results
+
+
+def analyze_evolution(
+    *studies: str | PathLike[str], out: str | PathLike[str] | None = None
+) -> dict[str, Any]:
+    """`evolution.json` for these study folders. With `out`, the report is written there too."""
+    from skillrc.evolve.report import evolution_results, write_evolution_report
+    from skillrc.store._folder import StudyFolder
+
+    folders = [StudyFolder(Path(study).expanduser()) for study in studies]
+    return evolution_results(folders) if out is None else write_evolution_report(folders, Path(out))

@@ -48,41 +48,48 @@ def analyze(
     sheet: Annotated[str | None, _reading("Of a workbook.", "NAME")] = None,
     metric: Annotated[str | None, _reading("Of a log that has several.", "NAME")] = None,
 ) -> None:
-    """Split a skill's gain into context and content. Calls no model."""
+    """Split a skill's gain into context and content, or report its evolution. Calls no model."""
+    from skillrc.evolve.report import evolution_results, print_evolution, write_evolution_report
+    from skillrc.evolve.report._sources import evolution_folders
     from skillrc.report._files import results_json, write_report
     from skillrc.report._results import analyze_source
+    from skillrc.report._terminal import print_results
 
-    analysis = analyze_source(
-        sources,
-        margin=margin,
-        interval=interval,
-        resample=resample,
-        weights=weights,
-        rule=rule,
-        resamples=resamples,
-        seed=seed,
-        reference=reference,
-        columns=_mapping("--column", column),
-        levels=_mapping("--level", level),
-        factors=factor,
-        score_range=score_range,
-        decimal=decimal,
-        sheet=sheet,
-        metric=metric,
-    )
-    if out:
-        write_report(analysis, out)
+    options = {
+        "margin": margin,
+        "interval": interval,
+        "resample": resample,
+        "weights": weights,
+        "rule": rule,
+        "resamples": resamples,
+        "seed": seed,
+        "reference": reference,
+        "columns": _mapping("--column", column),
+        "levels": _mapping("--level", level),
+        "factors": factor,
+        "score_range": score_range,
+        "decimal": decimal,
+        "sheet": sheet,
+        "metric": metric,
+    }
+    if folders := evolution_folders(sources, options):
+        results = write_evolution_report(folders, out) if out else evolution_results(folders)
+        unfinished = not results["complete"]
+    else:
+        analysis = analyze_source(sources, **options)
+        if out:
+            write_report(analysis, out)
+        results = analysis.results
+        kinds = {warning["kind"] for warning in results["warnings"]}
+        unfinished = bool(analysis.outcomes.studies) and "unfinished" in kinds
     if as_json:
-        print(results_json(analysis.results), end="")
+        print(results_json(results), end="")
     else:
         from rich.console import Console
 
-        from skillrc.report._terminal import print_results
-
-        print_results(analysis.results, Console())
+        (print_evolution if folders else print_results)(results, Console())
         print(f"\nThe report is {out / 'report.html'}" if out else "\nFor a report, add --out DIR.")
-    kinds = {warning["kind"] for warning in analysis.results["warnings"]}
-    if analysis.outcomes.studies and "unfinished" in kinds:
+    if unfinished:
         raise typer.Exit(UNFINISHED)
 
 

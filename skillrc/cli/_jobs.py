@@ -48,11 +48,15 @@ def run_episodes(folder: StudyFolder, launch: int, job: int) -> None:
 
 
 def run_analysis(folder: StudyFolder, launch: int) -> None:
+    from skillrc.evolve.report import write_evolution_report
     from skillrc.report._files import write_report
     from skillrc.report._results import analyze_study
     from skillrc.report._wandb import mirror
     from skillrc.sources._studies import read_study
 
+    if folder.require_plan().evolution:
+        write_evolution_report([folder], folder.path)
+        return
     study = read_study(folder)
     analysis = analyze_study(study)
     pictures = write_report(analysis, folder.path)
