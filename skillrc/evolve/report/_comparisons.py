@@ -92,7 +92,7 @@ def _gains(axes: Axes, method: Row, colour: str, marker: str) -> list[float]:
     xs, ys = ([it[end] for end in ("low", "high") if it[end] is not None] for it in (x, y))
     axes.plot(xs, [y["estimate"]] * len(xs), color=colour, linewidth=0.7, alpha=0.5)
     axes.plot([x["estimate"]] * len(ys), ys, color=colour, linewidth=0.7, alpha=0.5)
-    style = {"color": colour, "marker": marker, "markersize": 6, "linestyle": ""}
+    style: Row = {"color": colour, "marker": marker, "markersize": 6, "linestyle": ""}
     axes.plot([], [], label=_canvas.shorten(method["method"], 24), **style)
     certain = checkpoint["retention"] and not checkpoint["retention"]["uncertain"]
     fill, alpha = colour if certain else "none", 1 if method["complete"] else 0.4
@@ -101,7 +101,7 @@ def _gains(axes: Axes, method: Row, colour: str, marker: str) -> list[float]:
 
 
 def _classes(axes: Axes, low: float, high: float) -> None:
-    regions = {
+    regions: Row = {
         "full": ([0, high], high, (0.03 * high, 0.98 * high, "left", "top")),
         "partial": (0, [0, high], (0.98 * high, 0.01 * high, "right", "bottom")),
         "none": (low, 0, (0.98 * high, -0.01 * high, "right", "top")),

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from skillrc._base.errors import InputError
 from skillrc.report._labels import listing
@@ -11,7 +12,7 @@ from skillrc.store._folder import StudyFolder
 _FLAGS = {"columns": "column", "levels": "level", "factors": "factor", "score_range": "score-range"}
 
 
-def evolution_folders(source: object, options: Mapping[str, object]) -> list[StudyFolder]:
+def evolution_folders(source: Any, options: Mapping[str, object]) -> list[StudyFolder]:
     """All of the sources, or none of them."""
     names = source if isinstance(source, list | tuple) else [source]
     if not all(isinstance(name, str | os.PathLike) for name in names):

@@ -33,9 +33,9 @@ def tables(results: Row) -> dict[str, Table]:
     """By file name. Those with nothing to show are left out."""
     built = {}
     for study in results["studies"]:
-        for name, title, *rest in _definitions(study, methods_of(results, study)):
+        for name, title, note, headings, rows in _definitions(study, methods_of(results, study)):
             built[file_name(results, name, study)] = _table(
-                f"{title}: {study_label(results, study)}", *rest
+                f"{title}: {study_label(results, study)}", note, headings, rows
             )
     if results["studies"][1:]:
         built["benchmarks"] = _benchmarks(results)
