@@ -4,13 +4,17 @@ import io
 import json
 
 import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
 from rich.console import Console
 from typer.testing import CliRunner
 
 from skillrc import InputError, analyze, analyze_evolution
 from skillrc.cli._app import app
+from skillrc.evolve._drafts import Shelf
 from skillrc.evolve.report import print_evolution
 from skillrc.evolve.report._curves import moving_average
+from skillrc.evolve.report._findings import new_hints
 from skillrc.executors import Reply
 from skillrc.store._evolution import Draft, Effort
 from skillrc.store._plan import AnalysisPlan, Notice
@@ -107,6 +111,34 @@ def test_a_lint_finding_is_new_once(tmp_path):
     assert (empty["findings"], empty["path"]) == (0, None)
 
 
+PIECES = st.sampled_from(
+    [
+        "# H",
+        "---",
+        "```",
+        "- Always open `a_1.csv`.",
+        "[r](refs/r.md)",
+        "{}",
+        "\x0c",
+        "\r",
+        "",
+        "  x",
+    ]
+)
+TEXTS = st.lists(PIECES, max_size=6).map("\n".join)
+
+
+@settings(max_examples=40)
+@given(TEXTS, TEXTS)
+def test_any_valid_checkpoint_can_be_linted(tmp_path_factory, body, side):
+    skill = Draft(body=body, files={"refs/r.md": side})
+    assume(not Shelf(tmp_path_factory.mktemp("shelf"), len, 4096).fault(skill))
+    for hint in new_hints(Draft(), skill):
+        assert "a_1.csv" in hint.text
+        assert "a_1.csv" in {"SKILL.md": body, "refs/r.md": side}[hint.file]
+    assert new_hints(skill, skill) == []
+
+
 def test_unfinished_and_stopped_methods_are_marked(tmp_path):
     stop = {"stopped": "The budget is spent.", "effort": Effort(rollouts=7, cost=None)}
     methods = {
@@ -153,6 +185,9 @@ def test_results_below_no_skill_are_counted_over_studies(tmp_path):
     assert [it["study"] for it in results["methods"]] == ["s#1", "s#1", "s#2"]
     assert "s#1 1, s#2 2" in messages(results)["unequal_rounds"]
     assert "Scores: quiz, gpt, s#2" in printed(results)
+    assert "0 of 3 results are clearly above No Skill, and 2 below it (1 clearly)." in printed(
+        results
+    )
 
 
 @pytest.mark.parametrize("role", ["executor", "refiner"])

@@ -29,7 +29,7 @@ def test_the_figures_show_the_rounds(tmp_path):
     assert [it.get_text() for it in axes.texts] == ["training +0.50", "held-out -0.40"]
     assert axes.get_title() == "m (3 of 5 rounds)"
     (axes,) = by_benchmark(results)[0].axes
-    assert axes.get_title() == "quiz, gpt (incomplete)\n1 of 1 below No Skill"
+    assert axes.get_title() == "quiz, gpt\n(incomplete)\n1 of 1 below No Skill"
     assert [axes.lines[n].get_xdata()[0] for n in (0, -1)] == [0.2, 0.15]
     (axes,) = retention(results)[0].axes
     assert [[0.6, -0.05]] in [it.get_xydata().tolist() for it in axes.lines]

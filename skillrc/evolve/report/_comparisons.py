@@ -3,8 +3,15 @@
 import itertools
 
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
-from skillrc.evolve.report._labels import methods_of, shortfall, study_label
+from skillrc.evolve.report._labels import (
+    methods_of,
+    shortfall,
+    study_label,
+    study_names,
+    study_remark,
+)
 from skillrc.report._figures import _canvas
 from skillrc.report._figures._canvas import BLACK, BLUE, GREEN, ORANGE, PURPLE, RED, SKY, Drawn
 from skillrc.report._labels import Row
@@ -20,8 +27,8 @@ def by_benchmark(results: Row) -> Drawn:
         return None
     names = _names(results)
 
-    figure, grid = _canvas.panels(list(studies), 0.9 + 0.24 * len(names), share=False)
-    for axes, study in zip(grid, studies.values(), strict=True):
+    figure, grid = _panels(results, studies, 0.9 + 0.24 * len(names), share=False)
+    for axes, study in zip(grid, studies, strict=True):
         below = "{count} of {of} below No Skill".format(**study["below_no_skill"])
         axes.set_title(f"{axes.get_title()}\n{below}", weight="bold")
         baseline = study["no_skill"]["held_out"]
@@ -54,10 +61,11 @@ def _score(axes: Axes, row: int, method: Row, study: Row) -> None:
         axes.plot([min(max(end, 0), 1) for end in ends], [row, row], color=colour, linewidth=1.2)
     axes.plot(score, row, marker, color=colour, markersize=5, label=label)
     if short := shortfall(method, study):
-        # On the side of the panel that has the room.
-        x, side = (0.99, "right") if gain["estimate"] <= 0 else (0.01, "left")
-        place = axes.get_yaxis_transform()
-        axes.text(x, row - 0.12, short, size=6.5, color="0.35", ha=side, transform=place)
+        backdrop = {"color": "white", "pad": 0}
+        text = axes.text(
+            score, row - 0.25, short, size=6.5, color="0.35", ha="center", bbox=backdrop
+        )
+        text.set_in_layout(False)
 
 
 def retention(results: Row) -> Drawn:
@@ -66,9 +74,9 @@ def retention(results: Row) -> Drawn:
         return None
     looks = zip(itertools.cycle(_COLOURS), itertools.cycle(_MARKERS))
     styles = dict(zip(_names(results), looks, strict=False))
-    figure, grid = _canvas.panels(list(studies), 2.7 if len(studies) > 1 else 3.9)
+    figure, grid = _panels(results, studies, 2.7 if studies[1:] else 3.9, share=True)
     reached = [0.0]
-    for axes, study in zip(grid, studies.values(), strict=True):
+    for axes, study in zip(grid, studies, strict=True):
         for method in methods_of(results, study):
             if method["checkpoint"]:
                 reached += _gains(axes, method, *styles[method["method"]])
@@ -113,9 +121,24 @@ def _classes(axes: Axes, low: float, high: float) -> None:
     axes.set(xlim=(low, high), ylim=(low, high))
 
 
-def _scored_studies(results: Row) -> tuple[dict[str, Row], str]:
-    scored = (it for it in results["studies"] if it["below_no_skill"]["of"])
-    return _canvas.first_few({study_label(results, it): it for it in scored})
+def _scored_studies(results: Row) -> tuple[list[Row], str]:
+    scored = {it["study"]: it for it in results["studies"] if it["below_no_skill"]["of"]}
+    shown, remark = _canvas.first_few(scored)
+    return list(shown.values()), remark
+
+
+def _panels(
+    results: Row, studies: list[Row], height: float, *, share: bool
+) -> tuple[Figure, list[Axes]]:
+    """A long name is cut short, but never the remark after it."""
+    labels = [study_label(results, it) for it in studies]
+    figure, grid = _canvas.panels(labels, height, share=share)
+    width = 25 if studies[1:] else 45
+    for axes, study in zip(grid, studies, strict=True):
+        parts = ((study_names(results, study), 2), (study_remark(study), 3))
+        lines = (_canvas.wrap(text, width, most) for text, most in parts if text)
+        axes.set_title("\n".join(lines), weight="bold")
+    return figure, grid
 
 
 def _names(results: Row) -> list[str]:

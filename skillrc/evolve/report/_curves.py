@@ -6,8 +6,23 @@ from statistics import fmean
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from skillrc.evolve.report._labels import SPLIT_NAMES, method_label, methods_of, study_label
-from skillrc.report._figures._canvas import BLUE, RED, Drawn, first_few, legend_above, panels, wrap
+from skillrc.evolve.report._labels import (
+    SPLIT_NAMES,
+    method_label,
+    methods_of,
+    study_label,
+    study_names,
+    study_remark,
+)
+from skillrc.report._figures._canvas import (
+    BLUE,
+    RED,
+    Drawn,
+    first_few,
+    legend_above,
+    panels,
+    shorten,
+)
 from skillrc.report._labels import Row
 
 _WINDOW = 3
@@ -33,7 +48,8 @@ def curves(results: Row, study: Row) -> Drawn:
     )
     legend_above(figure, grid)
     label = study_label(results, study)
-    figure.supxlabel(wrap(f"round\u2002|\u2002{label}", int(13 * figure.get_figwidth())), size=9)
+    names = shorten(study_names(results, study), 50)
+    figure.supxlabel(f"round\n{names}\n{study_remark(study)}".strip(), size=9)
     figure.supylabel("mean score", size=9)
     return figure, (
         f"{label}. A dot is a round, and a line the mean of the last three. The numbers are the "

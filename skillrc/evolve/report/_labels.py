@@ -21,15 +21,23 @@ def title(results: Row) -> str:
 
 
 def study_label(results: Row, study: Row) -> str:
+    return f"{study_names(results, study)} {study_remark(study)}".strip()
+
+
+def study_names(results: Row, study: Row) -> str:
     """Its benchmark and executor, and its own name where those do not tell it from another."""
     names = [study["benchmark"], study["executor"]]
     if sum([it["benchmark"], it["executor"]] == names for it in results["studies"]) > 1:
         names.append(study["study"])
     if study["simulated"] and study["executor"] == "simulated":
         del names[1]
+    return printable(", ".join(names))
+
+
+def study_remark(study: Row) -> str:
     remarks = [f"simulated {listing(study['simulated'])}"] * bool(study["simulated"])
     remarks += ["incomplete"] * (not study["complete"])
-    return printable(", ".join(names) + (f" ({'; '.join(remarks)})" if remarks else ""))
+    return f"({'; '.join(remarks)})" if remarks else ""
 
 
 def methods_of(results: Row, study: Row) -> list[Row]:
@@ -61,7 +69,7 @@ def gain_text(gain: Row) -> str:
 
 def retention_text(retention: Row | None) -> str:
     if retention is None:
-        return ""
+        return "undefined"
     low, high = retention["low"], retention["high"]
     interval = "unbounded" if low is None else f"{low:.2f}, {high:.2f}"
     return f"{retention['estimate']:.2f} [{interval}]"
@@ -80,14 +88,17 @@ def conclusion(results: Row) -> str:
     remarks = ["simulated"] * any(it["simulated"] for it in scored)
     remarks += ["so far"] * (not results["complete"])
     lead = f"{', '.join(remarks).capitalize()}: on" if remarks else "On"
-    finding = _count_below(results["below_no_skill"]) if scored[1:] else _only_gain(scored[0])
+    finding = _counts(results["below_no_skill"], scored) if scored[1:] else _only_gain(scored[0])
     return f"{lead} held-out tasks, {finding}"
 
 
-def _count_below(below: Row) -> str:
-    verb = "falls" if below["count"] == 1 else "fall"
-    clearly = f", {below['clearly']} beyond noise" * bool(below["count"])
-    return f"{below['count']} of {below['of']} results {verb} below No Skill{clearly}."
+def _counts(below: Row, scored: list[Row]) -> str:
+    above = sum((it["checkpoint"]["gains"]["held_out"]["low"] or 0) > 0 for it in scored)
+    clearly = f" ({below['clearly']} clearly)" * bool(below["count"])
+    return (
+        f"{above} of {len(scored)} results {'is' if above == 1 else 'are'} clearly above No Skill, "
+        f"and {below['count']} below it{clearly}."
+    )
 
 
 def _only_gain(method: Row) -> str:
