@@ -22,6 +22,7 @@ from skillrc.report._figures._canvas import (
     legend_above,
     panels,
     shorten,
+    wrap,
 )
 from skillrc.report._labels import Row
 
@@ -49,7 +50,8 @@ def curves(results: Row, study: Row) -> Drawn:
     legend_above(figure, grid)
     label = study_label(results, study)
     names = shorten(study_names(results, study), 50)
-    figure.supxlabel(f"round\n{names}\n{study_remark(study)}".strip(), size=9)
+    source = wrap(f"{names} {study_remark(study)}", int(13 * figure.get_figwidth()), 3)
+    figure.supxlabel(f"round\n{source}", size=9)
     figure.supylabel("mean score", size=9)
     return figure, (
         f"{label}. A dot is a round, and a line the mean of the last three. The numbers are the "

@@ -25,6 +25,7 @@ _RETENTION = (
     "It is unbounded where the training gain is not clearly positive."
 )
 _EFFORT = "In all rounds. Scoring the checkpoints is not counted."
+_GATED = " Gated: accepted by the method, and stopped by the extra gate."
 
 Definition = tuple[str, str, str, list[str], list[list[str]]]
 
@@ -109,7 +110,7 @@ def _definitions(study: Row, methods: list[Row]) -> Iterator[Definition]:
     yield (
         "effort",
         "Effort",
-        _EFFORT,
+        _EFFORT + _GATED * study["settings"]["gate"],
         ["method", "rollouts", "refiner calls", "unusable", "tokens", "cost", "accepted", "gated"],
         [[name, *_effort(it, study["settings"]["gate"])] for name, it in scored.items()],
     )
