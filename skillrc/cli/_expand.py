@@ -26,7 +26,8 @@ Config = dict[str, Any]
 
 _FACTOR = re.compile(
     r"method|executor|content|representation|presentation|demo_pair|skill|budget"
-    r"|(method|executor|presentation)\..*|env\.(?!engine$|data$|split$|path$|task$|grad).*"
+    r"|(method|executor|presentation)\..*"
+    r"|env\.(?!engine$|data$|split$|path$|task$|grad|split_|sheet$|hf_).*"
 )
 _DERIVED = ("study", "executors", "judge", "evolution", "cells", "analysis_source")
 _STUDY_KEYS = [key for key in Design.model_fields if key not in _DERIVED]
@@ -39,6 +40,7 @@ _PLAIN = {
 }
 _BUDGET, _WHOLE = 2048, 1_000_000
 _JUDGE_TOKENS = 2048
+_SOURCE_KEYS = ("path", "sheet", "hf_config", "hf_split", "task", "args")
 _STUDY_NAME = re.compile(r"\w[\w .+@-]{0,99}")
 
 
@@ -213,7 +215,7 @@ def _benchmark(config: Config, choices: Mapping[str, str]) -> str:
 def _study_name(config: Config, env: str, executors: list[str], cells: list[str]) -> str:
     """By default the same for the same cells, so that the same command resumes."""
     if config["study"] is None:
-        source = [it for key in ("path", "task") if (it := config["env"].get(key))]
+        source = [it for key in _SOURCE_KEYS if (it := config["env"].get(key))]
         suffix = digest(cells, config["seed"], config["env"].get("split"), *source)[:6]
         return "-".join([env, *executors[:3], suffix]).replace("/", "-")
     name = str(config["study"])
