@@ -214,6 +214,15 @@ def test_episodes_that_overflowed_are_named(tmp_path):
     assert "No Skill 1, m 1" in messages(analyze_evolution(folder.path))["overflow"]
 
 
+def test_a_refiner_that_often_garbles_its_replies_is_named(tmp_path):
+    methods = {
+        name: [(9, 9, 9, {"effort": Effort(refiner_calls=10, unusable_replies=count)})]
+        for name, count in (("rarely", 2), ("often", 3))
+    }
+    results = analyze_evolution(written(tmp_path / "s", methods).path)
+    assert "unusable: often 3 of 10." in messages(results)["unusable_replies"]
+
+
 def test_bad_sources_and_options_get_one_message(tmp_path):
     study = written(tmp_path / "s", {"m": OVERFITS}).path
     audit = written(tmp_path / "audit", {"m": OVERFITS})

@@ -14,6 +14,7 @@ from skillrc.sources._outcomes import SCHEMA, examples
 from skillrc.store._plan import Notice
 
 _CEILING = 0.9
+_OFTEN_UNUSABLE = 0.2
 _LIMITS = {
     "out_of_context": ("overflow", "outgrew the context window"),
     "out_of_time": ("time_limit", "ran out of time"),
@@ -95,6 +96,17 @@ def _limits(study: Study, summary: Row, methods: list[Row]) -> Iterator[tuple[st
         }
         if hit := [f"{name} {count:,}" for name, count in counts.items() if count]:
             yield kind, f"Episodes that {what}: {', '.join(hit)}. That may be part of the gains."
+    garbled = [
+        "{method} {effort[unusable_replies]:,} of {effort[refiner_calls]:,}".format(**it)
+        for it in methods
+        if it["effort"]["unusable_replies"] > _OFTEN_UNUSABLE * it["effort"]["refiner_calls"]
+    ]
+    if garbled:
+        yield (
+            "unusable_replies",
+            f"Many of the refiner's replies were unusable: {', '.join(garbled)}. These scores may "
+            "say more about the refiner than about the methods.",
+        )
     if silent := [it["method"] for it in methods if it["effort"]["without_usage"]]:
         yield (
             "missing_usage",
