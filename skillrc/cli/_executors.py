@@ -32,9 +32,7 @@ def helper_design(
     except InputError as error:
         raise InputError(re.sub(rf"executors?[.=]{role}|executor", role, str(error))) from None
     if is_a_program:
-        raise InputError(
-            f"An agent program cannot be the {role}. Name a model, as with {role}=gpt."
-        )
+        raise InputError(f"An agent program is no {role}. Name a model, as with {role}=gpt.")
     return design
 
 
