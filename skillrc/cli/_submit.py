@@ -89,10 +89,10 @@ def _size(plan: Plan) -> str:
     if plan.evolution is None:
         return f"{len(plan.cells)} cell(s), {len(plan.tasks)} task(s)"
     counts = Counter(map(split_of, plan.tasks))
-    sizes = "{train} training, {validation} validation and {held_out} held-out tasks".format(
-        **counts
+    return (
+        f"{len(plan.evolution.methods)} method(s), {counts['train']} training, "
+        f"{counts['validation']} validation and {counts['held_out']} held-out tasks"
     )
-    return f"{len(plan.evolution.methods)} method(s), {sizes}"
 
 
 def _way_on(design: Design, launch: int, progress: Progress) -> str:

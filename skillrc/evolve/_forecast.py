@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from statistics import fmean
 
 from skillrc._base.settings import build
 from skillrc.evolve._method import Method
@@ -14,6 +15,7 @@ from skillrc.study._forecast import Counters, Range, first_prompts, of_episodes
 _TRACES_IN_A_REQUEST = Range(0.1, 4)
 _CHARACTERS_A_TOKEN = 4
 _SHORTEST_REPLY = 50
+_ENOUGH_EPISODES = 5
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,7 @@ def forecast_methods(design: Design, plan: Plan, counter: Counters) -> Iterator[
     evolution, (executor,) = design.evolution, design.executors.values()
     assert evolution
     splits = [*map(split_of, plan.tasks)]
-    scoring, first = len(plan.tasks) * plan.repeats, first_prompts(design, plan, counter)[0]
-    prompt = Range(first.low, first.high + evolution.settings.skill_tokens)
-    an_episode = of_episodes(executor, design.player(design.cells[0]).calls, prompt, 1)[2]
+    scoring, an_episode = len(plan.tasks) * plan.repeats, _an_episode(design, plan, counter)
     trace = evolution.settings.trace_characters / _CHARACTERS_A_TOKEN
     read = Range(*(share * trace for share in _TRACES_IN_A_REQUEST))
     usage = (
@@ -54,6 +54,20 @@ def forecast_methods(design: Design, plan: Plan, counter: Counters) -> Iterator[
         yield MethodForecast(
             name, left, episodes, asked, dollars if price and executor.price else None
         )
+
+
+def _an_episode(design: Design, plan: Plan, counter: Counters) -> Range:
+    """Dollars: without a skill, and with the longest."""
+    assert design.evolution
+    (executor,), skill = design.executors.values(), design.evolution.settings.skill_tokens
+    episodes = design.folder.episodes()
+    played = [it for slot in plan.slots() if (it := episodes.get(slot.key)) and it.finished]
+    if executor.price and len(played) >= _ENOUGH_EPISODES and all(it.cost for it in played):
+        cost, calls = fmean(it.cost or 0 for it in played), fmean(it.calls for it in played)
+        return Range(cost, cost + calls * skill * executor.price.input / 1e6)
+    first = first_prompts(design, plan, counter)[0]
+    prompt = Range(first.low, first.high + skill)
+    return of_episodes(executor, design.player(design.cells[0]).calls, prompt, 1)[2]
 
 
 def _limit(design: Design) -> int:

@@ -32,7 +32,9 @@ class PlaceboGate:
             differences = np.subtract(ours, theirs, dtype=float)[:, None]
             test = adjusted_t(differences, Sample.of(len(ours)), margin=0)
             lead, p = float(test.estimate[0]), float(test.p_zero[0]) / 2
-            if lead <= 0 or p > self.alpha:
+            if lead <= 0:
+                return f"The gate stopped it: it does no better than {name} ({lead:+.3f})."
+            if p > self.alpha:
                 return f"The gate stopped it: its lead of {lead:+.3f} over {name} may be noise."
         return None
 

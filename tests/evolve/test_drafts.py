@@ -117,9 +117,9 @@ def test_only_the_edit_is_scrambled():
     ("wins", "verdict"),
     [
         (lambda skill, n: "open the door" in skill, "passed"),
-        (lambda skill, n: "door" in skill, "over its scrambled self"),
+        (lambda skill, n: "door" in skill, "no better than its scrambled self"),
         (lambda skill, n: "open the door" in skill and n < 2, "over the incumbent"),
-        (lambda skill, n: not skill, "over the incumbent"),
+        (lambda skill, n: not skill, "no better than the incumbent"),
     ],
 )
 def test_the_gate_wants_more_than_noise_and_more_than_words(wins, verdict):
