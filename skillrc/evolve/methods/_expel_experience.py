@@ -105,7 +105,9 @@ class Experience:
 
     async def _reflect(self, failure: Rollout, notes: list[str]) -> ExpelReflection | None:
         if (key := (*_name(failure), *notes)) not in self._reflections:
-            material = {"failed_attempt": failure, "earlier_note": notes}
+            # Two tasks may read alike, and a resume must tell their replies apart.
+            number = self._lab.train.index(failure.case) + 1
+            material = {"task_number": number, "failed_attempt": failure, "earlier_note": notes}
             self._reflections[key] = await self._lab.ask(_REFLECT, ExpelReflection, material)
         return self._reflections[key]
 
