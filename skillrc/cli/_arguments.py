@@ -16,10 +16,12 @@ _TEXT_KEY = re.compile(
     r"study|skill|reuse|irrelevant|pool_method|output_dir|wandb\.(project|entity)"
     r"|embeddings\.(model|base_url|api_key)|server\.(revision|health|host)"
     r"|env\.(data|demos|path|task|split|grader|root|sheet|hf_\w+|download_\w+)"
-    r"|(executors?|judge)\.(.*\.)?(model|tokenizer|base_url|api_key|revision|function)"
+    r"|(executors?|judge|refiner)\.(.*\.)?(model|tokenizer|base_url|api_key|revision|function)"
 )
 # Which keys these have depends on the level, so they are checked after the sweep is expanded.
-_OPEN_KEY = re.compile(r"(executors?|judge|env|presentation|server|embeddings|analysis|wandb)\.")
+_OPEN_KEY = re.compile(
+    r"(executors?|judge|refiner|method|evolve|env|presentation|server|embeddings|analysis|wandb)\."
+)
 _COMMAND_KEY = re.compile(r"\b(server\.args|command)$")
 # A comma in one of these is no list of levels, and ${ is no interpolation.
 _PROSE_KEY = re.compile(
@@ -51,8 +53,8 @@ def rewrite(argument: str) -> str:
         raise InputError("executors= takes no levels. Did you mean executor=?")
     if _OPEN_KEY.match(key):
         prefix = "++"
-    if key == "judge":
-        return f"executor@judge={value}"
+    if key in ("judge", "refiner"):
+        return f"executor@{key}={value}"
     if _PROSE_KEY.fullmatch(key) and value != "null" and not _is_a_list(key, value):
         return f"{prefix}{key}={literal(value)}"
     if _COMMAND_KEY.search(key) and not value.startswith(("[", "'", '"')):

@@ -6,6 +6,7 @@ from typing import Any
 
 from skillrc._base.errors import InputError
 from skillrc._base.settings import validate
+from skillrc.executors._programs._program import Program
 from skillrc.serving._settings import Server
 from skillrc.study._design import ExecutorDesign
 
@@ -14,16 +15,24 @@ _SLOWEST_PACE = 10
 """Tokens a second."""
 
 
-def helper_design(config: Config, role: str, reply_tokens: int) -> ExecutorDesign:
-    """Of a model that plays no task, such as the judge."""
+def helper_design(
+    config: Config, role: str, reply_tokens: int, served: bool = False
+) -> ExecutorDesign:
+    """Of a model that plays no task, such as the judge. `served` is by the study's server."""
     if "_target_" not in (config.get(role) or {}):
         raise InputError(f"This study needs a {role}. Name one, as with {role}=gpt.")
     try:
-        own = {"executor": config[role], "executors": {}, "server": {}}
+        own = {
+            "executor": config[role],
+            "executors": {},
+            "server": config["server"] if served else {},
+        }
         design = executor_design(config | own, role, reply_tokens)
-        design.build()
+        is_a_program = isinstance(design.build(), Program)
     except InputError as error:
         raise InputError(re.sub(rf"executors?[.=]{role}|executor", role, str(error))) from None
+    if is_a_program:
+        raise InputError(f"An agent program is no {role}. Name a model, as with {role}=gpt.")
     return design
 
 

@@ -38,20 +38,25 @@ class MirrorError(Exception):
 
 
 def run_episodes(folder: StudyFolder, launch: int, job: int) -> None:
+    from skillrc.evolve._protocol import run_method
     from skillrc.study._runner import run_job
 
     design = Design.model_validate(folder.launch(launch).design)
     online = (design.wandb.mode or default_mode()) == "online"
     with live_mirror(folder, launch, _address(design)) if online else nullcontext():
-        run_job(folder, launch, job)
+        run_job(folder, launch, job, run_method if design.evolution else None)
 
 
 def run_analysis(folder: StudyFolder, launch: int) -> None:
+    from skillrc.evolve.report import write_evolution_report
     from skillrc.report._files import write_report
     from skillrc.report._results import analyze_study
     from skillrc.report._wandb import mirror
     from skillrc.sources._studies import read_study
 
+    if folder.require_plan().evolution:
+        write_evolution_report([folder], folder.path)
+        return
     study = read_study(folder)
     analysis = analyze_study(study)
     pictures = write_report(analysis, folder.path)

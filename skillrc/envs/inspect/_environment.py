@@ -7,12 +7,12 @@ from pydantic import BeforeValidator, Field, NonNegativeFloat
 
 from skillrc._base.errors import InputError
 from skillrc._base.settings import Count
-from skillrc.envs._protocol import Suite, Task
+from skillrc.envs._protocol import Split, Suite, Task
 from skillrc.envs.inspect._host import Host
 from skillrc.envs.inspect._rehearsal import Rehearsal, rehearse
 from skillrc.envs.inspect._scores import read_score
 from skillrc.envs.inspect._wire import Entry, Order
-from skillrc.envs.tasks._splits import TRAIN, Splits
+from skillrc.envs.tasks._splits import TRAIN, Splits, settings_of_the_sides
 
 Name = Annotated[str | None, BeforeValidator(lambda it: str(it) if type(it) is int else it)]
 
@@ -110,6 +110,9 @@ class InspectTask(Suite):
 
     def training_settings(self) -> Mapping[str, str]:
         return {"split": TRAIN}
+
+    def split_settings(self) -> Mapping[Split, Mapping[str, str]]:
+        return settings_of_the_sides(self.split)
 
     @cached_property
     def _splits(self) -> Splits:

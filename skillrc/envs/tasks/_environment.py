@@ -6,9 +6,9 @@ from pydantic import Field, field_validator
 
 from skillrc._base.errors import InputError
 from skillrc._base.settings import Count
-from skillrc.envs._protocol import Suite, Task
+from skillrc.envs._protocol import Split, Suite, Task
 from skillrc.envs.tasks._loading import Loaded, Name, TaskFile, load
-from skillrc.envs.tasks._splits import TRAIN, Splits
+from skillrc.envs.tasks._splits import TRAIN, Splits, settings_of_the_sides
 from skillrc.graders._protocol import Grader, Problem
 from skillrc.graders._registry import load_grader
 
@@ -72,6 +72,9 @@ class OwnTasks(TaskFile, Suite):
 
     def training_settings(self) -> Mapping[str, str]:
         return {"split": TRAIN}
+
+    def split_settings(self) -> Mapping[Split, Mapping[str, str]]:
+        return settings_of_the_sides(self.split)
 
     @cached_property
     def _loaded(self) -> Loaded:

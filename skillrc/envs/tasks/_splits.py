@@ -8,7 +8,7 @@ from functools import cache, cached_property
 
 from skillrc._base.errors import InputError, suggest
 from skillrc._base.hashing import uniform
-from skillrc.envs._protocol import Task
+from skillrc.envs._protocol import Split, Task
 from skillrc.envs.tasks._table import shown
 
 SIDES = TRAIN, VALIDATION, TEST = "train", "validation", "test"
@@ -24,6 +24,14 @@ _SPELLINGS = {
 def side_named(label: str) -> str | None:
     name = re.sub(r"[\W_]+", "", label.lower()).removesuffix("set")
     return next((side for side, it in _SPELLINGS.items() if re.fullmatch(it, name)), None)
+
+
+def settings_of_the_sides(named: str | None) -> dict[Split, dict[str, str]]:
+    """For evolution, in which `env.split` can only choose among the held-out tasks."""
+    if named and _side_of(named) != TEST:
+        raise InputError(f"env.split={named} is not held out in evolution. Leave it out.")
+    sides: dict[Split, str] = {"train": TRAIN, "validation": VALIDATION, "held_out": named or TEST}
+    return {split: {"split": side} for split, side in sides.items()}
 
 
 class Splits:
