@@ -95,7 +95,7 @@ class ReAct(Player):
                     reply=reply.text,
                     command=command,
                     observation=step.observation,
-                    valid=valid,
+                    valid=valid if step.understood is None else step.understood,
                     lapse=lapse,
                 )
             turns.append(turn)

@@ -25,7 +25,7 @@ _OPEN_KEY = re.compile(
 _COMMAND_KEY = re.compile(r"\b(server\.args|command)$")
 # A comma in one of these is no list of levels, and ${ is no interpolation.
 _PROSE_KEY = re.compile(
-    r"env\.(prompt|system|note|columns\.\w+|grading\.(pattern|extract|rubric))"
+    r"env\.(prompt|system|note|columns\.\w+|grading\.(pattern|extract|rubric|hidden|column))"
     r"|executors?\.(.*\.)?outage"
 )
 _OVERRIDE = re.compile(r"(\+{0,2})([\w.]+)=(.*)", re.DOTALL)
@@ -85,7 +85,7 @@ def sweeps_of(
 
 
 def _is_a_list(key: str, value: str) -> bool:
-    takes_one = key.startswith("env.columns.") or key.endswith(".rubric")
+    takes_one = key.startswith("env.columns.") or key.endswith((".rubric", ".hidden"))
     return takes_one and value.startswith("[") and value.endswith("]")
 
 

@@ -26,6 +26,8 @@ class Step:
     admissible: list[str]
     done: bool
     score: float
+    understood: bool | None = None
+    """Of the command that led here, where not all that are understood can be listed."""
 
 
 class Game(Protocol):

@@ -57,18 +57,22 @@ class Purchases:
         self._lanes = asyncio.Semaphore(lanes)
 
     def load(self, folder: StudyFolder, is_ours: Callable[[str], bool]) -> None:
-        episodes = {key: it for key, it in folder.episodes().items() if it.finished}
+        tried = folder.episodes()
+        episodes = {key: it for key, it in tried.items() if it.finished}
         for it in folder.reader(Transcript):
             if is_ours(it.episode) and it.episode in episodes:
                 self._played[it.episode] = played_of(episodes[it.episode], it, self._characters)
         calls = [call for call in folder.reader(Call) if is_ours(call.episode)]
         self._replies = {call.episode: call for call in calls if call.executor == REFINER}
-        self._recorder.journal = journal_of(
+        # A finished episode that a mended grader must see again has another key.
+        needed = (
             call
             for call in calls
             if call.executor != REFINER
-            # A finished episode that a mended grader must see again has another key.
             and (call.episode not in self._played or attempt_of(call.episode) != call.episode)
+        )
+        self._recorder.journal = journal_of(
+            needed, {it.key for it in tried.values() if it.misjudged}
         )
 
     async def episode(

@@ -89,6 +89,8 @@ class Episode(Record):
     error: str | None = None
     rejected: bool = False
     """Unfinished because of its own prompt, and not of an outage."""
+    misjudged: bool = False
+    """Unfinished because the judge's replies were of no use, so a resume asks it again."""
     steps: int | None = None
     calls: int = 0
     calls_without_usage: int = 0

@@ -1,6 +1,6 @@
 """Stands between a player and the caller, so that no reply is bought twice."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -22,11 +22,13 @@ def prompt_hash(request: Request, judge: str | None = None) -> str:
     )
 
 
-def journal_of(calls: Iterable[Call]) -> Journal:
-    """Without the silences that an episode stopped on, or a mended server would not be asked."""
+def journal_of(calls: Iterable[Call], misjudged: Container[str] = ()) -> Journal:
+    """Without the replies that an episode stopped on, or a mended server would not be asked."""
     journal: Journal = {}
     silences: dict[str, list[Call]] = {}
     for call in calls:
+        if call.executor == JUDGE and call.episode in misjudged:
+            continue
         attempt = attempt_of(call.episode)
         # Those from this number on were asked again by a later launch.
         held = [it for it in silences.pop(attempt, ()) if it.number < call.number]

@@ -124,6 +124,7 @@ class Recorder:
                 end="unfinished",
                 error=message,
                 rejected=isinstance(error, PromptRejectedError),
+                misjudged=isinstance(error, GraderError) and bool(conversation.judge_calls),
                 **conversation.totals(),
             )
         )

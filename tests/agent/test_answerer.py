@@ -156,6 +156,13 @@ class TestJudge:
         assert sums.play(ARMS, *self.arguments(judge)).results["complete"]
         assert len(bought(adder)) == 12
 
+    def test_it_is_asked_again_after_useless_verdicts(self, sums, adder, judge):
+        working, judge.intercept = judge.intercept, lambda body: completion("Hard to say.")
+        assert not sums.play("content=none", *self.arguments(judge)).results["complete"]
+        judge.intercept = working
+        assert sums.play("content=none", *self.arguments(judge)).results["complete"]
+        assert len(bought(adder)) == 4
+
     def test_another_judge_is_asked_afresh(self, sums, adder, judge):
         sums.play(ARMS, *self.arguments(judge))
         sums.play(ARMS, *self.arguments(judge), "judge.model=other")

@@ -1,5 +1,6 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field, field_validator
@@ -46,7 +47,7 @@ class OwnTasks(TaskFile, Suite):
 
     @cached_property
     def the_grader(self) -> Grader:
-        return load_grader(self.grader, self.grading)
+        return load_grader(self.grader, self.grading, Path(self.path or "").expanduser().parent)
 
     def tasks(self) -> list[Task]:
         return list(self._chosen[0])
