@@ -12,6 +12,7 @@ from skillrc.executors._protocol import ContextOverflowError, ExecutorError, Rep
 from skillrc.executors._rejections import PromptRejectedError
 from skillrc.store._folder import StudyFolder
 from skillrc.store._records import REFINER, Call, Episode, Transcript, attempt_of
+from skillrc.study._caller import Caller
 from skillrc.study._journal import journal_of, prompt_hash
 from skillrc.study._recorder import Recorder, is_worth_another_try
 
@@ -41,6 +42,20 @@ def clipped(text: str, characters: int) -> str:
     if len(text) <= characters:
         return text
     return f"{text[: characters // 2]}\n[...]\n{text[-(characters // 2) :]}"
+
+
+async def buy_reply(
+    caller: Caller, key: str, request: Request, stop: Callable[[str], None] | None = None
+) -> Call:
+    """Of the refiner. `stop` is told of an error that no other call would escape."""
+    try:
+        return await caller.buy(key, 0, prompt_hash(request), request)
+    except (ContextOverflowError, PromptRejectedError):
+        return await caller.record(key, 0, prompt_hash(request), request, DECLINED)
+    except ExecutorError as error:
+        if error.fatal and stop:
+            stop(str(error))
+        raise UnfinishedError(f"The refiner gave no reply: {error}") from None
 
 
 class Purchases:
@@ -90,15 +105,9 @@ class Purchases:
 
     async def reply(self, key: str, request: Request) -> Call:
         async def ask() -> None:
-            caller, hashed = self._recorder.callers[REFINER], prompt_hash(request)
-            try:
-                self._replies[key] = await caller.buy(key, 0, hashed, request)
-            except (ContextOverflowError, PromptRejectedError):
-                self._replies[key] = await caller.record(key, 0, hashed, request, DECLINED)
-            except ExecutorError as error:
-                if error.fatal:
-                    self._recorder.stop_study(str(error))
-                raise UnfinishedError(f"The refiner gave no reply: {error}") from None
+            recorder = self._recorder
+            caller = recorder.callers[REFINER]
+            self._replies[key] = await buy_reply(caller, key, request, recorder.stop_study)
 
         if key not in self._replies:
             await self._buy(key, ask)
