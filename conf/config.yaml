@@ -25,6 +25,7 @@ irrelevant: null # a file of text for that control, in place of ours
 pool_method: null # a name, if the swept skills are replicate pools of one method
 
 tasks: null # the size of a seeded sample, balanced by family; by default all
+unseen_only: false # leave out the tasks that trained or validated a checkpoint
 subset: null # tasks to analyse by themselves too: a number, or a file of their ids
 repeats: 1
 seed: 0 # of the task order, the placebo and the bootstrap

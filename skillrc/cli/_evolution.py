@@ -20,7 +20,7 @@ _SIMULATED_REFINER = {
     "price": {"input": 0, "output": 0},
 }
 _OF_THE_SIMULATED_EXECUTOR = ("_target_", "base_rate", "context_effect", "content_effect", "noise")
-_NOT_FOR_EVOLUTION = ("subset", "reuse", "irrelevant", "pool_method")
+_NOT_FOR_EVOLUTION = ("subset", "unseen_only", "reuse", "irrelevant", "pool_method")
 
 
 def method_name(choice: str, swept: dict[str, str]) -> str:
@@ -50,13 +50,13 @@ def evolution_design(
         "methods": methods,
         "rounds": config["rounds"],
         "settings": validate(EvolveSettings, sizes | given, "evolve."),
-        "refiner": _refiner(config, executor),
+        "refiner": refiner_design(config, executor),
         "embeddings": config["embeddings"],
     }
     return validate(EvolutionDesign, values)
 
 
-def _refiner(config: Config, executor: str) -> ExecutorDesign:
+def refiner_design(config: Config, executor: str) -> ExecutorDesign:
     own = config.get(REFINER) or {}
     base = {**config["executor"], **config["executors"].get(executor, {})}
     # What suits a move in a game would cut a skill short.

@@ -15,10 +15,12 @@ from skillrc._base.hashing import digest
 from skillrc._base.secrets import conceal
 from skillrc._base.settings import build, validate
 from skillrc.cli._arguments import GROUPS, quote
+from skillrc.cli._checkpoints import preparation_design
 from skillrc.cli._evolution import evolution_design, method_name
 from skillrc.cli._executors import executor_design, helper_design
 from skillrc.envs._protocol import Suite
-from skillrc.store._records import HELPERS, JUDGE, REFINER
+from skillrc.skills._checkpoint import read_checkpoint
+from skillrc.store._records import HELPERS, JUDGE
 from skillrc.study._design import NO_DEMONSTRATIONS, CellDesign, Design, ExecutorDesign
 from skillrc.study._selection import is_sent_as_written
 
@@ -29,7 +31,7 @@ _FACTOR = re.compile(
     r"|(method|executor|presentation)\..*"
     r"|env\.(?!engine$|data$|split$|path$|task$|grad|split_|sheet$|hf_).*"
 )
-_DERIVED = ("study", "executors", "judge", "evolution", "cells", "analysis_source")
+_DERIVED = ("study", "executors", "judge", "evolution", "preparation", "cells", "analysis_source")
 _STUDY_KEYS = [key for key in Design.model_fields if key not in _DERIVED]
 _BY_MODEL = ("prices", "context_windows", "revisions")
 _KEYS = (*GROUPS, *_STUDY_KEYS, *_BY_MODEL, "study", "skill", "budget", "executors")
@@ -58,8 +60,8 @@ def expand(sweeps: list[list[Override]], compose: Callable[[list[str]], DictConf
             methods[method_name(method, swept)], swept = config["method"], {}
             choices["presentation"], config["budget"] = "as_written", _WHOLE
             config["presentation"] = {"_target_": _PLAIN["as_written"]}
-        elif unused := [key for key in ("method", REFINER) if config.get(key)]:
-            raise InputError(f"{unused[0]} is for evolution. Add experiment=evolve method=NAME.")
+        elif config.get("method"):
+            raise InputError("method is for evolution. Add experiment=evolve method=NAME.")
         if choices["presentation"] == "auto":
             skill = config["skill"] or config["representation"].get("path")
             name = "as_written" if as_written(Path(str(skill)) if skill else None) else "bm25"
@@ -68,7 +70,10 @@ def expand(sweeps: list[list[Override]], compose: Callable[[list[str]], DictConf
         levels = _name_levels(choices, config, swept)
         env: Suite = build("env", config["env"])
         if config["budget"] is None:
-            whole = env.sends_documents_whole and choices["presentation"] == "as_written"
+            evolved = read_checkpoint(Path(str(config["skill"]))) if config["skill"] else None
+            whole = (env.sends_documents_whole or evolved) and choices[
+                "presentation"
+            ] == "as_written"
             config["budget"] = _WHOLE if whole else _BUDGET
         needs_judge = needs_judge or env.needs_judge
         executors[levels["executor"]] = executor_design(
@@ -96,8 +101,15 @@ def expand(sweeps: list[list[Override]], compose: Callable[[list[str]], DictConf
     # It changes no result, so it is no part of the frozen rule.
     if (source := config["analysis"].pop("source")) not in ("folder", "wandb"):
         raise InputError(f"There is no analysis.source={source}. Choose folder or wandb.")
-    evolution, named_after = None, sorted(cells)
-    if methods:
+    evolution, named_after, preparation = None, sorted(cells), None
+    if methods and source == "wandb":
+        raise InputError(
+            "analysis.source=wandb is for audits. An evolution study is analysed from its folder, "
+            "so leave it out."
+        )
+    if not methods:
+        preparation = preparation_design(config, cells.values(), composed, choices["executor"])
+    else:
         evolution = evolution_design(
             config, methods, _benchmark(config, choices), choices["executor"]
         )
@@ -112,6 +124,7 @@ def expand(sweeps: list[list[Override]], compose: Callable[[list[str]], DictConf
             "executors": executors,
             "judge": helper_design(config, JUDGE, _JUDGE_TOKENS) if needs_judge else None,
             "evolution": evolution,
+            "preparation": preparation,
             "cells": list(cells.values()),
         },
     )
@@ -178,6 +191,8 @@ def _name_levels(
 
 
 def _skill_name(path: Path) -> str:
+    if checkpoint := read_checkpoint(path):
+        return checkpoint.name
     if path.name.lower() in ("skill.md", "", ".."):
         return path.resolve().parent.name if path.suffix else path.resolve().name
     return path.name.rpartition(":")[2] if ":" in path.name else path.stem

@@ -13,12 +13,15 @@ from rich.console import Console
 
 from skillrc._base.errors import InputError
 from skillrc._base.secrets import redact
+from skillrc.cli._checkpoints import saying_why_it_stopped
 from skillrc.cli._display import follow
+from skillrc.cli._distill_run import _stopping_gently
 from skillrc.cli._exits import UNFINISHED
 from skillrc.cli._jobs import check_wandb
 from skillrc.cli._local_jobs import LocalJobs
 from skillrc.cli._slurm_jobs import DetachedError, SlurmJobs, fitted_to_slurm
 from skillrc.cli._summaries import print_forecast
+from skillrc.evolve._preparing import Preparation
 from skillrc.evolve.report import print_evolution
 from skillrc.report._labels import dollars, printable
 from skillrc.report._terminal import print_results
@@ -44,15 +47,16 @@ def run_study(design: Design, launcher: Launcher) -> int:
         design = fitted_to_slurm(design, launcher, say)
     elif design.detach:
         raise InputError("detach=true needs Slurm. Add hydra/launcher=cluster, or use nohup.")
+    preparer = Preparation(design, say, _stopping_gently) if design.preparation else None
     if design.dry_run:
-        print_forecast(design, *preview(design, say))
+        print_forecast(design, *preview(design, say, preparer))
         return 0
     check_wandb(design)
     for server in () if on_slurm else design.servers:
         server.confirm_installed()
     if design.servers:
         os.environ[KEY_VARIABLE] = secrets.token_hex(24)
-    with prepare_launch(design, say) as number:
+    with saying_why_it_stopped(design, say), prepare_launch(design, say, preparer) as number:
         launch = folder.launch(number)
         progress = Progress(folder, launch.plan, launch.repriced)
         say(

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from skillrc._base.settings import build
 from skillrc.envs._protocol import Task
 from skillrc.evolve._bench import MethodsBench, Workbench
+from skillrc.evolve._checkpoints import Checkpoints
 from skillrc.evolve._drafts import Shelf
 from skillrc.evolve._effort import Account, BudgetSpentError
 from skillrc.evolve._embeddings import Embeddings
@@ -72,10 +73,14 @@ class _Evolution:
             Shelf(scratch, self._count, self._settings.skill_tokens),
             Embeddings(design.evolution.embeddings, folder, job.method),
         )
+        self._checkpoints = Checkpoints(
+            folder, record.plan, job.method, self._bench.method, design.cells[-1].skill
+        )
         self._account = Account(self._settings)
         self._decisions: list[Decision] = []
 
     async def run(self) -> None:
+        self._checkpoints.restore()
         async with self._recorder.running():
             try:
                 await self._play_the_plan()
@@ -132,8 +137,7 @@ class _Evolution:
     async def _carry_forward(self, number: int, last: Round, stopped: str | None) -> Round:
         if last.stopped or (last.number and stopped != _ENDED):
             record = last.model_copy(update={"number": number, "stopped": stopped, "decisions": ()})
-            self._folder.add_round(self._plan, record)
-            return record
+            return self._store(record)
         skill = last.skill if last.number else starting_skill(self._plan)
         return await self._freeze(number, skill, stopped)
 
@@ -165,7 +169,11 @@ class _Evolution:
         )
         # A round must not outlive, in a power cut, the replies that a resume needs for it.
         self._recorder.sync()
+        return self._store(record)
+
+    def _store(self, record: Round) -> Round:
         self._folder.add_round(self._plan, record)
+        self._checkpoints.add(record)
         return record
 
     def _lab(self, methods: MethodsBench) -> Lab:

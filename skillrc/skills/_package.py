@@ -10,6 +10,7 @@ from skillrc._base.errors import InputError
 from skillrc.executors._assignment import Installed
 from skillrc.executors._programs._workspace import is_executable, walk
 from skillrc.skills._block import join
+from skillrc.skills._checkpoint import read_checkpoint
 from skillrc.skills._folder import listed, real
 from skillrc.skills._skill import Skill
 
@@ -96,6 +97,10 @@ class Package:
     def _as_they_are(self) -> list[Installed]:
         files: list[Installed] = []
         size, taken = 0, {self._tasks, *map(real, self._skill.heads)}
+        checkpoint = read_checkpoint(self._main)
+        if checkpoint and checkpoint.recipe:
+            # Each task's skill is prepared from them, and the agent gets only that.
+            return files
         try:
             for name in self._candidates():
                 path = real(self._folder / name)

@@ -147,6 +147,15 @@ class EvolutionDesign(Settings):
     embeddings: dict[str, Any]
 
 
+class PreparationDesign(Settings):
+    """For an audit of checkpoints whose method prepares a skill for each task."""
+
+    refiner: ExecutorDesign | None
+    embeddings: dict[str, Any]
+    methods: tuple[str, ...]
+    """The classes that a checkpoint may name: ours, and those in the user's own config."""
+
+
 class Design(Settings):
     study: str
     output_dir: Path
@@ -156,6 +165,7 @@ class Design(Settings):
     placebo_seeds: Count = 1
     irrelevant: Path | None = None
     pool_method: str | None = None
+    unseen_only: bool = False
     subset: Count | Path | None = None
     concurrency: Count = Field(le=1000)
     jobs: Count | None
@@ -169,6 +179,7 @@ class Design(Settings):
     executors: dict[str, ExecutorDesign]
     judge: ExecutorDesign | None = None
     evolution: EvolutionDesign | None = None
+    preparation: PreparationDesign | None = None
     cells: tuple[CellDesign, ...]
 
     @property

@@ -10,6 +10,7 @@ from skillrc.store._plan import Job, Launch, Plan, PlannedExecutor
 from skillrc.store._queue import queued
 from skillrc.store._records import Episode, Probe, attempt_of
 from skillrc.study import _reuse as reuse
+from skillrc.study._checkpoints import Preparer
 from skillrc.study._design import Design
 from skillrc.study._evolution import method_jobs, revise_any
 from skillrc.study._forecast import Forecast, check_context_windows, forecast
@@ -21,7 +22,7 @@ Say = Callable[[str], None]
 
 
 @contextmanager
-def prepare_launch(design: Design, say: Say) -> Iterator[int]:
+def prepare_launch(design: Design, say: Say, preparer: Preparer | None = None) -> Iterator[int]:
     """Yields the launch's number. Until the block ends, nobody else can launch the study."""
     folder, source = design.folder, reuse.source_of(design)
     with ExitStack() as held:
@@ -30,14 +31,23 @@ def prepare_launch(design: Design, say: Say) -> Iterator[int]:
             held.enter_context(_only_launcher(design))
         frozen = folder.binding_plan()
         lineup = Lineup(design, frozen)
-        planner = Planner(
-            design, frozen or (source.plan() if source else None), lineup.token_counter
-        )
+        earlier = frozen or (source.plan() if source else None)
+        planner = Planner(design, earlier, lineup.token_counter, preparer)
         check_cap(design, say)
         # A new executor is checked before its tokenizer is fetched, an old one if work is left.
         lineup.check(lineup.newcomers)
         executors = {name: lineup.planned(name) for name in design.called}
         confirm_distinct(executors)
+        if preparer:
+            _rehearse(design, earlier, lineup, executors, preparer)
+        if preparer and preparer.has_work:
+            lineup.check(design.called)
+            if not known:
+                held.enter_context(_only_launcher(design))
+                known = True
+            _stop_leftover_jobs(folder, say)
+            wait_for_jobs(folder)
+            preparer.unbooked = sum(probe.dollars for probe in lineup.probes)
         plan = planner.plan(executors)
         if not known:
             held.enter_context(_only_launcher(design))
@@ -53,12 +63,15 @@ def prepare_launch(design: Design, say: Say) -> Iterator[int]:
         yield number
 
 
-def preview(design: Design, say: Say) -> tuple[Plan, list[Forecast]]:
+def preview(
+    design: Design, say: Say, preparer: Preparer | None = None
+) -> tuple[Plan, list[Forecast]]:
     """What a launch would do. Makes no call, needs no key and writes nothing."""
     folder, source = design.folder, reuse.source_of(design)
     frozen = folder.binding_plan()
     lineup = Lineup(design, frozen)
-    planner = Planner(design, frozen or (source.plan() if source else None), lineup.token_counter)
+    earlier = frozen or (source.plan() if source else None)
+    planner = Planner(design, earlier, lineup.token_counter, preparer)
     check_cap(design, say)
     executors = {}
     for name, executor in design.called.items():
@@ -84,6 +97,24 @@ def preview(design: Design, say: Say) -> tuple[Plan, list[Forecast]]:
 def wait_for_jobs(folder: StudyFolder) -> None:
     with lock(folder, "jobs"):
         pass
+
+
+def _rehearse(
+    design: Design,
+    earlier: Plan | None,
+    lineup: Lineup,
+    executors: dict[str, PlannedExecutor],
+    preparer: Preparer,
+) -> None:
+    """Plans with stand-ins for the skills still to be bought, so that refusals come first."""
+    dry = lineup.settle(design).model_copy(update={"dry_run": True})
+    plan = Planner(dry, earlier, lineup.token_counter, preparer).plan(executors)
+    if preparer.has_work:
+        if frozen := design.folder.binding_plan():
+            revise_any(frozen, plan, lambda: reuse.ways_on(design.folder, plan))
+        if source := reuse.source_of(design):
+            reuse.reusable(source, plan, set())
+        list(check_context_windows(dry, plan, lineup.token_counter))
 
 
 def _add_launch(

@@ -12,6 +12,7 @@ from skillrc._base.version import __version__
 from skillrc.agent._player import Player
 from skillrc.agent._react import ReAct
 from skillrc.envs._protocol import Task
+from skillrc.executors._depot import PARCEL
 from skillrc.executors._simulated import reads_in_order
 from skillrc.skills._block import SEPARATOR, block_tokens
 from skillrc.skills._read import read_skill
@@ -21,6 +22,7 @@ from skillrc.stats._sample import Sample, TooFewError
 from skillrc.store._evolution import SPLITS, split_of
 from skillrc.store._plan import AnalysisPlan, Cell, Notice, Plan, PlannedExecutor
 from skillrc.store._records import JUDGE, now
+from skillrc.study._checkpoints import Preparer, unseen
 from skillrc.study._controls import Controls
 from skillrc.study._design import Design
 from skillrc.study._evolution import plan_evolution
@@ -52,11 +54,15 @@ class Planner:
     """Reads and checks the user's files at once. `plan` then needs tokenizers and models."""
 
     def __init__(
-        self, design: Design, frozen: Plan | None, counter: Callable[[str], CountTokens]
+        self,
+        design: Design,
+        frozen: Plan | None,
+        counter: Callable[[str], CountTokens],
+        preparer: Preparer | None = None,
     ) -> None:
         self._design, self._frozen, self._counter = design, frozen, counter
         self._tasks = self._choose_tasks()
-        self._selector = Selector(design, frozen, self._tasks)
+        self._selector = Selector(design, frozen, self._tasks, preparer, counter)
         players = dict.fromkeys(map(design.player, design.cells))
         self._of_the_players = dict.fromkeys(it for player in players for it in player.notices())
         self._subset, self._beyond_the_tasks = choose_subset(design, self._tasks)
@@ -100,6 +106,7 @@ class Planner:
             raise InputError("The swept env settings give different tasks. Run a study for each.")
         if len({task.id for task in available}) < len(available):
             raise InputError("The environment has two tasks with one id. Give each its own.")
+        available = unseen(design, available) if design.unseen_only else available
         if (design.tasks or 1) > len(available):
             raise InputError(
                 f"tasks={design.tasks} is more than the {len(available)} there are. "
@@ -135,6 +142,8 @@ class Planner:
             identity.get("simulated")
             and isinstance(player, ReAct)
             and cell.content in ("true", "placebo")
+            # It sorts a parcel by what the skill says, with no planted effect.
+            and not PARCEL.match(player.first_prompt(self._tasks[0])[1])
         ):
             _confirm_readable(set(sent) - {()}, cell.content)
         skill = None if cell.content == "none" else self._selector.skill(cell)

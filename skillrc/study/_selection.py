@@ -11,12 +11,14 @@ from skillrc._base.hashing import digest, uniform
 from skillrc._base.settings import build
 from skillrc.envs._protocol import Suite, Task
 from skillrc.skills._block import block_tokens, pack
+from skillrc.skills._checkpoint import read_checkpoint
 from skillrc.skills._memory import LoadedMemory, Query, load_memory, names_an_object, retrieve
 from skillrc.skills._read import read_skill
 from skillrc.skills._retrievers import AsWritten, Retriever
 from skillrc.skills._skill import Skill
 from skillrc.skills._tokenizers import CountTokens
 from skillrc.store._plan import Notice, Plan
+from skillrc.study._checkpoints import Preparer, confirm_held_out, notes_on, tokenizing_executor
 from skillrc.study._design import CellDesign, Design
 
 Block = tuple[str, ...]
@@ -44,7 +46,15 @@ class _Shuffled:
 class Selector:
     """Reads the skills at once. `select` then needs tokenizers, and perhaps embeddings."""
 
-    def __init__(self, design: Design, frozen: Plan | None, tasks: Sequence[Task]) -> None:
+    def __init__(
+        self,
+        design: Design,
+        frozen: Plan | None,
+        tasks: Sequence[Task],
+        preparer: Preparer | None,
+        counter: Callable[[str], CountTokens],
+    ) -> None:
+        self._preparer, self._counter, self._checkpoint = preparer, counter, cache(read_checkpoint)
         self._design, self._frozen, self._tasks = design, frozen, tasks
         self._load = cache(_load)
         self._retrievers: dict[str, Retriever] = {}
@@ -55,9 +65,12 @@ class Selector:
         for cell in design.cells:
             self._retriever(cell)
             if cell.content != "none" and isinstance(skill := self.skill(cell), Skill):
-                self._confirm_held_out(cell, skill)
-                notes = design.player(cell).skill_notes(skill)
+                checkpoint = self._checkpoint(cell.skill)
+                confirm_held_out(design, cell, skill, checkpoint, tasks)
+                notes = notes_on(skill, checkpoint, design.player(cell).skill_notes(skill))
                 self._notices |= {Notice(kind="skill", message=it): None for it in notes}
+                if self._is_prepared(cell):
+                    self._source(cell, skill)
 
     def skill(self, cell: CellDesign) -> Skill | LoadedMemory:
         return self._load(self._path(cell))
@@ -83,16 +96,16 @@ class Selector:
             self._retriever(cell),
             self.skill(cell),
         )
-        pools = self._pools(cell)
         recipe, identity = "", None
         if isinstance(skill, Skill):
             how = digest(_without_addresses(cell.presentation), cell.budget)
             recipe, identity = (
-                digest(skill.as_written, how),
+                digest(self._source(cell, skill), how),
                 f"{how[:8]}/{digest(skill.items)[:12]}",
             )
         # A study keeps its selections, whoever joins it. That also spares a resume the embeddings.
         kept = self._frozen_blocks(recipe)
+        pools = self._prepared(cell, kept) if self._is_prepared(cell) else self._pools(cell)
         longest = max((block_tokens(it, n) for it in {*kept.values()} for n in counts), default=0)
         if longest > cell.budget:
             message = (
@@ -132,6 +145,36 @@ class Selector:
                 raise InputError(f"skill={path} retrieved nothing for any task. Fill it first.")
         return self._retrieved[path]
 
+    def _is_prepared(self, cell: CellDesign) -> bool:
+        checkpoint = self._checkpoint(cell.skill)
+        return bool(checkpoint and checkpoint.recipe and not self._design.evolution)
+
+    def _source(self, cell: CellDesign, skill: Skill) -> object:
+        if not self._is_prepared(cell):
+            return skill.as_written
+        if self._preparer is None:
+            raise InputError(
+                f"{cell.levels['representation']} prepares a skill for each task, which only an "
+                "audit can do. Choose another checkpoint."
+            )
+        return self._preparer.identity(self._path(cell))
+
+    def _prepared(self, cell: CellDesign, kept: dict[Task, Block]) -> list[Block]:
+        design, checkpoint = self._design, self._checkpoint(cell.skill)
+        assert self._preparer
+        assert checkpoint
+        new = [task for task in self._tasks if task not in kept]
+        texts = [str(self.query(design.environment(cell), task)) for task in new]
+        count = self._counter(tokenizing_executor(design, checkpoint))
+        made = self._preparer.skills(self._path(cell), texts, count, buy=not design.dry_run)
+        pools = kept | dict(zip(new, made, strict=True))
+        if not any(pools.values()):
+            raise InputError(
+                f"No task got a skill from {cell.levels['representation']}, since the refiner gave "
+                "no usable reply. Name a stronger one, or raise refiner.max_tokens."
+            )
+        return [pools[task] for task in self._tasks]
+
     def _frozen_blocks(self, recipe: str) -> dict[Task, Block]:
         plan = self._frozen
         for cell in plan.cells if plan and recipe else ():
@@ -151,7 +194,7 @@ class Selector:
             f"{name} is over budget={cell.budget}, so under {how} a task goes without up to {most} "
             "of its items."
         )
-        if isinstance(skill := self.skill(cell), Skill):
+        if isinstance(skill := self.skill(cell), Skill) and not self._is_prepared(cell):
             chosen = ((set(block), pool) for block, pool in set(pairs))
             sent = {n for block, pool in chosen for n, it in enumerate(pool) if it in block}
             if never := [n for n in range(len(skill.items)) if n not in sent]:
@@ -162,16 +205,6 @@ class Selector:
                 kind="membership",
                 message=f"On {moved} of {len(pairs)} tasks, {how} changed which items of {name} "
                 "were sent, and not just their order.",
-            )
-
-    def _confirm_held_out(self, cell: CellDesign, skill: Skill) -> None:
-        taught = skill.provenance.get("tasks")
-        if seen := {task.id for task in self._tasks}.intersection(
-            taught if isinstance(taught, list) else ()
-        ):
-            raise InputError(
-                f"{cell.levels['representation']} was distilled from {len(seen)} of the tasks that "
-                f"would test it, such as {min(seen)}. Choose another env.split."
             )
 
     def _path(self, cell: CellDesign) -> Path:
