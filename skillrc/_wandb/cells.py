@@ -6,7 +6,7 @@ from typing import Any
 
 from skillrc._base.errors import InputError
 from skillrc._base.hashing import digest
-from skillrc._wandb.records import ANALYSIS, FORMAT, Heading
+from skillrc._wandb.records import ANALYSIS, EVOLUTION, FORMAT, Heading
 from skillrc.store._folder import StudyFolder
 from skillrc.store._log import parse_record
 from skillrc.store._plan import Cell, Plan
@@ -51,6 +51,31 @@ class Naming:
             config={**factors, "arm": arm, "model": model, **self._shared(simulated)},
         )
 
+    def method_id(self, method: str) -> str:
+        """Graded anew, a method begins its rounds again, and a run cannot take a row back."""
+        return digest(method, self._plan.cells[0].keys)[:12]
+
+    def method(self, method: str, simulated: bool) -> Heading:
+        protocol, ((executor, planned),) = self._plan.evolution, self._plan.executors.items()
+        assert protocol
+        settings = protocol.methods[method].items()
+        return Heading(
+            part=self.method_id(method),
+            name=method + " (simulated)" * simulated,
+            config={
+                "method": method,
+                "benchmark": protocol.benchmark,
+                "executor": executor,
+                "model": planned.identity.get("model"),
+                "refiner": protocol.refiner.identity.get("model"),
+                "rounds": protocol.rounds,
+                **{f"evolve_{key}": value for key, value in protocol.settings},
+                # A text among a method's settings may be a prompt, or an address.
+                **{f"method_{key}": it for key, it in settings if isinstance(it, int | float)},
+                **self._shared(simulated),
+            },
+        )
+
     def analysis(self, simulated: bool) -> Heading:
         config = {f"analysis_{name}": value for name, value in self._plan.analysis}
         name = f"{ANALYSIS} (simulated)" if simulated else ANALYSIS
@@ -64,6 +89,7 @@ class Naming:
             "started": self._started,
             "seed": self._plan.seed,
             "simulated": simulated,
+            **({EVOLUTION: digest(self._plan.cells[0].keys)[:8]} if self._plan.evolution else {}),
         }
 
 

@@ -7,10 +7,12 @@ import wandb
 
 from skillrc._wandb import lifeline
 from skillrc._wandb.cells import Naming, Running, metrics_of
-from skillrc._wandb.records import Mirroring
+from skillrc._wandb.follow_rounds import RoundFollower
+from skillrc._wandb.records import Listed, Mirroring
 from skillrc._wandb.runs import Opener, log_point, refuse_older_copy
 from skillrc._wandb.server import AT_ONCE, Server
 from skillrc.store._folder import StudyFolder
+from skillrc.store._plan import Plan
 from skillrc.store._records import Episode
 
 _LOOK_SECONDS = 1.0
@@ -18,7 +20,14 @@ _LOOK_SECONDS = 1.0
 
 def follow(job: Mirroring) -> None:
     """A cell that is not complete at the end stays running, for the next mirror to resume."""
-    follower = _Follower(job)
+    folder = StudyFolder(job.folder)
+    plan = folder.require_plan()
+    naming = Naming(folder, plan)
+    server = Server(job.address.model_copy(update={"study_id": naming.study_id}))
+    job = job.model_copy(update={"address": server.address})
+    known = server.own_runs()
+    refuse_older_copy(job, known)
+    follower = (RoundFollower if plan.evolution else _Follower)(job, plan, naming, known)
     while not lifeline.ending.is_set():
         follower.update()
         lifeline.ending.wait(_LOOK_SECONDS)
@@ -27,17 +36,12 @@ def follow(job: Mirroring) -> None:
 
 
 class _Follower:
-    def __init__(self, job: Mirroring) -> None:
-        folder = StudyFolder(job.folder)
-        self._plan = plan = folder.require_plan()
-        self._naming = Naming(folder, plan)
-        address = job.address.model_copy(update={"study_id": self._naming.study_id})
-        server = Server(address)
-        job = job.model_copy(update={"address": server.address})
-        self._known = server.own_runs()
-        refuse_older_copy(job, self._known)
+    def __init__(
+        self, job: Mirroring, plan: Plan, naming: Naming, known: dict[str, Listed]
+    ) -> None:
+        self._plan, self._naming, self._known = plan, naming, known
         self._opener = Opener(job, self._known, at_once=len(plan.cells))
-        self._episodes = folder.reader(Episode)
+        self._episodes = StudyFolder(job.folder).reader(Episode)
         self._waiting: dict[str, list[int]] = defaultdict(list)
         for index, cell in enumerate(plan.cells):
             for key in cell.keys:

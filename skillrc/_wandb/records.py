@@ -14,6 +14,8 @@ FORMAT = 1
 """Of the config keys and the files in W&B."""
 ANALYSIS = "analysis"
 """The analysis run's job type, and its `part`."""
+EVOLUTION = "evolution"
+"""The config key that marks the runs of an evolution study. Its value tells gradings apart."""
 
 
 class WandbError(Exception):
@@ -29,9 +31,15 @@ class Heading(Frozen):
     """What a run is opened with."""
 
     part: str
-    """The cell's id, or `ANALYSIS`."""
+    """The cell's or the method's id, or `ANALYSIS`."""
     name: str
     config: dict[str, Any]
+
+    @property
+    def job_type(self) -> str:
+        if self.part == ANALYSIS:
+            return ANALYSIS
+        return "method" if self.config.get(EVOLUTION) else "cell"
 
 
 class Upload(Frozen):
@@ -60,7 +68,7 @@ class Mirroring(Frozen):
     address: Address
     online: bool = True
     uploads: list[Upload] = Field(default_factory=list)
-    """The cells, then the analysis. A live mirror reads the folder instead."""
+    """The cells or methods, then the analysis. A live mirror reads the folder instead."""
 
     @property
     def home(self) -> Path:

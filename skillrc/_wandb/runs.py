@@ -7,7 +7,8 @@ import wandb
 
 from skillrc._wandb.lifeline import report_progress
 from skillrc._wandb.process import patience
-from skillrc._wandb.records import ANALYSIS, Heading, Listed, Mirroring, WandbError
+from skillrc._wandb.records import Heading, Listed, Mirroring, WandbError
+from skillrc._wandb.rounds import STEP
 
 _SEND_SECONDS = 5
 # W&B limits a project's requests, and each open run sends its own.
@@ -43,8 +44,8 @@ class Opener:
 
 
 def log_point(run: wandb.Run, point: dict[str, Any]) -> None:
-    """Steps count episodes, and the client drops a step that a resumed run has passed."""
-    run.log(point, step=point["episodes"], commit=True)
+    """Steps count episodes or rounds, and the client drops a step that a resumed run has passed."""
+    run.log(point, step=point[STEP if STEP in point else "episodes"], commit=True)
 
 
 def _open(job: Mirroring, heading: Heading, name: str, pause: float) -> wandb.Run:
@@ -55,7 +56,7 @@ def _open(job: Mirroring, heading: Heading, name: str, pause: float) -> wandb.Ru
         group=job.address.study,
         id=name,
         name=heading.name,
-        job_type=ANALYSIS if heading.part == ANALYSIS else "cell",
+        job_type=heading.job_type,
         tags=["simulated"] if heading.config["simulated"] else None,
         config={**heading.config, "part": heading.part, "launch": job.launch},
         dir=job.home if job.online else job.folder,

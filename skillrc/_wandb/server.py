@@ -13,7 +13,15 @@ from skillrc._base.hashing import digest
 from skillrc._wandb.address import Address
 from skillrc._wandb.lifeline import report_progress
 from skillrc._wandb.process import patience
-from skillrc._wandb.records import ANALYSIS, Listed, Pulled, WandbError, check_format, data_file
+from skillrc._wandb.records import (
+    ANALYSIS,
+    EVOLUTION,
+    Listed,
+    Pulled,
+    WandbError,
+    check_format,
+    data_file,
+)
 
 AT_ONCE = 8
 _PAGE = 100
@@ -69,8 +77,13 @@ class Server:
         return chosen
 
     def pull(self) -> Pulled:
-        runs = self.with_data(self.find())
-        return Pulled(address=self.address, runs=runs)
+        runs = self.find()
+        if any(run.config.get(EVOLUTION) for run in runs):
+            raise InputError(
+                f"{self.address} is an evolution study, and W&B has only its curves. Name its "
+                "folder instead."
+            )
+        return Pulled(address=self.address, runs=self.with_data(runs))
 
     def with_data(self, runs: Iterable[Listed]) -> list[Listed]:
         with ThreadPoolExecutor(AT_ONCE) as pool:

@@ -1,4 +1,4 @@
-"""Saves a view that compares one study's cells. Runs in the worker."""
+"""Saves a view that compares one study's cells, or its methods. Runs in the worker."""
 
 from typing import Any, Literal
 
@@ -7,7 +7,10 @@ import wandb_workspaces.workspaces as workspaces
 
 from skillrc._wandb.address import Address
 from skillrc._wandb.lifeline import report_progress
+from skillrc._wandb.records import EVOLUTION
+from skillrc._wandb.rounds import STEP
 from skillrc._wandb.server import Server
+from skillrc.store._evolution import SPLITS
 
 _ROOM_TO_GROW = 500
 
@@ -17,13 +20,14 @@ def save_workspace(address: Address) -> str:
     server = Server(address)
     runs = server.find()
     label = " (simulated)" if any(run.config.get("simulated") for run in runs) else ""
+    sections = _curves if any(run.config.get(EVOLUTION) for run in runs) else _sections
     workspace = workspaces.Workspace(
         entity=str(server.address.entity),
         project=address.project,
         name=f"{address.study}{label}",
         sections=[
             workspaces.Section(name=name, panels=shown, is_open=True)
-            for name, shown in _sections(len(runs) + _ROOM_TO_GROW).items()
+            for name, shown in sections(len(runs) + _ROOM_TO_GROW).items()
         ],
         runset_settings=workspaces.RunsetSettings(
             filters=[
@@ -35,6 +39,21 @@ def save_workspace(address: Address) -> str:
     workspace.save()
     report_progress()
     return str(workspace.url)
+
+
+def _curves(runs: int) -> dict[str, list[Any]]:
+    def lines(*metrics: str) -> list[Any]:
+        return [panels.LinePlot(title=it, x=STEP, y=[it], max_runs_to_show=runs) for it in metrics]
+
+    return {
+        "Scores": lines(*SPLITS),
+        "Gain over No Skill": lines(*(f"gain/{split}" for split in SPLITS)),
+        "Reported checkpoints": [
+            panels.WeavePanelSummaryTable(table_name="methods"),
+            panels.MediaBrowser(media_keys=["figures/methods", "figures/retention"]),
+        ],
+        "Effort": lines("skill_tokens", "rollouts", "cost"),
+    }
 
 
 def _sections(runs: int) -> dict[str, list[Any]]:

@@ -1,6 +1,7 @@
 """What the jobs of a launch do."""
 
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -48,22 +49,21 @@ def run_episodes(folder: StudyFolder, launch: int, job: int) -> None:
 
 
 def run_analysis(folder: StudyFolder, launch: int) -> None:
-    from skillrc.evolve.report import write_evolution_report
     from skillrc.report._files import write_report
     from skillrc.report._results import analyze_study
     from skillrc.report._wandb import mirror
     from skillrc.sources._studies import read_study
 
-    if folder.require_plan().evolution:
-        write_evolution_report([folder], folder.path)
+    design = Design.model_validate(folder.launch(launch).design)
+    mode = design.wandb.mode or default_mode()
+    if design.evolution:
+        _report_evolution(folder, design, mode)
         return
     study = read_study(folder)
     analysis = analyze_study(study)
     pictures = write_report(analysis, folder.path)
-    design = Design.model_validate(folder.launch(launch).design)
-    mode = design.wandb.mode or default_mode()
     from_wandb = design.analysis_source == "wandb"
-    try:
+    with _failing_as_a_mirror():
         if from_wandb and mode != "online":
             raise WandbError(f"it is {mode} where the analysis ran")
         if mode == "disabled":
@@ -72,10 +72,30 @@ def run_analysis(folder: StudyFolder, launch: int) -> None:
         if not from_wandb:
             return
         analysis = _analyze_from_wandb(address, analysis)
+    write_report(analysis, folder.path)
+
+
+def _report_evolution(folder: StudyFolder, design: Design, mode: str) -> None:
+    from skillrc.evolve._checkpoints import restore_checkpoints
+    from skillrc.evolve.report import write_evolution_report
+    from skillrc.report._wandb import mirror_evolution
+
+    results = write_evolution_report([folder], folder.path)
+    restore_checkpoints(folder, design)
+    if mode != "disabled":
+        with _failing_as_a_mirror():
+            mirror_evolution(
+                folder, results, folder.path, _address(design), online=mode == "online"
+            )
+
+
+@contextmanager
+def _failing_as_a_mirror() -> Iterator[None]:
+    try:
+        yield
     except Exception as error:
         kind = "" if isinstance(error, WandbError | InputError) else f"{type(error).__name__}: "
         raise MirrorError(redact(f"{kind}{error}")) from None
-    write_report(analysis, folder.path)
 
 
 def _address(design: Design) -> Address:

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -29,14 +30,20 @@ def sync(
 ) -> None:
     """Upload whatever W&B lacks of a study, and print its address."""
     from skillrc._wandb.login import require_login
+    from skillrc.evolve.report import write_evolution_report
     from skillrc.report._figures import pictures
     from skillrc.report._results import analyze_study
-    from skillrc.report._wandb import mirror
+    from skillrc.report._wandb import mirror, mirror_evolution
     from skillrc.sources._studies import read_study
 
     folder = _folder(study)
     address = _address(folder, project, entity)
     require_login("skillrc wandb sync")
+    if folder.require_plan().evolution:
+        with TemporaryDirectory(prefix="skillrc-") as report, _reporting_failure():
+            results = write_evolution_report([folder], Path(report))
+            print(mirror_evolution(folder, results, Path(report), address, online=True))
+        return
     read = read_study(folder)
     analysis = analyze_study(read)
     with _reporting_failure():
@@ -51,7 +58,7 @@ def workspace(
     project: Project = None,
     entity: Entity = None,
 ) -> None:
-    """Save a view in W&B that compares a study's cells, and print its URL."""
+    """Save a view in W&B that compares a study's cells or methods, and print its URL."""
     from skillrc._wandb.address import SCHEME, Address
     from skillrc._wandb.login import require_login
     from skillrc._wandb.process import ask

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 from skillrc._wandb.address import Address
 from skillrc._wandb.cells import Naming
@@ -11,9 +12,11 @@ from skillrc._wandb.offline import outdated
 from skillrc._wandb.process import ask, patience
 from skillrc._wandb.records import Mirroring, Upload, WandbError
 from skillrc.report._figures import Picture
+from skillrc.report._labels import Row
 from skillrc.report._results import Analysis, analyze_study
 from skillrc.report._wandb._analysis_run import analysis_upload
 from skillrc.report._wandb._cell_runs import cell_uploads
+from skillrc.report._wandb._evolution_runs import evolution_uploads
 from skillrc.sources._shared import shareable
 from skillrc.sources._studies import Study
 from skillrc.store._folder import StudyFolder
@@ -34,12 +37,30 @@ def mirror(
     folder = study.folder
     assert folder
     naming = Naming(folder, study.plan)
+    return _send(folder, naming, uploads(study, analysis, pictures, naming), address, online)
+
+
+def mirror_evolution(
+    folder: StudyFolder, results: Row, report: Path, address: Address, *, online: bool
+) -> Address:
+    """Likewise. `report` is the folder that the report on these results was written to."""
+    plan = folder.require_plan()
+    naming = Naming(folder, plan)
+    ours = ("curves*.png", "methods.png", "retention.png")
+    figures = [path for name in ours for path in sorted((report / "figures").glob(name))]
+    runs = list(evolution_uploads(folder, plan, results, figures, naming))
+    return _send(folder, naming, runs, address, online)
+
+
+def _send(
+    folder: StudyFolder, naming: Naming, runs: list[Upload], address: Address, online: bool
+) -> Address:
     job = Mirroring(
         folder=folder.path.absolute(),
         launch=folder.newest_launch(),
         address=address.model_copy(update={"study_id": naming.study_id}),
         online=online,
-        uploads=uploads(study, analysis, pictures, naming),
+        uploads=runs,
     )
     with _turn(folder) as lock:
         if not online:
