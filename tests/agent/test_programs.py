@@ -83,6 +83,23 @@ def test_a_mended_check_grades_the_stored_folder_and_buys_nothing():
     assert not list((it.root.parent / "tmp").iterdir())
 
 
+def test_a_skill_may_hold_an_empty_file():
+    check = "env.grading.command=test ! -e skills"
+    it = project("", "content=true", "executor.install=skills", check)
+    write(it.root, {"finish/scripts/__init__.py": ""})
+    it.play()
+    assert runs(it)[0]["work/skills/finish/scripts/__init__.py"] == ""
+    assert it.episodes()[0].score == 1
+
+
+def test_an_instruction_file_that_the_agent_resets_keeps_the_lines_it_shares_with_the_skill():
+    check = "env.grading.command=grep -q Finishing AGENTS.md"
+    it = project("cp old.txt AGENTS.md", "content=true", "executor.install=AGENTS.md", check)
+    write(it.root, dict.fromkeys(("repo/AGENTS.md", "repo/old.txt"), "# Finishing\n"))
+    it.play()
+    assert it.episodes()[0].score == 1
+
+
 def test_changes_too_large_to_keep_are_graded_all_the_same(monkeypatch):
     monkeypatch.setattr("skillrc.executors._programs._changes.LIMIT_MB", 0)
     it = project("touch answer")

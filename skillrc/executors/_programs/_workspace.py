@@ -66,7 +66,7 @@ def link_target(link: Path, folder: Path) -> str:
 @contextmanager
 def installed(workspace: Path, files: Sequence[Installed]) -> Iterator[None]:
     """Afterwards only the agent's own edits to these files remain, in those that the task has."""
-    added: list[tuple[Path, bytes, bool]] = []
+    added: list[tuple[Path, bytes, bytes | None]] = []
     made: list[Path] = []
     for file in files:
         path = real(workspace / file.path)
@@ -76,16 +76,16 @@ def installed(workspace: Path, files: Sequence[Installed]) -> Iterator[None]:
         path.parent.mkdir(parents=True, exist_ok=True)
         own = path.read_bytes() if path.exists() else b""
         gap = b"\n" * (2 - own[-2:].count(b"\n")) if own else b""
-        added.append((path, gap + file.content, path.exists()))
+        added.append((path, gap + file.content, own if path.exists() else None))
         path.write_bytes(own + gap + file.content)
         if file.executable:
             path.chmod(0o755)
     yield
     # The agent may have put anything in their place.
-    for path, content, existed in added:
+    for path, content, original in added:
         with suppress(OSError):
             if real(path) == path and path.is_file():
-                _take_out(path, content, existed)
+                _take_out(path, content, original)
     for folder in reversed(made):
         with suppress(OSError):
             if real(folder) == folder:
@@ -101,13 +101,15 @@ def is_executable(path: Path) -> bool:
     return bool(path.stat().st_mode & stat.S_IXUSR)
 
 
-def _take_out(path: Path, content: bytes, existed: bool) -> None:
-    before, found, after = path.read_bytes().rpartition(content)
+def _take_out(path: Path, content: bytes, original: bytes | None) -> None:
+    left = path.read_bytes()
+    # An empty file, such as an __init__.py, is no separator.
+    before, found, after = left.rpartition(content) if content else (b"", b"", left)
     if not found:
-        theirs = set(filter(bytes.strip, content.splitlines()))
+        theirs = set(filter(bytes.strip, content.splitlines())) - {*(original or b"").splitlines()}
         lines = after.splitlines(keepends=True)
         after = b"".join(line for line in lines if line.rstrip(b"\r\n") not in theirs)
-    if existed or (before + after).strip():
+    if original is not None or (before + after).strip():
         path.write_bytes(before + after)
     else:
         path.unlink()
