@@ -100,6 +100,16 @@ def test_an_instruction_file_that_the_agent_resets_keeps_the_lines_it_shares_wit
     assert it.episodes()[0].score == 1
 
 
+@pytest.mark.parametrize("name", ["AWS_SECRET_ACCESS_KEY", "OPENAI_API_KEY_2"])
+def test_a_key_under_another_name_stays_out_of_the_study(name):
+    os.environ[name] = "wJalr-0123456789abcdef"
+    check = "env.grading.command=grep -qxF *** answer"
+    it = project(f'echo "${name}" | tee answer', check)
+    it.play()
+    (transcript,) = it.folder.reader(Transcript)
+    assert (transcript.turns[-1].reply, it.episodes()[0].score) == ("***", 1)
+
+
 def test_changes_too_large_to_keep_are_graded_all_the_same(monkeypatch):
     monkeypatch.setattr("skillrc.executors._programs._changes.LIMIT_MB", 0)
     it = project("touch answer")

@@ -35,6 +35,8 @@ from skillrc.executors._protocol import ExecutorError, Reply, Request
 _MOST_OUTPUT = 50_000_000
 # A shorter value, such as the password "postgres", may well belong in the agent's work.
 _SHORTEST_KEY = 12
+# Such as AWS_SECRET_ACCESS_KEY and OPENROUTER_KEY, which no setting of ours is named like.
+_KEY_NAME = re.compile(r"_KEY$|(^|_)(API_?KEY|TOKEN|SECRET)_\d+$", re.IGNORECASE)
 _OURS = ("SKILLRC_", "SUBMITIT_", "HYDRA_", "OLDPWD")
 
 
@@ -170,8 +172,12 @@ class Program(Settings):
         return {k: v for k, v in os.environ.items() if not k.startswith(_OURS)} | self.env
 
     def _keys(self) -> list[str]:
-        known = {it.strip() for it in (*os.environ.values(), *self.env.values())}
-        keys = (it for it in known if len(it) >= _SHORTEST_KEY and redact(it) == "***")
+        keys = {
+            value.strip()
+            for name, value in (*os.environ.items(), *self.env.items())
+            if len(value.strip()) >= _SHORTEST_KEY
+            and (redact(value.strip()) == "***" or _KEY_NAME.search(name))
+        }
         return sorted(keys, key=len, reverse=True)
 
 
