@@ -110,6 +110,18 @@ def test_a_key_under_another_name_stays_out_of_the_study(name):
     assert (transcript.turns[-1].reply, it.episodes()[0].score) == ("***", 1)
 
 
+def test_what_a_function_returns_adds_to_the_report_that_it_wrote():
+    it = Project("executor=function", "executor.function=agent.py:run", tasks=1)
+    (it.root / "agent.py").write_text(
+        "import os, pathlib\ndef run(prompt):\n"
+        """    pathlib.Path(os.environ["AGENT_REPORT"]).write_text('{"error": "No capacity."}')\n"""
+        "    return 'Sorry.'\n"
+    )
+    it.play("executor.retries=0")
+    (episode,) = it.episodes()
+    assert (episode.end, "No capacity." in episode.error) == ("unfinished", True)
+
+
 def test_changes_too_large_to_keep_are_graded_all_the_same(monkeypatch):
     monkeypatch.setattr("skillrc.executors._programs._changes.LIMIT_MB", 0)
     it = project("touch answer")

@@ -29,8 +29,16 @@ def main(project: str, module: str, name: str, model: str = "", report: str = ""
         import asyncio
 
         result = asyncio.run(result)
-    told = result if isinstance(result, dict) else {"answer": "" if result is None else str(result)}
-    Path(report).write_text(json.dumps({"answer": "", **told}, default=str))
+    told = {} if result is None else result if isinstance(result, dict) else {"answer": str(result)}
+    whole = {"answer": "", **_written_so_far(Path(report)), **told}
+    Path(report).write_text(json.dumps(whole, default=str))
+
+
+def _written_so_far(report: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(report.read_bytes()))
+    except (OSError, TypeError, ValueError):
+        return {}
 
 
 def _load(project: Path, module: str) -> Any:
