@@ -1,12 +1,16 @@
 """Agent programs of the user's own, in whole studies."""
 
+import asyncio
 import json
 import os
+import shutil
 import tempfile
 
 import pytest
 
 from skillrc import InputError
+from skillrc.executors._programs._program import Command
+from skillrc.executors._programs._workspace import fresh_copy
 from skillrc.store._records import Fault, Transcript
 from tests.support.agents import FRONT_MATTER, MORE, RULE, SKILL, Project, write
 from tests.support.studies import ARMS
@@ -120,6 +124,18 @@ def test_what_a_function_returns_adds_to_the_report_that_it_wrote():
     it.play("executor.retries=0")
     (episode,) = it.episodes()
     assert (episode.end, "No capacity." in episode.error) == ("unfinished", True)
+
+
+def test_a_launch_removes_the_copies_of_a_killed_job_and_of_no_other():
+    it = project("")
+
+    async def launch_beside_a_run():
+        async with fresh_copy(it.root / "finish") as live:
+            abandoned = shutil.copytree(live.parent, f"{live.parent}-killed")
+            await Command(command=["sh"]).check()
+            return (live / "SKILL.md").exists(), os.path.lexists(abandoned)
+
+    assert asyncio.run(launch_beside_a_run()) == (True, False)
 
 
 def test_changes_too_large_to_keep_are_graded_all_the_same(monkeypatch):

@@ -29,6 +29,7 @@ from skillrc.executors._programs._workspace import (
     fresh_copy,
     installed,
     real,
+    remove_abandoned_copies,
 )
 from skillrc.executors._protocol import ExecutorError, Reply, Request
 
@@ -105,6 +106,7 @@ class Program(Settings):
 
     async def check(self) -> None:
         confirm_neutral_ground()
+        await asyncio.to_thread(remove_abandoned_copies)
         self._program()
         if self.line.uses("model") and not self.model:
             raise InputError("executor.command has {model}. Add executor.model=NAME.")

@@ -1,15 +1,18 @@
 """A fresh copy of a task's folder, and the files that are in it for the run only."""
 
 import asyncio
+import fcntl
 import os
 import shutil
+import socket
 import stat
 import tempfile
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 from skillrc._base.errors import InputError
+from skillrc._base.hashing import digest
 from skillrc.executors._assignment import Installed
 
 _LITTER = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store")
@@ -30,13 +33,33 @@ def confirm_neutral_ground() -> None:
 @asynccontextmanager
 async def fresh_copy(folder: Path | None) -> AsyncIterator[Path]:
     """Its parent is private too, for files that are no part of the task."""
-    place = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    place = tempfile.TemporaryDirectory(prefix=_prefix(), ignore_cleanup_errors=True)
+    lock = os.open(place.name, os.O_RDONLY)
     try:
+        with suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_SH)
         workspace = real(Path(place.name)) / "work"
         await asyncio.to_thread(_copy, folder, workspace)
         yield workspace
     finally:
+        os.close(lock)
         await asyncio.to_thread(place.cleanup)
+
+
+def remove_abandoned_copies() -> None:
+    """A job that was killed leaves its own, with the skill and any key that the agent wrote."""
+    # A copy is locked before it gets its `work`.
+    for workspace in Path(tempfile.gettempdir()).glob(f"{_prefix()}*/work"):
+        with suppress(OSError), ExitStack() as stack:
+            lock = os.open(workspace.parent, os.O_RDONLY | os.O_NOFOLLOW)
+            stack.callback(os.close, lock)
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(workspace.parent, ignore_errors=True)
+
+
+def _prefix() -> str:
+    """Of this user on this machine, since others may share the folder and not see our locks."""
+    return f"run-{digest(socket.gethostname(), os.getuid())[:12]}-"
 
 
 def walk(folder: Path, *skipped: str) -> Iterator[str]:
