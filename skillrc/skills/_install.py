@@ -1,7 +1,7 @@
 """Puts a skill, or its control, where an agent program looks for it."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
@@ -56,7 +56,8 @@ class Installer:
         heads = self._skill.heads.values() if self._skill and self.place.endswith(".mdc") else ()
         return (Installed(self.place, f"{next(iter(heads), '')}{join(items)}\n".encode()),)
 
-    def notes(self) -> Iterator[str]:
+    def notes(self, folders: Iterable[Path]) -> Iterator[str]:
+        """`folders` are the tasks'."""
         if self.place == PROMPT:
             yield "The agent program gets the skill in its prompt."
         elif self._package:
@@ -64,6 +65,12 @@ class Installer:
             yield from self._package.notes()
         else:
             yield f"The skill is installed in {self.place}, after what a task has there."
+        if self.place != PROMPT and any((folder / ".git").is_dir() for folder in folders):
+            yield (
+                "In a task's git repository the installed skill is an uncommitted change. If the "
+                "agent commits it, a check of git's status or history can fail in every arm but "
+                "none, which lowers gain and context. executor.install=prompt avoids that."
+            )
 
     def still_holds(self, note: str) -> bool:
         """Of the reader's notes, which speak of a skill that is sent in a prompt."""

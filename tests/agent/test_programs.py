@@ -138,6 +138,13 @@ def test_a_launch_removes_the_copies_of_a_killed_job_and_of_no_other():
     assert asyncio.run(launch_beside_a_run()) == (True, False)
 
 
+def test_a_skill_that_an_agent_could_commit_is_warned_of():
+    it = project("", "content=true", "executor.install=AGENTS.md")
+    assert "uncommitted" not in str(it.plan().warnings)
+    write(it.root, {"repo/.git/HEAD": ""})
+    assert "uncommitted" in str(it.plan().warnings)
+
+
 def test_changes_too_large_to_keep_are_graded_all_the_same(monkeypatch):
     monkeypatch.setattr("skillrc.executors._programs._changes.LIMIT_MB", 0)
     it = project("touch answer")
