@@ -168,6 +168,17 @@ def test_shuffled_samples_without_ids_are_graded_anew_without_a_call(audit, serv
     assert sum(it.score for it in episodes(audit).values()) == 2 * right
 
 
+def test_an_edited_template_file_makes_other_episodes(audit, server, hosts, tmp_path):
+    (briefing := tmp_path / "briefing.txt").write_text("Be brief.")
+    arguments = (f"env.task={TASKS}@briefed", f"env.args.file={briefing}")
+    before = audit.plan(*arguments).slots("gpt")
+    hosts.clear()
+    briefing.write_text("Be thorough.")
+    assert {it.key for it in before}.isdisjoint(
+        it.key for it in audit.plan(*arguments).slots("gpt")
+    )
+
+
 def test_nothing_outlives_a_job_that_is_killed(audit, server, tmp_path):
     server.intercept = lambda body: completion("go")
     report = tmp_path / "report"

@@ -10,7 +10,7 @@ from inspect_ai.agent import react
 from inspect_ai.dataset import MemoryDataset, Sample
 from inspect_ai.model import ChatMessageUser, GenerateConfig, get_model
 from inspect_ai.scorer import Score, choice, includes, model_graded_qa, scorer
-from inspect_ai.solver import generate, multiple_choice, solver, use_tools
+from inspect_ai.solver import generate, multiple_choice, solver, system_message, use_tools
 from inspect_ai.tool import bash
 from inspect_ai.util import sandbox
 
@@ -113,6 +113,11 @@ def shuffled():
     dataset.shuffle_choices()
     random.SystemRandom().shuffle(dataset.samples)
     return Task(dataset, solver=multiple_choice(), scorer=choice())
+
+
+@task
+def briefed(file):
+    return Task(safes(1), solver=[system_message(file), generate()], scorer=includes())
 
 
 @task

@@ -39,14 +39,14 @@ def grading_hash(sample: Sample) -> str:
 def solver_hash(task: Task, home: Path) -> str:
     limits = [getattr(task, name) for name in _LIMITS]
     config = task.config.model_dump(mode="json", exclude_none=True)
-    steps = [_step(task.setup), _step(task.solver)]
+    steps = [_step(task.setup, home), _step(task.solver, home)]
     return digest(steps, config, limits, _sandbox(task.sandbox, home))
 
 
-def scorer_hash(task: Task, scorer: object, code: Iterable[Path]) -> str:
+def scorer_hash(task: Task, scorer: object, code: Iterable[Path], home: Path) -> str:
     """With all the task's code, since a scorer or a tool may call any of it."""
     files = sorted(_file_hash(path) for path in set(code) if path.is_file())
-    return digest(_step(scorer), files, task.version, inspect_ai.__version__)
+    return digest(_step(scorer, home), files, task.version, inspect_ai.__version__)
 
 
 def own_code(modules: Iterable[str]) -> list[Path]:
@@ -60,18 +60,27 @@ def own_code(modules: Iterable[str]) -> list[Path]:
     ]
 
 
-def _step(step: Any) -> Any:
+def _step(step: Any, home: Path) -> Any:
     if step is None:
         return None
     if isinstance(steps := getattr(step, "steps", step), Sequence):
-        return [_step(it) for it in steps]
+        return [_step(it, home) for it in steps]
     source = None
     with suppress(OSError, TypeError, AttributeError):
         # An upgrade of Inspect only calls for playing the stored replies again.
         if not inspect.unwrap(step).__module__.startswith("inspect_ai."):
             source = inspect.getsource(step)
     name = getattr(getattr(step, REGISTRY_INFO, None), "name", None)
-    return [name, _plain(getattr(step, REGISTRY_PARAMS, None)), source]
+    return [name, _with_templates(_plain(getattr(step, REGISTRY_PARAMS, None)), home), source]
+
+
+def _with_templates(value: Any, home: Path, key: str = "") -> Any:
+    """Inspect takes a template as text, or as the name of a file."""
+    if isinstance(value, dict):
+        return {name: _with_templates(it, home, name) for name, it in value.items()}
+    if isinstance(value, list):
+        return [_with_templates(it, home) for it in value]
+    return _file_or_text(value, home) if key.endswith("template") else value
 
 
 def _sandbox(spec: Any, home: Path) -> Any:

@@ -51,7 +51,7 @@ def load(order: Order) -> Loaded:
     catalogue = Catalogue(
         samples=entries,
         solver=identity.solver_hash(task, home),
-        scorer=identity.scorer_hash(task, scorer, code),
+        scorer=identity.scorer_hash(task, scorer, code, home),
         message_limit=task.message_limit,
         calls_a_judge=name.startswith("model_graded_"),
         notes=list(_notes(task, order.task)),
