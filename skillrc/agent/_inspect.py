@@ -137,7 +137,14 @@ class _Relay:
 
     async def answer(self, question: Question) -> Answer:
         if question.for_judge:
-            return _answer(await _ask_until_it_speaks(self.calls.judge, request_of(question.chat)))
+            reply = await _ask_until_it_speaks(self.calls.judge, request_of(question.chat))
+            # Many scorers take a missing verdict for a wrong answer.
+            if reply.truncated:
+                raise GraderError(
+                    f"The judge's reply on sample {self.task.id} was cut off. Raise "
+                    "judge.max_tokens."
+                )
+            return _answer(reply)
         self.observe(since_the_last_reply(question.chat["messages"]))
         self._asked += 1
         if self._asked > self.most_calls + _MOST_DENIALS:

@@ -5,6 +5,7 @@ import copy
 import importlib.util
 import json
 import os
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -12,11 +13,16 @@ from hypothesis import strategies as st
 
 from skillrc import InputError
 from skillrc.agent._chat import request_of, with_skill
+from skillrc.agent._inspect import _Relay
+from skillrc.envs._protocol import Task
 from skillrc.envs.inspect._environment import InspectTask
 from skillrc.envs.inspect._scores import read_score
+from skillrc.envs.inspect._wire import Question
 from skillrc.executors._openai import OpenAIChat
+from skillrc.executors._protocol import Reply
 from skillrc.executors._simulated import Simulated
 from skillrc.executors._tool_calls import split_tagged_calls
+from skillrc.graders._protocol import GraderError
 from tests.support.server import completion
 from tests.support.studies import design_of
 
@@ -125,3 +131,13 @@ def test_a_missing_task_or_extra_is_named(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(InputError, match=r'pip install "\.\[inspect\]"'):
         InspectTask(task="task.py").tasks()
+
+
+def test_a_judge_that_is_cut_off_gives_no_verdict():
+    async def judge(request):
+        return Reply("The answer seems", truncated=True)
+
+    relay = _Relay(Task("a", "hash", "all", "a"), (), SimpleNamespace(judge=judge), 1, None)
+    question = Question(for_judge=True, chat={"messages": [{"role": "user", "content": "Right?"}]})
+    with pytest.raises(GraderError, match=r"Raise judge\.max_tokens"):
+        asyncio.run(relay.answer(question))
