@@ -107,11 +107,12 @@ def test_an_instruction_file_that_the_agent_resets_keeps_the_lines_it_shares_wit
 @pytest.mark.parametrize("name", ["AWS_SECRET_ACCESS_KEY", "OPENAI_API_KEY_2"])
 def test_a_key_under_another_name_stays_out_of_the_study(name):
     os.environ[name] = "wJalr-0123456789abcdef"
-    check = "env.grading.command=grep -qxF *** answer"
-    it = project(f'echo "${name}" | tee answer', check)
+    os.environ["SORT_KEY"] = "customer_name"
+    check = "env.grading.command=grep -qxF ***,customer_name answer"
+    it = project(f'echo "${name},$SORT_KEY" | tee answer', check)
     it.play()
     (transcript,) = it.folder.reader(Transcript)
-    assert (transcript.turns[-1].reply, it.episodes()[0].score) == ("***", 1)
+    assert (transcript.turns[-1].reply, it.episodes()[0].score) == ("***,customer_name", 1)
 
 
 def test_what_a_function_returns_adds_to_the_report_that_it_wrote():
@@ -131,9 +132,9 @@ def test_a_launch_removes_the_copies_of_a_killed_job_and_of_no_other():
 
     async def launch_beside_a_run():
         async with fresh_copy(it.root / "finish") as live:
-            abandoned = shutil.copytree(live.parent, f"{live.parent}-killed")
+            abandoned = shutil.copytree(live.parent, live.parents[1] / f"{live.parent.name}-killed")
             await Command(command=["sh"]).check()
-            return (live / "SKILL.md").exists(), os.path.lexists(abandoned)
+            return (live / "SKILL.md").exists(), abandoned.exists()
 
     assert asyncio.run(launch_beside_a_run()) == (True, False)
 

@@ -41,6 +41,12 @@ _KEY_NAME = re.compile(r"_KEY$|(^|_)(API_?KEY|TOKEN|SECRET)_\d+$", re.IGNORECASE
 _OURS = ("SKILLRC_", "SUBMITIT_", "HYDRA_", "OLDPWD")
 
 
+def _is_another_key(name: str, value: str) -> bool:
+    """Not SORT_KEY=customer_name, or the path of a key."""
+    is_path = value.startswith("~") or os.path.lexists(value)
+    return bool(_KEY_NAME.search(name)) and len(value) >= 20 and not is_path
+
+
 def _text(value: Any) -> Any:
     """YAML reads 30 and true as other things."""
     return str(value).lower() if isinstance(value, int | float) else value
@@ -178,7 +184,7 @@ class Program(Settings):
             value.strip()
             for name, value in (*os.environ.items(), *self.env.items())
             if len(value.strip()) >= _SHORTEST_KEY
-            and (redact(value.strip()) == "***" or _KEY_NAME.search(name))
+            and (redact(value.strip()) == "***" or _is_another_key(name, value))
         }
         return sorted(keys, key=len, reverse=True)
 
