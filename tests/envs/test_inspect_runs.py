@@ -64,7 +64,7 @@ def episodes(audit):
     return {it.key: it for it in audit.folder.reader(Episode)}
 
 
-def test_a_planted_effect_is_recovered_through_a_tool_in_a_sandbox(audit, server):
+def test_a_planted_effect_is_recovered_through_a_tool_in_a_sandbox(audit, server, hosts):
     server.intercept = locksmith
     arguments = (f"env.task={TASKS}@with_a_tool", "env.args.count=4", "env.workers=2")
     results = audit.play(*arguments, "content=none,true,placebo").results
@@ -156,27 +156,21 @@ def test_only_the_agent_can_fail_a_sample(audit, server, hosts):
     assert {it.feedback for it in audit.folder.reader(Transcript)} == {"Half is right."}
 
 
-def test_shuffled_samples_without_ids_are_graded_anew_without_a_call(audit, server, hosts):
+def test_shuffled_samples_are_graded_anew_until_a_template_changes(audit, server, hosts, tmp_path):
+    (briefing := tmp_path / "briefing.txt").write_text("Be brief.")
+    arguments = (f"env.task={TASKS}@shuffled", f"env.args.briefing={briefing}")
     server.intercept = lambda body: completion("ANSWER: B")
-    audit.play(f"env.task={TASKS}@shuffled")
+    audit.play(*arguments)
     hosts.clear()
     os.environ["ANSWERS_VERSION"] = "2"
-    audit.play(f"env.task={TASKS}@shuffled")
+    audit.play(*arguments)
     asked = [it["messages"][1]["content"] for it in server.requests if "Which" in str(it)]
     right = sum(bool(re.search(r"B\) \d", prompt)) for prompt in asked)
     assert (len(asked), len(episodes(audit))) == (3, 6)
     assert sum(it.score for it in episodes(audit).values()) == 2 * right
-
-
-def test_an_edited_template_file_makes_other_episodes(audit, server, hosts, tmp_path):
-    (briefing := tmp_path / "briefing.txt").write_text("Be brief.")
-    arguments = (f"env.task={TASKS}@briefed", f"env.args.file={briefing}")
-    before = audit.plan(*arguments).slots("gpt")
     hosts.clear()
     briefing.write_text("Be thorough.")
-    assert {it.key for it in before}.isdisjoint(
-        it.key for it in audit.plan(*arguments).slots("gpt")
-    )
+    assert not {it.key for it in audit.plan(*arguments).slots("gpt")} & {*episodes(audit)}
 
 
 def test_nothing_outlives_a_job_that_is_killed(audit, server, tmp_path):

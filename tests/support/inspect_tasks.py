@@ -101,7 +101,7 @@ def mishaps():
 
 
 @task
-def shuffled():
+def shuffled(briefing):
     samples = [
         Sample([ChatMessageUser(content=f"Which is {n}?")], [str(n), "x", "y", "z"], "A")
         for n in range(3)
@@ -112,12 +112,7 @@ def shuffled():
     dataset.shuffle()
     dataset.shuffle_choices()
     random.SystemRandom().shuffle(dataset.samples)
-    return Task(dataset, solver=multiple_choice(), scorer=choice())
-
-
-@task
-def briefed(file):
-    return Task(safes(1), solver=[system_message(file), generate()], scorer=includes())
+    return Task(dataset, solver=[system_message(briefing), multiple_choice()], scorer=choice())
 
 
 @task

@@ -30,11 +30,15 @@ def main(control: socket.socket, scratch: Path) -> None:
     watcher.start()
     os.environ["PYTHONPATH"] = os.environ.pop(USERS_PYTHONPATH)
     os.environ["INSPECT_TRACE_FILE"] = str(scratch / "trace.log")
+    # Collecting while Inspect is imported takes a fifth of the start, and finds next to nothing.
+    gc.disable()
     try:
         from skillrc.envs.inspect._worker._load import load
         from skillrc.envs.inspect._worker._sample import play, warm_up
 
         warm_up(scratch)
+        gc.freeze()
+        gc.enable()
         task = load(order)
     except (Exception, SystemExit) as error:
         problem = str(error)
