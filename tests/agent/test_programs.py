@@ -146,6 +146,13 @@ def test_a_skill_that_an_agent_could_commit_is_warned_of():
     assert "uncommitted" in str(it.plan().warnings)
 
 
+def test_an_agent_that_is_edited_during_a_study_stops_it():
+    it = project('echo "touch answer" > "$0.new"; mv "$0.new" "$0"', "concurrency=1", tasks=2)
+    it.play()
+    assert [episode.score for episode in it.episodes() if episode.end != "unfinished"] == [0]
+    assert "changed while the study ran" in str(it.episodes())
+
+
 def test_changes_too_large_to_keep_are_graded_all_the_same(monkeypatch):
     monkeypatch.setattr("skillrc.executors._programs._changes.LIMIT_MB", 0)
     it = project("touch answer")

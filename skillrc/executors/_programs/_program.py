@@ -121,6 +121,7 @@ class Program(Settings):
         if (task := request.assignment) is None:
             raise ExecutorError("An agent program only plays tasks. Name a model.", fatal=True)
         try:
+            self._confirm_unchanged()
             async with fresh_copy(task.folder) as workspace:
                 before = await asyncio.to_thread(snapshot, workspace)
                 with installed(workspace, task.files):
@@ -167,6 +168,18 @@ class Program(Settings):
             return finished, ""
         with report.open(encoding="utf-8-sig", errors="replace") as file:
             return finished, file.read(_MOST_OUTPUT)
+
+    def _confirm_unchanged(self) -> None:
+        """Each run reads the user's scripts anew."""
+        if self._what_ran_first != self._what_runs():
+            raise InputError(
+                "The agent program changed while the study ran. Change it back to resume, or "
+                "start a new study."
+            )
+
+    @cached_property
+    def _what_ran_first(self) -> Mapping[str, JsonValue]:
+        return self._what_runs()
 
     def _program(self) -> str:
         if program := self.line.program(self._variables().get("PATH")):
