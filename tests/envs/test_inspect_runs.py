@@ -170,7 +170,8 @@ def test_shuffled_samples_are_graded_anew_until_a_template_changes(audit, server
     assert sum(it.score for it in episodes(audit).values()) == 2 * right
     hosts.clear()
     briefing.write_text("Be thorough.")
-    assert not {it.key for it in audit.plan(*arguments).slots("gpt")} & {*episodes(audit)}
+    with pytest.raises(InputError, match="frozen with other instructions"):
+        audit.plan(*arguments)
 
 
 def test_nothing_outlives_a_job_that_is_killed(audit, server, tmp_path):
