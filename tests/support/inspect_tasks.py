@@ -10,7 +10,7 @@ from inspect_ai.agent import react
 from inspect_ai.dataset import MemoryDataset, Sample
 from inspect_ai.model import ChatMessageUser, GenerateConfig, get_model
 from inspect_ai.scorer import Score, choice, includes, model_graded_qa, scorer
-from inspect_ai.solver import generate, multiple_choice, solver, use_tools
+from inspect_ai.solver import generate, multiple_choice, solver, system_message, use_tools
 from inspect_ai.tool import bash
 from inspect_ai.util import sandbox
 
@@ -101,7 +101,7 @@ def mishaps():
 
 
 @task
-def shuffled():
+def shuffled(briefing):
     samples = [
         Sample([ChatMessageUser(content=f"Which is {n}?")], [str(n), "x", "y", "z"], "A")
         for n in range(3)
@@ -112,7 +112,7 @@ def shuffled():
     dataset.shuffle()
     dataset.shuffle_choices()
     random.SystemRandom().shuffle(dataset.samples)
-    return Task(dataset, solver=multiple_choice(), scorer=choice())
+    return Task(dataset, solver=[system_message(briefing), multiple_choice()], scorer=choice())
 
 
 @task

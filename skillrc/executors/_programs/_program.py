@@ -29,13 +29,22 @@ from skillrc.executors._programs._workspace import (
     fresh_copy,
     installed,
     real,
+    remove_abandoned_copies,
 )
 from skillrc.executors._protocol import ExecutorError, Reply, Request
 
 _MOST_OUTPUT = 50_000_000
 # A shorter value, such as the password "postgres", may well belong in the agent's work.
 _SHORTEST_KEY = 12
+# Such as AWS_SECRET_ACCESS_KEY and OPENROUTER_KEY, which no setting of ours is named like.
+_KEY_NAME = re.compile(r"_KEY$|(^|_)(API_?KEY|TOKEN|SECRET)_\d+$", re.IGNORECASE)
 _OURS = ("SKILLRC_", "SUBMITIT_", "HYDRA_", "OLDPWD")
+
+
+def _is_another_key(name: str, value: str) -> bool:
+    """Not SORT_KEY=customer_name, or the path of a key."""
+    is_path = value.startswith("~") or os.path.lexists(value)
+    return bool(_KEY_NAME.search(name)) and len(value) >= 20 and not is_path
 
 
 def _text(value: Any) -> Any:
@@ -103,6 +112,7 @@ class Program(Settings):
 
     async def check(self) -> None:
         confirm_neutral_ground()
+        await asyncio.to_thread(remove_abandoned_copies)
         self._program()
         if self.line.uses("model") and not self.model:
             raise InputError("executor.command has {model}. Add executor.model=NAME.")
@@ -111,6 +121,7 @@ class Program(Settings):
         if (task := request.assignment) is None:
             raise ExecutorError("An agent program only plays tasks. Name a model.", fatal=True)
         try:
+            self._confirm_unchanged()
             async with fresh_copy(task.folder) as workspace:
                 before = await asyncio.to_thread(snapshot, workspace)
                 with installed(workspace, task.files):
@@ -158,6 +169,18 @@ class Program(Settings):
         with report.open(encoding="utf-8-sig", errors="replace") as file:
             return finished, file.read(_MOST_OUTPUT)
 
+    def _confirm_unchanged(self) -> None:
+        """Each run reads the user's scripts anew."""
+        if self._what_ran_first != self._what_runs():
+            raise InputError(
+                "The agent program changed while the study ran. Change it back to resume, or "
+                "start a new study."
+            )
+
+    @cached_property
+    def _what_ran_first(self) -> Mapping[str, JsonValue]:
+        return self._what_runs()
+
     def _program(self) -> str:
         if program := self.line.program(self._variables().get("PATH")):
             return program
@@ -170,8 +193,12 @@ class Program(Settings):
         return {k: v for k, v in os.environ.items() if not k.startswith(_OURS)} | self.env
 
     def _keys(self) -> list[str]:
-        known = {it.strip() for it in (*os.environ.values(), *self.env.values())}
-        keys = (it for it in known if len(it) >= _SHORTEST_KEY and redact(it) == "***")
+        keys = {
+            value.strip()
+            for name, value in (*os.environ.items(), *self.env.items())
+            if len(value.strip()) >= _SHORTEST_KEY
+            and (redact(value.strip()) == "***" or _is_another_key(name, value))
+        }
         return sorted(keys, key=len, reverse=True)
 
 

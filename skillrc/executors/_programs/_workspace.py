@@ -1,15 +1,18 @@
 """A fresh copy of a task's folder, and the files that are in it for the run only."""
 
 import asyncio
+import fcntl
 import os
 import shutil
+import socket
 import stat
 import tempfile
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 from skillrc._base.errors import InputError
+from skillrc._base.hashing import digest
 from skillrc.executors._assignment import Installed
 
 _LITTER = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store")
@@ -30,13 +33,33 @@ def confirm_neutral_ground() -> None:
 @asynccontextmanager
 async def fresh_copy(folder: Path | None) -> AsyncIterator[Path]:
     """Its parent is private too, for files that are no part of the task."""
-    place = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    place = tempfile.TemporaryDirectory(prefix=_prefix(), ignore_cleanup_errors=True)
+    lock = os.open(place.name, os.O_RDONLY)
     try:
+        with suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_SH)
         workspace = real(Path(place.name)) / "work"
         await asyncio.to_thread(_copy, folder, workspace)
         yield workspace
     finally:
+        os.close(lock)
         await asyncio.to_thread(place.cleanup)
+
+
+def remove_abandoned_copies() -> None:
+    """A job that was killed leaves its own, with the skill and any key that the agent wrote."""
+    # A copy is locked before it gets its `work`.
+    for workspace in Path(tempfile.gettempdir()).glob(f"{_prefix()}*/work"):
+        with suppress(OSError), ExitStack() as stack:
+            lock = os.open(workspace.parent, os.O_RDONLY | os.O_NOFOLLOW)
+            stack.callback(os.close, lock)
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(workspace.parent, ignore_errors=True)
+
+
+def _prefix() -> str:
+    """Of this user on this machine, since others may share the folder and not see our locks."""
+    return f"run-{digest(socket.gethostname(), os.getuid())[:12]}-"
 
 
 def walk(folder: Path, *skipped: str) -> Iterator[str]:
@@ -66,7 +89,7 @@ def link_target(link: Path, folder: Path) -> str:
 @contextmanager
 def installed(workspace: Path, files: Sequence[Installed]) -> Iterator[None]:
     """Afterwards only the agent's own edits to these files remain, in those that the task has."""
-    added: list[tuple[Path, bytes, bool]] = []
+    added: list[tuple[Path, bytes, bytes | None]] = []
     made: list[Path] = []
     for file in files:
         path = real(workspace / file.path)
@@ -76,16 +99,16 @@ def installed(workspace: Path, files: Sequence[Installed]) -> Iterator[None]:
         path.parent.mkdir(parents=True, exist_ok=True)
         own = path.read_bytes() if path.exists() else b""
         gap = b"\n" * (2 - own[-2:].count(b"\n")) if own else b""
-        added.append((path, gap + file.content, path.exists()))
+        added.append((path, gap + file.content, own if path.exists() else None))
         path.write_bytes(own + gap + file.content)
         if file.executable:
             path.chmod(0o755)
     yield
     # The agent may have put anything in their place.
-    for path, content, existed in added:
+    for path, content, original in added:
         with suppress(OSError):
             if real(path) == path and path.is_file():
-                _take_out(path, content, existed)
+                _take_out(path, content, original)
     for folder in reversed(made):
         with suppress(OSError):
             if real(folder) == folder:
@@ -101,13 +124,15 @@ def is_executable(path: Path) -> bool:
     return bool(path.stat().st_mode & stat.S_IXUSR)
 
 
-def _take_out(path: Path, content: bytes, existed: bool) -> None:
-    before, found, after = path.read_bytes().rpartition(content)
+def _take_out(path: Path, content: bytes, original: bytes | None) -> None:
+    left = path.read_bytes()
+    # An empty file, such as an __init__.py, is no separator.
+    before, found, after = left.rpartition(content) if content else (b"", b"", left)
     if not found:
-        theirs = set(filter(bytes.strip, content.splitlines()))
+        theirs = set(filter(bytes.strip, content.splitlines())) - {*(original or b"").splitlines()}
         lines = after.splitlines(keepends=True)
         after = b"".join(line for line in lines if line.rstrip(b"\r\n") not in theirs)
-    if existed or (before + after).strip():
+    if original is not None or (before + after).strip():
         path.write_bytes(before + after)
     else:
         path.unlink()
