@@ -16,6 +16,9 @@ _HANDLE_PREFIX = "SKILLRC_SECRET_"
 _SECRET_NAME = re.compile(
     r"(^|[._-])(api[_-]?key|(?<!eos_|bos_|pad_)token|password|secret|authorization)$", re.I
 )
+# Such as AWS_SECRET_ACCESS_KEY, but SORT_KEY too, so the value must look like a key.
+_KEY_NAME = re.compile(r"_KEY$|(^|_)(API_?KEY|TOKEN|SECRET)_\d+$", re.I)
+_SHORTEST_KEY = 20
 _URL_WITH_CREDENTIALS = re.compile(r"https?://([^/\s]*@|\S*\?)", re.I)
 _ASSIGNMENT = re.compile(r"(?<![\w-])(?=(--[\w-]+(?=[ =])|\w+(?==))[ =]['\"]?(\S+))")
 # Shorter values are placeholders such as EMPTY; hiding them would garble ordinary words.
@@ -25,7 +28,15 @@ _SHORTEST_SECRET = 6
 def is_secret(name: str, value: str) -> bool:
     if value in ("", "null", "{key}") or value.startswith((_HANDLE_PREFIX, "${")):
         return False
-    return bool(_SECRET_NAME.search(name) or _URL_WITH_CREDENTIALS.match(value))
+    return _names_a_secret(name, value) or bool(_URL_WITH_CREDENTIALS.match(value))
+
+
+def _names_a_secret(name: str, value: object) -> bool:
+    if _SECRET_NAME.search(name):
+        return True
+    if not (isinstance(value, str) and len(value) >= _SHORTEST_KEY and _KEY_NAME.search(name)):
+        return False
+    return not (value.startswith("~") or os.path.lexists(value))
 
 
 def confirm_no_secret_in(commands: Iterable[str], setting: str) -> None:
@@ -66,7 +77,7 @@ def holds_a_handle(settings: Any) -> bool:
 def without_secrets(settings: Any) -> Any:
     if not isinstance(settings, dict):
         return settings
-    kept = (key for key in settings if not _SECRET_NAME.search(key))
+    kept = (key for key in settings if not _names_a_secret(key, settings[key]))
     return {key: without_secrets(settings[key]) for key in kept}
 
 
@@ -82,7 +93,7 @@ def redact(text: str, *also: str) -> str:
     for name, value in os.environ.items():
         if name.endswith("_URL") or name.startswith(_HANDLE_PREFIX):
             secrets.update(_credentials(value))
-        if name.startswith(_HANDLE_PREFIX) or _SECRET_NAME.search(name):
+        if name.startswith(_HANDLE_PREFIX) or _names_a_secret(name, value):
             secrets.add(value.strip())
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET:

@@ -2,7 +2,9 @@
 
 import base64
 import mimetypes
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import JsonValue
@@ -14,7 +16,8 @@ from skillrc.agent._prompt import system_message
 from skillrc.envs._protocol import Task
 from skillrc.envs.tasks._environment import OwnTasks
 from skillrc.executors._protocol import ContextOverflowError, ExecutorError, Reply, Request
-from skillrc.graders._protocol import Attempt, Grade
+from skillrc.graders._protocol import Attempt, Grade, Problem
+from skillrc.skills._skill import Skill
 from skillrc.store._records import Turn
 
 # Part of every episode key. Raise it when the prompt changes.
@@ -39,6 +42,11 @@ class Answerer(GradedPlayer):
     def identity(self, task: Task) -> Mapping[str, JsonValue]:
         return {"player": f"answerer/{_VERSION}", "system": self.env.system}
 
+    def skill_notes(self, skill: Skill) -> Sequence[str]:
+        """A SKILL.md that lies beside the task file does not mean to send it."""
+        name = Path(self.env.path or "").name
+        return [note for note in skill.notes if not (name and name in note)]
+
     async def play(self, task: Task, skill: Sequence[str], calls: Calls) -> Playthrough:
         problem, grader = self.env.problem(task), self.env.the_grader
         request = Request(
@@ -46,17 +54,28 @@ class Answerer(GradedPlayer):
             problem.prompt,
             grader.admissible(problem),
             images=tuple(map(_data_url, problem.images)),
-            solution=grader.solution(problem) if self._simulated else None,
+            solution=self._solution(problem) if self._simulated else None,
         )
         reply = await _ask_until_it_speaks(task, request, calls)
         answer = answer_of(reply.text)
         lapse = lapse_of(reply, answer)
         grade = Grade(0, _UNANSWERED)
         # A refusal may be just what a rubric asks for.
-        if lapse != "no_answer":
+        if self._simulated and grader.needs_judge:
+            grade = Grade(float(answer == request.solution), "No judge is asked in a rehearsal.")
+        elif lapse != "no_answer":
             grade = await self.grade(task, Attempt(answer), calls)
         turn = Turn(reply=reply.text, command=answer, observation=grade.feedback, lapse=lapse)
-        return self.ending(task, grade, [turn])
+        missed = not grade.score and self.env.grader == "exact" and _holds_one(problem, answer)
+        return replace(self.ending(task, grade, [turn]), near_miss=missed)
+
+    def _solution(self, problem: Problem) -> str | None:
+        grader = self.env.the_grader
+        return grader.solution(problem) or ("A right reply." if grader.needs_judge else None)
+
+
+def _holds_one(problem: Problem, reply: str) -> bool:
+    return any(re.search(rf"(?<!\w){re.escape(it)}(?!\w)", reply, re.I) for it in problem.answers)
 
 
 async def _ask_until_it_speaks(task: Task, request: Request, calls: Calls) -> Reply:

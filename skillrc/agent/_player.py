@@ -37,6 +37,7 @@ class Playthrough:
     feedback: str | None = None
     steps: int | None = None
     """Where the turns do not show them all."""
+    near_miss: bool = False
 
 
 class Player(ABC):

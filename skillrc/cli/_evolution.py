@@ -5,7 +5,7 @@ from typing import Any
 
 from skillrc._base.errors import InputError
 from skillrc._base.settings import build, validate
-from skillrc.cli._executors import helper_design
+from skillrc.cli._executors import SIMULATED, helper_design
 from skillrc.store._evolution import SPLITS, EvolveSettings
 from skillrc.store._records import REFINER
 from skillrc.study._design import EvolutionDesign, ExecutorDesign
@@ -13,7 +13,6 @@ from skillrc.study._design import EvolutionDesign, ExecutorDesign
 Config = dict[str, Any]
 
 _REFINER_TOKENS = 4096
-_SIMULATED = "skillrc.executors._simulated.Simulated"
 _SIMULATED_REFINER = {
     "_target_": "skillrc.evolve._simulated._refiner.SimulatedRefiner",
     "tokenizer": "words",
@@ -65,7 +64,7 @@ def refiner_design(config: Config, executor: str) -> ExecutorDesign:
     if "model" in own:
         base = {key: it for key, it in base.items() if key not in ("price", "context_window")}
     settings = own if "_target_" in own else base | own
-    if settings["_target_"] == _SIMULATED:
+    if settings["_target_"] == SIMULATED:
         kept = {key: it for key, it in settings.items() if key not in _OF_THE_SIMULATED_EXECUTOR}
         settings = _SIMULATED_REFINER | kept
     shares_a_server = "_target_" not in own and "model" not in own

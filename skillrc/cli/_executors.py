@@ -11,6 +11,7 @@ from skillrc.serving._settings import Server
 from skillrc.study._design import ExecutorDesign
 
 Config = dict[str, Any]
+SIMULATED = "skillrc.executors._simulated.Simulated"
 _SLOWEST_PACE = 10
 """Tokens a second."""
 

@@ -17,8 +17,9 @@ from skillrc._base.settings import build, validate
 from skillrc.cli._arguments import GROUPS, quote
 from skillrc.cli._checkpoints import preparation_design
 from skillrc.cli._evolution import evolution_design, method_name
-from skillrc.cli._executors import executor_design, helper_design
+from skillrc.cli._executors import SIMULATED, executor_design, helper_design
 from skillrc.envs._protocol import Suite
+from skillrc.envs.tasks._environment import OwnTasks
 from skillrc.skills._checkpoint import read_checkpoint
 from skillrc.store._records import HELPERS, JUDGE
 from skillrc.study._design import NO_DEMONSTRATIONS, CellDesign, Design, ExecutorDesign
@@ -31,7 +32,16 @@ _FACTOR = re.compile(
     r"|(method|executor|presentation)\..*"
     r"|env\.(?!engine$|data$|split$|path$|task$|grad|split_|sheet$|hf_).*"
 )
-_DERIVED = ("study", "executors", "judge", "evolution", "preparation", "cells", "analysis_source")
+_DERIVED = (
+    "study",
+    "named",
+    "executors",
+    "judge",
+    "evolution",
+    "preparation",
+    "cells",
+    "analysis_source",
+)
 _STUDY_KEYS = [key for key in Design.model_fields if key not in _DERIVED]
 _BY_MODEL = ("prices", "context_windows", "revisions")
 _KEYS = (*GROUPS, *_STUDY_KEYS, *_BY_MODEL, "study", "skill", "budget", "executors")
@@ -75,7 +85,9 @@ def expand(sweeps: list[list[Override]], compose: Callable[[list[str]], DictConf
                 "presentation"
             ] == "as_written"
             config["budget"] = _WHOLE if whole else _BUDGET
-        needs_judge = needs_judge or env.needs_judge
+        # A rehearsal is free, and the simulated executor knows whether it was right.
+        rehearsed = isinstance(env, OwnTasks) and config["executor"].get("_target_") == SIMULATED
+        needs_judge = needs_judge or (env.needs_judge and not rehearsed)
         executors[levels["executor"]] = executor_design(
             config, choices["executor"], env.reply_tokens
         )
@@ -121,6 +133,7 @@ def expand(sweeps: list[list[Override]], compose: Callable[[list[str]], DictConf
             "analysis_source": source,
             "study": _study_name(config, choices["env"], sorted(chosen_executors), named_after),
             **{key: config[key] for key in _STUDY_KEYS},
+            "named": config["study"] is not None,
             "executors": executors,
             "judge": helper_design(config, JUDGE, _JUDGE_TOKENS) if needs_judge else None,
             "evolution": evolution,

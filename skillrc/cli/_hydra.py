@@ -18,6 +18,7 @@ from skillrc.cli._project import with_project
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the configs inside the package; a checkout has them beside it.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+_SHOWING = re.compile(r"-[chi]$|--(cfg|help|hydra-help|info|run|version|shell|resolve)")
 
 
 def launch() -> None:
@@ -26,7 +27,8 @@ def launch() -> None:
     with reporting_bad_input():
         # Every run is a multirun, and Hydra would reject the flag if it stood between overrides.
         words = [word for word in sys.argv[1:] if word not in ("-m", "--multirun")]
-        sys.argv[1:] = map(rewrite, with_project(words))
+        only_shows = any(_SHOWING.match(word) for word in words)
+        sys.argv[1:] = [*["-m"] * (not only_shows), *map(rewrite, with_project(words))]
         try:
             hydra.main(str(CONF), "config", version_base="1.3")(job)()
         except (HydraException, OmegaConfBaseException) as error:

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import yaml
@@ -14,6 +14,7 @@ from skillrc.cli._arguments import GROUPS, literal
 FILE = "skillrc.yaml"
 FORMAT = 1
 _LEVELS = (*GROUPS, "skill", "method")
+_DEFAULTS = {"executor": "gpt", "env": "alfworld"}
 _DEEPEST = 8
 
 
@@ -27,17 +28,34 @@ def with_project(arguments: Sequence[str]) -> list[str]:
     own, given = read_project(path), arguments[len(named) :]
     replaced = {key: value for key, _, value in (it.lstrip("+~").partition("=") for it in given)}
 
-    def stands(key: str) -> bool:
-        # Another executor has other settings.
-        group = key.partition(".")[0]
-        changed = group in replaced and own.get(group) not in replaced[group].split(",")
-        return key not in replaced and not (group != key and group in own and changed)
-
     print(f"Settings come from {path}.", file=sys.stderr)
     if path.parent.resolve() != Path.cwd():
         print(f"Paths are relative to {path.parent.resolve()}.", file=sys.stderr)
         os.chdir(path.parent)
-    return [*(f"{key}={value}" for key, value in own.items() if stands(key)), *given]
+    return [*_standing(own, replaced), *given]
+
+
+def _standing(own: Mapping[str, str], replaced: Mapping[str, str]) -> Iterator[str]:
+    """The settings of one executor, or environment, are not those of another."""
+    for key, value in own.items():
+        if key in replaced:
+            continue
+        group, dot, rest = key.partition(".")
+        if group == "executors" and rest.partition(".")[0] not in _levels(
+            "executor", own, replaced
+        ):
+            continue
+        theirs, asked = _levels(group, own), _levels(group, own, replaced)
+        if not dot or not theirs or asked <= theirs:
+            yield f"{key}={value}"
+        elif group == "executor":
+            yield from (f"executors.{name}.{rest}={value}" for name in sorted(theirs & asked))
+
+
+def _levels(group: str, *settings: Mapping[str, str]) -> set[str]:
+    """As the last of them has it that names any."""
+    named = [it[group] for it in settings if group in it] or [_DEFAULTS.get(group, "")]
+    return {level.strip() for level in named[-1].split(",")} - {""}
 
 
 def read_project(path: Path) -> dict[str, str]:

@@ -108,7 +108,8 @@ def _done(found: Row) -> str:
 
 
 def print_forecast(design: Design, plan: Plan, forecasts: list[Forecast]) -> None:
-    planned, done = sum(it.planned for it in forecasts), sum(it.done for it in forecasts)
+    playing = [it for it in forecasts if it.executor in plan.executors]
+    planned, done = sum(it.planned for it in playing), sum(it.done for it in playing)
     _say(
         f"{design.folder.path}: {len(plan.cells)} cells, {len(plan.tasks):,} tasks and "
         f"{plan.repeats} repeat(s) make {planned:,} episodes, of which {done:,} are done.",

@@ -68,6 +68,11 @@ class Suite(Settings):
         """Whether games wait on something else, and so must be stepped in threads."""
         return False
 
+    @property
+    def scoring(self) -> str | None:
+        """A sentence for a paper's methods, where that is a choice of the user's."""
+        return None
+
     def check(self, tasks: Sequence[Task]) -> None:
         """Raise `InputError` unless all of these can be played."""
 

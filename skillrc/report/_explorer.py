@@ -13,17 +13,19 @@ from skillrc.report._results import Analysis
 from skillrc.store._records import Transcript
 
 MOST_TRANSCRIPT_BYTES = 40_000_000
+_START_CHARACTERS = 120
 _MOST_TASK_ROWS = 200_000
 
 
 def explorer_data(analysis: Analysis) -> Row:
     """Transcripts are compressed one by one, so that the page opens without unpacking any."""
-    transcripts, paragraphs, cut = _transcripts(analysis)
+    starts: dict[str, str] = {}
+    transcripts, paragraphs, cut = _transcripts(analysis, starts)
     series, room = [], _MOST_TASK_ROWS
     for part in analysis.parts:
         for panel in part.panels:
             if (room := room - int(panel.usable.sum())) >= 0:
-                series.append(_series(analysis.results, part, panel, transcripts))
+                series.append(_series(analysis.results, part, panel, transcripts, starts))
     return {
         "series": series,
         "transcripts": transcripts,
@@ -32,7 +34,9 @@ def explorer_data(analysis: Analysis) -> Row:
     }
 
 
-def _series(results: Row, part: Part, panel: Panel, transcripts: dict[str, str]) -> Row:
+def _series(
+    results: Row, part: Part, panel: Panel, transcripts: dict[str, str], starts: dict[str, str]
+) -> Row:
     used = np.flatnonzero(panel.usable)
     episodes: dict[str, dict[str, dict[str, list[object]]]] = {}
     columns = ("task", "demo_pair", "repeat", "content", "episode", "score", "end", "steps")
@@ -40,6 +44,8 @@ def _series(results: Row, part: Part, panel: Panel, transcripts: dict[str, str])
     for task, pair, repeat, arm, *episode in kept.select(columns).iter_rows():
         run = f"repeat {repeat}" if pair == "none" else f"pair {pair}, repeat {repeat}"
         episodes.setdefault(task, {}).setdefault(run, {})[arm] = episode
+
+    texts = {task: starts.get(key, "") for task, key in kept.select("task", "episode").iter_rows()}
 
     def listed(column: str) -> list[list[float | None]]:
         means = panel.task_means(column)[:, used].T.round(9).tolist()
@@ -49,6 +55,7 @@ def _series(results: Row, part: Part, panel: Panel, transcripts: dict[str, str])
         "label": row_label(results, {"executor": panel.executor, **part.where}),
         "arms": panel.arms,
         "tasks": part.tasks.gather(used).to_list(),
+        "texts": [texts.get(task, "") for task in part.tasks.gather(used)],
         "families": [part.family_names[code] for code in part.families[used]],
         "scores": listed("score"),
         "steps": listed("steps"),
@@ -57,17 +64,22 @@ def _series(results: Row, part: Part, panel: Panel, transcripts: dict[str, str])
     }
 
 
-def _transcripts(analysis: Analysis) -> tuple[dict[str, str], list[str], bool]:
+def _transcripts(
+    analysis: Analysis, starts: dict[str, str]
+) -> tuple[dict[str, str], list[str], bool]:
+    """Fills in `starts`, since a user's own task may have only a hash for its name."""
     studies = analysis.outcomes.studies
     wanted = set(analysis.outcomes.table["episode"].drop_nulls()) if studies else set()
     packed: dict[str, str] = {}
     paragraphs: dict[str, int] = {}
     room = MOST_TRANSCRIPT_BYTES
-    for number, (folder, _) in enumerate(studies, start=1):
+    for number, (folder, plan) in enumerate(studies, start=1):
         for transcript in folder.reader(Transcript) if folder else ():
             key = f"{number}/{transcript.episode}" if len(studies) > 1 else transcript.episode
             if key not in wanted or key in packed:
                 continue
+            if plan.scoring:
+                starts[key] = " ".join(transcript.opening.split())[:_START_CHARACTERS]
             fields = transcript.model_dump(include={"opening", "turns", "prompts"})
             # System messages are made of few distinct paragraphs, so each is stored once.
             for prompt in fields["prompts"]:

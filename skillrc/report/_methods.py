@@ -30,6 +30,7 @@ def methods_paragraph(analysis: Analysis) -> str:
         f"{listing([_executor(analysis, it) for it in results['executors']])} "
         f"({episodes:,} scored episodes)."
     ]
+    sentences += dict.fromkeys(it.scoring for _, it in analysis.outcomes.studies if it.scoring)
     if factors := analysis.outcomes.factors:
         sentences.append(f"Each level of {listing(factors)} was analysed by itself, then compared.")
     if results["footprint"]:
@@ -80,7 +81,7 @@ def _executor(analysis: Analysis, summary: Row) -> str:
     identity = next((plan.executors[name].identity for plan in plans), {})
     if summary["simulated"]:
         return label
-    details = summary["models"][:3] or [str(identity.get("model", name))]
+    details = summary["models"][:3] or [str(identity.get("model") or name)]
     details += [f"revision {str(identity['revision'])[:12]}"] if "revision" in identity else []
     details += [f"temperature {identity['temperature']}"] if "temperature" in identity else []
     return label if details == [name] else f"{label} ({', '.join(details)})"
@@ -90,9 +91,11 @@ def _provenance(results: Row) -> str:
     if not results["analysis"]["frozen"]:
         return "This analysis was not frozen as one plan before the episodes were run."
     plan = results["sources"][0]["hash"][:12]
-    text = f"The margin, interval and rule were frozen before the first episode (plan {plan})."
-    if any(warning["kind"] == "enlarged" for warning in results["warnings"]):
+    changes = {it["kind"] for it in results["warnings"]} & {"enlarged", "regraded"}
+    which = f"the plan, as amended, is {plan}" if changes else f"plan {plan}"
+    text = f"The margin, interval and rule were frozen before the first episode ({which})."
+    if "enlarged" in changes:
         text += " The study was enlarged after results were available."
-    if any(warning["kind"] == "regraded" for warning in results["warnings"]):
+    if "regraded" in changes:
         text += " The grading was changed after replies were available."
     return text

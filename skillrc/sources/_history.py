@@ -11,6 +11,8 @@ from skillrc.store._folder import StudyFolder
 from skillrc.store._plan import Notice, Plan, PlannedExecutor
 from skillrc.store._records import JUDGE, Call, Episode, Fault
 
+_FEW_NEAR_MISSES = 0.05
+
 
 def history_notices(folder: StudyFolder, plan: Plan, table: pl.DataFrame) -> Iterator[Notice]:
     yield from _reused(folder, plan, table)
@@ -25,8 +27,23 @@ def history_notices(folder: StudyFolder, plan: Plan, table: pl.DataFrame) -> Ite
             message = f"The totals leave out {len(costs)} call(s){price} of interrupted episodes."
             yield Notice(kind="interrupted", message=f"{message} A resume will use them.")
     yield from _discarded(folder)
+    if plan.scoring:
+        yield from _near_misses(folder, table)
     if plan.judge:
         yield _judged(folder, plan.judge)
+
+
+def _near_misses(folder: StudyFolder, table: pl.DataFrame) -> Iterator[Notice]:
+    keys = pl.Series([it.key for it in folder.reader(Episode) if it.near_miss], dtype=pl.String)
+    missed = pl.col("episode").is_in(keys.implode()).mean()
+    shares = dict(table.group_by("content", maintain_order=True).agg(missed).iter_rows())
+    if max(shares.values()) > _FEW_NEAR_MISSES:
+        listing = ", ".join(f"{arm} {share:.0%}" for arm, share in shares.items())
+        yield Notice(
+            kind="near_misses",
+            message=f"Replies that hold the answer among other words, and so scored 0: {listing}. "
+            "If they are right, env.grader=contains grades them anew at no cost.",
+        )
 
 
 def _judged(folder: StudyFolder, judge: PlannedExecutor) -> Notice:

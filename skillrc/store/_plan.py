@@ -90,6 +90,8 @@ class Plan(Record):
     analysis: AnalysisPlan
     tasks: tuple[Task, ...]
     executors: dict[str, PlannedExecutor]
+    scoring: str | None = None
+    """In a sentence, where a grader does it."""
     judge: PlannedExecutor | None = None
     evolution: EvolutionPlan | None = None
     cells: tuple[Cell, ...]

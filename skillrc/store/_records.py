@@ -92,6 +92,8 @@ class Episode(Record):
     misjudged: bool = False
     """Unfinished because the judge's replies were of no use, so a resume asks it again."""
     steps: int | None = None
+    near_miss: bool = False
+    """Scored 0 by exact match, though the reply holds the answer among other words."""
     calls: int = 0
     calls_without_usage: int = 0
     """Each is counted like the nearest call that has it, if there is one."""

@@ -158,6 +158,8 @@ class PreparationDesign(Settings):
 
 class Design(Settings):
     study: str
+    named: bool = True
+    """Whether the user chose that name."""
     output_dir: Path
     tasks: Count | None
     repeats: Count = Field(le=1000)

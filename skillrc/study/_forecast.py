@@ -11,11 +11,12 @@ from skillrc._base.errors import InputError
 from skillrc.executors._protocol import Reply
 from skillrc.skills._tokenizers import CountTokens
 from skillrc.store._plan import Plan
-from skillrc.store._records import Call, Episode
+from skillrc.store._records import JUDGE, Call, Episode
 from skillrc.study._design import Design, ExecutorDesign
 
 _SAMPLED_TASKS = 6
 _ENOUGH_TASKS = 5
+_A_JUDGES_BRIEF = 300
 _STANDARD_ERRORS = 3
 _TOKENS_WITHOUT_A_LIMIT = 4096
 Counters = Callable[[str], CountTokens]
@@ -86,6 +87,18 @@ def forecast(
             from_tasks=len(whole),
             timed=latency is not None,
         )
+
+
+def forecast_judge(design: Design, plan: Plan, episodes: int, counter: Counters) -> Forecast:
+    """One call an episode, in which it reads the task, the reply and its own instructions."""
+    assert design.judge
+    tasks = first_prompts(design, plan, counter)
+    reply = max(it.max_tokens or _TOKENS_WITHOUT_A_LIMIT for it in design.executors.values())
+    prompt = Range(_A_JUDGES_BRIEF, _A_JUDGES_BRIEF + max(it.high for it in tasks) + reply)
+    calls, tokens, dollars = of_episodes(design.judge, (1, 1), prompt, episodes)
+    seconds = Range(*(episodes * it / design.concurrency for it in SECONDS_A_CALL))
+    priced = dollars if design.judge.price else None
+    return Forecast(JUDGE, episodes, 0, calls, tokens, priced, seconds, from_tasks=0, timed=False)
 
 
 def check_context_windows(design: Design, plan: Plan, counter: Counters) -> Iterator[str]:

@@ -13,7 +13,7 @@ from skillrc.study import _reuse as reuse
 from skillrc.study._checkpoints import Preparer
 from skillrc.study._design import Design
 from skillrc.study._evolution import method_jobs, revise_any
-from skillrc.study._forecast import Forecast, check_context_windows, forecast
+from skillrc.study._forecast import Forecast, check_context_windows, forecast, forecast_judge
 from skillrc.study._planning import Planner
 from skillrc.study._probing import Lineup, confirm_distinct
 from skillrc.study._spending import check_cap, free_jobs, spent_so_far
@@ -88,10 +88,28 @@ def preview(
     if frozen and revise_any(frozen, plan, lambda: reuse.ways_on(folder, plan)):
         say("Note: this would change the study after its results were in, and mark it so.")
     played = {key: it for key, it in folder.episodes().items() if it.finished}
+    if frozen is None and source is None and not plan.evolution:
+        source = reuse.find_twin(design, plan, say)
     played |= _reusable(source, plan, set(played), say)
     for note in check_context_windows(design, plan, lineup.token_counter):
         say(f"Note: {note}")
-    return plan, list(forecast(design, plan, played, lineup.token_counter))
+    ungraded = sum(slot.key not in played for slot in plan.slots())
+    stored = {
+        attempt_of(key): episode
+        for study in filter(None, (folder, source))
+        for key, episode in reuse.same_replies(study, plan).items()
+    }
+    regraded = {
+        slot.key: stored[attempt_of(slot.key)]
+        for slot in plan.slots()
+        if slot.key not in played and attempt_of(slot.key) in stored
+    }
+    if regraded:
+        say(f"Note: {len(regraded):,} stored replies would be graded anew, and count as done.")
+    forecasts = list(forecast(design, plan, played | regraded, lineup.token_counter))
+    if design.judge and ungraded:
+        forecasts.append(forecast_judge(design, plan, ungraded, lineup.token_counter))
+    return plan, forecasts
 
 
 def wait_for_jobs(folder: StudyFolder) -> None:
@@ -124,7 +142,7 @@ def _add_launch(
     binding = folder.binding_plan()
     revised = revise_any(binding, plan, lambda: reuse.ways_on(folder, plan)) if binding else plan
     if binding is None and source is None and not plan.evolution:
-        reuse.point_to_twins(folder, plan, say)
+        source = reuse.find_twin(design, plan, say)
     elif binding and not revised and [*binding.executors][:1] != [*plan.executors][:1]:
         say(f"Note: the study's reference for gaps stays {next(iter(binding.executors))}.")
     done = folder.finished_keys()

@@ -90,6 +90,7 @@ class Planner:
             analysis=design.analysis,
             tasks=tuple(self._tasks),
             executors=executors,
+            scoring=design.environment(design.cells[0]).scoring,
             judge=judge,
             evolution=plan_evolution(design, called),
             cells=cells,
@@ -112,6 +113,10 @@ class Planner:
                 f"tasks={design.tasks} is more than the {len(available)} there are. "
                 "Ask for fewer, or leave tasks out to play them all."
             )
+        # Rows that were added to a file come last, or they would move the others' placebos.
+        begun = self._frozen.tasks if self._frozen and self._frozen.seed == design.seed else ()
+        if set(begun) <= set(available):
+            available = list(dict.fromkeys([*begun, *available]))
         tasks = available[: design.tasks]
         by_split = ([it for it in tasks if split_of(it) == split] for split in SPLITS)
         for analysed in by_split if design.evolution else [tasks]:

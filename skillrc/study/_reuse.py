@@ -30,14 +30,20 @@ def source_of(design: Design) -> StudyFolder | None:
 
 
 def reusable(source: StudyFolder, plan: Plan, done: set[str]) -> dict[str, Episode]:
-    keys = {slot.key for slot in plan.slots()}
-    found = {key: it for key, it in source.episodes().items() if it.finished and key in keys}
-    if not found:
+    keys, fitting = {slot.key for slot in plan.slots()}, same_replies(source, plan)
+    if not fitting:
         raise InputError(
             f"{source.path} has no finished episode that this study would play: its executors, "
             "tasks or prompts differ. Leave reuse out."
         )
-    return {key: it for key, it in found.items() if key not in done}
+    return {key: it for key, it in fitting.items() if key in keys and key not in done}
+
+
+def same_replies(folder: StudyFolder, plan: Plan) -> dict[str, Episode]:
+    """Its finished episodes that the plan would play, though it may grade them in another way."""
+    attempts = {attempt_of(slot.key) for slot in plan.slots()}
+    finished = (it for it in folder.episodes().values() if it.finished)
+    return {it.key: it for it in finished if attempt_of(it.key) in attempts}
 
 
 def describe(episodes: dict[str, Episode]) -> str:
@@ -75,26 +81,34 @@ def copy_replies(source: StudyFolder, keys: set[str], folder: StudyFolder, launc
                 writer.append(call.model_copy(update={"reused": True}))
 
 
-def point_to_twins(folder: StudyFolder, plan: Plan, say: Callable[[str], None]) -> None:
-    """Studies share no episodes unasked, which surprises someone who only added an arm."""
-    keys = {slot.key for slot in plan.slots()}
-    for path in sorted(folder.path.parent.glob("*/plans")):
+def find_twin(design: Design, plan: Plan, say: Callable[[str], None]) -> StudyFolder | None:
+    """A study to reuse: one that this repeats or extends, if the user chose no name.
+
+    Renaming a folder, or adding an executor, changes the name that a study is given.
+    """
+    twins = {}
+    for path in sorted(design.folder.path.parent.glob("*/plans")):
         other = StudyFolder(path.parent)
         with suppress(InputError, OSError):
-            earlier = other.binding_plan() if other != folder else None
-            if earlier and covers(plan, earlier) and (done := len(keys & other.finished_keys())):
-                say(
-                    f"Note: {done} of these episodes were already played in {other.path}. To go "
-                    f"on from there instead, stop now and add study={other.path.name}"
-                )
+            earlier = other.binding_plan() if other != design.folder else None
+            if earlier and not earlier.evolution and covers(plan, earlier):
+                twins[other] = len({*map(attempt_of, same_replies(other, plan))})
+    if not any(twins.values()):
+        return None
+    twin = max(twins, key=twins.__getitem__)
+    found = f"Note: {twins[twin]} of these episodes were already played in {twin.path}."
+    if design.named or all(it.identity.get("simulated") for it in plan.executors.values()):
+        say(f"{found} To go on from there instead, stop now and add study={twin.path.name}")
+        return None
+    say(f"{found} They are not bought again. To play them afresh, add study=NAME.")
+    return twin
 
 
 def ways_on(folder: StudyFolder, plan: Plan) -> str:
     """The choice for someone whose command no longer fits their study."""
     names = (f"{plan.study}-{number}" for number in range(2, 10_000))
     name = next(it for it in names if not (folder.path.parent / it).exists())
-    keys = {slot.key for slot in plan.slots()}
-    kept = {key: it for key, it in folder.episodes().items() if it.finished and key in keys}
+    kept = {attempt_of(key): it for key, it in same_replies(folder, plan).items()}
     anew = f"Or add study={name} to start anew."
     if not kept:
         return anew

@@ -108,6 +108,7 @@ def _change(frozen: Plan, asked: Plan) -> str | None:
             return f"analysis.{name}={value}"
     for old, new in zip(frozen.tasks, asked.tasks, strict=False):
         if old != new:
+            old = min({*frozen.tasks} - {*asked.tasks}, key=lambda it: it.id, default=old)
             return f"other tasks, such as {old.id}: env.split, or their files or prompts, differ"
     for name in frozen.executors.keys() & asked.executors.keys():
         before, after = frozen.executors[name].identity, asked.executors[name].identity

@@ -8,6 +8,7 @@ import pytest
 
 from skillrc._base.errors import InputError
 from skillrc.store._records import Call, attempt_of
+from skillrc.study._launch import preview
 from tests.support.server import Server, completion, failure
 from tests.support.studies import ARMS, GPT, design_of
 
@@ -71,6 +72,32 @@ def test_a_mended_answer_is_graded_anew_without_a_call(sums, adder, tmp_path):
     analysis = sums.play(ARMS)
     assert (means(analysis)["true"], len(bought(adder))) == (1, 12)
     assert "for 1 task(s)" in warnings(analysis)["regraded"]
+
+
+def test_added_rows_enlarge_the_study_and_buy_only_themselves(sums, adder, tmp_path):
+    sums.play(ARMS)
+    write(tmp_path / "sums.csv", [(n, f"{n} + 1", n + 1) for n in range(9)])
+    assert "enlarged" in warnings(sums.play(ARMS))
+    assert len(bought(adder)) == 3 * 9
+
+
+def test_a_renamed_file_buys_nothing_again(sums, adder, tmp_path):
+    sums.play("content=none", "study=null")
+    moved = (tmp_path / "sums.csv").rename(tmp_path / "moved.csv")
+    analysis = sums.play("content=none,true", "study=null", f"env.path={moved}")
+    assert ("reused" in warnings(analysis), len(bought(adder))) == (True, 8)
+
+
+def test_a_new_skill_with_a_new_grader_reuses_the_baselines_replies(sums, adder, tmp_path):
+    sums.play("content=none,true", "study=first")
+    (tmp_path / "SKILL.md").write_text("Add with care, and check again.")
+    sums.play("content=none,true", "env.grader=contains", "reuse=first")
+    assert len(bought(adder)) == 8 + 4
+
+
+def test_right_answers_in_sentences_are_pointed_out(sums, server):
+    server.intercept = lambda body: completion("I make it 1, 2, 3 or 4 here.")
+    assert "none 100%" in warnings(sums.play("content=none"))["near_misses"]
 
 
 def test_reused_episodes_can_be_graded_anew_too(sums, adder):
@@ -172,6 +199,18 @@ class TestJudge:
         free = ["executor.price.input=0", "executor.price.output=0", "concurrency=1"]
         sums.play(ARMS, *self.arguments(judge), *free, "max_cost=0.0009")
         assert 0 < sum(call.dollars for call in sums.folder.reader(Call)) <= 0.0009
+
+    def test_a_dry_run_prices_it_and_no_stored_reply(self, sums, adder, judge):
+        sums.play("content=none")
+        design = design_of(*sums.command("content=none", *self.arguments(judge), "dry_run=true"))
+        executor, judging = preview(design, print)[1]
+        assert (executor.dollars.high, judging.calls) == (0, (4, 4))
+        assert judging.dollars.low > 0
+
+    def test_a_rehearsal_asks_none(self, sums, judge):
+        sums.arguments = [it for it in sums.arguments if not it.startswith("executor")]
+        analysis = sums.play(ARMS, "executor=simulated", *self.arguments(judge))
+        assert (analysis.results["complete"], judge.requests) == (True, [])
 
     def test_it_does_not_take_the_executors_place(self, sums):
         design = design_of(*sums.command("executor=qwen,gpt", "env.grader=judge", "judge=smol135"))

@@ -1,6 +1,7 @@
 import pytest
 
 from skillrc import InputError
+from skillrc._base.secrets import redact
 from skillrc.cli._hydra import CONF
 from tests.support.studies import design_of
 
@@ -9,6 +10,11 @@ OPTIONS = [
     for path in sorted(CONF.glob("*/*.yaml"))
     if path.parent != CONF and not path.stem.startswith("_")
 ]
+PROGRAMS = {
+    **dict.fromkeys(("claude_code", "codex", "gemini_cli", "mini_swe_agent"), ()),
+    "command": ("executor.command=true",),
+    "function": ("executor.function=json:dumps",),
+}
 
 
 def levels(design, factor):
@@ -17,11 +23,13 @@ def levels(design, factor):
 
 @pytest.mark.parametrize("option", OPTIONS)
 def test_every_option_composes_and_builds(option):
-    served = ["executor=vllm"] * option.startswith("server=")
+    given = [*["executor=vllm"] * option.startswith("server="), option, "judge=gpt"]
+    if (name := option.removeprefix("executor=")) in PROGRAMS:
+        given += ["env=tasks", *PROGRAMS[name]]
     try:
-        design = design_of(*served, option)
+        design = design_of(*given)
     except InputError:
-        design = design_of(*served, option, "executor.model=any")
+        design = design_of(*given, "executor.model=any")
     assert all(executor.build() for executor in design.executors.values())
     assert all(design.player(cell) for cell in design.cells)
 
@@ -78,3 +86,14 @@ def test_the_default_name_follows_the_cells():
 def test_a_bad_setting_is_named(argument, message):
     with pytest.raises(InputError, match=message):
         design_of(argument)
+
+
+def test_a_key_under_any_usual_name_is_kept_out_of_text_and_settings(monkeypatch):
+    key = "wJalrXUtnFEMIK7MDENGbPxRfiCY"
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", key)
+    monkeypatch.setenv("SORT_KEY", "customer_name")
+    assert redact(f"{key} by customer_name") == "*** by customer_name"
+    design = design_of(
+        "env=tasks", "executor=command", "executor.command=true", f"executor.env.X_KEY={key}x"
+    )
+    assert key not in design.model_dump_json() + str(design.executors["command"].identity())

@@ -91,6 +91,10 @@ def test_the_command_line_has_the_last_word():
     assert project(text, "repeats=3").repeats == 3
     assert project(text, "executor=gpt").executors["gpt"].config["model"] == "other"
     assert list(project(text, "executor=simulated").executors) == ["simulated"]
+    both = project(text, "executor=gpt,qwen").executors
+    assert [it.config["model"] for it in both.values()] == ["other", "Qwen/Qwen3-8B"]
+    both = project("executor: gpt,qwen\nexecutor.max_tokens: 50\n", "executor=gpt,qwen").executors
+    assert [it.max_tokens for it in both.values()] == [50, 50]
 
 
 @pytest.mark.parametrize(

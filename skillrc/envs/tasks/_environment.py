@@ -45,6 +45,11 @@ class OwnTasks(TaskFile, Suite):
     def needs_judge(self) -> bool:
         return self.the_grader.needs_judge
 
+    @property
+    def scoring(self) -> str:
+        source = self.path if str(self.path).startswith("hf:") else Path(self.path or "").name
+        return f"The tasks are from {source}, scored by the grader {Path(self.grader).name}."
+
     @cached_property
     def the_grader(self) -> Grader:
         return load_grader(self.grader, self.grading, Path(self.path or "").expanduser().parent)

@@ -17,7 +17,7 @@ from pydantic import BeforeValidator, Field, JsonValue, field_validator
 
 from skillrc._base.errors import InputError, suggest
 from skillrc._base.processes import Finished, run_process
-from skillrc._base.secrets import public_url, redact, without_secrets
+from skillrc._base.secrets import is_secret, public_url, redact, without_secrets
 from skillrc._base.settings import Settings
 from skillrc.executors._assignment import Assignment
 from skillrc.executors._programs._changes import save, snapshot
@@ -36,15 +36,7 @@ from skillrc.executors._protocol import ExecutorError, Reply, Request
 _MOST_OUTPUT = 50_000_000
 # A shorter value, such as the password "postgres", may well belong in the agent's work.
 _SHORTEST_KEY = 12
-# Such as AWS_SECRET_ACCESS_KEY and OPENROUTER_KEY, which no setting of ours is named like.
-_KEY_NAME = re.compile(r"_KEY$|(^|_)(API_?KEY|TOKEN|SECRET)_\d+$", re.IGNORECASE)
 _OURS = ("SKILLRC_", "SUBMITIT_", "HYDRA_", "OLDPWD")
-
-
-def _is_another_key(name: str, value: str) -> bool:
-    """Not SORT_KEY=customer_name, or the path of a key."""
-    is_path = value.startswith("~") or os.path.lexists(value)
-    return bool(_KEY_NAME.search(name)) and len(value) >= 20 and not is_path
 
 
 def _text(value: Any) -> Any:
@@ -197,7 +189,7 @@ class Program(Settings):
             value.strip()
             for name, value in (*os.environ.items(), *self.env.items())
             if len(value.strip()) >= _SHORTEST_KEY
-            and (redact(value.strip()) == "***" or _is_another_key(name, value))
+            and (redact(value.strip()) == "***" or is_secret(name, value))
         }
         return sorted(keys, key=len, reverse=True)
 

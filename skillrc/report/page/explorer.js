@@ -34,7 +34,7 @@ function listTasks() {
   const matching = [...series.tasks.keys()].filter(
     (task) =>
       (filter === "all" || change(series, task) === filter) &&
-      `${series.tasks[task]} ${series.families[task]}`.toLowerCase().includes(search),
+      `${series.tasks[task]} ${series.families[task]} ${series.texts[task]}`.toLowerCase().includes(search),
   );
   const hasSteps = series.steps.some((steps) => steps[0] !== null);
   const numbers = [...series.arms, ...(hasSteps ? series.arms.map((arm) => `steps, ${arm}`) : [])];
@@ -59,7 +59,7 @@ function taskRow(series, task, hasSteps) {
   const row = element(
     "tr",
     "",
-    element("td", "", element("button", "link", series.tasks[task])),
+    element("td", "", element("button", "link", series.tasks[task]), element("div", "note", series.texts[task])),
     element("td", "", series.families[task]),
     element("td", change(series, task), change(series, task)),
     ...cells(series.scores[task], 2),
@@ -118,8 +118,8 @@ async function armColumns(order, episodes) {
     const promptLink = (call) => link("prompt", () => showPrompt(arm, transcript, call));
     const turns = transcript.turns.map((turn, call) => {
       const kind = turn.command === null ? "thought" : turn.valid ? "" : "invalid";
-      const node = element("div", `turn ${kind}`, promptLink(call), element("pre", "reply", `> ${turn.reply}`));
-      if (turn.command !== null && turn.command !== turn.reply.trim()) node.append(element("p", "note", `played as: ${turn.command}`));
+      const node = element("div", `turn ${kind}`, promptLink(call), element("pre", "reply", `> ${turn.reply || turn.command || ""}`));
+      if (turn.reply && turn.command !== null && turn.command !== turn.reply.trim()) node.append(element("p", "note", `played as: ${turn.command}`));
       node.append(element("pre", "", turn.observation));
       if (turn === differing) {
         node.classList.add("differs");
