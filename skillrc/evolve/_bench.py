@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from skillrc._base.hashing import digest
@@ -11,10 +12,12 @@ from skillrc.envs._protocol import Task
 from skillrc.evolve._drafts import Shelf
 from skillrc.evolve._effort import Account
 from skillrc.evolve._embeddings import Embeddings
+from skillrc.evolve._errors import UnfinishedError
 from skillrc.evolve._forms import Complete
 from skillrc.evolve._lab import Case, Desk, Rollout
 from skillrc.evolve._method import Method
-from skillrc.evolve._purchases import DECLINED, Played, Purchases, clipped
+from skillrc.evolve._purchases import Played, Purchases, clipped
+from skillrc.evolve._replies import DECLINED
 from skillrc.executors._protocol import Reply, Request
 from skillrc.store._evolution import Draft, split_of
 from skillrc.store._plan import Plan
@@ -22,6 +25,10 @@ from skillrc.store._records import Call
 from skillrc.study._design import Design
 from skillrc.study._planning import episode_key
 from skillrc.study._recorder import Recorder
+
+_CHANGED = "The executor, the grader or a file that they read changed after the launch."
+_askings: ContextVar[tuple[int, tuple[int, ...]]] = ContextVar("askings", default=(0, ()))
+"""A round, and which asking each repeated question was that led up to here in that round."""
 
 
 @dataclass
@@ -53,6 +60,15 @@ class Workbench:
     def is_ours(self, key: str) -> bool:
         """Only the planned episodes are shared. Two jobs could otherwise buy one at once."""
         return "_" not in key or key.startswith(f"{self.name}_")
+
+    def confirm_unchanged(self) -> None:
+        """A job may start long after its launch. It would then mix two graders in one study."""
+        for design, cell in zip(self.design.cells, self.plan.cells, strict=True):
+            player, identity = self.design.player(design), self.recorder.identity
+            for task, sent, key in zip(self.plan.tasks, cell.sent, cell.keys, strict=True):
+                skill = self.plan.block(sent)
+                if episode_key(identity, player, task, skill, self.plan.judge) != key:
+                    raise UnfinishedError(_CHANGED)
 
     def opening(self, task: Task) -> str:
         if task not in self._openings:
@@ -143,9 +159,17 @@ class MethodsBench:
         return Rollout(case, played.episode.score or 0, played.trace, played.feedback, Draft())
 
     def _occasion(self, request: Request) -> object:
-        """A question that comes up again is asked again, as a refiner that samples needs."""
-        self._asked[key := digest(self.round, request.system, request.user)] += 1
-        return self.round, self._asked[key]
+        """A question that comes up again is asked again, as a refiner that samples needs.
+
+        Two lines of like questions run at once are told apart by how they began. Counted together,
+        their later questions would be numbered by the order in which the replies came.
+        """
+        of_round, earlier = _askings.get()
+        earlier = earlier if of_round == self.round else ()
+        self._asked[key := digest(self.round, *earlier, request.system, request.user)] += 1
+        if (asking := self._asked[key]) > 1:
+            _askings.set((self.round, (*earlier, asking)))
+        return self.round, *earlier, asking
 
     def _count(self, call: Call, usable: bool) -> None:
         self._account.add_call(call, usable=usable)

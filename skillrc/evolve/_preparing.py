@@ -16,8 +16,8 @@ from skillrc.evolve._drafts import Shelf, markdown_of
 from skillrc.evolve._embeddings import Embeddings
 from skillrc.evolve._errors import CappedError
 from skillrc.evolve._lab import Desk
-from skillrc.evolve._purchases import DECLINED, buy_reply
 from skillrc.evolve._recipes import Loaded, load_checkpoint
+from skillrc.evolve._replies import DECLINED, buy_reply, standing_replies
 from skillrc.executors._protocol import Reply, Request
 from skillrc.skills._embedders import Words
 from skillrc.skills._tokenizers import CountTokens
@@ -70,7 +70,7 @@ class Preparation:
         self, checkpoint: Path, tasks: Sequence[str], count: CountTokens, *, buy: bool
     ) -> list[Block]:
         loaded = self._load(checkpoint)
-        self._replies |= {it.episode: it.reply for it in self._calls if it.executor == REFINER}
+        self._replies |= {key: it.reply for key, it in standing_replies(self._calls).items()}
         owner = digest(loaded.recipe.embeddings)
         embed = _Embeddings(loaded.embeddings, self._design.folder, owner)
         embed.may_fetch = buy

@@ -83,6 +83,7 @@ class _Evolution:
         self._checkpoints.restore()
         async with self._recorder.running():
             try:
+                self._bench.confirm_unchanged()
                 await self._play_the_plan()
                 self._purchases.use_lanes(self._share)
                 await self._play_rounds()

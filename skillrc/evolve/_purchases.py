@@ -8,17 +8,14 @@ from typing import Any, TypeVar
 from skillrc.agent._player import Player
 from skillrc.envs._protocol import Task
 from skillrc.evolve._errors import UnfinishedError
-from skillrc.executors._protocol import ContextOverflowError, ExecutorError, Reply, Request
-from skillrc.executors._rejections import PromptRejectedError
+from skillrc.evolve._replies import buy_reply, standing_replies
+from skillrc.executors._protocol import Request
 from skillrc.store._folder import StudyFolder
 from skillrc.store._records import REFINER, Call, Episode, Transcript, attempt_of
-from skillrc.study._caller import Caller
-from skillrc.study._journal import journal_of, prompt_hash
+from skillrc.study._journal import journal_of
 from skillrc.study._recorder import Recorder, is_worth_another_try
 
 T = TypeVar("T")
-DECLINED = Reply("", 0, 0, 0, refused=True)
-"""Stored for a request that the refiner cannot take, so that a resume does not ask again."""
 
 
 @dataclass(frozen=True)
@@ -44,20 +41,6 @@ def clipped(text: str, characters: int) -> str:
     return f"{text[: characters // 2]}\n[...]\n{text[-(characters // 2) :]}"
 
 
-async def buy_reply(
-    caller: Caller, key: str, request: Request, stop: Callable[[str], None] | None = None
-) -> Call:
-    """Of the refiner. `stop` is told of an error that no other call would escape."""
-    try:
-        return await caller.buy(key, 0, prompt_hash(request), request)
-    except (ContextOverflowError, PromptRejectedError):
-        return await caller.record(key, 0, prompt_hash(request), request, DECLINED)
-    except ExecutorError as error:
-        if error.fatal and stop:
-            stop(str(error))
-        raise UnfinishedError(f"The refiner gave no reply: {error}") from None
-
-
 class Purchases:
     def __init__(self, recorder: Recorder, characters: int, lanes: int) -> None:
         self.replaying = False
@@ -78,7 +61,7 @@ class Purchases:
             if is_ours(it.episode) and it.episode in episodes:
                 self._played[it.episode] = played_of(episodes[it.episode], it, self._characters)
         calls = [call for call in folder.reader(Call) if is_ours(call.episode)]
-        self._replies = {call.episode: call for call in calls if call.executor == REFINER}
+        self._replies = standing_replies(calls)
         # A finished episode that a mended grader must see again has another key.
         needed = (
             call

@@ -1,20 +1,25 @@
 """What holds for every method: the splits, the barrier, resuming, budgets and the cap."""
 
+import asyncio
 import csv
 import json
 from collections import Counter
+from itertools import count
 
 import pytest
 
 from skillrc._base.errors import InputError
 from skillrc.evolve._errors import UnfinishedError
+from skillrc.evolve._protocol import run_method
 from skillrc.store._evolution import own_id, split_of
 from skillrc.store._folder import StudyFolder
 from skillrc.store._records import Call
+from skillrc.study._launch import prepare_launch
+from skillrc.study._runner import run_job
 from tests.support import methods
 from tests.support.evolution import METHODS, evolve, form_of, refiner_requests, simulate_both
 from tests.support.server import completion, failure
-from tests.support.studies import GPT
+from tests.support.studies import GPT, design_of
 
 SMALL = ("tasks=8", "env.goods=4", "rounds=2")
 
@@ -183,6 +188,67 @@ def test_a_request_too_long_for_the_refiner_is_a_rejection_and_is_not_sent_again
     asked = len(refiner_requests(server))
     rewrite(*GPT, "rounds=2")
     assert len(refiner_requests(server)) == 2 * asked
+
+
+def test_like_questions_keep_their_own_replies_whichever_came_first(rewrite, server):
+    working, arrivals, overtaken = simulate_both(server).intercept, count(), asyncio.Event()
+
+    async def sample(request, _):
+        number = next(arrivals)
+        if number == 0:
+            await overtaken.wait()
+        elif number == 2:
+            overtaken.set()
+        return completion(json.dumps({"skill": f"Sample {number}."}))
+
+    server.intercept = lambda body: sample if "schema" in str(body) else working(body)
+    first = rewrite(*GPT, "rounds=1", kind="Twins")
+    assert first[1].skill.body == "Sample 3. and Sample 2."
+    assert rewrite(*GPT, "rounds=2", kind="Twins")[:2] == first
+
+
+@pytest.mark.parametrize(
+    "outage",
+    [lambda: failure(400, "Your credit balance is too low."), lambda: completion("")],
+    ids=["turned_away", "blank"],
+)
+def test_a_refiner_that_answers_nothing_at_all_is_an_outage(outage, rewrite, server):
+    working = simulate_both(server).intercept
+    unbroken = outcome(rewrite(*GPT, "study=unbroken"))
+    asked = len(refiner_requests(server))
+
+    def failing(body):
+        return outage() if len(refiner_requests(server)) > asked + 1 else working(body)
+
+    server.intercept = failing
+    with pytest.raises(UnfinishedError, match="The refiner gave no reply"):
+        rewrite(*GPT)
+    server.intercept = working
+    assert outcome(rewrite(*GPT)) == unbroken
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [lambda: failure(400, "The content filter was triggered."), lambda: completion("")],
+    ids=["turned_away", "blank"],
+)
+def test_one_request_that_gets_no_answer_is_a_rejection_for_good(answer, rewrite, server):
+    working = simulate_both(server).intercept
+    server.intercept = lambda body: answer() if "Improve it" in str(body) else working(body)
+    assert [it.reason for it in rewrite(*GPT, "rounds=1")[1].decisions] == ["No reply."]
+    server.intercept = working
+    assert [bool(it.skill) for it in rewrite(*GPT, "rounds=2")] == [False, False, True]
+
+
+def test_a_job_plays_nothing_if_the_answers_changed_after_the_launch(tmp_path):
+    tasks = marked_tasks(path := tmp_path / "tasks.csv")
+    given = ("experiment=evolve", "executor=simulated", "wandb.mode=disabled", "method=one_shot")
+    design = design_of(*given, *tasks, "rounds=1", f"output_dir={tmp_path}")
+    with prepare_launch(design, print) as number:
+        path.write_text(path.read_text().replace("amber", "green and red"))
+        with pytest.raises(UnfinishedError, match="changed after the launch"):
+            run_job(design.folder, number, 0, run_method)
+    assert not design.folder.episodes()
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -35,3 +35,15 @@ class Solver(Method):
     async def evolve(self, lab):
         tries = [lab.try_out(lab.train[0], [dock]) for dock in ("amber", "blue", "green", "red")]
         yield Draft(body=f"Scores: {sorted(it.score for it in await asyncio.gather(*tries))}")
+
+
+class Twins(Method):
+    """Asks one thing twice at once, as for two tasks that read alike, and then one more."""
+
+    async def evolve(self, lab):
+        async def follow_up():
+            await lab.ask("First.", OneShotSkill, {})
+            return (await lab.ask("Second.", OneShotSkill, {})).skill
+
+        while True:
+            yield Draft(body=" and ".join(await asyncio.gather(follow_up(), follow_up())))
