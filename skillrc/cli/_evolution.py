@@ -1,11 +1,14 @@
 """Reads the part of the config that makes a sweep an evolution study."""
 
 import re
+from pathlib import Path
 from typing import Any
 
 from skillrc._base.errors import InputError
+from skillrc._base.hashing import digest
 from skillrc._base.settings import build, validate
 from skillrc.cli._executors import helper_design
+from skillrc.skills._memory import names_an_object
 from skillrc.store._evolution import SPLITS, EvolveSettings
 from skillrc.store._records import REFINER
 from skillrc.study._design import EvolutionDesign, ExecutorDesign
@@ -13,6 +16,7 @@ from skillrc.study._design import EvolutionDesign, ExecutorDesign
 Config = dict[str, Any]
 
 _REFINER_TOKENS = 4096
+_LONGEST_NAME = 64
 _SIMULATED = "skillrc.executors._simulated.Simulated"
 _SIMULATED_REFINER = {
     "_target_": "skillrc.evolve._simulated._refiner.SimulatedRefiner",
@@ -32,7 +36,11 @@ def method_name(choice: str, swept: dict[str, str]) -> str:
                 "checkpoint with skill=PATH."
             )
     variant = [f"{key[7:]}-{level}" for key, level in swept.items() if key != "method"]
-    return re.sub(r"[^a-z0-9]+", "-", "-".join([choice, *variant]).lower())[:64].strip("-")
+    name = re.sub(r"[^a-z0-9]+", "-", "-".join([choice, *variant]).lower()).strip("-")
+    if len(name) <= _LONGEST_NAME:
+        return name
+    # Only cut, two variants could get one name, and one of them would never run.
+    return f"{name[: _LONGEST_NAME - 7].rstrip('-')}-{digest(name)[:6]}"
 
 
 def evolution_design(
@@ -40,6 +48,12 @@ def evolution_design(
 ) -> EvolutionDesign:
     for key in filter(config.get, _NOT_FOR_EVOLUTION):
         raise InputError(f"{key} is for audits, and this is an evolution study. Leave it out.")
+    # It would be asked about held-out tasks, and its answer would reach the refiner.
+    if config["skill"] and names_an_object(Path(str(config["skill"]))):
+        raise InputError(
+            f"skill={config['skill']} is a memory system, and evolution starts from one text. "
+            "Name a file or a folder, or leave skill out."
+        )
     built = [build("method", method) for method in methods.values()]
     if any(method.needs_embeddings for method in built):
         build("embeddings", config["embeddings"]).identity()

@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
 
+from skillrc._base.errors import InputError
 from skillrc._base.settings import build
 from skillrc.envs._protocol import Task
 from skillrc.evolve._bench import MethodsBench, Workbench
@@ -37,7 +38,11 @@ _POLL_SECONDS = 0.1
 
 async def run_method(folder: StudyFolder, launch: int, job: int) -> None:
     with TemporaryDirectory(prefix="skillrc-") as scratch, suppress(StoppedError):
-        await _Evolution(folder, launch, job, Path(scratch)).run()
+        try:
+            await _Evolution(folder, launch, job, Path(scratch)).run()
+        except InputError as error:
+            # As when the embeddings' endpoint is down. It is no crash, and a resume mends it.
+            raise UnfinishedError(str(error)) from None
 
 
 def starting_skill(plan: Plan) -> Draft:

@@ -5,6 +5,9 @@ from collections.abc import Callable, Iterator, Mapping
 from skillrc._base.errors import InputError
 from skillrc._base.secrets import without_secrets
 from skillrc._base.settings import build
+from skillrc.skills._block import block_tokens
+from skillrc.skills._embedders import Embedder
+from skillrc.skills._read import read_skill
 from skillrc.store._folder import StudyFolder
 from skillrc.store._plan import EvolutionPlan, Job, Notice, Plan, PlannedExecutor
 from skillrc.store._records import REFINER
@@ -16,6 +19,9 @@ def plan_evolution(design: Design, called: Mapping[str, PlannedExecutor]) -> Evo
     if (evolution := design.evolution) is None:
         return None
     methods = {name: build("method", it) for name, it in evolution.methods.items()}
+    _confirm_start_fits(design, evolution.settings.skill_tokens, called)
+    if not design.dry_run:
+        _try_embeddings(design, [name for name, it in methods.items() if it.needs_embeddings])
     embeddings = {"embeddings": without_secrets(evolution.embeddings)}
     return EvolutionPlan(
         benchmark=evolution.benchmark,
@@ -67,6 +73,28 @@ def method_jobs(design: Design, plan: Plan, folder: StudyFolder) -> Iterator[Job
         share = max(1, design.concurrency // min(design.jobs or len(waiting), len(waiting)))
         share = min(share, executor.job_concurrency or share)
         yield Job(executor=name, shard=0, shards=1, concurrency=share, method=method)
+
+
+def _confirm_start_fits(design: Design, limit: int, called: Mapping[str, PlannedExecutor]) -> None:
+    if (path := design.cells[-1].skill) is None:
+        return
+    ((name, executor),) = design.executors.items()
+    count = executor.model_copy(update={"tokenizer": called[name].tokenizer}).token_counter()
+    if (tokens := block_tokens(read_skill(path).as_written, count)) > limit:
+        raise InputError(
+            f"The starting skill takes {tokens} tokens, over evolve.skill_tokens={limit}. Shorten "
+            "it, or raise the limit far enough to leave room for edits."
+        )
+
+
+def _try_embeddings(design: Design, methods: list[str]) -> None:
+    """For methods that are new to the study. Their jobs would fail only after No Skill is paid."""
+    assert design.evolution
+    frozen = design.folder.binding_plan() if methods else None
+    if set(methods).difference(frozen.evolution.methods if frozen and frozen.evolution else ()):
+        embedder: Embedder = build("embeddings", design.evolution.embeddings)
+        if embedder.is_paid:
+            embedder.embed(["This is a connection check."])
 
 
 def _changes(frozen: Plan, old: EvolutionPlan, asked: Plan, new: EvolutionPlan) -> Iterator[str]:

@@ -17,7 +17,7 @@ from skillrc.store._records import Call
 from skillrc.study._launch import prepare_launch
 from skillrc.study._runner import run_job
 from tests.support import methods
-from tests.support.evolution import METHODS, evolve, form_of, refiner_requests, simulate_both
+from tests.support.evolution import DEPOT, METHODS, evolve, form_of, refiner_requests, simulate_both
 from tests.support.server import completion, failure
 from tests.support.studies import GPT, design_of
 
@@ -289,3 +289,31 @@ def test_bad_input_is_refused_before_a_folder_is_made(rewrite, argument, message
     with pytest.raises(InputError, match=message):
         rewrite(argument)
     assert not rewrite.folder.path.exists()
+
+
+def test_a_starting_skill_over_the_limit_is_refused_before_any_episode(rewrite, tmp_path):
+    (tmp_path / "seed.md").write_text("Sort each parcel with care.\n" * 4)
+    with pytest.raises(InputError, match=r"takes \d+ tokens, over evolve\.skill_tokens=10\."):
+        rewrite(f"skill={tmp_path / 'seed.md'}", "evolve.skill_tokens=10")
+    assert not rewrite.folder.path.exists()
+
+
+def test_a_memory_system_is_no_starting_skill_since_it_is_shown_held_out_tasks(rewrite, tmp_path):
+    code = "class Echo:\n    def retrieve(self, query):\n        return [str(query)]\n"
+    (tmp_path / "memory.py").write_text(code)
+    with pytest.raises(InputError, match="is a memory system"):
+        rewrite(f"skill={tmp_path / 'memory.py'}:Echo")
+
+
+def test_an_embeddings_endpoint_is_tried_before_any_episode(server, tmp_path):
+    endpoint = ("embeddings=openai", f"embeddings.base_url={server.url}/wrong")
+    with pytest.raises(InputError, match="Embedding failed"):
+        evolve(tmp_path, *SMALL, "method=expel", *endpoint)
+    assert not (tmp_path / "test").exists()
+
+
+def test_variants_with_long_names_stay_apart():
+    keys = ("analyst_turns=0,1", "reports_per_patch=1,2", "patches_per_merge=3,5")
+    design = design_of(*DEPOT, "method=trace2skill", *(f"method.{it}" for it in keys))
+    assert len(design.evolution.methods) == 8
+    assert max(map(len, design.evolution.methods)) <= 64
