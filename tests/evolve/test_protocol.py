@@ -207,6 +207,7 @@ def test_like_questions_keep_their_own_replies_whichever_came_first(rewrite, ser
     assert rewrite(*GPT, "rounds=2", kind="Twins")[:2] == first
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "outage",
     [lambda: failure(400, "Your credit balance is too low."), lambda: completion("")],
@@ -227,6 +228,7 @@ def test_a_refiner_that_answers_nothing_at_all_is_an_outage(outage, rewrite, ser
     assert outcome(rewrite(*GPT)) == unbroken
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "answer",
     [lambda: failure(400, "The content filter was triggered."), lambda: completion("")],
