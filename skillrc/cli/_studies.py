@@ -85,7 +85,7 @@ def verify(
 
 def episode(
     study: Study,
-    key: Annotated[str, typer.Argument(help="From the episode column of outcomes.csv.")],
+    key: Annotated[str, typer.Argument(help="From outcomes.csv, or from a round's file.")],
 ) -> None:
     """Print an episode as JSON, with the exact messages of every call."""
     from skillrc.store._folder import StudyFolder

@@ -57,7 +57,7 @@ def _summary(study: Study, scoring: Scoring, methods: list[Row]) -> Row:
 
 
 def _below_no_skill(methods: list[Row]) -> Row:
-    gains = [it["checkpoint"]["gains"]["held_out"] for it in methods if it["checkpoint"]]
+    gains = [it["checkpoint"]["gains"]["held_out"] for it in methods if it["rounds_run"]]
     return {
         "count": sum(it["estimate"] < 0 for it in gains),
         "clearly": sum((it["high"] or 0) < 0 for it in gains),
