@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import field_validator
 
 from skillrc._base.errors import InputError
+from skillrc.graders._marks import Kind
 from skillrc.graders._normalising import plain
 from skillrc.graders._options import Options
 from skillrc.graders._protocol import Grade, Problem
@@ -61,6 +62,9 @@ class Choice(Comparing):
     def expected(self, problem: Problem) -> str:
         options = self._options(problem)
         return any_of([_shown(it, options) for it in self._right(problem)])
+
+    def kind(self, problem: Problem) -> Kind:
+        return self._options(problem).any_in
 
     def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
         options, expected = self._options(problem), self.expected(problem)

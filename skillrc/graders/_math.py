@@ -18,15 +18,21 @@ from pydantic import JsonValue
 
 from skillrc._base.errors import InputError
 from skillrc.graders._extract import boxed
+from skillrc.graders._marks import Kind
 from skillrc.graders._normalising import unwrapped
 from skillrc.graders._protocol import Attempt, Grade, GraderError, Judge, Problem
 from skillrc.graders._reference import Comparing, quoted, told
 
 _CPU_SECONDS = 10.0
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]*)")
-_PROSE = re.compile(r"(?<![\\a-zA-Z])(?!sqrt|sin|cos|tan|log|exp|pi\b)[a-zA-Z]{2,}[ ,]|\$|\\[(\[]")
+_PROSE = re.compile(
+    r"(?<![\\a-zA-Z])(?!sqrt|sin|cos|tan|log|exp|(?:pi|or|and)\b)[a-zA-Z]{2,}[ ,]|\$|\\[(\[]"
+)
 _FORMULA = re.compile(r"[-\d$\\(][^\n]*+\Z")
-_WORDS_AFTER = re.compile(r"[,.]? (?!(?:or|and|sqrt|sin|cos|tan|log|exp|pi|to)\b)[a-zA-Z]{2,}\b")
+_WORDS_AFTER = re.compile(
+    r"[,.]? (?!(?:or|and|sqrt|sin|cos|tan|log|exp|pi|to)\b)[a-zA-Z]{2,}\b|\. (?=[AI] )"
+)
+_MATHS = re.compile(r"[\d$\\=^+/π√∞]|\A\W*+[a-zA-Z]\W*+\Z")
 _TEXT = re.compile(r"\\(?:text|mathrm|mbox)\w*+ ?\{[^{}]*+\}|\\\$")
 
 
@@ -103,6 +109,9 @@ class Math(Comparing):
         loop = asyncio.get_running_loop()
         return await loop.run_in_executor(_queue, self.grade_reply, problem, attempt.reply.strip())
 
+    def kind(self, problem: Problem) -> Kind:
+        return lambda text: bool(_MATHS.search(text))
+
     def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
         expected, read = self.expected(problem), None
         if all(map(_INTEGER.fullmatch, (answer, *problem.answers))) and answer != "-0":
@@ -110,8 +119,8 @@ class Math(Comparing):
         # In prose, math-verify seeks the answer itself. In 2\sqrt{3} it would find only the 2.
         is_prose = "\n" in answer or _PROSE.search(_TEXT.sub("", unwrapped(answer)))
         given = answer if is_prose and boxed(reply) != answer else _as_formula(answer)
-        head = _WORDS_AFTER.split(answer)[0]
-        if is_prose and answer != reply and boxed(reply) != answer and _FORMULA.match(head):
+        head = _WORDS_AFTER.split(answer)[0].removeprefix("**")
+        if is_prose and answer != reply and boxed(reply) != answer and _is_formula(head):
             given = _as_formula(head)
         remark = ""
         for reference in problem.answers:
@@ -123,6 +132,10 @@ class Math(Comparing):
             if same:
                 return told(1, expected, read or answer)
         return told(0, expected, read or answer, remark)
+
+
+def _is_formula(text: str) -> bool:
+    return bool(_FORMULA.match(text) or (_MATHS.search(text) and not _PROSE.search(text + " ")))
 
 
 def _as_formula(text: str) -> str:

@@ -10,6 +10,7 @@ import resource
 import signal
 import sys
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 _MOST_BYTES = 4 << 30
@@ -19,9 +20,15 @@ def _serve() -> None:
     answers, sys.stdout = sys.stdout, sys.stderr
     logging.disable()
     from math_verify import parse, verify
+    from sympy import Float  # type: ignore[import-untyped]
 
     def read(text: str) -> list[Any]:
         return list(parse(text, parsing_timeout=None))
+
+    def places(formulas: list[Any]) -> int:
+        """Six, or enough to keep four digits of the smallest decimal."""
+        decimals = [it for one in formulas if not isinstance(one, str) for it in one.atoms(Float)]
+        return max([6, *(3 - Decimal(str(it)).adjusted() for it in decimals if it)])
 
     read(r"\boxed{\frac{x}{2}}")
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGPROF})
@@ -30,8 +37,8 @@ def _serve() -> None:
     for line in sys.stdin:
         reference, answer, seconds = json.loads(line)
         signal.setitimer(signal.ITIMER_PROF, seconds)
-        given = read(answer)
-        same = verify(read(reference), given, timeout_seconds=None)
+        wanted, given = read(reference), read(answer)
+        same = verify(wanted, given, float_rounding=places(wanted + given), timeout_seconds=None)
         signal.setitimer(signal.ITIMER_PROF, 0)
         shown = next((it for it in given if isinstance(it, str)), None)
         print(json.dumps([bool(same), shown]), file=answers, flush=True)

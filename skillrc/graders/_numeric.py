@@ -1,14 +1,19 @@
+import re
 from fractions import Fraction
 
 from pydantic import Field
 
 from skillrc._base.errors import InputError
-from skillrc.graders._numbers import Number, first_number, last_number, only_number
+from skillrc.graders._marks import Kind
+from skillrc.graders._numbers import Number, only_number
 from skillrc.graders._protocol import Grade, Problem
 from skillrc.graders._reference import Comparing, any_of, quoted, told
+from skillrc.graders._stated import has_number, stated_number
 
 # A spreadsheet may have saved 0.3 as 0.30000000000000004.
 _FLOAT_NOISE = Fraction(1, 10**12)
+# Outside a formula, "42!" is only glad.
+_FACTORIAL = re.compile(r"\d! ?(?:[}$]|\\[)\]])")
 
 
 class Numeric(Comparing):
@@ -27,12 +32,21 @@ class Numeric(Comparing):
             if only_number(answer) is None:
                 raise InputError(
                     f"The answer {quoted(answer)} of the task {problem.id} is not one number. "
-                    "Write it like 1234.5, 3/4 or 12%, or use env.grader=math or exact."
+                    "Write it like -1234.5, 3/4, 12% or $1.2M, and name any unit in the question. "
+                    "Or use env.grader=math or exact."
                 )
+
+    def kind(self, problem: Problem) -> Kind:
+        return has_number
 
     def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
         marked = answer != reply and self.extract != "last_line"
-        given = first_number(answer) if marked else last_number(answer)
+        said = (
+            answer
+            if _FACTORIAL.search(reply)
+            else re.sub(r"(?<=\d)!(?= [A-Z]|\W*$)", ".", answer, flags=re.M)
+        )
+        given = stated_number(said, marked, problem.prompt)
         if given is None:
             return told(0, self.expected(problem), answer, "It does not give one plain number.")
         references = filter(None, map(only_number, problem.answers))

@@ -1,8 +1,9 @@
 """Tells which option of a multiple-choice question a text names."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from string import ascii_uppercase
 
 from skillrc.graders._normalising import normalised, plain, standing_alone, unwrapped
@@ -12,13 +13,28 @@ _LETTER = re.compile(
     r"(?i:\b(?:option|choice) )[(\[]?([A-Z])\b[)\]]?"
     r"|(?<![^\s(\[\"/,])(?:\(([A-Za-z])\)|([a-z])\)|([A-Z])(?![\w'+#]|[-.]\w)[)\]]?)"
 )
-# Followed by a word, these are the article, the pronoun, and the "no" of "no doubt".
-_ORDINARY_WORD = re.compile(
-    r"(?:A|I|(?i:no|none))(?:'| (?!(?:is|or|and|because|since)\b)[\w\"])",
+# Words that cannot follow an article.
+_GOES_ON = (
+    "is|was|seems|or|and|but|because|since|as|so|though|although|based|according|due|given th\\w+"
+    "|for|with|it|they|we|he|she|there|the|this|that|here"
 )
-_DENIED = re.compile(r"(?:\bnot|n't|\bneither|\bnor) $", re.I)
+# Followed by any other, these are the article, the pronoun, and the "no" of "no doubt".
+_ORDINARY_WORD = re.compile(
+    r"I(?:'| (?!(?:is|or|and|because|since)\b)\w)"
+    rf"|(?:A|(?i:no|none))(?:'|-one| (?!(?:{_GOES_ON})\b)[\w\"])"
+)
+_DENIED = re.compile(
+    r"(?:\b(?:can)?not|n't|\bneither|\bnor|rather than|instead of|whether)(?: be)? $", re.I
+)
+_THE_OTHERS = re.compile(
+    r"^[^\w\n]*+(?:why (?:not|(?:the )?other)|(?:the )?other options)", re.I | re.M
+)
+_BOLD = re.compile(r"\*\*([^*\n]++)\*\*")
 _DISMISSED = re.compile(r" (?:is|would be) (?:not|wrong|incorrect)\b| isn't\b", re.I)
-_ENDS_A_STATEMENT = re.compile(r"[.,:;!\n]| ?[-(—]| (?:because|since)\b")
+_TALKED_OF = re.compile(r" (?:is|was|are|has)\b(?! (?:correct|right|the (?:answer|best|correct)))")
+_UPHELD = re.compile(r" is (?:the )?(?:correct|best|right answer|answer)\b|, (?:because|since)\b")
+_TAKEN_BACK = re.compile(r"[^.\n]{0,200}\b(?:but|however)\b")
+_ENDS_A_STATEMENT = re.compile(r"[.,:;!\n]| ?[-(—]| (?:because|since|as|based|given)\b")
 _JOINED = re.compile(r"(?:\W|\b(?:or|and|maybe|perhaps|possibly)\b)*+", re.I)
 
 
@@ -50,26 +66,37 @@ class Options:
             return self.letters.index(letter[1].upper())
         return same[0] if same else None
 
+    def any_in(self, text: str) -> bool:
+        return self.named_by(text) is not None or bool(self._mentions(*_tidied(text)))
+
     def chosen_in(self, text: str) -> set[int]:
         """One option if the text commits to it, and otherwise all that it names."""
         if (only := self.named_by(text)) is not None:
             return {only}
-        lines = [plain(it).replace("**", "") for it in text.splitlines() if it.strip()]
-        text = "\n".join(lines)
-        mentions = self._mentions(text)
+        verdict = _THE_OTHERS.split(text, 1)[0]
+        if verdict != text and len(chosen := self.chosen_in(verdict)) == 1:
+            return chosen
+        text, bold = _tidied(text)
+        mentions = [it for it in self._mentions(text, bold) if not _is_denied(text, it)]
         named = {it.option for it in mentions}
         if len(named) < 2:
             return named
+        if len(stressed := _stressed(text, mentions, bold)) == 1:
+            return stressed
         # A line that opens with an option is a verdict if it is the only one, or else a list.
         openers = [it for it in mentions if _opens_a_line(text, it)]
         if len({it.option for it in openers}) == 1:
             if openers[0].start == 0 and _stands_by_its_first(text, mentions):
                 return {openers[0].option}
-            if self.named_by(lines[-1]) == openers[0].option:
+            if self.named_by(text.rpartition("\n")[2]) == openers[0].option:
                 return {openers[0].option}
         return named
 
-    def _mentions(self, text: str) -> list[_Mention]:
+    def _mentions(self, text: str, bold: Mapping[int, int]) -> list[_Mention]:
+        def is_ordinary(match: re.Match[str]) -> bool:
+            alone = bold.get(match.start()) == match.end()
+            return not alone and bool(_ORDINARY_WORD.match(text, match.start()))
+
         found: list[_Mention] = []
         rest = text
         # Longest first, and blanked once found: "York" is not in "New York", nor C in "vitamin C".
@@ -79,18 +106,45 @@ class Options:
                 continue
             pattern = re.compile(standing_alone(said), re.I if len(said) > 1 else 0)
             for match in pattern.finditer(rest):
-                if " " in said or not _ORDINARY_WORD.match(text, match.start()):
+                if " " in said or not is_ordinary(match):
                     found.append(_Mention(*match.span(), option))
             rest = pattern.sub(lambda match: "_" * len(match[0]), rest)
         for match in _LETTER.finditer(rest):
             letter = match[match.lastindex or 0].upper()
-            if letter in self.letters and not _ORDINARY_WORD.match(text, match.start()):
+            if letter in self.letters and not is_ordinary(match):
                 found.append(_Mention(*match.span(), self.letters.index(letter)))
-        return sorted((it for it in found if not _is_denied(text, it)), key=lambda it: it.start)
+        return sorted(found, key=lambda it: it.start)
+
+
+def _tidied(text: str) -> tuple[str, dict[int, int]]:
+    """The text without emphasis, and where each bold stretch of it starts and ends."""
+    text = "\n".join(plain(it) for it in text.splitlines() if it.strip())
+    pieces = [it.replace("**", "") for it in _BOLD.split(text)]
+    ends = list(accumulate(map(len, pieces)))
+    return "".join(pieces), dict(zip(ends[::2], ends[1::2], strict=False))
+
+
+def _stressed(text: str, mentions: list[_Mention], bold: Mapping[int, int]) -> set[int]:
+    """The options that are called right, given a reason, or put in bold within a sentence."""
+    stressed = set()
+    for place, it in enumerate(mentions):
+        # Bold that opens a line may head an item of a list.
+        before = text[max(it.start - 9, 0) : it.start].rpartition("\n")[2]
+        is_within = it.start in bold and re.search(r"[^\W\d]", before)
+        is_bold = is_within and not _TALKED_OF.match(text, bold[it.start])
+        if not (is_bold or _UPHELD.match(text, it.end)) or _TAKEN_BACK.match(text, it.end):
+            continue
+        for left, right in pairwise(mentions[max(place - 1, 0) : place + 3]):
+            between = text[left.end : right.start]
+            is_hedge = "\n" not in between and left.option != right.option
+            if is_hedge and it.option in (left.option, right.option) and _JOINED.fullmatch(between):
+                return set()
+        stressed.add(it.option)
+    return stressed
 
 
 def _is_denied(text: str, mention: _Mention) -> bool:
-    before = text[max(mention.start - 9, 0) : mention.start]
+    before = text[max(mention.start - 16, 0) : mention.start]
     return bool(_DENIED.search(before) or _DISMISSED.match(text, mention.end))
 
 
@@ -106,4 +160,8 @@ def _stands_by_its_first(text: str, mentions: list[_Mention]) -> bool:
     if len({it.option for it in mentions if text[it.end - 1] in ")]"}) > 1:
         return False
     other = next(place for place, it in enumerate(mentions) if it.option != mentions[0].option)
-    return not _JOINED.fullmatch(text, mentions[other - 1].end, mentions[other].start)
+    between = text[mentions[other - 1].end : mentions[other].start]
+    starts_a_sentence = between in (". ", "\n", ".\n") and _TALKED_OF.match(
+        text, mentions[other].end
+    )
+    return bool(starts_a_sentence) or not _JOINED.fullmatch(between)

@@ -54,7 +54,7 @@ Judge = Callable[[Request], Awaitable[Reply]]
 class Grader(Settings):
     """A subclass's fields are the keys of `env.grading`."""
 
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
     """Raise it with any change that can alter a score, and stored replies are graded anew."""
     needs_answer: ClassVar[bool] = True
     needs_workspace: ClassVar[bool] = False

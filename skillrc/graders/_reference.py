@@ -1,15 +1,23 @@
 """What the graders that compare a reply with a reference answer share."""
 
 import asyncio
+import re
 from abc import abstractmethod
 from collections.abc import Sequence
 
 from skillrc._base.errors import InputError
 from skillrc.graders._extract import Extract, extract, not_found
+from skillrc.graders._marks import Kind, all_marks, corrected, deciding, labels
 from skillrc.graders._protocol import Attempt, Grade, Grader, Judge, Problem
 
 _MOST_QUOTED = 300
 _MOST_LISTED = 5
+# The stops of "St. Louis" and "John F. Kennedy" end no sentence, and "Or maybe" explains nothing.
+_EXPLANATION = re.compile(
+    r"(?:(?:(?<=[a-z]{4})|(?<=[\d*\"`)$])|(?<=\b[a-z]{3}))\. (?=[A-Z])"
+    r"|\. (?=(?:It|This|That|They|These|I|We|Let)\b)"
+    r"|,? (?=because |since )|, (?=as |which )| ?— ?| \(not )(?!(?i:or|maybe|perhaps)\b)"
+)
 
 
 def quoted(text: str) -> str:
@@ -46,6 +54,10 @@ class Comparing(Grader):
     def expected(self, problem: Problem) -> str:
         return any_of(problem.answers)
 
+    def kind(self, problem: Problem) -> Kind | None:
+        """None if any text could be an answer."""
+        return None
+
     def bare_answers(self, problem: Problem) -> Sequence[str]:
         """Replies that are right as they stand, whatever mark `extract` asks for."""
         return [it.strip() for it in problem.answers]
@@ -59,7 +71,27 @@ class Comparing(Grader):
     def grade_reply(self, problem: Problem, reply: str) -> Grade:
         if reply in self.bare_answers(problem):
             return told(1, self.expected(problem), reply)
-        answer = extract(self.extract, reply)
+        if self.extract in ("auto", "label"):
+            reply = corrected(reply, self.kind(problem))
+            answer = self._marked(problem, reply)
+        else:
+            answer = extract(self.extract, reply)
         if answer is None:
             return told(0, self.expected(problem), None, not_found(self.extract))
         return self.compare(problem, answer.strip(), reply)
+
+    def _marked(self, problem: Problem, reply: str) -> str | None:
+        kind, anywhere = self.kind(problem), self.extract == "auto"
+        mark = deciding(all_marks(reply) if anywhere else labels(reply), kind)
+        if mark is None:
+            return reply if anywhere else None
+        if mark.closed:
+            return mark.text
+        if kind:
+            # An "Answer:" that opens the working marks nothing.
+            rest = reply[mark.start :]
+            is_heading = anywhere and re.match(r"[*_ \r]*\n", rest)
+            return reply if is_heading and not kind(mark.text) and kind(rest) else mark.text
+        if any(map(_EXPLANATION.search, problem.answers)):
+            return mark.text
+        return _EXPLANATION.split(mark.text, 1)[0]

@@ -9,13 +9,15 @@ from pydantic import AfterValidator
 
 from skillrc._base.errors import InputError
 from skillrc.graders._extract import Extract
-from skillrc.graders._normalising import normalised, plain, standing_alone
+from skillrc.graders._marks import FENCE
+from skillrc.graders._normalising import normalised, plain, standing_alone, unwrapped
 from skillrc.graders._patterns import compiled, last_match
 from skillrc.graders._protocol import Grade, Problem
 from skillrc.graders._reference import Comparing, any_of, quoted, require_answer, told
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLE = re.compile(r"\b(a|an|the)\b")
+_UNDERSCORED = re.compile(r"\A(__?)([^_].*)\1\Z")
 _LEAST_SIMILARITY = 0.5
 
 
@@ -23,8 +25,10 @@ class Exact(Comparing):
     case_sensitive: bool = False
 
     def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
-        # The reference may itself hold what looks like a mark.
-        read = {normalised(it, self.case_sensitive) for it in (answer, reply)}
+        fenced = FENCE.fullmatch(answer)
+        bare = fenced[1] if fenced else _UNDERSCORED.sub(r"\2", unwrapped(answer))
+        # The reference may itself hold what looks like a mark, or like emphasis: __init__.
+        read = {normalised(it, self.case_sensitive) for it in (bare, answer, reply)}
         right = any(normalised(it, self.case_sensitive) in read for it in problem.answers)
         return told(right, self.expected(problem), answer)
 
@@ -92,6 +96,7 @@ class Regex(Comparing):
 
 class F1(Comparing):
     def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
+        answer = _undressed(problem, answer, reply)
         best = max(problem.answers, key=lambda it: token_f1(it, answer))
         wanted, given = Counter(squad_tokens(best)), Counter(squad_tokens(answer))
         faults = (("Missing", wanted - given), ("Extra", given - wanted))
@@ -101,8 +106,14 @@ class F1(Comparing):
 
 class Anls(Comparing):
     def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
+        answer = _undressed(problem, answer, reply)
         score = max(similarity(it, answer) for it in problem.answers)
         return told(score, self.expected(problem), answer)
+
+
+def _undressed(problem: Problem, answer: str, reply: str) -> str:
+    """The emphasis and full stop of a sentence around the answer are not the answer's."""
+    return answer if answer == reply or answer in problem.answers else unwrapped(answer)
 
 
 def squad_tokens(text: str) -> list[str]:
