@@ -1,0 +1,1 @@
+"""Programs that are sent into the sandbox as text, and so import nothing of ours."""

@@ -1,0 +1,131 @@
+"""Runs a Python script that nobody has read, and brings back what it printed and one file."""
+
+import asyncio
+import base64
+import json
+import os
+import sysconfig
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Literal
+from weakref import WeakKeyDictionary
+
+from skillrc._base.processes import Finished, run_process
+from skillrc.envs.spreadsheet import _walls
+
+Kind = Literal["bubblewrap", "docker", "podman", "none"]
+Stop = Literal["time", "memory", "processes", "output", "result"]
+SCRIPT = "script.py"
+MOST_PROCESSES = 64
+MOST_FILE_MB = 100
+MOST_PRINTED_MB = 1
+
+_cores: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
+
+
+class SandboxError(Exception):
+    """The sandbox or LibreOffice failed, through no fault of the script."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float
+    memory_mb: int
+
+
+@dataclass(frozen=True)
+class Ran:
+    exit_code: int
+    printed: str
+    stopped: Stop | None
+    """The limit that it passed. `result` means that this was no plain file."""
+    result: bytes | None
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    kind: Kind
+    image: str | None = None
+    hidden: tuple[Path, ...] = ()
+    """Folders to cover even if they lie among the programs and libraries."""
+
+    @property
+    def is_container(self) -> bool:
+        return self.kind in ("docker", "podman")
+
+    async def run(self, code: str, files: Mapping[str, bytes], result: str, limits: Limits) -> Ran:
+        """In a new folder that holds only `files` and the script."""
+        given = {**files, SCRIPT: code.encode(errors="replace")}
+        job = {
+            "files": {name: base64.b64encode(content).decode() for name, content in given.items()},
+            "script": SCRIPT,
+            "result": result,
+            "seconds": limits.seconds,
+            "memory_bytes": limits.memory_mb * 10**6,
+            "processes": MOST_PROCESSES,
+            "file_bytes": MOST_FILE_MB * 10**6,
+            "printed_bytes": MOST_PRINTED_MB * 10**6,
+            "has_own_users": self.kind == "bubblewrap",
+        }
+        try:
+            async with _a_core():
+                with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+                    finished = await self._start(json.dumps(job), Path(folder), limits)
+        except OSError as error:
+            # To the runner, an OSError would mean that the study cannot be written.
+            raise SandboxError(f"The sandbox did not start: {error}") from None
+        try:
+            report = json.loads(finished.stdout)
+        except ValueError:
+            said = finished.stderr.strip()[-500:] or f"exit code {finished.exit_code}"
+            raise SandboxError(f"The sandbox failed: {said}") from None
+        return Ran(
+            report["exit_code"],
+            _without_host_paths(report["printed"], Path(folder)),
+            report["stopped"],
+            None if report["result"] is None else base64.b64decode(report["result"]),
+        )
+
+    async def _start(self, job: str, folder: Path, limits: Limits) -> Finished:
+        variables = _walls.host_variables()
+        if self.kind == "bubblewrap":
+            command = _walls.bubblewrap(self.hidden)
+        elif self.kind == "none":
+            command = [_walls.python()]
+            variables |= {"HOME": str(folder), "TMPDIR": str(folder)}
+        else:
+            command = _walls.container(self.kind, str(self.image), limits.memory_mb, MOST_PROCESSES)
+            # These are for the runtime's client, which passes none of them on.
+            variables = dict(os.environ)
+        return await run_process(
+            [*command, "-I", "-S", "-c", source_of("warden")],
+            stdin=job,
+            cwd=folder,
+            env=variables,
+            # The warden keeps the time. This is for a warden that hangs.
+            seconds=20 * limits.seconds + 120,
+            most_bytes=2 * MOST_FILE_MB * 10**6,
+        )
+
+
+@cache
+def source_of(program: str) -> str:
+    return (Path(__file__).with_name("_inside") / f"{program}.py").read_text(encoding="utf-8")
+
+
+def _a_core() -> asyncio.Semaphore:
+    """More sandboxes than cores would only add up their memory."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    return _cores.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(cores))
+
+
+def _without_host_paths(printed: str, folder: Path) -> str:
+    """So that a traceback reads the same on any machine, and names no user."""
+    for path in _walls.package_folders():
+        printed = printed.replace(path, "/python/site-packages")
+    printed = printed.replace(str(Path(sysconfig.get_path("stdlib")).resolve()), "/python")
+    return printed.replace(str(folder.resolve()), _walls.FOLDER)
