@@ -4,12 +4,14 @@ from pathlib import Path
 
 from skillrc._base.errors import InputError
 from skillrc.agent._answerer import Answerer
+from skillrc.agent._coder import Coder
 from skillrc.agent._delegate import Delegate
 from skillrc.agent._inspect import InspectPlayer
 from skillrc.agent._player import Player
 from skillrc.agent._react import ReAct
 from skillrc.envs._protocol import Environment, Suite
 from skillrc.envs.inspect._environment import InspectTask
+from skillrc.envs.spreadsheet._environment import Spreadsheets
 from skillrc.envs.tasks._environment import OwnTasks
 from skillrc.executors._programs._program import Program
 from skillrc.executors._protocol import Executor
@@ -31,6 +33,8 @@ def player_for(
         return Answerer(env, simulated=isinstance(executor, Simulated))
     if isinstance(env, InspectTask):
         return InspectPlayer(env, simulated=isinstance(executor, Simulated))
+    if isinstance(env, Spreadsheets):
+        return Coder(env)
     if isinstance(env, Environment):
         return ReAct(env, demonstrations)
     raise InputError(f"{type(env).__name__} is no environment. Subclass skillrc.envs.Environment.")

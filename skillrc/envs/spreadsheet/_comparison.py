@@ -17,7 +17,7 @@ _MOST_NAMED = 5
 
 
 class UnscorableError(ValueError):
-    """The message completes "The task is left out, as ..."."""
+    """Its message is the reason, in words that follow "as"."""
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,10 @@ class Answer:
         workbook = open_workbook(io.BytesIO(golden), data_only=True)
         areas = [_area(part, workbook.sheetnames[0]) for part in position.split(",")]
         if sum((r - l + 1) * (b - t + 1) for _, l, t, r, b in areas) > _MOST_CELLS:  # noqa: E741
-            raise UnscorableError(f"its answer position has over {_MOST_CELLS:,} cells")
+            raise UnscorableError(f"the answer position has over {_MOST_CELLS:,} cells")
         values = read_areas(workbook, areas)
         if None in values:
-            raise UnscorableError("its golden workbook lacks the answer position's sheet")
+            raise UnscorableError("the golden workbook lacks the answer position's sheet")
         return cls(areas, values)
 
     def fault(self, given: Values) -> str | None:
@@ -71,4 +71,4 @@ def _area(part: str, first_sheet: str) -> Area:
         right, bottom = (column(match[3]), int(match[4])) if match[3] else (left, top)
         if left <= right and top <= bottom <= 2**20:
             return (sheet if named else first_sheet).strip("'"), left, top, right, bottom
-    raise UnscorableError("the official comparison cannot read its answer position")
+    raise UnscorableError("the official comparison cannot read the answer position")
