@@ -18,6 +18,8 @@ def test_golden_workbooks_pass_and_untouched_inputs_fail(real_data):
     assert left_out == "Left out, as the untouched input already passes: task(s) 13-1."
     assert unsaved.endswith("formulas without saved values: task(s) 524-31.")
     assert doubted.endswith("does not: task(s) 50526, 31011, 51354.")
+    read_for_the_default_skill = {"267-21", "97-36", "38074", "38985", "50526", "41589"}
+    assert {it.id for it in tasks if _split_of(it.cluster) == "train"} == read_for_the_default_skill
     assert all("The first rows of" in env.opening(task) for task in tasks)
 
 
@@ -41,8 +43,8 @@ def test_a_sweep_and_two_rounds_of_evolution(tmp_path, server):
     studies = Studies(data, tmp_path / "audit")
     del studies.arguments[0]
     common = ("env=spreadsheet", *GPT, "env.max_steps=2")
-    results = studies.play(*common, ARMS, "presentation=as_written")
-    assert {it.content: it.mean for it in results.means} == {"none": 0, "true": 1, "placebo": 0}
+    means = studies.play(*common, ARMS, "presentation=as_written").results["means"]
+    assert {it["content"]: it["mean"] for it in means} == {"none": 0, "true": 1, "placebo": 0}
 
     evolve(tmp_path, *common, f"env.data={data}", "rounds=2")
     (method,) = analyze_evolution(tmp_path / "test", out=tmp_path / "report")["methods"]

@@ -169,7 +169,9 @@ class Spreadsheets(Suite):
 
 def _split_of(cluster: str) -> str:
     """By the id alone, so that a task is on the same side in every edition of the benchmark."""
-    return next(name for name, bound in _SHARES if uniform("spreadsheet", cluster) < bound)
+    # The default skill was written from this training split, with numbers as dataset.json has them.
+    draw = uniform("spreadsheet", int(cluster) if cluster.isdecimal() else cluster)
+    return next(name for name, bound in _SHARES if draw < bound)
 
 
 def _content_hash(problem: Problem) -> str:

@@ -11,12 +11,15 @@ from typing import Any
 _MOST_UNPACKED = 500_000_000
 _SETTINGS = (
     # Always, so that a stale or invented cached value counts for nothing.
-    ("Calc/Formula/Load", "OOXMLRecalcMode", "0"),
-    ("Calc/Content/Update", "Link", "1"),  # never
-    ("Calc/Formula/Calculation", "UseThreadedCalculationForFormulaGroups", "false"),
-    ("Common/Security/Scripting", "DisableMacrosExecution", "true"),
-    ("Common/Security/Scripting", "BlockUntrustedRefererLinks", "true"),
-    ("Common/Misc", "UseOpenCL", "false"),
+    ("Office.Calc/Formula/Load", "OOXMLRecalcMode", "0"),
+    ("Office.Calc/Content/Update", "Link", "1"),  # never
+    ("Office.Calc/Formula/Calculation", "UseThreadedCalculationForFormulaGroups", "false"),
+    ("Office.Common/Security/Scripting", "DisableMacrosExecution", "true"),
+    ("Office.Common/Security/Scripting", "BlockUntrustedRefererLinks", "true"),
+    ("Office.Common/Misc", "UseOpenCL", "false"),
+    # These spare the chores of a first start, which take most of the time.
+    ("Setup/Product", "ooSetupLastVersion", "99.9"),
+    ("Setup/Office", "ooSetupInstCompleted", "true"),
 )
 
 
@@ -45,7 +48,7 @@ def _fault(name: str) -> str | None:
 
 def _profile() -> Path:
     items = "".join(
-        f'<item oor:path="/org.openoffice.Office.{path}"><prop oor:name="{name}" oor:op="fuse">'
+        f'<item oor:path="/org.openoffice.{path}"><prop oor:name="{name}" oor:op="fuse">'
         f"<value>{value}</value></prop></item>"
         for path, name, value in _SETTINGS
     )
