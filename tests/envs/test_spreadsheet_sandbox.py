@@ -66,6 +66,9 @@ def test_each_excess_is_stopped_and_reported_to_the_agent(data, tmp_path):
     assert (played.end, played.score, played.turns[-1].valid) == ("out_of_steps", 0, False)
     many = "import os; os.system('for n in $(seq 70); do sleep 20 & done; wait')"
     assert run(many).stopped == "processes"
+    # What the machine does to a job is an outage, and no observation.
+    with pytest.raises(SandboxError, match="killed"):
+        run("import os; os.kill(os.getpid(), 9)")
 
 
 def test_what_lies_beside_or_among_the_libraries_is_hidden(tmp_path):

@@ -46,7 +46,7 @@ def test_a_sweep_and_two_rounds_of_evolution(tmp_path, server):
     means = studies.play(*common, ARMS, "presentation=as_written").results["means"]
     assert {it["content"]: it["mean"] for it in means} == {"none": 0, "true": 1, "placebo": 0}
 
-    evolve(tmp_path, *common, f"env.data={data}", "rounds=2")
+    evolve(tmp_path, *common, f"env.data={data}", "method=skillopt", "rounds=2")
     (method,) = analyze_evolution(tmp_path / "test", out=tmp_path / "report")["methods"]
     assert [it["held_out"] for it in method["rounds"]] == [0, 1, 1]
     assert (tmp_path / "report" / "report.html").is_file()

@@ -78,10 +78,11 @@ class Spreadsheets(Suite):
         return problem
 
     def tasks(self) -> list[Task]:
+        verdicts = self._verdicts
         tasks = [
             Task(it.id, _content_hash(it), it.kind.partition(" ")[0].lower(), self._clusters[it.id])
             for it in self._chosen
-            if not self._verdicts[it.id].left_out
+            if not verdicts[it.id].left_out
         ]
         if not tasks:
             why = " ".join(self.notes())

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import json
 import os
+import signal
 import sysconfig
 import tempfile
 from collections.abc import Mapping
@@ -82,6 +83,8 @@ class Sandbox:
         except ValueError:
             said = finished.stderr.strip()[-500:] or f"exit code {finished.exit_code}"
             raise SandboxError(f"The sandbox failed: {said}") from None
+        if -report["exit_code"] in (signal.SIGKILL, signal.SIGTERM) and not report["stopped"]:
+            raise SandboxError("A script was killed, as by a scheduler or for want of memory.")
         return Ran(
             report["exit_code"],
             _without_host_paths(report["printed"], Path(folder)),
