@@ -55,11 +55,12 @@ class ReAct(Player):
 
     async def play(self, task: Task, skill: Sequence[str], calls: Calls) -> Playthrough:
         system = system_message(self.env.briefing(task, self.demonstrations), skill)
-        game = await self._engine(self.env.open, task)
-        try:
-            return await self._loop(game, task, system, calls.ask)
-        finally:
-            game.close()
+        async with self.env.seat():
+            with closing(await self._engine(self.env.open, task)) as game:
+                return await self._loop(game, task, system, calls.ask)
+
+    def grading(self, task: Task) -> JsonValue:
+        return self.env.grading()
 
     async def _loop(self, game: Game, task: Task, system: str, ask: Ask) -> Playthrough:
         step = await self._engine(game.reset)

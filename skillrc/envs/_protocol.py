@@ -1,9 +1,11 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import AbstractAsyncContextManager, closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Literal, Protocol
+
+from pydantic import JsonValue
 
 from skillrc._base.errors import InputError
 from skillrc._base.settings import Count, Settings
@@ -117,6 +119,14 @@ class Environment(Suite):
     def opening(self, task: Task) -> str:
         with closing(self.open(task)) as game:
             return game.reset().observation
+
+    def seat(self) -> AbstractAsyncContextManager[object]:
+        """Held for a whole episode, where only so many games should be open at once."""
+        return nullcontext()
+
+    def grading(self) -> JsonValue:
+        """The settings that change only the score of given moves."""
+        return None
 
     def official(self) -> "Environment":
         """The same tasks on the benchmark's own engine."""
