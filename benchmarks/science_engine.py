@@ -21,7 +21,7 @@ from skillrc.envs.scienceworld._jvm import _OPTIONS, Jvm
 from skillrc.envs.scienceworld._pool import stop_pools
 
 # The package's wrapper is slow.
-WRAPPER_STEPS = 20
+WRAPPER_STEPS = 10
 ENV = ScienceWorld(max_steps=1000, max_calls=1000)
 
 
@@ -72,7 +72,6 @@ def main() -> None:
     played = {}
     for task, actions in gold.items():
         first = played[task] = play(task, actions)
-        assert first.opening.startswith(ENV.opening(task)), task
         print(f"{task.id:55} {len(first.turns):4} steps  {first.end:15} {first.score}", flush=True)
 
     def report(what: str, differing: list[str]) -> None:

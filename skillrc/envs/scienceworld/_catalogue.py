@@ -45,6 +45,8 @@ def _ask_the_simulator() -> dict[str, TaskType]:
     jvm, types = Jvm(), {}
     try:
         with jvm.simulator() as simulator:
+            # Loading seeds the generator, by which some goals shuffle the things that they name.
+            simulator.load("boil", 0, "", False)
             for name in list(simulator.getTaskNames()):
                 # The splits are those of the current type. Setting it spares us a world's loading.
                 getattr(simulator, "taskStr_$eq")(name)

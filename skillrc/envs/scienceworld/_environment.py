@@ -1,3 +1,4 @@
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, closing
 from functools import cached_property
@@ -52,7 +53,8 @@ class ScienceWorld(Environment):
         _require_known("types", self.types, [*types])
         tasks = []
         for name in sorted({*self.types} or types):
-            goals = types[name].goals
+            # Goals of the same words differ only in the order of two planes, or of two boxes.
+            goals = [" ".join(sorted(re.findall(r"-?\w+", it))) for it in types[name].goals]
             # The find and life-span tasks repeat a few goals, and differ in what there is to find.
             goals_differ = not name.startswith(("find-", "lifespan-"))
             for variation in types[name].splits[self.split]:

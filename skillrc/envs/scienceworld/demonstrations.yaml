@@ -205,6 +205,29 @@
     OK.
     > teleport to kitchen
     You teleport to the kitchen.
+    > look around
+    This room is called the kitchen. In it, you see:
+      the agent
+      a substance called air
+      a chair. On the chair is: nothing.
+      a counter. On the counter is: a bowl (containing a red apple, a banana, an orange, a potato), a drawer.
+      a cupboard. The cupboard door is closed.
+      a freezer. The freezer door is closed.
+      a fridge. The fridge door is closed.
+      a glass jar (containing a substance called sodium chloride)
+      a lighter
+      a oven, which is turned off. The oven door is closed.
+      a painting
+      a sink, which is turned off. In the sink is: nothing.
+      a substance called soap
+      a stopwatch, which is deactivated.
+      a stove, which is turned off. On the stove is: nothing.
+      a table. On the table is: a glass cup (containing nothing).
+      a thermometer, currently reading a temperature of 10 degrees celsius
+    You also see:
+      A door to the bathroom (that is open)
+      A door to the hallway (that is open)
+      A door to the outside (that is open)
     > pick up thermometer
     You move the thermometer to the inventory.
     > focus on thermometer
@@ -213,6 +236,17 @@
     OK.
     > teleport to living room
     You teleport to the living room.
+    > look around
+    This room is called the living room. In it, you see:
+      the agent
+      a substance called air
+      a chair. On the chair is: nothing.
+      a couch. On the couch is: a white pillow.
+      a desk. On the desk is: a drawer.
+      a painting
+      unknown substance B
+    You also see:
+      A door to the hallway (that is open)
     > pick up unknown substance B
     You move the unknown substance B to the inventory.
     > focus on unknown substance B
@@ -245,6 +279,29 @@
     The door is now open.
     > go to kitchen
     You move to the kitchen.
+    > look around
+    This room is called the kitchen. In it, you see:
+      the agent
+      a substance called air
+      a chair. On the chair is: nothing.
+      a counter. On the counter is: a bowl (containing a red apple, a banana, an orange, a potato), a drawer.
+      a cupboard. The cupboard door is closed.
+      a freezer. The freezer door is closed.
+      a fridge. The fridge door is closed.
+      a glass jar (containing a substance called sodium chloride)
+      a lighter
+      a oven, which is turned off. The oven door is closed.
+      a painting
+      a sink, which is turned off. In the sink is: nothing.
+      a substance called soap
+      a stopwatch, which is deactivated.
+      a stove, which is turned off. On the stove is: nothing.
+      a table. On the table is: a glass cup (containing nothing).
+      a thermometer, currently reading a temperature of 10 degrees celsius
+    You also see:
+      A door to the bathroom (that is closed)
+      A door to the hallway (that is open)
+      A door to the outside (that is closed)
     > pick up thermometer
     You move the thermometer to the inventory.
     > focus on thermometer
@@ -257,6 +314,17 @@
     The door is now open.
     > go to living room
     You move to the living room.
+    > look around
+    This room is called the living room. In it, you see:
+      the agent
+      a substance called air
+      a chair. On the chair is: nothing.
+      a couch. On the couch is: a white pillow.
+      a desk. On the desk is: a drawer.
+      a painting
+      unknown substance B
+    You also see:
+      A door to the hallway (that is open)
     > pick up unknown substance B
     You move the unknown substance B to the inventory.
     > focus on unknown substance B
