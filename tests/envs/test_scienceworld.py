@@ -18,10 +18,12 @@ from skillrc.envs.scienceworld._briefing import DEMONSTRATIONS
 from skillrc.envs.scienceworld._environment import ScienceWorld
 from skillrc.envs.scienceworld._jvm import EngineError
 from skillrc.envs.scienceworld._pool import shared_pool, stop_pools
+from skillrc.evolve.report import write_evolution_report
 from skillrc.skills._read import read_skill
+from skillrc.store._folder import StudyFolder
 from tests.support.evolution import evolve, simulate_both
 from tests.support.science import gold_actions, play, seek_things
-from tests.support.studies import ARMS, GPT, skillrc, start
+from tests.support.studies import ARMS, GPT, start
 
 pytestmark = pytest.mark.slow
 
@@ -162,8 +164,8 @@ def test_a_sweep_and_two_rounds_of_evolution(studies, server, tmp_path):
     means = {it["content"]: it["mean"] for it in studies.play(*GPT, ARMS).results["means"]}
     assert means["none"] == means["placebo"] < means["true"] == 1
 
-    evolve(tmp_path, *shared, "rounds=2")
-    assert skillrc("analyze", tmp_path / "test", "--out", tmp_path / "report").returncode == 0
+    evolve(tmp_path, *shared, "method=skillopt", "rounds=2")
+    write_evolution_report([StudyFolder(tmp_path / "test")], tmp_path / "report")
     (method,) = json.loads((tmp_path / "report" / "evolution.json").read_text())["methods"]
     assert [it["round"] for it in method["rounds"]] == [0, 1, 2]
     assert (tmp_path / "report" / "report.html").is_file()
