@@ -1,11 +1,12 @@
 """ScienceWorld, on the first test variation of each type: do the gold actions win, and do the
 same actions give the same world?
 
-    python benchmarks/science_engine.py
+    python benchmarks/science_engine.py [TYPE ...]
 """
 
 import asyncio
 import os
+import sys
 from contextlib import closing
 from typing import cast
 from unittest.mock import patch
@@ -22,7 +23,7 @@ from skillrc.envs.scienceworld._pool import stop_pools
 
 # The package's wrapper is slow.
 WRAPPER_STEPS = 10
-ENV = ScienceWorld(max_steps=1000, max_calls=1000)
+ENV = ScienceWorld(types=tuple(sys.argv[1:]), max_steps=1000, max_calls=1000)
 
 
 def gold_actions(tasks: list[Task]) -> dict[Task, list[str]]:
