@@ -8,16 +8,10 @@ from typing import TypeVar
 
 from pydantic import JsonValue
 
-from skillrc.agent._parser import (
-    HOPELESS,
-    SILENCES,
-    first_line,
-    is_thought,
-    lapse_of,
-    too_long_from_the_start,
-)
+from skillrc.agent._parser import HOPELESS, SILENCES, lapse_of, too_long_from_the_start
 from skillrc.agent._player import Ask, Calls, Player, Playthrough
-from skillrc.agent._prompt import history_entry, system_message, user_message
+from skillrc.agent._prompt import system_message
+from skillrc.agent._styles import Style, style_of
 from skillrc.envs._protocol import Environment, Game, Step, Task
 from skillrc.executors._protocol import ContextOverflowError, ExecutorError, Request
 from skillrc.store._records import End, Turn
@@ -38,6 +32,8 @@ class ReAct(Player):
     @property
     def calls(self) -> tuple[int, int]:
         most = 1 if self.env.single_step else self.env.max_calls
+        if not self._style.thinks_for_free:
+            most = min(most, self.env.max_steps)
         return min(self.env.fewest_steps, self.env.max_steps, most), most
 
     def first_prompt(self, task: Task) -> tuple[str, str]:
@@ -51,6 +47,7 @@ class ReAct(Player):
             "briefing": self.env.briefing(task, self.demonstrations),
             "max_steps": self.env.max_steps,
             "max_calls": self.env.max_calls,
+            **({"style": self._style.name} if self._style.name else {}),
         }
 
     async def play(self, task: Task, skill: Sequence[str], calls: Calls) -> Playthrough:
@@ -66,6 +63,7 @@ class ReAct(Player):
         opening = history = step.observation
         turns: list[Turn] = []
         steps = silent = 0
+        style = self._style
 
         def ending(end: End) -> Playthrough:
             return Playthrough(end, step.score, opening, turns)
@@ -75,16 +73,18 @@ class ReAct(Player):
                 return ending("out_of_steps")
             if len(turns) >= self.env.max_calls:
                 return ending("out_of_calls")
+            # An executor that picks among the commands could neither think nor search.
+            options = step.admissible if style.thinks_for_free else ()
             try:
-                reply = await ask(Request(system, self._user(history, step), step.admissible))
+                reply = await ask(Request(system, self._user(history, step), options))
             except ContextOverflowError as error:
                 if not turns:
                     raise too_long_from_the_start(error) from None
                 return ending("out_of_context")
-            line = first_line(reply.text)
+            line = style.line(reply.text)
             if (lapse := lapse_of(reply, line)) == "empty":
                 line = "look"
-            if is_thought(line):
+            if style.is_thought(line):
                 turn = Turn(reply=reply.text, command=None, observation="OK.")
             else:
                 command = "" if lapse == "refusal" else self.env.command(task, line)
@@ -105,11 +105,15 @@ class ReAct(Player):
                     f"{HOPELESS} replies in a row were empty, or cut off in their reasoning. Check "
                     "the server, or start a study with a higher executor.max_tokens."
                 )
-            history += history_entry(line, turn.observation)
+            history += style.entry(line, turn.observation)
         return ending("won" if step.score >= 1 else "lost")
 
+    @property
+    def _style(self) -> Style:
+        return style_of(self.env)
+
     def _user(self, history: str, step: Step) -> str:
-        return user_message(history, step.admissible if self.env.lists_admissible else ())
+        return self._style.user(history, step.admissible if self.env.lists_admissible else ())
 
     async def _engine(self, action: Callable[..., T], *arguments: object) -> T:
         return (

@@ -34,7 +34,7 @@ def analyze(
     weights: Annotated[
         str | None, _method("Weigh each task alike, or each family.", "UNIT")
     ] = None,
-    rule: Annotated[str | None, _method("default or paper.", "NAME")] = None,
+    rule: Annotated[str | None, _method("default, paper or paper_webshop.", "NAME")] = None,
     resamples: Annotated[int | None, _method("Of the bootstrap.", "20000")] = None,
     seed: Annotated[int | None, _method("Of the bootstrap.", "0")] = None,
     reference: Annotated[str | None, _method("The executor that gaps start from.", "NAME")] = None,

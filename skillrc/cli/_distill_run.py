@@ -74,7 +74,7 @@ def run_distillation(
             if not study:
                 source = collect(design, distiller, _say, partial(follow, console=_console()))
             distillation = Distillation(source, recipe, distiller, out)
-            _describe(source, distillation, recipe)
+            _describe(source, distillation)
             if not force:
                 distillation.confirm_free()
             if recipe.dry_run:
@@ -139,15 +139,16 @@ def _confirm_writable(out: Path) -> None:
         raise InputError(f"No pool can be written in {out}. Name another folder with --out.")
 
 
-def _describe(source: Source, distillation: Distillation, recipe: Recipe) -> None:
+def _describe(source: Source, distillation: Distillation) -> None:
     sizes = {family: len(wins) for family, wins in distillation.samples[0].items()}
-    sizes = dict.fromkeys(source.families, 0) | sizes
-    _say(
-        f"{len(source.trajectories)} of {source.tasks_played} tasks were won. Each pool is from "
-        f"{sum(sizes.values())}: {', '.join(f'{family} {n}' for family, n in sizes.items())}."
-    )
-    if min(sizes.values()) < recipe.examples:
-        _say(f"Note: more tasks are needed for {recipe.examples} of each family in every pool.")
+    which, wanted = " of the best", "runs"
+    if not source.best_runs_tag:
+        sizes = dict.fromkeys(source.families, 0) | sizes
+        which = f": {', '.join(f'{family} {n}' for family, n in sizes.items())}"
+        wanted = "of each family"
+    _say(f"{source.summary}. Each pool is from {sum(sizes.values())}{which}.")
+    if min(sizes.values()) < distillation.examples:
+        _say(f"Note: more tasks are needed for {distillation.examples} {wanted} in every pool.")
     if source.episodes_left:
         _say(f"Note: the study has {source.episodes_left} episode(s) left, which may add wins.")
 

@@ -46,7 +46,7 @@ class Overrides:
             _confirm_known(key.lstrip("+"), collecting)
             self.values[key.lstrip("+")] = value
 
-    def recipe(self, pools: int, examples: int) -> Recipe:
+    def recipe(self, pools: int, examples: int | None) -> Recipe:
         known = get_args(Representation)
         names = [it.strip() for it in self.values.get("representation", ",".join(known)).split(",")]
         for name in set(names) - set(known):

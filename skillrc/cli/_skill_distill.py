@@ -25,8 +25,12 @@ def distill(
         int, typer.Option(min=1, max=100, help="Replicate pools, which share no task.")
     ] = 1,
     examples: Annotated[
-        int, typer.Option(min=1, help="The most trajectories of each family for one pool.")
-    ] = 6,
+        int | None,
+        typer.Option(
+            min=1,
+            help="The most trajectories for one pool: 6 of each family, or on WebShop 12 in all.",
+        ),
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace pools that differ.")] = False,
     config_dir: Annotated[
         Path | None, typer.Option(help="A folder with levels of your own.")

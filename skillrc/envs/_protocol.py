@@ -46,6 +46,8 @@ class Suite(Settings):
     """Whether a skill that is sent as written has no budget, unless one is set."""
     caveat: ClassVar[str | None] = None
     """Shown with every result."""
+    best_runs_tag: ClassVar[str | None] = None
+    """If set, skills are distilled from the best runs of any family, won or not, under this tag."""
 
     @abstractmethod
     def tasks(self) -> list[Task]: ...
@@ -103,6 +105,8 @@ class Environment(Suite):
 
     lists_admissible: ClassVar[bool] = True
     """Whether the prompt shows the admissible commands."""
+    thinks_before_acting: ClassVar[bool] = False
+    """Whether a reply is a `Thought:` and then an `Action:`, and not one line of either."""
     single_step: ClassVar[bool] = False
     fewest_steps: ClassVar[int] = 1
     """With `single_step`, only for forecasts of cost."""

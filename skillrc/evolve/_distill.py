@@ -12,6 +12,7 @@ from skillrc._base.errors import InputError
 from skillrc._base.hashing import digest
 from skillrc._base.settings import Count, Settings
 from skillrc._base.version import __version__
+from skillrc.evolve import _best_runs as best_runs
 from skillrc.evolve import _questions as questions
 from skillrc.evolve._distiller import Answer, Distiller
 from skillrc.evolve._errors import CappedError
@@ -23,12 +24,13 @@ from skillrc.store._locks import lock
 
 Representation = Literal["insights", "procedures", "trajectories"]
 _PROMPTS = {"insights": questions.INSIGHTS, "procedures": questions.PROCEDURE}
+_EXAMPLES = 6
 
 
 class Recipe(Settings):
     representations: tuple[Representation, ...]
     pools: Count
-    examples: Count
+    examples: Count | None
     seed: int = Field(ge=0)
     concurrency: Count = Field(le=1000)
     max_cost: Annotated[float, Field(strict=True, gt=0)] | None
@@ -44,13 +46,21 @@ class _Draft:
     representation: Representation
     number: int
     sample: Sample
+    of_best_runs: bool
+
+    @property
+    def prompt(self) -> str | None:
+        if self.of_best_runs and self.representation == "insights":
+            return best_runs.RULES
+        return _PROMPTS.get(self.representation)
 
     @property
     def questions(self) -> list[tuple[str, Question]]:
         """Each with the tag that its items get."""
         families = self.sample.items()
         if self.representation == "insights":
-            return [(f"[{it}] ", questions.insights_question(it, wins)) for it, wins in families]
+            ask = best_runs.rules_question if self.of_best_runs else questions.insights_question
+            return [(f"[{it}] ", ask(it, wins)) for it, wins in families]
         if self.representation == "procedures":
             return [("", questions.procedure_question(it)) for _, wins in families for it in wins]
         return []
@@ -69,14 +79,20 @@ class Distillation:
         self, source: Source, recipe: Recipe, distiller: Distiller | None, out: Path
     ) -> None:
         self._source, self._recipe, self._distiller, self._out = source, recipe, distiller, out
-        self.samples = draw_samples(source.trajectories, recipe.pools, recipe.examples, recipe.seed)
+        tag = source.best_runs_tag
+        self.examples = recipe.examples or (best_runs.EXAMPLES if tag else _EXAMPLES)
+        shape = (recipe.pools, self.examples, recipe.seed)
+        if tag:
+            self.samples = best_runs.best_samples(source, tag, *shape)
+        else:
+            self.samples = draw_samples(source.trajectories, *shape)
         if not self.samples[0]:
-            wins = f"{len(source.trajectories)} of {source.tasks_played} tasks were won"
+            wins = source.summary
             if source.trajectories:
                 wins += f", and {recipe.pools} pools need as many wins in one family"
             raise InputError(f"{wins}. Collect more tasks, or with a stronger executor.")
         self._drafts = [
-            _Draft(name, number, sample)
+            _Draft(name, number, sample, bool(tag))
             for name in recipe.representations
             for number, sample in enumerate(self.samples, start=1)
         ]
@@ -123,15 +139,16 @@ class Distillation:
         return self._out / f"{draft.representation}-{draft.number}.jsonl"
 
     def _provenance(self, draft: _Draft) -> dict[str, object]:
-        source, prompt = self._source, _PROMPTS.get(draft.representation)
+        source, prompt = self._source, draft.prompt
         distiller = self._distiller.identity if self._distiller and prompt else None
         sizes = {family: len(wins) for family, wins in draft.sample.items()}
         recipe = digest(
             prompt and [questions.SYSTEM, prompt], distiller, source.identity, source.setup, sizes
         )
         writer = f" by {_name(distiller)}" if distiller else ""
+        runs = "best runs" if draft.of_best_runs else "wins"
         return {
-            "method": f"{draft.representation}{writer} from {sum(sizes.values())} wins of "
+            "method": f"{draft.representation}{writer} from {sum(sizes.values())} {runs} of "
             f"{_name(source.identity)} ({recipe[:8]})",
             "representation": draft.representation,
             "pool": draft.number,

@@ -56,9 +56,13 @@ def procedure_question(trajectory: Trajectory) -> Question:
     return Question(f"a procedure for {trajectory.task.id}", prompt, read_procedure)
 
 
-def read_insights(reply: str) -> list[str]:
+def listed_rules(reply: str) -> list[str]:
     listed = (text for kind, text in _blocks(reply) if kind in ("bullet", "step"))
-    rules = list(dict.fromkeys(map(_one_line, listed)))
+    return list(dict.fromkeys(map(_one_line, listed)))
+
+
+def read_insights(reply: str) -> list[str]:
+    rules = listed_rules(reply)
     if len(rules) < _FEWEST_RULES:
         raise MalformedError(f"listed {len(rules)} different rule(s), not 3 to 6")
     return rules[:_MOST_RULES]

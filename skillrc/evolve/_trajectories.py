@@ -22,6 +22,7 @@ _INCIDENTAL = ("data", "engine", "download_url", "download_sha256")
 class Trajectory:
     task: Task
     text: str
+    score: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,18 @@ class Source:
     identity: dict[str, JsonValue]
     setup: dict[str, JsonValue]
     trajectories: tuple[Trajectory, ...]
-    """One for each task that was won."""
+    """One for each task that was won or, with `best_runs_tag`, that scored at all."""
+    best_runs_tag: str | None
     families: tuple[str, ...]
     tasks_played: int
     episodes_left: int
     cost: float | None
     """Of all that was played, won or not."""
+
+    @property
+    def summary(self) -> str:
+        outcome = "scored above 0" if self.best_runs_tag else "were won"
+        return f"{len(self.trajectories)} of {self.tasks_played} tasks {outcome}"
 
 
 def confirm_training(env: Suite, tasks: Sequence[Task]) -> None:
@@ -61,7 +68,8 @@ def read_source(folder: StudyFolder, executor: str | None, plan: Plan | None = N
     plan = plan or folder.require_plan()
     name = _choose_executor(plan, executor)
     design = _newest_design(folder, name)
-    confirm_training(design.environment(design.cells[0]), plan.tasks)
+    env = design.environment(design.cells[0])
+    confirm_training(env, plan.tasks)
     cells = tuple(
         cell
         for cell in plan.cells
@@ -74,9 +82,17 @@ def read_source(folder: StudyFolder, executor: str | None, plan: Plan | None = N
     slots = list(plan.model_copy(update={"cells": cells}).slots())
     finished = {key: it for key, it in folder.episodes().items() if it.finished}
     played = [slot for slot in slots if slot.key in finished]
-    first_win = {it.task: it.key for it in reversed(played) if finished[it.key].end == "won"}
-    wanted = set(first_win.values())
-    texts = {it.episode: render(it) for it in folder.reader(Transcript) if it.episode in wanted}
+    chosen = {it.task: it.key for it in reversed(played) if finished[it.key].end == "won"}
+    scores = {it.key: finished[it.key].score or 0.0 for it in played}
+    if env.best_runs_tag:
+        ranked = sorted(reversed(played), key=lambda it: scores[it.key])
+        chosen = {it.task: it.key for it in ranked if scores[it.key] > 0}
+    wanted = set(chosen.values())
+    texts = {
+        it.episode: outline(it, scores[it.episode]) if env.best_runs_tag else render(it)
+        for it in folder.reader(Transcript)
+        if it.episode in wanted
+    }
     if missing := wanted - texts.keys():
         raise InputError(
             f"{folder.path} has lost the transcripts of {len(missing)} won episode(s). "
@@ -92,8 +108,10 @@ def read_source(folder: StudyFolder, executor: str | None, plan: Plan | None = N
             "demo_pair": ",".join(sorted({cell.levels["demo_pair"] for cell in cells})),
         },
         trajectories=tuple(
-            Trajectory(plan.tasks[task], texts[key]) for task, key in sorted(first_win.items())
+            Trajectory(plan.tasks[task], texts[key], scores[key])
+            for task, key in sorted(chosen.items())
         ),
+        best_runs_tag=env.best_runs_tag,
         families=tuple(sorted({task.family for task in plan.tasks})),
         tasks_played=len({slot.task for slot in played}),
         episodes_left=len(slots) - len(played),
@@ -109,6 +127,13 @@ def render(transcript: Transcript) -> str:
     )
     lines = "".join([transcript.opening, *turns]).split("\n")
     return "\n".join(line for line in lines if line.strip())
+
+
+def outline(transcript: Transcript, score: float) -> str:
+    """The goal, the reward and the actions, without what the agent saw on the way."""
+    actions = (f"> {turn.command}" for turn in transcript.turns if turn.command)
+    goal = " ".join(transcript.opening.split())
+    return "\n".join([f"Goal: {goal}", f"Reward: {score:.3g}", *actions])
 
 
 def _choose_executor(plan: Plan, asked: str | None) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from skillrc.report._estimator import FEW_FOR_A_BOOTSTRAP, Contrast, Estimator, finish
 from skillrc.report._labels import Row
-from skillrc.report._panel import Panel, Part
+from skillrc.report._panel import SUCCESS, Panel, Part
 from skillrc.sources._outcomes import MEASURES
 from skillrc.stats._sample import Floats
 
@@ -16,19 +16,20 @@ _MOST_LEVELS = 40
 
 def decompose(parts: list[Part], reference: str, estimator: Estimator) -> Row:
     tables: dict[str, list[Row]] = {
-        name: [] for name in ("effects", "gaps", "measures", "demo_pair", "family")
+        name: [] for name in ("effects", "gaps", SUCCESS, "measures", "demo_pair", "family")
     }
+    graded = any(panel.is_graded for part in parts for panel in part.panels)
     for part in parts:
-        for row in estimator.estimate(part, list(_contrasts(part, reference))):
-            if "by" in row or "measure" in row:
-                tables[row.get("by", "measures")].append(row)
+        for row in estimator.estimate(part, list(_contrasts(part, reference, graded))):
+            if row.keys() & {"by", "measure", "outcome"}:
+                tables[row.get("by") or row.get("outcome", "measures")].append(row)
             else:
                 table = tables["gaps" if "reference" in row else "effects"]
                 table.append(row | _bounds(part, row, estimator))
     for rows in tables.values():
         finish(rows)
     breakdowns = tables.pop("demo_pair") + tables.pop("family")
-    means = [row for part in parts for row in _means(part, estimator)]
+    means = [row for part in parts for row in _means(part, estimator, graded)]
     subset = [row for part in parts for row in _on_the_subset(part, reference, estimator)]
     finish(subset)
     return {"means": means, **tables, "breakdowns": breakdowns, "subset": subset}
@@ -43,7 +44,7 @@ def _on_the_subset(part: Part, reference: str, estimator: Estimator) -> list[Row
         return []
     contrasts = [
         replace(it, differences=np.where(part.in_subset, it.differences, np.nan))
-        for it in _contrasts(part, reference)
+        for it in _contrasts(part, reference, graded=False)
         if not it.names.keys() & {"by", "measure"}
     ]
     if by_family:
@@ -53,7 +54,7 @@ def _on_the_subset(part: Part, reference: str, estimator: Estimator) -> list[Row
     return rows
 
 
-def _contrasts(part: Part, reference: str) -> Iterator[Contrast]:
+def _contrasts(part: Part, reference: str, graded: bool) -> Iterator[Contrast]:
     def with_gaps(differences: dict[str, dict[str, Floats]], **names: object) -> Iterator[Contrast]:
         reach = np.inf if "measure" in names else 1
         # One family has too few clusters for an interval over them.
@@ -71,6 +72,9 @@ def _contrasts(part: Part, reference: str) -> Iterator[Contrast]:
 
     whole = {panel.executor: panel.differences() for panel in part.panels}
     yield from with_gaps(whole)
+    if graded:
+        exact = {panel.executor: panel.differences(SUCCESS) for panel in part.panels}
+        yield from with_gaps(exact, outcome=SUCCESS)
     for measure in MEASURES:
         panels = [panel for panel in part.panels if panel.rows[measure].drop_nulls().n_unique() > 1]
         yield from with_gaps(
@@ -90,9 +94,10 @@ def _contrasts(part: Part, reference: str) -> Iterator[Contrast]:
         yield from with_gaps(differences, by="family", level=family, exploratory=True)
 
 
-def _means(part: Part, estimator: Estimator) -> Iterator[Row]:
+def _means(part: Part, estimator: Estimator, graded: bool) -> Iterator[Row]:
+    others = (*[SUCCESS] * graded, *MEASURES, "skill_tokens")
     for panel in part.panels:
-        columns = {"mean": "score"} | {name: name for name in (*MEASURES, "skill_tokens")}
+        columns = {"mean": "score"} | {name: name for name in others}
         means = {key: panel.task_means(column) for key, column in columns.items()}
         episodes = (~np.isnan(panel.scores[:, :, panel.usable])).sum(axis=(1, 2))
         for n, arm in enumerate(panel.arms):

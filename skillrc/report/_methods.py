@@ -63,6 +63,7 @@ def methods_paragraph(analysis: Analysis) -> str:
         f"An effect counts as equivalent if its interval lies within ±{method['margin']:g}, and "
         "otherwise as helping or hurting if it excludes zero. Holm-adjusted verdicts are given "
         "beside the unadjusted ones.",
+        *["Exact success, a score of 1, is a secondary outcome."] * bool(results["success"]),
         *["The conclusion follows the gate of the SkillRC paper."] * (method["rule"] == "paper"),
         _provenance(results),
     ]

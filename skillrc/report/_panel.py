@@ -23,6 +23,8 @@ CONTRASTS = {
     "relevance": ("true", "irrelevant"),
     "coherence": ("irrelevant", "placebo"),
 }
+SUCCESS = "success"
+"""Stands for a column: 1 where the score is 1, and 0 where it is less."""
 _MOST_CELLS = 30_000_000
 
 
@@ -54,9 +56,15 @@ class Panel:
         self._by_pair: dict[str, Floats] = {}
 
     def _cube(self, column: str) -> Floats:
+        if column == SUCCESS:
+            return np.where(np.isnan(self.scores), np.nan, self.scores >= 1)
         cube = np.full(self._shape, np.nan)
         cube[self._index] = self.rows[column].to_numpy()
         return cube
+
+    @cached_property
+    def is_graded(self) -> bool:
+        return bool(((self.scores > 0) & (self.scores < 1)).any())
 
     def arm(self, name: str) -> int:
         return self.arms.index(name)

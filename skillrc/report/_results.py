@@ -15,6 +15,7 @@ from skillrc.report._estimator import FEW_FOR_A_BOOTSTRAP, Estimator
 from skillrc.report._footprint import footprint
 from skillrc.report._labels import Row
 from skillrc.report._panel import Part, split, tidy
+from skillrc.report._paper_webshop import paper_webshop
 from skillrc.report._questions import answer_questions
 from skillrc.report._reported_tokens import confirmation, token_warnings
 from skillrc.report._transport import task_level_results
@@ -115,6 +116,8 @@ def _analyze(outcomes: Outcomes, reference: str | None, changes: Mapping[str, An
     results["conclusions"] = [conclude(results, part.where, executors[0]) for part in parts]
     if method.rule == "paper":
         results["questions"] = answer_questions(results)
+    if method.rule == "paper_webshop":
+        results |= paper_webshop(outcomes, parts, effects["effects"])
     return Analysis(outcomes, parts, results)
 
 

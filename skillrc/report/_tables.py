@@ -77,17 +77,16 @@ def _definitions(results: Row) -> Iterator[tuple[str, str, str, list[Row], list[
         bounded = any("bounds" in row for row in rows)
         return " ".join([*first, *[_HOLM] * (len(rows) > 1), *[_BOUNDS] * bounded])
 
-    means = [
-        {**rows[0], **{row["content"]: row["mean"] for row in rows}}
-        for rows in by_label(results, results["means"]).values()
-    ]
-    yield (
-        "means",
-        "Mean score",
-        "",
-        means,
-        [who, *(_number(arm, ".3f") for arm in CONTENTS), _number("tasks")],
-    )
+    for name, title, key in (
+        ("means", "Mean score", "mean"),
+        ("success_rates", "Exact success: the share of episodes that score 1", "success"),
+    ):
+        means = [
+            {**rows[0], **{row["content"]: row[key] for row in rows}}
+            for rows in by_label(results, [it for it in results["means"] if key in it]).values()
+        ]
+        columns = [who, *(_number(arm, ".3f") for arm in CONTENTS), _number("tasks")]
+        yield name, title, "", means, columns
 
     rows = results["effects"]
     shown = {row["effect"] for row in rows}
@@ -103,6 +102,11 @@ def _definitions(results: Row) -> Iterator[tuple[str, str, str, list[Row], list[
     rows = results["gaps"]
     note = notes(rows, "An executor's effect minus the reference's, task by task.")
     yield "gaps", "Gaps between executors", note, rows, [who, effect, *estimates(rows, "reading")]
+    rows = results["success"]
+    note = notes(rows, "Secondary: the same episodes, with any score under 1 counted as 0.")
+    columns = [who, effect, *estimates(rows, "verdict")]
+    yield "success", "Effects on exact success", note, rows, columns
+    yield from _paper_webshop(results, who)
     rows = results["subset"]
     note = notes(rows, "The same effects and gaps, on the tasks that the plan named as its subset.")
     columns = [who, effect, *estimates(rows, "verdict"), _number("tasks")]
@@ -161,6 +165,45 @@ def _definitions(results: Row) -> Iterator[tuple[str, str, str, list[Row], list[
     ends = sorted({end for row in rows for end in row["ends"]})[:12]
     columns = [name, *(Column(spaced(end), partial(_count_of, end)) for end in ends)]
     yield "ends", "How episodes ended", "", rows, columns
+
+
+def _paper_webshop(
+    results: Row, who: Column
+) -> Iterator[tuple[str, str, str, list[Row], list[Column]]]:
+    def gate(row: Row) -> str:
+        if row["failed"]:
+            return f"fails on {', '.join(map(spaced, row['failed']))}"
+        return "passes" if row["passed"] else "needs transcripts"
+
+    note = (
+        "Supported, as the paper meant it: the interval excludes 0, or 20 or more sessions change, "
+        "at least 5 each way. So harm counts, and noise alone can do. It judged only the gain."
+    )
+    columns = [
+        who,
+        _word("effect"),
+        *map(_number, ("up", "down", "tied")),
+        Column("paper's rule", lambda row: "not " * (not row["supported"]) + "supported", False),
+        Column("verdict", judgement, numeric=False),
+    ]
+    rows = results.get("support", [])
+    yield "support", "The paper's rule, beside our verdict", note, rows, columns
+    note = (
+        "Without a skill. The paper's bars for 20 sessions, as shares: all complete, no errors, "
+        "95% valid syntax, 75% with a search, 25% with a try to buy, and 10% success or a mean "
+        "reward of 0.20."
+    )
+    columns = [
+        who,
+        _number("complete", ".0%"),
+        _number("errors"),
+        _number("valid_syntax", ".1%"),
+        *(_number(name, ".0%") for name in ("searched", "tried_to_buy", "success")),
+        _number("reward", ".3f"),
+        Column("gate", gate, numeric=False),
+    ]
+    rows = results.get("feasibility", [])
+    yield "feasibility", "The paper's feasibility gate", note, rows, columns
 
 
 def _differing(levels: Row, others: Row) -> str:

@@ -16,6 +16,10 @@ from skillrc.report._labels import (
 from skillrc.report._tables import Table, tables
 
 _COLOURS = {"helps": "green", "hurts": "red", "equivalent": "cyan", "undecided": "yellow"}
+_SHOWN = (
+    *("means", "effects", "gaps", "success_rates", "success", "changes", "support", "feasibility"),
+    *("subset", "comparisons", "pools", "measures"),
+)
 
 
 def print_results(results: Row, console: Console) -> None:
@@ -28,15 +32,18 @@ def print_results(results: Row, console: Console) -> None:
     if gains:
         measures = built["measures"].without(built["measures"].headings.index("effect"))
         built["measures"] = replace(measures, title="With the skill, against none")
+    # A mean of graded scores hides how many tasks moved. The paper's rule has the same counts.
+    if not results["success"] or "support" in built:
+        built.pop("changes", None)
     console.print()
     say(title(results), "bold")
-    for name in ("means", "effects", "gaps", "subset", "comparisons", "pools", "measures"):
+    for name in _SHOWN:
         if name in built:
             console.print()
             say(built[name].title, "bold")
             for line in table_lines(built[name], console.width):
                 console.print(line, soft_wrap=True)
-            if name == "effects":
+            if name in ("effects", "changes", "support", "feasibility"):
                 say(built[name].note, "dim")
     console.print()
     for it in results["executors"]:

@@ -19,7 +19,7 @@ class AnalysisPlan(Settings):
     interval: Literal["adjusted_t", "bootstrap"] = "adjusted_t"
     resample: Literal["task", "family", "cluster"] = "task"
     weights: Literal["task", "family"] = "task"
-    rule: Literal["default", "paper"] = "default"
+    rule: Literal["default", "paper", "paper_webshop"] = "default"
     resamples: int = Field(20_000, ge=1_000, le=1_000_000)
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from skillrc._base.errors import InputError
 from skillrc._base.hashing import digest, uniform
-from skillrc.agent._prompt import user_message
+from skillrc.agent._styles import style_of
 from skillrc.envs._protocol import Environment, Task
 from skillrc.store._folder import StudyFolder
 from skillrc.store._records import Episode, Transcript
@@ -113,7 +113,7 @@ def _replay(alike: list[tuple[_Case, Transcript]]) -> list[Difference | None]:
         prompts = zip(transcript.turns, transcript.messages(), strict=False)
         for number, (turn, (_, user)) in enumerate(prompts):
             if case.env.lists_admissible:
-                listing = user_message("", steps[number].admissible)
+                listing = style_of(case.env).user("", steps[number].admissible)
                 shown = user[user.rfind(listing[:20]) :]
                 yield number, "admissible commands", shown.strip("\n>"), listing.strip("\n>")
             yield number, "game over", "False", str(steps[number].done)

@@ -1,0 +1,76 @@
+"""The ways in which the ReAct loop and an executor talk to each other."""
+
+import re
+from collections.abc import Sequence
+from typing import Protocol
+
+from skillrc.agent._parser import answer_of, first_line, is_thought
+from skillrc.agent._prompt import history_entry, user_message
+from skillrc.envs._protocol import Environment
+
+# Chat models like to set the label in bold, or the action as code.
+_ACTION_LINE = re.compile(r"[\s>#*_`-]*action[*_ ]*:(.*)", re.IGNORECASE)
+
+
+class Style(Protocol):
+    name: str | None
+    """For episode keys. Raise its number when a change here changes a result."""
+    thinks_for_free: bool
+    """Whether a reply is one bare line, which costs no step if it is a thought."""
+
+    def line(self, reply: str) -> str:
+        """The line that counts. Empty if there is none."""
+
+    def is_thought(self, line: str) -> bool: ...
+
+    def entry(self, line: str, observation: str) -> str: ...
+
+    def user(self, history: str, admissible: Sequence[str]) -> str: ...
+
+
+class OneLine:
+    """A reply is a command or a thought, and the history keeps both."""
+
+    name: str | None = None
+    thinks_for_free = True
+
+    line = staticmethod(first_line)
+    is_thought = staticmethod(is_thought)
+    entry = staticmethod(history_entry)
+    user = staticmethod(user_message)
+
+
+class ThoughtAndAction:
+    """A reply reasons and then acts. Every call is a step, and the history drops the thoughts."""
+
+    name: str | None = "thought_and_action/1"
+    thinks_for_free = False
+
+    def line(self, reply: str) -> str:
+        lines = [line for line in answer_of(reply).split("\n") if line.strip()]
+        labelled = (found[1] for found in map(_ACTION_LINE.match, lines) if found)
+        actions = [action for action in map(_bare, labelled) if action]
+        if actions:
+            return actions[-1]
+        # Both parts may stand on one line.
+        ends = (_bare(line.rpartition("Action:")[2]) for line in reversed(lines))
+        return next(filter(None, ends), first_line(reply))
+
+    def is_thought(self, line: str) -> bool:
+        return False
+
+    def entry(self, line: str, observation: str) -> str:
+        return f"\nAction: {line}\nObservation: {observation}"
+
+    def user(self, history: str, admissible: Sequence[str]) -> str:
+        # The current page comes last, next to its actions, so that no earlier one passes for it.
+        listing = f"\nValid actions now: {'; '.join(admissible)}" if admissible else ""
+        return f"{history}{listing}\n\nGive your next Thought and Action."
+
+
+def style_of(env: Environment) -> Style:
+    return ThoughtAndAction() if env.thinks_before_acting else OneLine()
+
+
+def _bare(text: str) -> str:
+    return text.strip().removeprefix(">").strip(" \t*`")
