@@ -13,6 +13,7 @@ from skillrc._base.words import count_words
 from skillrc.executors._depot import sort_parcel
 from skillrc.executors._household import next_command
 from skillrc.executors._protocol import ExecutorError, Reply, Request
+from skillrc.executors._shopper import read_visit
 from skillrc.executors._tool_calls import tool_call
 
 _ADMISSIBLE_LINE = "\nAdmissible commands: "
@@ -27,10 +28,10 @@ _DISORDER = re.compile(
 
 
 class Simulated(Settings):
-    """Plays ALFWorld from the prompt alone, and is told the answers of a user's own tasks.
+    """Plays ALFWorld and WebShop from the prompt alone, and is told the answers of other tasks.
 
     It wins with probability `base_rate`, plus `context_effect` if the prompt has a skill block,
-    plus `content_effect` if that block is in order.
+    plus `content_effect` if that block is in order. In the shop, to win is to buy anything.
     """
 
     base_rate: float = 0.5
@@ -70,10 +71,13 @@ class Simulated(Settings):
             return request.solution if self._wins(request, [request.user]) else "I do not know."
         if dock := sort_parcel(request, self.seed):
             return dock
+        if visit := read_visit(request.user):
+            return visit.reply(buys=self._wins(request, [visit.goal]))
         history, _, listing = request.user.rpartition(_ADMISSIBLE_LINE)
         if "Your task is to:" not in history:
             raise ExecutorError(
-                "The simulated executor plays only ALFWorld, the depot and tasks with an answer.",
+                "The simulated executor plays only ALFWorld, WebShop, the depot and tasks with an "
+                "answer.",
                 fatal=True,
             )
         admissible = listing.partition("\n")[0].split("; ")
