@@ -1,0 +1,135 @@
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Literal, Protocol
+
+from pydantic import Field
+
+from skillrc._base.errors import InputError
+from skillrc._base.settings import Count
+from skillrc.envs._protocol import Environment, Game, Split, Task
+from skillrc.envs.webshop import _briefing
+from skillrc.envs.webshop._files import WHERE_FROM, find_files
+from skillrc.envs.webshop._game import Site, Visit
+from skillrc.envs.webshop._server import ServedShop
+from skillrc.envs.webshop._sessions import SPLITS, chosen_sessions, session_of
+from skillrc.envs.webshop._tagger import Tagger
+
+_MOST_TASKS = 200_000
+
+
+class Shop(Protocol):
+    def count(self, limit: int) -> int:
+        """How many sessions there are, up to the limit."""
+
+    def task(self, session: int) -> Task: ...
+
+    def site(self, task: Task) -> Site: ...
+
+    def notes(self) -> list[str]: ...
+
+
+class WebShop(Environment):
+    data: Path | None = None
+    url: str | None = Field(default=None, repr=False)
+    split: Literal["test", "validation", "train"] | None = None
+    sessions: Annotated[str, Field(coerce_numbers_to_str=True)] = "all"
+    goals: Literal["synthetic", "human"] | None = None
+    products: Count | None = None
+    price_seed: Annotated[int, Field(strict=True, ge=0)] = 0
+    max_steps: Count = 15
+
+    has_demonstrations = True
+    fewest_steps = 3
+
+    @property
+    def blocks(self) -> bool:
+        return self.url is not None
+
+    def tasks(self) -> list[Task]:
+        return list(self._tasks)
+
+    def check(self, tasks: Sequence[Task]) -> None:
+        for task in tasks[:1]:
+            game = self.open(task)
+            try:
+                game.reset()
+                # A server with no index still shows its first page.
+                game.step("search[shop]")
+            except ConnectionError as error:
+                raise InputError(f"{error} See its log.") from None
+
+    def open(self, task: Task) -> Game:
+        return Visit(self._shop.site(task))
+
+    def briefing(self, task: Task, demonstrations: Sequence[int]) -> str:
+        return _briefing.briefing(demonstrations)
+
+    def notes(self) -> list[str]:
+        return self._shop.notes()
+
+    def is_for_training(self, task: Task) -> bool:
+        # The SkillRC paper distils from sessions 500-519.
+        return session_of(task) not in SPLITS["test"]
+
+    def training_settings(self) -> Mapping[str, str]:
+        return {"split": "train", "sessions": "all"} if self._sessions[0] in SPLITS["test"] else {}
+
+    def split_settings(self) -> Mapping[Split, Mapping[str, str]]:
+        if self._sessions[-1] not in SPLITS["test"]:
+            raise InputError(
+                "Only sessions 0-499 are held out in evolution. Leave out env.split, and keep "
+                "env.sessions within those."
+            )
+        return {
+            "train": {"split": "train", "sessions": "all"},
+            "validation": {"split": "validation", "sessions": "all"},
+            "held_out": {},
+        }
+
+    def _tagger(self) -> Tagger:
+        return Tagger()
+
+    @property
+    def _sessions(self) -> range:
+        return chosen_sessions(self.split, self.sessions)
+
+    @cached_property
+    def _tasks(self) -> list[Task]:
+        wanted, whole_split = self._sessions, self.sessions == "all"
+        if not whole_split and len(wanted) > _MOST_TASKS:
+            raise InputError(f"env.sessions takes at most {_MOST_TASKS:,}. Give a shorter range.")
+        # The goals are shuffled, so the first of a huge training split stand for it.
+        count = self._shop.count(wanted[:_MOST_TASKS].stop)
+        if count <= (wanted[0] if whole_split else wanted[-1]):
+            asked = f"split={self.split}" if whole_split else f"sessions={self.sessions}"
+            raise InputError(
+                f"This shop has only sessions 0-{count - 1}, too few for env.{asked}. Choose among "
+                "those, or use more products or the other env.goals."
+            )
+        return [self._shop.task(session) for session in range(wanted.start, count)]
+
+    @cached_property
+    def _shop(self) -> Shop:
+        if self.url is not None:
+            given = [key for key in ("data", "goals", "products", "price_seed") if vars(self)[key]]
+            if given:
+                raise InputError(
+                    f"With env.url, the server has its own data. Set env.{given[0]}="
+                    f"{0 if given[0] == 'price_seed' else 'null'}, or leave out env.url."
+                )
+            return ServedShop(self.url)
+        if self.data is None:
+            raise InputError(
+                f"env=webshop needs env.data=DIR, or env.url for an official server. {WHERE_FROM}"
+            )
+        files = find_files(self.data, self.products)
+        if not (find_spec("bm25s") and find_spec("Stemmer")):
+            raise InputError(
+                'env=webshop needs its extra. In the checkout, run: pip install ".[webshop]" && '
+                "python -m spacy download en_core_web_sm"
+            )
+        from skillrc.envs.webshop._embedded import EmbeddedShop
+
+        return EmbeddedShop(files, self.goals, self.price_seed, self._tagger())

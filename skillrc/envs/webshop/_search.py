@@ -1,0 +1,90 @@
+"""BM25 through bm25s, with the parameters and English analysis of the official Lucene index."""
+
+import threading
+from array import array
+from functools import lru_cache
+from pathlib import Path
+
+import bm25s
+import numpy as np
+import regex
+import Stemmer
+
+_K1, _B = 0.9, 0.4
+_STOP_WORDS = """
+a an and are as at be but by for if in into is it no not of on or such that the their then there
+these they this to was will with
+"""
+_STOPPED = frozenset(_STOP_WORDS.split())
+# Words by Unicode's rules (UAX 29), so that 3.5mm and women's are each one.
+_LETTER, _DIGIT = r"[\p{WB=ALetter}\p{WB=Hebrew_Letter}]", r"\p{WB=Numeric}"
+_WORD = regex.compile(
+    rf"""
+    _*+(?:{_LETTER}|{_DIGIT})
+    (?: {_LETTER}|{_DIGIT}|[\p{{WB=ExtendNumLet}}\p{{WB=Extend}}\p{{WB=Format}}]
+      | (?<={_LETTER})[\p{{WB=MidLetter}}\p{{WB=MidNumLet}}'](?={_LETTER})
+      | (?<={_DIGIT})[\p{{WB=MidNum}}\p{{WB=MidNumLet}}'](?={_DIGIT})
+    )*
+    | \p{{WB=Katakana}}+ | [\p{{Han}}\p{{Hiragana}}] | \p{{Extended_Pictographic}}\uFE0F?
+    """,
+    regex.VERBOSE,
+)
+_POSSESSIVES = ("'s", "\u2019s", "\uff07s")
+_stemmer, _stemming = Stemmer.Stemmer("porter"), threading.Lock()
+
+
+def terms(text: str) -> list[str]:
+    return [term for piece in text.lower().split() for term in _terms_of_piece(piece)]
+
+
+@lru_cache(maxsize=1 << 17)
+def _terms_of_piece(piece: str) -> tuple[str, ...]:
+    words = (it[:-2] if it.endswith(_POSSESSIVES) else it for it in _WORD.findall(piece))
+    return tuple(_stem(word) for word in words if word not in _STOPPED)
+
+
+def _stem(word: str) -> str:
+    """Lucene has Porter's later version, which spares short words and has two more rules."""
+    if len(word) <= 2:
+        return word
+    with _stemming:
+        stem: str = _stemmer.stemWord(word)
+        if stem.endswith("bli"):
+            stem = _stemmer.stemWord(f"{stem[:-1]}e")
+    return stem[:-1] if stem.endswith("logi") else stem
+
+
+class IndexWriter:
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+        self._documents: list[array[int]] = []
+
+    def add(self, text: str) -> None:
+        numbers = self._numbers
+        self._documents.append(
+            array("i", [numbers.setdefault(t, len(numbers)) for t in terms(text)])
+        )
+
+    def save(self, folder: Path) -> None:
+        index = bm25s.BM25(k1=_K1, b=_B, method="lucene")
+        index.index((self._documents, self._numbers), create_empty_token=False, show_progress=False)
+        index.save(folder, show_progress=False)
+
+
+class Index:
+    def __init__(self, folder: Path, asins: list[str]) -> None:
+        self._bm25 = bm25s.BM25.load(folder, mmap=True, show_progress=False)
+        self._asins = asins
+
+    def search(self, query: str, most: int) -> list[str]:
+        """The best products that have any of the terms. Ties go by ASIN."""
+        if not (known := self._bm25.get_tokens_ids(terms(query))):
+            return []
+        scores = self._bm25.get_scores_from_ids(known)
+        rows = np.flatnonzero(scores > 0)
+        if len(rows) > most:
+            found = scores[rows]
+            rows = rows[found >= np.partition(found, -most)[-most]]
+        asins = [self._asins[row] for row in rows.tolist()]
+        ranked = sorted(zip((-scores[rows]).tolist(), asins, strict=True))
+        return [asin for _, asin in ranked[:most]]
