@@ -27,7 +27,7 @@ class Visit:
 
     def _move(self, buys: bool) -> tuple[str, str]:
         if not self.clickable:
-            words = _OPTIONS.sub("", _PRICE_LIMIT.sub("", self.goal))
+            words = _OPTIONS.sub("", _PRICE_LIMIT.sub("", self.goal)).replace("[", "(")
             return "I search for the product.", f"search[{words}]"
         choices = [it for it in self.clickable if it not in _BUTTONS]
         if "buy now" not in self.clickable:

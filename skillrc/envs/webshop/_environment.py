@@ -41,6 +41,8 @@ class WebShop(Environment):
     max_steps: Count = 15
 
     has_demonstrations = True
+    thinks_before_acting = True
+    best_runs_tag = _briefing.TAG
     fewest_steps = 3
 
     @property
@@ -65,6 +67,9 @@ class WebShop(Environment):
 
     def briefing(self, task: Task, demonstrations: Sequence[int]) -> str:
         return _briefing.briefing(demonstrations)
+
+    def default_skill(self, representation: str) -> Path:
+        return _briefing.default_skill(representation)
 
     def notes(self) -> list[str]:
         return self._shop.notes()
