@@ -65,7 +65,9 @@ class Overrides:
         first = design(defaults)
         training = first.environment(first.cells[0]).training_settings()
         changes = [f"env.{key}={it}" for key, it in training.items()]
-        return design(defaults + changes) if changes else first
+        # Tasks that the user chose are played as chosen, or refused as chosen.
+        chosen = any(f"env.{key}" in self.values for key in training)
+        return design(defaults + changes) if changes and not chosen else first
 
     def distiller(self, player: ExecutorDesign, from_a_study: bool) -> ExecutorDesign:
         name = self.values.get("distiller")

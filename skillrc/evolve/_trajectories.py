@@ -85,8 +85,8 @@ def read_source(folder: StudyFolder, executor: str | None, plan: Plan | None = N
     chosen = {it.task: it.key for it in reversed(played) if finished[it.key].end == "won"}
     scores = {it.key: finished[it.key].score or 0.0 for it in played}
     if env.best_runs_tag:
-        ranked = sorted(played[::-1], key=lambda it: scores[it.key])
-        chosen = {it.task: it.key for it in ranked if scores[it.key] > 0}
+        best_first = sorted(played, key=lambda it: -scores[it.key])
+        chosen = {it.task: it.key for it in reversed(best_first) if scores[it.key] > 0}
     wanted = set(chosen.values())
     texts = {
         it.episode: outline(it, scores[it.episode]) if env.best_runs_tag else render(it)
