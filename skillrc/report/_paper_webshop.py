@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 
 import polars as pl
 
-from skillrc.report._labels import Row
+from skillrc.report._columns import Column, Definition, number, word
+from skillrc.report._labels import Row, judgement, spaced
 from skillrc.report._panel import Panel, Part, tidy
 from skillrc.report._transport import signs
 from skillrc.sources._outcomes import Outcomes
@@ -86,9 +87,47 @@ def _commands(outcomes: Outcomes) -> dict[str, list[str]]:
     """Of each episode without a skill, by its name in the table."""
     wanted = set(outcomes.table.filter(pl.col("content") == "none")["episode"])
     found: dict[str, list[str]] = {}
-    for number, (folder, _) in enumerate(outcomes.studies, 1):
-        prefix = f"{number}/" if len(outcomes.studies) > 1 else ""
+    for place, (folder, _) in enumerate(outcomes.studies, 1):
+        prefix = f"{place}/" if len(outcomes.studies) > 1 else ""
         for transcript in folder.reader(Transcript) if folder else ():
             if (key := prefix + transcript.episode) in wanted:
                 found.setdefault(key, [turn.command or "" for turn in transcript.turns])
     return found
+
+
+def paper_webshop_tables(results: Row, who: Column) -> Iterator[Definition]:
+    def gate(row: Row) -> str:
+        if row["failed"]:
+            return f"fails on {', '.join(map(spaced, row['failed']))}"
+        return "passes" if row["passed"] else "needs transcripts"
+
+    note = (
+        "Supported, as the paper meant it: the interval excludes 0, or 20 or more sessions change, "
+        "at least 5 each way. Harm meets that rule, and so can noise. The paper applied it only to "
+        "the gain."
+    )
+    columns = [
+        who,
+        word("effect"),
+        *map(number, ("up", "down", "tied")),
+        Column("paper's rule", lambda row: "not " * (not row["supported"]) + "supported", False),
+        Column("verdict", judgement, numeric=False),
+    ]
+    rows = results.get("support", [])
+    yield "support", "The paper's rule, beside our verdict", note, rows, columns
+    note = (
+        "Without a skill. The paper's bars for 20 sessions, as shares: all complete, no errors, "
+        "95% valid syntax, 75% with a search, 25% with a try to buy, and 10% success or a mean "
+        "reward of 0.20."
+    )
+    columns = [
+        who,
+        number("complete", ".0%"),
+        number("errors"),
+        number("valid_syntax", ".1%"),
+        *(number(name, ".0%") for name in ("searched", "tried_to_buy", "success")),
+        number("reward", ".3f"),
+        Column("gate", gate, numeric=False),
+    ]
+    rows = results.get("feasibility", [])
+    yield "feasibility", "The paper's feasibility gate", note, rows, columns

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from skillrc.report._columns import Column, Definition, number, word
 from skillrc.report._labels import (
     Row,
     by_label,
@@ -17,18 +18,12 @@ from skillrc.report._labels import (
     where_label,
 )
 from skillrc.report._panel import CONTRASTS
+from skillrc.report._paper_webshop import paper_webshop_tables
 from skillrc.sources._outcomes import CONTENTS
 
 _EXPLORATORY = "Exploratory: not fixed in advance, so read it as a lead, not a finding."
 _HOLM = "Holm: the same, allowing for all the rows being tested together."
 _BOUNDS = "Bounds: the estimate over all tasks, had the missing episodes gone worst and best."
-
-
-@dataclass(frozen=True)
-class Column:
-    heading: str
-    text: Callable[[Row], str]
-    numeric: bool = True
 
 
 @dataclass(frozen=True)
@@ -57,9 +52,9 @@ def tables(results: Row) -> dict[str, Table]:
     return built
 
 
-def _definitions(results: Row) -> Iterator[tuple[str, str, str, list[Row], list[Column]]]:
+def _definitions(results: Row) -> Iterator[Definition]:
     who = Column("executor", lambda row: row_label(results, row), numeric=False)
-    effect = _word("effect")
+    effect = word("effect")
 
     def estimates(rows: list[Row], judged: str) -> list[Column]:
         return [
@@ -77,7 +72,7 @@ def _definitions(results: Row) -> Iterator[tuple[str, str, str, list[Row], list[
         bounded = any("bounds" in row for row in rows)
         return " ".join([*first, *[_HOLM] * (len(rows) > 1), *[_BOUNDS] * bounded])
 
-    for name, title, key in (
+    for file, title, key in (
         ("means", "Mean score", "mean"),
         ("success_rates", "Exact success: the share of episodes that score 1", "success"),
     ):
@@ -85,8 +80,8 @@ def _definitions(results: Row) -> Iterator[tuple[str, str, str, list[Row], list[
             {**rows[0], **{row["content"]: row[key] for row in rows}}
             for rows in by_label(results, [it for it in results["means"] if key in it]).values()
         ]
-        columns = [who, *(_number(arm, ".3f") for arm in CONTENTS), _number("tasks")]
-        yield name, title, "", means, columns
+        columns = [who, *(number(arm, ".3f") for arm in CONTENTS), number("tasks")]
+        yield file, title, "", means, columns
 
     rows = results["effects"]
     shown = {row["effect"] for row in rows}
@@ -106,10 +101,10 @@ def _definitions(results: Row) -> Iterator[tuple[str, str, str, list[Row], list[
     note = notes(rows, "Secondary: the same episodes, with any score under 1 counted as 0.")
     columns = [who, effect, *estimates(rows, "verdict")]
     yield "success", "Effects on exact success", note, rows, columns
-    yield from _paper_webshop(results, who)
+    yield from paper_webshop_tables(results, who)
     rows = results["subset"]
     note = notes(rows, "The same effects and gaps, on the tasks that the plan named as its subset.")
-    columns = [who, effect, *estimates(rows, "verdict"), _number("tasks")]
+    columns = [who, effect, *estimates(rows, "verdict"), number("tasks")]
     yield "subset", "On the subset", note, rows, columns
     rows = results["comparisons"]
     note = notes(rows, "The first minus the second, task by task.")
@@ -131,18 +126,18 @@ def _definitions(results: Row) -> Iterator[tuple[str, str, str, list[Row], list[
         effect,
         *estimates([], "verdict")[:3],
         Column("pools", lambda row: str(len(row["pools"]))),
-        _number("spread", ".3f"),
-        _number("spread_beyond_noise", ".3f"),
+        number("spread", ".3f"),
+        number("spread_beyond_noise", ".3f"),
     ]
     yield "pools", "Methods, over their pools", note, results["pools"], columns
     rows = [row for group in by_label(results, results["measures"]).values() for row in group]
     note = notes(rows, "Paired differences for an episode; cost in dollars.")
-    columns = [who, _word("measure"), effect, *estimates(rows, "reading")]
+    columns = [who, word("measure"), effect, *estimates(rows, "reading")]
     yield "measures", "Steps, tokens, cost and invalid actions", note, rows, columns
     for by, title in (("demo_pair", "By demonstration pair"), ("family", "By family")):
         rows = [row for row in results["breakdowns"] if row["by"] == by]
         level = Column(spaced(by), lambda row: row["level"], numeric=False)
-        columns = [level, who, effect, *estimates(rows, "reading"), _number("tasks")]
+        columns = [level, who, effect, *estimates(rows, "reading"), number("tasks")]
         note = notes(rows, _EXPLORATORY, *["Tasks count as independent here."] * (by == "family"))
         yield f"by_{by}", title, note, rows, columns
     yield from _task_level(results, who)
@@ -153,57 +148,18 @@ def _definitions(results: Row) -> Iterator[tuple[str, str, str, list[Row], list[
     overlap = Column("vocabulary overlap", lambda row: _percent(row["vocabulary_overlap"]))
     note = "Each control as sent, against the true skill. Counts are the worst over the tasks."
     tokenizer = Column("tokenizer", lambda row: row["tokenizer"].rstrip("/").split("/")[-1], False)
-    columns = [name, _word("content"), tokenizer, *map(_number, counts), overlap]
+    columns = [name, word("content"), tokenizer, *map(number, counts), overlap]
     yield "footprint", "Footprint audit", note, results["footprint"], columns
     totals = ("episodes", "calls", "prompt_tokens", "cached_tokens", "output_tokens", "tokens")
     cost = Column("cost", lambda row: "unknown" if row["cost"] is None else f"${row['cost']:,.4f}")
     cached = Column("cached share", lambda row: _percent(row["cached_share"]))
     note = "An episode that several cells share counts once. Empty means unknown."
-    columns = [name, *map(_number, totals), cached, cost]
+    columns = [name, *map(number, totals), cached, cost]
     yield "costs", "Costs", note, results["executors"], columns
     rows = [row for row in results["executors"] if row["ends"]]
     ends = sorted({end for row in rows for end in row["ends"]})[:12]
     columns = [name, *(Column(spaced(end), partial(_count_of, end)) for end in ends)]
     yield "ends", "How episodes ended", "", rows, columns
-
-
-def _paper_webshop(
-    results: Row, who: Column
-) -> Iterator[tuple[str, str, str, list[Row], list[Column]]]:
-    def gate(row: Row) -> str:
-        if row["failed"]:
-            return f"fails on {', '.join(map(spaced, row['failed']))}"
-        return "passes" if row["passed"] else "needs transcripts"
-
-    note = (
-        "Supported, as the paper meant it: the interval excludes 0, or 20 or more sessions change, "
-        "at least 5 each way. So harm counts, and noise alone can do. It judged only the gain."
-    )
-    columns = [
-        who,
-        _word("effect"),
-        *map(_number, ("up", "down", "tied")),
-        Column("paper's rule", lambda row: "not " * (not row["supported"]) + "supported", False),
-        Column("verdict", judgement, numeric=False),
-    ]
-    rows = results.get("support", [])
-    yield "support", "The paper's rule, beside our verdict", note, rows, columns
-    note = (
-        "Without a skill. The paper's bars for 20 sessions, as shares: all complete, no errors, "
-        "95% valid syntax, 75% with a search, 25% with a try to buy, and 10% success or a mean "
-        "reward of 0.20."
-    )
-    columns = [
-        who,
-        _number("complete", ".0%"),
-        _number("errors"),
-        _number("valid_syntax", ".1%"),
-        *(_number(name, ".0%") for name in ("searched", "tried_to_buy", "success")),
-        _number("reward", ".3f"),
-        Column("gate", gate, numeric=False),
-    ]
-    rows = results.get("feasibility", [])
-    yield "feasibility", "The paper's feasibility gate", note, rows, columns
 
 
 def _differing(levels: Row, others: Row) -> str:
@@ -214,10 +170,8 @@ def _percent(share: float | None) -> str:
     return "" if share is None else f"{share:.0%}"
 
 
-def _task_level(
-    results: Row, who: Column
-) -> Iterator[tuple[str, str, str, list[Row], list[Column]]]:
-    counts = [_number(name) for name in ("repaired", "broken", "tied")]
+def _task_level(results: Row, who: Column) -> Iterator[Definition]:
+    counts = [number(name) for name in ("repaired", "broken", "tied")]
     note = f"{_EXPLORATORY} Tasks whose mean score is higher, lower or the same with the skill."
     if not results["noise"]:
         note += " Run-to-run noise moves tasks too; repeats=2 would show by how much."
@@ -228,10 +182,10 @@ def _task_level(
     )
     columns = [
         who,
-        _word("comparison"),
+        word("comparison"),
         *counts,
-        _number("disagreement", ".1%"),
-        _number("episodes"),
+        number("disagreement", ".1%"),
+        number("episodes"),
     ]
     yield "noise", "Noise floor", note, results["noise"], columns
 
@@ -241,10 +195,10 @@ def _task_level(
     columns = [
         Column("reference", sign("reference_sign", "reference"), numeric=False),
         Column("executor", lambda row: sign("sign", "executor")(row) + where_label(row), False),
-        _number("tasks"),
-        *(_number(name, "+.3f") for name in ("reference_gain", "gain")),
-        *(_number(name, ".3f") for name in ("reference_baseline", "baseline")),
-        _number("high_baseline"),
+        number("tasks"),
+        *(number(name, "+.3f") for name in ("reference_gain", "gain")),
+        *(number(name, ".3f") for name in ("reference_baseline", "baseline")),
+        number("high_baseline"),
     ]
     note = (
         f"{_EXPLORATORY} High baseline counts tasks on which the executor scores 2/3 or more "
@@ -254,21 +208,13 @@ def _task_level(
     note = f"{_EXPLORATORY} Hard: the task's other no-skill runs all scored 0. Easy: all 1."
     columns = [
         who,
-        _word("difficulty"),
-        _number("episodes"),
-        _number("baseline", ".3f"),
-        _number("gain", "+.3f"),
+        word("difficulty"),
+        number("episodes"),
+        number("baseline", ".3f"),
+        number("gain", "+.3f"),
     ]
     yield "difficulty", "Gain by difficulty", note, results["difficulty"], columns
 
 
 def _count_of(end: str, row: Row) -> str:
     return f"{row['ends'].get(end, 0):,}"
-
-
-def _word(key: str) -> Column:
-    return Column(key, lambda row: spaced(row[key]), numeric=False)
-
-
-def _number(key: str, style: str = ",") -> Column:
-    return Column(spaced(key), lambda row: "" if row.get(key) is None else format(row[key], style))

@@ -202,7 +202,7 @@ def test_a_skill_evolves_for_two_rounds_and_no_test_goal_reaches_the_refiner(toy
     serve(server, Simulated(base_rate=0.3, context_effect=0.7, content_effect=0).answer)
     shop = ("env=webshop", *toy, "env.max_steps=5", "demo_pair=01")
     rounds = evolve(tmp_path, *shop, *GPT, "method=skillopt", "rounds=2", "tasks=6")["skillopt"]
-    assert [it.number for it in rounds] == [1, 2]
+    assert [it.number for it in rounds] == [0, 1, 2]
     env = ToyShop(data=toy[1].partition("=")[2])
     seen = " ".join(body["messages"][1]["content"] for body in refiner_requests(server))
     assert "Action: search[" in seen
