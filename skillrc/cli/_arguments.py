@@ -15,6 +15,7 @@ GROUPS = ("executor", "content", "representation", "presentation", "demo_pair", 
 _TEXT_KEY = re.compile(
     r"study|skill|reuse|irrelevant|pool_method|output_dir|wandb\.(project|entity)"
     r"|embeddings\.(model|base_url|api_key)|server\.(revision|health|host)"
+    r"|env\.(url|sessions)"
     r"|env\.(data|demos|path|task|split|grader|root|sheet|hf_\w+|download_\w+)"
     r"|(executors?|judge|refiner)\.(.*\.)?(model|tokenizer|base_url|api_key|revision|function)"
 )

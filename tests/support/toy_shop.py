@@ -20,11 +20,8 @@ SIZES = ["Mini", "Small", "Medium", "Large", "Jumbo", "Giant"]
 class EveryWordANoun:
     name = "every-word"
 
-    def load(self):
-        pass
-
-    def nouns(self, title):
-        return re.findall(r"\w+", title.lower())
+    def nouns(self, titles):
+        return [re.findall(r"\w+", title.lower()) for title in titles]
 
 
 class ToyShop(WebShop):

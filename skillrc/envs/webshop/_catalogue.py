@@ -29,7 +29,7 @@ class Catalogue:
         paths = (files.products, files.attributes, files.instructions)
         key = digest([it and _stamp(it) for it in paths], files.limit, version("bm25s"))
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "skillrc")
-        folder = cache / f"webshop-{_FORMAT}" / key
+        self.folder = folder = cache / f"webshop-{_FORMAT}" / key
         if not folder.is_dir():
             _build(files, folder)
         try:

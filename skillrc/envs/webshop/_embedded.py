@@ -14,7 +14,7 @@ from skillrc.envs.webshop._goals import Goal, Goals
 from skillrc.envs.webshop._product import Product
 from skillrc.envs.webshop._reward import reward
 from skillrc.envs.webshop._sessions import SPLITS, session_of, task_of
-from skillrc.envs.webshop._tagger import Tagger
+from skillrc.envs.webshop._tagger import Tagger, Titles
 
 _MOST_RESULTS, _PER_PAGE = 50, 10
 
@@ -31,6 +31,7 @@ class EmbeddedShop:
                 f"No product of {files.products} has a {self._kind} goal. Put the official "
                 f"{source} beside it, or change env.goals."
             )
+        self.titles = Titles(tagger, self.catalogue)
         self._identity = digest(self.catalogue.content_hash, price_seed, tagger.name)
         # Most steps after a search return to its results.
         self._results = lru_cache(maxsize=256)(self.catalogue.index.search)
@@ -54,7 +55,8 @@ class EmbeddedShop:
                 f"WebShop's files or its tagger ({self.tagger.name}) changed after the study was "
                 "planned. Restore them, or start another study."
             )
-        self.tagger.load()
+        # So that a tagger which cannot load fails before the first call.
+        self.titles.nouns(goal.product.title)
         return EmbeddedSite(self, goal)
 
     def results(self, query: str) -> list[str]:
@@ -84,7 +86,7 @@ class EmbeddedSite:
     def buy(self, asin: str, options: Mapping[str, str]) -> float:
         shop = self.shop
         bought, price = shop.catalogue.product(asin), shop.goals.prices[shop.catalogue.rows[asin]]
-        return reward(self.goal, bought, list(options.values()), price, shop.tagger.nouns)
+        return reward(self.goal, bought, list(options.values()), price, shop.titles.nouns)
 
     def _results_page(self, heading: list[str], results: list[str], page: int) -> Page:
         turns = [PREVIOUS, NEXT] if page > 1 else [NEXT]

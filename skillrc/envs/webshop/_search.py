@@ -2,6 +2,7 @@
 
 import threading
 from array import array
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
@@ -54,19 +55,37 @@ def _stem(word: str) -> str:
     return stem[:-1] if stem.endswith("logi") else stem
 
 
+class _Document:
+    """Term numbers, with the length that Lucene keeps in one byte: exact to 24, then four bits."""
+
+    def __init__(self, numbers: list[int]) -> None:
+        self.numbers = array("i", numbers)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.numbers)
+
+    def __len__(self) -> int:
+        if (over := len(self.numbers) - 24) < 0:
+            return len(self.numbers)
+        dropped = max(0, over.bit_length() - 4)
+        return 24 + (over >> dropped << dropped)
+
+
 class IndexWriter:
     def __init__(self) -> None:
         self._numbers: dict[str, int] = {}
-        self._documents: list[array[int]] = []
+        self._documents: list[_Document] = []
 
     def add(self, text: str) -> None:
-        numbers = self._numbers
-        self._documents.append(
-            array("i", [numbers.setdefault(t, len(numbers)) for t in terms(text)])
-        )
+        known = self._numbers
+        self._documents.append(_Document([known.setdefault(it, len(known)) for it in terms(text)]))
 
     def save(self, folder: Path) -> None:
-        index = bm25s.BM25(k1=_K1, b=_B, method="lucene")
+        # Lucene divides a rounded length by the mean of the true ones, and bm25s by the mean of the
+        # rounded ones. These parameters make up for that.
+        shrunk = sum(map(len, self._documents)) / sum(len(it.numbers) for it in self._documents)
+        k1 = _K1 * (1 - _B + _B * shrunk)
+        index = bm25s.BM25(k1=k1, b=_K1 * _B * shrunk / k1, method="lucene")
         index.index((self._documents, self._numbers), create_empty_token=False, show_progress=False)
         index.save(folder, show_progress=False)
 

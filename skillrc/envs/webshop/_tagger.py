@@ -1,13 +1,20 @@
 """The nouns of a title, by the spaCy model that the official reward uses."""
 
 import json
-from functools import cache, lru_cache
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from skillrc._base.atomic import write_atomically
 from skillrc._base.errors import InputError
 
+if TYPE_CHECKING:
+    from skillrc.envs.webshop._catalogue import Catalogue
+
+_MOST_TAGGED_AHEAD = 2000
 _MODEL = "en_core_web_sm"
 _INSTALL = f"python -m spacy download {_MODEL}"
 
@@ -24,11 +31,34 @@ class Tagger:
         self.name = f"{_MODEL}-{json.loads((package / 'meta.json').read_bytes())['version']}"
         self._folder = package / self.name
 
-    def load(self) -> None:
-        _pipeline(self._folder)
+    def nouns(self, titles: Sequence[str]) -> list[list[str]]:
+        return [
+            [word.text.lower() for word in title if word.pos_ in ("NOUN", "PROPN")]
+            for title in _pipeline(self._folder).pipe(titles)
+        ]
 
-    def nouns(self, title: str) -> tuple[str, ...]:
-        return _nouns(self._folder, title)
+
+class Titles:
+    """spaCy takes seconds to load, so a small shop's titles are tagged once, beside its index."""
+
+    def __init__(self, tagger: Tagger, catalogue: "Catalogue") -> None:
+        self._tagger = tagger
+        self._known: dict[str, list[str]] = {}
+        if len(catalogue.asins) > _MOST_TAGGED_AHEAD:
+            return
+        file = catalogue.folder / f"nouns-{tagger.name}.json"
+        try:
+            self._known = json.loads(file.read_bytes())
+        except (OSError, ValueError):
+            titles = [catalogue.product(asin).title for asin in catalogue.asins]
+            self._known = dict(zip(titles, tagger.nouns(titles), strict=True))
+            with suppress(OSError):
+                write_atomically(file, json.dumps(self._known))
+
+    def nouns(self, title: str) -> list[str]:
+        if title not in self._known:
+            self._known[title] = self._tagger.nouns([title])[0]
+        return self._known[title]
 
 
 @cache
@@ -40,8 +70,3 @@ def _pipeline(folder: Path) -> Any:
         return spacy.load(folder, exclude=["parser", "senter", "ner", "lemmatizer"])
     except (ImportError, OSError, ValueError) as error:
         raise InputError(f"spaCy cannot load {folder} ({error}). Run: {_INSTALL}") from None
-
-
-@lru_cache(maxsize=4096)
-def _nouns(folder: Path, title: str) -> tuple[str, ...]:
-    return tuple(it.text.lower() for it in _pipeline(folder)(title) if it.pos_ in ("NOUN", "PROPN"))
