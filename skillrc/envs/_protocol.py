@@ -46,6 +46,8 @@ class Suite(Settings):
     """Whether a skill that is sent as written has no budget, unless one is set."""
     caveat: ClassVar[str | None] = None
     """Shown with every result."""
+    best_runs_tag: ClassVar[str | None] = None
+    """If set, skills are distilled from the best runs of any family, won or not, under this tag."""
 
     @abstractmethod
     def tasks(self) -> list[Task]: ...
@@ -67,6 +69,11 @@ class Suite(Settings):
     def blocks(self) -> bool:
         """Whether games wait on something else, and so must be stepped in threads."""
         return False
+
+    @property
+    def scoring(self) -> str | None:
+        """A sentence for a paper's methods, where that is a choice of the user's."""
+        return None
 
     def check(self, tasks: Sequence[Task]) -> None:
         """Raise `InputError` unless all of these can be played."""
@@ -103,6 +110,8 @@ class Environment(Suite):
 
     lists_admissible: ClassVar[bool] = True
     """Whether the prompt shows the admissible commands."""
+    thinks_before_acting: ClassVar[bool] = False
+    """Whether a reply is a `Thought:` and then an `Action:`, and not one line of either."""
     single_step: ClassVar[bool] = False
     fewest_steps: ClassVar[int] = 1
     """With `single_step`, only for forecasts of cost."""

@@ -19,7 +19,7 @@ class AnalysisPlan(Settings):
     interval: Literal["adjusted_t", "bootstrap"] = "adjusted_t"
     resample: Literal["task", "family", "cluster"] = "task"
     weights: Literal["task", "family"] = "task"
-    rule: Literal["default", "paper"] = "default"
+    rule: Literal["default", "paper", "paper_webshop"] = "default"
     resamples: int = Field(20_000, ge=1_000, le=1_000_000)
 
 
@@ -90,6 +90,8 @@ class Plan(Record):
     analysis: AnalysisPlan
     tasks: tuple[Task, ...]
     executors: dict[str, PlannedExecutor]
+    scoring: str | None = None
+    """In a sentence, where a grader does it."""
     judge: PlannedExecutor | None = None
     evolution: EvolutionPlan | None = None
     cells: tuple[Cell, ...]

@@ -147,8 +147,19 @@ class EvolutionDesign(Settings):
     embeddings: dict[str, Any]
 
 
+class PreparationDesign(Settings):
+    """For an audit of checkpoints whose method prepares a skill for each task."""
+
+    refiner: ExecutorDesign | None
+    embeddings: dict[str, Any]
+    methods: tuple[str, ...]
+    """The classes that a checkpoint may name: ours, and those in the user's own config."""
+
+
 class Design(Settings):
     study: str
+    named: bool = True
+    """Whether the user chose that name."""
     output_dir: Path
     tasks: Count | None
     repeats: Count = Field(le=1000)
@@ -156,6 +167,7 @@ class Design(Settings):
     placebo_seeds: Count = 1
     irrelevant: Path | None = None
     pool_method: str | None = None
+    unseen_only: bool = False
     subset: Count | Path | None = None
     concurrency: Count = Field(le=1000)
     jobs: Count | None
@@ -169,6 +181,7 @@ class Design(Settings):
     executors: dict[str, ExecutorDesign]
     judge: ExecutorDesign | None = None
     evolution: EvolutionDesign | None = None
+    preparation: PreparationDesign | None = None
     cells: tuple[CellDesign, ...]
 
     @property

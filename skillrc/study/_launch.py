@@ -10,9 +10,10 @@ from skillrc.store._plan import Job, Launch, Plan, PlannedExecutor
 from skillrc.store._queue import queued
 from skillrc.store._records import Episode, Probe, attempt_of
 from skillrc.study import _reuse as reuse
+from skillrc.study._checkpoints import Preparer
 from skillrc.study._design import Design
 from skillrc.study._evolution import method_jobs, revise_any
-from skillrc.study._forecast import Forecast, check_context_windows, forecast
+from skillrc.study._forecast import Forecast, check_context_windows, forecast, forecast_judge
 from skillrc.study._planning import Planner
 from skillrc.study._probing import Lineup, confirm_distinct
 from skillrc.study._spending import check_cap, free_jobs, spent_so_far
@@ -21,7 +22,7 @@ Say = Callable[[str], None]
 
 
 @contextmanager
-def prepare_launch(design: Design, say: Say) -> Iterator[int]:
+def prepare_launch(design: Design, say: Say, preparer: Preparer | None = None) -> Iterator[int]:
     """Yields the launch's number. Until the block ends, nobody else can launch the study."""
     folder, source = design.folder, reuse.source_of(design)
     with ExitStack() as held:
@@ -30,14 +31,23 @@ def prepare_launch(design: Design, say: Say) -> Iterator[int]:
             held.enter_context(_only_launcher(design))
         frozen = folder.binding_plan()
         lineup = Lineup(design, frozen)
-        planner = Planner(
-            design, frozen or (source.plan() if source else None), lineup.token_counter
-        )
+        earlier = frozen or (source.plan() if source else None)
+        planner = Planner(design, earlier, lineup.token_counter, preparer)
         check_cap(design, say)
         # A new executor is checked before its tokenizer is fetched, an old one if work is left.
         lineup.check(lineup.newcomers)
         executors = {name: lineup.planned(name) for name in design.called}
         confirm_distinct(executors)
+        if preparer:
+            _rehearse(design, earlier, lineup, executors, preparer)
+        if preparer and preparer.has_work:
+            lineup.check(design.called)
+            if not known:
+                held.enter_context(_only_launcher(design))
+                known = True
+            _stop_leftover_jobs(folder, say)
+            wait_for_jobs(folder)
+            preparer.unbooked = sum(probe.dollars for probe in lineup.probes)
         plan = planner.plan(executors)
         if not known:
             held.enter_context(_only_launcher(design))
@@ -53,12 +63,15 @@ def prepare_launch(design: Design, say: Say) -> Iterator[int]:
         yield number
 
 
-def preview(design: Design, say: Say) -> tuple[Plan, list[Forecast]]:
+def preview(
+    design: Design, say: Say, preparer: Preparer | None = None
+) -> tuple[Plan, list[Forecast]]:
     """What a launch would do. Makes no call, needs no key and writes nothing."""
     folder, source = design.folder, reuse.source_of(design)
     frozen = folder.binding_plan()
     lineup = Lineup(design, frozen)
-    planner = Planner(design, frozen or (source.plan() if source else None), lineup.token_counter)
+    earlier = frozen or (source.plan() if source else None)
+    planner = Planner(design, earlier, lineup.token_counter, preparer)
     check_cap(design, say)
     executors = {}
     for name, executor in design.called.items():
@@ -75,15 +88,51 @@ def preview(design: Design, say: Say) -> tuple[Plan, list[Forecast]]:
     if frozen and revise_any(frozen, plan, lambda: reuse.ways_on(folder, plan)):
         say("Note: this would change the study after its results were in, and mark it so.")
     played = {key: it for key, it in folder.episodes().items() if it.finished}
+    if frozen is None and source is None and not plan.evolution:
+        source = reuse.find_twin(design, plan, say)
     played |= _reusable(source, plan, set(played), say)
     for note in check_context_windows(design, plan, lineup.token_counter):
         say(f"Note: {note}")
-    return plan, list(forecast(design, plan, played, lineup.token_counter))
+    ungraded = sum(slot.key not in played for slot in plan.slots())
+    stored = {
+        attempt_of(key): episode
+        for study in filter(None, (folder, source))
+        for key, episode in reuse.same_replies(study, plan).items()
+    }
+    regraded = {
+        slot.key: stored[attempt_of(slot.key)]
+        for slot in plan.slots()
+        if slot.key not in played and attempt_of(slot.key) in stored
+    }
+    if regraded:
+        say(f"Note: {len(regraded):,} stored replies would be graded anew, and count as done.")
+    forecasts = list(forecast(design, plan, played | regraded, lineup.token_counter))
+    if design.judge and ungraded:
+        forecasts.append(forecast_judge(design, plan, ungraded, lineup.token_counter))
+    return plan, forecasts
 
 
 def wait_for_jobs(folder: StudyFolder) -> None:
     with lock(folder, "jobs"):
         pass
+
+
+def _rehearse(
+    design: Design,
+    earlier: Plan | None,
+    lineup: Lineup,
+    executors: dict[str, PlannedExecutor],
+    preparer: Preparer,
+) -> None:
+    """Plans with stand-ins for the skills still to be bought, so that refusals come first."""
+    dry = lineup.settle(design).model_copy(update={"dry_run": True})
+    plan = Planner(dry, earlier, lineup.token_counter, preparer).plan(executors)
+    if preparer.has_work:
+        if frozen := design.folder.binding_plan():
+            revise_any(frozen, plan, lambda: reuse.ways_on(design.folder, plan))
+        if source := reuse.source_of(design):
+            reuse.reusable(source, plan, set())
+        list(check_context_windows(dry, plan, lineup.token_counter))
 
 
 def _add_launch(
@@ -93,7 +142,7 @@ def _add_launch(
     binding = folder.binding_plan()
     revised = revise_any(binding, plan, lambda: reuse.ways_on(folder, plan)) if binding else plan
     if binding is None and source is None and not plan.evolution:
-        reuse.point_to_twins(folder, plan, say)
+        source = reuse.find_twin(design, plan, say)
     elif binding and not revised and [*binding.executors][:1] != [*plan.executors][:1]:
         say(f"Note: the study's reference for gaps stays {next(iter(binding.executors))}.")
     done = folder.finished_keys()

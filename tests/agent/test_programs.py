@@ -1,12 +1,16 @@
 """Agent programs of the user's own, in whole studies."""
 
+import asyncio
 import json
 import os
+import shutil
 import tempfile
 
 import pytest
 
 from skillrc import InputError
+from skillrc.executors._programs._program import Command
+from skillrc.executors._programs._workspace import fresh_copy
 from skillrc.store._records import Fault, Transcript
 from tests.support.agents import FRONT_MATTER, MORE, RULE, SKILL, Project, write
 from tests.support.studies import ARMS
@@ -81,6 +85,72 @@ def test_a_mended_check_grades_the_stored_folder_and_buys_nothing():
     assert (graded.cost, graded.prompt_tokens, graded.steps) == (0.25, 9, 7)
     assert (it.root / "repo/old.txt").exists()
     assert not list((it.root.parent / "tmp").iterdir())
+
+
+def test_a_skill_may_hold_an_empty_file():
+    check = "env.grading.command=test ! -e skills"
+    it = project("", "content=true", "executor.install=skills", check)
+    write(it.root, {"finish/scripts/__init__.py": ""})
+    it.play()
+    assert runs(it)[0]["work/skills/finish/scripts/__init__.py"] == ""
+    assert it.episodes()[0].score == 1
+
+
+def test_an_instruction_file_that_the_agent_resets_keeps_the_lines_it_shares_with_the_skill():
+    check = "env.grading.command=grep -q Finishing AGENTS.md"
+    it = project("cp old.txt AGENTS.md", "content=true", "executor.install=AGENTS.md", check)
+    write(it.root, dict.fromkeys(("repo/AGENTS.md", "repo/old.txt"), "# Finishing\n"))
+    it.play()
+    assert it.episodes()[0].score == 1
+
+
+@pytest.mark.parametrize("name", ["AWS_SECRET_ACCESS_KEY", "OPENAI_API_KEY_2"])
+def test_a_key_under_another_name_stays_out_of_the_study(name):
+    os.environ[name] = "wJalr-0123456789abcdef"
+    os.environ["SORT_KEY"] = "customer_name"
+    check = "env.grading.command=grep -qxF ***,customer_name answer"
+    it = project(f'echo "${name},$SORT_KEY" | tee answer', check)
+    it.play()
+    (transcript,) = it.folder.reader(Transcript)
+    assert (transcript.turns[-1].reply, it.episodes()[0].score) == ("***,customer_name", 1)
+
+
+def test_what_a_function_returns_adds_to_the_report_that_it_wrote():
+    it = Project("executor=function", "executor.function=agent.py:run", tasks=1)
+    (it.root / "agent.py").write_text(
+        "import os, pathlib\ndef run(prompt):\n"
+        """    pathlib.Path(os.environ["AGENT_REPORT"]).write_text('{"error": "No capacity."}')\n"""
+        "    return 'Sorry.'\n"
+    )
+    it.play("executor.retries=0")
+    (episode,) = it.episodes()
+    assert (episode.end, "No capacity." in episode.error) == ("unfinished", True)
+
+
+def test_a_launch_removes_the_copies_of_a_killed_job_and_of_no_other():
+    it = project("")
+
+    async def launch_beside_a_run():
+        async with fresh_copy(it.root / "finish") as live:
+            abandoned = shutil.copytree(live.parent, live.parents[1] / f"{live.parent.name}-killed")
+            await Command(command=["sh"]).check()
+            return (live / "SKILL.md").exists(), abandoned.exists()
+
+    assert asyncio.run(launch_beside_a_run()) == (True, False)
+
+
+def test_a_skill_that_an_agent_could_commit_is_warned_of():
+    it = project("", "content=true", "executor.install=AGENTS.md")
+    assert "uncommitted" not in str(it.plan().warnings)
+    write(it.root, {"repo/.git/HEAD": ""})
+    assert "uncommitted" in str(it.plan().warnings)
+
+
+def test_an_agent_that_is_edited_during_a_study_stops_it():
+    it = project('echo "touch answer" > "$0.new"; mv "$0.new" "$0"', "concurrency=1", tasks=2)
+    it.play()
+    assert [episode.score for episode in it.episodes() if episode.end != "unfinished"] == [0]
+    assert "changed while the study ran" in str(it.episodes())
 
 
 def test_changes_too_large_to_keep_are_graded_all_the_same(monkeypatch):

@@ -17,7 +17,7 @@ from pydantic import BeforeValidator, Field, JsonValue, field_validator
 
 from skillrc._base.errors import InputError, suggest
 from skillrc._base.processes import Finished, run_process
-from skillrc._base.secrets import public_url, redact, without_secrets
+from skillrc._base.secrets import is_secret, public_url, redact, without_secrets
 from skillrc._base.settings import Settings
 from skillrc.executors._assignment import Assignment
 from skillrc.executors._programs._changes import save, snapshot
@@ -29,6 +29,7 @@ from skillrc.executors._programs._workspace import (
     fresh_copy,
     installed,
     real,
+    remove_abandoned_copies,
 )
 from skillrc.executors._protocol import ExecutorError, Reply, Request
 
@@ -103,6 +104,7 @@ class Program(Settings):
 
     async def check(self) -> None:
         confirm_neutral_ground()
+        await asyncio.to_thread(remove_abandoned_copies)
         self._program()
         if self.line.uses("model") and not self.model:
             raise InputError("executor.command has {model}. Add executor.model=NAME.")
@@ -111,6 +113,7 @@ class Program(Settings):
         if (task := request.assignment) is None:
             raise ExecutorError("An agent program only plays tasks. Name a model.", fatal=True)
         try:
+            self._confirm_unchanged()
             async with fresh_copy(task.folder) as workspace:
                 before = await asyncio.to_thread(snapshot, workspace)
                 with installed(workspace, task.files):
@@ -158,6 +161,18 @@ class Program(Settings):
         with report.open(encoding="utf-8-sig", errors="replace") as file:
             return finished, file.read(_MOST_OUTPUT)
 
+    def _confirm_unchanged(self) -> None:
+        """Each run reads the user's scripts anew."""
+        if self._what_ran_first != self._what_runs():
+            raise InputError(
+                "The agent program changed while the study ran. Change it back to resume, or "
+                "start a new study."
+            )
+
+    @cached_property
+    def _what_ran_first(self) -> Mapping[str, JsonValue]:
+        return self._what_runs()
+
     def _program(self) -> str:
         if program := self.line.program(self._variables().get("PATH")):
             return program
@@ -170,8 +185,12 @@ class Program(Settings):
         return {k: v for k, v in os.environ.items() if not k.startswith(_OURS)} | self.env
 
     def _keys(self) -> list[str]:
-        known = {it.strip() for it in (*os.environ.values(), *self.env.values())}
-        keys = (it for it in known if len(it) >= _SHORTEST_KEY and redact(it) == "***")
+        keys = {
+            value.strip()
+            for name, value in (*os.environ.items(), *self.env.items())
+            if len(value.strip()) >= _SHORTEST_KEY
+            and (redact(value.strip()) == "***" or is_secret(name, value))
+        }
         return sorted(keys, key=len, reverse=True)
 
 
