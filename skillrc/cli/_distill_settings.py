@@ -46,7 +46,7 @@ class Overrides:
             _confirm_known(key.lstrip("+"), collecting)
             self.values[key.lstrip("+")] = value
 
-    def recipe(self, pools: int, examples: int) -> Recipe:
+    def recipe(self, pools: int, examples: int | None) -> Recipe:
         known = get_args(Representation)
         names = [it.strip() for it in self.values.get("representation", ",".join(known)).split(",")]
         for name in set(names) - set(known):
@@ -65,7 +65,9 @@ class Overrides:
         first = design(defaults)
         training = first.environment(first.cells[0]).training_settings()
         changes = [f"env.{key}={it}" for key, it in training.items()]
-        return design(defaults + changes) if changes else first
+        # Tasks that the user chose are played as chosen, or refused as chosen.
+        chosen = any(f"env.{key}" in self.values for key in training)
+        return design(defaults + changes) if changes and not chosen else first
 
     def distiller(self, player: ExecutorDesign, from_a_study: bool) -> ExecutorDesign:
         name = self.values.get("distiller")
