@@ -134,6 +134,8 @@ def test_splits_sessions_and_goals(data):
     with pytest.raises(InputError, match="0-499 are held out"):
         memory.split_settings()
     human = ToyShop(data=data, goals="human")
+    assert "45 products and human goals" in human.notes()[0]
+    assert "tagger every-word" in human.notes()[1]
     assert len(human.tasks()) == 45
     assert "i need a red " in human.opening(human.tasks()[0])
 

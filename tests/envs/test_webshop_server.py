@@ -3,6 +3,7 @@
 import base64
 import threading
 from ast import literal_eval
+from contextlib import suppress
 from html import escape
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
@@ -129,10 +130,11 @@ def test_an_outage_is_unfinished_then_resumed_and_no_password_is_kept(
     command += ["env.data=null", f"env.url={url}", "env.sessions=0-1", f"skill={skill}"]
     command += ["content=true", "demo_pair=01", "concurrency=1"]
     shop.broken = ["done"]
-    assert studies.launch(*command).returncode == 1
+    with suppress(InputError):  # there is nothing to analyse yet
+        studies.play(*command)
+    assert shop.searches.count(["cap"]) > 0
     shop.broken = []
-    assert studies.launch(*command).returncode == 0
-    assert [(it["mean"], it["episodes"]) for it in studies.results()["means"]] == [(0.5, 2)]
+    assert [(it.mean, it.episodes) for it in studies.play(*command).means] == [(0.5, 2)]
     assert shop.logins == {f"Basic {base64.b64encode(b'me:open-sesame').decode()}"}
     files = [path for path in studies.output_dir.rglob("*") if path.is_file()]
     assert not [path for path in files if b"open-sesame" in path.read_bytes()]

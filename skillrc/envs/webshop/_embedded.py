@@ -14,7 +14,7 @@ from skillrc.envs.webshop._goals import Goal, Goals
 from skillrc.envs.webshop._product import Product
 from skillrc.envs.webshop._reward import reward
 from skillrc.envs.webshop._sessions import SPLITS, session_of, task_of
-from skillrc.envs.webshop._tagger import Tagger, Titles
+from skillrc.envs.webshop._tagger import INSTALL, OFFICIAL, Tagger, Titles
 
 _MOST_RESULTS, _PER_PAGE = 50, 10
 
@@ -63,11 +63,16 @@ class EmbeddedShop:
         return self._results(query, _MOST_RESULTS)
 
     def notes(self) -> list[str]:
-        return [
-            f"This is skillrc's embedded WebShop, with {len(self.catalogue.asins):,} products, "
-            f"{self._kind} goals and the tagger {self.tagger.name}. Published scores are mostly "
-            "for human goals among 1.18 million products."
+        notes = [
+            f"This is skillrc's embedded WebShop, with {len(self.catalogue.asins):,} products and "
+            f"{self._kind} goals. The whole benchmark has human goals and 1.18 million products."
         ]
+        if self.tagger.name != OFFICIAL:
+            notes.append(
+                f"The reward uses the tagger {self.tagger.name}, so a few wrong products score "
+                f"otherwise than officially. For the official one, run: {INSTALL}"
+            )
+        return notes
 
 
 @dataclass(frozen=True)

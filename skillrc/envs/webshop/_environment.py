@@ -14,9 +14,11 @@ from skillrc.envs.webshop._files import WHERE_FROM, find_files
 from skillrc.envs.webshop._game import Site, Visit
 from skillrc.envs.webshop._server import ServedShop
 from skillrc.envs.webshop._sessions import SPLITS, chosen_sessions, session_of
-from skillrc.envs.webshop._tagger import Tagger
+from skillrc.envs.webshop._tagger import INSTALL, Tagger
 
 _MOST_TASKS = 200_000
+# Each session that is opened slows every later purchase on the official server.
+_MOST_OF_A_SERVED_SPLIT = 500
 
 
 class Shop(Protocol):
@@ -105,8 +107,9 @@ class WebShop(Environment):
         wanted, whole_split = self._sessions, self.sessions == "all"
         if not whole_split and len(wanted) > _MOST_TASKS:
             raise InputError(f"env.sessions takes at most {_MOST_TASKS:,}. Give a shorter range.")
-        # The goals are shuffled, so the first of a huge training split stand for it.
-        count = self._shop.count(wanted[:_MOST_TASKS].stop)
+        # The goals are shuffled, so the first of a huge split stand for it.
+        most = _MOST_OF_A_SERVED_SPLIT if whole_split and self.url else _MOST_TASKS
+        count = self._shop.count(wanted[:most].stop)
         if count <= (wanted[0] if whole_split else wanted[-1]):
             asked = f"split={self.split}" if whole_split else f"sessions={self.sessions}"
             raise InputError(
@@ -133,7 +136,7 @@ class WebShop(Environment):
         if not (find_spec("bm25s") and find_spec("Stemmer")):
             raise InputError(
                 'env=webshop needs its extra. In the checkout, run: pip install ".[webshop]" && '
-                "python -m spacy download en_core_web_sm"
+                f"{INSTALL}"
             )
         from skillrc.envs.webshop._embedded import EmbeddedShop
 

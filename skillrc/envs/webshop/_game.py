@@ -45,6 +45,10 @@ class Site(Protocol):
 
 
 class Visit:
+    _place: Place
+    _page: Page
+    _step: Step
+
     def __init__(self, site: Site) -> None:
         self._site = site
 

@@ -1,6 +1,7 @@
 """The nouns of a title, by the spaCy model that the official reward uses."""
 
 import json
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
@@ -16,7 +17,9 @@ if TYPE_CHECKING:
 
 _MOST_TAGGED_AHEAD = 2000
 _MODEL = "en_core_web_sm"
-_INSTALL = f"python -m spacy download {_MODEL}"
+OFFICIAL = f"{_MODEL}-3.3.0"
+# Its own requirement would bring back an old spaCy, which it does not need.
+INSTALL = f"python -m spacy download {OFFICIAL} --direct --no-deps"
 
 
 class Tagger:
@@ -25,7 +28,7 @@ class Tagger:
         if not (found and found.origin and find_spec("spacy")):
             raise InputError(
                 f"WebShop's reward needs spaCy's tagger {_MODEL}. In the checkout, run: "
-                f'pip install ".[webshop]" && {_INSTALL}'
+                f'pip install ".[webshop]" && {INSTALL}'
             )
         package = Path(found.origin).parent
         self.name = f"{_MODEL}-{json.loads((package / 'meta.json').read_bytes())['version']}"
@@ -66,7 +69,10 @@ def _pipeline(folder: Path) -> Any:
     try:
         import spacy
 
-        # These come after the tagger, and the attribute ruler needs none of them to find nouns.
-        return spacy.load(folder, exclude=["parser", "senter", "ner", "lemmatizer"])
+        with warnings.catch_warnings():
+            # Of a model made for an older spaCy, as the official one is.
+            warnings.filterwarnings("ignore", message=r"\[W095\]")
+            # None of these changes which words are nouns.
+            return spacy.load(folder, exclude=["parser", "senter", "ner", "lemmatizer"])
     except (ImportError, OSError, ValueError) as error:
-        raise InputError(f"spaCy cannot load {folder} ({error}). Run: {_INSTALL}") from None
+        raise InputError(f"spaCy cannot load {folder} ({error}). Run: {INSTALL}") from None
