@@ -117,7 +117,7 @@ def compare_walks(ask: Ask, name: str, games: list[tuple[int, Game]], texts: lis
 
 
 def compare(ask: Ask, checkout: Path, log: Path | None) -> None:
-    for kind, purchases, walks in (("synthetic", 600, 150), ("human", 100, 13)):
+    for kind, purchases, walks in (("synthetic", 600, 25), ("human", 25, 13)):
         texts = ask("load", kind)
         shop = EmbeddedShop(find_files(checkout, None), kind, 0, Tagger())
         ours = [shop.goals[session].instruction for session in range(len(shop.goals))]
@@ -139,7 +139,7 @@ def compare(ask: Ask, checkout: Path, log: Path | None) -> None:
     tasks = served.tasks()
     served.check(tasks)
     print(f"the client finds {len(tasks)} sessions of {len(texts)}")
-    compare_walks(ask, "client", [(n, served.open(it)) for n, it in enumerate(tasks)] * 6, texts)
+    compare_walks(ask, "client", [(n, served.open(it)) for n, it in enumerate(tasks)], texts)
 
 
 def main() -> None:

@@ -134,7 +134,8 @@ def test_an_outage_is_unfinished_then_resumed_and_no_password_is_kept(
         studies.play(*command)
     assert shop.searches.count(["cap"]) > 0
     shop.broken = []
-    assert [(it.mean, it.episodes) for it in studies.play(*command).means] == [(0.5, 2)]
+    means = studies.play(*command).results["means"]
+    assert [(it["mean"], it["episodes"]) for it in means] == [(0.5, 2)]
     assert shop.logins == {f"Basic {base64.b64encode(b'me:open-sesame').decode()}"}
     files = [path for path in studies.output_dir.rglob("*") if path.is_file()]
     assert not [path for path in files if b"open-sesame" in path.read_bytes()]

@@ -67,7 +67,10 @@ def alike(first: str, second: str) -> bool:
         return False
     common = sorted(own & other)
     both, left, right = (" ".join(common + sorted(it)) for it in ((), own - other, other - own))
+    pairs = ((both, left), (both, right), (left, right))
+    matchers = (SequenceMatcher(None, *pair) for pair in pairs if pair[0])
+    # The quick ratio is an upper bound.
     return any(
-        round(100 * SequenceMatcher(None, *pair).ratio()) > _ALIKE_ABOVE
-        for pair in ((both, left), (both, right), (left, right))
+        100 * it.quick_ratio() > _ALIKE_ABOVE and round(100 * it.ratio()) > _ALIKE_ABOVE
+        for it in matchers
     )
