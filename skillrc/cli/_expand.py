@@ -30,7 +30,12 @@ Config = dict[str, Any]
 _FACTOR = re.compile(
     r"method|executor|content|representation|presentation|demo_pair|skill|budget"
     r"|(method|executor|presentation)\..*"
-    r"|env\.(?!engine$|data$|split$|path$|task$|grad|split_|sheet$|hf_).*"
+    r"|env\..*"
+)
+# These choose the tasks, their engine or their grading.
+_OF_A_WHOLE_STUDY = re.compile(
+    r"env\.(engine|data|url|path|sheet|task|types|simplifications|wrong_focus|jvms|sessions|goals"
+    r"|products|sandbox|(split|grad|hf_).*)"
 )
 _DERIVED = (
     "study",
@@ -151,7 +156,7 @@ def _combinations(overrides: list[Override]) -> Iterator[tuple[list[str], dict[s
     axes = {it.package or it.key_or_group: list(_levels(it)) for it in overrides}
     swept = [key for key, levels in axes.items() if len(levels) > 1]
     for key in swept:
-        if not _FACTOR.fullmatch(key):
+        if not _FACTOR.fullmatch(key) or _OF_A_WHOLE_STUDY.fullmatch(key):
             fix = "use repeats=N" if key == "seed" else "run a study for each"
             raise InputError(f"{key} holds for a whole study. Give one value, or {fix}.")
     for combination in itertools.product(*axes.values()):

@@ -191,7 +191,7 @@ def test_any_json_gives_a_reply_that_can_be_stored_or_an_error(value, name):
         part[name] = value
     with contextlib.suppress(ExecutorError):
         executor = OpenAIChat(model="m", base_url="http://127.0.0.1:1")
-        reply = executor._read(json.dumps(body).encode())
+        reply = executor._read(json.dumps(body).encode(), tools=True)
         assert TypeAdapter(Reply).validate_python(asdict(reply)) == reply
         assert (reply.cached_tokens or 0) <= (reply.prompt_tokens or 0)
 
