@@ -59,6 +59,7 @@ _BUDGET, _WHOLE = 2048, 1_000_000
 _JUDGE_TOKENS = 2048
 _SOURCE_KEYS: tuple[str, ...] = ("path", "sheet", "hf_config", "hf_split", "task", "args")
 _SOURCE_KEYS += ("url", "sessions", "goals", "products", "price_seed")
+_SOURCE_KEYS += ("types", "simplifications")
 _STUDY_NAME = re.compile(r"\w[\w .+@-]{0,99}")
 
 
