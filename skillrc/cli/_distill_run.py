@@ -18,12 +18,12 @@ from skillrc.cli._distill_settings import Overrides
 from skillrc.cli._exits import UNFINISHED
 from skillrc.cli._studies import _located
 from skillrc.cli._summaries import print_forecast
-from skillrc.evolve._collect import collect, on_training_tasks
-from skillrc.evolve._distill import Distillation, Recipe
-from skillrc.evolve._distiller import Distiller
 from skillrc.evolve._errors import CappedError, UnfinishedError
-from skillrc.evolve._pools import FORMAT, Pool
-from skillrc.evolve._trajectories import Source, read_source
+from skillrc.evolve.distill._collect import collect, on_training_tasks
+from skillrc.evolve.distill._distill import Distillation, Recipe
+from skillrc.evolve.distill._distiller import Distiller
+from skillrc.evolve.distill._pools import FORMAT, Pool
+from skillrc.evolve.distill._trajectories import Source, read_source
 from skillrc.report._labels import dollars, printable
 from skillrc.store._folder import StudyFolder
 from skillrc.study._design import Design, ExecutorDesign

@@ -18,7 +18,7 @@ from skillrc.cli._arguments import quote, rewrite
 from skillrc.cli._executors import executor_design
 from skillrc.cli._expand import expand
 from skillrc.cli._hydra import CONF, _explain
-from skillrc.evolve._distill import Recipe, Representation
+from skillrc.evolve.distill._distill import Recipe, Representation
 from skillrc.study._design import Design, ExecutorDesign
 
 _OF_THE_RECIPE = ("seed", "concurrency", "max_cost", "dry_run")

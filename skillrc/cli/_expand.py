@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from skillrc.cli._arguments import GROUPS, quote
 from skillrc.cli._checkpoints import preparation_design
 from skillrc.cli._evolution import evolution_design, method_name
 from skillrc.cli._executors import SIMULATED, executor_design, helper_design
+from skillrc.cli._naming import benchmark_name, name_levels, study_name
 from skillrc.envs._protocol import Suite
 from skillrc.envs.tasks._environment import OwnTasks
 from skillrc.skills._checkpoint import read_checkpoint
@@ -57,10 +58,6 @@ _PLAIN = {
 }
 _BUDGET, _WHOLE = 2048, 1_000_000
 _JUDGE_TOKENS = 2048
-_SOURCE_KEYS: tuple[str, ...] = ("path", "sheet", "hf_config", "hf_split", "task", "args")
-_SOURCE_KEYS += ("url", "sessions", "goals", "products", "price_seed")
-_SOURCE_KEYS += ("types", "simplifications")
-_STUDY_NAME = re.compile(r"\w[\w .+@-]{0,99}")
 
 
 def expand(sweeps: list[list[Override]], compose: Callable[[list[str]], DictConfig]) -> Design:
@@ -84,14 +81,10 @@ def expand(sweeps: list[list[Override]], compose: Callable[[list[str]], DictConf
             name = "as_written" if as_written(Path(str(skill)) if skill else None) else "bm25"
             choices["presentation"] = name
             config["presentation"] = {"_target_": _PLAIN[name], **config["presentation"]}
-        levels = _name_levels(choices, config, swept)
+        levels = name_levels(choices, config, swept)
         env: Suite = build("env", config["env"])
         if config["budget"] is None:
-            evolved = read_checkpoint(Path(str(config["skill"]))) if config["skill"] else None
-            whole = (env.sends_documents_whole or evolved) and choices[
-                "presentation"
-            ] == "as_written"
-            config["budget"] = _WHOLE if whole else _BUDGET
+            config["budget"] = _usual_budget(config["skill"], choices["presentation"], env)
         # A rehearsal is free, and the simulated executor knows whether it was right.
         rehearsed = isinstance(env, OwnTasks) and config["executor"].get("_target_") == SIMULATED
         needs_judge = needs_judge or (env.needs_judge and not rehearsed)
@@ -130,7 +123,7 @@ def expand(sweeps: list[list[Override]], compose: Callable[[list[str]], DictConf
         preparation = preparation_design(config, cells.values(), composed, choices["executor"])
     else:
         evolution = evolution_design(
-            config, methods, _benchmark(config, choices), choices["executor"]
+            config, methods, benchmark_name(config, choices), choices["executor"]
         )
         config["tasks"], choices["env"] = None, f"evolve-{choices['env']}"
         named_after.append(evolution.settings.model_dump_json())
@@ -138,7 +131,7 @@ def expand(sweeps: list[list[Override]], compose: Callable[[list[str]], DictConf
         Design,
         {
             "analysis_source": source,
-            "study": _study_name(config, choices["env"], sorted(chosen_executors), named_after),
+            "study": study_name(config, choices["env"], sorted(chosen_executors), named_after),
             **{key: config[key] for key in _STUDY_KEYS},
             "named": config["study"] is not None,
             "executors": executors,
@@ -195,27 +188,9 @@ def _resolve(composed: DictConfig) -> Config:
     return concealed
 
 
-def _name_levels(
-    choices: Mapping[str, str], config: Config, swept: dict[str, str]
-) -> dict[str, str]:
-    levels = {group: choices[group] for group in GROUPS if group != "env"}
-    if config["skill"] is not None:
-        levels["representation"] = swept.get("skill") or _skill_name(Path(str(config["skill"])))
-    variant = [f"{key[9:]}={level}" for key, level in swept.items() if key.startswith("executor.")]
-    if variant:
-        levels["executor"] += f"({', '.join(variant)})"
-    for key, level in swept.items():
-        if key not in (*GROUPS, "skill") and not key.startswith("executor."):
-            levels[key] = level
-    return levels
-
-
-def _skill_name(path: Path) -> str:
-    if checkpoint := read_checkpoint(path):
-        return checkpoint.name
-    if path.name.lower() in ("skill.md", "", ".."):
-        return path.resolve().parent.name if path.suffix else path.resolve().name
-    return path.name.rpartition(":")[2] if ":" in path.name else path.stem
+def _usual_budget(skill: object, presentation: str, env: Suite) -> int:
+    is_whole = env.sends_documents_whole or (skill and read_checkpoint(Path(str(skill))))
+    return _WHOLE if is_whole and presentation == "as_written" else _BUDGET
 
 
 def _cells(config: Config, levels: dict[str, str], env: Suite) -> Iterator[CellDesign]:
@@ -240,24 +215,3 @@ def _baselines(cell: CellDesign) -> Iterator[CellDesign]:
     for content in ("none", "true") if cell.skill else ("none",):
         levels = {**cell.levels, "content": content}
         yield cell.model_copy(update={"content": content, "levels": levels})
-
-
-def _benchmark(config: Config, choices: Mapping[str, str]) -> str:
-    if choices["env"] not in ("tasks", "inspect"):
-        return choices["env"]
-    return Path(str(config["env"].get("path") or config["env"].get("task"))).stem
-
-
-def _study_name(config: Config, env: str, executors: list[str], cells: list[str]) -> str:
-    """By default the same for the same cells, so that the same command resumes."""
-    if config["study"] is None:
-        source = [it for key in _SOURCE_KEYS if (it := config["env"].get(key))]
-        suffix = digest(cells, config["seed"], config["env"].get("split"), *source)[:6]
-        return "-".join([env, *executors[:3], suffix]).replace("/", "-")
-    name = str(config["study"])
-    if not _STUDY_NAME.fullmatch(name):
-        raise InputError(
-            f"study={name} cannot be a folder's name. Use up to 100 letters, digits, - and _, "
-            "and set output_dir to choose where the folder goes."
-        )
-    return name

@@ -7,9 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillrc.envs import Task
-from skillrc.evolve._questions import PROCEDURE, MalformedError, read_insights, read_procedure
-from skillrc.evolve._sampling import draw_samples
-from skillrc.evolve._trajectories import Trajectory
+from skillrc.evolve.distill._questions import (
+    PROCEDURE,
+    MalformedError,
+    read_insights,
+    read_procedure,
+)
+from skillrc.evolve.distill._sampling import draw_samples
+from skillrc.evolve.distill._trajectories import Trajectory
 
 RULES = ["Look first.", "Take the `mug` next.", "Deliver it last."]
 STEPS = "1. Take it.\n2. Heat it."

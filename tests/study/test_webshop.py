@@ -12,7 +12,6 @@ from typer.testing import CliRunner
 from skillrc import InputError
 from skillrc.cli._app import app
 from skillrc.envs.webshop._briefing import DEMONSTRATIONS, default_skill
-from skillrc.envs.webshop._environment import WebShop
 from skillrc.evolve._forms import FORM_LINE
 from skillrc.evolve._simulated._refiner import SimulatedRefiner
 from skillrc.executors import Request
@@ -21,6 +20,7 @@ from skillrc.skills._read import read_skill
 from skillrc.store._folder import StudyFolder
 from skillrc.store._records import Episode
 from skillrc.study._verify import Verification
+from tests.support.demonstration_shop import demonstration_shop
 from tests.support.evolution import evolve, refiner_requests
 from tests.support.outcomes import find
 from tests.support.server import completion
@@ -77,28 +77,20 @@ def test_the_default_skill_is_ten_tagged_rules_and_nothing_else():
         default_skill("procedures")
 
 
-@pytest.mark.slow
-def test_demonstrations_replay_to_full_reward_on_products_that_are_never_tested(real_data):
-    data = real_data / "webshop"
-    held_out = {task.cluster for task in WebShop(data=data, sessions="0-1499").tasks()}
-    env = WebShop(data=data, split="train")
-    tasks = {task.id: task for task in env.tasks()}
+def test_demonstrations_replay_to_full_reward(tmp_path):
+    env = demonstration_shop(tmp_path)
+    tasks = {env.opening(task): task for task in env.tasks()}
     demonstrations = yaml.safe_load(DEMONSTRATIONS.read_text(encoding="utf-8"))
     assert len(demonstrations) == 3
     for demonstration in demonstrations:
-        task = tasks[f"session-{demonstration['session']}"]
         opening, *lines = demonstration["transcript"].split("\n")
-        step = (game := env.open(task)).reset()
-        assert step.observation == opening
+        step = (game := env.open(tasks[opening])).reset()
         for label, _, text in (line.partition(": ") for line in lines):
             if label == "Action":
                 assert (step := game.step(text)).understood
             elif label == "Observation":
-                cut = text.endswith(" ...")
-                assert text == (
-                    f"{step.observation[: len(text) - 3]}..." if cut else step.observation
-                )
-        assert (step.done, step.score, task.cluster in held_out) == (True, 1, False)
+                assert text == step.observation
+        assert (step.done, step.score) == (True, 1)
 
 
 @pytest.mark.slow

@@ -3,30 +3,27 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat
+from pydantic import BeforeValidator, Field
 
 from skillrc._base.errors import InputError
 from skillrc._base.settings import Count
-from skillrc.envs._protocol import Split, Suite, Task
+from skillrc.envs._protocol import Task
 from skillrc.envs.inspect._host import Host
 from skillrc.envs.inspect._rehearsal import Rehearsal, rehearse
 from skillrc.envs.inspect._scores import read_score
 from skillrc.envs.inspect._wire import Entry, Order
-from skillrc.envs.tasks._splits import TRAIN, Splits, settings_of_the_sides
+from skillrc.envs.tasks._sided import SidedSuite
 
 Name = Annotated[str | None, BeforeValidator(lambda it: str(it) if type(it) is int else it)]
 
 
-class InspectTask(Suite):
+class InspectTask(SidedSuite):
     task: str | None = None
     args: dict[str, Any] = Field(default_factory=dict)
     scorer: Name = None
     metric: Name = None
     family: Name = None
     group: Name = None
-    split: str | None = None
-    split_shares: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] = (0.4, 0.2, 0.4)
-    split_seed: Annotated[int, Field(strict=True)] = 0
     max_calls: Count = 200
     max_tokens: Count = 4096
     workers: Count = 16
@@ -105,17 +102,6 @@ class InspectTask(Suite):
     def notes(self) -> list[str]:
         return [*self.host.catalogue.notes, *self._splits.choose(self.split)[1]]
 
-    def is_for_training(self, task: Task) -> bool | None:
-        return self._splits.sides.get(task.id) == TRAIN
-
-    def training_settings(self) -> Mapping[str, str]:
-        return {"split": TRAIN}
-
-    def split_settings(self) -> Mapping[Split, Mapping[str, str]]:
-        return settings_of_the_sides(self.split)
-
-    @cached_property
-    def _splits(self) -> Splits:
+    def _labelled(self) -> tuple[list[Task], Mapping[str, str]]:
         samples = self.host.catalogue.samples.values()
-        tasks = [Task(it.id, it.content, it.family, it.group) for it in samples]
-        return Splits(tasks, {}, self.split_shares, self.split_seed)
+        return [Task(it.id, it.content, it.family, it.group) for it in samples], {}

@@ -1,26 +1,20 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from skillrc._base.errors import InputError
 from skillrc._base.settings import Count
-from skillrc.envs._protocol import Split, Suite, Task
-from skillrc.envs.tasks._loading import Loaded, Name, TaskFile, load
-from skillrc.envs.tasks._splits import TRAIN, Splits, settings_of_the_sides
+from skillrc.envs._protocol import Task
+from skillrc.envs.tasks._loading import Loaded, TaskFile, load
+from skillrc.envs.tasks._sided import SidedSuite
 from skillrc.graders._protocol import Grader, Problem
 from skillrc.graders._registry import load_grader
 
-Share = Annotated[float, Field(ge=0)]
 
-
-class OwnTasks(TaskFile, Suite):
-    split: Name = None
-    split_shares: tuple[Share, Share, Share] = (0.4, 0.2, 0.4)
-    """Of train, validation and test, where the file does not say."""
-    split_seed: Annotated[int, Field(strict=True)] = 0
+class OwnTasks(TaskFile, SidedSuite):
     system: str = "Carry out the task that you are given."
     grader: str = "exact"
     grading: dict[str, Any] = Field(default_factory=dict)
@@ -29,13 +23,6 @@ class OwnTasks(TaskFile, Suite):
     """Shown with every result."""
 
     sends_documents_whole = True
-
-    @field_validator("split_shares")
-    @classmethod
-    def _not_all_zero(cls, shares: tuple[float, ...]) -> tuple[float, ...]:
-        if not any(shares):
-            raise ValueError("at least one should be above 0")
-        return shares
 
     @property
     def reply_tokens(self) -> int:
@@ -73,23 +60,13 @@ class OwnTasks(TaskFile, Suite):
     def notes(self) -> list[str]:
         return [*filter(None, [self.note]), *self._loaded.notes, *self._chosen[1]]
 
-    def is_for_training(self, task: Task) -> bool | None:
-        return self._splits.sides.get(task.id) == TRAIN
-
-    def training_settings(self) -> Mapping[str, str]:
-        return {"split": TRAIN}
-
-    def split_settings(self) -> Mapping[Split, Mapping[str, str]]:
-        return settings_of_the_sides(self.split)
-
     @cached_property
     def _loaded(self) -> Loaded:
         return load(self, needs_answer=self.the_grader.needs_answer)
 
-    @cached_property
-    def _splits(self) -> Splits:
+    def _labelled(self) -> tuple[list[Task], Mapping[str, str]]:
         labels = {it.id: it.split for it in self._loaded.drafts.values() if it.split}
-        return Splits(self._loaded.tasks, labels, self.split_shares, self.split_seed)
+        return list(self._loaded.tasks), labels
 
     @cached_property
     def _chosen(self) -> tuple[list[Task], list[str]]:

@@ -8,7 +8,7 @@ from functools import cache, cached_property
 
 from skillrc._base.errors import InputError, suggest
 from skillrc._base.hashing import uniform
-from skillrc.envs._protocol import Split, Task
+from skillrc.envs._protocol import Task
 from skillrc.envs.tasks._table import shown
 
 SIDES = TRAIN, VALIDATION, TEST = "train", "validation", "test"
@@ -26,14 +26,6 @@ def side_named(label: str) -> str | None:
     return next((side for side, it in _SPELLINGS.items() if re.fullmatch(it, name)), None)
 
 
-def settings_of_the_sides(named: str | None) -> dict[Split, dict[str, str]]:
-    """For evolution, in which `env.split` can only choose among the held-out tasks."""
-    if named and _side_of(named) != TEST:
-        raise InputError(f"env.split={named} is not held out in evolution. Leave it out.")
-    sides: dict[Split, str] = {"train": TRAIN, "validation": VALIDATION, "held_out": named or TEST}
-    return {split: {"split": side} for split, side in sides.items()}
-
-
 class Splits:
     """`labels` holds each task's cell in the split column, by id. It is empty without one."""
 
@@ -42,7 +34,7 @@ class Splits:
     ) -> None:
         self._tasks, self._labels, self._seed = tasks, labels, seed
         self._shares = dict(zip(SIDES, shares, strict=True))
-        self._given = {task.id: _side_of(labels.get(task.id, "")) for task in tasks}
+        self._given = {task.id: side_of(labels.get(task.id, "")) for task in tasks}
         self._present = set(self._given.values())
         # The sides that the file lacks are taken from the least held-out part that it has.
         self._donor = next(it for it in (TRAIN, VALIDATION, None, TEST) if it in self._present)
@@ -117,6 +109,6 @@ class Splits:
 
 
 @cache
-def _side_of(label: str) -> str | None:
+def side_of(label: str) -> str | None:
     """A label such as test_unseen counts by its first word."""
     return side_named(label) or side_named(re.split(r"[\W_\d]", label)[0])

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from skillrc._base.hashing import uniform
-from skillrc.evolve._trajectories import Trajectory
+from skillrc.evolve.distill._trajectories import Trajectory
 
 Sample = dict[str, list[Trajectory]]
 """By family, in alphabetical order."""

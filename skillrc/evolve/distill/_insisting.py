@@ -3,7 +3,7 @@
 from skillrc.agent._parser import answer_of
 from skillrc.agent._player import Ask
 from skillrc.evolve._errors import UnfinishedError
-from skillrc.evolve._questions import SYSTEM, MalformedError, Question
+from skillrc.evolve.distill._questions import SYSTEM, MalformedError, Question
 from skillrc.executors._protocol import ContextOverflowError, ExecutorError, Request
 
 ATTEMPTS = 3

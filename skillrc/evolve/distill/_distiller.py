@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from skillrc._base.hashing import digest
 from skillrc.evolve._consultant import Consultant, most_cost
-from skillrc.evolve._insisting import ATTEMPTS, insist
-from skillrc.evolve._questions import SYSTEM, Question
+from skillrc.evolve.distill._insisting import ATTEMPTS, insist
+from skillrc.evolve.distill._questions import SYSTEM, Question
 from skillrc.executors._protocol import Reply, Request, StoppedError
 from skillrc.store._folder import StudyFolder
 from skillrc.store._records import Call

@@ -12,14 +12,14 @@ from skillrc._base.errors import InputError
 from skillrc._base.hashing import digest
 from skillrc._base.settings import Count, Settings
 from skillrc._base.version import __version__
-from skillrc.evolve import _best_runs as best_runs
-from skillrc.evolve import _questions as questions
-from skillrc.evolve._distiller import Answer, Distiller
 from skillrc.evolve._errors import CappedError
-from skillrc.evolve._pools import Pool
-from skillrc.evolve._questions import Question
-from skillrc.evolve._sampling import Sample, draw_samples
-from skillrc.evolve._trajectories import Source
+from skillrc.evolve.distill import _best_runs as best_runs
+from skillrc.evolve.distill import _questions as questions
+from skillrc.evolve.distill._distiller import Answer, Distiller
+from skillrc.evolve.distill._pools import Pool
+from skillrc.evolve.distill._questions import Question
+from skillrc.evolve.distill._sampling import Sample, draw_samples
+from skillrc.evolve.distill._trajectories import Source
 from skillrc.store._locks import lock
 
 Representation = Literal["insights", "procedures", "trajectories"]

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 
 from skillrc._base.errors import InputError
-from skillrc.evolve._distiller import Distiller
 from skillrc.evolve._errors import CappedError, UnfinishedError
-from skillrc.evolve._trajectories import Source, confirm_training, read_source
+from skillrc.evolve.distill._distiller import Distiller
+from skillrc.evolve.distill._trajectories import Source, confirm_training, read_source
 from skillrc.study._design import Design
 from skillrc.study._launch import Say, prepare_launch
 from skillrc.study._order import playing_order

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from skillrc._base.errors import InputError
 from skillrc._base.hashing import uniform
-from skillrc.evolve._questions import MalformedError, Question, listed_rules
-from skillrc.evolve._sampling import Sample
-from skillrc.evolve._trajectories import Source, Trajectory
+from skillrc.evolve.distill._questions import MalformedError, Question, listed_rules
+from skillrc.evolve.distill._sampling import Sample
+from skillrc.evolve.distill._trajectories import Source, Trajectory
 
 EXAMPLES = 12
 RULES = (

@@ -7,7 +7,7 @@ from typing import Literal
 
 from markdown_it import MarkdownIt
 
-from skillrc.evolve._trajectories import Trajectory
+from skillrc.evolve.distill._trajectories import Trajectory
 
 SYSTEM = (
     "You study records of an agent that solved tasks, and write advice for an agent that will "

@@ -1,0 +1,1 @@
+"""Distillation: pools of items from the trajectories of training tasks."""
