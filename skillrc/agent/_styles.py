@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Protocol
 
 from skillrc.agent._parser import answer_of, first_line, is_thought
 from skillrc.agent._prompt import history_entry, user_message
 from skillrc.envs._protocol import Environment
 
-# Chat models like to set the label in bold, or the action as code.
-_ACTION_LINE = re.compile(r"[\s>#*_`-]*action[*_ ]*:(.*)", re.IGNORECASE)
+# Chat models like to set the label in bold or in a list, and the action as code or in quotes.
+_ACTION_LINE = re.compile(r"[\s>#*_`\d.)-]*action[*_ ]*:(.*)", re.IGNORECASE)
+_FENCE = re.compile(r"\s*```\w*\s*")
 
 
 class Style(Protocol):
@@ -43,13 +45,19 @@ class OneLine:
 class ThoughtAndAction:
     """A reply reasons and then acts. Every call is a step, and the history drops the thoughts."""
 
-    name: str | None = "thought_and_action/1"
+    name: str | None = "thought_and_action/2"
     thinks_for_free = False
 
     def line(self, reply: str) -> str:
         lines = [line for line in answer_of(reply).split("\n") if line.strip()]
-        labelled = (found[1] for found in map(_ACTION_LINE.match, lines) if found)
-        actions = [action for action in map(_bare, labelled) if action]
+        lines = [line for line in lines if not _FENCE.fullmatch(line)]
+        # A label that stands alone is for the line below it.
+        labelled = (
+            _bare(found[1]) or _bare(below)
+            for line, below in pairwise([*lines, ""])
+            if (found := _ACTION_LINE.match(line))
+        )
+        actions = [action for action in labelled if action]
         if actions:
             return actions[-1]
         # Both parts may stand on one line.
@@ -73,4 +81,4 @@ def style_of(env: Environment) -> Style:
 
 
 def _bare(text: str) -> str:
-    return text.strip().removeprefix(">").strip(" \t*`")
+    return text.strip().removeprefix(">").strip(" \t*`\"'\u201c\u201d")
