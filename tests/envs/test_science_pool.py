@@ -128,6 +128,13 @@ def test_what_is_missing_is_named_before_any_call(
     assert not server.requests
 
 
+@pytest.mark.parametrize(
+    "line", ["`open door`", "**Action:** open door", '"open door".', "> open door.", "open door"]
+)
+def test_a_command_is_played_without_what_chat_models_put_around_it(line):
+    assert ScienceWorld().command(None, line) == "open door"
+
+
 def test_the_briefing_lists_only_commands_that_the_world_has():
     def briefing(task, simplifications):
         design = design_of("env=scienceworld", f"env.simplifications={simplifications}")

@@ -18,11 +18,14 @@ from skillrc.envs.scienceworld._jvm import EngineError, find_jar, find_java
 from skillrc.envs.scienceworld._pool import shared_pool
 
 # Part of every task's hash. Raise it when the JVM's options or the game's rules change a result.
-_VERSION = 1
+_VERSION = 2
 _EASY = ("noElectricalAction", "openDoors", "selfWateringFlowerPots", "teleportAction")
 _PRESETS = {"easy": _EASY, "none": ()}
 _SIMPLIFICATIONS = (*_PRESETS, *_EASY, "openContainers")
 _ELECTRICAL = ("power-component", "test-conductivity")
+# No command starts or ends with one of these, and chat models like to put them around it.
+_WRAPPING = " \t>*`.\"'\u201c\u201d"
+_LABEL = re.compile(r"\A(?:action|command)\**:", re.IGNORECASE)
 
 
 class ScienceWorld(Environment):
@@ -86,6 +89,9 @@ class ScienceWorld(Environment):
                 "version that it began with, or start another study."
             )
         return ScienceGame(shared_pool(self.jvms), world, keeps_score=self.wrong_focus == "keep")
+
+    def command(self, task: Task, line: str) -> str:
+        return _LABEL.sub("", line.strip(_WRAPPING)).strip(_WRAPPING)
 
     def seat(self) -> AbstractAsyncContextManager[object]:
         return shared_pool(self.jvms).seats()
