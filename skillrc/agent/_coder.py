@@ -29,9 +29,10 @@ from skillrc.executors._protocol import ContextOverflowError, ExecutorError, Rep
 from skillrc.store._records import End, Turn
 
 # Part of every episode key. Raise it when the preview, the parser or the loop changes a result.
-_VERSION = 1
+_VERSION = 2
 _FENCED = re.compile(r"^[ \t]*(```+)([^`\n]*)\n(.*?)\1[ \t]*$", re.DOTALL | re.MULTILINE)
 _LATE_FENCE = re.compile(r"(?<=[^`\s])[ \t]*(```python[ \t]*\n)")
+_PYTHON_FENCE = re.compile(r"```[ \t]*py(?:thon3?)?[ \t]*$", re.IGNORECASE | re.MULTILINE)
 
 
 class Coder(Player):
@@ -84,6 +85,8 @@ class Coder(Player):
             observation = _prompts.CUT_OFF if reply.truncated else _prompts.NO_CODE
             if code:
                 observation, output = await self._try(task, code, len(turns), calls.files)
+                if len(_scripts(answer)) > 1:
+                    observation += f"\n{_prompts.ONLY_FIRST}"
             turns.append(
                 Turn(
                     reply=reply.text,
@@ -149,12 +152,18 @@ class Coder(Player):
 
 def code_of(answer: str) -> str:
     """The first block marked as Python, as officially; else the first that is not marked."""
-    blocks = _FENCED.findall(_LATE_FENCE.sub(r"\n\1", answer.replace("\r\n", "\n")))
-    for languages in (("python", "python3", "py"), ("",)):
-        for _, language, code in blocks:
-            if language.strip().lower() in languages:
-                return textwrap.dedent(code).strip("\n")
-    return ""
+    return next(iter(_scripts(answer)), "")
+
+
+def _scripts(answer: str) -> list[str]:
+    text = _LATE_FENCE.sub(r"\n\1", answer.replace("\r\n", "\n"))
+    # Beside a Python block, even one that was cut off, the others hold formulas or output.
+    languages = ("python", "python3", "py") if _PYTHON_FENCE.search(text) else ("",)
+    return [
+        textwrap.dedent(code).strip("\n")
+        for _, language, code in _FENCED.findall(text)
+        if language.strip().lower() in languages
+    ]
 
 
 async def _ask_until_it_speaks(request: Request, calls: Calls) -> Reply:

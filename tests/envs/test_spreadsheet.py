@@ -15,7 +15,8 @@ from skillrc.envs.spreadsheet._comparison import Answer, UnscorableError
 from skillrc.envs.spreadsheet._dataset import clusters_of, find_root, read_problems
 from skillrc.envs.spreadsheet._environment import Spreadsheets
 from skillrc.envs.spreadsheet._inside.cells import cell_of
-from skillrc.envs.spreadsheet._prompts import opening
+from skillrc.envs.spreadsheet._prompts import observation_of, opening
+from skillrc.envs.spreadsheet._sandbox import Limits, Ran
 from tests.support.spreadsheets import fenced, workbook, write_tasks
 from tests.support.studies import GPT, Studies
 
@@ -62,6 +63,15 @@ def test_the_first_python_block_is_the_script(lines, lead):
     assert code_of(reply) == code
     assert code_of(f"```\n{code}\n```") == code
     assert code_of(f"```python\n{code}") == code_of(code) == ""
+
+
+def test_a_formula_before_a_script_that_was_cut_off_is_not_run():
+    assert code_of("Use\n```\n=SUM(A1:A3)\n```\nIn Python:\n```python\nimport openp") == ""
+
+
+def test_printed_text_keeps_its_spaces_and_loses_its_control_codes():
+    ran = Ran(0, "Ann\xa0Lee\u3000B\x1b\x07\n", None, None)
+    assert observation_of(ran, Limits(1, 1)).startswith("Ann\xa0Lee\u3000B\n")
 
 
 def test_both_layouts_are_read_as_they_were_published(tmp_path):

@@ -141,7 +141,8 @@ def test_without_a_working_sandbox_it_refuses_unless_told_by_name(data, tmp_path
     with pytest.raises(InputError, match=r"No permissions\n.*env\.sandbox=none"):
         Spreadsheets(data=data, split="all").tasks()
     env = Spreadsheets(data=data, split="all", sandbox="none", max_steps=1)
-    played, _ = play(env, tmp_path, fenced("1 / 0"))
+    played, _ = play(env, tmp_path, f"{fenced('1 / 0')}\nThen:\n{filling('14')}")
+    assert played.turns[0].observation.endswith("Only your reply's first script was run.")
     assert 'File "/work/script.py", line 1' in played.turns[0].observation
     assert "without a sandbox" in env.notes()[0]
 

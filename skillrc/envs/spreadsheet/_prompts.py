@@ -2,6 +2,7 @@
 
 import io
 import signal
+import unicodedata
 from itertools import islice
 from typing import Any
 
@@ -18,6 +19,7 @@ from skillrc.envs.spreadsheet._sandbox import (
 INPUT, OUTPUT = "input.xlsx", "output.xlsx"
 NO_CODE = "Nothing was run. Put a whole script in one ```python block."
 CUT_OFF = "Nothing was run, as the reply was cut off by the token limit. Write less."
+ONLY_FIRST = "Only your reply's first script was run."
 
 _ROWS, _COLUMNS, _SHEETS, _ROWS_SEARCHED = 6, 30, 20, 1000
 _MOST_PREVIEW, _MOST_PRINTED = 12_000, 4000
@@ -25,8 +27,9 @@ _RULES = """\
 You edit Excel workbooks by writing Python. Reply with one script in a ```python block. It is run, \
 and you see what it prints. You have {turns} turn(s).
 
-- The workbook is input.xlsx. Save the edited workbook as output.xlsx. The first script that saves \
-it ends the task, so look at the data and test your logic before you save.
+- The workbook is input.xlsx. Save the edited workbook as output.xlsx. The first script that \
+creates that file ends the task, even if it then fails, so look at the data and test your logic \
+before you save.
 - Each script starts afresh, without the variables or files of earlier ones. It has openpyxl and \
 pandas, no network, {seconds:g} seconds and {memory_mb} MB.
 - The values at the answer position are checked, after LibreOffice has recalculated all formulas. \
@@ -98,13 +101,18 @@ def observation_of(ran: Ran, limits: Limits) -> str:
             "output": f"{MOST_PRINTED_MB} MB of printed output",
         }[ran.stopped]
         return f"The script was stopped at the limit of {limit}."
-    printed = "".join(it for it in ran.printed.rstrip() if it.isprintable() or it in "\n\t")
+    printed = "".join(filter(_is_shown, ran.printed.rstrip()))
     lines = [_clipped(printed, _MOST_PRINTED)] if printed else []
     if ran.exit_code < 0:
         lines.append(f"The script was ended by a signal: {signal.strsignal(-ran.exit_code)}.")
     elif ran.exit_code:
         lines.append(f"The script failed, with exit code {ran.exit_code}.")
     return "\n".join([*lines, f"{OUTPUT} was {'not ' if ran.result is None else ''}saved."])
+
+
+def _is_shown(character: str) -> bool:
+    # Cells are full of no-break spaces, which Python does not count as printable.
+    return character.isprintable() or character in "\n\t" or unicodedata.category(character) == "Zs"
 
 
 def _preview(sheet: Any, most: int) -> str:
