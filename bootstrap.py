@@ -34,7 +34,8 @@ def main() -> None:
         os.execv(PYTHON, [PYTHON, "launch.py", "experiment=quickstart", *arguments])
     else:
         install(["test"])
-        os.execv(PYTHON, [PYTHON, "-m", "pytest", "-n", "auto", "--maxprocesses", "4", *arguments])
+        workers = ["-n", "auto", "--maxprocesses", "4", "--dist", "worksteal"]
+        os.execv(PYTHON, [PYTHON, "-m", "pytest", *workers, *arguments])
 
 
 def install(extras: "list[str]") -> None:

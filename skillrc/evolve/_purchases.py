@@ -69,9 +69,7 @@ class Purchases:
             if call.executor != REFINER
             and (call.episode not in self._played or attempt_of(call.episode) != call.episode)
         )
-        self._recorder.journal = journal_of(
-            needed, {it.key for it in tried.values() if it.misjudged}
-        )
+        self._recorder.journal = journal_of(needed, tried.values())
 
     async def episode(
         self, key: str, repeat: int, player: Player, task: Task, skill: Sequence[str]

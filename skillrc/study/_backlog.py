@@ -19,10 +19,7 @@ class Backlog:
         self._executor = launch.jobs[job].executor
         self._done: set[str] = set()
         self.failed_before: set[str] = set()
-        self._misjudged: set[str] = set()
         for episode in folder.reader(Episode):
-            if episode.misjudged:
-                self._misjudged.add(episode.key)
             (self._done if episode.finished else self.failed_before).add(episode.key)
 
     def tasks(self) -> Iterator[tuple[int, list[Slot]]]:
@@ -36,7 +33,11 @@ class Backlog:
     def journal(self) -> Journal:
         waiting = {attempt_of(slot.key) for slot in self._waiting(self._job)}
         calls = (it for it in self._folder.reader(Call) if attempt_of(it.episode) in waiting)
-        return journal_of(calls, self._misjudged - self._done)
+        played: dict[str, Episode] = {}
+        for episode in self._folder.reader(Episode):
+            if attempt_of(episode.key) in waiting:
+                played[episode.key] = episode
+        return journal_of(calls, played.values())
 
     def cap(self, design: Design, stopping: asyncio.Event) -> Cap:
         if design.max_cost is None:

@@ -1,14 +1,14 @@
 """Stands between a player and the caller, so that no reply is bought twice."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from skillrc._base.hashing import digest
-from skillrc.agent._parser import SILENCES, first_line, lapse_of
+from skillrc.agent._parser import HOPELESS, SILENCES, first_line, lapse_of
 from skillrc.executors._protocol import ContextOverflowError, ExecutorError, Reply, Request
-from skillrc.store._records import JUDGE, Call, Prompt, attempt_of
+from skillrc.store._records import JUDGE, Call, Episode, Prompt, attempt_of
 from skillrc.study._caller import Caller
 
 Journal = dict[tuple[str, int, str], Call]
@@ -22,9 +22,15 @@ def prompt_hash(request: Request, judge: str | None = None) -> str:
     )
 
 
-def journal_of(calls: Iterable[Call], misjudged: Container[str] = ()) -> Journal:
-    """Without the replies that an episode stopped on, or a mended server would not be asked."""
-    journal: Journal = {}
+def journal_of(calls: Iterable[Call], episodes: Iterable[Episode] = ()) -> Journal:
+    """Without the replies that an episode stopped on, or a mended server would not be asked.
+
+    `episodes` has the last word on each key that was played.
+    """
+    ended = list(episodes)
+    misjudged = {it.key for it in ended if it.misjudged}
+    scored = {attempt_of(it.key) for it in ended if it.finished}
+    kept: list[Call] = []
     silences: dict[str, list[Call]] = {}
     for call in calls:
         if call.executor == JUDGE and call.episode in misjudged:
@@ -32,13 +38,20 @@ def journal_of(calls: Iterable[Call], misjudged: Container[str] = ()) -> Journal
         attempt = attempt_of(call.episode)
         # Those from this number on were asked again by a later launch.
         held = [it for it in silences.pop(attempt, ()) if it.number < call.number]
-        # Where there is a grader, a reply that ran out of tokens is scored, and so it stands.
-        stands = call.reply.truncated and attempt != call.episode and call.executor != JUDGE
-        if lapse_of(call.reply, first_line(call.reply.text)) in SILENCES and not stands:
+        if lapse_of(call.reply, first_line(call.reply.text)) in SILENCES:
             silences[attempt] = [*held, call]
         else:
-            journal |= {(attempt, it.number, it.prompt_hash): it for it in (*held, call)}
-    return journal
+            kept += (*held, call)
+    for attempt, held in silences.items():
+        if attempt in scored or (len(held) < HOPELESS and all(map(_may_be_graded, held))):
+            kept += held
+    return {(attempt_of(it.episode), it.number, it.prompt_hash): it for it in kept}
+
+
+def _may_be_graded(call: Call) -> bool:
+    """Where there is a grader, a reply that ran out of tokens is scored as it stands."""
+    has_a_grader = attempt_of(call.episode) != call.episode
+    return call.reply.truncated and has_a_grader and call.executor != JUDGE
 
 
 @dataclass

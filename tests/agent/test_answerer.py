@@ -7,7 +7,9 @@ import json
 import pytest
 
 from skillrc._base.errors import InputError
-from skillrc.store._records import Call, attempt_of
+from skillrc.executors import Reply
+from skillrc.store._records import Call, Episode, attempt_of
+from skillrc.study._journal import journal_of
 from skillrc.study._launch import preview
 from tests.support.server import Server, completion, failure
 from tests.support.studies import ARMS, GPT, design_of
@@ -231,3 +233,13 @@ VERDICT = {"reason": "They agree.", "correct": True}
 )
 def test_an_attempt_is_a_key_without_its_grading(key, attempt):
     assert attempt_of(key) == attempt
+
+
+@pytest.mark.parametrize(
+    ("cut", "end", "kept"), [(2, None, 2), (3, "unfinished", 0), (3, "lost", 3)]
+)
+def test_a_run_of_cut_off_replies_is_asked_anew_only_if_it_stopped_the_episode(cut, end, kept):
+    fields = {"executor": "gpt", "cost": 0, "prompt_hash": "", "reply": Reply("", truncated=True)}
+    calls = [Call(episode="ab.cd-0", number=n, **fields) for n in range(cut)]
+    episodes = [Episode(key="ab.cd-0", ended="", end=end)] if end else []
+    assert len(journal_of(calls, episodes)) == kept
