@@ -37,8 +37,9 @@ def with_project(arguments: Sequence[str]) -> list[str]:
 
 def _standing(own: Mapping[str, str], replaced: Mapping[str, str]) -> Iterator[str]:
     """The settings of one executor, or environment, are not those of another."""
+    evolves = "method" in replaced or replaced.get("experiment") == "evolve"
     for key, value in own.items():
-        if key in replaced:
+        if key in replaced or (evolves and key == "content"):
             continue
         group, dot, rest = key.partition(".")
         if group == "executors" and rest.partition(".")[0] not in _levels(

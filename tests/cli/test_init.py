@@ -56,6 +56,7 @@ def test_the_example_is_a_working_project():
     assert len(design.environment(design.cells[0]).tasks()) == 40
     assert [cell.content for cell in design.cells] == ["none", "true", "placebo"]
     assert design.cells[0].skill.is_file()
+    assert design_of(*with_project(["experiment=evolve", "method=gso"])).evolution
 
 
 @pytest.mark.parametrize(
