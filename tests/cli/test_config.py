@@ -24,6 +24,7 @@ def levels(design, factor):
 @pytest.mark.parametrize("option", OPTIONS)
 def test_every_option_composes_and_builds(option):
     given = [*["executor=vllm"] * option.startswith("server="), option, "judge=gpt"]
+    given += ["embeddings=words"] * option.startswith("method=")
     if (name := option.removeprefix("executor=")) in PROGRAMS:
         given += ["env=tasks", *PROGRAMS[name]]
     try:

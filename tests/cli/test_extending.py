@@ -1,9 +1,12 @@
 import os
 import re
 
+import pytest
+
 from tests.support.studies import ROOT
 
 
+@pytest.mark.slow
 def test_the_documented_way_to_add_levels(studies, server, tmp_path):
     page = (ROOT / "docs/architecture.md").read_text()
     files = dict(re.findall(r"```\w+\n# (\S+)\n(.*?)```", page, re.DOTALL))

@@ -27,6 +27,7 @@ def project(text, *arguments):
     return design_of(*with_project(arguments))
 
 
+@pytest.mark.slow
 def test_from_a_skill_and_a_table_to_a_report_from_another_folder(server):
     Path("my work").mkdir()
     Path("my work/SKILL.md").write_text("Always give the code with its zeros in front.\n")

@@ -24,6 +24,7 @@ def test_a_dry_run_needs_no_key_or_server_and_leaves_nothing(studies):
     assert not studies.output_dir.exists()
 
 
+@pytest.mark.slow
 def test_status_tells_where_a_study_stands(studies, server):
     def shown():
         return json.loads(skillrc("status", studies.folder.path, "--json").stdout)

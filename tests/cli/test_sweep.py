@@ -40,6 +40,7 @@ def test_the_headline_sweep(studies, server, vllm):
     assert {(it["system"], it["user"]) for it in shown["prompts"]} <= set(server.calls)
 
 
+@pytest.mark.slow
 def test_a_run_without_multirun_is_one_cell(studies):
     done = skillrc("run", *studies.command("content=true", "demo_pair=12", "tasks=2"))
     assert done.returncode == 0, done.stderr

@@ -26,6 +26,7 @@ def finished(folder):
 
 
 @pytest.mark.parametrize(("jobs", "together"), [(1, False), (2, True), (4, True), (4, False)])
+@pytest.mark.slow
 def test_the_cap_holds_across_jobs_and_leaves_the_arms_level(studies, server, vllm, jobs, together):
     server.delay, cap = 0.004, 650 * REPLY
     analysis = studies.play(*STUDY, *BOTH, f"jobs={jobs}", f"max_cost={cap}", together=together)
