@@ -12,6 +12,7 @@ from functools import partial
 from hydra.plugins.launcher import Launcher
 from hydra_plugins.hydra_submitit_launcher.submitit_launcher import LocalLauncher
 
+from skillrc._base.cores import core_count
 from skillrc.cli._jobs import MirrorError
 from skillrc.cli._roles import ANALYSIS, job_logs, job_overrides, mirror_problem
 from skillrc.store._notes import Ending
@@ -91,7 +92,7 @@ class LocalJobs:
         if isinstance(self._launcher, LocalLauncher):
             # It starts a whole batch at once, so jobs go one by one down a few lanes.
             self._batches, lanes = deque([job] for job in range(count)), limit
-            os.environ.setdefault("OMP_NUM_THREADS", str(max(1, _cores() // limit)))
+            os.environ.setdefault("OMP_NUM_THREADS", str(max(1, core_count() // limit)))
         ended = threading.Event()
 
         def run_lanes() -> None:
@@ -145,7 +146,3 @@ class LocalJobs:
 def _shield_from_ctrl_c() -> None:
     """Jobs inherit this thread's mask. Interrupted, submitit would kill their calls in flight."""
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGHUP})
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

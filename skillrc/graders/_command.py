@@ -10,10 +10,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from weakref import WeakKeyDictionary
 
 from pydantic import Field, JsonValue
 
+from skillrc._base.cores import a_core
 from skillrc._base.errors import InputError
 from skillrc._base.processes import Finished, run_process
 from skillrc._base.secrets import confirm_no_secret_in, is_secret, redact
@@ -28,7 +28,6 @@ from skillrc.graders._results import grade_from
 _PRIVATE = re.compile(r"(^|_)(\w*KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|AUTH)(_|$)", re.I)
 _CONTROL_CODE = re.compile(r"\x1b\[[0-9;?]*[a-zA-Z]|[\0-\x08\x0b-\x1f\x7f-\x9f]")
 _MOST_OUTPUT = 1500
-_cores: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
 
 
 class Command(Grader):
@@ -59,9 +58,7 @@ class Command(Grader):
         reply = await asyncio.to_thread(extract, self.extract, attempt.reply)
         if reply is None and attempt.reply.strip() not in problem.answers:
             return Grade(0, not_found(self.extract))
-        # More checks than cores would turn slow passes into time-outs.
-        cores = asyncio.Semaphore(_core_count())
-        async with _cores.setdefault(asyncio.get_running_loop(), cores):
+        async with a_core():
             scratch = tempfile.TemporaryDirectory(prefix="skillrc-", ignore_cleanup_errors=True)
             try:
                 with self._check_of(problem) as check:
@@ -164,10 +161,6 @@ def _without_keys(env: Mapping[str, str]) -> dict[str, str]:
     private = {it for it in env if _PRIVATE.search(it) or is_secret(it, env[it])}
     private |= {it for it in env if re.search(r"://[^/\s]*@", env[it])}
     return {name: value for name, value in env.items() if name not in private}
-
-
-def _core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _printed_verdict(stdout: str) -> object:

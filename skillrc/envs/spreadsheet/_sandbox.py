@@ -1,6 +1,5 @@
 """Runs a Python script that nobody has read, and brings back what it printed and one file."""
 
-import asyncio
 import base64
 import json
 import os
@@ -12,8 +11,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Literal
-from weakref import WeakKeyDictionary
 
+from skillrc._base.cores import a_core
 from skillrc._base.processes import Finished, run_process
 from skillrc.envs.spreadsheet import _walls
 
@@ -23,8 +22,6 @@ SCRIPT = "script.py"
 MOST_PROCESSES = 64
 MOST_FILE_MB = 100
 MOST_PRINTED_MB = 1
-
-_cores: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
 
 
 class SandboxError(Exception):
@@ -72,7 +69,7 @@ class Sandbox:
             "has_own_users": self.kind == "bubblewrap",
         }
         try:
-            async with _a_core():
+            async with a_core():
                 with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
                     finished = await self._start(json.dumps(job), Path(folder), limits)
         except OSError as error:
@@ -117,13 +114,6 @@ class Sandbox:
 @cache
 def source_of(program: str) -> str:
     return (Path(__file__).with_name("_inside") / f"{program}.py").read_text(encoding="utf-8")
-
-
-def _a_core() -> asyncio.Semaphore:
-    """More sandboxes than cores would only add up their memory."""
-    affinity = getattr(os, "sched_getaffinity", None)
-    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-    return _cores.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(cores))
 
 
 def _without_host_paths(printed: str, folder: Path) -> str:
