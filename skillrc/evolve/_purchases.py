@@ -11,7 +11,7 @@ from skillrc.evolve._errors import UnfinishedError
 from skillrc.evolve._replies import buy_reply, standing_replies
 from skillrc.executors._protocol import Request
 from skillrc.store._folder import StudyFolder
-from skillrc.store._records import REFINER, Call, Episode, Transcript, attempt_of
+from skillrc.store._records import REFINER, Call, Episode, Transcript, is_graded
 from skillrc.study._journal import journal_of
 from skillrc.study._recorder import Recorder, is_worth_another_try
 
@@ -67,7 +67,7 @@ class Purchases:
             call
             for call in calls
             if call.executor != REFINER
-            and (call.episode not in self._played or attempt_of(call.episode) != call.episode)
+            and (call.episode not in self._played or is_graded(call.episode))
         )
         self._recorder.journal = journal_of(needed, tried.values())
 

@@ -10,7 +10,7 @@ PARCEL = re.compile(r"Parcel (P\d+) holds (\w+)\.")
 ADVICE = re.compile(
     r"(?:Parcel (P\d+) goes|Parcels of (\w+) go|All parcels go) to the (\w+) dock\."
 )
-_DOCKS = ("amber", "blue", "green", "red")
+DOCKS = ("amber", "blue", "green", "red")
 _SLIPS = 0.1
 
 
@@ -22,8 +22,8 @@ def sort_parcel(request: Request, seed: int) -> str | None:
     advice = _advice(request.system)
     fitting = [advice[subject] for subject in (number, goods, "") if subject in advice]
     if (luck := uniform(seed, number, _hash(request.system), request.repeat)) < _SLIPS:
-        return _DOCKS[int(luck / _SLIPS * len(_DOCKS))]
-    guess = _DOCKS[int(uniform(seed, "guess", number) * len(_DOCKS))]
+        return DOCKS[int(luck / _SLIPS * len(DOCKS))]
+    guess = DOCKS[int(uniform(seed, "guess", number) * len(DOCKS))]
     return max(fitting)[1] if fitting else guess
 
 

@@ -27,7 +27,20 @@ _DISORDER = re.compile(
 )
 
 
-class Simulated(Settings):
+class Simulation(Settings):
+    """A stand-in for a model. Its identity has its results labelled."""
+
+    def identity(self) -> Mapping[str, JsonValue]:
+        return {"model": "simulated", "simulated": True, **self.model_dump()}
+
+    async def check(self) -> None:
+        pass
+
+    async def close(self) -> None:
+        pass
+
+
+class Simulated(Simulation):
     """Plays ALFWorld and WebShop from the prompt alone, and is told the answers of other tasks.
 
     It wins with probability `base_rate`, plus `context_effect` if the prompt has a skill block,
@@ -51,20 +64,11 @@ class Simulated(Settings):
             )
         return self
 
-    def identity(self) -> Mapping[str, JsonValue]:
-        return {"model": "simulated", "simulated": True, **self.model_dump()}
-
-    async def check(self) -> None:
-        pass
-
     async def complete(self, request: Request) -> Reply:
         text = self.answer(request)
         prompt_words = _words_in_a_system(request.system) + count_words(request.user)
         calls = (tool_call(0, "submit", {"answer": text}),) if _can_submit(request) else ()
         return Reply(text, prompt_words, 0, count_words(text), model="simulated", tool_calls=calls)
-
-    async def close(self) -> None:
-        pass
 
     def answer(self, request: Request) -> str:
         if request.solution is not None:

@@ -18,6 +18,10 @@ JUDGE, REFINER = HELPERS = ("judge", "refiner")
 """Models that play no task. In their records, these stand for the executor."""
 
 
+def is_graded(key: str) -> bool:
+    return "." in key
+
+
 def attempt_of(key: str) -> str:
     """An episode's key without its grading. Episodes that share this share their replies."""
     before, dot, after = key.partition(".")

@@ -32,11 +32,9 @@ class Backlog:
 
     def journal(self) -> Journal:
         waiting = {attempt_of(slot.key) for slot in self._waiting(self._job)}
-        calls = (it for it in self._folder.reader(Call) if attempt_of(it.episode) in waiting)
-        played: dict[str, Episode] = {}
-        for episode in self._folder.reader(Episode):
-            if attempt_of(episode.key) in waiting:
-                played[episode.key] = episode
+        calls = [it for it in self._folder.reader(Call) if attempt_of(it.episode) in waiting]
+        episodes = self._folder.reader(Episode) if calls else ()
+        played = {it.key: it for it in episodes if attempt_of(it.key) in waiting}
         return journal_of(calls, played.values())
 
     def cap(self, design: Design, stopping: asyncio.Event) -> Cap:

@@ -8,7 +8,7 @@ from typing import Any
 from skillrc._base.hashing import digest
 from skillrc.agent._parser import HOPELESS, SILENCES, first_line, lapse_of
 from skillrc.executors._protocol import ContextOverflowError, ExecutorError, Reply, Request
-from skillrc.store._records import JUDGE, Call, Episode, Prompt, attempt_of
+from skillrc.store._records import JUDGE, Call, Episode, Prompt, attempt_of, is_graded
 from skillrc.study._caller import Caller
 
 Journal = dict[tuple[str, int, str], Call]
@@ -50,8 +50,7 @@ def journal_of(calls: Iterable[Call], episodes: Iterable[Episode] = ()) -> Journ
 
 def _may_be_graded(call: Call) -> bool:
     """Where there is a grader, a reply that ran out of tokens is scored as it stands."""
-    has_a_grader = attempt_of(call.episode) != call.episode
-    return call.reply.truncated and has_a_grader and call.executor != JUDGE
+    return call.reply.truncated and is_graded(call.episode) and call.executor != JUDGE
 
 
 @dataclass

@@ -8,7 +8,7 @@ from skillrc.store._folder import StudyFolder
 from skillrc.store._locks import lock
 from skillrc.store._plan import Job, Launch, Plan, PlannedExecutor
 from skillrc.store._queue import queued
-from skillrc.store._records import Episode, Probe, attempt_of
+from skillrc.store._records import Episode, Probe, attempt_of, is_graded
 from skillrc.study import _reuse as reuse
 from skillrc.study._checkpoints import Preparer
 from skillrc.study._design import Design
@@ -176,7 +176,7 @@ def _add_launch(
         for probe in lineup.probes:
             writer.append(probe)
     if source:
-        graded = {key for key in reused if attempt_of(key) != key}
+        graded = {key for key in reused if is_graded(key)}
         waiting = {slot.key for slot in plan.slots()} - done
         reuse.copy_replies(source, waiting | graded, folder, number)
         reuse.copy(source, reused, folder, number)

@@ -21,7 +21,7 @@ from skillrc.skills._tokenizers import CountTokens, load_tokenizer
 from skillrc.stats._sample import Sample, TooFewError
 from skillrc.store._evolution import SPLITS, split_of
 from skillrc.store._plan import AnalysisPlan, Cell, Notice, Plan, PlannedExecutor
-from skillrc.store._records import JUDGE, now
+from skillrc.store._records import JUDGE, attempt_of, now
 from skillrc.study._checkpoints import Preparer, unseen
 from skillrc.study._controls import Controls
 from skillrc.study._design import Design
@@ -41,13 +41,10 @@ def episode_key(
     """Covers all that can change a result but the repeat, whose number is appended to it."""
     block = player.skill_identity(skill)
     attempt = digest(executor, player.identity(task), block, task.id, task.content_hash)
-    return attempt + _grading(player, task, judge)
-
-
-def _grading(player: Player, task: Task, judge: PlannedExecutor | None) -> str:
-    """A part of its own in a key, so that a mended grader buys no reply again."""
-    grading = player.grading(task)
-    return "" if grading is None else f".{digest(grading, judge and judge.identity)[:12]}"
+    if (grading := player.grading(task)) is None:
+        return attempt
+    # A part of its own, so that a mended grader buys no reply again.
+    return f"{attempt}.{digest(grading, judge and judge.identity)[:12]}"
 
 
 class Planner:
@@ -154,16 +151,17 @@ class Planner:
         skill = None if cell.content == "none" else self._selector.skill(cell)
         distilled_by = skill.provenance.get("method") if isinstance(skill, Skill) else None
         named = self._design.pool_method if cell.skill and skill else None
+        keys = tuple(
+            episode_key(identity, player, task, block, judge)
+            for task, block in zip(self._tasks, sent, strict=True)
+        )
+        gradings = (key.removeprefix(attempt_of(key)) for key in keys)
         return Cell(
             levels=cell.levels,
-            keys=tuple(
-                episode_key(identity, player, task, block, judge)
-                for task, block in zip(self._tasks, sent, strict=True)
-            ),
+            keys=keys,
             setups=tuple(
-                digest(player.identity(task), task.content_hash)[:12]
-                + _grading(player, task, judge)
-                for task in self._tasks
+                digest(player.identity(task), task.content_hash)[:12] + grading
+                for task, grading in zip(self._tasks, gradings, strict=True)
             ),
             selected=tuple(self._blocks.setdefault(block, len(self._blocks)) for block in selected),
             sent=tuple(self._blocks.setdefault(block, len(self._blocks)) for block in sent),

@@ -9,8 +9,8 @@ from pydantic import Field
 
 from skillrc._base.hashing import digest, uniform
 from skillrc.envs._protocol import Environment, Game, Step, Task
+from skillrc.executors._depot import DOCKS
 
-DOCKS = ("amber", "blue", "green", "red")
 _GOODS = (
     *("glass", "timber", "flour", "wool", "copper", "paper", "soap", "rope", "coffee", "leather"),
     *("salt", "paint", "rubber", "honey", "chalk", "cork", "rice", "wax", "tin", "silk"),

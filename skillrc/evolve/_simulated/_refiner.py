@@ -1,40 +1,30 @@
 import json
-from collections.abc import Mapping
 from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
 from typing import Literal
 
-from pydantic import Field, JsonValue
+from pydantic import Field
 
 from skillrc._base.hashing import uniform
-from skillrc._base.settings import Settings
 from skillrc._base.words import count_words
 from skillrc.evolve import _simulated
 from skillrc.evolve._forms import FORM_LINE, sections_of
 from skillrc.evolve._simulated._reading import Answer, Reading
 from skillrc.executors._protocol import ExecutorError, Reply, Request
+from skillrc.executors._simulated import Simulation
 
 
-class SimulatedRefiner(Settings):
+class SimulatedRefiner(Simulation):
     learns: Literal["rules", "cases"] = "rules"
     blunders: float = Field(0, ge=0, le=1)
     """The share of failures from which it draws a rule for all tasks."""
     seed: int = 0
 
-    def identity(self) -> Mapping[str, JsonValue]:
-        return {"model": "simulated", "simulated": True, **self.model_dump()}
-
-    async def check(self) -> None:
-        pass
-
     async def complete(self, request: Request) -> Reply:
         text = self.answer(request)
         read = count_words(request.system) + count_words(request.user)
         return Reply(text, read, 0, count_words(text), model="simulated")
-
-    async def close(self) -> None:
-        pass
 
     def answer(self, request: Request) -> str:
         form = json.loads(request.system.rpartition(FORM_LINE)[2])["title"]
