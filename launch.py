@@ -1,6 +1,6 @@
 """Runs a study: python launch.py -m executor=gpt,qwen content=none,true,placebo"""
 
-from skillrc.cli._hydra import launch
+from skillrc.config.entry import launch
 
 if __name__ == "__main__":
     launch()

@@ -15,7 +15,7 @@ from pathlib import Path
 from benchmarks.browser import opened
 from benchmarks.outcomes import simulated_outcomes
 
-_MAIN = "from skillrc.cli._app import main; main()"
+_MAIN = "from skillrc.cli.app import main; main()"
 
 
 def measure(label: str, source: Path, *flags: str) -> float:

@@ -9,11 +9,10 @@ import argparse
 
 import numpy as np
 
-from skillrc.stats._attribution import Stage, attribute
-from skillrc.stats._halves import balanced_halves
-from skillrc.stats._sample import Floats, Sample
-from skillrc.store._attribution import AttributeSettings
-from skillrc.study._attribution import stage_sizes
+from skillrc.attribution.design import stage_sizes
+from skillrc.stats.attribution import Stage, attribute, balanced_halves
+from skillrc.stats.sample import Floats, Sample
+from skillrc.store.attribution import AttributeSettings
 
 RULES, MARGIN = 33, 0.05
 PLANTED = np.array([0.1, 0.1, 0.1, -0.1, *[0.0] * (RULES - 4)])

@@ -20,8 +20,8 @@ from functools import cache, lru_cache
 import numpy as np
 from scipy import special
 
-from skillrc.stats._adjusted_t import adjusted_t
-from skillrc.stats._sample import Codes, Floats, Sample
+from skillrc.stats.intervals import adjusted_t
+from skillrc.stats.sample import Codes, Floats, Sample
 
 MARGIN = 0.05
 KINDS = ("binary", "graded", "clustered")

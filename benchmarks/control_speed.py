@@ -13,12 +13,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from skillrc.envs.alfworld._environment import Alfworld
-from skillrc.skills._read import read_skill
-from skillrc.skills._tokenizers import load_tokenizer
-from skillrc.study._controls import KINDS, Controls
+from skillrc.envs.alfworld.environment import Alfworld
+from skillrc.skills.read import read_skill
+from skillrc.skills.tokenizers import load_tokenizer
+from skillrc.study.controls import KINDS, Controls
 
-_MAIN = "from skillrc.cli._app import main; main()"
+_MAIN = "from skillrc.cli.app import main; main()"
 
 
 def command_seconds(file: Path, kind: str) -> float:

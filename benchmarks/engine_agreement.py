@@ -19,9 +19,9 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.games import as_generated, open_natively, random_walk, solvable_games, winning_plan
-from skillrc._base.hashing import digest
+from skillrc.base.hashing import digest
 from skillrc.envs.alfworld import open_game
-from skillrc.envs.alfworld._game_file import read_game_file
+from skillrc.envs.alfworld.games import read_game_file
 
 
 def play(path: Path, engine: str, episodes: list[list[str]]) -> list[dict[str, Any]]:

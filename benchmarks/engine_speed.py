@@ -10,9 +10,9 @@ from pathlib import Path
 
 from benchmarks.games import random_walk, solvable_games
 from skillrc.envs.alfworld import open_game
-from skillrc.envs.alfworld._grammar import read_grammar
-from skillrc.envs.alfworld._official import stop_workers
-from skillrc.envs.alfworld._problem import read_problem
+from skillrc.envs.alfworld.grammar import read_grammar
+from skillrc.envs.alfworld.official import stop_workers
+from skillrc.envs.alfworld.pddl import read_problem
 
 
 def cpu_seconds(engine: str, episodes: list[tuple[Path, list[str]]]) -> float:

@@ -15,16 +15,15 @@ from statistics import fmean
 from typing import Any
 from unittest.mock import patch
 
-from skillrc.cli._arguments import rewrite
-from skillrc.cli._composing import compose_design
-from skillrc.cli._hydra import CONF
-from skillrc.envs.depot._environment import Depot
+from skillrc.config.arguments import rewrite
+from skillrc.config.compose import compose_design
+from skillrc.config.entry import CONF
+from skillrc.envs.depot import Depot
 from skillrc.evolve import Draft, Lab
-from skillrc.evolve._gate import PlaceboGate
-from skillrc.evolve._protocol import run_method
 from skillrc.evolve.report import evolution_results
-from skillrc.study._launch import prepare_launch
-from skillrc.study._runner import run_job
+from skillrc.evolve.rounds import PlaceboGate, run_method
+from skillrc.study.launch import prepare_launch
+from skillrc.study.runner import run_job
 
 SEEDS = 20
 ROUNDS = 3

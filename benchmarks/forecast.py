@@ -25,16 +25,16 @@ from aiohttp import web
 
 from benchmarks.simulated_costs import KINDS, Kind, watch
 from benchmarks.stand_in import StandIn
-from skillrc._base.hashing import uniform
-from skillrc.cli._arguments import rewrite
-from skillrc.cli._composing import compose_design
-from skillrc.cli._hydra import CONF
+from skillrc.base.hashing import uniform
+from skillrc.config.arguments import rewrite
+from skillrc.config.compose import compose_design
+from skillrc.config.entry import CONF
 from skillrc.executors import Request
-from skillrc.executors._simulated import Simulated
-from skillrc.skills._tokenizers import load_tokenizer
-from skillrc.store._folder import StudyFolder
-from skillrc.study._preview import preview
-from skillrc.study._running_total import Estimate
+from skillrc.simulation.executor import Simulated
+from skillrc.skills.tokenizers import load_tokenizer
+from skillrc.store.folder import StudyFolder
+from skillrc.study.forecast import Estimate
+from skillrc.study.launch import preview
 
 Check = tuple[float, Estimate]
 """What it came to, and what was forecast."""

@@ -8,9 +8,9 @@ import tarfile
 from pathlib import Path
 from typing import Any
 
-from skillrc.envs.alfworld._game_file import FILE_NAME, read_game_file
-from skillrc.envs.alfworld._native import NativeGame
-from skillrc.executors._household import next_command
+from skillrc.envs.alfworld.games import FILE_NAME, read_game_file
+from skillrc.envs.alfworld.native import NativeGame
+from skillrc.simulation.players import next_command
 
 _GOAL = re.compile(r'Your task is to: [^"]*')
 _RARE_VERBS = {"take": 4, "slice": 12, "heat": 8, "cool": 8, "clean": 8, "use": 4, "go": 3}

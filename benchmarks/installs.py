@@ -125,7 +125,7 @@ class Matrix:
         return install.call(*pytest, *tests).splitlines()[-1]
 
     def quickstart(self, install: Install) -> str:
-        ask = "from skillrc._base.extras import install_command as it; print(it('local'))"
+        ask = "from skillrc.base.errors import install_command as it; print(it('local'))"
         cpu_build = (f"{TORCH}+cpu", "--find-links", self._options.torch)
         install.call(*shlex.split(install.call("python", "-c", ask)), *_WHEELS_ONLY, *cpu_build)
         return install.study("quickstart", "experiment=quickstart", *self._size)

@@ -17,10 +17,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import binomtest
 
-from skillrc._base.hashing import digest, uniform
-from skillrc.lint._lines import Line, lines_of
-from skillrc.lint._rules import apply
-from skillrc.skills._read import read_skill
+from skillrc.base.hashing import digest, uniform
+from skillrc.lint.lines import Line, lines_of
+from skillrc.lint.rules import apply
+from skillrc.skills.read import read_skill
 
 LABELS = Path(__file__).with_name("lint_labels") / "labels.csv"
 LONG = 80

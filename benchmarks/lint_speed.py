@@ -7,12 +7,11 @@ import sys
 from pathlib import Path
 
 from benchmarks.reading_speed import cpu_seconds
-from skillrc.lint._commands import Grammar
-from skillrc.lint._leaks import Leaks
-from skillrc.lint._lines import lines_of
-from skillrc.lint._rules import FAILURE_MODES, Rule, apply
-from skillrc.lint._tasks import read_tasks
-from skillrc.skills._read import read_skill
+from skillrc.lint.commands import Grammar
+from skillrc.lint.leaks import Leaks, read_tasks
+from skillrc.lint.lines import lines_of
+from skillrc.lint.rules import FAILURE_MODES, Rule, apply
+from skillrc.skills.read import read_skill
 
 # One long line of each would show a pattern that backtracks.
 AWKWARD = (

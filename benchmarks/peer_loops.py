@@ -12,9 +12,9 @@ from types import SimpleNamespace
 from typing import Any
 
 from skillrc.executors import Reply, Request
-from skillrc.store._folder import StudyFolder
-from skillrc.store._records import Transcript
-from skillrc.study._design import Design
+from skillrc.store.folder import StudyFolder
+from skillrc.store.records import Transcript
+from skillrc.study.design import Design
 
 
 def bare(folder: StudyFolder, url: str, concurrency: int) -> float:

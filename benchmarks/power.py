@@ -18,11 +18,9 @@ import numpy as np
 from scipy import special
 
 from benchmarks.calibration import _LUCKS, KINDS, MARGIN, NOISY, QUIET, _beta_quantiles, _clusters
-from skillrc.stats._adjusted_t import adjusted_t
-from skillrc.stats._power import Spread, chances
-from skillrc.stats._sample import Floats, Sample
-from skillrc.stats._spread import measure_spread
-from skillrc.stats._verdicts import verdict
+from skillrc.stats.intervals import adjusted_t
+from skillrc.stats.power import Spread, chances, measure_spread
+from skillrc.stats.sample import Floats, Sample, verdict
 
 GOALS = ("helps", "equivalent", "no_worse")
 TASKS = (30, 60, 134, 300, 750)

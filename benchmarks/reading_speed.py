@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from skillrc.skills._read import read_skill
+from skillrc.skills.read import read_skill
 
 ODD = ("[", "[a](", "`` a", "> # a\nb\n", "- a\n", "| a ", "\u0301\u0316", "a.md ")
 

@@ -15,9 +15,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from skillrc.stats._adjusted_t import adjusted_t
-from skillrc.stats._retention import Gain, class_of, retention
-from skillrc.stats._sample import Sample
+from skillrc.stats.intervals import adjusted_t
+from skillrc.stats.retention import Gain, class_of, retention
+from skillrc.stats.sample import Sample
 
 SIZES = ((20, 20), (60, 60), (60, 200), (200, 200))
 BASE_RATES = (0.2, 0.5)

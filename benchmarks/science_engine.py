@@ -13,13 +13,11 @@ from unittest.mock import patch
 
 from scienceworld import ScienceWorldEnv
 
-from skillrc.agent._player import Calls, Playthrough
-from skillrc.agent._react import ReAct
-from skillrc.agent._scripted import Scripted
-from skillrc.envs._protocol import Task
-from skillrc.envs.scienceworld._environment import ScienceWorld
-from skillrc.envs.scienceworld._jvm import _OPTIONS, Jvm
-from skillrc.envs.scienceworld._pool import stop_pools
+from skillrc.agent.player import Calls, Playthrough, Scripted
+from skillrc.agent.react import ReAct
+from skillrc.envs.protocol import Task
+from skillrc.envs.scienceworld.environment import ScienceWorld
+from skillrc.envs.scienceworld.jvm import _OPTIONS, Jvm, stop_pools
 
 # The package's wrapper is slow.
 WRAPPER_STEPS = 10

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from skillrc.study._running_total import Estimate, RunningTotal
+from skillrc.study.forecast import Estimate, RunningTotal
 
 
 class Kind(NamedTuple):

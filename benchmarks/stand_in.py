@@ -7,7 +7,7 @@ import time
 from aiohttp import web
 
 from skillrc.executors import Request
-from skillrc.executors._simulated import Simulated
+from skillrc.simulation.executor import Simulated
 
 
 class StandIn:

@@ -15,10 +15,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skillrc.stats._adjusted_t import adjusted_t
-from skillrc.stats._sample import Codes, Floats, Intervals, Sample
-from skillrc.stats._sequential import Level, chance_of_a_verdict, even_looks, is_settled
-from skillrc.stats._verdicts import verdict
+from skillrc.stats.intervals import adjusted_t
+from skillrc.stats.sample import Codes, Floats, Intervals, Sample, verdict
+from skillrc.stats.sequential import Level, chance_of_a_verdict, even_looks, is_settled
 
 MARGIN, DEVIATION = 0.05, 0.33
 POINTS = ((134, 0.127), (134, 0.08), (134, 0.05), (134, 0), (500, 0.05), (500, 0))

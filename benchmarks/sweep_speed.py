@@ -22,8 +22,8 @@ from pathlib import Path
 import psutil
 
 from benchmarks.stand_in import StandIn
-from skillrc.store._folder import StudyFolder
-from skillrc.store._records import Episode
+from skillrc.store.folder import StudyFolder
+from skillrc.store.records import Episode
 
 _IN_FLIGHT = 32
 _ADOPT_ORPHANS = 36  # PR_SET_CHILD_SUBREAPER, so that no process's CPU goes uncounted

@@ -18,7 +18,7 @@ import polars as pl
 from openpyxl.cell import WriteOnlyCell
 from python_calamine import CalamineWorkbook
 
-from skillrc.envs.tasks._environment import OwnTasks
+from skillrc.envs.tasks.environment import OwnTasks
 
 TEMPLATE = "Subject: {{ category }}\n{% if hint %}Hint: {{ hint }}\n{% endif %}{{ question }}"
 BARE: dict[str, Callable[[Path], object]] = {

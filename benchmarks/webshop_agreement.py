@@ -18,14 +18,12 @@ from random import Random
 from statistics import mean
 from typing import Any
 
-from skillrc.envs._protocol import Game, Step
-from skillrc.envs.webshop._embedded import EmbeddedShop
-from skillrc.envs.webshop._environment import WebShop
-from skillrc.envs.webshop._files import find_files
-from skillrc.envs.webshop._game import Visit
-from skillrc.envs.webshop._goals import Goal
-from skillrc.envs.webshop._reward import reward
-from skillrc.envs.webshop._tagger import Tagger
+from skillrc.envs.protocol import Game, Step
+from skillrc.envs.webshop.embedded import EmbeddedShop, Goal, reward
+from skillrc.envs.webshop.environment import WebShop
+from skillrc.envs.webshop.game import Visit
+from skillrc.envs.webshop.products import find_files
+from skillrc.envs.webshop.tagger import Tagger
 
 Ask = Callable[..., Any]
 ODD_ACTIONS = [

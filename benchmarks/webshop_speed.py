@@ -19,7 +19,7 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import mean, quantiles
 
-from skillrc.envs.webshop._environment import WebShop
+from skillrc.envs.webshop.environment import WebShop
 
 RAW = ["name", "full_description", "small_description", "customization_options", "images"]
 RAW += ["category", "query", "product_category"]

@@ -1,15 +1,14 @@
 """Tells whether an agent skill really works.
 
-The public names are those in a package's `__all__`, and a package with none is private. So is
-all that starts with `_`, and what a public class inherits from a class that does.
+The public names are those in a package's `__all__`. All else may move.
 """
 
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from skillrc._base.errors import InputError
-from skillrc._base.version import __version__
+from skillrc.base.errors import InputError
+from skillrc.base.version import __version__
 
 __all__ = ["InputError", "__version__", "analyze"]
 
@@ -23,6 +22,6 @@ def analyze(
     rows or a dict of columns. The options are the command's flags, as `docs/analyze.md` lists them.
     Evolution studies and attributions are named by their folders, and take no options.
     """
-    from skillrc.cli._any_analysis import analyze_any
+    from skillrc.kinds import analyze_any
 
     return analyze_any(table, options, None if out is None else Path(out)).results

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from skillrc._base import extras
+from skillrc.base import errors
 from tests.support.studies import ROOT
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
@@ -45,7 +45,7 @@ def pretend_installed(site, monkeypatch, wheel_files, installer):
         (site / name).write_bytes(content)
     (next(site.glob("*.dist-info")) / "INSTALLER").write_text(f"{installer}\n")
     monkeypatch.syspath_prepend(site)
-    monkeypatch.setattr(extras, "_PACKAGE", site / "skillrc")
+    monkeypatch.setattr(errors, "_PACKAGE", site / "skillrc")
 
 
 def test_every_requirement_has_a_lower_bound():
@@ -73,12 +73,12 @@ Requires-Dist: two>=3; extra == "math"
         "pip": "'/my tools/python' -m pip install",
         "uv": "uv pip install --python '/my tools/python'",
     }
-    assert extras.install_command("math") == f"{start[installer]} 'one[part]<2,>=1' 'two>=3'"
+    assert errors.install_command("math") == f"{start[installer]} 'one[part]<2,>=1' 'two>=3'"
 
 
 def test_a_checkout_stays_editable(tmp_path, monkeypatch):
-    monkeypatch.setattr(extras, "_PACKAGE", tmp_path / "my clone" / "skillrc")
-    assert extras.install_command("math").endswith(f" -e '{tmp_path}/my clone[math]'")
+    monkeypatch.setattr(errors, "_PACKAGE", tmp_path / "my clone" / "skillrc")
+    assert errors.install_command("math").endswith(f" -e '{tmp_path}/my clone[math]'")
 
 
 @pytest.mark.slow
@@ -123,5 +123,5 @@ def test_the_archives_hold_the_product_and_nothing_else(tmp_path, monkeypatch):
 
     pretend_installed(tmp_path / "site", monkeypatch, files, "pip")
     for extra in OF_USERS:
-        named = shlex.split(extras.install_command(extra))[4:]
+        named = shlex.split(errors.install_command(extra))[4:]
         assert sorted(map(name_of, named)) == sorted(map(name_of, EXTRAS[extra]))

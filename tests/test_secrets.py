@@ -16,11 +16,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
-from skillrc._base.secrets import redact, redact_error
-from skillrc.cli import _roles
-from skillrc.cli._app import app
-from skillrc.cli._exits import reporting_bad_input
-from skillrc.store._folder import StudyFolder
+from skillrc.base.secrets import redact, redact_error
+from skillrc.cli.app import app
+from skillrc.cli.exits import reporting_bad_input
+from skillrc.launchers import job
+from skillrc.store.folder import StudyFolder
 from tests.support.server import failure, is_probe
 from tests.support.studies import GPT, ROOT
 from tests.support.wandb_server import WandbServer
@@ -147,9 +147,9 @@ def test_a_crash_and_a_librarys_log_show_no_key(monkeypatch, tmp_path, capsys, c
             logging.getLogger("library").exception("Sent %s", KEY)
             raise
 
-    monkeypatch.setattr(_roles, "_work", crash)
+    monkeypatch.setattr(job, "_work", crash)
     with pytest.raises(RuntimeError, match=r"ValueError: Authorization: Bearer \*\*\*$"):
-        _roles.play_role(StudyFolder(tmp_path), 1, "0", None)
+        job.play_role(StudyFolder(tmp_path), 1, "0", None)
     with pytest.raises(SystemExit, match="1"), reporting_bad_input():
         crash()
     shown = [capsys.readouterr().err, caplog.text, (tmp_path / "launches/0001.ended-0").read_text()]

@@ -1,5 +1,4 @@
 import ast
-import pkgutil
 
 import pytest
 
@@ -43,9 +42,8 @@ def test_a_breach_is_a_removal_or_a_change():
 
 
 def test_only_a_package_offers_names():
-    for package in packages():
-        modules = [it.name for it in pkgutil.iter_modules(package.__path__) if not it.ispkg]
-        assert not [it for it in modules if not it.startswith("_")], package.__name__
+    offering = [it for it in (ROOT / "skillrc").rglob("*.py") if "\n__all__" in it.read_text()]
+    assert {it.name for it in offering} == {"__init__.py"}
 
 
 def test_the_analysis_scripts_and_the_example_use_only_public_names(found):

@@ -1,2 +1,2 @@
-_target_: skillrc.skills._embedders.SentenceTransformer
+_target_: skillrc.skills.embeddings.SentenceTransformer
 model: sentence-transformers/all-MiniLM-L6-v2 # a Hugging Face name or a folder

@@ -1,4 +1,4 @@
-_target_: skillrc.skills._embedders.Endpoint
+_target_: skillrc.skills.embeddings.Endpoint
 model: text-embedding-3-small
 base_url: null
 base_url_env: OPENAI_BASE_URL

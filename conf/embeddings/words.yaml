@@ -1,1 +1,1 @@
-_target_: skillrc.skills._embedders.Words
+_target_: skillrc.skills.embeddings.Words

@@ -1,4 +1,4 @@
-_target_: skillrc.envs.alfworld._environment.Alfworld
+_target_: skillrc.envs.alfworld.environment.Alfworld
 data: null # the folder that holds json_2.1.1; by default ALFWORLD_DATA, then ~/.cache/alfworld
 split: valid_unseen
 engine: native # or official

@@ -1,2 +1,2 @@
-_target_: skillrc.envs.depot._environment.Depot
+_target_: skillrc.envs.depot.Depot
 goods: 12 # kinds of parcel, each with its rule

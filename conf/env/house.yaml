@@ -1,1 +1,1 @@
-_target_: skillrc.envs.house._environment.House
+_target_: skillrc.envs.house.House

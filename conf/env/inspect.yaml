@@ -1,4 +1,4 @@
-_target_: skillrc.envs.inspect._environment.InspectTask
+_target_: skillrc.envs.inspect.environment.InspectTask
 task: null # FILE.py@NAME, or PACKAGE/NAME as in inspect_evals/livebench
 args: {} # of the task's function, as in env.args.category=math
 scorer: null # which, if the task has several

@@ -2,7 +2,7 @@
 # such as data/202602/qa_202602_final.json of the Hugging Face data set
 # LiveMathematicianBench/LiveMathematicianBench.
 defaults: [tasks, _self_]
-_target_: skillrc.envs.tasks._benchmarks.LiveMathematicianBench
+_target_: skillrc.envs.tasks.environment.LiveMathematicianBench
 columns:
   id: []
   question: mcq.question

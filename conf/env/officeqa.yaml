@@ -1,7 +1,7 @@
 # OfficeQA (Databricks), for an agent program. env.path is officeqa_pro.csv or officeqa_full.csv of
 # the Hugging Face data set databricks/officeqa, with treasury_bulletins_parsed/transformed beside it.
 defaults: [tasks, _self_]
-_target_: skillrc.envs.tasks._benchmarks.OfficeQa
+_target_: skillrc.envs.tasks.environment.OfficeQa
 columns: {id: uid, question: question, answer: answer, family: difficulty}
 prompt: |-
   {{ question }}

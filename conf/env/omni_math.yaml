@@ -1,6 +1,6 @@
 # Omni-MATH (Gao et al., 2024). Its leaderboard's judge is GPT-4o.
 defaults: [tasks, _self_]
-_target_: skillrc.envs.tasks._benchmarks.OmniMath
+_target_: skillrc.envs.tasks.environment.OmniMath
 path: hf:KbsdJames/Omni-MATH
 hf_split: test
 columns: {question: problem, answer: answer}

@@ -1,4 +1,4 @@
-_target_: skillrc.envs.scienceworld._environment.ScienceWorld
+_target_: skillrc.envs.scienceworld.environment.ScienceWorld
 split: test # or train, dev
 types: null # one or a list, as in [boil,find-plant]; by default all 30
 simplifications: easy # or none, or a list, as in [easy,openContainers]

@@ -1,4 +1,4 @@
-_target_: skillrc.envs.spreadsheet._environment.Spreadsheets
+_target_: skillrc.envs.spreadsheet.environment.Spreadsheets
 data: null # the folder that holds dataset.json
 split: test # or train, validation, all
 grading: hard # or soft: the share of a task's test cases that pass

@@ -1,4 +1,4 @@
-_target_: skillrc.envs.tasks._environment.OwnTasks
+_target_: skillrc.envs.tasks.environment.OwnTasks
 path: null # CSV, TSV, JSON, JSONL, Parquet, xlsx, a data set's folder, or hf:owner/name
 sheet: null
 hf_config: null

@@ -1,4 +1,4 @@
-_target_: skillrc.envs.webshop._environment.WebShop
+_target_: skillrc.envs.webshop.environment.WebShop
 data: null # the folder with the product and instruction files
 url: null # or a running official server, in place of data
 split: null # test, validation or train; by default test

@@ -1,5 +1,5 @@
 # Needs the hosted extra.
-_target_: skillrc.executors._hosted.HostedChat
+_target_: skillrc.executors.hosted.HostedChat
 provider: anthropic
 model: claude-haiku-5-5
 tokenizer: o200k_base # an approximation: the service counts in its own way

@@ -1,5 +1,5 @@
 # Any agent program. docs/agents.md explains each key.
-_target_: skillrc.executors._programs._program.Command
+_target_: skillrc.executors.programs.program.Command
 command: null # the prompt goes to standard input, unless {prompt} or {prompt_file} is used
 install: prompt # or a file such as AGENTS.md, or a skills folder such as .agents/skills/
 timeout: 1800 # seconds

@@ -1,5 +1,5 @@
 # Any service with OpenAI's chat completions. Set model and tokenizer.
-_target_: skillrc.executors._openai.OpenAIChat
+_target_: skillrc.executors.openai.OpenAIChat
 model: null
 tokenizer: null # the model's own
 base_url: null

@@ -1,5 +1,5 @@
 # A Python callable, as in executor.function=agent.py:run. docs/agents.md explains each key.
-_target_: skillrc.executors._programs._function.Function
+_target_: skillrc.executors.programs.program.Function
 function: null
 install: prompt # or a file such as AGENTS.md, or a skills folder such as .agents/skills/
 timeout: 1800 # seconds

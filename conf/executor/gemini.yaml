@@ -1,5 +1,5 @@
 # Needs the hosted extra.
-_target_: skillrc.executors._hosted.HostedChat
+_target_: skillrc.executors.hosted.HostedChat
 provider: google
 model: gemini-3.5-flash-lite
 tokenizer: o200k_base # an approximation: the service counts in its own way

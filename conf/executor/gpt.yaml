@@ -1,4 +1,4 @@
-_target_: skillrc.executors._openai.OpenAIChat
+_target_: skillrc.executors.openai.OpenAIChat
 model: ${oc.select:pinned.gpt,gpt-6-luna}
 reasoning_effort: none
 api: auto # chat completions, or Responses where the model needs it

@@ -1,4 +1,4 @@
-_target_: skillrc.executors._local.LocalModel
+_target_: skillrc.executors.local.LocalModel
 model: HuggingFaceTB/SmolLM2-135M-Instruct # a Hugging Face name or a folder
 revision: null
 tokenizer: null # the model's own

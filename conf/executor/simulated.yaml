@@ -1,4 +1,4 @@
-_target_: skillrc.executors._simulated.Simulated
+_target_: skillrc.simulation.executor.Simulated
 base_rate: 0.5
 context_effect: 0.1
 content_effect: 0.15

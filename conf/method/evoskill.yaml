@@ -1,4 +1,4 @@
-_target_: skillrc.evolve.methods._evoskill.EvoSkill
+_target_: skillrc.evolve.methods.evoskill.EvoSkill
 frontier: 3 # programs that are kept
 parent: best # or random, or round_robin
 families: 3 # task families in an iteration

@@ -1,4 +1,4 @@
-_target_: skillrc.evolve.methods._expel.Expel
+_target_: skillrc.evolve.methods.expel.Expel
 retries: 3 # of a failed task, each after a reflection
 success_group: 8 # successes in one critique
 rules: 20 # from so many, additions are discouraged; from 5 more, a removal takes 3 votes

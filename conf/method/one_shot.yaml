@@ -1,2 +1,2 @@
-_target_: skillrc.evolve.methods._one_shot.OneShot
+_target_: skillrc.evolve.methods.one_shot.OneShot
 examples: 16 # training tasks that the writer sees

@@ -1,4 +1,4 @@
-_target_: skillrc.evolve.methods._skillgen.SkillGen
+_target_: skillrc.evolve.methods.skillgen.SkillGen
 candidates: 8 # one a round, until one passes
 sample: 120 # the most validation tasks that verify a candidate
 min_gain: 3 # repairs less regressions, against no skill, that a pass needs

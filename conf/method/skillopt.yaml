@@ -1,4 +1,4 @@
-_target_: skillrc.evolve.methods._skillopt.SkillOpt
+_target_: skillrc.evolve.methods.skillopt.SkillOpt
 tasks_per_step: 40
 tasks_per_analyst: 8
 patches_per_merge: 8

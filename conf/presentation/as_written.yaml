@@ -1,1 +1,1 @@
-_target_: skillrc.skills._retrievers.AsWritten
+_target_: skillrc.skills.retrievers.AsWritten

@@ -1,1 +1,1 @@
-_target_: skillrc.skills._retrievers.Bm25
+_target_: skillrc.skills.retrievers.Bm25

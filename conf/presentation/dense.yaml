@@ -1,2 +1,2 @@
-_target_: skillrc.skills._dense.Dense
+_target_: skillrc.skills.embeddings.Dense
 embeddings: ${embeddings}

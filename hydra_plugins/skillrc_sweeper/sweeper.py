@@ -21,10 +21,10 @@ class StudySweeper(Sweeper):
         self._context, self._task, self._config = hydra_context, task_function, config
 
     def sweep(self, arguments: list[str]) -> None:
-        from skillrc.cli._packages import unambiguous
-        from skillrc.cli._request import Request
-        from skillrc.cli._roles import job_logs
-        from skillrc.cli._submit import run_study
+        from skillrc.config.packages import unambiguous
+        from skillrc.config.request import Request
+        from skillrc.launchers.job import job_logs
+        from skillrc.launchers.submit import run_study
 
         loader = self._context.config_loader
         design = Request(

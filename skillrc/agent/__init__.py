@@ -1,3 +1,1 @@
 """Players: they turn a task and a skill into a played episode."""
-
-__all__: list[str] = []

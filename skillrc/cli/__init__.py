@@ -1,3 +1,1 @@
 """Commands and jobs. With the sweeper plugin, the only code that knows Hydra."""
-
-__all__: list[str] = []

@@ -1,5 +1,5 @@
 """Environments: tasks, and games to reset and step."""
 
-from skillrc.envs._protocol import Environment, Game, Split, Step, Task
+from skillrc.envs.protocol import Environment, Game, Split, Step, Task
 
 __all__ = ["Environment", "Game", "Split", "Step", "Task"]

@@ -1,7 +1,6 @@
 """Skills that are learned: distilled from trajectories, or evolved under held-out testing."""
 
-from skillrc.evolve._lab import Case, Desk, Lab, Rollout
-from skillrc.evolve._method import Method
-from skillrc.store._evolution import Draft
+from skillrc.evolve.lab import Case, Desk, Lab, Method, Rollout
+from skillrc.store.evolution import Draft
 
 __all__ = ["Case", "Desk", "Draft", "Lab", "Method", "Rollout"]

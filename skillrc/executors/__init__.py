@@ -1,6 +1,6 @@
 """Executors: a prompt goes in and a reply comes out."""
 
-from skillrc.executors._protocol import (
+from skillrc.executors.protocol import (
     ContextOverflowError,
     Executor,
     ExecutorError,

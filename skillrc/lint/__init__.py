@@ -1,3 +1,1 @@
 """Points at lines of a skill that may not carry over to new tasks."""
-
-__all__: list[str] = []

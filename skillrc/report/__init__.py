@@ -1,3 +1,1 @@
 """Effects from outcomes, as tables, figures, files and W&B runs."""
-
-__all__: list[str] = []

@@ -1,6 +1,5 @@
 """Skills: reading, presenting, counting tokens and building controls."""
 
-from skillrc.skills._memory import Memory, Query
-from skillrc.skills._retrievers import Retriever
+from skillrc.skills.retrievers import Memory, Query, Retriever
 
 __all__ = ["Memory", "Query", "Retriever"]

@@ -1,3 +1,1 @@
 """Turns studies, tables and other tools' logs into one table of outcomes."""
-
-__all__: list[str] = []

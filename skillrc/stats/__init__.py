@@ -1,3 +1,1 @@
 """Arrays in, estimates out. Pure and seeded."""
-
-__all__: list[str] = []

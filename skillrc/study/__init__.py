@@ -1,3 +1,1 @@
 """Plans a study, checks it, runs it and resumes it."""
-
-__all__: list[str] = []

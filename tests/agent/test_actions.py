@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skillrc.agent._actions import action_or_thought
+from skillrc.agent.actions import action_or_thought
 from tests.support.dressing import DRESSES
 from tests.support.server import completion, is_probe
 from tests.support.studies import ARMS, GPT

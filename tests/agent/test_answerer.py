@@ -6,11 +6,11 @@ import json
 
 import pytest
 
-from skillrc._base.errors import InputError
+from skillrc.base.errors import InputError
+from skillrc.engine.recorder import journal_of
 from skillrc.executors import Reply
-from skillrc.store._records import Call, Episode, attempt_of
-from skillrc.study._journal import journal_of
-from skillrc.study._preview import preview
+from skillrc.store.records import Call, Episode, attempt_of
+from skillrc.study.launch import preview
 from tests.support.server import A_CALL, Server, completion, failure
 from tests.support.studies import ARMS, GPT, design_of
 

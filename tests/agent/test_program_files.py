@@ -9,10 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillrc import InputError
-from skillrc.executors._programs._changes import restore, save, snapshot
-from skillrc.executors._programs._workspace import fresh_copy
-from skillrc.skills._install import Installer
-from skillrc.skills._read import read_skill
+from skillrc.executors.programs.workspace import fresh_copy, restore, save, snapshot
+from skillrc.skills.install import Installer
+from skillrc.skills.read import read_skill
 from tests.support.agents import MORE, SKILL, write
 
 FILES = {"SKILL.md": SKILL, "notes/more.md": MORE, "scripts/tidy.sh": "true\n"}

@@ -6,10 +6,10 @@ import os
 import pytest
 
 from skillrc import analyze
-from skillrc._base.processes import Finished
 from skillrc.executors import ExecutorError
-from skillrc.executors._programs._verdict import reply_of
-from skillrc.store._records import Transcript
+from skillrc.executors.programs.output import reply_of
+from skillrc.sandbox.processes import Finished
+from skillrc.store.records import Transcript
 from tests.support.agents import RULE, Project
 from tests.support.server import completion, failure
 from tests.support.studies import ARMS, design_of

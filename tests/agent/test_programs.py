@@ -9,9 +9,9 @@ import tempfile
 import pytest
 
 from skillrc import InputError
-from skillrc.executors._programs._program import Command
-from skillrc.executors._programs._workspace import fresh_copy
-from skillrc.store._records import Fault, Transcript
+from skillrc.executors.programs.program import Command
+from skillrc.executors.programs.workspace import fresh_copy
+from skillrc.store.records import Fault, Transcript
 from tests.support.agents import FRONT_MATTER, MORE, RULE, SKILL, Project, write
 from tests.support.studies import ARMS
 
@@ -156,7 +156,7 @@ def test_an_agent_that_is_edited_during_a_study_stops_it():
 
 
 def test_changes_too_large_to_keep_are_graded_all_the_same(monkeypatch):
-    monkeypatch.setattr("skillrc.executors._programs._changes.LIMIT_MB", 0)
+    monkeypatch.setattr("skillrc.executors.programs.workspace.LIMIT_MB", 0)
     it = project("touch answer")
     it.play()
     assert it.episodes()[0].score == 1

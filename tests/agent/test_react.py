@@ -4,10 +4,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from skillrc.agent._parser import first_line
-from skillrc.agent._react import ReAct
-from skillrc.envs.alfworld._environment import Alfworld
-from skillrc.envs.house._environment import House
+from skillrc.agent.player import first_line
+from skillrc.agent.react import ReAct
+from skillrc.envs.alfworld.environment import Alfworld
+from skillrc.envs.house import House
 from skillrc.executors import ContextOverflowError, ExecutorError, Reply
 from tests.support.toy_games import game, write_game
 

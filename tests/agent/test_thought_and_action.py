@@ -4,9 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skillrc.agent._parser import first_line
-from skillrc.agent._react import ReAct
-from skillrc.agent._styles import ThoughtAndAction
+from skillrc.agent.player import first_line
+from skillrc.agent.react import ReAct, ThoughtAndAction
 from skillrc.envs import Environment, Step, Task
 from skillrc.executors import ContextOverflowError, ExecutorError, Reply
 from tests.agent.test_react import play

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from skillrc.cli._any_analysis import analyze_any
-from skillrc.envs.alfworld._environment import Alfworld
-from skillrc.skills._read import read_skill
-from skillrc.store._folder import StudyFolder
-from skillrc.study._status import status
+from skillrc.envs.alfworld.environment import Alfworld
+from skillrc.kinds import analyze_any
+from skillrc.skills.read import read_skill
+from skillrc.store.folder import StudyFolder
+from skillrc.study.status import status
 from tests.support.attribution import Attributions, planted
 from tests.support.studies import run, skillrc, write_skill
 

@@ -7,7 +7,7 @@ from collections import Counter
 import polars as pl
 import pytest
 
-from skillrc.store._records import Call
+from skillrc.store.records import Call
 from tests.support.chaos import FAULTS, TIMEOUT, TOLD_BY_USAGE, Chaos, kill_repeatedly
 from tests.support.studies import ARMS, GPT, ROOT, start
 

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from skillrc.cli._command import command_of
+from skillrc.config.arguments import command_of
 
 
 def heard_by_a_shell(command):

@@ -1,8 +1,8 @@
 import pytest
 
 from skillrc import InputError
-from skillrc._base.secrets import redact
-from skillrc.cli._hydra import CONF
+from skillrc.base.secrets import redact
+from skillrc.config.entry import CONF
 from tests.support.studies import design_of
 
 OPTIONS = [

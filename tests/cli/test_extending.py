@@ -14,9 +14,9 @@ from omegaconf import OmegaConf
 from pydantic import TypeAdapter
 
 from skillrc import InputError
-from skillrc._base.settings import build
-from skillrc.cli._hydra import CONF
-from skillrc.cli._packages import installed_levels, unambiguous
+from skillrc.base.settings import build
+from skillrc.config.entry import CONF
+from skillrc.config.packages import installed_levels, unambiguous
 from skillrc.envs import Step, Task
 from skillrc.executors import Reply
 from tests.support.studies import ROOT, Studies, run, skillrc

@@ -10,11 +10,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from skillrc import InputError
-from skillrc.cli._arguments import rewrite
-from skillrc.cli._composing import compose_design
-from skillrc.cli._hydra import CONF
-from skillrc.cli._project import with_project
-from skillrc.study._launch import prepare_launch
+from skillrc.config.arguments import rewrite
+from skillrc.config.compose import compose_design
+from skillrc.config.entry import CONF
+from skillrc.config.project import with_project
+from skillrc.study.launch import prepare_launch
 from tests.support.server import completion
 from tests.support.stored import STORED, as_recorded, enter, files, records, skillrc
 from tests.support.studies import design_of
@@ -76,7 +76,7 @@ class Defaults:
 @pytest.fixture
 def defaults(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("skillrc.cli._composing.CONF", tmp_path / "conf")
+    monkeypatch.setattr("skillrc.config.compose.CONF", tmp_path / "conf")
     defaults = Defaults(tmp_path / "conf")
     defaults.restore()
     return defaults
@@ -189,7 +189,7 @@ def test_a_started_server_keeps_its_command(defaults, audit):
     served = (*AUDIT, "executor=qwen", "server=vllm", "study=served")
     first = design_of(*served)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("skillrc.serving._settings.download_model", lambda _, it: Path(it))
+        patch.setattr("skillrc.serving.settings.download_model", lambda _, it: Path(it))
         with prepare_launch(first, print):
             shutil.copytree(audit.folder.path / "calls", first.folder.path / "calls")
     assert design_of(*served).kept == ()

@@ -11,10 +11,10 @@ import yaml
 from scipy import stats
 from typer.testing import CliRunner
 
-from skillrc._base.errors import InputError
-from skillrc.cli._app import app
-from skillrc.cli._project import with_project
-from skillrc.store._folder import StudyFolder
+from skillrc.base.errors import InputError
+from skillrc.cli.app import app
+from skillrc.config.project import with_project
+from skillrc.store.folder import StudyFolder
 from tests.support.attribution import Attributions
 from tests.support.gating import gate
 from tests.support.outcomes import find, warning

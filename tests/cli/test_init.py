@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from skillrc._base.errors import InputError
-from skillrc.cli._init import init
-from skillrc.cli._project import read_project, with_project
+from skillrc.base.errors import InputError
+from skillrc.cli.init import init
+from skillrc.config.project import read_project, with_project
 from tests.support.server import completion
 from tests.support.studies import design_of
 

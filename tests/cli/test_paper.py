@@ -11,14 +11,14 @@ import pytest
 from omegaconf import OmegaConf
 
 from skillrc import InputError
-from skillrc.cli._arguments import rewrite
-from skillrc.cli._composing import compose_design
-from skillrc.cli._hydra import CONF
-from skillrc.executors._simulated import Simulated
-from skillrc.report._methods import methods_paragraph
-from skillrc.store._folder import StudyFolder
-from skillrc.store._records import Episode
-from skillrc.study._preview import preview
+from skillrc.audit.methods import methods_paragraph
+from skillrc.config.arguments import rewrite
+from skillrc.config.compose import compose_design
+from skillrc.config.entry import CONF
+from skillrc.simulation.executor import Simulated
+from skillrc.store.folder import StudyFolder
+from skillrc.store.records import Episode
+from skillrc.study.launch import preview
 from tests.support.server import Server
 from tests.support.studies import ARMS, run, write_skill
 from tests.support.tokenizers import SKILL

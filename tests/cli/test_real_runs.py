@@ -11,7 +11,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from skillrc.executors._simulated import Simulated
+from skillrc.simulation.executor import Simulated
 from tests.support.server import Server
 from tests.support.studies import ARMS, run
 

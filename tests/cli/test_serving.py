@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from skillrc import InputError
-from skillrc.store._records import Call
+from skillrc.store.records import Call
 from tests.support.served import StandIn, is_alive, until
 from tests.support.studies import ARMS, design_of, start
 

@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from skillrc import InputError
-from skillrc.cli._app import app
+from skillrc.cli.app import app
 
 ITEMS = ["- one two", "- three \x1b[31m [bold]", "- four"]
 

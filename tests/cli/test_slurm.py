@@ -7,8 +7,7 @@ from collections import Counter
 
 import pytest
 
-from skillrc.store._notes import Submission
-from skillrc.store._records import Call
+from skillrc.store.records import Call, Submission
 from tests.support.evolution import DEPOT, evolve, simulate_both
 from tests.support.served import StandIn, until
 from tests.support.server import Server

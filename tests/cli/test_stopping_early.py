@@ -5,8 +5,8 @@ import signal
 
 import pytest
 
-from skillrc.store._locks import lock
-from skillrc.store._records import Call
+from skillrc.store.locks import lock
+from skillrc.store.records import Call
 from tests.support.outcomes import warning
 from tests.support.served import until
 from tests.support.server import Server

@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from skillrc.store._locks import lock
+from skillrc.store.locks import lock
 from tests.support.served import until
 from tests.support.server import failure
 from tests.support.studies import ARMS, GPT, run, skillrc, start
@@ -60,22 +60,22 @@ def run_and_list_imports(code, *arguments):
 
 
 def test_help_loads_nothing_heavy():
-    done, loaded = run_and_list_imports("from skillrc.cli._app import main; main()", "--help")
+    done, loaded = run_and_list_imports("from skillrc.cli.app import main; main()", "--help")
     assert "verify" in done.stdout
     assert "typer" in loaded
     assert not loaded & {"hydra", "numpy", "openai", "polars", "pydantic", "matplotlib", "wandb"}
 
 
 def test_an_audits_job_loads_no_library_of_the_analysis():
-    job = "import skillrc.cli._roles, skillrc.study._runner"
+    job = "import skillrc.launchers.job, skillrc.study.runner"
     _, loaded = run_and_list_imports(job)
-    assert "skillrc.study._planning" in loaded
+    assert "skillrc.study.planning" in loaded
     assert not loaded & {"matplotlib", "polars", "scipy", "torch", "wandb"}
 
 
 def test_an_analysis_starts_without_the_slow_parts_of_scipy():
-    _, loaded = run_and_list_imports("import skillrc.cli._any_analysis")
-    assert "skillrc.stats._attribution" in loaded
+    _, loaded = run_and_list_imports("import skillrc.kinds")
+    assert "skillrc.stats.attribution" in loaded
     assert not loaded & {"scipy.optimize", "scipy.stats"}
 
 
@@ -114,7 +114,7 @@ def test_verify_replays_real_games_on_the_official_engine(studies, real_games, t
     done = skillrc("verify", studies.folder.path, "--data", real_games)
     assert (done.returncode, done.stdout) == (0, "Replayed 6 of 6 episodes: no difference.\n")
 
-    hidden = "import sys; sys.modules['alfworld'] = None; from skillrc.cli._app import main; main()"
+    hidden = "import sys; sys.modules['alfworld'] = None; from skillrc.cli.app import main; main()"
     without = run("-c", hidden, "verify", studies.folder.path, "--data", real_games)
     assert "needs the alfworld package" in without.stderr
 

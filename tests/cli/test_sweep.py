@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from skillrc.store._locks import lock
+from skillrc.store.locks import lock
 from tests.support.server import failure
 from tests.support.studies import ARMS, GPT, skillrc, start, write_skill
 from tests.support.tokenizers import SKILL

@@ -7,8 +7,8 @@ from collections import Counter
 import pytest
 
 from benchmarks.games import open_natively
-from skillrc.envs.alfworld._environment import Alfworld
-from skillrc.skills._read import read_skill
+from skillrc.envs.alfworld.environment import Alfworld
+from skillrc.skills.read import read_skill
 from tests.support.studies import ARMS, Studies
 from tests.support.toy_games import write_games
 

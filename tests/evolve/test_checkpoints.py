@@ -10,21 +10,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillrc import InputError
-from skillrc.cli._exits import UNFINISHED
-from skillrc.evolve._checkpoints import restore_checkpoints
-from skillrc.evolve._errors import UnfinishedError
-from skillrc.evolve._preparing import Preparation
-from skillrc.report._results import analyze_source
-from skillrc.skills._block import join
-from skillrc.skills._checkpoint import FILE, read_checkpoint
-from skillrc.store._evolution import own_id, split_of
-from skillrc.store._folder import StudyFolder
-from skillrc.store._records import Transcript
-from skillrc.study._design import Design
-from skillrc.study._launch import prepare_launch
-from skillrc.study._preview import preview
-from skillrc.study._runner import run_job
-from skillrc.study._spending import spent_so_far
+from skillrc.audit.results import analyze_source
+from skillrc.base.errors import UnfinishedError
+from skillrc.cli.exits import UNFINISHED
+from skillrc.evolve.checkpoints import restore_checkpoints
+from skillrc.evolve.preparing import Preparation
+from skillrc.skills.checkpoint import FILE, read_checkpoint
+from skillrc.skills.skill import join
+from skillrc.store.evolution import own_id, split_of
+from skillrc.store.folder import StudyFolder
+from skillrc.store.records import Transcript
+from skillrc.study.design import Design
+from skillrc.study.launch import prepare_launch, preview, spent_so_far
+from skillrc.study.runner import run_job
 from tests.support.agents import Project
 from tests.support.evolution import evolve, refiner_requests, simulate_both
 from tests.support.server import completion, failure
@@ -267,7 +265,7 @@ def test_a_dry_run_and_a_refusal_call_nothing(copy_of, audit, server):
 def test_a_class_is_imported_only_if_the_users_config_names_it(
     copy_of, audit, tmp_path, monkeypatch
 ):
-    source = "from skillrc.evolve.methods._gso import Gso\nclass Mine(Gso): pass\n"
+    source = "from skillrc.evolve.methods.gso import Gso\nclass Mine(Gso): pass\n"
     (tmp_path / "strangers_method.py").write_text(source)
     monkeypatch.syspath_prepend(tmp_path)
     skill = copy_of("gso", target="strangers_method.Mine")
@@ -285,7 +283,7 @@ def test_embeddings_come_from_the_users_own_server_and_are_bought_once(
     copy_of, audit, server, vllm
 ):
     server.embed = lambda text: [len(text), 1.0]
-    named = {"_target_": "skillrc.skills._embedders.Endpoint", "model": "small"}
+    named = {"_target_": "skillrc.skills.embeddings.Endpoint", "model": "small"}
     skill = copy_of("expel", embeddings=named, settings={"base_url": vllm.url})
     with pytest.raises(InputError, match=r"add embeddings=openai embeddings\.model=small"):
         audit(skill)

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from skillrc.evolve import Draft
-from skillrc.evolve._drafts import Shelf, write_draft
-from skillrc.evolve._forms import fill_in, sections_of
-from skillrc.evolve._gate import PlaceboGate, scrambled_edit
-from skillrc.evolve.methods._one_shot import OneShot
+from skillrc.evolve.drafts import Shelf, write_draft
+from skillrc.evolve.forms import fill_in, sections_of
+from skillrc.evolve.methods.one_shot import OneShot
+from skillrc.evolve.rounds import PlaceboGate, scrambled_edit
 from skillrc.executors import Reply
-from skillrc.skills._block import join
+from skillrc.skills.skill import join
 from tests.support.evolution import ScriptedLab
 
 

@@ -9,17 +9,16 @@ from types import SimpleNamespace
 
 import pytest
 
-from skillrc._base.errors import InputError
+from skillrc.base.errors import InputError, UnfinishedError
 from skillrc.envs import Task
-from skillrc.evolve._bench import MethodsBench
-from skillrc.evolve._errors import UnfinishedError
-from skillrc.evolve._protocol import run_method
-from skillrc.store._evolution import own_id, split_of
-from skillrc.store._folder import StudyFolder
-from skillrc.store._records import Call
-from skillrc.study._launch import prepare_launch
-from skillrc.study._runner import run_job
-from skillrc.study._splits import Splits
+from skillrc.evolve.bench import MethodsBench
+from skillrc.evolve.rounds import run_method
+from skillrc.store.evolution import own_id, split_of
+from skillrc.store.folder import StudyFolder
+from skillrc.store.records import Call
+from skillrc.study.launch import prepare_launch
+from skillrc.study.runner import run_job
+from skillrc.study.splits import Splits
 from tests.support import methods
 from tests.support.evolution import DEPOT, METHODS, evolve, form_of, refiner_requests, simulate_both
 from tests.support.server import completion, failure

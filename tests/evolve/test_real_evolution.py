@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from skillrc.store._evolution import own_id, split_of
-from skillrc.store._folder import StudyFolder
-from skillrc.store._records import Call
+from skillrc.store.evolution import own_id, split_of
+from skillrc.store.folder import StudyFolder
+from skillrc.store.records import Call
 from tests.support.evolution import DEPOT, METHODS, evolve, refiner_requests, simulate_both
 from tests.support.studies import GPT, run, start
 

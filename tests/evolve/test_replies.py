@@ -7,14 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillrc.envs import Task
-from skillrc.evolve.distill._questions import (
+from skillrc.evolve.distill.distiller import (
     PROCEDURE,
     MalformedError,
     read_insights,
     read_procedure,
 )
-from skillrc.evolve.distill._sampling import draw_samples
-from skillrc.evolve.distill._trajectories import Trajectory
+from skillrc.evolve.distill.trajectories import Trajectory, draw_samples
 
 RULES = ["Look first.", "Take the `mug` next.", "Deliver it last."]
 STEPS = "1. Take it.\n2. Heat it."

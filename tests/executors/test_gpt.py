@@ -7,8 +7,8 @@ from aiohttp import web
 
 from skillrc import InputError
 from skillrc.executors import ExecutorError, Reply, Request
-from skillrc.executors._rejections import CURRENT_GPT
-from skillrc.study._probing import probe
+from skillrc.executors.service import CURRENT_GPT
+from skillrc.study.checks import probe
 from tests.support import openai_api
 from tests.support.server import completion, failure
 from tests.support.studies import GPT, design_of

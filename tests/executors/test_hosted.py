@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
 from skillrc import InputError
-from skillrc._base.secrets import conceal
+from skillrc.base.secrets import conceal
 from skillrc.executors import ContextOverflowError, ExecutorError, Reply, Request
-from skillrc.executors._hosted import HostedChat
-from skillrc.executors._rejections import PromptRejectedError
-from skillrc.store._folder import StudyFolder
+from skillrc.executors.hosted import HostedChat
+from skillrc.executors.service import PromptRejectedError
+from skillrc.store.folder import StudyFolder
 from tests.support import hosted
 from tests.support.hosted import KEY, SIGNATURE, Answer, Anthropic, Bedrock, Failure, Gemini
 from tests.support.studies import ARMS, ROOT, design_of
@@ -103,7 +103,7 @@ def chat(*messages, **rest):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_without_the_extra_the_check_says_how_to_get_it(kind, monkeypatch):
-    monkeypatch.setitem(sys.modules, "skillrc.executors._hosted._clients", None)
+    monkeypatch.setitem(sys.modules, "skillrc.executors.hosted.clients", None)
     with pytest.raises(InputError, match=r"Run: .* install .*\[hosted\]"):
         check(kind, api_key=KEY)
 

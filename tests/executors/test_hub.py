@@ -12,7 +12,7 @@ import pytest
 
 HELD, NEWEST = "a" * 40, "b" * 40
 FILES = {"config.json": b"{}", "model.safetensors": b"weights"}
-FETCH = "from skillrc.executors._hub import download_model as it; print(it('lab/tiny', None))"
+FETCH = "from skillrc.executors.hub import download_model as it; print(it('lab/tiny', None))"
 
 
 class LaggingMirror(BaseHTTPRequestHandler):

@@ -3,8 +3,8 @@ import asyncio
 import pytest
 
 from skillrc.executors import ContextOverflowError, Request
-from skillrc.executors._hub import download_model
-from skillrc.executors._local import LocalModel
+from skillrc.executors.hub import download_model
+from skillrc.executors.local import LocalModel
 
 pytestmark = pytest.mark.slow
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -19,7 +19,7 @@ def replies(executor, *requests):
 
 
 def test_a_cached_model_shows_no_progress_bar(capsys, monkeypatch):
-    monkeypatch.setattr("skillrc.executors._hub._QUIET_SECONDS", 3600)
+    monkeypatch.setattr("skillrc.executors.hub._QUIET_SECONDS", 3600)
     assert (download_model(MODEL, None) / "config.json").is_file()
     assert "Fetching" not in capsys.readouterr().err
 

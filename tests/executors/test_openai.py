@@ -16,9 +16,8 @@ from pydantic import TypeAdapter
 
 from skillrc import InputError
 from skillrc.executors import ContextOverflowError, ExecutorError, Reply, Request
-from skillrc.executors._completion import read_completion
-from skillrc.executors._openai import OpenAIChat
-from skillrc.study._probing import probe
+from skillrc.executors.openai import OpenAIChat, read_completion
+from skillrc.study.checks import probe
 from tests.support.chaos import FAULTS
 from tests.support.server import Server, completion, failure
 from tests.support.studies import design_of
@@ -158,7 +157,7 @@ def test_context_overflow_is_known_in_each_servers_words(server, body):
     ],
 )
 def test_a_wait_is_read_in_each_form(server, monkeypatch, headers, message, seconds):
-    monkeypatch.setattr("skillrc.executors._rejections.time", SimpleNamespace(time=lambda: 40))
+    monkeypatch.setattr("skillrc.executors.service.time", SimpleNamespace(time=lambda: 40))
     answering(server, 429, error(message), **headers)
     with pytest.raises(ExecutorError) as raised:
         call()

@@ -1,7 +1,7 @@
 import pytest
 
-from skillrc._base.errors import InputError
-from skillrc.graders._registry import load_grader
+from skillrc.base.errors import InputError
+from skillrc.graders.registry import load_grader
 from tests.support.grading import grade, problem
 
 CITIES = ("Paris", "New York", "York", "vitamin A")

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from skillrc._base.errors import InputError
+from skillrc.base.errors import InputError
 from skillrc.graders import Grade, GraderError
 from tests.support.grading import grade, identity, problem
 

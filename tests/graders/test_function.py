@@ -2,9 +2,9 @@ import sys
 
 import pytest
 
-from skillrc._base.errors import InputError
+from skillrc.base.errors import InputError
 from skillrc.graders import Grade, GraderError
-from skillrc.graders._registry import load_grader
+from skillrc.graders.registry import load_grader
 from tests.support.grading import grade, identity, problem
 
 CLASS = """

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from skillrc._base.errors import InputError
+from skillrc.base.errors import InputError
 from skillrc.executors import Reply
 from skillrc.graders import GraderError
 from tests.support.grading import ScriptedJudge, grade, identity, problem

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skillrc._base.errors import InputError
+from skillrc.base.errors import InputError
 from tests.support.grading import grade
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from skillrc._base.processes import Finished, run_process
 from skillrc.executors import ExecutorError
-from skillrc.executors._programs._verdict import reply_of
+from skillrc.executors.programs.output import reply_of
+from skillrc.sandbox.processes import Finished, run_process
 from tests.support.studies import start
 
 # Leaves one child in its group and one in a session of its own.
@@ -77,7 +77,7 @@ def test_a_time_limit_ends_a_program_that_ignores_it(tmp_path):
 @pytest.mark.slow
 def test_children_end_when_the_job_is_killed(tmp_path):
     code = (
-        "import asyncio, sys; from skillrc._base.processes import run_process; "
+        "import asyncio, sys; from skillrc.sandbox.processes import run_process; "
         "asyncio.run(run_process(['sh', '-c', sys.argv[1]], cwd=sys.argv[2]))"
     )
     with start("-c", code, f"{LITTER}; wait", tmp_path) as job:

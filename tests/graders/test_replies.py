@@ -2,8 +2,8 @@
 
 import pytest
 
-from skillrc._base.errors import InputError
-from skillrc.graders._registry import load_grader
+from skillrc.base.errors import InputError
+from skillrc.graders.registry import load_grader
 from tests.support.grading import grade, problem
 
 CITIES = ("Paris", "London", "Rome", "Berlin")

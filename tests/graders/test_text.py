@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skillrc._base.errors import InputError
-from skillrc.graders import GraderError, _patterns
-from skillrc.graders._extract import extract
-from skillrc.graders._registry import load_grader
+from skillrc.base.errors import InputError
+from skillrc.graders import GraderError, reference
+from skillrc.graders.reference import extract
+from skillrc.graders.registry import load_grader
 from tests.support.grading import grade, problem
 
 WAYS = ("auto", "whole", "last_line", "boxed", "tag", "label", "code", r"=> (\w+)")
@@ -71,7 +71,7 @@ def test_a_pattern_comes_from_the_answer_or_the_config():
 
 
 def test_a_pattern_that_backtracks_gives_no_grade(monkeypatch):
-    monkeypatch.setattr(_patterns, "_SECONDS", 0.02)
+    monkeypatch.setattr(reference, "_SECONDS", 0.02)
     with pytest.raises(GraderError, match="repeat inside a repeat"):
         grade("regex", r"^(a|a?|aa)+$", "a" * 200 + "!")
 

@@ -3,7 +3,7 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from skillrc.cli._app import app
+from skillrc.cli.app import app
 
 
 @pytest.fixture

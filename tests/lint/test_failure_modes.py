@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skillrc._base.errors import InputError
-from skillrc.lint._lines import lines_of
-from skillrc.lint._rules import apply
-from skillrc.skills._skill import Origin, Skill
+from skillrc.base.errors import InputError
+from skillrc.lint.lines import lines_of
+from skillrc.lint.rules import apply
+from skillrc.skills.skill import Origin, Skill
 
 FLAWED = {
     "hard_coded": [

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from skillrc._base.errors import InputError
+from skillrc.base.errors import InputError
 from tests.support.server import A_CALL, completion, failure
 
 SKILL = "# Advice\n\nWork calmly.\n\nThe blue one wins.\n"

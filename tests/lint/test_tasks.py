@@ -4,7 +4,7 @@ import openpyxl
 import polars as pl
 import pytest
 
-from skillrc._base.errors import InputError
+from skillrc.base.errors import InputError
 from tests.support.toy_games import game, write_game
 
 TASKS = [

@@ -3,10 +3,9 @@
 import pytest
 
 from skillrc import analyze
-from skillrc.report._audited import without_baselines
-from skillrc.report._figures._skills import comparisons
-from skillrc.report._methods import methods_paragraph
-from skillrc.report._results import analyze_source
+from skillrc.audit.figures import comparisons
+from skillrc.audit.methods import methods_paragraph
+from skillrc.audit.results import analyze_source, without_baselines
 from tests.support.outcomes import rows, tagged
 
 NONE, HALF, ALL = [0] * 40, [0, 1] * 20, [1] * 40

@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 from skillrc import analyze
-from skillrc._base.words import count_words
-from skillrc.report._files import write_report
+from skillrc.base.text import count_words
+from skillrc.report.files import write_report
 from tests.support.server import completion
 from tests.support.studies import ARMS, GPT, write_skill
 from tests.support.tokenizers import SKILL

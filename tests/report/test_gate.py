@@ -10,12 +10,11 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from scipy import stats
 
-from skillrc._base.errors import InputError
-from skillrc.report._gate import judge
-from skillrc.report._gate_request import Request
-from skillrc.report._gate_summary import summary
-from skillrc.report._markup import comment_text
-from skillrc.report._results import analyze_source
+from skillrc.audit.gate import Request, judge
+from skillrc.audit.gate_summary import summary
+from skillrc.audit.results import analyze_source
+from skillrc.base.errors import InputError
+from skillrc.report.markup import comment_text
 from tests.support.gating import gate
 from tests.support.outcomes import find, rows, tagged, warning
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from rich.console import Console
 
 from skillrc import analyze
-from skillrc.report._terminal import print_results
+from skillrc.report.terminal import print_results
 from tests.support.outcomes import find, rows
 
 SCORES = st.lists(st.sampled_from([0, 0.25, 0.999, 1]), min_size=6, max_size=6)

@@ -4,8 +4,8 @@ import io
 import pytest
 from rich.console import Console
 
-from skillrc.report._files import write_report
-from skillrc.report._terminal import print_results
+from skillrc.report.files import write_report
+from skillrc.report.terminal import print_results
 from tests.support.studies import GPT, write_skill
 from tests.support.tokenizers import SKILL
 

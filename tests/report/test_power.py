@@ -6,13 +6,12 @@ import pytest
 from typer.testing import CliRunner
 
 from skillrc import InputError, analyze
-from skillrc.cli._app import app
-from skillrc.cli._power_preview import power_lines
-from skillrc.report._tables import tables
-from skillrc.stats._adjusted_t import adjusted_t
-from skillrc.stats._sample import Sample
-from skillrc.stats._verdicts import verdict
-from skillrc.study._preview import preview
+from skillrc.audit.kind import power_lines
+from skillrc.audit.tables import tables
+from skillrc.cli.app import app
+from skillrc.stats.intervals import adjusted_t
+from skillrc.stats.sample import Sample, verdict
+from skillrc.study.launch import preview
 from tests.support.outcomes import find, rows, tagged, warning
 from tests.support.studies import ARMS, design_of
 
@@ -162,7 +161,7 @@ def test_a_dry_run_warns_of_what_is_out_of_reach(studies):
 
 @pytest.mark.slow
 def test_a_study_is_a_pilot_for_the_command_and_for_its_own_dry_run(studies, tmp_path, monkeypatch):
-    monkeypatch.setattr("skillrc.cli._power_preview._ENOUGH_TASKS", 6)
+    monkeypatch.setattr("skillrc.audit.kind._ENOUGH_TASKS", 6)
     arguments = ("content=none,true", "analysis.margin=0.08", "presentation=bm25,as_written")
     table = studies.play(*arguments, "tasks=6", "demo_pair=01").outcomes.table
     assert "in the 6 tasks so far" in dry_run(studies, *arguments)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from skillrc.store._notes import Ending, Submission
-from skillrc.study._slurm_history import lost_jobs, wait_for_endings
+from skillrc.store.records import Ending, Submission
+from skillrc.study.status import lost_jobs, wait_for_endings
 
 
 class Nfs:

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skillrc import InputError
-from skillrc.serving._models import longest_window
-from skillrc.serving._supervisor import note_name
-from skillrc.study._servers import as_started
+from skillrc.serving.server import note_name
+from skillrc.serving.settings import longest_window
+from skillrc.study.servers import as_started
 from tests.support.served import StandIn
 from tests.support.studies import design_of
 

@@ -11,9 +11,8 @@ import pytest
 from tokenizers import Tokenizer
 
 from skillrc import InputError
-from skillrc.serving._process import ServerProcess
-from skillrc.serving._supervisor import _free_port
-from skillrc.store._records import Call
+from skillrc.serving.server import ServerProcess, _free_port
+from skillrc.store.records import Call
 from tests.support.served import until
 from tests.support.studies import ARMS
 

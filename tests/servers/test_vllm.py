@@ -22,15 +22,13 @@ from inspect_ai.util import JSONSchema
 from tokenizers import Tokenizer
 
 from skillrc import InputError
-from skillrc.agent._chat import request_of, with_skill
-from skillrc.envs.inspect._worker._chat import chat_of
-from skillrc.executors._protocol import ContextOverflowError, Request
-from skillrc.serving._models import TOOL_PARSERS
-from skillrc.serving._process import ServerProcess
-from skillrc.serving._settings import KEY_VARIABLE
-from skillrc.serving._supervisor import _free_port, _is_healthy
-from skillrc.store._records import Call
-from skillrc.study._probing import probe
+from skillrc.agent.inspect import request_of, with_skill
+from skillrc.envs.inspect.worker.provider import chat_of
+from skillrc.executors.protocol import ContextOverflowError, Request
+from skillrc.serving.server import ServerProcess, _free_port, _is_healthy
+from skillrc.serving.settings import KEY_VARIABLE, TOOL_PARSERS
+from skillrc.store.records import Call
+from skillrc.study.checks import probe
 from tests.support.served import until
 from tests.support.studies import design_of
 

@@ -12,12 +12,12 @@ from markdown_it import MarkdownIt
 from typer.testing import CliRunner
 
 from skillrc import InputError
-from skillrc.cli._app import app
-from skillrc.skills._audit import audit
-from skillrc.skills._block import block_tokens, join, pack
-from skillrc.skills._read import read_skill
-from skillrc.skills._tokenizers import load_tokenizer
-from skillrc.study._controls import KINDS, Controls
+from skillrc.cli.app import app
+from skillrc.skills.overlap import audit
+from skillrc.skills.read import read_skill
+from skillrc.skills.skill import block_tokens, join, pack
+from skillrc.skills.tokenizers import load_tokenizer
+from skillrc.study.controls import KINDS, Controls
 from tests.support.studies import write_skill
 from tests.support.tokenizers import SKILL, counter
 

@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillrc import InputError
-from skillrc.skills._block import join
-from skillrc.skills._read import read_skill
-from skillrc.skills._split import LARGE_BYTES
-from skillrc.skills._tokenizers import load_tokenizer
+from skillrc.skills.read import read_skill
+from skillrc.skills.skill import join
+from skillrc.skills.split import LARGE_BYTES
+from skillrc.skills.tokenizers import load_tokenizer
 
 GUIDE = """\
 # Kitchen

@@ -7,14 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skillrc.executors._simulated import reads_in_order
-from skillrc.skills._audit import audit, filler_words, unchanged
-from skillrc.skills._block import render_block
-from skillrc.skills._meter import Meter
-from skillrc.skills._placebo import Placebo
-from skillrc.skills._read import read_skill
-from skillrc.skills._tokenizers import load_tokenizer
-from skillrc.study._controls import Controls
+from skillrc.simulation.executor import reads_in_order
+from skillrc.skills.overlap import audit, filler_words, unchanged
+from skillrc.skills.placebo import Meter, Placebo
+from skillrc.skills.read import read_skill
+from skillrc.skills.skill import render_block
+from skillrc.skills.tokenizers import load_tokenizer
+from skillrc.study.controls import Controls
 from tests.support.tokenizers import SKILL, counter
 
 words = st.one_of(

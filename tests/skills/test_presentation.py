@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skillrc import InputError
-from skillrc.skills._block import pack
-from skillrc.skills._retrievers import Bm25
+from skillrc.skills.retrievers import Bm25
+from skillrc.skills.skill import pack
 from tests.support.tokenizers import SKILL
 
 

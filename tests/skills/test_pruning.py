@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skillrc._base.errors import InputError
-from skillrc.skills._block import join
-from skillrc.skills._checkpoint import FILE, Checkpoint, Recipe, read_checkpoint
-from skillrc.skills._pruning import confirm_prunable, write_pruned
-from skillrc.skills._read import read_skill
-from skillrc.skills._sections import sections
+from skillrc.attribution.pruning import confirm_prunable, write_pruned
+from skillrc.base.errors import InputError
+from skillrc.skills.checkpoint import FILE, Checkpoint, Recipe, read_checkpoint
+from skillrc.skills.read import read_skill
+from skillrc.skills.skill import join
+from skillrc.skills.split import sections
 
 
 def write(folder, files):

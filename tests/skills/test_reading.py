@@ -3,8 +3,8 @@ import json
 import pytest
 
 from skillrc import InputError
-from skillrc.skills._read import read_skill
-from skillrc.skills._tokenizers import load_tokenizer
+from skillrc.skills.read import read_skill
+from skillrc.skills.tokenizers import load_tokenizer
 from tests.support.tokenizers import trained
 
 ITEMS = ("[heat] Réchauffer le café, s\u2019il le faut.", "Second item\nof two lines.")

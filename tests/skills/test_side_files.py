@@ -1,8 +1,8 @@
 import pytest
 
 from skillrc import InputError
-from skillrc.skills._block import join
-from skillrc.skills._read import read_skill
+from skillrc.skills.read import read_skill
+from skillrc.skills.skill import join
 
 
 @pytest.fixture

@@ -4,14 +4,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.linalg import fractional_matrix_power
 
-from skillrc.stats._attribution import (
+from skillrc.stats.attribution import (
     Stage,
     attribute,
+    balanced_halves,
     detectable_item_effect,
     effects_by_task,
 )
-from skillrc.stats._halves import balanced_halves
-from skillrc.stats._sample import Sample, TooFewError
+from skillrc.stats.sample import Sample, TooFewError
 
 
 def stage(effects, tasks, rng, noise=0.3, pairs=2):

@@ -5,10 +5,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from benchmarks import calibration
-from skillrc.stats._adjusted_t import adjusted_t
-from skillrc.stats._bootstrap import bootstrap
-from skillrc.stats._sample import Sample, TooFewError
-from skillrc.stats._verdicts import adjusted_verdict, holm, verdict
+from skillrc.stats.intervals import adjusted_t, bootstrap
+from skillrc.stats.sample import Sample, TooFewError, adjusted_verdict, holm, verdict
 
 RNG = np.random.default_rng(1)
 FAMILIES = np.repeat(range(4), [10, 20, 44, 60])

@@ -5,19 +5,19 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from benchmarks import power as benchmark
-from skillrc.stats._adjusted_t import adjusted_t
-from skillrc.stats._power import (
+from skillrc.stats.intervals import adjusted_t
+from skillrc.stats.power import (
     Spread,
     chances,
     half_width,
+    measure_spread,
     smallest_effect,
     smallest_margin,
+    split_noise,
     tasks_for,
     tasks_for_half_width,
 )
-from skillrc.stats._sample import Sample
-from skillrc.stats._spread import measure_spread, split_noise
-from skillrc.stats._verdicts import verdict
+from skillrc.stats.sample import Sample, verdict
 
 FAMILIES = np.repeat([0, 1, 2], [30, 20, 10])
 CLUSTERS = np.arange(60) // 3

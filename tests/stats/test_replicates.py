@@ -5,9 +5,8 @@ import pytest
 from scipy import stats
 
 from skillrc import analyze
-from skillrc.stats._adjusted_t import adjusted_t
-from skillrc.stats._replicates import allowing_for_seeds, over_pools
-from skillrc.stats._sample import Sample
+from skillrc.stats.intervals import adjusted_t, allowing_for_seeds, over_pools
+from skillrc.stats.sample import Sample
 from tests.support.outcomes import find, rows
 
 TASKS, RUNS, TRUTH = 134, 2000, 0.1

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.retention_coverage import Point, simulate
-from skillrc.stats._retention import Gain, class_of, retention
+from skillrc.stats.retention import Gain, class_of, retention
 
 
 def around(estimate, below, above=None):

@@ -8,9 +8,9 @@ from scipy.integrate import quad
 from scipy.special import ndtr
 
 from benchmarks.stopping import draw, simulate
-from skillrc.stats._adjusted_t import adjusted_t
-from skillrc.stats._sample import Sample
-from skillrc.stats._sequential import Level, boundaries, chance_of_a_verdict, is_settled
+from skillrc.stats.intervals import adjusted_t
+from skillrc.stats.sample import Sample
+from skillrc.stats.sequential import Level, boundaries, chance_of_a_verdict, is_settled
 
 LOOKS = (27, 54, 80, 107, 134)
 

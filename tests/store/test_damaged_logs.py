@@ -11,11 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
-from skillrc.cli._app import app
-from skillrc.report._results import analyze_source
-from skillrc.store._folder import StudyFolder
-from skillrc.store._records import Call, Fault
-from skillrc.study._status import status
+from skillrc.audit.results import analyze_source
+from skillrc.cli.app import app
+from skillrc.store.folder import StudyFolder
+from skillrc.store.records import Call, Fault
+from skillrc.study.status import status
 from tests.support.evolution import evolve
 from tests.support.studies import GPT, ROOT
 

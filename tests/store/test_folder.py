@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skillrc import InputError
-from skillrc._base.hashing import digest
-from skillrc.store._folder import StudyFolder
-from skillrc.store._records import Episode, Prompt, Transcript
+from skillrc.base.hashing import digest
+from skillrc.store.folder import StudyFolder
+from skillrc.store.records import Episode, Prompt, Transcript
 
 
 def episode(key, end="won"):

@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 from skillrc import InputError, analyze
-from skillrc.cli._project import with_project
-from skillrc.store._folder import StudyFolder
-from skillrc.study._design import Design
+from skillrc.config.project import with_project
+from skillrc.store.folder import StudyFolder
+from skillrc.study.design import Design
 from tests.fixtures.write import COMMANDS, identities, printed
 from tests.support.stored import (
     FIXTURES,

@@ -4,14 +4,14 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from skillrc import InputError
-from skillrc.report._attribution._results import analyze_attribution
-from skillrc.skills._block import block_tokens
-from skillrc.skills._read import read_skill
-from skillrc.store._folder import StudyFolder
-from skillrc.store._records import Call, Transcript
-from skillrc.study._attribution import stage_sizes
-from skillrc.study._preview import preview
-from skillrc.study._status import status
+from skillrc.attribution.design import stage_sizes
+from skillrc.attribution.results import analyze_attribution
+from skillrc.skills.read import read_skill
+from skillrc.skills.skill import block_tokens
+from skillrc.store.folder import StudyFolder
+from skillrc.store.records import Call, Transcript
+from skillrc.study.launch import preview
+from skillrc.study.status import status
 from tests.support.attribution import RULES, Attributions
 from tests.support.tokenizers import counter, trained
 

@@ -6,11 +6,11 @@ from collections import Counter
 import pytest
 
 from skillrc import InputError
-from skillrc.cli._attribution import awaits_its_test, forecast_the_test
-from skillrc.store._folder import StudyFolder
-from skillrc.store._notes import Ending
-from skillrc.study._preview import preview
-from skillrc.study._status import status
+from skillrc.attribution.kind import awaits_its_test, forecast_the_test
+from skillrc.store.folder import StudyFolder
+from skillrc.store.records import Ending
+from skillrc.study.launch import preview
+from skillrc.study.status import status
 from tests.support.attribution import RULES, Attributions
 from tests.support.server import completion, failure
 

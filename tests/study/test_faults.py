@@ -9,10 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skillrc import InputError
+from skillrc.engine.retries import Attempts, Throttle
 from skillrc.executors import ExecutorError
-from skillrc.store._records import Call, Fault, Probe, Transcript
-from skillrc.study._attempts import Attempts
-from skillrc.study._throttle import Throttle
+from skillrc.store.records import Call, Fault, Probe, Transcript
 from tests.support.chaos import FAULTS, TIMEOUT, TOLD_BY_USAGE, Chaos
 from tests.support.server import completion, failure, is_probe
 from tests.support.studies import ARMS, GPT

@@ -11,14 +11,18 @@ from hypothesis import strategies as st
 from benchmarks.forecast import logged_shoppers, published
 from benchmarks.simulated_costs import KINDS, watch
 from skillrc import InputError
-from skillrc.cli._outlook import Outlook
-from skillrc.evolve._forecast import forecast_methods
-from skillrc.study._forecast import check_context_windows, first_prompts, forecaster_after
-from skillrc.study._launch import prepare_launch
-from skillrc.study._preview import preview
-from skillrc.study._probing import Lineup
-from skillrc.study._progress import Progress
-from skillrc.study._running_total import Estimate, RunningTotal
+from skillrc.evolve.forecast import forecast_methods
+from skillrc.launchers.display import Outlook
+from skillrc.study.checks import Lineup
+from skillrc.study.forecast import (
+    Estimate,
+    RunningTotal,
+    check_context_windows,
+    first_prompts,
+    forecaster_after,
+)
+from skillrc.study.launch import prepare_launch, preview
+from skillrc.study.progress import Progress
 from tests.support.evolution import DEPOT, evolve
 from tests.support.studies import ARMS, GPT, design_of
 

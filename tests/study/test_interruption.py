@@ -1,6 +1,6 @@
 """A scheduler's signal, which reaches a job's checks and tools too."""
 
-from skillrc.study._recorder import interruption
+from skillrc.engine.recorder import interruption
 from tests.support.server import completion
 from tests.support.studies import GPT
 

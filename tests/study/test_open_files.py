@@ -5,9 +5,9 @@ import resource
 
 import pytest
 
-from skillrc.evolve._consultant import Consultant
-from skillrc.executors._protocol import PROBE
-from skillrc.store._records import Fault
+from skillrc.engine.standalone import Consultant
+from skillrc.executors.protocol import PROBE
+from skillrc.store.records import Fault
 from tests.support.stopping import answering, ask_questions, repairs_most
 from tests.support.studies import design_of, run
 

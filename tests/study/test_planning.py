@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skillrc import InputError
-from skillrc.agent._react import ReAct
+from skillrc.agent.react import ReAct
 from skillrc.envs import Task
-from skillrc.envs.depot._environment import Depot
-from skillrc.study._order import playing_order
-from skillrc.study._planning import episode_key
+from skillrc.envs.depot import Depot
+from skillrc.study.planning import episode_key
+from skillrc.study.splits import playing_order
 from tests.support.studies import ARMS, GPT, write_skill
 from tests.support.tokenizers import SKILL, counter, trained
 

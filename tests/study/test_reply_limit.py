@@ -6,7 +6,7 @@ import zlib
 import pytest
 
 from skillrc.executors import Request
-from skillrc.store._records import Call
+from skillrc.store.records import Call
 from tests.support.server import completion, failure, is_probe
 from tests.support.studies import ARMS, GPT, design_of
 

@@ -5,10 +5,10 @@ import shutil
 import pytest
 
 from skillrc import InputError
-from skillrc.report._results import analyze_source
-from skillrc.store._locks import lock
-from skillrc.store._log import Writer
-from skillrc.store._records import Call, Transcript
+from skillrc.audit.results import analyze_source
+from skillrc.store.locks import lock
+from skillrc.store.log import Writer
+from skillrc.store.records import Call, Transcript
 from tests.support.server import A_CALL, completion, failure
 from tests.support.studies import ARMS, GPT
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import pytest
 
 from skillrc import InputError, analyze
-from skillrc._base.settings import build
+from skillrc.base.settings import build
 from skillrc.skills import Retriever
-from skillrc.study._preview import preview
+from skillrc.study.launch import preview
 from tests.support.studies import ARMS, GPT, design_of, write_skill
 from tests.support.tokenizers import SKILL
 

@@ -7,15 +7,14 @@ from itertools import count
 import pytest
 from typer.testing import CliRunner
 
-from skillrc._wandb.rounds import history
-from skillrc.cli._app import app
+from skillrc.base.errors import UnfinishedError
+from skillrc.cli.app import app
 from skillrc.evolve import Draft, Method
-from skillrc.evolve._errors import UnfinishedError
-from skillrc.evolve.report._results import results_of
-from skillrc.evolve.report._studies import read_studies
-from skillrc.store._folder import StudyFolder
-from skillrc.study._preview import preview
-from skillrc.study._status import status
+from skillrc.evolve.results import read_studies, results_of
+from skillrc.store.folder import StudyFolder
+from skillrc.study.launch import preview
+from skillrc.study.status import status
+from skillrc.tracking.cells import history
 from tests.support.attribution import RULES, Attributions
 from tests.support.evolution import evolve
 from tests.support.server import completion, failure

@@ -5,10 +5,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from skillrc import InputError, analyze
-from skillrc.store._folder import StudyFolder
-from skillrc.store._records import Call
-from skillrc.study._preview import preview
-from skillrc.study._status import status
+from skillrc.store.folder import StudyFolder
+from skillrc.store.records import Call
+from skillrc.study.launch import preview
+from skillrc.study.status import status
 from tests.support.chaos import FAULTS, omit_usage
 from tests.support.server import A_CALL, completion, failure, is_probe
 from tests.support.studies import ARMS, GPT, design_of, write_skill

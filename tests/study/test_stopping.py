@@ -7,21 +7,19 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from skillrc import InputError, analyze
-from skillrc.envs._protocol import Task
-from skillrc.report._files import outcomes_csv
-from skillrc.report._look import take_look
-from skillrc.report._methods import methods_paragraph
-from skillrc.report._results import analyze_study
-from skillrc.report._tables import tables
-from skillrc.serving._settings import KEY_VARIABLE
-from skillrc.store._locks import lock
-from skillrc.store._notes import ServerNote
-from skillrc.study._launch import prepare_launch
-from skillrc.study._order import proportional_order
-from skillrc.study._preview import preview
-from skillrc.study._runner import run_job
-from skillrc.study._servers import jobs_by_server
-from skillrc.study._status import status
+from skillrc.audit.methods import methods_paragraph
+from skillrc.audit.results import analyze_study, take_look
+from skillrc.audit.tables import tables
+from skillrc.envs.protocol import Task
+from skillrc.report.files import outcomes_csv
+from skillrc.serving.settings import KEY_VARIABLE
+from skillrc.store.locks import lock
+from skillrc.store.records import ServerNote
+from skillrc.study.launch import prepare_launch, preview
+from skillrc.study.runner import run_job
+from skillrc.study.servers import jobs_by_server
+from skillrc.study.splits import proportional_order
+from skillrc.study.status import status
 from tests.support.mirroring import but_for_the_address
 from tests.support.outcomes import warning
 from tests.support.server import failure

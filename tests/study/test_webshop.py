@@ -10,16 +10,16 @@ import yaml
 from typer.testing import CliRunner
 
 from skillrc import InputError
-from skillrc.cli._app import app
-from skillrc.envs.webshop._briefing import DEMONSTRATIONS, default_skill
-from skillrc.evolve._forms import FORM_LINE
-from skillrc.evolve._simulated._refiner import SimulatedRefiner
+from skillrc.cli.app import app
+from skillrc.envs.webshop.environment import DEMONSTRATIONS, default_skill
+from skillrc.evolve.forms import FORM_LINE
 from skillrc.executors import Request
-from skillrc.executors._simulated import Simulated
-from skillrc.skills._read import read_skill
-from skillrc.store._folder import StudyFolder
-from skillrc.store._records import Episode
-from skillrc.study._verify import Verification
+from skillrc.simulation.executor import Simulated
+from skillrc.simulation.refiner import SimulatedRefiner
+from skillrc.skills.read import read_skill
+from skillrc.store.folder import StudyFolder
+from skillrc.store.records import Episode
+from skillrc.study.verify import Verification
 from tests.support.demonstration_shop import demonstration_shop
 from tests.support.evolution import evolve, refiner_requests
 from tests.support.outcomes import find

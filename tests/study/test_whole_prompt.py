@@ -2,8 +2,8 @@
 
 import pytest
 
-from skillrc._base.words import count_words
-from skillrc.store._records import Call, Fault, Probe
+from skillrc.base.text import count_words
+from skillrc.store.records import Call, Fault, Probe
 from tests.support.server import completion, failure
 from tests.support.studies import GPT, write_skill
 

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from skillrc.store._records import Episode
+from skillrc.store.records import Episode
 from tests.support.studies import Studies
 
 RULE = "Always write the word done into the file named answer before you stop."

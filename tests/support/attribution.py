@@ -2,11 +2,10 @@
 
 import json
 
-from skillrc.report._attribution._pruned import store_pruned
-from skillrc.report._attribution._results import analyze_attribution
-from skillrc.study._attribution import design_of_the_test
-from skillrc.study._launch import prepare_launch
-from skillrc.study._runner import run_job
+from skillrc.attribution.design import design_of_the_test
+from skillrc.attribution.results import analyze_attribution, store_pruned
+from skillrc.study.launch import prepare_launch
+from skillrc.study.runner import run_job
 from tests.support.studies import design_of
 
 RULES = [

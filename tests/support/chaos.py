@@ -9,8 +9,8 @@ from collections import Counter
 
 from aiohttp import web
 
-from skillrc.store._locks import lock
-from skillrc.store._records import Call
+from skillrc.store.locks import lock
+from skillrc.store.records import Call
 from tests.support.server import completion, failure
 from tests.support.studies import start
 

@@ -7,17 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from skillrc.cli._hydra import CONF
+from skillrc.config.entry import CONF
 from skillrc.evolve import Case, Desk, Draft, Lab, Rollout
-from skillrc.evolve._drafts import Shelf
-from skillrc.evolve._forms import FORM_LINE, sections_of
-from skillrc.evolve._protocol import run_method
-from skillrc.evolve._simulated._refiner import SimulatedRefiner
+from skillrc.evolve.drafts import Shelf
+from skillrc.evolve.forms import FORM_LINE, sections_of
+from skillrc.evolve.rounds import run_method
 from skillrc.executors import Reply, Request
-from skillrc.executors._depot import sort_parcel
-from skillrc.skills._embedders import Words
-from skillrc.study._launch import prepare_launch
-from skillrc.study._runner import run_job
+from skillrc.simulation.depot import sort_parcel
+from skillrc.simulation.refiner import SimulatedRefiner
+from skillrc.skills.embeddings import Words
+from skillrc.study.launch import prepare_launch
+from skillrc.study.runner import run_job
 from tests.support.server import completion
 from tests.support.studies import design_of
 

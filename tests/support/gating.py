@@ -1,6 +1,6 @@
 from typer.testing import CliRunner
 
-from skillrc.cli._app import app
+from skillrc.cli.app import app
 
 
 def gate(*arguments):

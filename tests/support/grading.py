@@ -4,7 +4,7 @@ import asyncio
 
 from skillrc.executors import Reply
 from skillrc.graders import Attempt, Problem
-from skillrc.graders._registry import load_grader
+from skillrc.graders.registry import load_grader
 
 
 def problem(*answers, prompt="The question?", **fields):

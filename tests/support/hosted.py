@@ -17,7 +17,7 @@ from urllib.parse import unquote
 from pydantic import TypeAdapter
 
 from skillrc.executors import Request
-from skillrc.executors._simulated import Simulated
+from skillrc.simulation.executor import Simulated
 
 KEY = "key-of-the-tests-0123456789"
 SIGNATURE = "+/8Ac2lnbmVk"

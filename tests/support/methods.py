@@ -3,7 +3,7 @@
 import asyncio
 
 from skillrc.evolve import Case, Draft, Method
-from skillrc.evolve.methods._one_shot import OneShotSkill
+from skillrc.evolve.methods.one_shot import OneShotSkill
 
 SALT, HELD_OUT = "", []
 

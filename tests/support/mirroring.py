@@ -4,12 +4,12 @@ import time
 from contextlib import closing, suppress
 from pathlib import Path
 
-from skillrc._base.hashing import uniform
-from skillrc._wandb.address import Address
-from skillrc.report._results import analyze_study
-from skillrc.report._wandb import mirror
-from skillrc.sources._studies import read_study
-from skillrc.store._records import Episode, now
+from skillrc.audit.results import analyze_study
+from skillrc.base.hashing import uniform
+from skillrc.report.wandb import mirror
+from skillrc.sources.studies import read_study
+from skillrc.store.records import Episode, now
+from skillrc.tracking.records import Address
 
 ADDRESS = "wandb://lab/skillrc/test"
 SMALL = ("content=none,true", "tasks=3", "demo_pair=01")

@@ -1,9 +1,9 @@
 """Evolution studies whose rounds a test writes down itself."""
 
 from skillrc.envs import Task
-from skillrc.store._evolution import SPLITS, Draft, EvolveSettings, Round
-from skillrc.store._folder import StudyFolder
-from skillrc.store._plan import AnalysisPlan, Cell, EvolutionPlan, Plan, PlannedExecutor
+from skillrc.store.evolution import SPLITS, Draft, EvolveSettings, Round
+from skillrc.store.folder import StudyFolder
+from skillrc.store.plan import AnalysisPlan, Cell, EvolutionPlan, Plan, PlannedExecutor
 
 TASKS = 20
 

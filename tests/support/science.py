@@ -2,9 +2,9 @@
 
 import re
 
-from skillrc.agent._react import ReAct
-from skillrc.envs.scienceworld._pool import Claim, shared_pool
-from skillrc.evolve._forms import FORM_LINE
+from skillrc.agent.react import ReAct
+from skillrc.envs.scienceworld.jvm import Claim, shared_pool
+from skillrc.evolve.forms import FORM_LINE
 from skillrc.executors import ContextOverflowError, Reply
 from tests.support.server import completion
 

@@ -7,7 +7,7 @@ import threading
 from aiohttp import web
 
 from skillrc.executors import Request
-from skillrc.executors._simulated import Simulated
+from skillrc.simulation.executor import Simulated
 from tests.support import openai_api
 
 # The usual reply has 600 fresh, 400 cached and 10 written tokens. This is at gpt-6-luna's prices.

@@ -6,7 +6,7 @@ import json
 
 import openpyxl
 
-from skillrc.agent._coder import Coder
+from skillrc.agent.coder import Coder
 from skillrc.executors import Reply
 
 

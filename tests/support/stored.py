@@ -13,13 +13,13 @@ from unittest.mock import patch
 
 from typer.testing import CliRunner
 
-from skillrc.cli._app import app
-from skillrc.cli._project import with_project
-from skillrc.evolve._checkpoints import restore_checkpoints
-from skillrc.evolve._protocol import run_method
-from skillrc.report._look import take_look
-from skillrc.study._launch import prepare_launch
-from skillrc.study._runner import run_job
+from skillrc.audit.results import take_look
+from skillrc.cli.app import app
+from skillrc.config.project import with_project
+from skillrc.evolve.checkpoints import restore_checkpoints
+from skillrc.evolve.rounds import run_method
+from skillrc.study.launch import prepare_launch
+from skillrc.study.runner import run_job
 from tests.support.server import Server, completion, failure
 from tests.support.studies import design_of
 

@@ -6,13 +6,12 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from skillrc.cli._arguments import rewrite
-from skillrc.cli._composing import compose_design
-from skillrc.report._look import take_look
-from skillrc.report._results import analyze_source
-from skillrc.store._folder import StudyFolder
-from skillrc.study._launch import prepare_launch
-from skillrc.study._runner import run_job
+from skillrc.audit.results import analyze_source, take_look
+from skillrc.config.arguments import rewrite
+from skillrc.config.compose import compose_design
+from skillrc.store.folder import StudyFolder
+from skillrc.study.launch import prepare_launch
+from skillrc.study.runner import run_job
 
 ROOT = Path(__file__).parents[2]
 ARMS = "content=none,true,placebo"
@@ -31,7 +30,7 @@ def run(*arguments):
 
 
 def skillrc(*arguments):
-    return run("-c", "from skillrc.cli._app import main; main()", *arguments)
+    return run("-c", "from skillrc.cli.app import main; main()", *arguments)
 
 
 def design_of(*arguments):

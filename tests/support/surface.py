@@ -4,7 +4,6 @@ import ast
 import importlib
 import inspect
 import pkgutil
-import re
 import sys
 from functools import cache
 from pathlib import Path
@@ -13,16 +12,17 @@ import typer
 import yaml
 from pydantic import BaseModel
 
-from skillrc.cli import _exits
-from skillrc.cli._app import app
-from skillrc.cli._hydra import CONF
-from skillrc.graders._function import Function
-from skillrc.graders._registry import _GENERAL, _OF_BENCHMARKS
-from skillrc.serving._settings import Server
-from skillrc.sources._outcomes import Reading
-from skillrc.store._plan import AnalysisPlan
-from skillrc.study._executor_design import ExecutorDesign
-from skillrc.study._prices import Price
+from skillrc.base.stored_names import IMPORT_PATHS, stored_name
+from skillrc.cli import exits
+from skillrc.cli.app import app
+from skillrc.config.entry import CONF
+from skillrc.engine.prices import Price
+from skillrc.engine.settings import ExecutorDesign
+from skillrc.graders.function import Function
+from skillrc.graders.registry import _GENERAL, _OF_BENCHMARKS
+from skillrc.serving.settings import Server
+from skillrc.sources.outcomes import Reading
+from skillrc.store.plan import AnalysisPlan
 
 ROOT = Path(__file__).parents[2]
 LISTING = ROOT / "tests" / "surface.txt"
@@ -33,7 +33,6 @@ _HEADER = f"""\
 """
 # What is under these is data, or Hydra's.
 _OPAQUE = ("prices", "context_windows", "revisions", "hydra")
-_TARGET = re.compile(r"""(?:_target_:? |")(skillrc\.[\w.]+\._\w+\.[A-Z]\w+)\b""")
 
 
 def sections():
@@ -69,10 +68,10 @@ def breaches(listed, found):
 
 @cache
 def packages():
-    """Those whose names do not mark them as private."""
-    folders = [it.parent.relative_to(ROOT) for it in (ROOT / "skillrc").rglob("__init__.py")]
-    names = sorted(".".join(folder.parts) for folder in folders)
-    return [importlib.import_module(name) for name in names if "._" not in name]
+    """Those that offer names, in `__all__`."""
+    files = [it for it in (ROOT / "skillrc").rglob("__init__.py") if "__all__" in it.read_text()]
+    names = sorted(".".join(it.parent.relative_to(ROOT).parts) for it in files)
+    return list(map(importlib.import_module, names))
 
 
 def _python():
@@ -87,7 +86,7 @@ def _python():
             elif name == "__version__":
                 yield entry, "str"
             else:
-                yield entry, ast.unparse(_definitions(f"{package.__name__}._protocol")[name].value)
+                yield entry, ast.unparse(_definitions(f"{package.__name__}.protocol")[name].value)
     for option in (*Reading.model_fields, *AnalysisPlan.model_fields, "reference", "seed"):
         yield f"skillrc.analyze({option}=)", ""
 
@@ -164,7 +163,7 @@ def _commands(path, command):
 
 
 def _exit_codes():
-    codes = {name: code for name, code in vars(_exits).items() if name.isupper()}
+    codes = {name: code for name, code in vars(exits).items() if name.isupper()}
     return {f"exit code {name.lower()}": str(code) for name, code in codes.items()}
 
 
@@ -179,7 +178,7 @@ def _config():
         yield from ((f"key {name}", "") for name in (key, *(f"{key}.{it}" for it in nested)))
     for path in CONF.glob("*/**/[!_]*.yaml"):
         group, config = path.parent.relative_to(CONF).as_posix(), _load(path)
-        yield f"level {group}={path.stem}", config.get("_target_", "")
+        yield f"level {group}={path.stem}", stored_name(config.get("_target_", ""))
         # The keys of a class are listed with it, and an experiment sets only the keys of others.
         if group.startswith("hydra/sweeper"):
             yield from ((f"key hydra.sweeper.{it}", "") for it in config.keys() - {"_target_"})
@@ -201,13 +200,8 @@ def _load(path):
 
 
 def _targets():
-    """With those listed before, so that a class that moves must still answer to its old path."""
-    files = [*CONF.rglob("*.yaml"), *(ROOT / "skillrc").rglob("*.py"), LISTING]
-    for target in sorted({it for file in files for it in _TARGET.findall(file.read_text())}):
-        try:
-            kind = pkgutil.resolve_name(target)
-        except (ImportError, AttributeError):
-            continue
+    for target, path in sorted(IMPORT_PATHS.items()):
+        kind = pkgutil.resolve_name(path)
         keys = getattr(kind, "model_fields", None)
         yield f"_target_ {target}", ""
         for key in sorted(inspect.signature(kind).parameters if keys is None else keys):

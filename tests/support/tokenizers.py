@@ -4,8 +4,8 @@ from functools import cache
 
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers, trainers
 
-from skillrc.envs.alfworld._environment import Alfworld
-from skillrc.skills._read import read_skill
+from skillrc.envs.alfworld.environment import Alfworld
+from skillrc.skills.read import read_skill
 
 SKILL = read_skill(Alfworld(download_url="").default_skill("insights")).items
 # Like those of OpenAI and Qwen, it joins a full stop to the line breaks after it.

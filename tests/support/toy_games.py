@@ -7,7 +7,7 @@ read. A slow test plays them on the official engine too.
 import json
 import random
 
-from skillrc.envs.alfworld._environment import Alfworld
+from skillrc.envs.alfworld.environment import Alfworld
 
 AT = "(atLocation ?who ?spot)"
 BY = f"{AT} (receptacleAtLocation ?it ?spot)"

@@ -7,7 +7,7 @@ splits. Each product has one human goal too. With `colours=1, sizes=1` there are
 import json
 import re
 
-from skillrc.envs.webshop._environment import WebShop
+from skillrc.envs.webshop.environment import WebShop
 
 TARGET = "env._target_=tests.support.toy_shop.ToyShop"
 KINDS = ["kettle", "lantern", "backpack", "blanket", "teapot", "stool", "apron", "mug", "rug"]

@@ -1,10 +1,10 @@
 import pytest
 
 from skillrc import InputError, analyze
-from skillrc._wandb.address import Address
-from skillrc.cli._jobs import report_attribution
-from skillrc.report._wandb import mirror_attribution
-from skillrc.store._folder import StudyFolder
+from skillrc.launchers.job import report_attribution
+from skillrc.report.wandb import mirror_attribution
+from skillrc.store.folder import StudyFolder
+from skillrc.tracking.records import Address
 from tests.support.attribution import RULES, Attributions
 from tests.support.studies import skillrc
 from tests.support.wandb_files import read_run

@@ -6,16 +6,15 @@ import os
 import pytest
 
 from skillrc import InputError, analyze
-from skillrc._base.hashing import digest
-from skillrc._wandb.address import Address
-from skillrc._wandb.cells import Naming
-from skillrc._wandb.login import default_mode
-from skillrc._wandb.records import Listed, Pulled
-from skillrc.cli._jobs import check_wandb
-from skillrc.report._results import analyze_study
-from skillrc.report._wandb import uploads
-from skillrc.sources._studies import join_studies, read_study
-from skillrc.sources._wandb import study_of
+from skillrc.audit.results import analyze_study
+from skillrc.base.hashing import digest
+from skillrc.launchers.job import check_wandb
+from skillrc.report.wandb import uploads
+from skillrc.sources.studies import join_studies, read_study
+from skillrc.sources.wandb import study_of
+from skillrc.tracking.cells import Naming
+from skillrc.tracking.process import default_mode
+from skillrc.tracking.records import Address, Listed, Pulled
 from tests.support.mirroring import ADDRESS, SMALL, but_for_the_address, invent_episodes
 from tests.support.outcomes import find, warning
 from tests.support.server import failure

@@ -4,13 +4,13 @@ import shutil
 import pytest
 
 from skillrc import InputError, analyze
-from skillrc._wandb.address import Address
-from skillrc._wandb.live import live_mirror
-from skillrc._wandb.rounds import history
-from skillrc.cli._jobs import run_analysis
 from skillrc.evolve.report import evolution_results
-from skillrc.report._wandb import mirror_evolution
-from skillrc.store._folder import StudyFolder
+from skillrc.launchers.job import run_analysis
+from skillrc.report.wandb import mirror_evolution
+from skillrc.store.folder import StudyFolder
+from skillrc.tracking.cells import history
+from skillrc.tracking.process import live_mirror
+from skillrc.tracking.records import Address
 from tests.support.evolution import DEPOT, evolve
 from tests.support.mirroring import ADDRESS, wait_until
 from tests.support.studies import design_of, skillrc

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from skillrc import InputError, analyze
-from skillrc.store._records import Episode
+from skillrc.store.records import Episode
 from tests.support.mirroring import (
     ADDRESS,
     SMALL,
@@ -21,8 +21,8 @@ from tests.support.studies import GPT, start
 pytestmark = pytest.mark.slow
 JOB = """
 import pathlib, sys
-from skillrc.cli._jobs import run_episodes
-from skillrc.store._folder import StudyFolder
+from skillrc.launchers.job import run_episodes
+from skillrc.store.folder import StudyFolder
 folder = StudyFolder(pathlib.Path(sys.argv[1]))
 run_episodes(folder, folder.newest_launch(), int(sys.argv[2]))
 """

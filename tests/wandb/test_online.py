@@ -7,8 +7,8 @@ import shutil
 import pytest
 
 from skillrc import InputError, analyze
-from skillrc._wandb.records import WandbError
-from skillrc.store._folder import StudyFolder
+from skillrc.store.folder import StudyFolder
+from skillrc.tracking.records import WandbError
 from tests.support.mirroring import ADDRESS, SMALL, but_for_the_address, invent_episodes, upload
 from tests.support.outcomes import find, warning
 from tests.support.studies import ARMS, GPT, skillrc

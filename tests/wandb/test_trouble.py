@@ -5,8 +5,8 @@ import os
 import pytest
 
 from skillrc import InputError, analyze
-from skillrc._wandb.records import WandbError
-from skillrc.cli._jobs import MirrorError, run_analysis
+from skillrc.launchers.job import MirrorError, run_analysis
+from skillrc.tracking.records import WandbError
 from tests.support.mirroring import ADDRESS, SMALL, client_processes, upload, wait_until
 from tests.support.studies import skillrc
 from tests.support.wandb_server import KEY, RefusalError

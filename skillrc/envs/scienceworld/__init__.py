@@ -1,3 +1,1 @@
 """ScienceWorld (Wang et al., 2022), on the simulator that its package ships."""
-
-__all__: list[str] = []

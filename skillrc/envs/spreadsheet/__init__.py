@@ -1,3 +1,1 @@
 """SpreadsheetBench (Ma et al., 2024): Python that edits a workbook, run in a sandbox."""
-
-__all__: list[str] = []

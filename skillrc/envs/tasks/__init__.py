@@ -1,3 +1,1 @@
 """A user's own tasks, from a table."""
-
-__all__: list[str] = []

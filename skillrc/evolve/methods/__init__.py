@@ -1,3 +1,1 @@
 """The methods of evolution, a file each."""
-
-__all__: list[str] = []

@@ -1,3 +1,1 @@
 """The official metrics of benchmarks."""
-
-__all__: list[str] = []

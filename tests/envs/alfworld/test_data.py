@@ -16,8 +16,8 @@ from pathlib import Path
 import pytest
 
 from skillrc import InputError
-from skillrc.envs.alfworld._environment import Alfworld
-from skillrc.executors._simulated import Simulated
+from skillrc.envs.alfworld.environment import Alfworld
+from skillrc.simulation.executor import Simulated
 from tests.support.server import Server
 from tests.support.studies import run
 from tests.support.toy_games import game, write_game, write_games

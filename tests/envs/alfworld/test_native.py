@@ -8,7 +8,7 @@ from benchmarks.engine_agreement import play
 from benchmarks.games import open_natively, random_walk, winning_plan
 from skillrc import InputError
 from skillrc.envs.alfworld import open_game
-from skillrc.envs.alfworld._environment import Alfworld
+from skillrc.envs.alfworld.environment import Alfworld
 from tests.support.studies import GPT, design_of
 from tests.support.toy_games import ACTIONS, domain, game, write_game, write_games
 

@@ -15,11 +15,10 @@ from benchmarks.engine_agreement import compare, play
 from benchmarks.games import as_generated, open_natively, random_walk, solvable_games, winning_plan
 from skillrc import InputError
 from skillrc.envs.alfworld import open_game
-from skillrc.envs.alfworld._demonstrations import BUNDLED
-from skillrc.envs.alfworld._environment import Alfworld
-from skillrc.envs.alfworld._game_file import read_game_file
-from skillrc.envs.alfworld._problem import read_problem
-from skillrc.envs.alfworld._wording import read_wording
+from skillrc.envs.alfworld.environment import BUNDLED, Alfworld
+from skillrc.envs.alfworld.games import read_game_file
+from skillrc.envs.alfworld.grammar import read_wording
+from skillrc.envs.alfworld.pddl import read_problem
 from tests.support.studies import Studies
 from tests.support.toy_games import game, write_game
 

@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from skillrc import InputError
-from skillrc.envs.inspect import _environment
-from skillrc.envs.inspect._host import Host
-from skillrc.executors._protocol import PROBE
-from skillrc.store._records import Episode, Transcript
+from skillrc.envs.inspect import environment
+from skillrc.envs.inspect.host import Host
+from skillrc.executors.protocol import PROBE
+from skillrc.store.records import Episode, Transcript
 from tests.support.server import completion, failure
 from tests.support.studies import GPT, ROOT, start
 
@@ -36,7 +36,7 @@ def hosts(monkeypatch):
     """Launch and job share a loaded task, which saves seconds. Emptying this loads it again."""
     started, close = {}, Host.close
     monkeypatch.setattr(Host, "close", lambda host: None)
-    monkeypatch.setattr(_environment, "Host", lambda order: started.setdefault(0, Host(order)))
+    monkeypatch.setattr(environment, "Host", lambda order: started.setdefault(0, Host(order)))
     yield started
     for host in started.values():
         close(host)

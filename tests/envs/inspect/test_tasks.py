@@ -12,17 +12,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillrc import InputError
-from skillrc.agent._chat import request_of, with_skill
-from skillrc.agent._inspect import _Relay
-from skillrc.envs._protocol import Task
-from skillrc.envs.inspect._environment import InspectTask
-from skillrc.envs.inspect._scores import read_score
-from skillrc.envs.inspect._wire import Question
-from skillrc.executors._openai import OpenAIChat
-from skillrc.executors._protocol import Reply
-from skillrc.executors._simulated import Simulated
-from skillrc.executors._tool_calls import split_tagged_calls
-from skillrc.graders._protocol import GraderError
+from skillrc.agent.inspect import _Relay, request_of, with_skill
+from skillrc.envs.inspect.environment import InspectTask, read_score
+from skillrc.envs.inspect.wire import Question
+from skillrc.envs.protocol import Task
+from skillrc.executors.openai import OpenAIChat
+from skillrc.executors.protocol import Reply, split_tagged_calls
+from skillrc.graders.protocol import GraderError
+from skillrc.simulation.executor import Simulated
 from tests.support.server import completion
 from tests.support.studies import design_of
 

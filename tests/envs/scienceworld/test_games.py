@@ -12,15 +12,13 @@ from pathlib import Path
 import pytest
 import yaml
 
-from skillrc._base.errors import InputError
-from skillrc.envs.scienceworld import _jvm
-from skillrc.envs.scienceworld._briefing import DEMONSTRATIONS
-from skillrc.envs.scienceworld._environment import ScienceWorld
-from skillrc.envs.scienceworld._jvm import EngineError
-from skillrc.envs.scienceworld._pool import shared_pool, stop_pools
+from skillrc.base.errors import InputError
+from skillrc.envs.scienceworld import jvm as _jvm
+from skillrc.envs.scienceworld.environment import DEMONSTRATIONS, ScienceWorld
+from skillrc.envs.scienceworld.jvm import EngineError, shared_pool, stop_pools
 from skillrc.evolve.report import write_evolution_report
-from skillrc.skills._read import read_skill
-from skillrc.store._folder import StudyFolder
+from skillrc.skills.read import read_skill
+from skillrc.store.folder import StudyFolder
 from tests.support.evolution import evolve, simulate_both
 from tests.support.science import gold_actions, play, seek_things
 from tests.support.studies import ARMS, GPT, start
@@ -147,7 +145,7 @@ def test_a_jvm_leaves_no_file_behind(tmp_path, monkeypatch):
 
 def test_a_jvm_listens_on_loopback_and_ends_with_its_killed_owner():
     script = (
-        "from skillrc.envs.scienceworld._jvm import Jvm; import time; jvm = Jvm(); "
+        "from skillrc.envs.scienceworld.jvm import Jvm; import time; jvm = Jvm(); "
         "print(jvm.process.pid, flush=True); time.sleep(600)"
     )
     with start("-c", script) as owner:

@@ -9,12 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skillrc._base.errors import InputError
+from skillrc.base.errors import InputError
 from skillrc.envs import Environment, Task
-from skillrc.envs.scienceworld._environment import ScienceWorld
-from skillrc.envs.scienceworld._game import ScienceGame, World
-from skillrc.envs.scienceworld._jvm import EngineError
-from skillrc.envs.scienceworld._pool import Pool
+from skillrc.envs.scienceworld.environment import ScienceGame, ScienceWorld, World
+from skillrc.envs.scienceworld.jvm import EngineError, Pool
 from tests.support.science import play
 from tests.support.studies import GPT, design_of
 
@@ -120,7 +118,7 @@ def test_what_is_missing_is_named_before_any_call(
     if missing == "package":
         monkeypatch.setitem(sys.modules, "scienceworld", None)
     else:
-        monkeypatch.setattr("skillrc.envs.scienceworld._environment.find_jar", lambda: tmp_path)
+        monkeypatch.setattr("skillrc.envs.scienceworld.environment.find_jar", lambda: tmp_path)
         monkeypatch.setenv("PATH", str(tmp_path))
         monkeypatch.delenv("JAVA_HOME", raising=False)
     with pytest.raises(InputError, match=advice):

@@ -10,14 +10,15 @@ import sys
 
 import pytest
 
-from skillrc._base.errors import InputError
-from skillrc.agent._coder import Coder
-from skillrc.envs.spreadsheet import _office, _walls
-from skillrc.envs.spreadsheet._environment import Spreadsheets
-from skillrc.envs.spreadsheet._office import recalculate
-from skillrc.envs.spreadsheet._prompts import briefing, observation_of
-from skillrc.envs.spreadsheet._sandbox import Limits, Sandbox, SandboxError
+from skillrc.agent.coder import Coder
+from skillrc.base.errors import InputError
+from skillrc.envs.spreadsheet import grading
+from skillrc.envs.spreadsheet.environment import Spreadsheets
+from skillrc.envs.spreadsheet.grading import recalculate
+from skillrc.envs.spreadsheet.prompts import briefing, observation_of
 from skillrc.executors import Reply
+from skillrc.sandbox import commands
+from skillrc.sandbox.box import Limits, Sandbox, SandboxError
 from tests.support.spreadsheets import fenced, filling, play, workbook, write_tasks
 
 pytestmark = pytest.mark.slow
@@ -130,9 +131,9 @@ def test_the_demonstration_is_true_and_saved_files_are_distrusted(tmp_path):
 
 
 def test_a_broken_libreoffice_is_not_blamed_on_the_workbook(monkeypatch):
-    monkeypatch.setattr(_walls, "office", lambda: _walls.Path(shutil.which("false")))
+    monkeypatch.setattr(commands, "office", lambda: commands.Path(shutil.which("false")))
     with pytest.raises(SandboxError, match="cannot recalculate a sound workbook"):
-        asyncio.run(_office.recalculate(BOX, [(workbook([[1]]), [("Data", 1, 1, 1, 1)])]))
+        asyncio.run(grading.recalculate(BOX, [(workbook([[1]]), [("Data", 1, 1, 1, 1)])]))
 
 
 def test_without_a_working_sandbox_it_refuses_unless_told_by_name(data, tmp_path):

@@ -1,7 +1,7 @@
 import pytest
 
 from skillrc import analyze
-from skillrc.envs.spreadsheet._environment import Spreadsheets, _split_of
+from skillrc.envs.spreadsheet.environment import Spreadsheets, _split_of
 from tests.support.evolution import evolve, refiner_requests, simulate_both
 from tests.support.server import completion
 from tests.support.spreadsheets import fenced, filling, write_tasks

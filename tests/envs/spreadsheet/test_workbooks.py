@@ -9,14 +9,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skillrc._base.errors import InputError
-from skillrc.agent._coder import code_of
-from skillrc.envs.spreadsheet._comparison import Answer, UnscorableError
-from skillrc.envs.spreadsheet._dataset import clusters_of, find_root, read_problems
-from skillrc.envs.spreadsheet._environment import Spreadsheets
-from skillrc.envs.spreadsheet._inside.cells import cell_of
-from skillrc.envs.spreadsheet._prompts import observation_of, opening
-from skillrc.envs.spreadsheet._sandbox import Limits, Ran
+from skillrc.agent.coder import code_of
+from skillrc.base.errors import InputError
+from skillrc.envs.spreadsheet.cells import cell_of
+from skillrc.envs.spreadsheet.dataset import clusters_of, find_root, read_problems
+from skillrc.envs.spreadsheet.environment import Spreadsheets
+from skillrc.envs.spreadsheet.grading import Answer, UnscorableError
+from skillrc.envs.spreadsheet.prompts import observation_of, opening
+from skillrc.sandbox.box import Limits, Ran
 from tests.support.spreadsheets import fenced, workbook, write_tasks
 from tests.support.studies import GPT, Studies
 

@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skillrc._base.errors import InputError
-from skillrc.envs.tasks._environment import OwnTasks
+from skillrc.base.errors import InputError
+from skillrc.envs.tasks.environment import OwnTasks
 
 ROWS = [
     ("001", "Which agent likes café?", "007"),

@@ -11,12 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
-from skillrc._base.errors import InputError
-from skillrc._base.settings import build
-from skillrc.cli._hydra import CONF
-from skillrc.executors._protocol import Reply
+from skillrc.base.errors import InputError
+from skillrc.base.settings import build
+from skillrc.config.entry import CONF
+from skillrc.executors.protocol import Reply
 from skillrc.graders import Attempt, Problem
-from skillrc.graders._registry import load_grader
+from skillrc.graders.registry import load_grader
 from tests.support.studies import Studies
 
 PNG = "data:image/png;base64," + base64.b64encode(b"\x89PNG page").decode()

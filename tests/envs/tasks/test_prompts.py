@@ -3,8 +3,8 @@ import json
 import polars as pl
 import pytest
 
-from skillrc._base.errors import InputError
-from skillrc.envs.tasks._environment import OwnTasks
+from skillrc.base.errors import InputError
+from skillrc.envs.tasks.environment import OwnTasks
 
 PNG = b"\x89PNG\r\n\x1a\n"
 BASE = {"question": "Q", "answer": "A"}

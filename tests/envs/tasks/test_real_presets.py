@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from skillrc.graders import Attempt
-from skillrc.store._records import Transcript
+from skillrc.store.records import Transcript
 from tests.support.ifbench import use_nltk_data
 from tests.support.studies import Studies, design_of
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skillrc._base.errors import InputError
-from skillrc.envs.tasks._environment import OwnTasks
+from skillrc.base.errors import InputError
+from skillrc.envs.tasks.environment import OwnTasks
 from tests.support.studies import design_of
 
 SIDES = ("train", "validation", "test")

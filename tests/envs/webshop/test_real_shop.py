@@ -2,7 +2,7 @@
 
 import pytest
 
-from skillrc.envs.webshop._environment import WebShop
+from skillrc.envs.webshop.environment import WebShop
 
 pytestmark = pytest.mark.slow
 

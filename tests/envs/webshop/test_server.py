@@ -10,9 +10,9 @@ from urllib.parse import unquote
 
 import pytest
 
-from skillrc._base.errors import InputError
-from skillrc.envs.webshop import _server
-from skillrc.envs.webshop._environment import WebShop
+from skillrc.base.errors import InputError
+from skillrc.envs.webshop import server as _server
+from skillrc.envs.webshop.environment import WebShop
 from tests.support.server import completion
 from tests.support.studies import GPT, write_skill
 
@@ -126,7 +126,7 @@ def test_an_outage_is_unfinished_then_resumed_and_no_password_is_kept(
     server.intercept = shopper
     skill = write_skill(tmp_path / "skill.jsonl", ["Choose every option before you buy."])
     url = shop.url.replace("//", "//me:open-sesame@")
-    command = [*GPT, "env=webshop", "env._target_=skillrc.envs.webshop._environment.WebShop"]
+    command = [*GPT, "env=webshop", "env._target_=skillrc.envs.webshop.environment.WebShop"]
     command += ["env.data=null", f"env.url={url}", "env.sessions=0-1", f"skill={skill}"]
     command += ["content=true", "demo_pair=01", "concurrency=1"]
     shop.broken = ["done"]

@@ -9,13 +9,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skillrc._base.errors import InputError
-from skillrc.envs.webshop import _files
-from skillrc.envs.webshop._environment import WebShop
-from skillrc.envs.webshop._goals import Goal
-from skillrc.envs.webshop._product import product_of
-from skillrc.envs.webshop._reward import alike, reward
-from skillrc.envs.webshop._search import terms
+from skillrc.base.errors import InputError
+from skillrc.envs.webshop import products
+from skillrc.envs.webshop.catalogue import terms
+from skillrc.envs.webshop.embedded import Goal, alike, reward
+from skillrc.envs.webshop.environment import WebShop
+from skillrc.envs.webshop.products import product_of
 from tests.support.toy_shop import ToyShop, item, winning_actions, write_files, write_shop
 
 CHOICES = {"Size": [{"value": " S/M "}, {"value": "L"}], "Color": [{"value": "Red"}], "Fit": None}
@@ -172,8 +171,8 @@ def test_each_choice_of_options_is_one_goal(tmp_path):
 def test_a_file_is_streamed_whatever_the_size_of_a_chunk(tmp_path_factory, items, chunk):
     path = tmp_path_factory.getbasetemp() / "streamed.json"
     path.write_text(json.dumps(items, indent=1))
-    with patch.object(_files, "_CHUNK", chunk), path.open() as file:
-        assert json.dumps(list(_files._array(file))) == json.dumps(items)
+    with patch.object(products, "_CHUNK", chunk), path.open() as file:
+        assert json.dumps(list(products._array(file))) == json.dumps(items)
 
 
 @pytest.mark.parametrize(
@@ -226,7 +225,7 @@ def test_a_cache_that_is_damaged_or_cannot_be_written_is_named(tmp_path):
         ToyShop(data=data).tasks()
 
 
-@pytest.mark.parametrize("module", ["_environment", "_tagger"])
+@pytest.mark.parametrize("module", ["environment", "tagger"])
 def test_a_missing_library_or_tagger_is_named(data, module):
     missing = patch(f"skillrc.envs.webshop.{module}.find_spec", return_value=None)
     with missing, pytest.raises(InputError, match=r"\[webshop\].*spacy download en_core_web_sm"):

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from skillrc import InputError
 from skillrc.envs import Task
-from skillrc.evolve.distill._best_runs import best_samples, read_rules
-from skillrc.evolve.distill._questions import MalformedError
-from skillrc.evolve.distill._trajectories import Trajectory
+from skillrc.evolve.distill.distiller import MalformedError
+from skillrc.evolve.distill.pools import best_samples, read_rules
+from skillrc.evolve.distill.trajectories import Trajectory
 
 
 @settings(max_examples=15)

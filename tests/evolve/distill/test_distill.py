@@ -13,11 +13,11 @@ import pytest
 from typer.testing import CliRunner
 
 from skillrc import InputError
-from skillrc.cli._app import app
-from skillrc.executors._simulated import Simulated
-from skillrc.skills._read import read_skill
-from skillrc.store._folder import StudyFolder
-from skillrc.store._records import Call
+from skillrc.cli.app import app
+from skillrc.simulation.executor import Simulated
+from skillrc.skills.read import read_skill
+from skillrc.store.folder import StudyFolder
+from skillrc.store.records import Call
 from tests.support.server import A_CALL, completion, failure
 from tests.support.studies import GPT, Studies
 from tests.support.toy_games import write_games

@@ -8,11 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillrc.evolve import Draft
-from skillrc.evolve._drafts import write_draft
-from skillrc.evolve._gate import scrambled_edit
-from skillrc.evolve.methods._evoskill import EvoSkill
-from skillrc.evolve.methods._evoskill_program import Program, folder_name
-from skillrc.skills._read import read_skill
+from skillrc.evolve.drafts import write_draft
+from skillrc.evolve.methods.evoskill import EvoSkill, Program, folder_name
+from skillrc.evolve.rounds import scrambled_edit
+from skillrc.skills.read import read_skill
 from tests.support.evolution import ScriptedLab, cases
 
 

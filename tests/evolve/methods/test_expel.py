@@ -6,12 +6,18 @@ from hypothesis import given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
-from skillrc._base.errors import InputError
+from skillrc.base.errors import InputError
 from skillrc.evolve import Case, Draft, Rollout
-from skillrc.evolve._purchases import clipped
-from skillrc.evolve.methods._expel import Expel
-from skillrc.evolve.methods._expel_demonstrations import FILE, MOST_CHARACTERS, files_of
-from skillrc.evolve.methods._expel_rules import Operation, Rule, voted
+from skillrc.evolve.methods.expel import (
+    FILE,
+    MOST_CHARACTERS,
+    Expel,
+    Operation,
+    Rule,
+    files_of,
+    voted,
+)
+from skillrc.evolve.purchases import clipped
 from tests.support.evolution import ScriptedLab, evolve
 
 REFLECTION = {"reflection": "Look first."}

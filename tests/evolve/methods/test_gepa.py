@@ -7,11 +7,11 @@ from itertools import count
 
 import pytest
 
+from skillrc.base.errors import UnfinishedError
 from skillrc.evolve import Draft
-from skillrc.evolve._effort import BudgetSpentError
-from skillrc.evolve._errors import UnfinishedError
-from skillrc.evolve.methods._gepa import Gepa
-from skillrc.executors._protocol import StoppedError
+from skillrc.evolve.bench import BudgetSpentError
+from skillrc.evolve.methods.gepa import Gepa
+from skillrc.executors.protocol import StoppedError
 from tests.support.evolution import ScriptedLab
 
 
@@ -149,7 +149,7 @@ def test_the_thread_ends_when_the_job_is_cancelled():
 
 
 def test_a_failure_of_the_package_is_raised(monkeypatch):
-    monkeypatch.setattr("skillrc.evolve.methods._gepa_adapter.optimize", lambda **_: 1 / 0)
+    monkeypatch.setattr("skillrc.evolve.methods.gepa_adapter.optimize", lambda **_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         lab_with(more_is_better).rounds(1)
 

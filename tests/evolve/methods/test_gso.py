@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from skillrc.evolve import Case, Draft
-from skillrc.evolve.methods._gso import NEUTRAL, Gso
+from skillrc.evolve.methods.gso import NEUTRAL, Gso
 from tests.support.evolution import ScriptedLab
 
 ANSWERS = {

@@ -7,8 +7,7 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from skillrc.evolve import Case, Draft
-from skillrc.evolve.methods._skillgen import SkillGen
-from skillrc.evolve.methods._skillgen_analysis import clusters, nearest_pairs
+from skillrc.evolve.methods.skillgen import SkillGen, clusters, nearest_pairs
 from tests.support.evolution import ScriptedLab, evolve
 
 

@@ -6,10 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skillrc._base.errors import InputError
-from skillrc._base.settings import validate
-from skillrc.evolve.methods._skillopt import SkillOpt
-from skillrc.evolve.methods._skillopt_edits import Document, StepEdit
+from skillrc.base.errors import InputError
+from skillrc.base.settings import validate
+from skillrc.evolve.methods.skillopt import Document, SkillOpt, StepEdit
 from tests.support.evolution import ScriptedLab
 
 BAD = "I would rather not."

@@ -6,9 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillrc.evolve import Draft
-from skillrc.evolve._drafts import Shelf
-from skillrc.evolve.methods._trace2skill import Trace2Skill
-from skillrc.evolve.methods._trace2skill_edits import FileEdit, apply
+from skillrc.evolve.drafts import Shelf
+from skillrc.evolve.methods.trace2skill import FileEdit, Trace2Skill, apply
 from tests.support.evolution import ScriptedLab
 
 BAD = "I would rather not."

@@ -7,9 +7,8 @@ import pytest
 
 from benchmarks.browser import opened
 from skillrc import analyze
-from skillrc.evolve.report._comparisons import by_benchmark, retention
-from skillrc.evolve.report._curves import curves
-from skillrc.store._evolution import Decision, Draft
+from skillrc.evolve.figures import by_benchmark, curves, retention
+from skillrc.store.evolution import Decision, Draft
 from tests.support.evolution import DEPOT
 from tests.support.rounds import written
 from tests.support.studies import run

@@ -10,16 +10,16 @@ from rich.console import Console
 from typer.testing import CliRunner
 
 from skillrc import InputError, analyze
-from skillrc.cli._app import app
-from skillrc.evolve._drafts import Shelf
+from skillrc.cli.app import app
+from skillrc.evolve.drafts import Shelf
+from skillrc.evolve.figures import moving_average
 from skillrc.evolve.report import evolution_results, print_evolution
-from skillrc.evolve.report._curves import moving_average
-from skillrc.evolve.report._findings import new_hints
+from skillrc.evolve.results import new_hints
 from skillrc.executors import Reply
-from skillrc.store._evolution import Draft, Effort
-from skillrc.store._folder import StudyFolder
-from skillrc.store._plan import AnalysisPlan, Notice
-from skillrc.store._records import Call, Episode
+from skillrc.store.evolution import Draft, Effort
+from skillrc.store.folder import StudyFolder
+from skillrc.store.plan import AnalysisPlan, Notice
+from skillrc.store.records import Call, Episode
 from tests.support.evolution import evolve
 from tests.support.rounds import wins, written
 

@@ -3,7 +3,7 @@
 import pytest
 
 from skillrc.graders import Problem
-from skillrc.graders._registry import load_grader
+from skillrc.graders.registry import load_grader
 
 
 def score(reference, reply, **options):

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skillrc._base.errors import InputError
+from skillrc.base.errors import InputError
 from skillrc.graders import Problem
-from skillrc.graders._registry import load_grader
+from skillrc.graders.registry import load_grader
 
 GRADER = load_grader("wtq", {})
 CASES = [

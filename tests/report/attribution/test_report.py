@@ -6,12 +6,14 @@ import polars as pl
 import pytest
 from rich.console import Console
 
-from skillrc.report._attribution._files import write_attribution_report
-from skillrc.report._attribution._forest import forest
-from skillrc.report._attribution._methods import methods_paragraph
-from skillrc.report._attribution._page import render_page
-from skillrc.report._attribution._tables import tables
-from skillrc.report._attribution._terminal import print_attribution
+from skillrc.attribution.figure import forest
+from skillrc.attribution.report import (
+    methods_paragraph,
+    print_attribution,
+    render_page,
+    tables,
+    write_attribution_report,
+)
 from tests.support.attribution_results import effect, made_up
 
 TEXTS = ["## Heat\n-  Use\tit.", "<script>x</script> $a_", "Go \x1b[2J on.", "[b]Do", "- e f", "G"]

@@ -2,9 +2,9 @@ from types import SimpleNamespace
 
 import polars as pl
 
+from skillrc.attribution.results import Pairs
 from skillrc.envs import Task
-from skillrc.report._attribution._outcomes import Pairs
-from skillrc.store._plan import AnalysisPlan
+from skillrc.store.plan import AnalysisPlan
 
 
 def test_the_screen_and_the_confirmation_share_no_task():

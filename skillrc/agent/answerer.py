@@ -1,0 +1,92 @@
+"""Plays a user's own task in one call, whose reply is the answer."""
+
+import base64
+import mimetypes
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from skillrc.agent.player import (
+    Calls,
+    GradedPlayer,
+    Playthrough,
+    answer_of,
+    ask_until_it_speaks,
+    lapse_of,
+    system_message,
+    too_long_from_the_start,
+)
+from skillrc.envs.protocol import Task
+from skillrc.envs.tasks.environment import OwnTasks
+from skillrc.executors.protocol import ContextOverflowError, Request
+from skillrc.graders.protocol import Attempt, Grade, Problem
+from skillrc.skills.skill import Skill
+from skillrc.store.records import Turn
+
+# Part of every episode key. Raise it when the prompt changes.
+_VERSION = 1
+_UNANSWERED = "The reply was cut off by the token limit before it gave an answer."
+
+
+class Answerer(GradedPlayer):
+    takes_any_replies = True
+
+    def __init__(self, env: OwnTasks, *, simulated: bool) -> None:
+        super().__init__(env)
+        self._simulated = simulated
+
+    @property
+    def calls(self) -> tuple[int, int]:
+        return 1, 1
+
+    def first_prompt(self, task: Task) -> tuple[str, str]:
+        return self.env.system, self.env.opening(task)
+
+    def identity(self, task: Task) -> Mapping[str, JsonValue]:
+        return {"player": f"answerer/{_VERSION}", "system": self.env.system}
+
+    def skill_notes(self, skill: Skill) -> Sequence[str]:
+        """A SKILL.md that lies beside the task file does not mean to send it."""
+        name = Path(self.env.path or "").name
+        return [note for note in skill.notes if not (name and name in note)]
+
+    async def play(self, task: Task, skill: Sequence[str], calls: Calls) -> Playthrough:
+        problem, grader = self.env.problem(task), self.env.the_grader
+        request = Request(
+            system_message(self.env.system, skill),
+            problem.prompt,
+            grader.admissible(problem),
+            images=tuple(map(_data_url, problem.images)),
+            solution=self._solution(problem) if self._simulated else None,
+        )
+        try:
+            reply = await ask_until_it_speaks(calls.ask, request)
+        except ContextOverflowError as error:
+            raise too_long_from_the_start(error, task) from None
+        answer = answer_of(reply.text)
+        lapse = lapse_of(reply, answer)
+        grade = Grade(0, _UNANSWERED)
+        # A refusal may be just what a rubric asks for.
+        if self._simulated and grader.needs_judge:
+            grade = Grade(float(answer == request.solution), "No judge is asked in a rehearsal.")
+        elif lapse != "no_answer":
+            grade = await self.grade(task, Attempt(answer), calls)
+        turn = Turn(reply=reply.text, command=answer, observation=grade.feedback, lapse=lapse)
+        missed = not grade.score and self.env.grader == "exact" and _holds_one(problem, answer)
+        return replace(self.ending(task, grade, [turn]), near_miss=missed)
+
+    def _solution(self, problem: Problem) -> str | None:
+        grader = self.env.the_grader
+        return grader.solution(problem) or ("A right reply." if grader.needs_judge else None)
+
+
+def _holds_one(problem: Problem, reply: str) -> bool:
+    return any(re.search(rf"(?<!\w){re.escape(it)}(?!\w)", reply, re.I) for it in problem.answers)
+
+
+def _data_url(image: Path) -> str:
+    kind = mimetypes.guess_type(image.name)[0] or "image/png"
+    return f"data:{kind};base64,{base64.b64encode(image.read_bytes()).decode()}"

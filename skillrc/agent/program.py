@@ -1,0 +1,153 @@
+"""Hands a user's own task to an agent program, and has the folder that it leaves graded."""
+
+import asyncio
+import tarfile
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from skillrc.agent.player import Calls, GradedPlayer, Playthrough, answer_of
+from skillrc.base.errors import InputError
+from skillrc.base.hashing import digest
+from skillrc.envs.protocol import Task
+from skillrc.envs.tasks.environment import OwnTasks
+from skillrc.executors.programs.program import LONGEST_ARGUMENT, Program
+from skillrc.executors.programs.workspace import archive_of, fresh_copy, restore
+from skillrc.executors.protocol import Assignment, Installed, Request, Run
+from skillrc.graders.protocol import Attempt, Grade, GraderError
+from skillrc.skills.install import Installer
+from skillrc.skills.skill import Skill, join
+from skillrc.store.plan import Notice
+from skillrc.store.records import Turn
+
+# Part of every episode key. Raise it when the prompt or the way of installing changes.
+_VERSION = 1
+
+
+class Delegate(GradedPlayer):
+    def __init__(self, env: OwnTasks, program: Program, skill: Path | None) -> None:
+        super().__init__(env)
+        self._program, self._has_skill = program, skill is not None
+        task_file = Path(env.path).expanduser() if env.path else None
+        self._installer = Installer(program.install, skill, task_file)
+        self._confirm_room_in = cache(self._installer.confirm_room_in)
+        self._skill_identity = cache(self._identify)
+
+    @property
+    def calls(self) -> tuple[int, int]:
+        # One call of ours. A forecast must allow for the program's many.
+        return 1, 50
+
+    def first_prompt(self, task: Task) -> tuple[str, str]:
+        return "", self._prompt(task)
+
+    def identity(self, task: Task) -> Mapping[str, JsonValue]:
+        if self._program.line.uses("prompt"):
+            _confirm_fits(self._prompt(task), f"The prompt of {task.id}")
+        if self._has_skill and (folder := self.env.problem(task).folder):
+            self._confirm_room_in(folder)
+        return {"player": f"delegate/{_VERSION}", "system": self._system}
+
+    def skill_identity(self, skill: Sequence[str]) -> str:
+        return self._skill_identity(tuple(skill)) if skill else ""
+
+    def skill_notes(self, skill: Skill) -> Sequence[str]:
+        return list(filter(self._installer.still_holds, skill.notes))
+
+    def notices(self) -> Sequence[Notice]:
+        if not self._has_skill:
+            return ()
+        place = self._installer.place
+        for path in (*self._program.user_files, *[f"~/{place}"] * place.endswith("/")):
+            self._installer.confirm_absent(Path(path).expanduser())
+        folders = (self.env.problem(task).folder for task in self.env.tasks())
+        notes = self._installer.notes(filter(None, folders))
+        return [Notice(kind="skill", message=note) for note in notes]
+
+    async def play(self, task: Task, skill: Sequence[str], calls: Calls) -> Playthrough:
+        problem, text = self.env.problem(task), self._installer.text(skill)
+        is_apart = self._program.line.uses("skill")
+        images = (Installed(name, file.read_bytes()) for name, file in self._images(task).items())
+        request = Request(
+            # Only a record, for the transcript.
+            join(skill) if is_apart or not text else "",
+            f"{text}\n\n{self._prompt(task)}" if text and not is_apart else self._prompt(task),
+            assignment=Assignment(
+                problem.folder, calls.files, (*self._installer.files(skill), *images), text
+            ),
+        )
+        while True:
+            reply = await calls.ask(request)
+            run = reply.run or Run()
+            archive = archive_of(run, calls.files)
+            # Changes that were too large to keep can be had again only by another run.
+            if run.kept or not self.env.the_grader.needs_workspace or _exists(archive):
+                break
+        answer = answer_of(reply.text)
+        grade = await self._grade_folder(task, answer, archive, calls)
+        if archive and not run.kept:
+            archive.unlink(missing_ok=True)
+        turns = [
+            Turn(reply=it.said, command=it.command, observation=it.result) for it in run.actions
+        ]
+        if turns and turns[-1].command is None and turns[-1].reply.strip() == reply.text:
+            turns.pop()
+        turns.append(Turn(reply=reply.text, command=answer, observation=grade.feedback))
+        return replace(self.ending(task, grade, turns, run.limit), steps=run.steps)
+
+    async def _grade_folder(
+        self, task: Task, answer: str, archive: Path | None, calls: Calls
+    ) -> Grade:
+        if archive and not _exists(archive) and not self.env.the_grader.needs_workspace:
+            return await self.grade(task, Attempt(answer), calls)
+        try:
+            async with fresh_copy(self.env.problem(task).folder) as workspace:
+                try:
+                    if archive:
+                        await asyncio.to_thread(restore, archive, workspace)
+                except (tarfile.TarError, zlib.error, EOFError, KeyError, ValueError) as error:
+                    raise OSError(f"{archive} cannot be read ({error})") from None
+                return await self.grade(task, Attempt(answer, workspace), calls)
+        except OSError as error:
+            raise GraderError(f"The folder of {task.id} cannot be restored: {error}") from None
+
+    @property
+    def _system(self) -> str:
+        """An agent program has a system message of its own, so ours is sent only if it was set."""
+        is_default = self.env.system == OwnTasks.model_fields["system"].default
+        return "" if is_default else self.env.system
+
+    def _prompt(self, task: Task) -> str:
+        images = ", ".join(self._images(task))
+        parts = (self._system, self.env.opening(task), images and f"Attached images: {images}")
+        return "\n\n".join(filter(None, parts))
+
+    def _images(self, task: Task) -> dict[str, Path]:
+        images = enumerate(self.env.problem(task).images, 1)
+        return {f"attached-{number}{image.suffix}": image for number, image in images}
+
+    def _identify(self, skill: tuple[str, ...]) -> str:
+        text, line = self._installer.text(skill), self._program.line
+        if line.uses("skill") or line.uses("prompt"):
+            _confirm_fits(text, "The skill")
+        files = self._installer.files(skill)
+        return digest(
+            text, [(it.path, sha256(it.content).hexdigest(), it.executable) for it in files]
+        )
+
+
+def _exists(archive: Path | None) -> bool:
+    return bool(archive and archive.is_file())
+
+
+def _confirm_fits(text: str, what: str) -> None:
+    if len(text.encode(errors="replace")) > LONGEST_ARGUMENT or "\0" in text:
+        raise InputError(
+            f"{what} cannot be an argument, which has at most {LONGEST_ARGUMENT:,} bytes and no "
+            "NUL. In executor.command, use {prompt_file}, or no {prompt} for standard input."
+        )

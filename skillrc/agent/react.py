@@ -1,0 +1,246 @@
+"""The ReAct loop (Yao et al., 2023): on each call the executor thinks or acts."""
+
+import asyncio
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Protocol, TypeVar
+
+from pydantic import JsonValue
+
+from skillrc.agent.actions import IsAdmissible, action_or_thought, starts_with_an_action, undressed
+from skillrc.agent.player import (
+    HOPELESS,
+    SILENCES,
+    Ask,
+    Calls,
+    Player,
+    Playthrough,
+    answer_of,
+    ask_until_it_speaks,
+    first_line,
+    history_entry,
+    is_thought,
+    lapse_of,
+    system_message,
+    too_long_from_the_start,
+    user_message,
+)
+from skillrc.envs.protocol import Environment, Game, Step, Task
+from skillrc.executors.protocol import ContextOverflowError, ExecutorError, Request
+from skillrc.store.records import End, Turn
+
+# The ways in which the ReAct loop and an executor talk to each other.
+
+# Chat models like to set the label in bold or in a list, and the action as code or in quotes.
+_ACTION_LINE = re.compile(r"[\s>#*_`\d.)-]*action[*_ ]*:(.*)", re.IGNORECASE)
+_FENCE = re.compile(r"\s*```\w*\s*")
+
+
+class Style(Protocol):
+    name: str | None
+    """For episode keys. Raise its number when a change here changes a result."""
+    thinks_for_free: bool
+    """Whether a reply is one bare line, which costs no step if it is a thought."""
+
+    def line(self, reply: str) -> str:
+        """The line that counts, as it was written. Empty if there is none."""
+
+    def lenient_line(self, reply: str, is_admissible: IsAdmissible) -> str:
+        """The same, however it is dressed."""
+
+    def is_thought(self, line: str) -> bool: ...
+
+    def entry(self, line: str, observation: str) -> str: ...
+
+    def user(self, history: str, admissible: Sequence[str]) -> str: ...
+
+
+class OneLine:
+    """A reply is a command or a thought, and the history keeps both."""
+
+    name: str | None = None
+    thinks_for_free = True
+
+    line = staticmethod(first_line)
+    lenient_line = staticmethod(action_or_thought)
+    is_thought = staticmethod(is_thought)
+    entry = staticmethod(history_entry)
+    user = staticmethod(user_message)
+
+
+class ThoughtAndAction:
+    """A reply reasons and then acts. Every call is a step, and the history drops the thoughts."""
+
+    name: str | None = "thought_and_action/2"
+    thinks_for_free = False
+
+    def line(self, reply: str) -> str:
+        lines = [line for line in answer_of(reply).split("\n") if line.strip()]
+        lines = [line for line in lines if not _FENCE.fullmatch(line)]
+        # A label that stands alone is for the line below it.
+        labelled = (
+            _bare(found[1]) or _bare(below)
+            for line, below in pairwise([*lines, ""])
+            if (found := _ACTION_LINE.match(line))
+        )
+        actions = [action for action in labelled if action]
+        if actions:
+            return actions[-1]
+        # Both parts may stand on one line.
+        ends = (_bare(line.rpartition("Action:")[2]) for line in reversed(lines))
+        return next(filter(None, ends), first_line(reply))
+
+    def lenient_line(self, reply: str, is_admissible: IsAdmissible) -> str:
+        line = self.line(reply)
+        return undressed(_bare(undressed(line, is_admissible)), is_admissible) or line
+
+    def is_thought(self, line: str) -> bool:
+        return False
+
+    def entry(self, line: str, observation: str) -> str:
+        return f"\nAction: {line}\nObservation: {observation}"
+
+    def user(self, history: str, admissible: Sequence[str]) -> str:
+        # The current page comes last, next to its actions, so that no earlier one passes for it.
+        listing = f"\nValid actions now: {'; '.join(admissible)}" if admissible else ""
+        return f"{history}{listing}\n\nGive your next Thought and Action."
+
+
+def style_of(env: Environment) -> Style:
+    return ThoughtAndAction() if env.thinks_before_acting else OneLine()
+
+
+def _bare(text: str) -> str:
+    return text.strip().removeprefix(">").strip(" \t*`\"'\u201c\u201d")
+
+
+T = TypeVar("T")
+
+# Part of every episode key. Raise it when the prompt, the parser or the loop changes a result.
+_VERSION = 3
+_SILENT = (
+    "empty, or cut off in their reasoning. Check the server, or start a study with a higher "
+    "executor.max_tokens."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class ReAct(Player):
+    env: Environment
+    demonstrations: tuple[int, ...]
+    lenient: bool = True
+    """Whether an action is looked for in the whole reply, however it is dressed."""
+
+    takes_any_replies = True
+
+    @property
+    def calls(self) -> tuple[int, int]:
+        most = 1 if self.env.single_step else self.env.max_calls
+        if not self._style.thinks_for_free:
+            most = min(most, self.env.max_steps)
+        return min(self.env.fewest_steps, self.env.max_steps, most), most
+
+    def first_prompt(self, task: Task) -> tuple[str, str]:
+        with closing(self.env.open(task)) as game:
+            step = game.reset()
+        return self.env.briefing(task, self.demonstrations), self._user(step.observation, step)
+
+    def identity(self, task: Task) -> Mapping[str, JsonValue]:
+        return {
+            "player": f"react/{_VERSION}",
+            "briefing": self.env.briefing(task, self.demonstrations),
+            "max_steps": self.env.max_steps,
+            "max_calls": self.env.max_calls,
+            "lists_admissible": self.env.lists_admissible,
+            **({"style": self._style.name} if self._style.name else {}),
+            **({"actions": "lenient/1"} if self.lenient else {}),
+        }
+
+    async def play(self, task: Task, skill: Sequence[str], calls: Calls) -> Playthrough:
+        system = system_message(self.env.briefing(task, self.demonstrations), skill)
+        ask = partial(ask_until_it_speaks, calls.ask) if self.env.single_step else calls.ask
+        async with self.env.seat():
+            with closing(await self._engine(self.env.open, task)) as game:
+                return await self._loop(game, task, system, ask)
+
+    def grading(self, task: Task) -> JsonValue:
+        return self.env.grading()
+
+    async def _loop(self, game: Game, task: Task, system: str, ask: Ask) -> Playthrough:
+        step = await self._engine(game.reset)
+        opening = history = step.observation
+        turns: list[Turn] = []
+        steps = silent = 0
+        style = self._style
+
+        def ending(end: End) -> Playthrough:
+            if turns and all(it.lapse in SILENCES and not answer_of(it.reply) for it in turns):
+                raise ExecutorError(f"All replies were {_SILENT}")
+            return Playthrough(end, step.score, opening, turns)
+
+        while not step.done:
+            if steps >= self.env.max_steps:
+                return ending("out_of_steps")
+            if len(turns) >= self.env.max_calls:
+                return ending("out_of_calls")
+            # An executor that picks among the commands could neither think nor search.
+            options = step.admissible if style.thinks_for_free else ()
+            is_admissible = partial(self._is_admissible, task, step)
+            is_enough = partial(_holds_an_action, is_admissible) if options else None
+            user = self._user(history, step)
+            try:
+                reply = await ask(Request(system, user, options, is_enough=is_enough))
+            except ContextOverflowError as error:
+                if not turns:
+                    raise too_long_from_the_start(error) from None
+                return ending("out_of_context")
+            line = style.line(reply.text)
+            if self.lenient:
+                line = style.lenient_line(reply.text, is_admissible) or line
+            if (lapse := lapse_of(reply, line)) == "empty":
+                line = "look"
+            if style.is_thought(line):
+                turn = Turn(reply=reply.text, command=None, observation="OK.")
+            else:
+                command = "" if lapse == "refusal" else self.env.command(task, line)
+                valid = command in step.admissible
+                step = await self._engine(game.step, command)
+                steps += 1
+                turn = Turn(
+                    reply=reply.text,
+                    command=command,
+                    observation=step.observation,
+                    valid=valid if step.understood is None else step.understood,
+                    lapse=lapse,
+                )
+            turns.append(turn)
+            silent = silent + 1 if lapse in SILENCES else 0
+            if silent == HOPELESS:
+                raise ExecutorError(f"{HOPELESS} replies in a row were {_SILENT}")
+            history += style.entry(line, turn.observation)
+        return ending("won" if step.score >= 1 else "lost")
+
+    def _is_admissible(self, task: Task, step: Step, line: str) -> bool:
+        return self.env.command(task, line) in step.admissible
+
+    @property
+    def _style(self) -> Style:
+        return style_of(self.env)
+
+    def _user(self, history: str, step: Step) -> str:
+        return self._style.user(history, step.admissible if self.env.lists_admissible else ())
+
+    async def _engine(self, action: Callable[..., T], *arguments: object) -> T:
+        return (
+            await asyncio.to_thread(action, *arguments) if self.env.blocks else action(*arguments)
+        )
+
+
+def _holds_an_action(is_admissible: IsAdmissible, start: str) -> bool:
+    """Whether the first line is whole and an action, so that the rest would not be read."""
+    line, is_whole, _ = answer_of(start).partition("\n")
+    return bool(is_whole) and starts_with_an_action(line, is_admissible)

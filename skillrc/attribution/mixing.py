@@ -1,0 +1,152 @@
+"""An attribution's skill blocks: half of the passages true, and the rest as their placebo."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+
+import numpy as np
+
+from skillrc.base.errors import InputError
+from skillrc.envs.protocol import Task
+from skillrc.skills.placebo import Meter, Placebo
+from skillrc.skills.skill import Block, Skill, join
+from skillrc.skills.split import sections
+from skillrc.skills.tokenizers import CountTokens
+from skillrc.stats.attribution import balanced_halves
+from skillrc.store.attribution import DRAW, AttributionPlan, Passage
+from skillrc.store.evolution import SPLITS, split_of
+from skillrc.store.plan import Notice, Plan
+from skillrc.study.design import Design
+
+_MOST_PASSAGES = 256
+
+
+def group_items(skill: Skill, by: str) -> list[tuple[int, ...]]:
+    singles: list[tuple[int, ...]] = [(n,) for n in range(len(skill.items))]
+    groups = sections(skill) if by == "section" else singles
+    if len(groups) < 2:
+        other = "Set attribute.by=item" if len(skill.items) > 1 else "Audit it as a whole"
+        raise InputError(
+            f"The skill has a single {by}, so there is nothing to tell apart. {other}."
+        )
+    if len(groups) > _MOST_PASSAGES:
+        other = "Set attribute.by=section" if by == "item" else "Attribute a part of it"
+        raise InputError(
+            f"The skill has {len(groups):,} {by}s, over the limit of {_MOST_PASSAGES}. {other}."
+        )
+    return groups
+
+
+class Mixer:
+    """All executors get the same halves, each matched under its own tokenizer.
+
+    So an executor's episodes are the same, whichever others join it.
+    """
+
+    def __init__(
+        self,
+        design: Design,
+        skill: Skill,
+        tasks: Sequence[Task],
+        counts: Mapping[str, CountTokens],
+        frozen: Plan | None,
+    ) -> None:
+        assert design.attribution
+        self._true, self._seeds = skill.as_written, design.placebo_seeds
+        self._counts = counts
+        self._meters = {count: Meter([count]) for count in counts.values()}
+        self._placebos = {count: Placebo(it, design.seed) for count, it in self._meters.items()}
+        self._pairs = len({cell.levels[DRAW] for cell in design.cells}) // 2
+        self._tasks, self._misses = tasks, [0]
+        settings = design.attribution.settings
+        passages = tuple(self._passages(skill, group_items(skill, settings.by)))
+        self._tested = [passage for passage in passages if passage.tested]
+        if not self._tested:
+            raise InputError("This skill's items are single words, which have no placebo.")
+        self.plan = AttributionPlan(
+            settings=settings, passages=passages, halves=self._halves(design.seed)
+        )
+        self._drawn = cache(self._draw)
+        # A study keeps its blocks, whatever a later release would draw.
+        self._frozen = frozen if frozen and self._continues(frozen, design) else None
+        if self._frozen and self._frozen.attribution:
+            self.plan = self._frozen.attribution.model_copy(update={"settings": settings})
+        self._tested = [passage for passage in self.plan.passages if passage.tested]
+        self._keeping = {
+            name
+            for name, it in (self._frozen.executors.items() if self._frozen else ())
+            if name in counts and it.tokenizer == design.executors[name].tokenizer
+        }
+
+    def blocks(self, executor: str, draw: int) -> list[Block]:
+        """One a task."""
+        if self._frozen and executor in self._keeping:
+            wanted = {"executor": executor, DRAW: str(draw)}.items()
+            cell = next(it for it in self._frozen.cells if wanted <= it.levels.items())
+            return list(map(self._frozen.block, cell.sent))
+        return self._drawn(self._counts[executor], draw)
+
+    def notices(self) -> Iterator[Notice]:
+        if self._frozen and self._keeping:
+            yield from (it for it in self._frozen.warnings if it.kind == "footprint")
+        if len(self._meters) > 1:
+            yield Notice(
+                kind="own_tokenizers",
+                message="The executors have the same halves true, but each one's placebos are "
+                "matched under its own tokenizer, so their word order may differ.",
+            )
+        if worst := max(self._misses):
+            yield Notice(
+                kind="footprint",
+                message=f"{np.count_nonzero(self._misses):,} mixed block(s) differ in length from "
+                f"the skill, by up to {worst} token(s).",
+            )
+
+    def _continues(self, frozen: Plan, design: Design) -> bool:
+        return bool(
+            frozen.attribution
+            and (frozen.seed, frozen.placebo_seeds) == (design.seed, self._seeds)
+            and frozen.tasks == tuple(self._tasks)
+            and frozen.block(frozen.cells[0].selected[0]) == self._true
+            and frozen.attribution.settings.by == self.plan.settings.by
+            and len(frozen.attribution.halves[0]) == self._pairs
+        )
+
+    def _passages(self, skill: Skill, groups: list[tuple[int, ...]]) -> Iterator[Passage]:
+        root = os.path.commonpath({it.file.absolute().parent for it in skill.origins})
+        first = next(iter(self._meters))
+        for items in groups:
+            texts, origin = [self._true[n] for n in items], skill.origins[items[0]]
+            yield Passage(
+                items=items,
+                file=origin.file.absolute().relative_to(root).as_posix(),
+                line=origin.line,
+                tokens=self._meters[first].text(join(texts))[0],
+                tested=any(map(self._placebos[first].can_scramble, texts)),
+            )
+
+    def _halves(self, seed: int) -> tuple[tuple[str, ...], ...]:
+        """Each stage is balanced by itself."""
+        halves: dict[Task, list[str]] = {}
+        for number, split in enumerate(SPLITS):
+            if own := [task for task in self._tasks if split_of(task) == split]:
+                rng = np.random.default_rng([seed, number])
+                rows = balanced_halves(len(own) * self._pairs, len(self._tested), rng)
+                digits = np.array(["".join(map(str, row)) for row in rows.astype(int)])
+                halves |= dict(zip(own, digits.reshape(len(own), -1).tolist(), strict=True))
+        return tuple(tuple(halves[task]) for task in self._tasks)
+
+    def _draw(self, count: CountTokens, draw: int) -> list[Block]:
+        meter, placebo = self._meters[count], self._placebos[count]
+        pair, second = divmod(draw, 2)
+        blocks = []
+        for position, halves in enumerate(self.plan.halves):
+            states = zip(self._tested, halves[pair], strict=True)
+            intact = {n for passage, digit in states if int(digit) != second for n in passage.items}
+            shuffle = (position * self._pairs + pair) % self._seeds
+            block = placebo.of(self._true, shuffle, filler=False, intact=intact)
+            if not meter.is_close(self._true, block):
+                block = placebo.of(self._true, shuffle, intact=intact)
+            self._misses.append(max(map(abs, meter.miss(self._true, block))))
+            blocks.append(block)
+        return blocks

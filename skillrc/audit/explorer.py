@@ -1,0 +1,93 @@
+"""The data behind the page's task explorer."""
+
+import base64
+import json
+import zlib
+
+import numpy as np
+import polars as pl
+
+from skillrc.audit.panel import Panel, Part
+from skillrc.audit.results import Analysis
+from skillrc.report.labels import Row, row_label
+from skillrc.store.records import Transcript
+
+MOST_TRANSCRIPT_BYTES = 40_000_000
+_START_CHARACTERS = 120
+_MOST_TASK_ROWS = 200_000
+
+
+def explorer_data(analysis: Analysis) -> Row:
+    """Transcripts are compressed one by one, so that the page opens without unpacking any."""
+    starts: dict[str, str] = {}
+    transcripts, paragraphs, cut = _transcripts(analysis, starts)
+    series, room = [], _MOST_TASK_ROWS
+    for part in analysis.parts:
+        for panel in part.panels:
+            if (room := room - int(panel.usable.sum())) >= 0:
+                series.append(_series(analysis.results, part, panel, transcripts, starts))
+    return {
+        "series": series,
+        "transcripts": transcripts,
+        "paragraphs": paragraphs,
+        "cut": cut or room < 0,
+    }
+
+
+def _series(
+    results: Row, part: Part, panel: Panel, transcripts: dict[str, str], starts: dict[str, str]
+) -> Row:
+    used = np.flatnonzero(panel.usable)
+    episodes: dict[str, dict[str, dict[str, list[object]]]] = {}
+    columns = ("task", "demo_pair", "repeat", "content", "episode", "score", "end", "steps")
+    kept = panel.rows.filter(pl.col("episode").is_in(list(transcripts)))
+    for task, pair, repeat, arm, *episode in kept.select(columns).iter_rows():
+        run = f"repeat {repeat}" if pair == "none" else f"pair {pair}, repeat {repeat}"
+        episodes.setdefault(task, {}).setdefault(run, {})[arm] = episode
+
+    texts = {task: starts.get(key, "") for task, key in kept.select("task", "episode").iter_rows()}
+
+    def listed(column: str) -> list[list[float | None]]:
+        means = panel.task_means(column)[:, used].T.round(9).tolist()
+        return [[None if np.isnan(value) else value for value in task] for task in means]
+
+    return {
+        "label": row_label(results, {"executor": panel.executor, **part.where}),
+        "arms": panel.arms,
+        "tasks": part.tasks.gather(used).to_list(),
+        "texts": [texts.get(task, "") for task in part.tasks.gather(used)],
+        "families": [part.family_names[code] for code in part.families[used]],
+        "scores": listed("score"),
+        "steps": listed("steps"),
+        # A list, since a task may be named like one of an object's own properties.
+        "episodes": [episodes.get(task, {}) for task in part.tasks.gather(used)],
+    }
+
+
+def _transcripts(
+    analysis: Analysis, starts: dict[str, str]
+) -> tuple[dict[str, str], list[str], bool]:
+    """Fills in `starts`, since a user's own task may have only a hash for its name."""
+    studies = analysis.outcomes.studies
+    wanted = set(analysis.outcomes.table["episode"].drop_nulls()) if studies else set()
+    packed: dict[str, str] = {}
+    paragraphs: dict[str, int] = {}
+    room = MOST_TRANSCRIPT_BYTES
+    for number, (folder, plan) in enumerate(studies, start=1):
+        for transcript in folder.reader(Transcript) if folder else ():
+            key = f"{number}/{transcript.episode}" if len(studies) > 1 else transcript.episode
+            if key not in wanted or key in packed:
+                continue
+            if plan.scoring:
+                starts[key] = " ".join(transcript.opening.split())[:_START_CHARACTERS]
+            fields = transcript.model_dump(include={"opening", "turns", "prompts"})
+            # System messages are made of few distinct paragraphs, so each is stored once.
+            for prompt in fields["prompts"]:
+                if prompt["system"] is not None:
+                    pieces = prompt["system"].split("\n\n")
+                    room -= sum(len(piece) for piece in pieces if piece not in paragraphs)
+                    prompt["system"] = [paragraphs.setdefault(it, len(paragraphs)) for it in pieces]
+            packed[key] = base64.b64encode(zlib.compress(json.dumps(fields).encode())).decode()
+            if (room := room - len(packed[key])) < 0:
+                return packed, list(paragraphs), True
+    return packed, list(paragraphs), False

@@ -1,0 +1,512 @@
+"""Decides whether a skill passes. `docs/gate.md` explains each rule."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path, PurePath
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from skillrc.audit.effects import Contrast, Estimator, aligned
+from skillrc.audit.panel import Panel, Part
+from skillrc.audit.results import Analysis, level_of
+from skillrc.audit.warnings import INCOMPLETE, part_warnings, reported_models
+from skillrc.base.errors import InputError, suggest
+from skillrc.base.version import RESULTS_FORMAT
+from skillrc.report.labels import Row, where_label
+from skillrc.sources.studies import identity_hashes
+from skillrc.stats.sample import Floats
+from skillrc.store.plan import AnalysisPlan, Notice, Plan
+from skillrc.store.records import Call, attempt_of
+
+# What the gate is asked, and which executors and levels of a study that means.
+
+ARMS = {"gain": "none", "content": "placebo", "relevance": "irrelevant"}
+"""The effects that can be a bar, each with the arm that the skill must beat."""
+PREVIOUS = "previous"
+MISSING = "missing"
+MARKS = ("enlarged", "regraded", "plan_changed", "several_studies", "duplicates", "chosen", MISSING)
+
+
+@dataclass(frozen=True)
+class Request:
+    bars: tuple[str, ...]
+    previous: str | None
+    executors: tuple[str, ...]
+    where: dict[str, str]
+    allowed: tuple[str, ...]
+
+    @classmethod
+    def of(
+        cls,
+        bars: Sequence[str] = (),
+        previous: str | None = None,
+        executors: Sequence[str] = (),
+        where: Sequence[str] = (),
+        allowed: Sequence[str] = (),
+    ) -> Self:
+        chosen = _among("--bar", bars, (*ARMS, PREVIOUS))
+        # An unset variable in a script must not drop the bar.
+        if previous == "" or (PREVIOUS in chosen and previous is None):
+            raise InputError("Name the previous version, as in --previous outputs/before.")
+        levels = {factor: level for factor, is_pair, level in map(_halves, where) if is_pair}
+        if len(levels) < len(where):
+            raise InputError("--where takes one level of each factor, as in --where skill=new.md.")
+        return cls(chosen, previous, tuple(executors), levels, _among("--allow", allowed, MARKS))
+
+    def executors_among(self, known: Sequence[str]) -> tuple[str, ...]:
+        return _among("--executor", self.executors, known) or tuple(known)
+
+    def parts_among(self, parts: Sequence[Part], levels: Mapping[str, list[str]]) -> list[Part]:
+        """`levels` has every factor of the source, whether or not it was swept."""
+        for typed_factor, typed in self.where.items():
+            # A study files its skills under the representation that they replace.
+            is_alias = typed_factor == "skill" and "skill" not in levels
+            factor = "representation" if is_alias else typed_factor
+            if factor not in levels:
+                fix = suggest(factor, levels) if levels else "Leave --where out."
+                raise InputError(f"There is no factor {typed_factor}. {fix}")
+            if (level := level_named(typed, levels[factor])) is None:
+                raise InputError(f"There is no {factor}={typed}. {suggest(typed, levels[factor])}")
+            parts = [part for part in parts if levels_of(part).get(factor, level) == level]
+        if not parts:
+            raise InputError("No skill to judge has those levels. Check --where and --previous.")
+        return list(parts)
+
+
+def levels_of(part: Part) -> dict[str, str]:
+    return dict(part.where.get("where", {}))
+
+
+def level_named(typed: str, levels: Sequence[str]) -> str | None:
+    """A skill's level is its path as it was typed, and ./old/ is the same as old."""
+    if typed in levels:
+        return typed
+    return next((level for level in levels if PurePath(level) == PurePath(typed)), None)
+
+
+def confirm_audit(plan: Plan) -> None:
+    if plan.evolution:
+        raise InputError(
+            f"{plan.study} is an evolution study, and the gate judges audits. Audit one of its "
+            "checkpoints, with skill=FOLDER content=none,true,placebo, and name that study."
+        )
+    if plan.attribution:
+        raise InputError(
+            f"{plan.study} is an attribution, and the gate judges audits. Audit the skill, or its "
+            "pruned form, with content=none,true,placebo."
+        )
+
+
+def _halves(pair: str) -> tuple[str, str, str]:
+    return pair.partition("=")
+
+
+def _among(flag: str, given: Iterable[str], known: Sequence[str]) -> tuple[str, ...]:
+    """In the order of `known`. An executor's own name may hold a comma."""
+    lists = ([text] if text in known else text.split(",") for text in given)
+    names = [name.strip() for listed in lists for name in listed]
+    for name in names:
+        if name not in known:
+            raise InputError(f"There is no {flag} {name or repr(name)}. {suggest(name, known)}")
+    return tuple(name for name in known if name in names)
+
+
+# One executor's arms at one level, as far as a bar needs them.
+
+
+@dataclass(frozen=True)
+class Arms:
+    analysis: Analysis
+    part: Part
+    executor: str
+
+    @property
+    def label(self) -> str:
+        return self.executor + where_label(self.part.where)
+
+    @cached_property
+    def panel(self) -> Panel:
+        return next(it for it in self.part.all_panels if it.executor == self.executor)
+
+    @cached_property
+    def named(self) -> set[str]:
+        """The arms that have rows, with or without a score."""
+        own = (it for it in self.part.all_panels if it.executor == self.executor)
+        return {arm for panel in own for arm in panel.all_rows["content"].unique()}
+
+    @cached_property
+    def skill_rows(self) -> pl.DataFrame:
+        return self.panel.all_rows.filter(pl.col("content") == "true")
+
+    @cached_property
+    def gaps(self) -> set[str]:
+        """The kinds of incompleteness. Another executor's outage is not among them."""
+        if self.analysis.results["complete"]:
+            return set()
+        alone = replace(self.part, all_panels=[self.panel])
+        kinds = {notice.kind for notice in part_warnings(alone, None, [self.executor])}
+        # Some gaps leave no row: a log's lost samples, and the tasks past a study's last look.
+        if {it.kind for it in self.analysis.outcomes.notices} & {"missing_tasks", "unfinished"}:
+            kinds.add("unknown_tasks")
+        return kinds & {*INCOMPLETE, "unknown_tasks"}
+
+    @property
+    def can_be_bounded(self) -> bool:
+        return not self.gaps & {"missing_arm", "missing_pair", "unknown_tasks"}
+
+    def scores(self, arm: str, missing_as: float) -> Floats:
+        """One for each task of the part."""
+        panel = self.panel
+        if not self.gaps:
+            return np.asarray(panel.task_means()[panel.arm(arm)])
+        filled = np.where(panel.missing, missing_as, panel.scores)
+        return np.asarray(panel.pair_means(filled).mean(axis=1)[panel.arm(arm)])
+
+
+# What could have been chosen after a look at the results. Each needs `--allow` to pass.
+
+_OF_A_PLAN = ("enlarged", "regraded")
+_OF_AN_ANALYSIS = ("plan_changed", "several_studies", "duplicates")
+
+
+def marks_of(analysis: Analysis, judged: Sequence[Arms]) -> Iterator[Notice]:
+    """`judged` leaves out the previous version, whose episodes may be reused freely."""
+    outcomes = analysis.outcomes
+    for _, plan in outcomes.studies:
+        yield from (notice for notice in plan.warnings if notice.kind in _OF_A_PLAN)
+    yield from (
+        Notice(**it) for it in analysis.results["warnings"] if it["kind"] in _OF_AN_ANALYSIS
+    )
+    if outcomes.studies and len(outcomes.sources) > len(outcomes.studies):
+        message = "Tables or logs were added to a study, whose frozen plan does not cover them."
+        yield Notice(kind="several_studies", message=message)
+    if _were_reused(analysis, judged):
+        yield Notice(
+            kind="enlarged",
+            message="This skill's replies come from an earlier study, so they were in before "
+            "these tasks, this grader and this rule were frozen.",
+        )
+
+
+def chosen(judged: int, candidates: int) -> Iterator[Notice]:
+    if judged < candidates:
+        yield Notice(
+            kind="chosen",
+            message=f"Only {judged} of {candidates} skills or levels are judged. The best of "
+            "several passes by luck more often than one that was named beforehand.",
+        )
+
+
+def _were_reused(analysis: Analysis, judged: Sequence[Arms]) -> bool:
+    if any(arms.skill_rows["reused_from"].count() for arms in judged):
+        return True
+    # Replies that were graded anew make episodes of this study's own.
+    keys = (key for arms in judged for key in arms.skill_rows["episode"].drop_nulls())
+    attempts = {attempt_of(key.rpartition("/")[2]) for key in keys}
+    return any(
+        call.reused and attempt_of(call.episode) in attempts
+        for folder, plan in analysis.outcomes.studies
+        if folder and plan.scoring and attempts
+        for call in folder.reader(Call)
+    )
+
+
+# The previous version: another level of the same study, or an earlier study.
+
+ReadEarlier = Callable[[str], Analysis | None]
+
+_REPLAY = "Play the previous version again, with the same settings."
+
+
+@dataclass(frozen=True)
+class Previous:
+    name: str
+    analysis: Analysis
+    level: dict[str, str]
+    """Empty for an earlier study."""
+
+    @classmethod
+    def find(cls, name: str, analysis: Analysis, read_earlier: ReadEarlier) -> Self:
+        swept = {it: factor_levels(analysis)[it] for it in analysis.outcomes.factors}
+        found = {k: level for k, levels in swept.items() if (level := level_named(name, levels))}
+        if len(found) > 1:
+            raise InputError(f"{name} is a level of {' and of '.join(found)}. Rename one of them.")
+        if found:
+            return cls(name, analysis, found)
+        if (earlier := read_earlier(name)) is None:
+            levels = ", ".join(level for levels in swept.values() for level in levels)
+            fix = f"Choose from: {levels}." if levels else "Play both, with skill=OLD,NEW."
+            raise InputError(
+                f"--previous {name} is no skill of this study, and no study. {fix} Or name the "
+                "folder of its own study."
+            )
+        if _origins(earlier) & _origins(analysis):
+            raise InputError(f"--previous {name} is what is being judged. Name an earlier study.")
+        for _, plan in earlier.outcomes.studies:
+            confirm_audit(plan)
+        return cls(name, earlier, {})
+
+    def is_in(self, part: Part) -> bool:
+        return bool(self.level) and self.level.items() <= levels_of(part).items()
+
+    def of(self, new: Arms) -> Arms:
+        """The same executor, at the same level of every other factor."""
+        wanted = _all_levels(new) | self.level
+        parts = [
+            part
+            for part in self.analysis.parts
+            if all(wanted.get(factor, level) == level for factor, level in levels_of(part).items())
+        ]
+        if len(parts) != 1:
+            raise InputError(
+                f"--previous {self.name} has {'several' if parts else 'no'} skills or levels that "
+                f"match {new.label}. Play the previous version in a study of its own."
+            )
+        old = Arms(self.analysis, parts[0], new.executor)
+        if "true" not in old.named:
+            raise InputError(
+                f"--previous {self.name} has no episodes of content=true on {new.executor}. Play "
+                "them, or leave that executor out with --executor."
+            )
+        if not self.level:
+            self._confirm_alike(new, old)
+        return old
+
+    def _confirm_alike(self, new: Arms, old: Arms) -> None:
+        """Within a study, the plan sees to this."""
+        if not {*new.part.tasks} & {*old.part.tasks}:
+            raise InputError(f"--previous {self.name} played none of these tasks. {_REPLAY}")
+        for what, of in _MUST_AGREE.items():
+            ours, theirs = of(new), of(old)
+            if any(ours[key] != theirs[key] for key in ours.keys() & theirs.keys()):
+                raise InputError(
+                    f"--previous {self.name} was played with {what} on {new.executor}, so more "
+                    f"than the skill differs. {_REPLAY}"
+                )
+
+
+def is_unchanged(new: Arms, old: Arms) -> bool:
+    """A key covers all that the executor was sent. A table's may be any label."""
+    if not (new.analysis.outcomes.studies and old.analysis.outcomes.studies):
+        return False
+    return not new.skill_rows["episode"].null_count() and (
+        {*new.skill_rows["episode"]} == {*old.skill_rows["episode"]}
+    )
+
+
+def factor_levels(analysis: Analysis) -> dict[str, list[str]]:
+    outcomes = analysis.outcomes
+    return {
+        factor: outcomes.table[factor].unique(maintain_order=True).to_list()
+        for factor in outcomes.factor_columns
+    }
+
+
+def _origins(analysis: Analysis) -> set[object]:
+    return {it.get("hash") or Path(it["name"]).resolve() for it in analysis.outcomes.sources}
+
+
+def _all_levels(arms: Arms) -> dict[str, str]:
+    return {factor: arms.skill_rows[factor][0] for factor in arms.analysis.outcomes.factor_columns}
+
+
+def _identity(arms: Arms) -> dict[object, object]:
+    known = {identity_hashes(plan).get(arms.executor) for _, plan in arms.analysis.outcomes.studies}
+    return {arms.executor: known - {None}} if known else {}
+
+
+def _models(arms: Arms) -> dict[object, object]:
+    models = reported_models(arms.skill_rows).to_list()
+    return {arms.executor: models} if models else {}
+
+
+def _pairs(arms: Arms) -> dict[object, object]:
+    return {arms.executor: {*arms.skill_rows["demo_pair"]}}
+
+
+def _setups(arms: Arms) -> dict[object, object]:
+    own = _all_levels(arms) | {"executor": arms.executor, "content": "true"}
+    return {
+        (task.id, cell.levels["demo_pair"]): setup
+        for _, plan in arms.analysis.outcomes.studies
+        for cell in plan.cells
+        if cell.levels.items() >= own.items()
+        for task, setup in zip(plan.tasks, cell.setups, strict=True)
+    }
+
+
+_MUST_AGREE = {
+    "another model, server or decoding": _identity,
+    "another version of the model": _models,
+    "other demonstrations": _pairs,
+    "other questions, prompts, limits or grading": _setups,
+}
+
+
+_NUMBERS = ("estimate", "low", "high", "tasks")
+_ALSO_OF_THE_PREVIOUS = (
+    "unfinished",
+    "set_aside",
+    "missing_tasks",
+    "missing_repeats",
+    "capped",
+    "stopped",
+    "looks",
+    "played_on",
+)
+
+
+def judge(analysis: Analysis, request: Request, read_earlier: ReadEarlier) -> Row:
+    results = analysis.results
+    for _, plan in analysis.outcomes.studies:
+        confirm_audit(plan)
+    previous = Previous.find(request.previous, analysis, read_earlier) if request.previous else None
+    known = [row["executor"] for row in results["executors"]]
+    executors = request.executors_among(known)
+    candidates = [part for part in analysis.parts if not (previous and previous.is_in(part))]
+    parts = request.parts_among(candidates, factor_levels(analysis))
+    judged = [Arms(analysis, part, executor) for part in parts for executor in executors]
+    effects = _effects_asked_for(request, judged)
+    pairs = [(arms, previous.of(arms) if previous else None) for arms in judged]
+
+    bars = [row for pair in pairs for row in _bars(*pair, effects, MISSING in request.allowed)]
+    marks = [*_marks(analysis, pairs), *chosen(len(parts), len(candidates))]
+    if any(row["worst_case"] for row in bars):
+        message = "Missing episodes count as 0 for the skill, and as 1 for what it must beat."
+        marks.append(Notice(kind=MISSING, message=message))
+    outcomes = {row["outcome"] for row in bars}
+    outcomes |= {"not_passed" for mark in marks if mark.kind not in request.allowed}
+    outcome = next(it for it in ("unfinished", "not_passed", "passed") if it in outcomes)
+    left_out = [it for it in known if it not in executors]
+    notes = [*_unshared_tasks(pairs), *_notes(analysis, effects, previous, left_out)]
+    return {
+        "format": RESULTS_FORMAT,
+        "outcome": outcome,
+        "bars": bars,
+        "marks": [
+            mark.model_dump() | {"allowed": mark.kind in request.allowed}
+            for mark in dict.fromkeys(marks)
+        ],
+        "previous": request.previous,
+        "executors": [row for row in results["executors"] if row["executor"] in executors],
+        "analysis": results["analysis"],
+        "stopping": results["stopping"],
+        "sources": results["sources"],
+        "warnings": [note.model_dump() for note in dict.fromkeys(notes)],
+    }
+
+
+def _effects_asked_for(request: Request, judged: Sequence[Arms]) -> list[str]:
+    ran = {"none"}.union(*(arms.named for arms in judged))
+    usual = [effect for effect, arm in ARMS.items() if arm in ran]
+    effects = [bar for bar in request.bars if bar != PREVIOUS] if request.bars else usual
+    for arms in judged:
+        for arm in ("true", *(ARMS[effect] for effect in effects)):
+            if arm not in arms.named:
+                raise InputError(
+                    f"{arms.label} has no episodes of content={arm}, so it cannot be judged. Play "
+                    "them, or say what must hold with --bar, --executor or --where."
+                )
+    return effects
+
+
+def _bars(new: Arms, old: Arms | None, effects: Sequence[str], bound: bool) -> Iterator[Row]:
+    for bar in (*effects, *[PREVIOUS] * bool(old)):
+        other = old if old and bar == PREVIOUS else new
+        whole = not (new.gaps or other.gaps)
+        worst_case = not whole and bound and new.can_be_bounded and other.can_be_bounded
+        row: Row = {"bar": bar, "executor": new.executor, **new.part.where}
+        row |= dict.fromkeys((*_NUMBERS, "verdict"))
+        if whole or worst_case:
+            row |= _against(new, other) if bar == PREVIOUS else _effect(new, bar)
+        # What fails only for episodes that were lost is an outage, not a bad skill.
+        failure = "not_passed" if whole else "unfinished"
+        passed = row["verdict"] in ("helps", "no_worse", "unchanged")
+        yield row | {"worst_case": worst_case, "outcome": "passed" if passed else failure}
+
+
+def _effect(arms: Arms, effect: str) -> Row:
+    if arms.gaps:
+        return _estimate(arms, arms, effect, arms.scores("true", 0) - arms.scores(ARMS[effect], 1))
+    for row in arms.analysis.results["effects"]:
+        place = (row["effect"], row["executor"], row.get("where"))
+        if place == (effect, arms.executor, arms.part.where.get("where")):
+            return {key: row[key] for key in (*_NUMBERS, "verdict")}
+    raise _too_few(arms, effect)
+
+
+def _against(new: Arms, old: Arms) -> Row:
+    if is_unchanged(new, old) and not new.gaps:
+        tasks = int(new.panel.usable.sum())
+        return {"estimate": 0.0, "low": 0.0, "high": 0.0, "tasks": tasks, "verdict": "unchanged"}
+    before = aligned(old.scores("true", 1), old.part, new.part)
+    row = _estimate(new, old, PREVIOUS, new.scores("true", 0) - before)
+    floor = -new.analysis.results["analysis"]["margin"]
+    otherwise = "worse" if row["high"] < 0 else "undecided"
+    return row | {"verdict": "no_worse" if row["low"] > floor else otherwise}
+
+
+def _estimate(arms: Arms, other: Arms, effect: str, differences: Floats) -> Row:
+    method = {key: arms.analysis.results["analysis"][key] for key in AnalysisPlan.model_fields}
+    looks = filter(None, (level_of(it.analysis.outcomes) for it in (arms, other)))
+    strictest = min(looks, key=lambda level: level.alpha, default=None)
+    # Two versions tie on most tasks, and there a bootstrap is too narrow.
+    estimator = Estimator(
+        AnalysisPlan(**method | {"interval": "adjusted_t"}), seed=0, level=strictest
+    )
+    names = {"effect": effect, "executor": arms.executor}
+    for row in estimator.estimate(arms.part, [Contrast(names, differences, 1, by_task=False)]):
+        return {key: row[key] for key in (*_NUMBERS, "verdict")}
+    raise _too_few(arms, effect)
+
+
+def _too_few(arms: Arms, bar: str) -> InputError:
+    return InputError(f"{arms.label} has too few tasks for an interval of {bar}. Add tasks.")
+
+
+def _marks(analysis: Analysis, pairs: Sequence[tuple[Arms, Arms | None]]) -> Iterator[Notice]:
+    """A copy of the previous version's study chooses nothing anew, and has that study's marks."""
+    own = []
+    for new, old in pairs:
+        if (
+            old is not None
+            and old.analysis is not analysis
+            and is_unchanged(new, old)
+            and old.analysis.results["analysis"] == analysis.results["analysis"]
+        ):
+            yield from marks_of(old.analysis, [old])
+        else:
+            own.append(new)
+    yield from marks_of(analysis, own)
+
+
+def _unshared_tasks(pairs: Sequence[tuple[Arms, Arms | None]]) -> Iterator[Notice]:
+    for new, old in pairs:
+        if old and (lone := {*new.part.tasks} ^ {*old.part.tasks}):
+            message = (
+                f"{len(lone):,} task(s) were played by one version only, and are not compared."
+            )
+            yield Notice(kind="not_judged", message=message)
+
+
+def _notes(
+    analysis: Analysis, effects: Sequence[str], previous: Previous | None, left_out: Sequence[str]
+) -> Iterator[Notice]:
+    if left_out:
+        yield Notice(kind="not_judged", message=f"Executors not judged: {', '.join(left_out)}.")
+    if "gain" in effects and len(effects) == 1:
+        message = "No control is judged, so any text of this length might gain as much."
+        yield Notice(kind="no_control", message=message)
+    if previous and not previous.level:
+        yield Notice(
+            kind="earlier_study",
+            message="The previous version was played in another study. A server's drift since "
+            "then would look like a difference.",
+        )
+        for it in previous.analysis.results["warnings"]:
+            if it["kind"] in _ALSO_OF_THE_PREVIOUS:
+                yield Notice(kind=it["kind"], message=f"Previous version: {it['message']}")
+    yield from (Notice(**it) for it in analysis.results["warnings"])

@@ -1,0 +1,219 @@
+"""Outcomes as arrays, and which tasks can be compared across arms without bias."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from skillrc.base.errors import InputError
+from skillrc.report.labels import Row, spaced
+from skillrc.sources.outcomes import CONTENTS, NOT_RUN, WAS_CUT, Outcomes
+from skillrc.stats.sample import Codes, Floats, Mask
+
+
+@dataclass(frozen=True)
+class Column:
+    heading: str
+    text: Callable[[Row], str]
+    numeric: bool = True
+
+
+Definition = tuple[str, str, str, list[Row], list[Column]]
+"""A table's file name, title, note, rows and columns."""
+
+
+def word(key: str) -> Column:
+    return Column(key, lambda row: spaced(row[key]), numeric=False)
+
+
+def number(key: str, style: str = ",") -> Column:
+    return Column(spaced(key), lambda row: "" if row.get(key) is None else format(row[key], style))
+
+
+CONTRASTS = {
+    "gain": ("true", "none"),
+    "context": ("placebo", "none"),
+    "content": ("true", "placebo"),
+    "coherent_context": ("irrelevant", "none"),
+    "relevance": ("true", "irrelevant"),
+    "coherence": ("irrelevant", "placebo"),
+}
+SUCCESS = "success"
+"""Stands for a column: 1 where the score is 1, and 0 where it is less."""
+_MOST_CELLS = 30_000_000
+
+
+class Panel:
+    """One executor's episodes, indexed by arm, run and task. A run is a pair and a repeat."""
+
+    def __init__(self, executor: str, rows: pl.DataFrame, tasks: pl.Series) -> None:
+        self.executor, self.all_rows = executor, rows
+        scored = rows.filter(pl.col("score").is_not_null())
+        # An arm that never worked must not take the others with it.
+        self.arms = [arm for arm in CONTENTS if (scored["content"] == arm).any()]
+        rows = rows.filter(pl.col("content").is_in(self.arms))
+        shared = rows.group_by("demo_pair").agg(pl.col("content").n_unique() == len(self.arms))
+        self.pairs: list[str] = sorted(shared.filter("content")["demo_pair"])
+        self.lone_pairs: list[str] = sorted(shared.filter(~pl.col("content"))["demo_pair"])
+        self.rows = rows = rows.filter(pl.col("demo_pair").is_in(self.pairs))
+        pair, repeat = _codes(rows["demo_pair"], self.pairs), rows["repeat"].to_numpy()
+        stride = int(repeat.max(initial=0)) + 1
+        runs, run = np.unique(pair * stride + repeat, return_inverse=True)
+        self.run_pair, self.run_repeat = np.divmod(runs, stride)
+        self._index = (_codes(rows["content"], self.arms), run, _codes(rows["task"], tasks))
+        self._shape = (len(self.arms), len(runs), len(tasks))
+        if np.prod(self._shape) > _MOST_CELLS:
+            raise InputError(
+                f"{executor} has {len(runs):,} runs of one task and {len(tasks):,} tasks, which is "
+                "too uneven to analyse. Check the task and demo_pair columns."
+            )
+        self.scores = self._cube("score")
+        self._by_pair: dict[str, Floats] = {}
+
+    def _cube(self, column: str) -> Floats:
+        if column == SUCCESS:
+            return np.where(np.isnan(self.scores), np.nan, self.scores >= 1)
+        cube = np.full(self._shape, np.nan)
+        cube[self._index] = self.rows[column].to_numpy()
+        return cube
+
+    @cached_property
+    def is_graded(self) -> bool:
+        return bool(((self.scores > 0) & (self.scores < 1)).any())
+
+    def arm(self, name: str) -> int:
+        return self.arms.index(name)
+
+    @cached_property
+    def present(self) -> Mask:
+        present = np.zeros(self._shape, dtype=bool)
+        present[self._index] = True
+        return present
+
+    @cached_property
+    def missing(self) -> Mask:
+        """Episodes without a score, and those that most tasks have and this one lacks."""
+        counts = self.present.sum(axis=2)
+        first_of_pair = np.searchsorted(self.run_pair, self.run_pair)
+        expected = 2 * counts >= counts[:, first_of_pair]
+        return np.asarray((expected[:, :, None] | self.present) & np.isnan(self.scores))
+
+    @cached_property
+    def usable(self) -> Mask:
+        """Tasks with a score in every arm and pair, and no unfinished episode."""
+        if not self.pairs:
+            return np.zeros(self._shape[2], dtype=bool)
+        unfinished = (self.present & np.isnan(self.scores)).any(axis=(0, 1))
+        whole = ~np.isnan(self.pair_means(self.scores)).any(axis=(0, 1)) & ~unfinished
+        if self.was_cut_off:
+            # Past the first gap, the tasks that did finish are the short, winning ones.
+            position = np.zeros(self._shape[2], dtype=np.int64)
+            np.maximum.at(position, self._index[2], self.rows["position"].to_numpy())
+            whole &= position < self.rows.filter(WAS_CUT)["position"].to_numpy().min()
+        return np.asarray(whole)
+
+    @cached_property
+    def was_cut_off(self) -> bool:
+        return bool((self.rows["end"] == NOT_RUN).any()) and not self.rows["position"].null_count()
+
+    def pair_means(self, cube: Floats) -> Floats:
+        """Shape (arms, pairs, tasks): the mean over repeats."""
+        starts, known = np.searchsorted(self.run_pair, range(len(self.pairs))), ~np.isnan(cube)
+        totals = np.add.reduceat(np.where(known, cube, 0), starts, axis=1)
+        with np.errstate(invalid="ignore"):
+            return np.asarray(totals / np.add.reduceat(known, starts, axis=1, dtype=int))
+
+    def task_means(self, column: str = "score", pair: str | None = None) -> Floats:
+        """Shape (arms, tasks): pairs weigh the same. NaN for a task that cannot be used."""
+        if column not in self._by_pair:
+            self._by_pair[column] = self.pair_means(self._cube(column))
+        by_pair = self._by_pair[column]
+        means = by_pair.mean(axis=1) if pair is None else by_pair[:, self.pairs.index(pair)]
+        return np.where(self.usable & ~np.isnan(means).any(axis=0), means, np.nan)
+
+    def differences(self, column: str = "score", pair: str | None = None) -> dict[str, Floats]:
+        means = self.task_means(column, pair)
+        return {effect: means[a] - means[b] for effect, (a, b) in self._contrasts.items()}
+
+    @cached_property
+    def bounds(self) -> dict[str, tuple[Floats, Floats]]:
+        """For every task, each effect's least and greatest value over all missing scores."""
+        low, high = (
+            self.pair_means(np.where(self.missing, fill, self.scores)).mean(axis=1)
+            for fill in (0, 1)
+        )
+        return {
+            effect: (low[a] - high[b], high[a] - low[b])
+            for effect, (a, b) in self._contrasts.items()
+        }
+
+    @cached_property
+    def _contrasts(self) -> dict[str, tuple[int, int]]:
+        return {
+            effect: (self.arm(arm), self.arm(baseline))
+            for effect, (arm, baseline) in CONTRASTS.items()
+            if {arm, baseline} <= {*self.arms}
+        }
+
+
+@dataclass(frozen=True)
+class Part:
+    """One level of each swept factor. Its tasks are sorted, so row order changes no result."""
+
+    where: Row
+    """Ready to be merged into a row of the results."""
+    tasks: pl.Series
+    family_names: list[str]
+    families: Codes
+    clusters: Codes
+    all_panels: list[Panel]
+    placebo_seeds: Codes | None
+    in_subset: Mask
+    pool_method: str | None
+    pool_hash: str | None
+
+    @cached_property
+    def panels(self) -> list[Panel]:
+        return [panel for panel in self.all_panels if panel.usable.any()]
+
+
+def split(outcomes: Outcomes, executors: list[str]) -> Iterator[Part]:
+    factors = outcomes.factors
+    table = outcomes.table.with_columns(
+        pl.col("demo_pair").fill_null(""),
+        pl.col("family").fill_null("" if outcomes.table["family"].is_null().all() else "(none)"),
+        pl.col("cluster").fill_null(pl.col("task")),
+    )
+    for rows in table.partition_by(factors, maintain_order=True) if factors else [table]:
+        tasks = rows.select("task", "family", "cluster").unique("task", keep="first").sort("task")
+        families = sorted(tasks["family"].unique())
+        marks = rows.group_by("task").agg(pl.col("placebo_seed").max(), pl.col("in_subset").any())
+        seeds, in_subset = marks.sort("task").drop("task")
+        by_executor = rows.partition_by("executor", as_dict=True)
+        yield Part(
+            where={"where": {factor: rows[factor][0] for factor in factors}} if factors else {},
+            tasks=tasks["task"],
+            family_names=families,
+            families=_codes(tasks["family"], families),
+            clusters=_codes(tasks["cluster"], tasks["cluster"].unique().sort()),
+            all_panels=[
+                Panel(name, by_executor[name,], tasks["task"])
+                for name in executors
+                if (name,) in by_executor
+            ],
+            placebo_seeds=None if seeds.null_count() else seeds.to_numpy().astype(np.intp),
+            in_subset=in_subset.to_numpy(),
+            pool_method=next(iter(rows["pool_method"].drop_nulls()), None),
+            pool_hash=next(iter(rows["pool_hash"].drop_nulls()), None),
+        )
+
+
+def tidy(value: float) -> float:
+    """Rounding error must not carry a bound of exactly zero to either side."""
+    return round(float(value), 12) + 0.0
+
+
+def _codes(values: pl.Series, names: list[str] | pl.Series) -> Codes:
+    return values.cast(pl.Enum(names)).to_physical().to_numpy().astype(np.intp)

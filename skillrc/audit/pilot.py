@@ -1,0 +1,167 @@
+"""What a pilot says of an effect's spread and price, and how large a fresh study must be."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from skillrc.audit.panel import CONTRASTS, Column, Definition, Panel, Part, word
+from skillrc.report.labels import Row
+from skillrc.stats.power import (
+    MOST_TASKS,
+    POWER,
+    Noise,
+    Spread,
+    measure_spread,
+    split_noise,
+    tasks_for,
+)
+from skillrc.stats.sample import Floats, Sample, TooFewError
+from skillrc.store.plan import AnalysisPlan
+
+# What a pilot, or the user, says of an effect's spread and of its price.
+
+FEWEST_PILOT_TASKS = 5
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """Of one effect on one executor, or else what is assumed."""
+
+    spread: Spread
+    names: Row = field(default_factory=dict)
+    tasks: int | None = None
+    differing: int | None = None
+    sd_range: tuple[float, float] | None = None
+    noise: Noise = field(default_factory=lambda: Noise(None, None))
+    pairs: int = 1
+    repeats: float = 1
+    """The harmonic mean, where tasks have had different numbers."""
+    binary_runs: bool = False
+    """Whether one repeat would make every difference -1, 0 or 1."""
+    cost: float | None = None
+    """Of an episode, on average over the two arms."""
+
+    @property
+    def shares(self) -> Row:
+        """Of the variance. Noise that seems to exceed the whole is the whole."""
+        parts = [(it or 0) * self.spread.task_weight for it in self.noise]
+        whole = max(self.spread.sd**2, sum(parts))
+        if not whole or self.noise == (None, None):
+            return dict.fromkeys(("tasks", "demo_pairs", "repeats"))
+        pairs, repeats = (part / whole for part in parts)
+        return {
+            "tasks": max(1 - pairs - repeats, 0),
+            "demo_pairs": None if self.noise.pairs is None else pairs,
+            "repeats": None if self.noise.repeats is None else repeats,
+        }
+
+    def at(self, repeats: float, sd: float | None = None) -> Spread:
+        """With that many repeats, if the true SD is `sd`. Unknown noise counts as none."""
+        sd = self.spread.sd if sd is None else sd
+        noise = min((self.shares["repeats"] or 0) * self.spread.sd**2, sd**2)
+        if not noise or math.isclose(repeats, self.repeats):
+            return replace(self.spread, sd=sd)
+        scaled = math.sqrt(sd**2 + noise * (self.repeats / repeats - 1))
+        step = self.spread.step and self.spread.step * scaled / sd
+        return replace(self.spread, sd=scaled, step=step, binary=self.binary_runs and repeats == 1)
+
+
+def pilots(part: Part, method: AnalysisPlan) -> Iterator[Pilot]:
+    """Those with enough tasks to bear an interval by that method."""
+    for panel in part.panels:
+        for effect, differences in panel.differences().items():
+            if not (measured := spread_of(part, panel, differences, method)):
+                continue
+            spread, *sd_range = measured
+            used, arms = ~np.isnan(differences), CONTRASTS[effect]
+            first, second = (_by_repeat(panel, arm)[:, :, used] for arm in arms)
+            runs = first - second
+            counts = (~np.isnan(runs)).sum(axis=1)
+            costs = panel.rows.filter(pl.col("content").is_in(arms), pl.col("score").is_not_null())
+            yield Pilot(
+                spread,
+                names={"effect": effect, "executor": panel.executor, **part.where},
+                tasks=int(used.sum()),
+                differing=int(np.count_nonzero(differences[used].round(12))),
+                sd_range=(sd_range[0], sd_range[1]),
+                noise=split_noise(runs) if counts.all() else Noise(None, None),
+                pairs=len(panel.pairs),
+                repeats=float(1 / (1 / np.maximum(counts, 1)).mean()),
+                binary_runs=not panel.is_graded and len(panel.pairs) == 1,
+                cost=mean_cost(costs),
+            )
+
+
+def spread_of(
+    part: Part, panel: Panel, differences: Floats, method: AnalysisPlan
+) -> tuple[Spread, float, float] | None:
+    """With the ends of its SD's interval."""
+    used = ~np.isnan(differences)
+    if used.sum() < FEWEST_PILOT_TASKS:
+        return None
+    families, clusters, values = part.families[used], part.clusters[used], differences[used]
+    try:
+        sample = Sample.for_method(families, clusters, method.resample, method.weights)
+    except TooFewError:
+        return None
+    spread, low, high = measure_spread(values.round(12), sample)
+    binary = not panel.is_graded and bool(np.isin(values, (-1, 0, 1)).all())
+    return replace(spread, binary=binary), low, high
+
+
+def mean_cost(episodes: pl.DataFrame) -> float | None:
+    costs = episodes["cost"]
+    return None if costs.null_count() or costs.is_empty() else float(costs.to_numpy().mean())
+
+
+def _by_repeat(panel: Panel, arm: str) -> Floats:
+    """Shape (pairs, repeats, tasks)."""
+    scores = panel.scores[panel.arm(arm)]
+    cube = np.full((len(panel.pairs), panel.run_repeat.max() + 1, scores.shape[1]), np.nan)
+    cube[panel.run_pair, panel.run_repeat] = scores
+    return cube
+
+
+# How large a fresh study would have to be, where a verdict is `undecided`.
+
+
+def fresh_study(part: Part, row: Row, method: AnalysisPlan) -> Row:
+    """To be merged into a row of effects. Sizes are for any verdict, at the study's own repeats."""
+    if row["verdict"] != "undecided":
+        return {}
+    panel = next(it for it in part.panels if it.executor == row["executor"])
+    if not (measured := spread_of(part, panel, panel.differences()[row["effect"]], method)):
+        return {}
+    # Half the margin is the effect that is hardest to tell both from zero and from the margin.
+    hardest, estimated = (
+        tasks_for("decided", measured[0], effect, method.margin)
+        for effect in (method.margin / 2, row["estimate"])
+    )
+    tasks = hardest and estimated and max(hardest, estimated)
+    return {"fresh_study": {"tasks": tasks, "tasks_at_estimate": estimated}}
+
+
+def fresh_study_table(results: Row, who: Column) -> Definition:
+    def size(heading: str, key: str) -> Column:
+        def text(row: Row) -> str:
+            tasks = row["fresh_study"][key]
+            return f"{tasks:,}" if tasks else f"over {MOST_TASKS:,}"
+
+        return Column(heading, text)
+
+    stopping = results["stopping"]
+    note = (
+        f"For a verdict with {POWER:.0%} power{' and one look' * bool(stopping)}, at this study's "
+        "spread and repeats. Estimates are often too hopeful. "
+    )
+    if stopping and stopping["reason"] == "decided":
+        note += "First, stop.early=false plays this study's own remaining tasks, and stays valid."
+    else:
+        note += "Adding tasks to this study instead makes false verdicts likelier."
+    sizes = [size("whatever the effect", "tasks"), size("if as estimated", "tasks_at_estimate")]
+    rows = [row for row in results["effects"] if "fresh_study" in row]
+    title = "Undecided: the tasks that a fresh study would need"
+    return "fresh_study", title, note, rows, [who, word("effect"), *sizes]

@@ -1,0 +1,212 @@
+"""Early stopping: plans the looks, takes a job through them, and says what may change later."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import chain
+
+from skillrc.base.errors import InputError
+from skillrc.engine.recorder import interruption
+from skillrc.envs.protocol import Task
+from skillrc.stats.sample import TooFewError
+from skillrc.store.folder import StudyFolder
+from skillrc.store.locks import is_held, job_lock, lock
+from skillrc.store.plan import Look, Plan, Stopping
+from skillrc.store.records import Ending, Episode, ServerNote
+from skillrc.study.design import StopDesign
+from skillrc.study.servers import jobs_by_server
+
+# Plans the looks of a study that may stop early, and says what may change afterwards.
+
+_FEWEST_TASKS_A_LOOK = 10
+_USUAL_LOOKS = 5
+
+
+def plan_stopping(
+    stop: StopDesign, tasks: Sequence[Task], try_analysis: Callable[[Sequence[Task]], object]
+) -> Stopping | None:
+    if not stop.verdicts:
+        return None
+    # Every job imports this module, and few need SciPy.
+    from skillrc.stats.sequential import even_looks
+
+    most = len(tasks) // _FEWEST_TASKS_A_LOOK
+    if most < (count := stop.looks or max(2, min(most, _USUAL_LOOKS))):
+        fix = f"set stop.looks={most}" if most > 1 else "set stop.verdicts=null"
+        raise InputError(
+            f"stop.looks={count} needs {count * _FEWEST_TASKS_A_LOOK} tasks, and this "
+            f"study has {len(tasks)}. Play more tasks, or {fix}."
+        )
+    looks = even_looks(len(tasks), count)
+    try:
+        for size in looks:
+            try_analysis(tasks[:size])
+    except TooFewError as error:
+        raise InputError(
+            f"The look after {size} tasks could not be analysed: {error}. Lower stop.looks, or "
+            "set analysis.resample=task analysis.weights=task."
+        ) from None
+    return Stopping(verdicts=stop.verdicts, looks=looks, early=stop.early)
+
+
+def refusal(frozen: Plan, asked: Plan) -> str | None:
+    """What a study with results has against this command, as the rest of a sentence."""
+    old, new = frozen.stopping, asked.stopping
+    if old is None:
+        return "was frozen with no rule for stopping. Leave stop.verdicts out." if new else None
+    if new and (len(asked.tasks) > len(frozen.tasks) or asked.repeats > frozen.repeats):
+        return (
+            f"has its looks planned for tasks={len(frozen.tasks)} repeats={frozen.repeats}, and "
+            "cannot grow. To play all those tasks, keep that size and add stop.early=false."
+        )
+    if new is None or (old.verdicts, len(old.looks)) != (new.verdicts, len(new.looks)):
+        return (
+            f"was frozen with stop.verdicts={','.join(old.verdicts)} stop.looks={len(old.looks)}. "
+            "Change it back to resume, and to play all its tasks add stop.early=false too."
+        )
+    if new.early and not old.early:
+        return "was set to play all its tasks. Add stop.early=false to resume."
+    return None
+
+
+def plays_on(frozen: Plan, asked: Plan) -> bool:
+    return bool(frozen.stopping and asked.stopping and frozen.stopping.early > asked.stopping.early)
+
+
+def up_to_the_stop(folder: StudyFolder, asked: Plan, say: Callable[[str], None]) -> Plan:
+    """What a command that changes nothing still has to play."""
+    stop = folder.early_stop(frozen) if asked.stopping and (frozen := folder.plan()) else None
+    if stop is None:
+        return asked
+    say(
+        f"Note: the study stopped early, after {stop.tasks:,} tasks. To play the rest after all, "
+        "add stop.early=false."
+    )
+    return asked.first(stop.tasks)
+
+
+# Takes one job through the looks of a study that may stop early.  No job starts a task past a look
+# that is open. Nor does it wait for a job that is not playing, which may be queued behind it,
+# preempted or dead: it plays that job's share of the look itself. Where that takes a server which
+# is still queued, it leaves its own share to that server's jobs.
+
+TakeLook = Callable[[StudyFolder, Plan, int], Look]
+Play = Callable[[int, int], bool]
+"""Plays a job's share of the first so many tasks. False if something ended that early."""
+
+_POLL_SECONDS = 0.1
+_TRIES = 2
+# A look that lacks a larger share of its tasks cannot stop the study.
+_MOST_LEFT_OUT = 0.05
+
+
+class Looks:
+    def __init__(
+        self, folder: StudyFolder, launch: int, job: int, play: Play, take_look: TakeLook
+    ) -> None:
+        self._folder, self._launch, self._job = folder, launch, job
+        self._play, self._take_look = play, take_look
+        # The study's, of which the launch may ask for a part.
+        self._plan, record = folder.require_plan(), folder.launch(launch)
+        self._unfinished = {slot.key: slot.task for slot in self._plan.slots()}
+        self._owners = {
+            slot.key: number
+            for number, job in enumerate(record.jobs)
+            for slot in record.plan.slots(job.executor)
+            if slot.task % job.shards == job.shard
+        }
+        self._servers = {job: name for name, jobs in jobs_by_server(record).items() for job in jobs}
+        self._episodes = folder.reader(Episode)
+        self._attempts = [folder.reader(Episode, launch, job) for job in range(len(record.jobs))]
+        self._failures = Counter(dict.fromkeys(folder.episodes_set_aside(), _TRIES))
+
+    def run(self) -> None:
+        assert self._plan.stopping
+        looks, stop = self._plan.stopping.looks, self._folder.early_stop(self._plan)
+        if stop:
+            # All that can be left is what an earlier launch gave up on.
+            self._play_share(self._job, stop.tasks)
+        for number, tasks in enumerate(looks[:-1], 1):
+            if not self._may_pass(number, tasks):
+                return
+        self._play_share(self._job, looks[-1])
+        for job in self._servers:
+            if job != self._job and self._has_note("left", job):
+                self._play_share(job, looks[-1])
+
+    def _may_pass(self, number: int, tasks: int) -> bool:
+        tries: Counter[int] = Counter()
+        while not self._is_over():
+            if self._folder.early_stop(self._plan):
+                return False
+            if self._folder.look(self._plan, number):
+                return True
+            if not (open_keys := self._open(tasks)):
+                self._folder.add_look(self._plan, self._look(number, tasks))
+                continue
+            owners = {self._owners.get(key) for key in open_keys}
+            able = [job for job in owners if job is not None and self._can_be_played(job)]
+            willing = [job for job in able if tries[job] < _TRIES and not self._has_halted(job)]
+            if not willing:
+                # After an outage or at the cap, a resume goes on. The rest may need us gone first.
+                return not (able or self._leave_to(owners))
+            for job in sorted(willing, key=lambda job: (job != self._job, job)):
+                if self._play_if_free(job, tasks):
+                    tries[job] += 1
+                    break
+            else:
+                time.sleep(_POLL_SECONDS)
+        return False
+
+    def _leave_to(self, owners: set[int | None]) -> bool:
+        """False if no job of this launch is to come, or if ours needs a server that they lack."""
+        if owners == {None} or self._servers[self._job] is not None:
+            return False
+        self._folder.write_note(self._launch, f"left-{self._job}", Ending())
+        return True
+
+    def _look(self, number: int, tasks: int) -> Look:
+        left_out = {task for task in self._unfinished.values() if task < tasks}
+        if len(left_out) > max(1, _MOST_LEFT_OUT * tasks):
+            return Look(number=number, tasks=tasks)
+        return self._take_look(self._folder, self._plan, number)
+
+    def _open(self, tasks: int) -> list[str]:
+        """The episodes that a look still waits for. A launch gives up on one that fails twice."""
+        for episode in self._episodes:
+            if episode.finished:
+                self._unfinished.pop(episode.key, None)
+        for episode in chain(*self._attempts):
+            if not episode.finished:
+                self._failures[episode.key] += 1
+        waiting = (key for key, task in self._unfinished.items() if task < tasks)
+        return [key for key in waiting if self._failures[key] < _TRIES]
+
+    def _play_share(self, job: int, tasks: int) -> None:
+        while not (self._is_over() or self._play_if_free(job, tasks)):
+            time.sleep(_POLL_SECONDS)
+
+    def _play_if_free(self, job: int, tasks: int) -> bool:
+        with lock(self._folder, job_lock(job), wait=False) as free:
+            if not free or self._has_halted(job):
+                return free
+            if not self._play(job, tasks) and not interruption.is_set():
+                self._folder.write_note(self._launch, f"halted-{job}", Ending())
+        return True
+
+    def _has_halted(self, job: int) -> bool:
+        return self._has_note("halted", job)
+
+    def _has_note(self, kind: str, job: int) -> bool:
+        return self._folder.read_note(self._launch, f"{kind}-{job}", Ending) is not None
+
+    def _can_be_played(self, job: int) -> bool:
+        """Another job's server that is queued, or requeued, may be waiting for what we hold."""
+        name = self._servers[job]
+        if name is None or name == self._servers[self._job] or is_held(self._folder, name):
+            return True
+        note = self._folder.read_note(self._launch, name, ServerNote)
+        return bool(note and (note.problem or self._has_note("ended", job)))
+
+    def _is_over(self) -> bool:
+        return interruption.is_set() or self._folder.stop_requested(self._launch)

@@ -1,0 +1,81 @@
+"""Small helpers for text: counting words, printing safely, and finding JSON in a reply."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Any
+
+from skillrc.base.secrets import redact
+
+_WORD = re.compile(r"\w+|[^\w\s]")
+
+
+def count_words(text: str) -> int:
+    """Words and punctuation marks."""
+    return len(_WORD.findall(text))
+
+
+# Users' and models' text must not send control codes to a terminal, or break a table's row.
+
+
+def printable(text: str, instead: str = " ") -> str:
+    return "".join(mark if mark.isprintable() else instead for mark in text)
+
+
+def one_line(text: str, most: int) -> str:
+    """At most so many characters, and no key."""
+    plain = " ".join(printable(redact(text)).split())
+    return plain if len(plain) <= most else f"{plain[: most - 3]}..."
+
+
+# Finds the JSON in a model's reply, which may wrap it in fences and remarks.
+
+_MOST_OPENINGS = 50
+
+
+def json_objects(text: str) -> Iterator[dict[str, Any]]:
+    """The outermost ones. What stands inside one that breaks off is not taken for the whole."""
+    decoder, done = json.JSONDecoder(strict=False), 0
+    for opening in islice(re.finditer(r'\{\s*["}]', text), _MOST_OPENINGS):
+        if opening.start() < done:
+            continue
+        try:
+            found, done = decoder.raw_decode(text, opening.start())
+        except (ValueError, RecursionError):
+            return
+        # Half a surrogate pair can be neither stored nor sent.
+        yield json.loads(json.dumps(found, ensure_ascii=False).encode(errors="replace"))
+
+
+_UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60))
+
+
+def duration(seconds: float) -> str:
+    """In the largest unit of which there are at least two."""
+    unit, size = next((it for it in _UNITS if seconds >= 2 * it[1]), ("second", 1))
+    count = round(max(seconds, 0) / size)
+    return f"{count:,} {unit}{'' if count == 1 else 's'}"
+
+
+def age(then: str, at: str | None = None) -> str:
+    """Between two stored times, or from one until now."""
+    end = datetime.fromisoformat(at) if at else datetime.now(UTC)
+    return duration((end - datetime.fromisoformat(then)).total_seconds())
+
+
+# As Inspect's own metrics read them.
+_GRADES = {"C": 1, "P": 0.5, "I": 0, "N": 0, "yes": 1, "true": 1, "no": 0, "false": 0}
+
+
+def score_number(value: object) -> float | None:
+    """A score as other tools write it. None if unscored, and `ValueError` if it is no number."""
+    if value is None:
+        return None
+    if isinstance(value, str):
+        value = _GRADES.get(value, _GRADES.get(value.lower(), value))
+    if not isinstance(value, int | float | str) or math.isinf(number := float(value)):
+        raise ValueError(value)
+    return None if math.isnan(number) else number

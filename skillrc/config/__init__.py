@@ -1,0 +1,1 @@
+"""Turns the command line into a typed `Design`, through Hydra."""

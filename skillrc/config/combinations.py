@@ -1,0 +1,256 @@
+"""Reads each combination of a sweep's levels, and names its cells and its study."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterator, Mapping
+from copy import deepcopy
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from hydra.core.override_parser.types import Override, QuotedString
+from omegaconf import DictConfig, OmegaConf
+
+from skillrc.attribution.kind import confirm_attributable
+from skillrc.base.errors import InputError, suggest
+from skillrc.base.hashing import digest
+from skillrc.base.secrets import conceal
+from skillrc.base.settings import build, validate
+from skillrc.base.stored_names import stored_name, with_stored_names
+from skillrc.config.arguments import GROUPS, quote
+from skillrc.config.defaults import SOURCE_KEYS, Config, config_under, keys_set, levels_of
+from skillrc.evolve.kind import evolve_settings, method_name
+from skillrc.serving.settings import PROMPT_TOKENS
+from skillrc.skills.checkpoint import read_checkpoint
+from skillrc.store.attribution import MIXED, AttributeSettings
+from skillrc.store.plan import Defaults
+from skillrc.store.records import HELPERS
+from skillrc.study.design import NO_DEMONSTRATIONS, Design
+from skillrc.study.selection import is_sent_as_written
+
+# The names of a study and of its levels.
+
+_STUDY_NAME = re.compile(r"\w[\w .+@-]{0,99}")
+
+
+def name_levels(
+    choices: Mapping[str, str], config: Config, swept: dict[str, str]
+) -> dict[str, str]:
+    levels = {group: choices[group] for group in GROUPS if group != "env"}
+    if config["skill"] is not None:
+        levels["representation"] = swept.get("skill") or _skill_name(Path(str(config["skill"])))
+    variant = [f"{key[9:]}={level}" for key, level in swept.items() if key.startswith("executor.")]
+    if variant:
+        levels["executor"] += f"({', '.join(variant)})"
+    for key, level in swept.items():
+        if key not in (*GROUPS, "skill") and not key.startswith("executor."):
+            levels[key] = level
+    return levels
+
+
+def _skill_name(path: Path) -> str:
+    if checkpoint := read_checkpoint(path):
+        return checkpoint.name
+    if path.name.lower() in ("skill.md", "", ".."):
+        return path.resolve().parent.name if path.suffix else path.resolve().name
+    return path.name.rpartition(":")[2] if ":" in path.name else path.stem
+
+
+def benchmark_name(config: Config, choices: Mapping[str, str]) -> str:
+    if choices["env"] not in ("tasks", "inspect"):
+        return choices["env"]
+    return Path(str(config["env"].get("path") or config["env"].get("task"))).stem
+
+
+def study_name(config: Config, env: str, executors: list[str], cells: list[str]) -> str:
+    """By default the same for the same cells, so that the same command resumes."""
+    if config["study"] is None:
+        source = [it for key in SOURCE_KEYS if (it := config["env"].get(key))]
+        suffix = digest(cells, config["seed"], config["env"].get("split"), *source)[:6]
+        return "-".join([env, *executors[:3], suffix]).replace("/", "-")
+    name = str(config["study"])
+    if not _STUDY_NAME.fullmatch(name):
+        raise InputError(
+            f"study={name} cannot be a folder's name. Use up to 100 letters, digits, - and _, "
+            "and set output_dir to choose where the folder goes."
+        )
+    return name
+
+
+# Reads each combination of a sweep's levels, far enough to tell which study they mean.
+
+_FACTOR = re.compile(
+    r"method|executor|content|representation|presentation|demo_pair|skill|budget"
+    r"|(method|executor|presentation)\..*"
+    r"|env\..*"
+)
+# These choose the tasks, their engine or their grading.
+_OF_A_WHOLE_STUDY = re.compile(
+    r"env\.(engine|data|url|path|sheet|task|types|simplifications|wrong_focus|jvms|sessions|goals"
+    r"|products|sandbox|(split|grad|hf_).*)"
+)
+_DERIVED = (
+    "study",
+    "named",
+    "executors",
+    "judge",
+    "evolution",
+    "preparation",
+    "attribution",
+    "test_of",
+    "splits",
+    "cells",
+    "analysis_source",
+    "chosen",
+    "defaults",
+    "kept",
+)
+STUDY_KEYS = [key for key in Design.model_fields if key not in _DERIVED]
+_BY_MODEL = ("prices", "context_windows", "revisions")
+_KEYS = (*GROUPS, *STUDY_KEYS, *_BY_MODEL, "study", "skill", "budget", "executors", "pinned")
+_KEYS += ("server", "embeddings", *HELPERS, "method", "rounds", "evolve", "attribute")
+_PLAIN = {
+    "as_written": stored_name("skillrc.skills.retrievers.AsWritten"),
+    "bm25": stored_name("skillrc.skills.retrievers.Bm25"),
+}
+WHOLE = 1_000_000
+"""A budget that every skill fits."""
+
+
+class Combination(NamedTuple):
+    composed: DictConfig
+    config: Config
+    given: set[str]
+    """The dotted keys that the user set."""
+    chosen: dict[str, str | None]
+    """The level of every group."""
+    choices: dict[str, str]
+    """Those that make a cell, with `presentation=auto` settled."""
+    levels: dict[str, str]
+    cells: list[dict[str, str]]
+    """The levels of each of its cells."""
+    method: str | None
+    attributes: bool
+
+
+def read_combinations(
+    sweeps: list[list[Override]], compose: Callable[[list[str]], DictConfig], changes: Defaults
+) -> list[Combination]:
+    """`changes` has the defaults that replace today's."""
+    as_written, read = cache(is_sent_as_written), []
+    for overrides in sweeps:
+        for arguments, swept in combinations(overrides):
+            composed = compose(arguments)
+            given, chosen = keys_set(overrides, composed), levels_of(composed)
+            choices = {group: str(chosen[group]) for group in GROUPS}
+            config, method = config_under(changes, _resolve(composed), given), None
+            if attributes := config["content"]["kind"] == MIXED:
+                confirm_attributable(config, choices["presentation"], swept)
+            if chosen["method"]:
+                method, swept = method_name(chosen["method"], swept), {}
+            elif config.get("method"):
+                raise InputError("method is for evolution. Add experiment=evolve method=NAME.")
+            _confirm_in_effect(arguments, evolves=bool(method), attributes=attributes)
+            if method or attributes:
+                choices["presentation"], config["budget"] = "as_written", WHOLE
+                config["presentation"] = {"_target_": _PLAIN["as_written"]}
+            skill = config["skill"] or config["representation"].get("path")
+            if choices["presentation"] == "auto":
+                name = "as_written" if as_written(Path(str(skill)) if skill else None) else "bm25"
+                choices["presentation"] = name
+                config["presentation"] = {"_target_": _PLAIN[name], **config["presentation"]}
+            levels = name_levels(choices, config, swept)
+            shows = build("env", config["env"]).has_demonstrations
+            pairs = config["demo_pair"]["pairs"] if shows else [NO_DEMONSTRATIONS]
+            cells = [{**levels, "demo_pair": pair} for pair in pairs]
+            if method:
+                # No Skill, and the skill that evolution starts from.
+                cells = [{**cells[0], "content": it} for it in ("none", "true")[: 1 + bool(skill)]]
+            read.append(
+                Combination(
+                    composed, config, given, chosen, choices, levels, cells, method, attributes
+                )
+            )
+    return read
+
+
+def name_of(read: list[Combination]) -> str:
+    config, env = read[-1].config, read[-1].choices["env"]
+    after = sorted({digest(levels) for it in read for levels in it.cells})
+    # Only the keys that the study began with, or a new key would rename it.
+    if any(it.method for it in read):
+        env = f"evolve-{env}"
+        after.append(evolve_settings(config).model_dump_json(include={*config["evolve"]}))
+    if read[-1].attributes:
+        settings = validate(AttributeSettings, config["attribute"], "attribute.")
+        env = f"attribute-{env}"
+        after += [settings.model_dump_json(include={*config["attribute"]}), str(config["tasks"])]
+    return study_name(config, env, sorted({it.choices["executor"] for it in read}), after)
+
+
+def combinations(overrides: list[Override]) -> Iterator[tuple[list[str], dict[str, str]]]:
+    """For each cell, its arguments and its levels of the keys that are swept."""
+    # A later override replaces an earlier one, as the command line does an experiment's.
+    # judge=NAME is an override of the executor group too, told apart by its package.
+    axes = {it.package or it.key_or_group: list(_levels(it)) for it in overrides}
+    swept = [key for key, levels in axes.items() if len(levels) > 1]
+    for key in swept:
+        if not _FACTOR.fullmatch(key) or _OF_A_WHOLE_STUDY.fullmatch(key):
+            fix = "use repeats=N" if key == "seed" else "run a study for each"
+            raise InputError(f"{key} holds for a whole study. Give one value, or {fix}.")
+    for combination in itertools.product(*axes.values()):
+        chosen = {key: level for key, (_, level) in zip(axes, combination, strict=True)}
+        yield [argument for argument, _ in combination], {key: chosen[key] for key in swept}
+
+
+def _confirm_in_effect(arguments: list[str], *, evolves: bool, attributes: bool) -> None:
+    """Or a forgotten `experiment=` would buy an audit."""
+    for key in (it.lstrip("+~").partition("=")[0] for it in arguments):
+        if key.partition(".")[0] in ("rounds", "evolve") and not evolves:
+            raise InputError(
+                f"{key} is for evolution. Add experiment=evolve method=NAME, or leave it out."
+            )
+        if key.partition(".")[0] == "attribute" and not attributes:
+            raise InputError(
+                f"{key} is for attribution. Add experiment=attribute, or leave it out."
+            )
+
+
+def _levels(override: Override) -> Iterator[tuple[str, str]]:
+    """Each value as an argument for Hydra, and as plain text."""
+    key = override.get_key_element()
+    if not override.is_sweep_override():
+        yield override.input_line or key, str(override.value())
+        return
+    if not override.is_discrete_sweep():
+        raise InputError(f"{override.key_or_group} needs a list of values, as in a,b,c.")
+    pairs = zip(override.sweep_iterator(), override.sweep_string_iterator(), strict=True)
+    if not (values := {text: value for value, text in pairs}):
+        raise InputError(f"{override.key_or_group} is swept over nothing. List its values.")
+    for text, value in values.items():
+        plain = value.text if isinstance(value, QuotedString) else text
+        yield f"{key}={quote(plain) if override.key_or_group in GROUPS else text}", plain
+
+
+def _resolve(composed: DictConfig) -> Config:
+    plain = {}
+    for key in {str(key) for key in composed} - {"hydra"}:
+        # Left alone, a key added with + would seem to have an effect.
+        if key not in _KEYS:
+            raise InputError(f"There is no setting {key}. {suggest(key, _KEYS)}")
+        value = composed[key]
+        plain[key] = (
+            OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
+        )
+    if "${server.context_window}" in str(composed.get("server")):
+        plain["server"] = _server_with_a_window(composed)
+    concealed: Config = conceal(with_stored_names(plain))
+    return concealed
+
+
+def _server_with_a_window(composed: DictConfig) -> object:
+    """A command that refers to the window needs a number now, before `auto` is worked out."""
+    sized = deepcopy(composed)
+    if sized.server.get("context_window") == "auto":
+        sized.server.context_window = PROMPT_TOKENS
+    return OmegaConf.to_container(sized.server, resolve=True)

@@ -1,0 +1,1 @@
+"""Buys calls: retries, pacing, the budget, and storing every reply once."""

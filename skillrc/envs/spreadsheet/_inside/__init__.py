@@ -1,1 +1,0 @@
-"""Programs that are sent into the sandbox as text, and so import nothing of ours."""

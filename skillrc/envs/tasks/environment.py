@@ -1,0 +1,154 @@
+"""A table of tasks as an environment, and the benchmarks whose rows need preparing."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from skillrc.base.errors import InputError
+from skillrc.base.hashing import digest, uniform
+from skillrc.base.settings import Count
+from skillrc.envs.protocol import Task
+from skillrc.envs.tasks.columns import LETTERS, CellError
+from skillrc.envs.tasks.loading import Loaded, TaskFile, load
+from skillrc.envs.tasks.rows import Draft
+from skillrc.envs.tasks.splits import SidedSuite
+from skillrc.graders.protocol import Grader, Problem
+from skillrc.graders.registry import load_grader
+
+
+class OwnTasks(TaskFile, SidedSuite):
+    system: str = "Carry out the task that you are given."
+    grader: str = "exact"
+    grading: dict[str, Any] = Field(default_factory=dict)
+    max_tokens: Count = 2048
+    note: str | None = None
+    """Shown with every result."""
+
+    sends_documents_whole = True
+
+    @property
+    def reply_tokens(self) -> int:
+        return self.max_tokens
+
+    @property
+    def needs_judge(self) -> bool:
+        return self.the_grader.needs_judge
+
+    @property
+    def scoring(self) -> str:
+        source = self.path if str(self.path).startswith("hf:") else Path(self.path or "").name
+        return f"The tasks are from {source}, scored by the grader {Path(self.grader).name}."
+
+    @cached_property
+    def the_grader(self) -> Grader:
+        return load_grader(self.grader, self.grading, Path(self.path or "").expanduser().parent)
+
+    def tasks(self) -> list[Task]:
+        return list(self._chosen[0])
+
+    def problem(self, task: Task) -> Problem:
+        return self._loaded.problem(task)
+
+    def opening(self, task: Task) -> str:
+        return self._loaded.drafts[task.id].prompt
+
+    def check(self, tasks: Sequence[Task]) -> None:
+        for task in tasks:
+            try:
+                self.the_grader.check(self.problem(task))
+            except InputError as error:
+                raise InputError(f"{self._loaded.where(task)}: {error}") from None
+
+    def notes(self) -> list[str]:
+        return [*filter(None, [self.note]), *self._loaded.notes, *self._chosen[1]]
+
+    @cached_property
+    def _loaded(self) -> Loaded:
+        return load(self, needs_answer=self.the_grader.needs_answer)
+
+    def _labelled(self) -> tuple[list[Task], Mapping[str, str]]:
+        labels = {it.id: it.split for it in self._loaded.drafts.values() if it.split}
+        return list(self._loaded.tasks), labels
+
+    @cached_property
+    def _chosen(self) -> tuple[list[Task], list[str]]:
+        loaded = self._loaded
+        tasks, notes = self._splits.choose(self.split)
+        # Only of the tasks in play, since a published test split often has no answers.
+        empty = [task for task in tasks if not loaded.drafts[task.id].answers]
+        if empty and self.the_grader.needs_answer:
+            others = f", as have {len(empty) - 1:,} more" if empty[1:] else ""
+            raise InputError(
+                f"{loaded.where(empty[0])} has an empty answer under {loaded.columns['answer']}"
+                f"{others}. Fill it in, remove the row, or play another env.split."
+            )
+        return tasks, notes
+
+
+# Benchmarks whose published rows are not yet tasks as they stand.
+
+_BULLETINS = "treasury_bulletins_parsed/transformed"
+
+
+class _Amended(OwnTasks):
+    @abstractmethod
+    def _amend(self, draft: Draft, loaded: Loaded) -> Draft | None:
+        """None leaves the task out."""
+
+    @cached_property
+    def _loaded(self) -> Loaded:
+        loaded = load(self, needs_answer=self.the_grader.needs_answer)
+        amended = (self._amend(it, loaded) for it in loaded.drafts.values())
+        drafts = {it.id: it for it in amended if it}
+        if not drafts:
+            raise InputError(f"No row of {loaded.table.name} has an answer. Check env.path.")
+        tasks = [
+            replace(it, content_hash=drafts[it.id].content_hash)
+            for it in loaded.tasks
+            if it.id in drafts
+        ]
+        notes = list(loaded.notes)
+        if left_out := len(loaded.tasks) - len(tasks):
+            notes.append(f"Rows without an answer are left out: {left_out:,}.")
+        return replace(loaded, drafts=drafts, tasks=tasks, notes=notes)
+
+
+class OmniMath(_Amended):
+    """A few of its problems were published without an answer."""
+
+    def _amend(self, draft: Draft, loaded: Loaded) -> Draft | None:
+        return draft if draft.answers else None
+
+
+class LiveMathematicianBench(_Amended):
+    """A row keeps the right option apart from the wrong ones, so they must be shuffled."""
+
+    def _amend(self, draft: Draft, loaded: Loaded) -> Draft:
+        if not draft.answers:
+            return draft
+        right = draft.answers[0]
+        options = sorted({right, *draft.choices}, key=lambda it: uniform(draft.question, it))
+        prompt = "\n\n".join([draft.prompt, *map("{}. {}".format, LETTERS, options)])
+        return replace(
+            draft,
+            prompt=prompt,
+            content_hash=digest(draft.content_hash, prompt),
+            answers=(LETTERS[options.index(right)],),
+            choices=tuple(options),
+        )
+
+
+class OfficeQa(_Amended):
+    """Every task's folder is the whole corpus."""
+
+    def _amend(self, draft: Draft, loaded: Loaded) -> Draft:
+        try:
+            folder, content = loaded.attachments.folder(_BULLETINS)
+        except CellError as error:
+            raise InputError(f"OfficeQA needs its documents, and {error}") from None
+        return replace(draft, folder=folder, content_hash=digest(draft.content_hash, content))

@@ -1,0 +1,352 @@
+"""Reads each row of a table as a task, with its id, cluster and prompt."""
+
+import hashlib
+import json
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from jinja2 import StrictUndefined, TemplateSyntaxError, meta, nodes
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from skillrc.base.errors import InputError
+from skillrc.base.hashing import digest
+from skillrc.envs.protocol import joined
+from skillrc.envs.tasks import columns as cells
+from skillrc.envs.tasks.attachments import Attachments
+from skillrc.envs.tasks.columns import LETTERS, CellError, Column, Columns, Finder, heading_like
+from skillrc.envs.tasks.table import Row, Table, listing, shown, squashed, text_of, unfolded
+
+# Gives each task its id and its cluster, neither of which depends on its position.
+
+_ID_LENGTH = 12
+
+
+@dataclass(slots=True)
+class Draft:
+    """A row, read but not yet named."""
+
+    index: int
+    id: str
+    question: str
+    prompt: str
+    content_hash: str
+    answers: tuple[str, ...]
+    choices: tuple[str, ...]
+    images: tuple[Path, ...]
+    folder: Path | None
+    family: str
+    cluster: str
+    split: str
+
+
+def confirm_ids(table: Table, drafts: Sequence[Draft]) -> None:
+    first: dict[str, int] = {}
+    way = "Give each task its own, or have ids made from the content with env.columns.id=[]."
+    for draft in drafts:
+        if not draft.id or not draft.id.isprintable():
+            raise InputError(f"{table.where(draft.index)} has no id that can be printed. {way}")
+        if (earlier := first.setdefault(draft.id, draft.index)) != draft.index:
+            raise InputError(
+                f"{table.where(draft.index)} has the duplicate id {shown(draft.id)}, which "
+                f"{table.place(earlier)} has too. {way}"
+            )
+
+
+def name_by_content(table: Table, drafts: Sequence[Draft]) -> list[Draft]:
+    """Without rows that repeat another. An id rests on as little as tells the task from others."""
+    for draft in drafts:
+        draft.id = digest(draft.question or draft.content_hash)[:_ID_LENGTH]
+    for draft in _sharing_an_id(drafts):
+        draft.id = digest(draft.id, draft.content_hash)[:_ID_LENGTH]
+    for draft in _sharing_an_id(drafts):
+        row = json.dumps(table.rows[draft.index], sort_keys=True, default=repr)
+        draft.id = digest(draft.id, row)[:_ID_LENGTH]
+    return list({draft.id: draft for draft in drafts}.values())
+
+
+def unify_spellings(drafts: Sequence[Draft]) -> None:
+    """Geo, geo and geo. are one family, or one cluster, under the commonest of them."""
+    families = _usual_spellings(draft.family for draft in drafts)
+    labels = _usual_spellings(draft.cluster for draft in drafts)
+    for draft in drafts:
+        draft.family, draft.cluster = families[draft.family], labels[draft.cluster]
+
+
+def clusters(drafts: Sequence[Draft]) -> list[str]:
+    """Tasks share one if a chain of the table's clusters and identical prompts joins them."""
+    labels = {draft.cluster for draft in drafts}
+    names = [it.cluster or (f"task {it.id}" if it.id in labels else it.id) for it in drafts]
+    first: dict[str, str] = {}
+    named = zip(drafts, names, strict=True)
+    return joined(names, ((first.setdefault(it.content_hash, name), name) for it, name in named))
+
+
+def _usual_spellings(labels: Iterable[str]) -> dict[str, str]:
+    counts = Counter(labels)
+    usual: dict[str, str] = {}
+    spellings = {"": ""}
+    for label in sorted(filter(None, counts), key=lambda it: (-counts[it], it)):
+        plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
+        spellings[label] = usual.setdefault(plain, label)
+    return spellings
+
+
+def _sharing_an_id(drafts: Sequence[Draft]) -> list[Draft]:
+    counts = Counter(draft.id for draft in drafts)
+    return [draft for draft in drafts if counts[draft.id] > 1]
+
+
+# Turns a row into what the executor is asked.
+
+_NO_ITEMS: dict[str, tuple[str, ...]] = {"choices": (), "files": ()}
+_OURS = ("row", "file", "letters", "range")
+
+ReadFile = Callable[[object], str]
+
+
+def default_prompt(roles: Mapping[str, Any], file: ReadFile) -> str:
+    question, choices = roles["question"], roles["choices"]
+    if not isinstance(question, str):
+        raise CellError(
+            "has a question that is not text. Name a part of it, as in "
+            "env.columns.question=COLUMN.0.content, or show it all with env.prompt."
+        )
+    parts = [f'<file name="{name}">\n{file(name).rstrip()}\n</file>' for name in roles["files"]]
+    parts.append(question)
+    if choices:
+        parts.append("\n".join(map("{}. {}".format, LETTERS, choices)))
+    return "\n\n".join(parts)
+
+
+class Template:
+    def __init__(self, source: str) -> None:
+        jinja = ImmutableSandboxedEnvironment(undefined=StrictUndefined, finalize=_printed)
+        counting = jinja.globals["range"]
+        jinja.globals.clear()
+        self._constants = {"letters": LETTERS, "range": counting, **_NO_ITEMS}
+        try:
+            self._tree = jinja.parse(source)
+            self.names = meta.find_undeclared_variables(self._tree)
+            self._template = jinja.from_string(source)
+        except TemplateSyntaxError as error:
+            raise InputError(
+                f"Line {error.lineno} of env.prompt is not valid Jinja ({error.message}). Mend it."
+            ) from None
+        # Jinja chains these to its own, which are none, and walks the chain for every row.
+        self._template.globals = {}
+        if not self.names - {"letters", "range"}:
+            raise InputError(
+                "env.prompt shows no column, so all tasks would be alike. Add one, as in "
+                "{{ question }}."
+            )
+        self._headings: dict[str, str] = {}
+        self._blank: Row = {}
+
+    def bind(self, table: Table, roles: Collection[str]) -> list[str]:
+        """Ties the template's names to columns, and gives the headings that it reads."""
+        tests = [it for it in self._tree.find_all(nodes.Test) if it.name.endswith("defined")]
+        defaults = [it for it in self._tree.find_all(nodes.Filter) if it.name in ("default", "d")]
+        optional = {getattr(it.node, "name", None) for it in (*tests, *defaults)}
+        for name in sorted(self.names - {*roles, *_OURS}):
+            if heading := heading_like(name, table.headings):
+                self._headings[name] = heading
+            elif name not in optional and name not in _NO_ITEMS:
+                raise InputError(
+                    f"env.prompt uses {name}, but {table.name} has no such column in "
+                    f"{table.header_place}. Use one of: {listing(table.headings)}."
+                )
+        self._blank = dict.fromkeys(table.headings)
+        return [*self._headings.values(), *self._read_through_row(table.headings)]
+
+    def render(self, row: Row, roles: Mapping[str, Any], file: ReadFile) -> str:
+        values = {name: row.get(heading) for name, heading in self._headings.items()}
+        values = {**self._constants, **values, **roles, "file": file}
+        if "row" in self.names:
+            values["row"] = self._blank | row
+        try:
+            return self._template.render(values).strip()
+        except CellError:
+            raise
+        except Exception as error:  # a template can raise whatever Python can
+            raise CellError(f"does not fit env.prompt ({shown(error, 200)}). Mend one.") from None
+
+    def _read_through_row(self, headings: Sequence[str]) -> list[str]:
+        words = {it.value for it in self._tree.find_all(nodes.Const) if isinstance(it.value, str)}
+        words |= {it.attr for it in self._tree.find_all(nodes.Getattr)}
+        return [it for it in headings if it in words] if "row" in self.names else []
+
+
+def _printed(value: object) -> object:
+    """An empty cell shows as nothing, and not as None or nan."""
+    return text_of(value) if value is None or type(value) is float else value
+
+
+# Reads each row of a table as a task.
+
+_CONTEXT = {"context", "contexts", "passage", "passages", "document", "table", "text", "input"}
+_SHOWN_ROLES = {"question", "choices", "files"}
+# Digits come through filters such as upper and int.
+_MARK = "90817263540918"
+_PROBED_ROWS = 50
+
+
+class Drafter:
+    def __init__(
+        self,
+        table: Table,
+        given: Columns,
+        template: Template | None,
+        attachments: Attachments,
+        *,
+        needs_answer: bool,
+    ) -> None:
+        self._table, self._template, self._attachments = table, template, attachments
+        self._needs_answer = needs_answer
+        self._shows_question = template is None or "question" in template.names
+        finder = Finder(table, given)
+        optional = {"question": self._shows_question, "answer": needs_answer, "family": False}
+        found = {role: finder.find(role, needed=optional.get(role, True)) for role, _ in given}
+        self.columns = {role: column for role, column in found.items() if column}
+        self._used = [it.heading for it in self.columns.values()]
+        self._used += template.bind(table, _SHOWN_ROLES & self.columns.keys()) if template else []
+        self._spread = []
+        if given.choices is None and not found["choices"]:
+            self._spread = cells.choice_columns(
+                [it for it in table.headings if it not in self._used]
+            )
+        self._used += self._spread
+        self._filled = _SHOWN_ROLES & {*self.columns, *(["choices"] if self._spread else [])}
+        for heading in table.doubts.keys() & self._used:
+            raise InputError(table.doubts[heading])
+        answer = found["answer"]
+        self._lists_answers = bool(table.flat and answer and squashed(str(answer)).endswith("s"))
+        self.notes = [*table.notes, *finder.remarks, *self._remarks()]
+
+    def drafts(self) -> list[Draft]:
+        drafts = []
+        for index, row in enumerate(self._table.rows):
+            try:
+                drafts.append(self._draft(index, row))
+            except CellError as error:
+                raise InputError(f"{self._table.where(index)} {error}") from None
+        self._refuse_to_show_answers()
+        return drafts
+
+    def _draft(self, index: int, row: Row) -> Draft:
+        values = {role: column.of(row) for role, column in self.columns.items()}
+        roles = self._roles(row, values)
+        prompt = self._prompt(row, roles)
+        if not prompt or (self._shows_question and not roles["question"]):
+            raise CellError("has an empty question. Fill it in, or remove the row.")
+        attached: list[str] = []
+        images, folder = [], None
+        if "images" in values:
+            named = [it for it in cells.items_of(values["images"]) if it]
+            images = [self._attachments.image(it) for it in named]
+            attached += [content for _, content in images]
+        if name := text_of(values.get("folder")):
+            folder, content = self._attachments.folder(name)
+            attached.append(f"folder {content}")
+        answer = unfolded(values["answer"]) if self._lists_answers else values.get("answer")
+        return Draft(
+            index,
+            text_of(values.get("id")),
+            text_of(roles["question"]),
+            prompt,
+            _content_hash(prompt, attached),
+            cells.answers_of(answer, strict=self._needs_answer),
+            roles["choices"],
+            tuple(path for path, _ in images),
+            folder,
+            _label(values.get("family")) or ("other" if "family" in values else "all"),
+            _label(values.get("cluster")),
+            _label(values.get("split")),
+        )
+
+    def _roles(self, row: Row, values: dict[str, Any]) -> dict[str, Any]:
+        choices = cells.choices_of(values["choices"]) if "choices" in values else ()
+        return {
+            "question": cells.question_of(values.get("question")),
+            "choices": cells.spread_choices(row, self._spread) if self._spread else choices,
+            "files": cells.items_of(values["files"]) if "files" in values else (),
+        }
+
+    def _prompt(self, row: Row, roles: dict[str, Any]) -> str:
+        if self._template is None:
+            return default_prompt(roles, self._attachments.text)
+        # A role that no column plays must not hide a column of its name.
+        roles = {role: roles[role] for role in self._filled}
+        return self._template.render(row, roles, self._attachments.text)
+
+    def _refuse_to_show_answers(self) -> None:
+        if (answer := self.columns.get("answer")) is None:
+            return
+        for row in self._table.rows[:_PROBED_ROWS]:
+            marked = _marked(row, (answer.heading, *answer.steps))
+            values = {role: column.of(marked) for role, column in self.columns.items()}
+            prompt = ""
+            with suppress(CellError):
+                prompt = self._prompt(marked, self._roles(marked, values))
+            if _MARK in prompt:
+                raise InputError(
+                    f"The prompt would show the column {answer}, which holds the answers. Take it "
+                    "out of env.prompt, or name the real answers with env.columns.answer=NAME."
+                )
+
+    def _remarks(self) -> Iterator[str]:
+        table = self._table
+        if self._spread:
+            yield f"The choices are from the columns {listing(self._spread)}."
+        unseen = [it for it in table.headings if squashed(it) in _CONTEXT and it not in self._used]
+        if unseen and self._template is None:
+            yield f"The prompt leaves out the column {shown(unseen[0])}. env.prompt can show it."
+        if self._template and "files" in self.columns and "file" not in self._template.names:
+            yield f"env.prompt does not show the files in the column {self.columns['files']}."
+        if (answer := self.columns.get("answer")) and table.flat and not self._lists_answers:
+            yield from _of_spelled_lists(table, answer)
+
+
+def _of_spelled_lists(table: Table, answer: Column) -> Iterator[str]:
+    for index, row in enumerate(table.rows):
+        if text_of(answer.of(row)).startswith(('["', "['")):
+            yield (
+                f"The answer in {table.place(index)} looks like a list, and is read as one text. "
+                "If any of its items is right, name the column answers."
+            )
+            return
+
+
+def _content_hash(prompt: str, attached: list[str]) -> str:
+    """Part of every episode key, so it must never change."""
+    seen = f"{','.join(attached)}\n{prompt}"
+    return hashlib.sha256(seen.encode(errors="replace")).hexdigest()[:24]
+
+
+def _label(value: object) -> str:
+    text = text_of(value)
+    return text if text.isprintable() else shown(" ".join(text.split()), len(text))
+
+
+def _marked(value: Any, steps: tuple[str, ...]) -> Any:
+    """A copy with a mark in place of every text at the end of these steps."""
+    if steps:
+        value = unfolded(value)
+    if isinstance(value, dict):
+        exact = bool(steps) and steps[0] in value
+        return {
+            key: _marked(it, steps[1:])
+            if not steps or (key == steps[0] if exact else squashed(key) == squashed(steps[0]))
+            else it
+            for key, it in value.items()
+        }
+    if not isinstance(value, list):
+        return value if steps else _MARK
+    if steps and steps[0].removeprefix("-").isdecimal():
+        places = (int(steps[0]), int(steps[0]) + len(value))
+        return [_marked(it, steps[1:]) if n in places else it for n, it in enumerate(value)]
+    return [_marked(it, steps) for it in value]

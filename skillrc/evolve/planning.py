@@ -1,0 +1,135 @@
+"""What evolution adds to a plan: its methods, their jobs, and what may change on a resume."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+from pydantic import JsonValue
+
+from skillrc.attribution.design import confirm_unchanged
+from skillrc.base.errors import InputError
+from skillrc.base.secrets import without_secrets
+from skillrc.base.settings import build
+from skillrc.skills.embeddings import Embedder
+from skillrc.skills.read import read_skill
+from skillrc.skills.skill import block_tokens
+from skillrc.store.folder import StudyFolder
+from skillrc.store.plan import EvolutionPlan, Job, Notice, Plan, PlannedExecutor
+from skillrc.store.records import REFINER
+from skillrc.study.design import Design
+from skillrc.study.resume import revise
+
+
+def plan_evolution(design: Design, called: Mapping[str, PlannedExecutor]) -> EvolutionPlan | None:
+    if (evolution := design.evolution) is None:
+        return None
+    methods = {name: build("method", it) for name, it in evolution.methods.items()}
+    _confirm_start_fits(design, evolution.settings.skill_tokens, called)
+    if not design.dry_run:
+        _try_embeddings(design, [name for name, it in methods.items() if it.needs_embeddings])
+    embeddings = {"embeddings": without_secrets(evolution.embeddings)}
+    return EvolutionPlan(
+        benchmark=evolution.benchmark,
+        rounds=evolution.rounds,
+        settings=evolution.settings,
+        refiner=called[REFINER],
+        methods={
+            name: {"_target_": evolution.methods[name]["_target_"], "version": it.version}
+            | it.model_dump(mode="json")
+            | (embeddings if it.needs_embeddings else {})
+            for name, it in methods.items()
+        },
+    )
+
+
+def revise_any(frozen: Plan, asked: Plan, ways_on: Callable[[], str]) -> Plan | None:
+    """An evolution study may gain methods and rounds, and be graded anew."""
+    old, new = frozen.evolution, asked.evolution
+    if frozen.attribution or asked.attribution:
+        confirm_unchanged(frozen, asked, ways_on)
+    if old is None and new is None:
+        return revise(frozen, asked, ways_on)
+    anew = "Add study=NAME to start anew."
+    if old is None or new is None:
+        kind = "an audit" if old is None else "an evolution study"
+        raise InputError(f"The study {frozen.study} is {kind}. {anew}")
+    for change in _changes(frozen, old, asked, new):
+        raise InputError(
+            f"The study {frozen.study} was frozen with {change}. Change it back to resume. {anew}"
+        )
+    regraded = revise(frozen, asked, lambda: anew)
+    whole = old.model_copy(
+        update={
+            "methods": old.methods | new.methods | old.methods,
+            "rounds": max(old.rounds, new.rounds),
+        }
+    )
+    if whole == old and not regraded:
+        return None
+    warnings = (regraded or frozen).warnings
+    if whole.rounds > old.rounds:
+        message = (
+            f"On {asked.created[:10]}, after results were in, the study grew from {old.rounds} to "
+            f"{whole.rounds} rounds. Going on until held-out scores please would bias them."
+        )
+        warnings += (Notice(kind="enlarged", message=message),)
+    return asked.model_copy(update={"evolution": whole, "warnings": warnings})
+
+
+def method_jobs(design: Design, plan: Plan, folder: StudyFolder) -> Iterator[Job]:
+    """One for each method that has rounds left."""
+    ((name, executor),) = design.executors.items()
+    waiting = [method for method, left in folder.rounds_left(plan).items() if left]
+    for method in waiting:
+        share = max(1, design.concurrency // min(design.jobs or len(waiting), len(waiting)))
+        share = min(share, executor.job_concurrency or share)
+        yield Job(executor=name, shard=0, shards=1, concurrency=share, method=method)
+
+
+def _confirm_start_fits(design: Design, limit: int, called: Mapping[str, PlannedExecutor]) -> None:
+    if (path := design.cells[-1].skill) is None:
+        return
+    ((name, executor),) = design.executors.items()
+    count = executor.model_copy(update={"tokenizer": called[name].tokenizer}).token_counter()
+    if (tokens := block_tokens(read_skill(path).as_written, count)) > limit:
+        raise InputError(
+            f"The starting skill takes {tokens} tokens, over evolve.skill_tokens={limit}. Shorten "
+            "it, or raise the limit far enough to leave room for edits."
+        )
+
+
+def _try_embeddings(design: Design, methods: list[str]) -> None:
+    """For methods that are new to the study. Their jobs would fail only after No Skill is paid."""
+    assert design.evolution
+    frozen = design.folder.binding_plan() if methods else None
+    if set(methods).difference(frozen.evolution.methods if frozen and frozen.evolution else ()):
+        embedder: Embedder = build("embeddings", design.evolution.embeddings)
+        if embedder.is_paid:
+            embedder.embed(["This is a connection check."])
+
+
+def _gained(
+    before: Mapping[str, JsonValue], after: Mapping[str, JsonValue]
+) -> dict[str, JsonValue]:
+    """The settings that a method has gained since, at the values that stand for how it was."""
+    if after.keys() <= before.keys() or before["_target_"] != after["_target_"]:
+        return {}
+    own = {key: it for key, it in before.items() if key not in ("version", "embeddings")}
+    return dict(build("method", own).model_dump(mode="json"))
+
+
+def _changes(frozen: Plan, old: EvolutionPlan, asked: Plan, new: EvolutionPlan) -> Iterator[str]:
+    compared = {
+        "evolve.": (old.settings.model_dump(), new.settings.model_dump()),
+        "refiner.": (old.refiner.identity, new.refiner.identity),
+        "": ({"repeats": frozen.repeats}, {"repeats": asked.repeats}),
+    }
+    for name in old.methods.keys() & new.methods.keys():
+        before, after = old.methods[name], new.methods[name]
+        compared[f"{name}'s "] = (_gained(before, after) | before, after)
+    for prefix, (before, after) in compared.items():
+        for key in sorted(before.keys() | after.keys()):
+            if before.get(key) != after.get(key):
+                yield f"{prefix}{key}={'null' if before.get(key) is None else before[key]}"
+    if len(frozen.cells) != len(asked.cells):
+        yield "a starting skill" if len(frozen.cells) > 1 else "no starting skill"
+    if frozen.seed == asked.seed and len(frozen.tasks) != len(asked.tasks):
+        yield f"{len(frozen.tasks)} tasks"

@@ -1,0 +1,296 @@
+"""One method's job: No Skill first, and then, round by round, learn, freeze and score."""
+
+import asyncio
+import difflib
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import aclosing, suppress
+from dataclasses import dataclass
+from itertools import starmap
+from pathlib import Path
+from statistics import fmean
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from skillrc.base.errors import InputError, UnfinishedError
+from skillrc.base.settings import build
+from skillrc.engine.budget import Cap, PooledCap
+from skillrc.engine.recorder import Recorder, chief_reason
+from skillrc.envs.protocol import Task
+from skillrc.evolve.bench import Account, BudgetSpentError, MethodsBench, Workbench
+from skillrc.evolve.checkpoints import Checkpoints
+from skillrc.evolve.drafts import MAIN, Shelf, markdown_of
+from skillrc.evolve.embeddings import Embeddings
+from skillrc.evolve.lab import Lab
+from skillrc.evolve.purchases import DIVERGED, Purchases
+from skillrc.executors.protocol import StoppedError
+from skillrc.skills.folder import without_front_matter
+from skillrc.skills.placebo import Meter, Placebo
+from skillrc.skills.skill import join
+from skillrc.stats.intervals import adjusted_t
+from skillrc.stats.sample import Sample
+from skillrc.store.evolution import SPLITS, Decision, Draft, Round, split_of, unscored
+from skillrc.store.folder import StudyFolder
+from skillrc.store.locks import lock
+from skillrc.store.plan import Plan
+from skillrc.store.records import now
+from skillrc.study.checks import calls_that_fit
+from skillrc.study.design import Design
+
+# The extra gate: an edit must beat the incumbent, and its own scrambled self.
+
+Scramble = Callable[[Sequence[str]], Sequence[str]]
+
+
+@dataclass(frozen=True)
+class PlaceboGate:
+    alpha: float
+    scramble: Scramble
+
+    async def __call__(self, lab: Lab, before: Draft, after: Draft) -> str | None:
+        rivals = {"the incumbent": before}
+        # An edit that only deletes has nothing to scramble.
+        if (control := scrambled_edit(before, after, self.scramble)) != after:
+            rivals["its scrambled self"] = control
+        ours = [it.score for it in await lab.run(after, lab.validation)]
+        for name, rival in rivals.items():
+            theirs = [it.score for it in await lab.run(rival, lab.validation)]
+            differences = np.subtract(ours, theirs, dtype=float)[:, None]
+            test = adjusted_t(differences, Sample.of(len(ours)), margin=0)
+            lead, p = float(test.estimate[0]), float(test.p_zero[0]) / 2
+            if lead <= 0:
+                return f"The gate stopped it: it does no better than {name} ({lead:+.3f})."
+            if p > self.alpha:
+                return f"The gate stopped it: its lead of {lead:+.3f} over {name} may be noise."
+        return None
+
+
+def scrambled_edit(before: Draft, after: Draft, scramble: Scramble) -> Draft:
+    """`after`, with a placebo in place of each line that `before` does not have."""
+    old, texts = markdown_of(before), markdown_of(after)
+    for name, text in texts.items():
+        lines = text.split("\n")
+        matcher = difflib.SequenceMatcher(None, old.get(name, "").split("\n"), lines, False)
+        kept = {n for _, at, size in matcher.get_matching_blocks() for n in range(at, at + size)}
+        # Front matter is not sent, but scrambled it would be.
+        sent = without_front_matter(text)[0].split("\n")
+        if new := [n for n, line in enumerate(sent) if line.strip() and n not in kept]:
+            for n, control in zip(new, scramble([lines[n] for n in new]), strict=True):
+                # Without its link, a side file would not be sent at all.
+                if not any(side in lines[n] for side in after.files):
+                    lines[n] = control
+        texts[name] = "\n".join(lines)
+    return Draft(body=texts.pop(MAIN), files=after.files | texts)
+
+
+_POLL_SECONDS = 0.1
+
+
+async def run_method(folder: StudyFolder, launch: int, job: int) -> None:
+    with TemporaryDirectory(prefix="skillrc-") as scratch, suppress(StoppedError):
+        try:
+            await _Evolution(folder, launch, job, Path(scratch)).run()
+        except InputError as error:
+            # As when the embeddings' endpoint is down. It is no crash, and a resume mends it.
+            raise UnfinishedError(str(error)) from None
+
+
+def starting_skill(plan: Plan) -> Draft:
+    return Draft(body=join(plan.block(plan.cells[-1].sent[0])))
+
+
+class _Evolution:
+    def __init__(self, folder: StudyFolder, launch: int, number: int, scratch: Path) -> None:
+        record = folder.launch(launch)
+        design, job = Design.model_validate(record.design), record.jobs[number]
+        assert design.evolution
+        assert job.method
+        self._folder, self._plan, self._name = folder, record.plan, job.method
+        self._rounds, self._settings = design.evolution.rounds, design.evolution.settings
+        self._stopping = asyncio.Event()
+        executor, cap = design.executors[job.executor], Cap()
+        if design.max_cost:
+            left = design.max_cost - record.spent_before
+            cap = PooledCap(folder, launch, number, left, self._stopping)
+        # While one job plays No Skill the others wait, so it may use their calls too.
+        lanes = min(design.concurrency, executor.job_concurrency or design.concurrency)
+        lanes = calls_that_fit(design, job.executor, lanes)
+        self._share = min(job.concurrency, lanes)
+        alone = job.model_copy(update={"concurrency": lanes})
+        self._recorder = Recorder(folder, launch, number, alone, design, cap, self._stopping)
+        self._purchases = Purchases(
+            self._recorder, job.executor, self._settings.trace_characters, lanes
+        )
+        self._count = executor.token_counter()
+        self._bench = Workbench(
+            job.method,
+            build("method", design.evolution.methods[job.method]),
+            design,
+            record.plan,
+            self._recorder,
+            self._purchases,
+            Shelf(scratch, self._count, self._settings.skill_tokens),
+            Embeddings(design.evolution.embeddings, folder, job.method),
+        )
+        self._checkpoints = Checkpoints(
+            folder, record.plan, job.method, self._bench.method, design.cells[-1].skill
+        )
+        self._account = Account(self._settings)
+        self._decisions: list[Decision] = []
+        self._left_out: set[int] = set()
+        """The places of the tasks that were set aside before the first round."""
+
+    async def run(self) -> None:
+        self._checkpoints.restore()
+        async with self._recorder.running():
+            try:
+                self._bench.confirm_unchanged()
+                await self._play_the_plan()
+                self._purchases.use_lanes(self._share)
+                await self._play_rounds()
+            finally:
+                self._stopping.set()
+                await self._purchases.settle()
+
+    async def _play_the_plan(self) -> None:
+        while not self._stopping.is_set():
+            with lock(self._folder, "baseline", wait=False) as ours:
+                if ours:
+                    try:
+                        return await self._play_what_is_missing()
+                    except BaseException:
+                        self._stopping.set()
+                        await self._purchases.settle()
+                        raise
+            await asyncio.sleep(_POLL_SECONDS)
+        raise StoppedError
+
+    async def _play_what_is_missing(self) -> None:
+        plan, design = self._plan, self._bench.design
+        self._purchases.load(self._folder, self._bench.is_ours)
+        players = [design.player(cell) for cell in design.cells]
+        played = await asyncio.gather(
+            *(
+                self._purchases.episode(
+                    key, repeat, players[cell], plan.tasks[n], plan.block(plan.cells[cell].sent[n])
+                )
+                for key, cell, n, repeat in plan.slots()
+            )
+        )
+        slots = zip(plan.slots(), played, strict=True)
+        self._left_out = {slot.task for slot, it in slots if it.episode.score is None}
+        self._set_aside(self._left_out)
+        self._purchases.learning = True
+
+    def _set_aside(self, places: set[int]) -> None:
+        """Unless that would leave nothing to report on. `places` are of tasks without a score."""
+        if rejected := self._purchases.rejected:
+            methods = self._plan.evolution.methods if self._plan.evolution else ()
+            rounds = (it for name in methods for it in self._folder.rounds(self._plan, name))
+            places = places | unscored(it.scores for it in rounds)
+            kept = {split_of(task) for n, task in enumerate(self._plan.tasks) if n not in places}
+            for split in (it for it in SPLITS if it not in kept):
+                cause = chief_reason(rejected)
+                raise UnfinishedError(f"The server rejected every task of {split}. {cause}")
+        # A round must not outlive, in a power cut, the replies that a resume needs for it.
+        self._recorder.sync()
+        self._purchases.set_aside(self._folder)
+
+    async def _play_rounds(self) -> None:
+        stored = self._folder.rounds(self._plan, self._name)
+        last = stored[-1] if stored else await self._freeze(0, Draft())
+        methods = MethodsBench(
+            self._bench, self._account, self._settings.trace_characters, self._left_out
+        )
+        methods.stand_on(self._plan.cells[-1].keys, self._left_out)
+        async with aclosing(self._bench.method.evolve(self._lab(methods))) as checkpoints:
+            for number in range(last.number + 1 if last.stopped else 1, self._rounds + 1):
+                methods.round, self._purchases.replaying = number, number < len(stored)
+                self._decisions.clear()
+                skill, stopped = (None, last.stopped) if last.stopped else await _next(checkpoints)
+                if self._purchases.replaying:
+                    if skill != stored[number].skill:
+                        raise UnfinishedError(DIVERGED)
+                elif skill is None:
+                    last = await self._carry_forward(number, last, stopped)
+                else:
+                    last = await self._freeze(number, skill)
+                ended = stored[number] if self._purchases.replaying else last
+                methods.stand_on(ended.episodes, unscored([ended.scores]))
+
+    async def _carry_forward(self, number: int, last: Round, stopped: str | None) -> Round:
+        if last.stopped or (last.number and stopped != _ENDED):
+            record = last.model_copy(update={"number": number, "stopped": stopped, "decisions": ()})
+            self._set_aside(set())
+            return self._store(record)
+        skill = last.skill if last.number else starting_skill(self._plan)
+        return await self._freeze(number, skill, stopped)
+
+    async def _freeze(self, number: int, skill: Draft, stopped: str | None = None) -> Round:
+        bench = self._bench
+        if fault := bench.shelf.fault(skill):
+            raise UnfinishedError(f"{self._name} gave a checkpoint that is no valid skill. {fault}")
+
+        async def score(place: int, task: Task) -> tuple[str, float | None, int | None]:
+            if place in self._left_out:
+                return "", None, None
+            own = (await bench.prepare(skill, task)).skill
+            keys = [bench.key(own, task, repeat) for repeat in range(self._plan.repeats)]
+            played = [await bench.play(key, own, task, n) for n, key in enumerate(keys)]
+            known = [it.episode.score for it in played if it.episode.score is not None]
+            mean = fmean(known) if len(known) == len(played) else None
+            return keys[0].removesuffix("-0"), mean, bench.shelf.tokens(own)
+
+        counts = stopped in (None, _ENDED)
+        effort, decisions = self._account.effort, tuple(self._decisions)
+        scored = await asyncio.gather(*starmap(score, enumerate(self._plan.tasks)))
+        keys, scores, sizes = zip(*scored, strict=True)
+        self._set_aside(unscored([scores]))
+        record = Round(
+            method=self._name,
+            number=number,
+            ended=now(),
+            skill=skill,
+            skill_tokens=round(fmean(it for it in sizes if it is not None)),
+            episodes=keys,
+            scores=scores,
+            stopped=stopped,
+            **{"effort": effort, "decisions": decisions} if counts else {},
+        )
+        return self._store(record)
+
+    def _store(self, record: Round) -> Round:
+        self._folder.add_round(self._plan, record)
+        self._checkpoints.add(record)
+        return record
+
+    def _lab(self, methods: MethodsBench) -> Lab:
+        splits = {case: split_of(task) for case, task in methods.tasks.items()}
+        placebo = Placebo(Meter([self._count]), self._plan.seed)
+        return Lab(
+            methods.complete,
+            self._bench.embed,
+            self._bench.shelf.fault,
+            train=tuple(case for case in splits if splits[case] == "train"),
+            validation=tuple(case for case in splits if splits[case] == "validation"),
+            start=starting_skill(self._plan),
+            _bench=methods,
+            _seed=self._plan.seed,
+            _record=self._decisions.append,
+            _gate=PlaceboGate(self._settings.gate_alpha, placebo.of)
+            if self._settings.gate
+            else None,
+        )
+
+
+_ENDED = "The method stopped by its own rule."
+
+
+async def _next(checkpoints: AsyncGenerator[Draft]) -> tuple[Draft | None, str | None]:
+    """The next checkpoint, or why there is none."""
+    try:
+        return await anext(checkpoints), None
+    except StopAsyncIteration:
+        return None, _ENDED
+    except BudgetSpentError as error:
+        return None, str(error)

@@ -1,0 +1,67 @@
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from skillrc.base.errors import InputError
+from skillrc.base.hashing import digest
+
+MODEL_FILES = ["*.safetensors", "*.json", "*.txt", "*.jinja", "*.model"]
+_QUIET_SECONDS = 3
+
+
+def folder_digest(folder: Path) -> str:
+    hashes = {}
+    for path in {path for pattern in MODEL_FILES for path in folder.glob(pattern)}:
+        with path.open("rb") as file:
+            hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return digest(hashes)
+
+
+def download_model(
+    model: str,
+    revision: str | None,
+    setting: str = "executor.model",
+    ignore: Sequence[str] = ("*/*",),
+) -> Path:
+    """The folder is named after the commit."""
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(
+            snapshot_download(
+                model,
+                revision=_served_commit(model, revision),
+                allow_patterns=MODEL_FILES,
+                ignore_patterns=[*ignore],
+                tqdm_class=_late_bar(),
+            )
+        )
+    except Exception as error:
+        raise InputError(
+            f"The model {model} is not a folder, and Hugging Face did not provide it "
+            f"({type(error).__name__}). Check {setting} and the connection."
+        ) from None
+
+
+def _served_commit(model: str, revision: str | None) -> str | None:
+    """A mirror that lags may name a newer commit than it has files for, so ask a file."""
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import EntryNotFoundError
+
+    try:
+        config = hf_hub_download(model, "config.json", revision=revision)
+    except EntryNotFoundError:
+        return revision
+    return Path(config).parent.name
+
+
+def _late_bar() -> Any:
+    """Shows a real download's progress, and nothing for files that are in the cache."""
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class LateBar(tqdm):
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options | {"delay": _QUIET_SECONDS})  # type: ignore[no-untyped-call]
+
+    return LateBar

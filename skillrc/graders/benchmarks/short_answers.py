@@ -1,0 +1,92 @@
+"""The metrics of ChemLLMBench, HotpotQA, HoVer and SearchQA."""
+
+import re
+from importlib.util import find_spec
+from typing import Literal
+
+from skillrc.base.errors import InputError, install_command
+from skillrc.graders.choice import Choice
+from skillrc.graders.marks import Kind, unwrapped
+from skillrc.graders.protocol import Grade, Problem
+from skillrc.graders.reference import Comparing, told
+from skillrc.graders.text import squad_tokens, token_f1
+
+# ChemLLMBench's reaction prediction: the product is among the molecules of the reply.
+
+# RDKit recurses along a chain of atoms, and a reply that loops could overflow its stack.
+_LONGEST = 2000
+
+
+class ReactionProduct(Comparing):
+    def check(self, problem: Problem) -> None:
+        super().check(problem)
+        if find_spec("rdkit") is None:
+            raise InputError(
+                f"Comparing molecules needs RDKit. Run: {install_command('chemistry')}"
+            )
+        if not _molecules(problem.answers[0]):
+            raise InputError(f"The answer of task {problem.id} is not valid SMILES. Mend it.")
+
+    def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
+        given = _molecules(answer)
+        right = bool(given) and _molecules(problem.answers[0]) <= given
+        return told(right, self.expected(problem), answer, "" if given else "It is not SMILES.")
+
+
+def _molecules(smiles: str) -> set[str]:
+    """Each in its canonical spelling. Empty where the text is not SMILES."""
+    from rdkit import Chem, rdBase
+
+    if len(smiles) > _LONGEST:
+        return set()
+    with rdBase.BlockLogs():
+        parsed = Chem.MolFromSmiles(smiles.strip().encode("ascii", "replace").decode())
+        return set(Chem.MolToSmiles(parsed).split(".")) - {""} if parsed else set()
+
+
+_VERDICTS = (["yes"], ["no"], ["noanswer"])
+
+
+class HotpotQA(Comparing):
+    """SQuAD's metrics, except that a yes or a no earns no partial credit."""
+
+    metric: Literal["f1", "em"] = "f1"
+
+    def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
+        answer = answer if answer == reply else unwrapped(answer)
+        score = max(self._score(reference, answer) for reference in problem.answers)
+        return told(score, self.expected(problem), answer)
+
+    def _score(self, reference: str, answer: str) -> float:
+        wanted, given = squad_tokens(reference), squad_tokens(answer)
+        if self.metric == "em" or wanted in _VERDICTS or given in _VERDICTS:
+            return wanted == given
+        return token_f1(reference, answer)
+
+
+# The accuracy of HoVer's verdicts.
+
+
+class Verdict(Choice):
+    choices: tuple[str, ...] = ("SUPPORTED", "NOT_SUPPORTED")
+
+    def kind(self, problem: Problem) -> Kind:
+        is_a_choice = super().kind(problem)
+        return lambda text: is_a_choice(_respelled(text))
+
+    def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
+        return super().compare(problem, _respelled(answer), reply)
+
+
+def _respelled(text: str) -> str:
+    """Or a model's spelling would cost it points on one label only."""
+    return re.sub(r"(?i)\b(not\\?[ _-]|un)supported", "NOT_SUPPORTED", text)
+
+
+# The exact match of the MRQA shared task, which is SQuAD's.
+
+
+class SearchQa(Comparing):
+    def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
+        right = squad_tokens(answer) in map(squad_tokens, problem.answers)
+        return told(right, self.expected(problem), answer)

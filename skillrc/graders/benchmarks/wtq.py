@@ -1,0 +1,181 @@
+"""The metric of WikiTableQuestions."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fractions import Fraction
+
+from pydantic import JsonValue
+
+from skillrc.base.errors import InputError
+from skillrc.graders.protocol import Grade, Problem
+from skillrc.graders.reference import Comparing, quoted, told
+
+# What an item of a WikiTableQuestions answer denotes: a number, a date or only its text.
+
+_TOLERANCE = 1e-6
+_UNKNOWN = -1
+_PLAIN_MARKS = str.maketrans(
+    dict.fromkeys("\u2018\u2019`", "'")
+    | dict.fromkeys("\u201c\u201d", '"')
+    | dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-")
+)
+_DAGGER = "[•♦†‡*#+]"
+_CITATIONS = re.compile(rf"(?<!{_DAGGER})(?:^\[[0-9]+\]|(?!^)\[[^\]]*+\]|{_DAGGER})++$")
+_ASIDES = re.compile(r"(?: \([^)]*+\))++$")
+
+Date = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class Value:
+    text: str
+    meaning: float | Date | None
+
+    def matches(self, other: "Value") -> bool:
+        if self.text == other.text:
+            return True
+        if isinstance(self.meaning, int | float) and isinstance(other.meaning, int | float):
+            # A whole number may be too large for a float.
+            return abs(Fraction(self.meaning) - Fraction(other.meaning)) < _TOLERANCE
+        return self.meaning is not None and self.meaning == other.meaning
+
+
+def distinct_values(items: Iterable[tuple[str, str]]) -> list[Value]:
+    """Takes each item as it is written and in its canonical form."""
+    values: dict[object, Value] = {}
+    for written, canonical in items:
+        value = Value(_normalise(written), _meaning(canonical or written))
+        values.setdefault(value.text if value.meaning is None else value.meaning, value)
+    return list(values.values())
+
+
+def _normalise(text: str) -> str:
+    letters = (it for it in unicodedata.normalize("NFKD", text) if unicodedata.category(it) != "Mn")
+    text, before = "".join(letters).translate(_PLAIN_MARKS), None
+    while text != before:
+        before = text
+        text = _ASIDES.sub("", _CITATIONS.sub("", text.strip()).strip()).strip()
+        if re.fullmatch('"[^"]*"', text):
+            text = text[1:-1]
+    return " ".join(text.removesuffix(".").lower().split())
+
+
+def _meaning(text: str) -> float | Date | None:
+    # The official evaluator runs on Python 2, where 1_000 is no number.
+    if "_" in text:
+        return None
+    try:
+        number = float(text)
+    except ValueError:
+        return _date(text)
+    if not math.isfinite(number):
+        return None
+    if re.fullmatch(r"\s*[-+]?\d{1,300}\s*", text):
+        return int(text)
+    return int(number) if abs(number - round(number)) < _TOLERANCE else number
+
+
+def _date(text: str) -> int | Date | None:
+    parts = re.sub("^xxxx-", "xx-", text.lower()).split("-")
+    try:
+        year, month, day = (_UNKNOWN if part == "xx" else int(part) for part in parts)
+    except ValueError:
+        return None
+    if month == day == _UNKNOWN:
+        return None if year == _UNKNOWN else year
+    is_valid = month != 0 and month <= 12 and day != 0 and day <= 31
+    return (year, month, day) if is_valid else None
+
+
+# Stands in for `targetCanon`, which CoreNLP wrote into the benchmark's tagged files.
+
+_MONTHS = (
+    "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    "|sep(?:t(?:ember)?)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
+)
+_MONTH = rf"(?i:(?P<month>{_MONTHS}))\.?"
+_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
+_YEAR = r"(?P<year>\d{4})"
+_DATES = (
+    rf"{_MONTH}(?: {_DAY})?(?:,? {_YEAR})?",
+    rf"{_DAY} {_MONTH}(?:,? {_YEAR})?",
+    rf"(?P<month>\d\d?)/{_DAY}/{_YEAR}",
+)
+_SCALES = {"thousand": 1e3, "million": 1e6, "billion": 1e9}
+_QUANTITY = re.compile(
+    r"[$£€#]?(?P<digits>[-+]?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?)"
+    r"(?:st|nd|rd|th|%| (?P<unit>[a-z]+)\.?)?"
+)
+
+
+def canonical(answer: str) -> str:
+    """`1,200 km` is 1200.0, `May 2004` is 2004-05-xx, and most else stays as it is."""
+    for pattern in _DATES:
+        if date := re.fullmatch(pattern, answer):
+            return f"{date['year'] or 'xxxx'}-{_month(date['month']):02}-{date['day'] or 'xx'}"
+    if quantity := _QUANTITY.fullmatch(answer):
+        return str(float(quantity["digits"].replace(",", "")) * _SCALES.get(quantity["unit"], 1))
+    return answer
+
+
+def _month(name: str) -> int:
+    if name.isdigit():
+        return int(name)
+    return 1 + [it[:3] for it in _MONTHS.split("|")].index(name[:3].lower())
+
+
+_MARKUP = re.compile(r"\*\*([^*]++)\*\*|\\text(?:bf)?\{([^{}]++)\}")
+
+
+class WikiTableQuestions(Comparing):
+    """Denotation accuracy. A task's answers are the items of one answer, and all are needed."""
+
+    def check(self, problem: Problem) -> None:
+        super().check(problem)
+        if len(_items(problem)) != len(_canonical_items(problem)):
+            raise InputError(
+                f"The task {problem.id} has more or fewer items in targetCanon than in its answer. "
+                "Mend one, or remove the column targetCanon."
+            )
+
+    def identity(self, problem: Problem) -> JsonValue:
+        return [super().identity(problem), [*_canonical_items(problem)]]
+
+    def solution(self, problem: Problem) -> str:
+        return " | ".join(problem.answers)
+
+    def bare_answers(self, problem: Problem) -> list[str]:
+        return ["|".join(problem.answers)]
+
+    def expected(self, problem: Problem) -> str:
+        return quoted(" | ".join(_items(problem)))
+
+    def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
+        # Quotes and full stops are left to the metric, which has its own rules for them.
+        bare = _MARKUP.sub(lambda it: it[1] or it[2], answer)
+        items = [item.strip() for item in bare.split("|")]
+        wanted = distinct_values(zip(_items(problem), _canonical_items(problem), strict=True))
+        given = distinct_values((item, item) for item in items)
+        if len(given) != len(wanted):
+            remark = f"Items needed: {len(wanted)}. Items given: {len(given)}."
+            return told(0, self.expected(problem), answer, remark)
+        right = all(any(map(value.matches, given)) for value in wanted)
+        return told(right, self.expected(problem), answer)
+
+
+def _items(problem: Problem) -> list[str]:
+    return _unescaped("|".join(problem.answers))
+
+
+def _canonical_items(problem: Problem) -> list[str]:
+    if tagged := problem.row.get("targetCanon"):
+        return _unescaped(str(tagged))
+    return [canonical(item) for item in _items(problem)]
+
+
+def _unescaped(cell: str) -> list[str]:
+    items = cell.split("|")
+    return [it.replace(r"\n", "\n").replace(r"\p", "|").replace("\\\\", "\\") for it in items]

@@ -1,0 +1,381 @@
+"""Grades by running a user's program."""
+
+import asyncio
+import json
+import os
+import re
+import shlex
+import shutil
+import tempfile
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from pydantic import Field, JsonValue
+
+from skillrc.base.errors import InputError, suggest
+from skillrc.base.secrets import confirm_no_secret_in, redact, without_credentials
+from skillrc.graders.protocol import Attempt, Grade, Grader, GraderError, Judge, Problem
+from skillrc.graders.reference import Extract, extract, not_found
+from skillrc.graders.user_code import beside_tasks, content_hash, copy_folder, copy_over, grade_from
+from skillrc.sandbox.processes import Finished, a_core, run_process
+
+# Makes a check's argument list from what the user wrote and a task's columns.
+
+LATE = ("reply_file", "workspace", "home")
+"""Placeholders for paths, which differ from run to run without changing the grade."""
+_PLACEHOLDER = re.compile(r"\{(\{\w+\})\}|(?<!\$)\{([^{}]+)\}")
+_OPERATOR = re.compile(r"&&|\|\|?|;|<|[12]?>>?|2>&1")
+_INTERPRETER = re.compile(r"(ba|da|z|k|fi)?sh|python[\d.]*|node|perl|ruby")
+_CODE_FOLLOWS = re.compile(r"-[a-zA-Z]*c|--eval")
+_SCRIPTS = (".py", ".sh", ".bash", ".js", ".mjs", ".ts", ".rb", ".pl", ".R", ".jl")
+
+
+def split(command: object) -> list[str]:
+    """`ValueError` says what is wrong with it."""
+    if isinstance(command, str) and re.match(r'\s*\[\s*"', command):
+        command = json.loads(command)
+    if isinstance(command, str):
+        words = shlex.split(command)
+        bare = re.sub(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""", "_", command).strip()
+        if "\n" in bare or any(map(_OPERATOR.fullmatch, bare.split())) or "; " in bare:
+            raise ValueError("no shell reads it, so put pipes, && and the like in a script")
+    elif isinstance(command, list | tuple):
+        words = [it if isinstance(it, str) else json.dumps(it) for it in command]
+    else:
+        words = []
+    if not words or not words[0]:
+        raise ValueError("it is empty")
+    return words
+
+
+def filled(word: str, problem: Problem, paths: Mapping[str, object]) -> str:
+    """In one pass, so that what is filled in is never read for placeholders."""
+    values = {**_columns(problem), **paths}
+
+    def value(match: re.Match[str]) -> str:
+        escaped, name = match.groups()
+        if name in values:
+            it = values[name]
+            if isinstance(it, list | tuple | dict):
+                return json.dumps(it, ensure_ascii=False, default=str)
+            return "" if it is None else str(it)
+        if name and name.isidentifier():
+            raise ValueError(
+                f"there is no column {name}; for the braces themselves write {{{{{name}}}}}. "
+                + suggest(name, values).removesuffix(".")
+            )
+        return escaped or match[0]
+
+    return _PLACEHOLDER.sub(value, word)
+
+
+def confirm_placeholders(words: Sequence[str], problem: Problem) -> None:
+    """In `sh -c 'grep {answer}'`, a shell would read the task's text."""
+    for name in problem.row:
+        if " ".join(words).count(f"{{{name}}}") > sum(it.count(f"{{{name}}}") for it in words):
+            raise ValueError(f"{{{name}}} holds a space, so put it in quotes")
+    columns, interpreter = _columns(problem).keys() - LATE, ""
+    for place, word in enumerate(words[:-1]):
+        if _INTERPRETER.fullmatch(Path(word).name):
+            interpreter = Path(word).name
+        evaluates = word == "-e" and interpreter in ("node", "perl", "ruby")
+        if interpreter and (evaluates or _CODE_FOLLOWS.fullmatch(word)):
+            code = next((it for it in words[place + 1 :] if not it.startswith("-")), "")
+            if any(name in columns for _, name in _PLACEHOLDER.findall(code)):
+                raise ValueError(
+                    f"{interpreter} would run a column's text as code. Pass the column as an "
+                    "argument of its own"
+                )
+            interpreter = ""
+
+
+def is_script(words: Sequence[str], place: int) -> bool:
+    """Whether this word is what the command runs, rather than something that it looks at."""
+    if place == 0:
+        return "/" in words[0] or words[0].endswith(_SCRIPTS)
+    runners = ("uv", "pytest", "Rscript", "julia", "npx", "deno", "bun")
+    program = Path(words[0]).name
+    if not (_INTERPRETER.fullmatch(program) or program in runners):
+        return False
+    if "-c" in words[:place] or ("-m" in words[:place] and "pytest" not in words):
+        return False
+    return [it.endswith(_SCRIPTS) for it in words[: place + 1]] == [False] * place + [True]
+
+
+def _columns(problem: Problem) -> dict[str, object]:
+    answer = {"answer": problem.answers[0]} if problem.answers else {}
+    return {"id": problem.id, "prompt": problem.prompt, **answer, **problem.row}
+
+
+# One task's check: its command, and the files that go with it.
+
+_MOST_ARGUMENT_BYTES = 131_000
+_UNFILLED = {name: f"{{{name}}}" for name in LATE}
+
+
+@dataclass(frozen=True)
+class Check:
+    """`ValueError`, from any part of it, says why it cannot be run."""
+
+    problem: Problem
+    words: list[str]
+    hidden_at: str | None
+
+    def portable_arguments(self) -> list[str]:
+        return [filled(it, self.problem, _UNFILLED) for it in self.words]
+
+    def hidden(self) -> Path | None:
+        if not self.hidden_at:
+            return None
+        name = filled(self.hidden_at, self.problem, {"home": self.problem.home.absolute()})
+        if not name:
+            return None
+        if not (found := beside_tasks(name, self.problem, or_here=True)):
+            raise ValueError(f"env.grading.hidden names {name}, which does not exist")
+        folder = self.problem.folder
+        if folder and found.resolve().is_relative_to(folder.resolve()):
+            raise ValueError(f"{name} is in the task's folder, which the agent sees. Move it out")
+        return found
+
+    def named_files(self) -> dict[int, Path]:
+        """The user's files outside the workspace, by their place in the command."""
+        paths = {**_UNFILLED, "home": self.problem.home.absolute()}
+        words = [filled(it, self.problem, paths) for it in self.words]
+        found = {}
+        for place, word in enumerate(words):
+            script = is_script(words, place)
+            is_text = self.words[place] in ("{answer}", "{prompt}")
+            if (place or script) and not is_text and not self._comes_with_workspace(word):
+                file = beside_tasks(word, self.problem, or_here=script)
+                if file and file.is_file():
+                    found[place] = file
+        return found
+
+    def confirm(self) -> None:
+        confirm_placeholders(self.words, self.problem)
+        words, named = self.portable_arguments(), self.named_files()
+        self.hidden()
+        if any(
+            "\0" in it or len(it.encode(errors="replace")) > _MOST_ARGUMENT_BYTES for it in words
+        ):
+            raise ValueError("an argument is too long, or has a NUL. Pass a file's name instead")
+        for place, word in enumerate(words):
+            lies_ready = place in named or self._comes_with_workspace(word)
+            may_be_made = word.startswith(("{workspace}", "{reply_file}"))
+            if is_script(words, place) and not lies_ready and not may_be_made:
+                raise ValueError(
+                    f"{word} is not beside the task file. If the agent is to write it, name it "
+                    f"{{workspace}}/{Path(word).name}"
+                )
+        if 0 in named and not os.access(named[0], os.X_OK):
+            raise ValueError(f"{words[0]} is not executable. Put python or sh before it")
+        if not is_script(words, 0) and not shutil.which(words[0]):
+            raise ValueError(f"there is no program {words[0]} on the PATH. Install it")
+
+    def arguments(self, paths: Mapping[str, Path]) -> list[str]:
+        words = [filled(it, self.problem, paths) for it in self.words]
+        arguments = list(words)
+        for place, file in self.named_files().items():
+            word = words[place]
+            twin = paths["workspace"] / word
+            if twin != file and twin.exists() and not is_script(words, place):
+                raise GraderError(
+                    f"The check of {self.problem.id} names {word}, which is both beside the task "
+                    f"file and in the workspace. Write {{home}}/{word} or {{workspace}}/{word}."
+                )
+            arguments[place] = str(file)
+        if is_script(words, 0) and "/" not in arguments[0]:
+            arguments[0] = f"./{arguments[0]}"
+        return arguments
+
+    def _comes_with_workspace(self, word: str) -> bool:
+        hidden = self.hidden()
+        if hidden and hidden.is_file() and Path(word) == Path(hidden.name):
+            return True
+        folders = filter(None, (self.problem.folder, hidden))
+        return not word.startswith("/") and any(os.path.isfile(it / word) for it in folders)  # noqa: PTH113
+
+
+# Tells a Python check that crashed from one that failed. Both exit with 1.
+
+_FRAME = re.compile(r'^  File "(.+)", line \d+', re.M)
+_EXCEPTION = re.compile(r"^(\w[\w.]*)(?::|$)", re.M)
+_NO_MODULE = re.compile(r"\S*python[\d.]*: No module named \S+")
+_TEST_SUMMARY = re.compile(r"^(FAILED \(|Ran \d+ tests? in )", re.M)
+_NAMED_LIKE_A_CHECK = re.compile(r"(check|test|grade|verify)\w*\.py")
+
+
+def own_crash(stderr: str, scratch: Collection[Path], own: Collection[Path], inline: bool) -> bool:
+    """Whether it died of an exception that is no failed assertion, outside the agent's code.
+
+    The agent's code is what lies in the `scratch` folders but for the check's `own` files, and what
+    the check has passed to `exec`. An `inline` check, given with -c, is itself called <string>.
+    """
+    if _NO_MODULE.fullmatch(stderr.strip()):
+        return True
+    last = stderr.rpartition("Traceback (most recent call last):")[2]
+    frames = list(_FRAME.finditer(last))
+    raised = _EXCEPTION.search(last, frames[-1].end()) if frames else None
+    if not raised or raised[1] == "AssertionError" or _TEST_SUMMARY.search(last):
+        return False
+    names = [it[1] for it in frames if not it[1].startswith("<frozen")][inline:]
+    # As in: cannot import name 'solve' from 'solution' (/workspace/solution.py)
+    names += re.findall(r"\((/.+\.py)\)", last[raised.start() :])
+    return not any(it.startswith("<") or _is_agents(Path(it), scratch, own) for it in names)
+
+
+def _is_agents(file: Path, scratch: Collection[Path], own: Collection[Path]) -> bool:
+    if file in own or _NAMED_LIKE_A_CHECK.fullmatch(file.name):
+        return False
+    return not file.is_absolute() or any(map(file.is_relative_to, scratch))
+
+
+_CONTROL_CODE = re.compile(r"\x1b\[[0-9;?]*[a-zA-Z]|[\0-\x08\x0b-\x1f\x7f-\x9f]")
+_MOST_OUTPUT = 1500
+
+
+class Command(Grader):
+    command: str | list[str | int] | None = None
+    column: str | None = None
+    hidden: str | None = None
+    """A file or folder that is copied over the workspace first."""
+    timeout: float = Field(120, gt=0)
+    fail_codes: tuple[int, ...] = (1,)
+    extract: Extract = "whole"
+
+    needs_answer = False
+
+    def check(self, problem: Problem) -> None:
+        with self._check_of(problem) as check:
+            check.confirm()
+
+    def identity(self, problem: Problem) -> JsonValue:
+        with self._check_of(problem) as check:
+            paths = [*check.named_files().values(), check.hidden(), problem.folder]
+            for path in paths:
+                if path not in self._hashes:
+                    self._hashes[path] = content_hash(path) if path else None
+            hashes: list[JsonValue] = [self._hashes[it] for it in paths]
+            return [super().identity(problem), [*check.portable_arguments()], hashes]
+
+    async def grade(self, problem: Problem, attempt: Attempt, judge: Judge) -> Grade:
+        reply = await asyncio.to_thread(extract, self.extract, attempt.reply)
+        if reply is None and attempt.reply.strip() not in problem.answers:
+            return Grade(0, not_found(self.extract))
+        async with a_core():
+            scratch = tempfile.TemporaryDirectory(prefix="skillrc-", ignore_cleanup_errors=True)
+            try:
+                with self._check_of(problem) as check:
+                    given = Attempt(attempt.reply if reply is None else reply, attempt.workspace)
+                    return await self._run(check, given, Path(scratch.name))
+            except InputError as error:
+                raise GraderError(str(error)) from None
+            finally:
+                await asyncio.to_thread(scratch.cleanup)
+
+    async def _run(self, check: Check, attempt: Attempt, scratch: Path) -> Grade:
+        paths, hidden = await asyncio.to_thread(_prepare, check, attempt, scratch)
+        arguments, workspace = check.arguments(paths), paths["workspace"]
+        env = {**without_credentials(os.environ), "SKILLRC_REPLY_FILE": str(paths["reply_file"])}
+        try:
+            ran = await run_process(
+                arguments, stdin=attempt.reply, cwd=workspace, env=env, seconds=self.timeout
+            )
+        except OSError as error:
+            if arguments[0].startswith(f"{workspace}/") and Path(arguments[0]) not in hidden:
+                return Grade(0, f"{check.words[0]} could not be run: {error.strerror}.")
+            raise
+        who, output = f"The check of the task {check.problem.id}", _output(ran, paths)
+        shown = f"`{redact(shlex.join(check.portable_arguments()))[:300]}`"
+        if ran.timed_out:
+            return Grade(0, f"Failed: {shown} did not end within {self.timeout:g} s. {output}")
+        code, verdict = ran.exit_code, _printed_verdict(ran.stdout)
+        unwritten = [it for it in arguments if it.startswith(f"{workspace}/") and it in ran.stderr]
+        if code > 1 and any(is_script(arguments, arguments.index(it)) for it in _absent(unwritten)):
+            return Grade(0, f"Failed: the file that {shown} runs was not written.")
+        if code and code not in self.fail_codes:
+            codes = ",".join(map(str, (*self.fail_codes, code)))
+            raise GraderError(
+                f"{who} crashed with the exit code {code}. If that means a failed task, set "
+                f"env.grading.fail_codes=[{codes}]. {output}"
+            )
+        agents = (workspace, paths["reply_file"])
+        if code == 1 and own_crash(ran.stderr, agents, hidden, "-c" in arguments[1:3]):
+            raise GraderError(
+                f"{who} crashed. If the agent is to blame, catch the exception and exit with 1. "
+                + output
+            )
+        if verdict is not None:
+            grade = grade_from(verdict, who, output)
+            # The agent's code may have printed this, ahead of tests that failed.
+            if not (code and grade.score == 1):
+                return grade
+        if code:
+            return Grade(
+                0, f"Failed: {shown} should exit with 0, and gave {code}. {output}".strip()
+            )
+        return Grade(1, f"Passed: {shown} exited with 0. {output}".strip())
+
+    @cached_property
+    def _hashes(self) -> dict[Path | None, str | None]:
+        return {}
+
+    @contextmanager
+    def _check_of(self, problem: Problem) -> Iterator[Check]:
+        column = self.column or (None if self.command else "check")
+        if self.column and self.column not in problem.row:
+            raise InputError(
+                f"The task {problem.id} has no column {column}. Set env.grading.column to one of: "
+                f"{', '.join(problem.row)}."
+            )
+        command = problem.row.get(column or "") or self.command
+        if not command:
+            raise InputError(
+                f"The task {problem.id} has no check. Fill in its column {column}, or give one "
+                "for all tasks, as in env.grading.command='python check.py'."
+            )
+        try:
+            words = split(command)
+            if command is self.command:
+                confirm_no_secret_in(words, "env.grading.command")
+            yield Check(problem, words, self.hidden)
+        except InputError:
+            raise
+        except ValueError as error:
+            raise InputError(f"The check of the task {problem.id} cannot run: {error}.") from None
+
+
+def _prepare(check: Check, attempt: Attempt, scratch: Path) -> tuple[dict[str, Path], list[Path]]:
+    workspace = (attempt.workspace or scratch / "workspace").resolve()
+    if not attempt.workspace and check.problem.folder:
+        copy_folder(check.problem.folder, workspace)
+    workspace.mkdir(exist_ok=True)
+    reply_file, home = scratch.resolve() / "reply", check.problem.home.absolute()
+    reply_file.write_bytes(attempt.reply.encode(errors="replace"))
+    hidden = check.hidden()
+    paths = {"workspace": workspace, "reply_file": reply_file, "home": home}
+    return paths, copy_over(hidden, workspace) if hidden else []
+
+
+def _absent(files: list[str]) -> list[str]:
+    return [it for it in files if not Path(it).exists()]
+
+
+def _printed_verdict(stdout: str) -> object:
+    with suppress(ValueError, RecursionError):
+        verdict = json.loads(stdout.strip().rpartition("\n")[2])
+        if isinstance(verdict, dict) and "score" in verdict:
+            return verdict
+    return None
+
+
+def _output(ran: Finished, paths: Mapping[str, Path]) -> str:
+    streams = []
+    for text in (ran.stdout, ran.stderr):
+        text = text.replace(str(paths["reply_file"]), "reply").replace(f"{paths['workspace']}/", "")
+        streams.append(redact(_CONTROL_CODE.sub("", text[-4 * _MOST_OUTPUT :]))[-_MOST_OUTPUT:])
+    text = "\n".join(filter(None, map(str.strip, streams)))
+    return text and f"Its output ends:\n{text}"

@@ -1,0 +1,235 @@
+"""Grades with a user's Python function or `Grader` class."""
+
+import asyncio
+import copy
+import importlib
+import inspect
+import json
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, InvalidStateError
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, JsonValue, PrivateAttr
+
+from skillrc.base.errors import InputError, suggest
+from skillrc.base.hashing import digest
+from skillrc.base.settings import described, import_file, validate
+from skillrc.executors.protocol import ExecutorError, StoppedError
+from skillrc.graders.protocol import Attempt, Grade, Grader, GraderError, Judge, Problem
+from skillrc.graders.reference import Extract, any_of, extract, not_found, quoted, require_answer
+from skillrc.graders.user_code import content_hash, grade_from
+
+# Calls a user's function, sync or async, without blocking the event loop or waiting for ever.
+
+# A newcomer's function may keep its state in globals, so two never run at once.
+_one_at_a_time = threading.Lock()
+
+
+async def call_within(seconds: float, function: Callable[[], object]) -> object:
+    """The time that it waits for its turn does not count."""
+    late = GraderError(
+        f"The grader did not return within {seconds:g} s. Mend it, or raise env.grading.timeout."
+    )
+    future: Future[object] = Future()
+
+    def call() -> None:
+        with suppress(InvalidStateError):
+            try:
+                future.set_result(function())
+            except StopIteration as error:
+                # An asyncio future cannot hold this one.
+                future.set_exception(RuntimeError(repr(error)))
+            except BaseException as error:
+                future.set_exception(error)
+
+    def take_turn() -> None:
+        with _one_at_a_time, suppress(InvalidStateError):
+            if future.set_running_or_notify_cancel():
+                _started(call).join(seconds)
+                future.set_exception(late)
+
+    _started(take_turn)
+    result = await asyncio.wrap_future(future)
+    if not inspect.isawaitable(result):
+        return result
+    try:
+        async with asyncio.timeout(seconds) as limit:
+            return await result
+    except TimeoutError:
+        if limit.expired():
+            raise late from None
+        raise
+
+
+def _started(work: Callable[[], None]) -> threading.Thread:
+    """A daemon, so that a function that never returns cannot keep a job alive."""
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    return thread
+
+
+_ARGUMENTS = ("reply", "answer", "answers", "row", "workspace", "prompt")
+_EXAMPLE = "as in env.grader=grade.py:grade or env.grader=package.module:grade"
+
+
+class _UsersCode(Grader):
+    _name: str = PrivateAttr()
+    _source_hash: str = PrivateAttr()
+
+    needs_answer = False
+
+    def identity(self, problem: Problem) -> JsonValue:
+        row = digest(json.dumps(dict(problem.row), default=str))
+        return [super().identity(problem), self._name.rpartition(":")[2], self._source_hash, row]
+
+    @contextmanager
+    def _blamed(self, problem: Problem) -> Iterator[None]:
+        try:
+            yield
+        except (GraderError, ExecutorError, StoppedError):
+            raise
+        except (Exception, SystemExit) as error:
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            raise GraderError(
+                f"The grader {self._name} failed on the task {problem.id} ({described(error)}), "
+                f"at line {frame.lineno} of {Path(frame.filename).name}."
+            ) from None
+
+
+class Function(_UsersCode):
+    extract: Extract = "whole"
+    timeout: float = Field(600, gt=0, le=10**6)
+    _function: Callable[..., Any] = PrivateAttr()
+    _wanted: Sequence[str] = PrivateAttr()
+    _required: Sequence[str] = PrivateAttr()
+
+    def check(self, problem: Problem) -> None:
+        if "answer" in self._required:
+            require_answer(problem)
+
+    async def grade(self, problem: Problem, attempt: Attempt, judge: Judge) -> Grade:
+        reply = await asyncio.to_thread(extract, self.extract, attempt.reply)
+        if reply is None and attempt.reply.strip() not in problem.answers:
+            return Grade(0, not_found(self.extract))
+        reply = attempt.reply if reply is None else reply
+        known = {
+            "reply": reply,
+            "answer": next(iter(problem.answers), None),
+            "answers": list(problem.answers),
+            "row": copy.deepcopy(dict(problem.row)),
+            "workspace": attempt.workspace,
+            "prompt": problem.prompt,
+        }
+        with self._blamed(problem):
+            call = partial(self._function, **{it: known[it] for it in self._wanted})
+            result = await call_within(self.timeout, call)
+        expected = f"Expected {any_of(problem.answers)}. " if problem.answers else ""
+        who = f"On the task {problem.id}, the grader {self._name}"
+        return grade_from(result, who, f"{expected}Read {quoted(reply)} from the reply.")
+
+
+class _Guarded(_UsersCode):
+    """A user's `Grader`, whose crashes are told from ours and whose edits are noticed."""
+
+    _inner: Grader = PrivateAttr()
+
+    @property
+    def needs_judge(self) -> bool:
+        return self._inner.needs_judge
+
+    async def grade(self, problem: Problem, attempt: Attempt, judge: Judge) -> Grade:
+        with self._blamed(problem):
+            result: object = self._inner.grade(problem, attempt, judge)
+            result = await result if inspect.isawaitable(result) else result
+        return grade_from(result, f"On the task {problem.id}, the grader {self._name}", "")
+
+    def check(self, problem: Problem) -> None:
+        try:
+            self._inner.check(problem)
+        except InputError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise InputError(
+                f"The check of {self._name} failed on the task {problem.id} ({described(error)})."
+            ) from None
+
+    def identity(self, problem: Problem) -> JsonValue:
+        return [super().identity(problem), self._inner.identity(problem)]
+
+    def admissible(self, problem: Problem) -> Sequence[str]:
+        return self._inner.admissible(problem)
+
+    def solution(self, problem: Problem) -> str | None:
+        return self._inner.solution(problem)
+
+
+def load_users_grader(name: str, options: Mapping[str, Any], home: Path | None) -> Grader:
+    found, source_hash = _imported(name, home)
+    grader: _UsersCode
+    if isinstance(found, type) and issubclass(found, Grader):
+        if inspect.isabstract(found):
+            raise InputError(f"env.grader={name} has no method grade. Give it one.")
+        needs = {it: getattr(found, it) for it in ("needs_answer", "needs_workspace")}
+        grader = guarded = type("Guarded", (_Guarded,), {"__module__": __name__, **needs})()
+        guarded._inner = validate(found, options, "env.grading.")
+    else:
+        grader = function = validate(Function, options, "env.grading.")
+        function._function = found
+        function._wanted, function._required = _parameters(name, found)
+    grader._name, grader._source_hash = name, source_hash
+    return grader
+
+
+def _imported(name: str, home: Path | None) -> tuple[Any, str]:
+    source, _, attribute = name.rpartition(":")
+    file = None
+    if source.endswith(".py"):
+        places = [(it / Path(source).expanduser()).absolute() for it in (Path(), home or Path())]
+        if not (file := next(filter(Path.is_file, places), None)):
+            raise InputError(f"The grader's file {places[0]} does not exist. Check the path.")
+    # It stays, for imports that the function makes when it is called.
+    if (folder := str(file.parent if file else Path.cwd())) not in sys.path:
+        sys.path.append(folder)
+    try:
+        module = import_file(file) if file else importlib.import_module(source)
+        found = getattr(module, attribute)
+    except (Exception, SystemExit) as error:
+        raise InputError(
+            f"env.grader={name} cannot be loaded ({described(error)}). Name a function or a "
+            f"Grader class, {_EXAMPLE}"
+        ) from None
+    # A package may hand on a function that another of its files defines.
+    files = dict.fromkeys(
+        getattr(it, "__file__", None) for it in (module, inspect.getmodule(found))
+    )
+    return found, digest([content_hash(Path(it)) for it in files if it and Path(it).is_file()])
+
+
+def _parameters(name: str, function: Any) -> tuple[list[str], list[str]]:
+    """Those that it is given, and those that it cannot do without."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    if isinstance(function, type) or not parameters:
+        raise InputError(
+            f"env.grader={name} is neither a Grader class nor a function with parameters. "
+            "Write it like: def grade(reply, answer): ..."
+        )
+    named = [it for it in parameters if it.kind not in (it.VAR_POSITIONAL, it.VAR_KEYWORD)]
+    required = [it for it in named if it.default is it.empty]
+    for it in required:
+        if it.name not in _ARGUMENTS or it.kind is it.POSITIONAL_ONLY:
+            raise InputError(
+                f"env.grader={name} has a parameter {it.name}, which cannot be filled by name. "
+                f"{suggest(it.name, _ARGUMENTS)}"
+            )
+    takes_all = any(it.kind is it.VAR_KEYWORD for it in parameters)
+    wanted = [it for it in _ARGUMENTS if takes_all or it in (each.name for each in named)]
+    return wanted, [it.name for it in required]

@@ -1,0 +1,83 @@
+from abc import abstractmethod
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+from pydantic import JsonValue
+
+from skillrc.base.settings import Settings
+from skillrc.executors.protocol import Reply, Request
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One of a user's tasks, with all that the executor must not see."""
+
+    id: str
+    prompt: str
+    answers: tuple[str, ...] = ()
+    """Any of these is right."""
+    choices: tuple[str, ...] = ()
+    row: Mapping[str, Any] = field(default_factory=dict)
+    """Every column, by its heading."""
+    home: Path = Path()
+    """What paths in the row are relative to."""
+    images: tuple[Path, ...] = ()
+    folder: Path | None = None
+    """What an agent program gets a copy of."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    reply: str
+    """Without its reasoning."""
+    workspace: Path | None = None
+    """The folder as an agent program left it, without the skill."""
+
+
+@dataclass(frozen=True)
+class Grade:
+    score: float
+    """From 0 to 1."""
+    feedback: str
+    """Why, in words that a refiner can learn from."""
+
+
+class GraderError(Exception):
+    """No grade could be given. The episode is left unfinished, and its reply is kept."""
+
+
+Judge = Callable[[Request], Awaitable[Reply]]
+
+
+class Grader(Settings):
+    """A subclass's fields are the keys of `env.grading`."""
+
+    version: ClassVar[int] = 2
+    """Raise it with any change that can alter a score, and stored replies are graded anew."""
+    needs_answer: ClassVar[bool] = True
+    needs_workspace: ClassVar[bool] = False
+
+    @property
+    def needs_judge(self) -> bool:
+        return False
+
+    @abstractmethod
+    async def grade(self, problem: Problem, attempt: Attempt, judge: Judge) -> Grade: ...
+
+    def check(self, problem: Problem) -> None:
+        """Raise `InputError` unless a reply to this problem could be graded."""
+
+    def identity(self, problem: Problem) -> JsonValue:
+        """All that can change a grade, besides the prompt and the attempt."""
+        settings = self.model_dump(mode="json")
+        return [type(self).__name__, self.version, settings, [*problem.answers], [*problem.choices]]
+
+    def admissible(self, problem: Problem) -> Sequence[str]:
+        """The only replies that make sense, for executors that choose among them."""
+        return ()
+
+    def solution(self, problem: Problem) -> str | None:
+        """A reply that would score 1, if one is known."""
+        return problem.answers[0] if problem.answers else None

@@ -1,0 +1,47 @@
+"""Finds the grader that `env.grader` names."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from skillrc.base.errors import InputError, suggest
+from skillrc.base.settings import OBJECT, build
+from skillrc.graders.function import load_users_grader
+from skillrc.graders.protocol import Grader
+
+_GENERAL = {
+    "exact": "text.Exact",
+    "contains": "text.Contains",
+    "regex": "text.Regex",
+    "f1": "text.F1",
+    "anls": "text.Anls",
+    "choice": "choice.Choice",
+    "numeric": "numeric.Numeric",
+    "math": "math.Math",
+    "judge": "judge.Judged",
+    "rubric": "rubric.Rubric",
+    "command": "command.Command",
+}
+
+_OF_BENCHMARKS = {
+    "hotpotqa": "benchmarks.short_answers.HotpotQA",
+    "ifbench": "benchmarks.ifbench.IFBench",
+    "wtq": "benchmarks.wtq.WikiTableQuestions",
+    "chemllmbench": "benchmarks.short_answers.ReactionProduct",
+    "hover": "benchmarks.short_answers.Verdict",
+    "officeqa": "benchmarks.officeqa.OfficeQa",
+    "searchqa": "benchmarks.short_answers.SearchQa",
+}
+
+
+def load_grader(name: str, options: Mapping[str, Any], home: Path | None = None) -> Grader:
+    """A grader's file is sought in the current folder, and then in `home`."""
+    if OBJECT.fullmatch(name):
+        return load_users_grader(name, options, home)
+    if name.endswith(".py"):
+        raise InputError(f"Name the function too, as in env.grader={name}:grade")
+    known = _GENERAL | _OF_BENCHMARKS
+    if name not in known:
+        raise InputError(f"There is no env.grader={name}. {suggest(name, known)}")
+    grader: Grader = build("env.grading", {**options, "_target_": f"skillrc.graders.{known[name]}"})
+    return grader

@@ -1,0 +1,154 @@
+"""Graders that compare text."""
+
+import re
+import string
+from collections import Counter
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from skillrc.base.errors import InputError
+from skillrc.graders.marks import FENCE, normalised, plain, standing_alone, unwrapped
+from skillrc.graders.protocol import Grade, Problem
+from skillrc.graders.reference import (
+    Comparing,
+    Extract,
+    any_of,
+    compiled,
+    last_match,
+    quoted,
+    require_answer,
+    told,
+)
+
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_ARTICLE = re.compile(r"\b(a|an|the)\b")
+_UNDERSCORED = re.compile(r"\A(__?)([^_].*)\1\Z")
+_LEAST_SIMILARITY = 0.5
+
+
+class Exact(Comparing):
+    case_sensitive: bool = False
+
+    def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
+        fenced = FENCE.fullmatch(answer)
+        bare = fenced[1] if fenced else _UNDERSCORED.sub(r"\2", unwrapped(answer))
+        # The reference may itself hold what looks like a mark, or like emphasis: __init__.
+        read = {normalised(it, self.case_sensitive) for it in (bare, answer, reply)}
+        right = any(normalised(it, self.case_sensitive) in read for it in problem.answers)
+        return told(right, self.expected(problem), answer)
+
+
+class Contains(Comparing):
+    extract: Extract = "whole"
+    case_sensitive: bool = False
+
+    def expected(self, problem: Problem) -> str:
+        return f"a reply that contains {any_of(problem.answers)}"
+
+    def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
+        text = plain(answer) if self.case_sensitive else plain(answer).casefold()
+        sought = filter(None, (normalised(it, self.case_sensitive) for it in problem.answers))
+        right = any(re.search(standing_alone(it), text) for it in sought)
+        return told(right, self.expected(problem), answer)
+
+
+def _valid(pattern: str) -> str:
+    compiled(pattern)
+    return pattern
+
+
+class Regex(Comparing):
+    extract: Extract = "whole"
+    pattern: Annotated[str, AfterValidator(_valid)] | None = None
+    """Without it, each task's answer is its pattern."""
+
+    needs_answer = False
+
+    def expected(self, problem: Problem) -> str:
+        if not self.pattern:
+            return f"a match of {any_of(problem.answers)}"
+        found = f"a match of {quoted(self.pattern)}"
+        return f"{any_of(problem.answers)} as {found}" if problem.answers else found
+
+    def check(self, problem: Problem) -> None:
+        if self.pattern:
+            return
+        if not problem.answers:
+            raise InputError(
+                f"The task {problem.id} has no pattern. Put one in its answer, or give one for "
+                "all tasks with env.grading.pattern=PATTERN."
+            )
+        require_answer(problem)
+        for pattern in problem.answers:
+            try:
+                compiled(pattern)
+            except ValueError as error:
+                raise InputError(
+                    f"The answer {quoted(pattern)} of the task {problem.id} cannot be used: "
+                    f"{error}. Mend it, or use env.grader=contains for plain text."
+                ) from None
+
+    def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
+        if not self.pattern:
+            right = any(last_match(it, answer) is not None for it in problem.answers)
+            return told(right, self.expected(problem), answer)
+        found = last_match(self.pattern, answer)
+        if found is None:
+            return told(0, self.expected(problem), answer, "Nothing in it matches.")
+        right = not problem.answers or normalised(found) in map(normalised, problem.answers)
+        return told(right, self.expected(problem), found)
+
+
+class F1(Comparing):
+    def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
+        answer = _undressed(problem, answer, reply)
+        best = max(problem.answers, key=lambda it: token_f1(it, answer))
+        wanted, given = Counter(squad_tokens(best)), Counter(squad_tokens(answer))
+        faults = (("Missing", wanted - given), ("Extra", given - wanted))
+        remarks = [f"{kind} words: {quoted(' '.join(words))}." for kind, words in faults if words]
+        return told(token_f1(best, answer), quoted(best), answer, " ".join(remarks))
+
+
+class Anls(Comparing):
+    def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
+        answer = _undressed(problem, answer, reply)
+        score = max(similarity(it, answer) for it in problem.answers)
+        return told(score, self.expected(problem), answer)
+
+
+def _undressed(problem: Problem, answer: str, reply: str) -> str:
+    """The emphasis and full stop of a sentence around the answer are not the answer's."""
+    return answer if answer == reply or answer in problem.answers else unwrapped(answer)
+
+
+def squad_tokens(text: str) -> list[str]:
+    return _ARTICLE.sub(" ", text.lower().translate(_NO_PUNCTUATION)).split()
+
+
+def token_f1(reference: str, answer: str) -> float:
+    wanted, given = squad_tokens(reference), squad_tokens(answer)
+    if not wanted:
+        # A reference such as "A" has no tokens, and must not be met by every reply without any.
+        return float(normalised(reference) == normalised(answer))
+    return 2 * (Counter(wanted) & Counter(given)).total() / (len(wanted) + len(given))
+
+
+def similarity(reference: str, answer: str) -> float:
+    """One less the normalised Levenshtein distance, or 0 where that is under a half."""
+    first, second = (" ".join(it.lower().split()) for it in (reference, answer))
+    shorter, longer = sorted((len(first), len(second)))
+    if not shorter or shorter < _LEAST_SIMILARITY * longer:
+        return 0.0
+    score = 1 - _edit_distance(first, second) / longer
+    return score if score >= _LEAST_SIMILARITY else 0.0
+
+
+def _edit_distance(first: str, second: str) -> int:
+    above = list(range(len(second) + 1))
+    for number, letter in enumerate(first, 1):
+        row = [number]
+        for place, other in enumerate(second):
+            row.append(min(above[place] + (letter != other), above[place + 1] + 1, row[-1] + 1))
+        above = row
+    return above[-1]

@@ -1,0 +1,93 @@
+"""What the graders that run a user's code share: its files, and its result as a grade."""
+
+import hashlib
+import os
+import reprlib
+import shutil
+import stat
+from collections.abc import Mapping
+from decimal import Decimal
+from numbers import Real
+from pathlib import Path
+
+from skillrc.base.hashing import digest
+from skillrc.base.secrets import redact
+from skillrc.graders.protocol import Grade, GraderError, Problem
+
+# Finds, hashes and copies the files that grading depends on.
+
+_LITTER = ("__pycache__", ".pytest_cache", ".git", ".DS_Store")
+
+
+def beside_tasks(name: str, problem: Problem, *, or_here: bool = False) -> Path | None:
+    """What `name` names beside the task file or, with `or_here`, in the current folder."""
+    folders = (problem.home, Path()) if or_here else (problem.home,)
+    found = (it / os.path.expanduser(name) for it in folders)  # noqa: PTH111
+    # Unlike Path.exists, this takes any text, however long.
+    return next((it.absolute() for it in found if os.path.exists(it)), None)  # noqa: PTH110
+
+
+def files_in(folder: Path) -> list[Path]:
+    """Relative to the folder."""
+    found: list[Path] = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [it for it in folders if it not in _LITTER]
+        paths = (Path(parent, it) for it in names if it not in _LITTER)
+        found += (it.relative_to(folder) for it in paths if it.is_file())
+    return sorted(found)
+
+
+def content_hash(path: Path) -> str:
+    if path.is_dir():
+        return digest([[it.as_posix(), content_hash(path / it)] for it in files_in(path)])
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:24]
+
+
+def copy_folder(source: Path, target: Path) -> None:
+    """The copy can be written to, even if the source cannot."""
+    shutil.copytree(source, target, symlinks=True)
+    for path in (target, *target.rglob("*")):
+        if not path.is_symlink():
+            path.chmod(path.stat().st_mode | stat.S_IWUSR)
+
+
+def copy_over(source: Path, workspace: Path) -> list[Path]:
+    """Copy a file, or what a folder holds, and never through a link that the agent has left."""
+    folder = source if source.is_dir() else source.parent
+    names = files_in(source) if source.is_dir() else [Path(source.name)]
+    for name in names:
+        for parent in reversed(name.parents[:-1]):
+            if (workspace / parent).is_symlink() or (workspace / parent).is_file():
+                (workspace / parent).unlink()
+            (workspace / parent).mkdir(exist_ok=True)
+        target = workspace / name
+        if target.is_dir() and not target.is_symlink():
+            shutil.rmtree(target)
+        target.unlink(missing_ok=True)
+        shutil.copy(folder / name, target)
+    return [workspace / name for name in names]
+
+
+# Turns what a user's function returns, or their command prints, into a grade.
+
+
+def grade_from(result: object, who: str, usual_feedback: str) -> Grade:
+    score: object = result
+    feedback: object = None
+    if isinstance(result, Grade):
+        score, feedback = result.score, result.feedback
+    elif isinstance(result, Mapping):
+        score, feedback = result.get("score"), result.get("feedback")
+    elif isinstance(result, tuple | list) and len(result) == 2:
+        score, feedback = result
+    if getattr(score, "shape", None) == () and hasattr(score, "item"):
+        score = score.item()  # NumPy's booleans are no numbers
+    score = float(score) if isinstance(score, Decimal) else score
+    if not isinstance(score, Real) or score < 0 or not score <= 1:
+        raise GraderError(
+            f"{who} gave {redact(reprlib.repr(result))}. It should give true, false or a score "
+            "from 0 to 1, with or without feedback."
+        )
+    said = f"Scored {float(score):.3g}. {usual_feedback}".strip() if not feedback else str(feedback)
+    return Grade(float(score), redact(said))

@@ -1,0 +1,1 @@
+"""Runs a design's jobs, on this machine or on Slurm."""

@@ -1,0 +1,1 @@
+"""Simulated executors and refiners, whose effects are planted and so known."""

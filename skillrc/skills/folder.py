@@ -1,0 +1,253 @@
+"""A skill's folder: its main file, the files that it mentions, and their text."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Literal, NamedTuple
+from urllib.parse import unquote
+
+from skillrc.base.errors import InputError
+from skillrc.base.files import decode_prose, read_bytes
+from skillrc.base.text import printable
+
+# The files that a document points at. Every pattern here takes linear time.
+
+MARKDOWN = (".md", ".markdown", ".mdc", ".mdx")
+
+_CODE = re.compile(r"``[^\n]{1,300}?``|`[^`]+`")
+_BARE = r"(?:[^\s()<>\[\]]|\([^\s()]{0,50}\)){1,300}+"
+# Markdown allows a space only between angle brackets, but people write it anyway.
+_TARGET = rf"(?:<([^<>]{{1,300}})>|([\w ./-]{{1,100}}\.md(?=[)#])|{_BARE}))"
+_LINK = re.compile(rf"(!\[[^\[\]]*)?\]\( ?{_TARGET}")
+_DEFINITION = re.compile(rf"^() {{0,3}}\[[^\[\]^]+\]: *{_TARGET}")
+_IMPORT = re.compile(r"(?<![^\s(*])@((?:[\w./~-]|\\ ){1,300})")
+_NAME = re.compile(r"(?<![\w./~\\-])[\w./~\\-]{1,200}\.(?:md|markdown|mdc|mdx)(?![a-z\d])", re.I)
+_WEB = re.compile(r"://[^\s)>`]+")
+_SCHEME = re.compile(r"[a-z][a-z\d+.-]+:|//|www\.", re.I)
+_OWN_FOLDER = re.compile(r"\$?\{(?:baseDir|CLAUDE_SKILL_DIR|SKILL_DIR)\}/")
+
+
+class Mention(NamedTuple):
+    target: str
+    how: Literal["import", "link", "image", "name"]
+    line: int
+
+
+def mentions(text: str, fenced: frozenset[int]) -> Iterator[Mention]:
+    """In reading order. Code can name a file, but a link or an import there is only an example."""
+    for index, line in enumerate(text.split("\n")):
+        line = _OWN_FOLDER.sub("", line)
+        prose = "" if index in fenced else _CODE.sub(_blank, line)
+        found: list[tuple[int, Mention]] = []
+        for link in (*_LINK.finditer(prose), *_DEFINITION.finditer(prose)):
+            target = (link[2] or link[3]).removeprefix("file://")
+            if not _SCHEME.match(target) and (path := unquote(re.split("[#?]", target)[0])):
+                found.append((link.start(), Mention(path, "image" if link[1] else "link", index)))
+        for imported in _IMPORT.finditer(prose):
+            path = imported[1].rstrip(".").replace("\\ ", " ")
+            found.append((imported.start(), Mention(path, "import", index)))
+        for name in _NAME.finditer(_WEB.sub(_blank, _LINK.sub(_blank, line))):
+            found.append((name.start(), Mention(name[0], "name", index)))
+        yield from (mention for _, mention in sorted(found))
+
+
+def _blank(found: re.Match[str]) -> str:
+    return " " * len(found[0])
+
+
+# A skill's folder: which file is the skill, and which file a mention means.
+
+POOLS = (".json", ".jsonl", ".ndjson")
+_MAIN_NAMES = ("skill.md", "agents.md", "claude.md", ".cursorrules")
+_PAPERWORK = re.compile(r"(licen[cs]e|copying|notice|changelog|contributing|code.of.conduct)(\.|$)")
+_NO_PART = ("node_modules", "outputs", "skillrc.yaml")
+_MOST_LISTED = 2000
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._real = real(path)
+
+    @cached_property
+    def files(self) -> list[Path]:
+        """Only the first ones, where the folder is a whole repository."""
+        return list(islice(filter(None, islice(self._walk(), 5 * _MOST_LISTED)), _MOST_LISTED))
+
+    def main_files(self) -> list[Path]:
+        """The file that the folder stands for, or all of its Cursor rules."""
+        top = [file for file in self.files if file.parent == self.path]
+        for name in _MAIN_NAMES:
+            if named := [file for file in top if file.name.lower() == name]:
+                return named[:1]
+        nested = [file for file in self.files if file.name.lower() == "skill.md"]
+        readable = [
+            file
+            for file in top
+            if file.suffix.lower() in (*MARKDOWN, *POOLS, ".txt") and not is_paperwork(file)
+        ]
+        choices = nested or [file for file in readable if file.stem.lower() != "readme"] or readable
+        if not choices:
+            raise InputError(
+                f"The folder {self.path} has no SKILL.md, AGENTS.md or CLAUDE.md. "
+                "Name the skill's file."
+            )
+        if len(choices) > 1 and any(file.suffix.lower() != ".mdc" for file in choices):
+            names = listed(map(self.name, choices))
+            raise InputError(f"The folder {self.path} holds several skills. Name one: {names}.")
+        return choices
+
+    def holds(self, path: Path) -> bool:
+        return real(path).is_relative_to(self._real)
+
+    def name(self, path: Path) -> str:
+        return os.path.relpath(path, self.path)
+
+    def locate(self, mention: Mention, source: Path, *, search: bool) -> Path:
+        """Where a mention points, whether or not a file is there.
+
+        With `search`, a file is also found in another case, or by a name that only it has.
+        """
+        target = mention.target.replace("\\", "/").replace("\0", "")
+        if target.startswith("~/"):
+            return Path.home() / target[2:]
+        beside = Path(os.path.normpath(source.parent / target))
+        # As on GitHub, a leading slash may stand for the folder itself.
+        for path in (beside, self.path / target.lstrip("/")):
+            if is_file(path) and (path is beside or self.holds(path)):
+                return path
+        if not search or not self.holds(beside):
+            return beside
+        # In a script without spaces, the words before a name run into it.
+        names = (self.name(beside), target, re.sub(r"^[^\0-\x7f]+", "", target))
+        return next(filter(None, (self._by_name.get(_folded(name)) for name in names)), beside)
+
+    @cached_property
+    def _by_name(self) -> dict[str, Path | None]:
+        found: dict[str, Path | None] = {}
+        for file in self.files:
+            found[_folded(file.name)] = None if _folded(file.name) in found else file
+        return found | {_folded(self.name(file)): file for file in self.files}
+
+    def _walk(self) -> Iterator[Path | None]:
+        for parent, folders, names in os.walk(self.path):
+            folders[:] = sorted(it for it in folders if it[0] not in "._" and it not in _NO_PART)
+            # Folders count towards the limit too.
+            yield None
+            for name in sorted(names):
+                if (name[0] != "." and name not in _NO_PART) or name in _MAIN_NAMES:
+                    yield Path(parent, name)
+
+
+def is_paperwork(path: Path) -> bool:
+    return bool(_PAPERWORK.match(path.name.lower()))
+
+
+def is_file(path: Path) -> bool:
+    # Unlike Path.is_file, this takes a name that the system could not hold.
+    return os.path.isfile(path)  # noqa: PTH113
+
+
+def real(path: Path) -> Path:
+    """Unlike Path.resolve, this takes a loop of symlinks, and a name that cannot be encoded."""
+    try:
+        return Path(os.path.realpath(path))
+    except ValueError:
+        return real(path.parent) / path.name
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    """Names from a user's file, short and without control codes, for a message."""
+    unique = list(dict.fromkeys(names))
+    shown = ", ".join(name[:100] for name in unique[:most])
+    more = f" and {len(unique) - most:,} more" if len(unique) > most else ""
+    return shown_name(shown) + more
+
+
+def shown_name(text: str) -> str:
+    return printable(text, "?")
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+# The text of a skill's files, under one size limit for them all.
+
+LIMIT_MB = 5
+# Python orders a run of combining marks in quadratic time, so it gets a stretch at a time.
+_STRETCH = re.compile(r".{1,1000}(?:\s|\Z)|.{1,1000}", re.DOTALL)
+
+
+class Texts:
+    def __init__(self, skill: Path) -> None:
+        self.notes: list[str] = []
+        self._skill = skill
+        self._size = 0
+        self._read: dict[Path, str] = {}
+
+    def read(self, file: Path) -> str:
+        """Once only, since the file may be a pipe."""
+        if file not in self._read:
+            try:
+                self._read[file] = self._decode(file)
+            except InputError as error:
+                # A side file's name is its author's text.
+                raise InputError(shown_name(str(error))) from None
+        return self._read[file]
+
+    def _decode(self, file: Path) -> str:
+        raw = read_bytes(file, "skill", limit_mb=LIMIT_MB)
+        self._size += len(raw)
+        if self._size > LIMIT_MB * 1_000_000:
+            raise InputError(
+                f"The skill {self._skill} is over the limit of {LIMIT_MB} MB, side files "
+                "included. Shorten it, or link fewer files."
+            )
+        text, code_page = decode_prose(raw, f"The skill {file}")
+        if code_page:
+            line = next((line for line in text.splitlines() if not line.isascii()), "")
+            start = next((at for at, mark in enumerate(line) if not mark.isascii()), 0)
+            sample = line[max(start - 15, 0) : start + 25].strip()
+            self.notes.append(
+                f"{listed([file.name])} is not UTF-8, and was read as {code_page}: "
+                f'"{listed([sample])}". If that is wrong, save it as UTF-8.'
+            )
+        return normalised(text)
+
+
+def normalised(text: str) -> str:
+    """The same text whichever system saved it: `\\n` line ends, composed accents and no marks."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    # Joining two files leaves a byte-order mark at the start of a line.
+    text = text.lstrip("\ufeff").replace("\n\ufeff", "\n").encode(errors="replace").decode()
+    if text.isascii():
+        return text
+    return _STRETCH.sub(lambda stretch: unicodedata.normalize("NFC", stretch[0]), text)
+
+
+# Front matter tells an agent when to load a skill, and is no part of what is loaded.
+
+_FENCED = re.compile(r"\s*^---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
+_KEY = re.compile(r"^[\"']?([\w-]+)[\"']?[ \t]*:", re.MULTILINE)
+_USUAL_KEYS = {"name", "description", "globs", "alwaysApply", "applyTo", "paths"}
+
+
+def without_front_matter(text: str) -> tuple[str, list[str]]:
+    """The text with its front matter blanked, so that lines keep their numbers, and its keys.
+
+    It is told by its shape, since Cursor's `globs: **/*` and many descriptions are not YAML.
+    """
+    found = _FENCED.match(text)
+    if not found:
+        return text, []
+    lines = [line for line in found[1].split("\n") if line.strip() and line[0] not in " \t#-"]
+    keys = _KEY.findall(found[1])
+    is_usual = bool(lines and keys and _KEY.match(lines[0]) and keys[0] in _USUAL_KEYS)
+    if found[1].strip() and not (is_usual or 0 < len(keys) == len(lines)):
+        return text, []
+    return "\n" * found[0].count("\n") + text[found.end() :], keys

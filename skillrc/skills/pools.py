@@ -1,0 +1,279 @@
+"""Reads JSON and JSONL pools, and skill banks that group their records."""
+
+import json
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from skillrc.base.errors import InputError
+from skillrc.skills.folder import listed, normalised
+from skillrc.skills.skill import Origin, Skill
+
+# Turns the records of a pool or a skill bank into text.
+
+# Fields are sent in this order, so that the order of a file's keys does not matter.
+_TITLES = ("title", "name")
+_BODIES = (
+    *("description", "principle", "content", "insight", "rule", "lesson", "memory", "tip"),
+    *("strategy", "guideline", "instruction", "instructions", "experience", "reflection"),
+    *("skill", "procedure", "workflow", "trajectory", "body"),
+)
+_DETAILS = (
+    *("when", "when_to_apply", "when_to_use", "condition", "conditions", "preconditions"),
+    *("trigger", "steps", "action", "why", "why_it_happens", "rationale", "how_to_avoid"),
+    *("example", "examples", "code"),
+)
+_SENT = (*_TITLES, *_BODIES, *_DETAILS)
+_BOOKKEEPING = re.compile(
+    r"(.*_)?(meta|metadata|provenance|config|stats|tags|keywords|ids?|sources?|authors?|license"
+    r"|embeddings?|version|sections|at)"
+)
+_PROSE = re.compile(r"\w \w|[^\0-\u0dff]{4}")
+
+
+class UnreadableError(Exception):
+    def __init__(self, problem: str, record: object) -> None:
+        super().__init__(problem)
+        self.record = record
+
+
+class Entry(NamedTuple):
+    text: str
+    source: str
+    """The JSON string that it chiefly came from, by which its line is found."""
+    group: str = ""
+
+
+@lru_cache(maxsize=1024)
+def field_name(key: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[ -]", "_", key.strip()).lower()
+
+
+class Records:
+    def __init__(self, values: list[object]) -> None:
+        self._is_alone = len(values) == 1
+        # Among records with a text, one without is a mistake and not another kind of record.
+        self._needs_text = any(isinstance(it, dict) and "text" in _fields(it) for it in values)
+        self._sent: set[str] = set()
+        self._left_out: set[str] = set()
+
+    def entries(self, value: object) -> list[Entry]:
+        if self._is_alone and isinstance(value, dict) and not self._needs_text:
+            has_body = bool(_body(_fields(value)))
+            if found := list(self._grouped(value, has_body)):
+                return found
+        return [self._entry(value, "")]
+
+    def notes(self) -> Iterator[str]:
+        if self._sent:
+            yield f"Items are made of these fields: {listed(sorted(self._sent), 20)}."
+        if left_out := self._left_out - self._sent:
+            yield f"These fields are not sent: {listed(sorted(left_out), 20)}."
+
+    def _grouped(self, bank: dict[str, object], has_body: bool) -> Iterator[Entry]:
+        """With `has_body`, the object may be a record itself, and only its lists are groups."""
+        is_flat = not any(isinstance(it, list | dict) for it in bank.values())
+        for key, value in bank.items():
+            name = field_name(key)
+            if _BOOKKEEPING.fullmatch(name) or (has_body and name in _DETAILS):
+                self._left_out.add(name)
+            elif isinstance(value, list) and any(
+                _is_prose(it) or isinstance(it, dict) for it in value
+            ):
+                yield from (self._entry(record, normalised(key).strip()) for record in value)
+            elif isinstance(value, dict):
+                fields = _fields(value)
+                is_record = "text" in fields or _body(fields)
+                yield from [self._entry(value, "")] if is_record else self._grouped(value, False)
+            elif is_flat and not has_body and isinstance(value, str) and _is_prose(value):
+                yield Entry(value, value)
+            else:
+                self._left_out.add(name)
+
+    def _entry(self, record: object, group: str) -> Entry:
+        if isinstance(record, str):
+            return Entry(record.strip(), record, group)
+        fields = _fields(record) if isinstance(record, dict) else {}
+        if isinstance(text := fields.get("text"), str):
+            return Entry(text, text)
+        if self._needs_text or "text" in fields:
+            raise UnreadableError('has no "text" that is a string', record)
+        written = {name: text for name, value in fields.items() if (text := _written(value))}
+        names = [name for name in _SENT if name in written]
+        if not _body(fields):
+            others = sorted(written.keys() - names)
+            names += [
+                it for it in others if _is_prose(written[it]) and not _BOOKKEEPING.fullmatch(it)
+            ]
+        if not names:
+            raise UnreadableError('has no "text" that is a string', record)
+        self._sent.update(names)
+        self._left_out.update(fields.keys() - names)
+        return _composed({name: written[name] for name in names}, fields, group)
+
+
+def tagged(entries: list[Entry]) -> tuple[str, ...]:
+    """A bank's groups often say when an item applies, so each item is tagged with its own."""
+    if len({entry.group for entry in entries}) == 1:
+        return tuple(entry.text for entry in entries)
+    return tuple(f"[{it.group}] {it.text}" if it.group else it.text for it in entries)
+
+
+def _composed(written: dict[str, str], fields: dict[str, object], group: str) -> Entry:
+    """As in "Title: body", with each further field on a line of its own under its name."""
+    body = _body(fields) or (next(iter(written)) if len(written) == 1 else None)
+    title = next((name for name in _TITLES if name in written), None)
+    opening = ": ".join(written[name] for name in dict.fromkeys((title, body)) if name)
+    lines = [opening] if opening else []
+    for name, text in written.items():
+        if name not in (title, body):
+            space = "\n" if "\n" in text or isinstance(fields[name], list) else " "
+            lines.append(f"{name.replace('_', ' ').capitalize()}:{space}{text}")
+    source = fields[body or next(iter(written))]
+    return Entry("\n".join(lines), str(source[0] if isinstance(source, list) else source), group)
+
+
+def _fields(record: dict[str, object]) -> dict[str, object]:
+    return {field_name(key): value for key, value in record.items()}
+
+
+def _body(fields: dict[str, object]) -> str | None:
+    return next(
+        (it for it in _BODIES if isinstance(text := fields.get(it), str) and text.strip()), None
+    )
+
+
+def _written(value: object) -> str:
+    if isinstance(value, list) and all(isinstance(it, str) for it in value):
+        return "\n".join(f"- {it.strip()}" for it in value)
+    return value.strip() if isinstance(value, str) else ""
+
+
+def _is_prose(value: object) -> bool:
+    return isinstance(value, str) and bool(_PROSE.search(value))
+
+
+# JSON and JSONL pools, and skill banks that group their records.
+
+FORMAT = 1
+LIMIT_VALUES = 500_000
+_EXAMPLE = '{"text": "Open a drawer before you search it."}'
+STRING = r'"(?:[^"\\\n]|\\.)*+"?'
+# What editors and chats add: comments, a comma before a bracket, a code fence.
+NOT_JSON = re.compile(rf"({STRING})|//.*|,(?=\s*[\]}}])|^```.*", re.MULTILINE)
+_VALUE_OR_KEY = re.compile(rf"({STRING})(\s*:)?|\n")
+_VERSION = re.compile(r" *\d{1,9}(\.\d+)? *")
+_BETWEEN = re.compile(r"[\s,\ufeff]*")
+_OPENING = re.compile(rf'\s*(?:\[\s*)?\{{\s*"|\s*\[\s*{STRING}\s*(?:,|\]\s*\Z)')
+_QUOTED_LINES = re.compile(rf'(?:\s*+{STRING}(?<="),?[ \t]*(?:\n|\Z))++\s*')
+
+
+def is_json(text: str) -> bool:
+    """For a file whose name does not say. A playbook opens with a bracket too."""
+    return bool(_OPENING.match(text) or _QUOTED_LINES.fullmatch(text))
+
+
+def read_pool(path: Path, text: str) -> Skill:
+    if sum(map(text.count, '"[{')) > LIMIT_VALUES:
+        raise InputError(
+            f"The skill {path} is over the limit of {LIMIT_VALUES:,} quotes and brackets. "
+            "Shorten it, or keep only each item's text."
+        )
+    text = NOT_JSON.sub(lambda found: found[1] or "", text)
+    values = list(_values(path, text))
+    provenance: Mapping[str, object] = {}
+    if values and (header := header_of(values[0][1])):
+        provenance = _provenance(path, header)
+        del values[0]
+    records, lines = Records([value for _, value in values]), _lines_of_strings(text)
+    entries: list[Entry] = []
+    origins: list[Origin] = []
+    empty = 0
+    for line, value in values:
+        try:
+            if header_of(value):
+                raise UnreadableError("is the header of a second pool", value)
+            found = records.entries(value)
+        except UnreadableError as error:
+            raise _refusal(path, _line_of(error.record, lines, line), str(error)) from None
+        except RecursionError:
+            raise _refusal(path, line, "is nested too deeply") from None
+        for entry in found:
+            places = lines[entry.source]
+            origin = Origin(path, places.popleft() if places else line)
+            if item := normalised(entry.text).strip():
+                entries.append(entry._replace(text=item))
+                origins.append(origin)
+            else:
+                empty += 1
+    if not entries:
+        raise InputError(f"The skill {path} is empty. Write one item a line, as in {_EXAMPLE}")
+    notes = [*records.notes(), *([f"Empty items are left out: {empty:,}."] if empty else [])]
+    return Skill(tagged(entries), tuple(origins), (), provenance, tuple(notes))
+
+
+def _values(path: Path, text: str) -> Iterator[tuple[int, object]]:
+    """Each top-level value with its line. Records may span lines, or stand in a list."""
+    decoder, counted, end, line = json.JSONDecoder(), 0, 0, 1
+    while (between := _BETWEEN.match(text, end)) and (start := between.end()) < len(text):
+        line, counted = line + text.count("\n", counted, start), start
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            # A record that is cut short is noticed only where the next one starts.
+            is_cut = error.colno == 1 and error.lineno == line + 1
+            problem = f"is not JSON ({error.msg})"
+            hint = "" if _OPENING.match(text) else ", or name the file .md if it is a document"
+            raise _refusal(path, line if is_cut else error.lineno, problem, hint) from None
+        except (RecursionError, ValueError):
+            raise _refusal(path, line, "is not JSON that can be read") from None
+        yield from ((line, record) for record in (value if isinstance(value, list) else [value]))
+
+
+def header_of(value: object) -> dict[str, object] | None:
+    if not isinstance(value, dict):
+        return None
+    fields = {field_name(key): it for key, it in value.items()}
+    is_numbered = _VERSION.fullmatch(str(fields.get("format", "")))
+    holds_items = "text" in fields or any(isinstance(it, list) for it in fields.values())
+    is_bare = fields.keys() == {"format", "provenance"}
+    return fields if is_bare or (is_numbered and not holds_items) else None
+
+
+def _provenance(path: Path, header: dict[str, object]) -> Mapping[str, object]:
+    if not _VERSION.fullmatch(str(header["format"])):
+        raise InputError(f'The "format" of {path} is not a number. Mend its first line.')
+    version, provenance = float(str(header["format"])), header.get("provenance", {})
+    if version > FORMAT:
+        raise InputError(
+            f"The pool {path} has format {version:g}, and this skillrc reads format {FORMAT}. "
+            "Upgrade skillrc."
+        )
+    if not isinstance(provenance, dict):
+        raise InputError(f'The "provenance" of {path} is not an object. Mend its first line.')
+    return provenance
+
+
+def _lines_of_strings(text: str) -> defaultdict[str, deque[int]]:
+    """Where each string value stands, which Python's parser does not tell."""
+    lines: defaultdict[str, deque[int]] = defaultdict(deque)
+    line = 1
+    for found in _VALUE_OR_KEY.finditer(text):
+        if found[1] and not found[2]:
+            lines[json.loads(found[1])].append(line)
+        else:
+            line += found[0].count("\n")
+    return lines
+
+
+def _line_of(record: object, lines: Mapping[str, deque[int]], otherwise: int) -> int:
+    strings = record.values() if isinstance(record, dict) else ()
+    places = (lines[it] for it in strings if isinstance(it, str))
+    return next((place[0] for place in places if len(place) == 1), otherwise)
+
+
+def _refusal(path: Path, line: int, problem: str, hint: str = "") -> InputError:
+    return InputError(f"Line {line} of {path} {problem}. Write each item as {_EXAMPLE}{hint}")

@@ -1,0 +1,85 @@
+"""A skill as items, and the block of them that is sent."""
+
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from skillrc.base.errors import InputError
+from skillrc.skills.tokenizers import CountTokens
+
+# The skill block: what is sent, and how much of a skill fits.
+
+Block = tuple[str, ...]
+
+SEPARATOR = "\n\n"
+HEADING = "## Retrieved experience" + SEPARATOR
+
+
+def join(items: Sequence[str]) -> str:
+    """With blank lines, except after an item that brings its own line break."""
+    return "".join(it if it.endswith("\n") else it + SEPARATOR for it in items).rstrip()
+
+
+def render_block(items: Sequence[str]) -> str:
+    return HEADING + join(items)
+
+
+def block_tokens(items: Sequence[str], count: CountTokens) -> int:
+    """What the items add to the prompt, counted in place: tokens can merge across their edges."""
+    if not items:
+        return 0
+    # A word stands in for the first item, so that the heading splits as it does when sent.
+    return count(render_block(items)) - count(HEADING + "A") + 1
+
+
+def pack(ranked: Sequence[str], budget: int, counts: Sequence[CountTokens]) -> tuple[str, ...]:
+    """The longest run of whole items from the top that fits under every tokenizer."""
+
+    def tokens(length: int) -> int:
+        return max(block_tokens(ranked[:length], count) for count in counts)
+
+    # Doubling first spares a large pool from being tokenized whole for every task.
+    reach = 64
+    while reach < len(ranked) and tokens(reach) <= budget:
+        reach *= 2
+    if reach >= len(ranked) and tokens(len(ranked)) <= budget:
+        return tuple(ranked)
+    fitting = bisect_right(range(1, min(reach, len(ranked)) + 1), budget, key=tokens)
+    if not fitting:
+        raise InputError(
+            f'The item "{ranked[0][:40]}..." takes {tokens(1)} tokens, over budget={budget}. '
+            "Items are never cut, so raise the budget or split the item."
+        )
+    return tuple(ranked[:fitting])
+
+
+class Origin(NamedTuple):
+    file: Path
+    line: int
+    """Where the item starts, counted from 1."""
+
+
+@dataclass(frozen=True)
+class Skill:
+    items: tuple[str, ...]
+    origins: tuple[Origin, ...]
+    gaps: tuple[str, ...] = ()
+    """Only for a document: the whitespace after each item, up to the last line break."""
+    provenance: Mapping[str, object] = field(default_factory=dict)
+    """Only for a distilled pool: its `method`, its `pool` number, and its `tasks` and cost."""
+    notes: tuple[str, ...] = ()
+    """What the user should know about how it was read."""
+    heads: Mapping[Path, str] = field(default_factory=dict)
+    """Only for a document: what stands before the first item of each file, as its front matter."""
+
+    @property
+    def is_document(self) -> bool:
+        return bool(self.gaps)
+
+    @property
+    def as_written(self) -> tuple[str, ...]:
+        """Items that `join` puts together as the author did."""
+        pairs = zip(self.items, self.gaps or [SEPARATOR] * len(self.items), strict=True)
+        return tuple(item if gap == SEPARATOR else item + gap for item, gap in pairs)

@@ -1,0 +1,162 @@
+"""Reads the logs of Inspect AI and lm-evaluation-harness."""
+
+import io
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from skillrc.base.errors import InputError, suggest
+from skillrc.base.files import open_text, read_bytes
+from skillrc.base.hashing import digest
+from skillrc.base.secrets import redact_error
+from skillrc.base.text import score_number
+from skillrc.sources.tables import LIMIT_MB
+
+Json = dict[str, Any]
+
+LOG_SCHEMA = {
+    **dict.fromkeys(("executor", "family", "task", "target", "error"), pl.String),
+    "repeat": pl.Int64,
+    **dict.fromkeys(("score", "tokens"), pl.Float64),
+}
+_SAMPLES = re.compile(r"samples_(?P<task>.+)_(?P<date>\d{4}-\d\d-\d\dT[\d.-]+)\.jsonl")
+
+
+def log_kind(path: Path) -> str | None:
+    if path.suffix == ".eval":
+        return "inspect"
+    with path.open("rb") as file:
+        start = file.read(1 << 20).replace(b"\0", b"")
+    if not start.lstrip(b"\xef\xbb\xbf\xff\xfe \r\n\t").startswith(b"{"):
+        return None
+    if re.search(rb'"eval"\s*:\s*\{', start) and b'"run_id"' in start:
+        return "inspect"
+    if re.search(rb'"results"\s*:\s*\{', start[:200]) and b'"n-shot"' in start:
+        return "lm_eval_results"
+    return "lm_eval" if b'"doc_id"' in start and b'"filtered_resps"' in start else None
+
+
+def read_log(path: Path, kind: str, metric: str | None) -> tuple[pl.DataFrame, int]:
+    """Its samples, and how many more it should have had that cannot be named."""
+    try:
+        rows, absent = _inspect(path, metric) if kind == "inspect" else _lm_eval(path, metric)
+        return pl.DataFrame(rows, schema=LOG_SCHEMA), absent
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"{path} is not a whole log ({type(error).__name__}: {error}). Copy it again."
+        ) from None
+
+
+def sample_files(results: Path) -> list[Path]:
+    date = results.stem.removeprefix("results_")
+    files = sorted(it for it in results.parent.glob("samples_*.jsonl") if it.stem.endswith(date))
+    if not files:
+        raise InputError(f"{results} has no samples beside it. Run lm_eval with --log_samples.")
+    return files
+
+
+def _inspect(path: Path, metric: str | None) -> tuple[list[Json], int]:
+    header, samples = _eval_archive(path) if path.suffix == ".eval" else _eval_json(path)
+    spec = header["eval"]
+    rows, scores = {}, {}
+    for sample in samples:
+        key, error = (str(sample["id"]), sample.get("epoch", 1)), sample.get("error")
+        usage = (sample.get("model_usage") or {}).values()
+        rows[key] = {
+            "target": digest(sample.get("target")),
+            "tokens": sum(it["total_tokens"] for it in usage) if usage else None,
+            "error": redact_error(str(error["message"] if isinstance(error, dict) else error))[:200]
+            if error
+            else None,
+        }
+        scores[key] = {} if error else dict(_flatten(sample.get("scores") or {}))
+    if not any(scores.values()):
+        raise InputError(f"{path} has no scored sample. Score it first, with: inspect score")
+    chosen = _choose(path, {name for it in scores.values() for name in it}, metric)
+    for key, row in rows.items():
+        row["score"] = _number(path, key[0], scores[key].get(chosen))
+    for id_ in spec["dataset"].get("sample_ids") or ():
+        for epoch in range(1, (spec["config"].get("epochs") or 1) + 1):
+            rows.setdefault((str(id_), epoch), {"error": "The log ends before this sample."})
+    shared = {"executor": spec["model"], "family": spec["task"]}
+    return [
+        {**shared, "task": id_, "repeat": epoch, **row} for (id_, epoch), row in rows.items()
+    ], 0
+
+
+def _eval_json(path: Path) -> tuple[Json, Iterator[Json]]:
+    with open_text(path, "log", limit_mb=LIMIT_MB) as text:
+        log = json.load(text)
+    return log, iter(log.get("samples") or ())
+
+
+def _eval_archive(path: Path) -> tuple[Json, Iterator[Json]]:
+    # Newer logs are compressed with Zstandard, which Python's own zipfile reads only from 3.14.
+    from backports.zstd import zipfile
+
+    try:
+        archive = zipfile.ZipFile(io.BytesIO(read_bytes(path, "log", limit_mb=LIMIT_MB)))
+    except zipfile.BadZipFile as error:
+        raise ValueError(error) from None
+    names = dict.fromkeys(archive.namelist())
+    header = json.loads(
+        archive.read("header.json" if "header.json" in names else "_journal/start.json")
+    )
+    return header, (json.loads(archive.read(name)) for name in names if name.startswith("samples/"))
+
+
+def _flatten(scores: Json) -> Iterator[tuple[str, object]]:
+    for scorer, score in scores.items():
+        if isinstance(score["value"], dict):
+            yield from ((f"{scorer}/{key}", value) for key, value in score["value"].items())
+        else:
+            yield scorer, score["value"]
+
+
+def _lm_eval(path: Path, metric: str | None) -> tuple[list[Json], int]:
+    name = _SAMPLES.fullmatch(path.name)
+    task, results = name["task"] if name else path.stem, {}
+    if name and (beside := path.with_name(f"results_{name['date']}.json")).exists():
+        with open_text(beside, "log", limit_mb=LIMIT_MB) as text:
+            results = json.load(text)
+    by_metric: dict[str, list[tuple[str, str | None, object]]] = {}
+    with open_text(path, "log", limit_mb=LIMIT_MB) as text:
+        for sample in map(json.loads, filter(str.strip, text)):
+            # Older versions do not list their metrics, but write them after the hashes.
+            names = sample.get("metrics") or list(sample)[list(sample).index("target_hash") + 1 :]
+            for measured in names:
+                row = (str(sample["doc_id"]), sample.get("target_hash"), sample[measured])
+                by_metric.setdefault(f"{measured},{sample.get('filter', 'none')}", []).append(row)
+    shared = {"executor": results.get("model_name"), "family": task}
+    rows = [
+        {**shared, "task": id_, "target": target, "score": _number(path, id_, value)}
+        for id_, target, value in by_metric[_choose(path, set(by_metric), metric)]
+    ]
+    planned = results.get("n-samples", {}).get(task, {}).get("effective", 0)
+    return rows, max(0, planned - len(rows))
+
+
+def _choose(path: Path, names: set[str], metric: str | None) -> str:
+    fitting = [name for name in names if metric in (None, name, name.partition(",")[0])]
+    if len(fitting) == 1:
+        return fitting[0]
+    problem = f"no metric {metric}" if not fitting else "several metrics"
+    raise InputError(
+        f"{path} has {problem}. Name one with --metric. {suggest(metric or '', names)}"
+    )
+
+
+def _number(path: Path, sample: str, value: object) -> float | None:
+    try:
+        return score_number(value)
+    except ValueError:
+        raise InputError(
+            f"Sample {sample} of {path} scores {str(value)[:40]}, which is not a number. "
+            "Choose another --metric."
+        ) from None

@@ -1,0 +1,100 @@
+"""The one table that every analysis starts from."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import polars as pl
+from pydantic import Field
+
+from skillrc.base.settings import Settings
+from skillrc.base.text import one_line
+from skillrc.store.folder import StudyFolder
+from skillrc.store.plan import Notice, Plan, Standing
+
+CONTENTS = ("none", "placebo", "irrelevant", "true")
+MEASURES = ("steps", "tokens", "cost", "invalid_actions")
+NOT_RUN = "not_run"
+SET_ASIDE = "set_aside"
+LOOK = "stopping_look"
+UNKNOWN = "?"
+"""Starts the name of a column that may yet turn out to be a factor."""
+
+SCHEMA = pl.Schema(
+    {
+        **dict.fromkeys(("executor", "content", "demo_pair", "task"), pl.String()),
+        **dict.fromkeys(("family", "cluster"), pl.String()),
+        **dict.fromkeys(("position", "repeat"), pl.Int64()),
+        "end": pl.String(),
+        "score": pl.Float64(),
+        **dict.fromkeys(("steps", "calls", "calls_without_usage", "invalid_actions"), pl.Float64()),
+        **dict.fromkeys(("empty_replies", "unanswered_turns", "truncated_replies"), pl.Float64()),
+        **dict.fromkeys(("prompt_tokens", "cached_tokens", "output_tokens"), pl.Float64()),
+        **dict.fromkeys(("tokens", "cost", "skill_tokens", "first_prompt_tokens"), pl.Float64()),
+        **dict.fromkeys(("model", "error", "episode", "reused_from"), pl.String()),
+        **dict.fromkeys(("pool_method", "pool_hash"), pl.String()),
+        "placebo_seed": pl.Float64(),
+        **dict.fromkeys(("in_subset", "rejected", "simulated"), pl.Boolean()),
+        LOOK: pl.String(),
+    }
+)
+"""Every source has these columns, empty where it does not know them, and then its factors."""
+
+WAS_CUT = pl.col("score").is_null() & pl.col("rejected").ne_missing(True)
+"""Episodes that a stop or an outage kept from finishing."""
+
+
+class SharedPlan(Plan):
+    """A plan away from its folder. It lacks the skill's text, and has what is known from that."""
+
+    block_hashes: tuple[str, ...]
+    identity_hashes: dict[str, str]
+    footprint: tuple[dict[str, Any], ...]
+
+
+@dataclass
+class Outcomes:
+    table: pl.DataFrame
+    sources: list[dict[str, str]]
+    notices: list[Notice] = field(default_factory=list)
+    studies: list[tuple[StudyFolder | None, Plan]] = field(default_factory=list)
+    standing: Standing | None = None
+    """Only where the one source is a study that may stop early."""
+
+    @property
+    def factor_columns(self) -> list[str]:
+        return [it for it in self.table.columns if it not in SCHEMA and not it.startswith(UNKNOWN)]
+
+    @property
+    def factors(self) -> list[str]:
+        """Those that vary, besides executor, content and demonstration pair."""
+        return [name for name in self.factor_columns if self.table[name].n_unique() > 1]
+
+
+class Reading(Settings):
+    """What the user has said about how to read their files."""
+
+    columns: dict[str, str] = Field(default_factory=dict)
+    levels: dict[Literal["none", "placebo", "irrelevant", "true"], str] = Field(
+        default_factory=dict
+    )
+    factors: tuple[str, ...] = ()
+    score_range: tuple[float, float] | None = None
+    decimal: Literal[".", ","] | None = None
+    sheet: str | None = None
+    metric: str | None = None
+
+
+def conform(table: pl.DataFrame) -> pl.DataFrame:
+    """Our columns in order and of the right types, then the rest as they are."""
+    ours = [
+        (pl.col(name) if name in table.columns else pl.lit(None)).cast(kind).alias(name)
+        for name, kind in SCHEMA.items()
+    ]
+    rest = [name for name in table.columns if name not in SCHEMA]
+    return table.select(*ours[:2], *rest, *ours[2:])
+
+
+def examples(values: pl.Series, most: int = 3) -> str:
+    distinct = values.unique(maintain_order=True)
+    shown = ", ".join(one_line(str(value), 200) for value in distinct.head(most))
+    return shown + (", ..." if len(distinct) > most else "")

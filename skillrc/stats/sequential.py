@@ -1,0 +1,96 @@
+"""Several looks at one growing sample: error spending, repeated p-values, and futility."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy.special import ndtr, ndtri, roots_legendre
+
+from skillrc.stats.sample import ALPHA, Floats
+
+OUT_OF_REACH = 0.05
+"""A verdict that is less likely than this to come is not waited for."""
+_NODES = 128
+_FAR = 8.0
+_HALVINGS = 40
+_OVERALL_ALPHAS = np.array([1e-8, 1e-6, 1e-4, 1e-3, 0.003, 0.01, 0.025, ALPHA, 0.1, 0.2, 0.5, 1])
+
+
+def even_looks(tasks: int, looks: int) -> tuple[int, ...]:
+    """The number of tasks at each."""
+    return tuple(round(tasks * look / looks) for look in range(1, looks + 1))
+
+
+@cache
+def boundaries(looks: tuple[int, ...], alpha: float = ALPHA) -> tuple[float, ...]:
+    """Lan and DeMets's critical z at each look. By a share t, each side has spent alpha t^2 / 2.
+
+    The density of the sum, on the paths that have not crossed yet, is carried from look to look.
+    A side is solved as if the other were not there, so its rate holds whatever stops the study.
+    """
+    shares = np.array([0, *looks]) / looks[-1]
+    nodes, weights = _quadrature()
+    sums, masses, found = np.zeros(1), np.ones(1), []
+    for share, step, spent in zip(
+        shares[1:], np.sqrt(np.diff(shares)), np.diff(shares**2) * alpha / 2, strict=True
+    ):
+        floor = -_FAR * np.sqrt(share)
+        low, high = floor, -floor
+        for _ in range(_HALVINGS):
+            edge = (low + high) / 2
+            low, high = (edge, high) if masses @ ndtr((sums - edge) / step) > spent else (low, edge)
+        found.append(float(edge / np.sqrt(share)))
+        half = (edge - floor) / 2
+        reached = floor + half * (nodes + 1)
+        moves = np.exp(-(((reached[:, None] - sums) / step) ** 2) / 2) / (step * np.sqrt(2 * np.pi))
+        sums, masses = reached, moves @ masses * weights * half
+    return tuple(found)
+
+
+@cache
+def _quadrature() -> tuple[Floats, Floats]:
+    nodes, weights = roots_legendre(_NODES)
+    return nodes, weights
+
+
+@dataclass(frozen=True)
+class Level:
+    """What it takes, at one look, for 95% to hold over all the looks together."""
+
+    looks: tuple[int, ...]
+    look: int
+    """From 1."""
+
+    @property
+    def alpha(self) -> float:
+        """Two-sided, for this look by itself."""
+        return self._nominal(ALPHA)
+
+    def repeated(self, p_values: Floats) -> Floats:
+        """The least overall alpha at which this look would reject (Jennison and Turnbull)."""
+        nominal = np.array([self._nominal(float(alpha)) for alpha in _OVERALL_ALPHAS])
+        place = np.log(np.maximum(p_values, nominal[0]))
+        factors = np.exp(np.interp(place, np.log(nominal), np.log(_OVERALL_ALPHAS / nominal)))
+        return np.asarray(np.minimum(p_values * factors, 1))
+
+    def _nominal(self, overall: float) -> float:
+        return float(2 * ndtr(-boundaries(self.looks, overall)[self.look - 1]))
+
+
+def chance_of_a_verdict(estimate: Floats, se: Floats, level: Level, margin: float) -> Floats:
+    """That the last look gives any verdict, `equivalent` too: predictive, under a flat prior."""
+    tasks, last = level.looks[level.look - 1], level.looks[-1]
+    # The pseudo-tasks' part of the error fades faster than the tasks' own.
+    variance = np.maximum(se**2 * (tasks + 1) * (tasks + 2) - 2, 0) / tasks
+    last_se = np.sqrt((last * variance + 2) / ((last + 1) * (last + 2)))
+    half_width = ndtri(1 - Level(level.looks, len(level.looks)).alpha / 2) * last_se
+    drift = np.maximum(se, last_se) * np.sqrt(1 - tasks / last)
+
+    def within(bound: Floats) -> Floats:
+        return np.asarray(ndtr((bound - estimate) / drift) - ndtr((-bound - estimate) / drift))
+
+    return np.asarray(1 - within(half_width) + within(np.clip(margin - half_width, 0, half_width)))
+
+
+def is_settled(verdict: str, chance: float) -> bool:
+    return verdict != "undecided" or chance < OUT_OF_REACH

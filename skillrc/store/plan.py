@@ -1,0 +1,207 @@
+"""A study's frozen plan, and the work order of one launch."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from pydantic import Field, JsonValue
+
+from skillrc.base.hashing import digest
+from skillrc.base.settings import Settings
+from skillrc.envs.protocol import Task
+from skillrc.store.attribution import AttributionPlan
+from skillrc.store.evolution import EvolveSettings
+from skillrc.store.records import Frozen, Record
+
+# What is stored about a study that may stop early. `docs/stopping.md` explains it.
+
+MOST_LOOKS = 20
+Reason = Literal["decided", "out_of_reach"]
+
+
+class Stopping(Frozen):
+    verdicts: tuple[str, ...]
+    """The effects whose verdicts are awaited."""
+    looks: tuple[int, ...]
+    """The number of tasks at each. The last has them all."""
+    early: bool = True
+    """False once the study is to be played to its end, whatever the looks say."""
+
+
+class Awaited(Frozen):
+    effect: str
+    executor: str
+    where: dict[str, str]
+    verdict: str
+    chance: float | None
+    """Of a verdict at the last look, for one that is undecided."""
+
+
+class Look(Record):
+    number: int
+    tasks: int
+    reason: Reason | None = None
+    """Why the study stops here. None if it goes on."""
+    awaited: tuple[Awaited, ...] = ()
+
+
+class Standing(Frozen):
+    """How far such a study has come, beyond the rows that are analysed."""
+
+    stop: Look | None
+    episodes: int
+    """Had it run to its end."""
+    episodes_saved: int
+    episodes_unused: int
+    """Finished, but past the look that is analysed."""
+
+
+class AnalysisPlan(Settings):
+    """How the outcomes will be judged. `docs/statistics.md` explains each choice."""
+
+    margin: float = Field(0.05, gt=0, lt=1)
+    interval: Literal["adjusted_t", "bootstrap"] = "adjusted_t"
+    resample: Literal["task", "family", "cluster"] = "task"
+    weights: Literal["task", "family"] = "task"
+    rule: Literal["default", "paper", "paper_webshop"] = "default"
+    resamples: int = Field(20_000, ge=1_000, le=1_000_000)
+
+
+class Notice(Frozen):
+    kind: str
+    message: str
+
+
+class PlannedExecutor(Frozen):
+    identity: dict[str, JsonValue]
+    tokenizer: str
+    adjustments: dict[str, JsonValue] = Field(default_factory=dict)
+    """Settings that the server forced. `identity` has them applied, and `notes` explains them."""
+    notes: tuple[str, ...] = ()
+
+
+class EvolutionPlan(Frozen):
+    """The plan's own cells are then No Skill and, if there is one, the starting skill."""
+
+    benchmark: str
+    rounds: int
+    settings: EvolveSettings
+    refiner: PlannedExecutor
+    methods: dict[str, dict[str, JsonValue]]
+
+
+class Cell(Frozen):
+    """Each tuple has one entry for each of the plan's tasks."""
+
+    levels: dict[str, str]
+    keys: tuple[str, ...]
+    setups: tuple[str, ...]
+    """A hash of all but executor and skill, to tell whether two studies can be compared."""
+    selected: tuple[int, ...]
+    """The block of true items that was chosen for the task."""
+    sent: tuple[int, ...]
+    """The block that stands in the prompt: the same, its control, or the empty one."""
+    skill_tokens: tuple[int, ...]
+    recipe: str = ""
+    """A hash of the skill, presentation and budget that `selected` came from."""
+    pool_method: str | None = None
+    """Shared by skills that are replicate pools of one method."""
+    pool: str | None = None
+    """A hash of how the skill is presented, a slash, and a hash of its items."""
+
+
+class Slot(NamedTuple):
+    """An episode to play, with the first of the cells that share it."""
+
+    key: str
+    cell: int
+    task: int
+    repeat: int
+
+
+class Plan(Record):
+    study: str
+    created: str
+    skillrc: str
+    seed: int
+    repeats: int
+    placebo_seeds: int = 1
+    """The task at position p has the placebo of seed p modulo this."""
+    subset: tuple[str, ...] = ()
+    """Tasks that are also analysed by themselves."""
+    irrelevant: str | None = None
+    """A hash of the user's text for that control. Empty for ours, and None if it is not run."""
+    analysis: AnalysisPlan
+    stopping: Stopping | None = None
+    tasks: tuple[Task, ...]
+    executors: dict[str, PlannedExecutor]
+    scoring: str | None = None
+    """In a sentence, where a grader does it."""
+    judge: PlannedExecutor | None = None
+    evolution: EvolutionPlan | None = None
+    attribution: AttributionPlan | None = None
+    cells: tuple[Cell, ...]
+    items: tuple[str, ...]
+    blocks: tuple[tuple[int, ...], ...]
+    warnings: tuple[Notice, ...] = ()
+    hash: str = ""
+
+    def expected_hash(self) -> str:
+        return digest(self.model_dump(mode="json", exclude={"hash"}, exclude_unset=True))
+
+    def sealed(self) -> "Plan":
+        # Every field counts as set from here on, so a later default cannot change the hash.
+        whole = Plan.model_validate(self.model_dump())
+        return whole.model_copy(update={"hash": whole.expected_hash()})
+
+    def first(self, tasks: int) -> "Plan":
+        by_task = ("keys", "setups", "selected", "sent", "skill_tokens")
+        cells = tuple(
+            cell.model_copy(update={name: getattr(cell, name)[:tasks] for name in by_task})
+            for cell in self.cells
+        )
+        return self.model_copy(update={"tasks": self.tasks[:tasks], "cells": cells})
+
+    def block(self, index: int) -> tuple[str, ...]:
+        return tuple(self.items[item] for item in self.blocks[index])
+
+    def slots(self, executor: str | None = None) -> Iterator[Slot]:
+        """Each episode once, in playing order: all arms of a task come together."""
+        cells = [it for it in enumerate(self.cells) if executor in (None, it[1].levels["executor"])]
+        for task in range(len(self.tasks)):
+            first_with = {cell.keys[task]: index for index, cell in reversed(cells)}
+            distinct = sorted((index, key) for key, index in first_with.items())
+            for repeat in range(self.repeats):
+                for index, key in distinct:
+                    yield Slot(f"{key}-{repeat}", index, task, repeat)
+
+
+class Job(Frozen):
+    executor: str
+    shard: int
+    shards: int
+    concurrency: int
+    method: str | None = None
+
+
+class Defaults(Record):
+    """What a command meant by leaving out a key that chooses its study, or how much of it."""
+
+    experiment: str | None = None
+    levels: dict[str, str | None] = Field(default_factory=dict)
+    sweeps: tuple[dict[str, str], ...] | None = None
+    """The experiment's own, and then its further ones. None if the user set them."""
+    values: dict[str, JsonValue] = Field(default_factory=dict)
+    sources: dict[str, dict[str, JsonValue]] = Field(default_factory=dict)
+    """By environment, the keys that choose its tasks."""
+
+
+class Launch(Record):
+    """What one command asked for. That may be less than the study's plan."""
+
+    plan: Plan
+    design: dict[str, JsonValue]
+    jobs: tuple[Job, ...]
+    spent_before: float = 0.0
+    """Counted only under a `max_cost`."""
+    repriced: float = 0.0
+    """The part of that which was bought before its executor had a price."""

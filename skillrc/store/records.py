@@ -1,0 +1,225 @@
+"""The stored records of episodes and calls, and the notes that a study's processes leave."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict
+
+from skillrc.base.secrets import redact_error
+from skillrc.executors.protocol import FaultKind, Reply
+
+# What is stored about an episode. `docs/reference.md` describes each field.
+
+FORMAT = 2
+End = Literal[
+    "won", "lost", "out_of_steps", "out_of_calls", "out_of_context", "out_of_time", "unfinished"
+]
+Lapse = Literal["empty", "no_answer", "refusal"]
+ErrorText = Annotated[str, AfterValidator(redact_error)]
+"""Cleaned as a record is made, and again as it is read, since older ones may hold secrets."""
+JUDGE, REFINER = HELPERS = ("judge", "refiner")
+"""Models that play no task. In their records, these stand for the executor."""
+
+
+def is_graded(key: str) -> bool:
+    return "." in key
+
+
+def attempt_of(key: str) -> str:
+    """An episode's key without its grading. Episodes that share this share their replies."""
+    before, dot, after = key.partition(".")
+    return before + "".join(after.partition("-")[1:]) if dot else key
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Record(Frozen):
+    format: int = FORMAT
+
+
+class Charge(Record):
+    executor: str
+    cost: float | None
+    estimate: float | None = None
+    """Where the price is known and the usage is not."""
+
+    @property
+    def dollars(self) -> float:
+        """What counts towards `max_cost`."""
+        return self.cost or self.estimate or 0.0
+
+
+class Call(Charge):
+    """One paid reply, written down before anything is done with it."""
+
+    episode: str
+    number: int
+    prompt_hash: str
+    reply: Reply
+    seconds: float | None = None
+    reused: bool = False
+    next_limit: int | None = None
+    """If our default limit cut this reply: the limit with which it is asked for again."""
+
+    @property
+    def dollars(self) -> float:
+        return 0.0 if self.reused else super().dollars
+
+
+class Fault(Charge):
+    """An attempt at a call that gave nothing usable."""
+
+    episode: str
+    number: int
+    at: str
+    kind: FaultKind
+    message: ErrorText
+
+
+class Probe(Charge):
+    """The call that checks an executor before a launch."""
+
+    at: str
+    model: str | None
+    context_window: int | None
+
+
+class Episode(Record):
+    key: str
+    ended: str
+    end: End
+    score: float | None = None
+    error: ErrorText | None = None
+    rejected: bool = False
+    """Unfinished because of its own prompt, and not of an outage."""
+    misjudged: bool = False
+    """Unfinished because the judge's replies were of no use, so a resume asks it again."""
+    steps: int | None = None
+    near_miss: bool = False
+    """Scored 0 by exact match, though the reply holds the answer among other words."""
+    calls: int = 0
+    calls_without_usage: int = 0
+    """Each is counted like the nearest call that has it, if there is one."""
+    invalid_actions: int | None = None
+    empty_replies: int | None = None
+    unanswered_turns: int | None = None
+    truncated_replies: int = 0
+    first_prompt_tokens: int | None = None
+    prompt_tokens: int | None = None
+    cached_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+    judge_cost: float | None = 0.0
+    models: tuple[str, ...] = ()
+    reused_from: str | None = None
+    """The study that played it, if another did."""
+
+    @property
+    def finished(self) -> bool:
+        return self.end != "unfinished"
+
+
+class Turn(Frozen):
+    reply: str
+    command: str | None
+    """None for a thought."""
+    observation: str
+    valid: bool = True
+    lapse: Lapse | None = None
+
+
+class Prompt(Frozen):
+    """A call's messages, as a change to those of the call before."""
+
+    system: str | None
+    kept: int
+    added: str
+
+    @classmethod
+    def after(cls, before: tuple[str, str] | None, system: str, user: str) -> "Prompt":
+        if before is None:
+            return cls(system=system, kept=0, added=user)
+        lengths = range(1, len(before[1]) + 1)
+        kept = bisect_left(lengths, True, key=lambda n: not user.startswith(before[1][:n]))
+        return cls(system=None if system == before[0] else system, kept=kept, added=user[kept:])
+
+
+class Transcript(Record):
+    episode: str
+    opening: str
+    turns: tuple[Turn, ...]
+    prompts: tuple[Prompt, ...]
+    feedback: str | None = None
+    """The grader's."""
+
+    def messages(self) -> Iterator[tuple[str, str]]:
+        """The system and user message of each call, exactly as sent."""
+        system = user = ""
+        for prompt in self.prompts:
+            system = system if prompt.system is None else prompt.system
+            user = user[: prompt.kept] + prompt.added
+            yield system, user
+
+
+# What the processes of a study tell each other, beside its logs.
+
+
+class Stop(Record):
+    """The jobs are asked to stop."""
+
+    reason: ErrorText
+
+
+class Capped(Record):
+    task: int
+    """The first that `max_cost` kept from starting."""
+
+
+class SetAside(Record):
+    """An episode that the server rejects every time, while it takes other prompts."""
+
+    key: str
+    task: str
+    executor: str
+    reason: ErrorText
+
+
+class Start(Record):
+    """A job has begun on Slurm."""
+
+    requeues: int
+
+
+class Ending(Record):
+    """A job will not run again."""
+
+    problem: ErrorText | None = None
+    paused: bool = False
+    """The problem is no failure: its method cannot go on for now, and a resume takes it up."""
+    results_written: bool = False
+
+
+class ServerNote(Record):
+    state: Literal["starting", "ready", "stopped", "failed"]
+    url: str | None = None
+    problem: ErrorText | None = None
+    log_tail: tuple[ErrorText, ...] = ()
+
+
+class Submission(Record):
+    """The launch's jobs in Slurm's queue."""
+
+    user: int
+    logs: str
+    command: str
+    """To be typed into a shell, from any folder. It holds no secret."""
+    ids: dict[str, str]
+    """By role: an episode job's number, `analysis`, or a server's note."""

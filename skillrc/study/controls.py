@@ -1,0 +1,328 @@
+"""Gives every executor its control, the same text for all wherever their tokenizers allow."""
+
+import random
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache, cached_property, lru_cache
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from skillrc.base.errors import InputError
+from skillrc.base.text import printable
+from skillrc.skills.irrelevant import Irrelevant, Passage, our_passages, passages_of
+from skillrc.skills.overlap import filler_words, repeats, unchanged, vocabulary_overlap
+from skillrc.skills.placebo import Meter, Placebo
+from skillrc.skills.read import read_skill
+from skillrc.skills.skeleton import sentences, skeleton, slot_texts, terms
+from skillrc.skills.skill import HEADING, Block, block_tokens
+from skillrc.skills.tokenizers import CountTokens
+from skillrc.store.plan import Notice, Plan
+
+# Where a study's irrelevant text comes from: our corpus, a user's corpus, or a matched pool.
+
+_OWN_WORDS = 0.9
+
+
+class Source:
+    def __init__(
+        self, file: Path | None, vocabulary: Callable[[], Iterable[str]], meter: Meter, seed: int
+    ) -> None:
+        self.file, self._vocabulary, self._meter, self._seed = file, vocabulary, meter, seed
+        self._partners = cache(self._find_partners)
+        self.shares_task_words = False
+        self.nearly_matched = False
+        """Whether the file has as many items as a skill, but not its footprint."""
+
+    def matched(self, true: Sequence[str], pool: tuple[str, ...]) -> tuple[str, ...] | None:
+        """The file's own items, if it stands item for item for the pool."""
+        partners = self._partners(pool)
+        if not partners or any(item.rstrip() not in partners for item in true):
+            return None
+        seen: defaultdict[str, int] = defaultdict(int)
+        control = []
+        for item in true:
+            text = item.rstrip()
+            control.append(partners[text][seen[text] % len(partners[text])] + item[len(text) :])
+            seen[text] += 1
+        return tuple(control)
+
+    def could_give(self, control: Sequence[str]) -> bool:
+        """Whether a stored control is from this corpus, and not from one named before."""
+        used = terms("\n".join(text for item in control for text in slot_texts(item)))
+        return sum(term in self._terms for term in used) >= _OWN_WORDS * len(used)
+
+    @cached_property
+    def _terms(self) -> set[str]:
+        texts = self._items or [passage.text for passage in our_passages(())[0]]
+        return set(terms("\n".join(texts)))
+
+    @cached_property
+    def passages(self) -> list[Passage]:
+        if self.file is None:
+            passages, self.shares_task_words = our_passages(self._vocabulary())
+        elif not (passages := passages_of(self._items, random.Random(self._seed))):
+            raise InputError(
+                f"The corpus {self.file} has no sentences. Name a file of prose on another subject."
+            )
+        return passages
+
+    @cached_property
+    def _items(self) -> tuple[str, ...]:
+        if self.file is None:
+            return ()
+        try:
+            return read_skill(self.file).items
+        except InputError as error:
+            raise InputError(f"The irrelevant control's corpus cannot be used. {error}") from None
+
+    def _find_partners(self, pool: tuple[str, ...]) -> dict[str, list[str]]:
+        partners: dict[str, list[str]] = {}
+        if len(self._items) != len(pool):
+            return partners
+        true = [item.rstrip() for item in pool]
+        pairs = list(zip(true, self._items, strict=True))
+        same_skeleton = all(skeleton(ours) == skeleton(theirs) for ours, theirs in pairs)
+        if not (same_skeleton and self._meter.is_close(true, self._items)):
+            self.nearly_matched = True
+            return partners
+        for ours, theirs in pairs:
+            partners.setdefault(ours, []).append(theirs)
+        return partners
+
+
+# Tells the user where a control is less than ideal.
+
+
+class Sent(NamedTuple):
+    true: tuple[str, ...]
+    controls: tuple[tuple[str, ...], ...]
+    """The distinct texts that the executors get."""
+    misses: list[int]
+
+
+def placebo_notices(sent: Sequence[Sent]) -> Iterator[Notice]:
+    pairs = [(it.true, control) for it in sent for control in it.controls]
+    if kept := list(dict.fromkeys(item.strip() for pair in pairs for item in unchanged(*pair))):
+        shown = "; ".join(f'"{printable(text[:60])}"' for text in kept[:5])
+        yield Notice(
+            kind="unscrambled_items",
+            message=f"The placebo keeps {len(kept)} item(s) as written, because one word, "
+            f"alone or repeated, cannot be scrambled: {shown}.",
+        )
+    if filler := max((filler_words(*pair) for pair in pairs), default=0):
+        yield Notice(
+            kind="placebo_filler",
+            message=f"No shuffle would do, so a placebo has up to {filler} filler word(s).",
+        )
+    yield from _match_notices("placebo", "placebo", sent)
+
+
+def irrelevant_notices(sent: Sequence[Sent], source: Source) -> Iterator[Notice]:
+    if not sent:
+        return
+    controls = [control for it in sent for control in it.controls]
+    if repeated := max(map(repeats, controls)):
+        yield Notice(
+            kind="irrelevant_repeats",
+            message=f"The corpus is too small for this skill, so the irrelevant control repeats "
+            f"up to {repeated} sentence(s) or phrase(s). Name a larger corpus to avoid that.",
+        )
+    if source.file and (cut := _cut_passages(controls, source)):
+        yield Notice(
+            kind="irrelevant_cut",
+            message=f"The corpus lacks passages of some lengths, so {cut} sentence(s) were cut "
+            "short. Add short phrases, and sentences of many lengths, to avoid that.",
+        )
+    if source.nearly_matched:
+        yield Notice(
+            kind="irrelevant_unmatched",
+            message="The corpus has as many items as the skill, but not its skeleton and token "
+            "count, so its sentences were fitted anew instead of standing item for item.",
+        )
+    if source.file is None and source.passages and source.shares_task_words:
+        yield Notice(
+            kind="irrelevant_vocabulary",
+            message="The tasks have words of most of the built-in corpus, so the irrelevant "
+            "control draws on the half that shares fewest. Name a corpus far from the tasks.",
+        )
+    true, control = _scripts(sent[0].true), _scripts(controls[0])
+    if sum(n for script, n in true.items() if script not in control) > true.total() / 4:
+        yield Notice(
+            kind="irrelevant_language",
+            message="The irrelevant control is in another script than the skill. Name a corpus in "
+            "the skill's language.",
+        )
+    yield from _match_notices("irrelevant", "irrelevant control", sent)
+
+
+def _match_notices(kind: str, name: str, sent: Sequence[Sent]) -> Iterator[Notice]:
+    if miss := max((abs(miss) for it in sent for miss in it.misses), default=0):
+        yield Notice(
+            kind=f"{kind}_length", message=f"The {name}'s length is off by up to {miss} token(s)."
+        )
+    if any(len(it.controls) > 1 for it in sent):
+        yield Notice(
+            kind=f"{kind}_differs",
+            message=f"No one {name} fits every tokenizer, so executors get different texts.",
+        )
+
+
+def _cut_passages(controls: Sequence[Sequence[str]], source: Source) -> int:
+    cuts = {passage.text for passage in source.passages if passage.form == "cut"}
+    texts = {text for control in controls for item in control for text in slot_texts(item)}
+    return len(cuts.intersection(it for text in texts for it in sentences(text)))
+
+
+def _scripts(items: Sequence[str]) -> Counter[str]:
+    scripts: Counter[str] = Counter()
+    for letter, times in Counter("".join(text for it in items for text in slot_texts(it))).items():
+        if letter.isalpha():
+            scripts[unicodedata.name(letter, "").partition(" ")[0]] += times
+    return scripts
+
+
+Kind = Literal["placebo", "irrelevant"]
+KINDS: tuple[Kind, ...] = ("placebo", "irrelevant")
+
+_MOSTLY = 0.75
+_RESTARTS = 3
+_MOST_ITEMS_TO_RESTART = 100
+
+
+class _Request(NamedTuple):
+    kind: Kind
+    true: Block
+    draw: int
+
+    @classmethod
+    def of(cls, kind: Kind, true: Block, draw: int) -> "_Request":
+        return cls(kind, true, draw if kind == "placebo" else 0)
+
+
+class Controls:
+    def __init__(
+        self,
+        counts: Mapping[str, CountTokens],
+        seed: int,
+        frozen: Plan | None,
+        *,
+        vocabulary: Callable[[], Iterable[str]] = tuple,
+        corpus: Path | None = None,
+        heading: str = HEADING,
+    ) -> None:
+        """`vocabulary` gives the tasks' texts, and `heading` is what precedes a block."""
+        remembering = {count: lru_cache(1 << 12)(count) for count in counts.values()}
+        meters = {count: Meter([it], heading) for count, it in remembering.items()}
+        self._own = {executor: meters[count] for executor, count in counts.items()}
+        self._joint = Meter(list(remembering.values()), heading)
+        if len(meters) == 1:
+            (self._joint,) = meters.values()
+        self._source = source = Source(corpus, vocabulary, self._joint, seed)
+        self._placebo = cache(lambda meter: Placebo(meter, seed))
+        self._irrelevant = cache(lambda meter: Irrelevant(meter, seed, source.passages))
+        self._chosen: dict[tuple[_Request, Block], dict[str, Block]] = {}
+        self._sent: dict[Kind, list[Sent]] = {kind: [] for kind in KINDS}
+        self._counts = counts
+        self._frozen = _frozen_controls(frozen if frozen and frozen.seed == seed else None)
+
+    def of(
+        self, kind: Kind, true: Block, executor: str, *, draw: int = 0, pool: Block = ()
+    ) -> Block:
+        """The control for `true`, the selected and ranked part of the skill `pool`.
+
+        `draw` numbers independent placebos. The irrelevant control is the same in every draw.
+        """
+        if not true:
+            return ()
+        request = _Request.of(kind, true, draw)
+        key = request, pool if kind == "irrelevant" and self._source.file else ()
+        if key not in self._chosen:
+            controls = self._choose(request, pool or true)
+            for control in set(controls.values()):
+                _confirm_changed(kind, true, control)
+            misses = [self._own[name].miss(true, it)[0] for name, it in controls.items()]
+            self._sent[kind].append(Sent(true, tuple(dict.fromkeys(controls.values())), misses))
+            self._chosen[key] = controls
+        return self._chosen[key][executor]
+
+    def notices(self) -> Iterator[Notice]:
+        yield from placebo_notices(self._sent["placebo"])
+        yield from irrelevant_notices(self._sent["irrelevant"], self._source)
+
+    def _choose(self, request: _Request, pool: Block) -> dict[str, Block]:
+        kind, true, draw = request
+        # A study keeps the controls that it began with, even when an executor joins it.
+        stored = self._frozen.get(request, {})
+        frozen = {name: control for name, (control, _) in stored.items()}
+        matched = None
+        if kind == "irrelevant":
+            frozen = {name: it for name, it in frozen.items() if self._source.could_give(it)}
+            matched = self._source.matched(true, pool)
+
+        @cache
+        def build(meter: Meter, at_any_cost: bool) -> Block:
+            """The cost is filler in a placebo, and repeats in an irrelevant control."""
+            if kind == "placebo":
+                return self._best_placebo(meter, true, draw, filler=at_any_cost)
+            return matched or self._irrelevant(meter).of(true, at_any_cost=at_any_cost)
+
+        def choose(executor: str, meter: Meter) -> Block:
+            if executor in frozen:
+                control, tokens = stored[executor]
+                same_tokenizer = block_tokens(control, self._counts[executor]) == tokens
+                if same_tokenizer or not any(meter.miss(true, control)):
+                    return control
+            for control in frozen.values():
+                if meter.is_close(true, control):
+                    return control
+            if meter is not self._joint and self._joint.is_close(true, build(self._joint, False)):
+                return build(self._joint, False)
+            own = build(meter, True)
+            # If filler is needed in any case, it may as well serve everyone.
+            if filler_words(true, own) and self._joint.is_close(true, build(self._joint, True)):
+                return build(self._joint, True)
+            return own
+
+        return {executor: choose(executor, meter) for executor, meter in self._own.items()}
+
+    def _best_placebo(self, meter: Meter, true: Block, draw: int, *, filler: bool) -> Block:
+        """A search that ends a token short often gets there from another start."""
+        placebo = self._placebo(meter)
+        first = placebo.of(true, draw, filler=filler)
+        if filler or not any(meter.miss(true, first)) or len(true) > _MOST_ITEMS_TO_RESTART:
+            return first
+        # Negative draws are no task's own.
+        others = (placebo.of(true, ~(draw * _RESTARTS + n), filler=False) for n in range(_RESTARTS))
+        return next((it for it in others if not any(meter.miss(true, it))), first)
+
+
+def _frozen_controls(plan: Plan | None) -> dict[_Request, dict[str, tuple[Block, int]]]:
+    """What each executor was given, and its tokens at the time."""
+    controls: defaultdict[_Request, dict[str, tuple[Block, int]]] = defaultdict(dict)
+    if plan is None:
+        return controls
+    draws, block = plan.placebo_seeds, cache(plan.block)
+    for kind in KINDS:
+        for cell in (cell for cell in plan.cells if cell.levels["content"] == kind):
+            tasks = zip(cell.selected, cell.sent, cell.skill_tokens, strict=True)
+            for position, (true, sent, tokens) in enumerate(tasks):
+                request = _Request.of(kind, block(true), position % draws)
+                controls[request][cell.levels["executor"]] = block(sent), tokens
+    return controls
+
+
+def _confirm_changed(kind: Kind, true: Block, control: Block) -> None:
+    """A control that is mostly the skill itself would pass all of the gain off as context."""
+    kept = sum(map(len, unchanged(true, control)))
+    is_copy = control == true or kept > _MOSTLY * sum(map(len, true))
+    if kind == "placebo" and is_copy:
+        raise InputError(
+            "Most of this skill's items are single words, so its placebo would be the skill "
+            "itself. Use the irrelevant control in its place."
+        )
+    if kind == "irrelevant" and (is_copy or vocabulary_overlap(true, control) > _MOSTLY):
+        raise InputError(
+            "The irrelevant control would be mostly the skill itself, or its words. Name a corpus "
+            "on another subject, and check that the skill has text besides tags and markup."
+        )

@@ -1,0 +1,190 @@
+"""What a command asks for, as typed settings."""
+
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_validator
+
+from skillrc.agent.player import Player
+from skillrc.agent.players import player_for
+from skillrc.base.hashing import digest
+from skillrc.base.settings import Count, Settings, build
+from skillrc.engine.settings import ExecutorDesign
+from skillrc.envs.protocol import Split, Suite
+from skillrc.executors.programs.program import Program
+from skillrc.serving.settings import Server
+from skillrc.store.attribution import AttributeSettings
+from skillrc.store.evolution import EvolveSettings
+from skillrc.store.folder import StudyFolder
+from skillrc.store.plan import MOST_LOOKS, AnalysisPlan, Defaults
+from skillrc.store.records import JUDGE, REFINER
+from skillrc.study.splits import SplitPlayer, Splits
+
+NO_DEMONSTRATIONS = "none"
+
+
+class CellDesign(Settings):
+    levels: dict[str, str]
+    content: Literal["none", "true", "placebo", "irrelevant", "mixed"]
+    representation: str
+    skill: Path | None
+    presentation: dict[str, Any]
+    budget: Count
+    demo_pair: str = Field(pattern=rf"^(\d+|{NO_DEMONSTRATIONS})$")
+    env: dict[str, Any]
+
+    @property
+    def task_file(self) -> Path | None:
+        return Path(path).expanduser() if (path := self.env.get("path")) else None
+
+
+class WandbDesign(Settings):
+    mode: Literal["online", "offline", "disabled"] | None = None
+    project: str = "skillrc"
+    entity: str | None = None
+
+
+class StopDesign(Settings):
+    verdicts: tuple[str, ...] = ()
+    looks: int | None = Field(None, strict=True, ge=2, le=MOST_LOOKS)
+    early: bool = True
+
+    @field_validator("verdicts", mode="before")
+    @classmethod
+    def _in_one_order(cls, given: object) -> list[str]:
+        names = given if isinstance(given, list | tuple) else str(given or "").split(",")
+        return sorted({str(name).strip() for name in names} - {""})
+
+
+class EvolutionDesign(Settings):
+    benchmark: str
+    methods: dict[str, dict[str, Any]]
+    rounds: Count = Field(le=1000)
+    settings: EvolveSettings
+    refiner: ExecutorDesign
+    embeddings: dict[str, Any]
+
+
+class AttributionDesign(Settings):
+    settings: AttributeSettings
+    test_cells: tuple[CellDesign, ...]
+    """Those that each of the test's two skills gets."""
+    test_repeats: Count
+
+
+class PreparationDesign(Settings):
+    """For an audit of checkpoints whose method prepares a skill for each task."""
+
+    refiner: ExecutorDesign | None
+    embeddings: dict[str, Any]
+    methods: tuple[str, ...]
+    """The classes that a checkpoint may name: ours, and those in the user's own config."""
+
+
+class Design(Settings):
+    study: str
+    named: bool = True
+    """Whether the user chose that name."""
+    output_dir: Path
+    tasks: Count | None
+    repeats: Count = Field(le=1000)
+    seed: int = Field(ge=0)
+    placebo_seeds: Count = 1
+    actions: Literal["lenient", "as_written"] = "as_written"
+    irrelevant: Path | None = None
+    pool_method: str | None = None
+    unseen_only: bool = False
+    subset: Count | Path | None = None
+    concurrency: Count = Field(le=1000)
+    jobs: Count | None
+    max_cost: Annotated[float, Field(strict=True, gt=0)] | None = None
+    dry_run: bool = False
+    detach: bool = False
+    reuse: Path | None = None
+    analysis: AnalysisPlan
+    stop: StopDesign = StopDesign()
+    analysis_source: Literal["folder", "wandb"] = "folder"
+    wandb: WandbDesign
+    executors: dict[str, ExecutorDesign]
+    judge: ExecutorDesign | None = None
+    evolution: EvolutionDesign | None = None
+    preparation: PreparationDesign | None = None
+    attribution: AttributionDesign | None = None
+    test_of: str | None = None
+    """The attribution whose pruned skill this tests, and in whose folder it lies."""
+    splits: dict[Split, Count] | None = None
+    """The most tasks of each, where a study draws from several."""
+    cells: tuple[CellDesign, ...]
+    chosen: dict[str, str | None] | None = None
+    """The levels that no cell names, such as the judge's."""
+    defaults: Defaults | None = Field(None, exclude=True)
+    """As they were when the study began. None stands for those of format 1."""
+    kept: tuple[str, ...] = Field((), exclude=True)
+    """The frozen values that differ from today's defaults."""
+
+    @property
+    def folder(self) -> StudyFolder:
+        return self.whole_folder.test if self.test_of else self.whole_folder
+
+    @property
+    def whole_folder(self) -> StudyFolder:
+        return StudyFolder(self.output_dir.expanduser() / (self.test_of or self.study))
+
+    @property
+    def servers(self) -> list[Server]:
+        return [executor.server for executor in self.executors.values() if executor.server]
+
+    @property
+    def called(self) -> dict[str, ExecutorDesign]:
+        """By the names in their records."""
+        return self.executors | self.helpers
+
+    @property
+    def helpers(self) -> dict[str, ExecutorDesign]:
+        helpers = {JUDGE: self.judge, REFINER: self.evolution and self.evolution.refiner}
+        return {name: it for name, it in helpers.items() if it}
+
+    @cached_property
+    def installs_skills(self) -> bool:
+        return any(isinstance(it.build(), Program) for it in self.executors.values())
+
+    def dearness(self, executor: str) -> float:
+        """Zero if its episodes are free, and otherwise only for comparing executors."""
+        parties = filter(None, (self.executors[executor], self.judge))
+        return sum(it.price.weight if it.price else it.reports_cost for it in parties)
+
+    def environment(self, cell: CellDesign) -> Suite:
+        key = digest(cell.env)
+        if key not in self._environments:
+            self._environments[key] = (
+                Splits(env=cell.env, sizes=self.splits, seed=self.seed)
+                if self.splits
+                else build("env", cell.env)
+            )
+        return self._environments[key]
+
+    def player(self, cell: CellDesign) -> Player:
+        name, skill = cell.levels["executor"], None if cell.content == "none" else cell.skill
+        if (key := digest(cell.env, name, cell.demo_pair, str(skill))) not in self._players:
+            numbers = "" if cell.demo_pair == NO_DEMONSTRATIONS else cell.demo_pair
+            player_of = partial(
+                player_for,
+                executor=self.executors[name].build(),
+                demonstrations=(*map(int, numbers),),
+                skill=skill,
+                lenient=self.actions == "lenient",
+            )
+            env = self.environment(cell)
+            self._players[key] = (
+                SplitPlayer(env, player_of) if isinstance(env, Splits) else player_of(env)
+            )
+        return self._players[key]
+
+    @cached_property
+    def _environments(self) -> dict[str, Suite]:
+        return {}
+
+    @cached_property
+    def _players(self) -> dict[str, Player]:
+        return {}

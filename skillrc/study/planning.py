@@ -1,0 +1,283 @@
+"""Turns a design into a plan: every task, skill block and episode key, before the first call."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cache, cached_property, partial
+from pathlib import Path
+
+import numpy as np
+
+from skillrc.agent.player import Player
+from skillrc.agent.react import ReAct
+from skillrc.attribution.mixing import Mixer
+from skillrc.audit.stopping import plan_stopping
+from skillrc.base.errors import InputError
+from skillrc.base.files import read_text
+from skillrc.base.hashing import digest
+from skillrc.base.version import __version__
+from skillrc.envs.protocol import Task
+from skillrc.evolve.planning import plan_evolution
+from skillrc.simulation.executor import confirm_readable
+from skillrc.skills.read import read_skill
+from skillrc.skills.skill import SEPARATOR, Block, Skill, block_tokens
+from skillrc.skills.tokenizers import CountTokens, load_tokenizer
+from skillrc.stats.sample import Sample, TooFewError
+from skillrc.store.attribution import DRAW, MIXED
+from skillrc.store.evolution import SPLITS, split_of
+from skillrc.store.plan import AnalysisPlan, Cell, Notice, Plan, PlannedExecutor
+from skillrc.store.records import JUDGE, attempt_of, now
+from skillrc.study.controls import Controls
+from skillrc.study.design import Design
+from skillrc.study.selection import Preparer, Selection, Selector, unseen
+from skillrc.study.splits import playing_order, proportional_order
+
+# The tasks that a plan names for an analysis of their own, such as the paper's frozen 60.
+
+_FIELD = re.compile(r'[^,;\t"]+')
+
+
+def choose_subset(design: Design, tasks: Sequence[Task]) -> tuple[tuple[str, ...], int]:
+    """Their ids, and how many more its file names that the study does not play."""
+    if not isinstance(design.subset, Path):
+        # Families take turns in the playing order, so its start is balanced.
+        return tuple(task.id for task in tasks[: design.subset or 0]), 0
+    known = {task.id for task in design.environment(design.cells[0]).tasks()}
+    text = read_text(design.subset.expanduser(), "subset", limit_mb=10)
+    named: set[str] = set()
+    for number, line in enumerate(text.split("\n"), 1):
+        fields = {field.strip().replace("\\", "/") for field in [line, *_FIELD.findall(line)]}
+        # The first line may be a heading.
+        if not fields & known and line.strip(" ,;\t") and number > 1:
+            raise InputError(
+                f"Line {number} of {design.subset} names no task of this environment. Give an id "
+                f"on each line, alone or in a column, such as {tasks[0].id}"
+            )
+        named |= fields & known
+    if not (chosen := tuple(task.id for task in tasks if task.id in named)):
+        raise InputError(
+            f"{design.subset} names no task that is played. Give ids such as {tasks[0].id}"
+        )
+    return chosen, len(named) - len(chosen)
+
+
+def episode_key(
+    executor: Mapping[str, object],
+    player: Player,
+    task: Task,
+    skill: Block,
+    judge: PlannedExecutor | None = None,
+) -> str:
+    """Covers all that can change a result but the repeat, whose number is appended to it."""
+    block = player.skill_identity(skill)
+    attempt = digest(executor, player.identity(task), block, task.id, task.content_hash)
+    if (grading := player.grading(task)) is None:
+        return attempt
+    # A part of its own, so that a mended grader buys no reply again.
+    return f"{attempt}.{digest(grading, judge and judge.identity)[:12]}"
+
+
+class Planner:
+    """Reads and checks the user's files at once. `plan` then needs tokenizers and models."""
+
+    def __init__(
+        self,
+        design: Design,
+        frozen: Plan | None,
+        counter: Callable[[str], CountTokens],
+        preparer: Preparer | None = None,
+    ) -> None:
+        self._design, self._frozen, self._counter = design, frozen, counter
+        self._tasks = self._choose_tasks()
+        self._stopping = plan_stopping(design.stop, self._tasks, partial(_sample, design.analysis))
+        self._selector = Selector(design, frozen, self._tasks, preparer, counter)
+        players = dict.fromkeys(map(design.player, design.cells))
+        self._of_the_players = dict.fromkeys(it for player in players for it in player.notices())
+        self._subset, self._beyond_the_tasks = choose_subset(design, self._tasks)
+        self._block_tokens = cache(block_tokens)
+        self._items: dict[str, int] = {}
+        self._blocks: dict[Block, int] = {}
+
+    def plan(self, called: dict[str, PlannedExecutor]) -> Plan:
+        design, judge = self._design, called.get(JUDGE)
+        executors = {name: called[name] for name in design.executors}
+        cells = tuple(self._cell(index, called) for index in range(len(design.cells)))
+        blocks = tuple(
+            tuple(self._items.setdefault(item, len(self._items)) for item in block)
+            for block in self._blocks
+        )
+        return Plan(
+            study=design.study,
+            created=now(),
+            skillrc=__version__,
+            seed=design.seed,
+            repeats=design.repeats,
+            placebo_seeds=design.placebo_seeds,
+            subset=self._subset,
+            irrelevant=self._corpus_hash(),
+            analysis=design.analysis,
+            stopping=self._stopping,
+            tasks=tuple(self._tasks),
+            executors=executors,
+            scoring=design.environment(design.cells[0]).scoring,
+            judge=judge,
+            evolution=plan_evolution(design, called),
+            attribution=self._mixer.plan if design.attribution else None,
+            cells=cells,
+            items=tuple(self._items),
+            blocks=blocks,
+            warnings=tuple(self._notices(called)),
+        )
+
+    def _choose_tasks(self) -> list[Task]:
+        design = self._design
+        first, *others = {id(env): env for env in map(design.environment, design.cells)}.values()
+        available = playing_order(first.tasks(), design.seed)
+        if any(playing_order(env.tasks(), design.seed) != available for env in others):
+            raise InputError("The swept env settings give different tasks. Run a study for each.")
+        if len({task.id for task in available}) < len(available):
+            raise InputError("The environment has two tasks with one id. Give each its own.")
+        available = unseen(design, available) if design.unseen_only else available
+        if (design.tasks or 1) > len(available):
+            raise InputError(
+                f"tasks={design.tasks} is more than the {len(available)} there are. "
+                "Ask for fewer, or leave tasks out to play them all."
+            )
+        # Rows that were added to a file come last, or they would move the others' placebos.
+        begun = self._frozen.tasks if self._frozen and self._frozen.seed == design.seed else ()
+        if set(begun) <= set(available):
+            available = list(dict.fromkeys([*begun, *available]))
+        tasks = available[: design.tasks]
+        in_order = self._frozen and self._frozen.stopping and tasks == [*begun[: len(tasks)]]
+        if design.stop.verdicts and not in_order:
+            tasks = proportional_order(tasks, design.seed)
+        by_split = ([it for it in tasks if split_of(it) == split] for split in SPLITS)
+        for analysed in filter(None, by_split) if design.splits else [tasks]:
+            _check_analysis(design.analysis, analysed)
+        for env in (first, *others):
+            env.check(tasks)
+        for player in dict.fromkeys(map(design.player, design.cells)):
+            for task in tasks:
+                player.identity(task)
+        # Its test's tasks have been checked too, and are played once there is a pruned skill.
+        return [it for it in tasks if split_of(it) != "held_out"] if design.attribution else tasks
+
+    def _cell(self, index: int, executors: dict[str, PlannedExecutor]) -> Cell:
+        cell = self._design.cells[index]
+        name, player = cell.levels["executor"], self._design.player(cell)
+        identity, judge = executors[name].identity, executors.get(JUDGE)
+        nothing: list[Block] = [()] * len(self._tasks)
+        selection = Selection(nothing, nothing, "", None)
+        if cell.content != "none":
+            selection = self._selector.select(cell, self._budget_counts)
+        sent = selected = selection.blocks
+        if cell.content in ("placebo", "irrelevant"):
+            seeds = self._design.placebo_seeds if cell.content == "placebo" else 1
+            sent = [
+                block and self._controls.of(cell.content, block, name, draw=n % seeds, pool=pool)
+                for n, (block, pool) in enumerate(zip(selected, selection.pools, strict=True))
+            ]
+        if cell.content == MIXED:
+            sent = self._mixer.blocks(name, int(cell.levels[DRAW]))
+        is_simulated = identity.get("simulated") and isinstance(player, ReAct)
+        if is_simulated and cell.content in ("true", "placebo"):
+            skills = (SEPARATOR.join(block) for block in set(sent) - {()})
+            confirm_readable(player.first_prompt(self._tasks[0])[1], skills, cell.content == "true")
+        skill = None if cell.content == "none" else self._selector.skill(cell)
+        distilled_by = skill.provenance.get("method") if isinstance(skill, Skill) else None
+        named = self._design.pool_method if cell.skill and skill else None
+        keys = tuple(
+            episode_key(identity, player, task, block, judge)
+            for task, block in zip(self._tasks, sent, strict=True)
+        )
+        gradings = (key.removeprefix(attempt_of(key)) for key in keys)
+        return Cell(
+            levels=cell.levels,
+            keys=keys,
+            setups=tuple(
+                digest(player.identity(task), task.content_hash)[:12] + grading
+                for task, grading in zip(self._tasks, gradings, strict=True)
+            ),
+            selected=tuple(self._blocks.setdefault(block, len(self._blocks)) for block in selected),
+            sent=tuple(self._blocks.setdefault(block, len(self._blocks)) for block in sent),
+            skill_tokens=tuple(
+                self._block_tokens(block, self._counts[name]) if block else 0 for block in sent
+            ),
+            recipe=selection.recipe,
+            pool_method=named or (str(distilled_by) if distilled_by else None),
+            pool=selection.pool,
+        )
+
+    def _corpus_hash(self) -> str | None:
+        if not any(cell.content == "irrelevant" for cell in self._design.cells):
+            return None
+        return digest(read_skill(self._design.irrelevant).items) if self._design.irrelevant else ""
+
+    def _notices(self, executors: dict[str, PlannedExecutor]) -> Iterator[Notice]:
+        for executor in executors.values():
+            for note in executor.notes:
+                yield Notice(kind="parameter_refused", message=note)
+        for note in self._design.environment(self._design.cells[0]).notes():
+            yield Notice(kind="suite", message=note)
+        yield from self._of_the_players
+        yield from self._selector.notices()
+        if self._beyond_the_tasks:
+            yield Notice(
+                kind="subset",
+                message=f"The subset has only {len(self._subset)} task(s), since its file names "
+                f"{self._beyond_the_tasks} that are not played. Leave tasks out to play them all.",
+            )
+        if self._design.attribution:
+            yield from self._mixer.notices()
+        elif any(cell.content not in ("none", "true") for cell in self._design.cells):
+            yield from self._controls.notices()
+
+    @cached_property
+    def _counts(self) -> dict[str, CountTokens]:
+        return {name: self._counter(name) for name in self._design.executors}
+
+    @cached_property
+    def _budget_counts(self) -> list[CountTokens]:
+        """The study's other executors count too, so that a part of it selects as the whole did."""
+        counts = list(self._counts.values())
+        for name, executor in self._frozen.executors.items() if self._frozen else ():
+            if name not in self._counts:
+                with suppress(InputError):
+                    counts.append(load_tokenizer(executor.tokenizer))
+        return list(dict.fromkeys(counts))
+
+    @cached_property
+    def _mixer(self) -> Mixer:
+        skill = self._selector.skill(self._design.cells[0])
+        assert isinstance(skill, Skill)
+        return Mixer(self._design, skill, self._tasks, self._counts, self._frozen)
+
+    @cached_property
+    def _controls(self) -> Controls:
+        design, env = self._design, self._design.environment(self._design.cells[0])
+        return Controls(
+            self._counts,
+            design.seed,
+            self._frozen,
+            vocabulary=lambda: (self._selector.query(env, task) for task in self._tasks),
+            corpus=design.irrelevant,
+        )
+
+
+def _sample(analysis: AnalysisPlan, tasks: Sequence[Task]) -> Sample:
+    return Sample.for_method(
+        np.unique([task.family for task in tasks], return_inverse=True)[1],
+        np.unique([task.cluster for task in tasks], return_inverse=True)[1],
+        analysis.resample,
+        analysis.weights,
+    )
+
+
+def _check_analysis(analysis: AnalysisPlan, tasks: list[Task]) -> None:
+    try:
+        _sample(analysis, tasks)
+    except TooFewError as error:
+        raise InputError(
+            f"This study could not be analysed: {error}. Play more tasks, or set "
+            "analysis.resample=task analysis.weights=task."
+        ) from None

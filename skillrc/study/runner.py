@@ -1,0 +1,274 @@
+"""Plays one job: one executor on one shard of the tasks, all arms together."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Coroutine, Iterator
+from functools import partial
+from itertools import chain, groupby, takewhile
+from operator import attrgetter
+from typing import Any
+
+from skillrc.audit.stopping import Looks, TakeLook
+from skillrc.engine.budget import Cap, Experience, Share, SharedCap
+from skillrc.engine.recorder import (
+    Journal,
+    Recorder,
+    RejectedTasks,
+    chief_reason,
+    is_worth_another_try,
+    journal_of,
+    refusal_of_any_prompt,
+)
+from skillrc.executors.protocol import ExecutorError, StoppedError
+from skillrc.executors.service import PromptRejectedError
+from skillrc.store.folder import StudyFolder
+from skillrc.store.locks import job_lock, lock
+from skillrc.store.plan import Launch, Slot
+from skillrc.store.records import Call, Episode, Fault, SetAside, attempt_of
+from skillrc.study.checks import calls_that_fit
+from skillrc.study.design import Design
+from skillrc.study.planning import episode_key
+
+# What a job finds in the study folder as it starts: the work left, and the money.
+
+
+class Backlog:
+    def __init__(
+        self, folder: StudyFolder, number: int, launch: Launch, job: int, tasks: int
+    ) -> None:
+        """The job is to play its share of the first `tasks`."""
+        self._tasks = tasks
+        self._folder, self._number, self._launch, self._job = folder, number, launch, job
+        self._executor = launch.jobs[job].executor
+        self._done = set(folder.episodes_set_aside())
+        self.failed_before: set[str] = set()
+        for episode in folder.reader(Episode):
+            (self._done if episode.finished else self.failed_before).add(episode.key)
+
+    def tasks(self) -> Iterator[tuple[int, list[Slot]]]:
+        for task, slots in groupby(self._own(), attrgetter("task")):
+            yield task, list(slots)
+
+    @property
+    def size(self) -> int:
+        return sum(1 for _ in self._own())
+
+    def journal(self) -> Journal:
+        waiting = {attempt_of(slot.key) for slot in self._own()}
+        calls = [it for it in self._folder.reader(Call) if attempt_of(it.episode) in waiting]
+        episodes = self._folder.reader(Episode) if calls else ()
+        played = {it.key: it for it in episodes if attempt_of(it.key) in waiting}
+        return journal_of(calls, played.values())
+
+    def cap(self, design: Design, stopping: asyncio.Event) -> Cap:
+        if design.max_cost is None:
+            return Cap()
+        folder, launch, plan = self._folder, self._launch, self._launch.plan
+        shares = []
+        for index, job in enumerate(launch.jobs):
+            episodes = [0] * len(plan.tasks)
+            for slot in self._waiting(index):
+                episodes[slot.task] += 1
+            shares.append(Share(job.executor, episodes, design.dearness(job.executor)))
+        own = (folder.reader(kind, self._number, self._job) for kind in (Call, Fault))
+        keys = {slot.key for slot in plan.slots(self._executor)}
+        played = (it for it in folder.reader(Episode) if it.finished and it.key in keys)
+        experience = Experience(
+            most_calls=max(design.player(cell).calls[1] for cell in design.cells),
+            episodes=[it.cost + (it.judge_cost or 0) for it in played if it.cost is not None],
+        )
+        return SharedCap(
+            folder,
+            self._number,
+            self._job,
+            shares,
+            dollars=design.max_cost - launch.spent_before,
+            spent=sum(record.dollars for record in chain(*own)),
+            experience=experience,
+            stopping=stopping,
+        )
+
+    def _own(self) -> Iterator[Slot]:
+        return takewhile(lambda slot: slot.task < self._tasks, self._waiting(self._job))
+
+    def _waiting(self, index: int) -> Iterator[Slot]:
+        job = self._launch.jobs[index]
+        for slot in self._launch.plan.slots(job.executor):
+            if slot.task % job.shards == job.shard and slot.key not in self._done:
+                yield slot
+
+
+# So many unfinished episodes in a row, if not all of one task, mean an outage.
+_OUTAGE = 8
+
+Work = Callable[[StudyFolder, int, int], Coroutine[Any, Any, None]]
+
+
+def run_job(
+    folder: StudyFolder,
+    launch: int,
+    job: int,
+    work: Work | None = None,
+    take_look: TakeLook | None = None,
+) -> None:
+    """`take_look` is needed for a study that may stop early."""
+    with lock(folder, "jobs", shared=True):
+        plan = folder.launch(launch).plan
+        if plan.stopping and plan.stopping.early:
+            assert take_look
+            if _is_wanted(folder, launch):
+                Looks(folder, launch, job, partial(_play, folder, launch), take_look).run()
+            return
+        with lock(folder, job_lock(job)):
+            if work and _is_wanted(folder, launch):
+                asyncio.run(work(folder, launch, job))
+            elif _is_wanted(folder, launch):
+                _play(folder, launch, job, len(plan.tasks))
+
+
+def _is_wanted(folder: StudyFolder, launch: int) -> bool:
+    """A job may start late, after its launch was stopped or taken over."""
+    return folder.newest_launch() == launch and not folder.stop_requested(launch)
+
+
+def _play(folder: StudyFolder, launch: int, job: int, tasks: int) -> bool:
+    """Its share of the first `tasks`. False if an outage, the cap or a signal ended that early."""
+    record = folder.launch(launch)
+    backlog = Backlog(folder, launch, record, job, tasks)
+    if record.plan.stopping and not backlog.size:
+        return True
+    return asyncio.run(_Runner(folder, launch, job, record, backlog).run(tasks))
+
+
+class _Runner:
+    def __init__(
+        self, folder: StudyFolder, launch: int, job: int, record: Launch, backlog: Backlog
+    ) -> None:
+        design = Design.model_validate(record.design)
+        self._folder, self._plan, asked = folder, record.plan, record.jobs[job]
+        concurrency = calls_that_fit(design, asked.executor, asked.concurrency)
+        self._job = asked.model_copy(update={"concurrency": concurrency})
+        self._players = [design.player(cell) for cell in design.cells]
+        self._stopping = asyncio.Event()
+        self._tasks, self._cap = backlog.tasks(), backlog.cap(design, self._stopping)
+        self._recorder = Recorder(folder, launch, job, self._job, design, self._cap, self._stopping)
+        self._recorder.journal = backlog.journal()
+        self._queue: deque[Slot] = deque()
+        self._taking, self._nearly_done = asyncio.Lock(), asyncio.Event()
+        self._not_started, self._extra_workers = backlog.size, 2 * (self._job.concurrency - 1)
+        self._failed_in_a_row: list[Slot] = []
+        self._failed_before = backlog.failed_before
+        self._worth_another_try: list[Slot] = []
+        self._rejected_tasks = RejectedTasks(backlog.failed_before)
+        self._rejected: set[Slot] = set()
+        self._rejected_twice: list[SetAside] = []
+        self._any_finished = self._capped = False
+
+    async def run(self, tasks: int) -> bool:
+        async with self._recorder.running():
+            await self._play_all()
+            if self._any_finished:
+                self._queue.extend(self._worth_another_try)
+                await self._play_all()
+            if self._rejected:
+                self._queue.extend(sorted(self._rejected, key=attrgetter("task", "repeat", "cell")))
+                await self._play_all()
+            if self._rejected_twice and not self._stopping.is_set():
+                await self._set_aside(self._rejected_twice)
+            if is_through := not (self._capped or self._stopping.is_set()):
+                self._cap.reach(min(tasks, len(self._plan.tasks)))
+        return is_through
+
+    async def _set_aside(self, notes: list[SetAside]) -> None:
+        if problem := await refusal_of_any_prompt(self._recorder):
+            self._recorder.stop_study(problem)
+            return
+        # First, so that the last job to end sees those of all the others.
+        self._folder.set_aside(notes)
+        known = self._folder.episodes_set_aside()
+        own = [known[it.key] for it in self._plan.slots(self._job.executor) if it.key in known]
+        if len({note.task for note in own}) == len(self._plan.tasks):
+            self._folder.take_back(note.key for note in own)
+            self._recorder.stop_study(f"The server rejected every task. {chief_reason(own)}")
+
+    async def _play_all(self) -> None:
+        workers = [self._work() for _ in range(self._job.concurrency)]
+        workers += [self._work_on_the_last() for _ in range(self._extra_workers)]
+        for error in filter(None, await asyncio.gather(*workers, return_exceptions=True)):
+            raise error
+
+    async def _work_on_the_last(self) -> None:
+        """The last episodes start early and take turns, or a few long ones would end alone."""
+        await self._nearly_done.wait()
+        await self._work()
+
+    async def _work(self) -> None:
+        try:
+            while slot := await self._take():
+                self._not_started -= 1
+                if self._not_started <= self._extra_workers:
+                    self._nearly_done.set()
+                await self._play(slot)
+        except StoppedError:
+            pass
+        except BaseException as error:
+            self._stopping.set()
+            if isinstance(error, OSError):
+                problem = f"{self._folder.path} cannot be written ({error.strerror})."
+                self._recorder.stop_study(problem)
+            raise
+        finally:
+            self._nearly_done.set()
+
+    async def _take(self) -> Slot | None:
+        async with self._taking:
+            if not self._queue and (waiting := next(self._tasks, None)):
+                task, slots = waiting
+                if await self._cap.admits(task):
+                    self._queue.extend(slots)
+                else:
+                    self._tasks, self._capped = iter(()), True
+            return self._queue.popleft() if self._queue and not self._stopping.is_set() else None
+
+    async def _play(self, slot: Slot) -> None:
+        cell, task = self._plan.cells[slot.cell], self._plan.tasks[slot.task]
+        player, skill = self._players[slot.cell], self._plan.block(cell.sent[slot.task])
+        recorder, is_true = self._recorder, cell.levels["content"] == "true"
+        conversation = recorder.conversation(slot.key, slot.repeat, is_true_skill=is_true)
+        self._rejected_tasks.start(task.id)
+        try:
+            key = episode_key(recorder.identity, player, task, skill, self._plan.judge)
+            if key != cell.keys[slot.task]:
+                raise ExecutorError(
+                    "The executor, the grader or a file that they read changed after the launch.",
+                    fatal=True,
+                )
+        except Exception as error:
+            self._note_failure(slot, recorder.leave_unfinished(conversation, error))
+            return
+        ended = await recorder.play(conversation, player, task, skill)
+        if isinstance(ended, PromptRejectedError):
+            # The second try goes on from the replies that the first one bought.
+            recorder.journal.update(journal_of(conversation.all_calls))
+            self._note_rejection(slot, ended)
+        elif isinstance(ended, Exception):
+            self._note_failure(slot, ended)
+        else:
+            self._failed_in_a_row, self._any_finished = [], True
+
+    def _note_rejection(self, slot: Slot, error: PromptRejectedError) -> None:
+        task = self._plan.tasks[slot.task].id
+        if slot in self._rejected:
+            note = SetAside(key=slot.key, task=task, executor=self._job.executor, reason=str(error))
+            self._rejected_twice.append(note)
+        self._rejected.add(slot)
+        if problem := self._rejected_tasks.add(task, slot.key, error):
+            self._recorder.stop_study(problem)
+
+    def _note_failure(self, slot: Slot, error: Exception) -> None:
+        self._worth_another_try += [slot] * is_worth_another_try(error)
+        failed = self._failed_in_a_row
+        # Or a few tasks that always fail would end every resume before it reached the rest.
+        failed += [slot] * (slot.key not in self._failed_before)
+        if len(failed) >= max(_OUTAGE, self._job.concurrency) and failed[0].task != slot.task:
+            self._stopping.set()
