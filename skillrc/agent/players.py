@@ -14,8 +14,7 @@ from skillrc.envs.protocol import Environment, Suite
 from skillrc.envs.spreadsheet.environment import Spreadsheets
 from skillrc.envs.tasks.environment import OwnTasks
 from skillrc.executors.programs.program import Program
-from skillrc.executors.protocol import Executor
-from skillrc.simulation.executor import Simulated
+from skillrc.executors.protocol import Executor, is_simulated
 
 
 def player_for(
@@ -34,9 +33,9 @@ def player_for(
             )
         return Delegate(env, executor, skill)
     if isinstance(env, OwnTasks):
-        return Answerer(env, simulated=isinstance(executor, Simulated))
+        return Answerer(env, simulated=is_simulated(executor))
     if isinstance(env, InspectTask):
-        return InspectPlayer(env, simulated=isinstance(executor, Simulated))
+        return InspectPlayer(env, simulated=is_simulated(executor))
     if isinstance(env, Spreadsheets):
         return Coder(env)
     if isinstance(env, Environment):

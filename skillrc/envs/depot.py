@@ -1,4 +1,7 @@
-"""A suite on which overfitting has a known answer: a skill can learn rules, or parcels by heart."""
+"""The depot, a suite on which overfitting has a known answer.
+
+Parcels go to docks by what they hold. A skill can learn those rules, or the parcels by heart.
+"""
 
 import re
 from collections.abc import Sequence
@@ -9,10 +12,14 @@ from pydantic import Field
 
 from skillrc.base.hashing import digest, uniform
 from skillrc.envs.protocol import Environment, Game, Step, Task
-from skillrc.simulation.depot import DOCKS
 
-# Parcels go to docks by what they hold. A skill can learn the rules, or the parcels by heart.
-
+DOCKS = ("amber", "blue", "green", "red")
+PARCEL = re.compile(r"Parcel (P\d+) holds (\w+)\.")
+"""The start of a task. Its groups are the parcel's number and goods."""
+ADVICE = re.compile(
+    r"(?:Parcel (P\d+) goes|Parcels of (\w+) go|All parcels go) to the (\w+) dock\."
+)
+"""A sentence of feedback or of a skill. Its groups are the number, the goods and the dock."""
 _GOODS = (
     *("glass", "timber", "flour", "wool", "copper", "paper", "soap", "rope", "coffee", "leather"),
     *("salt", "paint", "rubber", "honey", "chalk", "cork", "rice", "wax", "tin", "silk"),

@@ -4,11 +4,11 @@ import json
 import math
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeGuard
 
 from pydantic import JsonValue, TypeAdapter
 
@@ -265,3 +265,16 @@ class Executor(Protocol):
     async def close(self) -> None:
         """After a check, and at the end of a job."""
         return
+
+
+class _SimulatedExecutor(Executor, Protocol):
+    """An executor with planted effects. Its class sets `simulated = True`."""
+
+    def confirm_readable(self, opening: str, skills: Iterable[str], are_true: bool) -> None:
+        """Raise `InputError` unless it can tell these skills from their controls."""
+
+
+def is_simulated(executor: Executor) -> TypeGuard[_SimulatedExecutor]:
+    """Whether this is our simulated executor, the only one that may be told the answers."""
+    # A user's executor may well have a setting called `simulated`.
+    return getattr(type(executor), "simulated", False) and hasattr(executor, "confirm_readable")

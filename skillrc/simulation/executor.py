@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import Field, JsonValue, model_validator
 
@@ -11,13 +11,13 @@ from skillrc.base.errors import InputError
 from skillrc.base.hashing import uniform
 from skillrc.base.settings import Settings
 from skillrc.base.text import count_words
+from skillrc.envs.depot import PARCEL
 from skillrc.executors.protocol import ExecutorError, Reply, Request, tool_call
-from skillrc.simulation.depot import PARCEL, sort_parcel
-from skillrc.simulation.players import next_command, read_visit
+from skillrc.simulation.players import next_command, read_visit, sort_parcel
 
 _ADMISSIBLE_LINE = "\nAdmissible commands: "
 _SKILL_BLOCK = re.compile(r"\n\n## [^\n]*\n\n(.*)", re.DOTALL)
-_words_in_a_system = lru_cache(maxsize=256)(count_words)
+_cached_word_count = lru_cache(maxsize=256)(count_words)
 _ARTICLE = r"\b(?:the|an)"
 _DISORDER = re.compile(
     rf"^[a-z][^.!?]* [A-Z][a-z]"  # the capital has left the front
@@ -32,7 +32,7 @@ _ALWAYS_STATED = {
 
 
 class Simulation(Settings):
-    """A stand-in for a model. Its identity has its results labelled."""
+    """Base of the simulated models. Its identity marks their results as simulated."""
 
     def identity(self) -> Mapping[str, JsonValue]:
         stated = self.model_dump(mode="json", include=_ALWAYS_STATED)
@@ -53,6 +53,8 @@ class Simulated(Simulation):
     plus `content_effect` if that block is in order, plus the effect of each phrase in
     `item_effects` that the block holds. In the shop, to win is to buy anything.
     """
+
+    simulated: ClassVar[bool] = True
 
     base_rate: float = 0.5
     context_effect: float = 0.1
@@ -79,7 +81,7 @@ class Simulated(Simulation):
 
     async def complete(self, request: Request) -> Reply:
         text = self.answer(request)
-        prompt_words = _words_in_a_system(request.system) + count_words(request.user)
+        prompt_words = _cached_word_count(request.system) + count_words(request.user)
         calls = (tool_call(0, "submit", {"answer": text}),) if _can_submit(request) else ()
         return Reply(text, prompt_words, 0, count_words(text), model="simulated", tool_calls=calls)
 
@@ -107,6 +109,14 @@ class Simulated(Simulation):
             return wanderings[int(uniform(opening, len(turns)) * len(wanderings))]
         return next_command(opening, turns, admissible)
 
+    def confirm_readable(self, opening: str, skills: Iterable[str], are_true: bool) -> None:
+        """Raise unless true skills can be told from placebos. The depot plants no such effect."""
+        if not PARCEL.match(opening) and any(reads_in_order(it) != are_true for it in skills):
+            raise InputError(
+                "The simulated executor cannot tell this skill from its placebo, so its planted "
+                "effects would not hold. Give it a skill of several whole English sentences."
+            )
+
     def _wins(self, request: Request, search: list[str]) -> bool:
         rate = self.base_rate
         if block := _SKILL_BLOCK.search(request.system):
@@ -121,18 +131,9 @@ class Simulated(Simulation):
 
 
 def _can_submit(request: Request) -> bool:
-    """Inspect's agents go on until they are given the answer through this tool."""
+    """Whether the request offers `submit`, the tool that ends the loop of Inspect's agents."""
     tools: Any = request.chat.get("tools", ()) if request.chat else ()
     return any(tool["function"]["name"] == "submit" for tool in tools)
-
-
-def confirm_readable(opening: str, skills: Iterable[str], are_true: bool) -> None:
-    """A planted effect holds only if the arm can be told from the prompt. The depot plants none."""
-    if not PARCEL.match(opening) and any(reads_in_order(it) != are_true for it in skills):
-        raise InputError(
-            "The simulated executor cannot tell this skill from its placebo, so its planted "
-            "effects would not hold. Give it a skill of several whole English sentences."
-        )
 
 
 def reads_in_order(block: str) -> bool:

@@ -1,10 +1,13 @@
-"""Scripted players of ALFWorld and WebShop, which know only what the game has printed."""
+"""Scripted players of ALFWorld, WebShop and the depot, which know only their prompt."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
-# A scripted ALFWorld player that knows only what the game has printed.
+from skillrc.base.hashing import uniform
+from skillrc.envs.depot import ADVICE, DOCKS, PARCEL
+from skillrc.executors.protocol import Request
 
 _THING = re.compile(r"\ba ([a-z]+ \d+)")
 _GOAL = re.compile(
@@ -33,6 +36,21 @@ _HUNCHES = {
     "toiletpaper": "toiletpaperhanger",
     "handtowel": "handtowelholder",
 }
+
+_LISTING = "\nValid actions now: "
+_INSTRUCTION = re.compile(r"Instruction: ?\[SEP\] (.*?) \[SEP\]")
+_PRICE_LIMIT = re.compile(r", and price lower than ([\d.]+) dollars")
+_OPTIONS = re.compile(r" with (?:(?! with )[^:])+: .*")
+_BUTTONS = (
+    *("back to search", "< prev", "next >", "buy now"),
+    *("description", "features", "reviews", "attributes"),
+)
+
+_SLIP_RATE = 0.1
+_cached_uniform = lru_cache(maxsize=256)(uniform)
+
+
+# ALFWorld
 
 
 @dataclass
@@ -120,27 +138,20 @@ def _number(name: str) -> int:
     return int(name.partition(" ")[2])
 
 
-# A scripted WebShop player that knows only what the shop has shown.
-
-_LISTING = "\nValid actions now: "
-_INSTRUCTION = re.compile(r"Instruction: ?\[SEP\] (.*?) \[SEP\]")
-_PRICE_LIMIT = re.compile(r", and price lower than ([\d.]+) dollars")
-_OPTIONS = re.compile(r" with (?:(?! with )[^:])+: .*")
-_BUTTONS = (
-    *("back to search", "< prev", "next >", "buy now"),
-    *("description", "features", "reviews", "attributes"),
-)
+# WebShop
 
 
 @dataclass(frozen=True)
-class Visit:
+class _Visit:
+    """A shopping episode so far."""
+
     goal: str
     actions: list[str]
     page: str
     clickable: list[str]
 
     def reply(self, buys: bool) -> str:
-        """One that does not buy does all the rest, and then starts over."""
+        """The next thought and action. Unless it `buys`, it starts over at the last click."""
         thought, action = self._move(buys)
         return f"Thought: {thought}\nAction: {action}"
 
@@ -175,14 +186,37 @@ class Visit:
         return [it for it in named if not any(it in other and it != other for other in named)]
 
 
-def read_visit(user: str) -> Visit | None:
-    """None unless this is a shop."""
+def read_visit(user: str) -> _Visit | None:
+    """The state of the shop that a prompt shows, or None if the prompt is not WebShop's."""
     history, _, listing = user.rpartition(_LISTING)
     if not (goal := _INSTRUCTION.search(history)):
         return None
-    return Visit(
+    return _Visit(
         goal=goal[1],
         actions=re.findall(r"^Action: (.*)", history, re.MULTILINE),
         page=history.rpartition("\nObservation: ")[2],
         clickable=re.findall(r"(?:^|; )click\[(.*?)\](?=; |$)", listing.partition("\n")[0]),
     )
+
+
+# The depot
+
+
+def sort_parcel(request: Request, seed: int) -> str | None:
+    """The dock that the last fitting advice names, or a guess. None if no parcel is asked about."""
+    if not (asked := PARCEL.match(request.user)):
+        return None
+    number, goods = asked.groups()
+    advice = _advice(request.system)
+    fitting = [advice[subject] for subject in (number, goods, "") if subject in advice]
+    luck = uniform(seed, number, _cached_uniform(request.system), request.repeat)
+    if luck < _SLIP_RATE:
+        return DOCKS[int(luck / _SLIP_RATE * len(DOCKS))]
+    guess = DOCKS[int(uniform(seed, "guess", number) * len(DOCKS))]
+    return max(fitting)[1] if fitting else guess
+
+
+@lru_cache(maxsize=256)
+def _advice(system: str) -> dict[str, tuple[int, str]]:
+    """The position and dock of the last advice on each parcel, kind of goods, or "" for all."""
+    return {it[1] or it[2] or "": (it.start(), it[3]) for it in ADVICE.finditer(system)}

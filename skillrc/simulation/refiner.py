@@ -10,9 +10,9 @@ from pydantic import Field, JsonValue
 
 from skillrc.base.hashing import uniform
 from skillrc.base.text import count_words
+from skillrc.envs.depot import ADVICE, PARCEL
 from skillrc.evolve.forms import FORM_LINE, sections_of
 from skillrc.executors.protocol import ExecutorError, Reply, Request
-from skillrc.simulation.depot import ADVICE, PARCEL
 from skillrc.simulation.executor import Simulation
 
 # What the simulated refiner takes from one request.

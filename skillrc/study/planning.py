@@ -18,7 +18,7 @@ from skillrc.base.hashing import digest
 from skillrc.base.version import __version__
 from skillrc.envs.protocol import Task
 from skillrc.evolve.planning import plan_evolution
-from skillrc.simulation.executor import confirm_readable
+from skillrc.executors.protocol import is_simulated
 from skillrc.skills.read import read_skill
 from skillrc.skills.skill import SEPARATOR, Block, Skill, block_tokens
 from skillrc.skills.tokenizers import CountTokens, load_tokenizer
@@ -179,10 +179,12 @@ class Planner:
             ]
         if cell.content == MIXED:
             sent = self._mixer.blocks(name, int(cell.levels[DRAW]))
-        is_simulated = identity.get("simulated") and isinstance(player, ReAct)
-        if is_simulated and cell.content in ("true", "placebo"):
-            skills = (SEPARATOR.join(block) for block in set(sent) - {()})
-            confirm_readable(player.first_prompt(self._tasks[0])[1], skills, cell.content == "true")
+        if isinstance(player, ReAct) and cell.content in ("true", "placebo"):
+            executor = self._design.executors[name].build()
+            if is_simulated(executor):
+                skills = (SEPARATOR.join(block) for block in set(sent) - {()})
+                opening = player.first_prompt(self._tasks[0])[1]
+                executor.confirm_readable(opening, skills, cell.content == "true")
         skill = None if cell.content == "none" else self._selector.skill(cell)
         distilled_by = skill.provenance.get("method") if isinstance(skill, Skill) else None
         named = self._design.pool_method if cell.skill and skill else None

@@ -13,7 +13,7 @@ from skillrc.evolve.drafts import Shelf
 from skillrc.evolve.forms import FORM_LINE, sections_of
 from skillrc.evolve.rounds import run_method
 from skillrc.executors import Reply, Request
-from skillrc.simulation.depot import sort_parcel
+from skillrc.simulation.players import sort_parcel
 from skillrc.simulation.refiner import SimulatedRefiner
 from skillrc.skills.embeddings import Words
 from skillrc.study.launch import prepare_launch
