@@ -1,8 +1,11 @@
 """What each format has stored opens and resumes for good. If this fails, mend the code."""
 
 import csv
+import hashlib
+import importlib
 import json
 import os
+import pkgutil
 import re
 import subprocess
 import sys
@@ -12,7 +15,11 @@ from pathlib import Path
 import pytest
 
 from skillrc import InputError, analyze
+from skillrc.base.stored_names import IMPORT_PATHS, stored_name
+from skillrc.config.entry import CONF
 from skillrc.config.project import with_project
+from skillrc.evolve import methods
+from skillrc.evolve.forms import _schema
 from skillrc.store.folder import StudyFolder
 from skillrc.study.design import Design
 from tests.fixtures.write import COMMANDS, identities, printed
@@ -37,11 +44,20 @@ RESULTS = {
     "gpt_games": "results.json",
     "gpt_judged": "results.json",
     "gpt_evolution": "evolution.json",
+    # Ranked with an endpoint's embeddings, which a resume must not buy again.
+    "dense": "results.json",
+    # An audit of GSO's and ExpeL's checkpoints, which prepare a skill for each task.
+    "prepared": "results.json",
 }
 FORMATS = sorted(FIXTURES.glob("format-*"))
 every_study = pytest.mark.parametrize(
     ("stored", "name"),
-    [pytest.param(it, name, id=f"{it.name}-{name}") for it in FORMATS for name in RESULTS],
+    [
+        pytest.param(it, name, id=f"{it.name}-{name}")
+        for it in FORMATS
+        for name in RESULTS
+        if it == STORED or (it / name).exists()
+    ],
 )
 FREE_TO_CHANGE = ("format", "message", "sentence")
 
@@ -142,6 +158,21 @@ def test_an_unfinished_copy_buys_only_the_rest(stored, name, tmp_path, monkeypat
     assert files(study / "checkpoints").keys() == checkpoints.keys()
 
 
+def test_a_study_that_an_outage_stopped_half_way_buys_only_the_rest(tmp_path, monkeypatch):
+    """`halfway` is `gpt_games`, with a server that failed in the middle of a game."""
+    study = enter("halfway", tmp_path, monkeypatch)
+    (whole,) = STORED.glob("gpt_games/outputs/*")
+    assert_holds(analyze(study), json.loads((study / "results.json").read_bytes()))
+    missing = replies(whole) - replies(study)
+    with as_recorded() as bought:
+        skillrc("run")
+    assert len(bought) == missing.total() > 0
+    assert replies(study) == replies(whole)
+    expected = stored_results("gpt_games")
+    del expected["sources"][0]["frozen_at"], expected["sources"][0]["hash"]
+    assert_holds(analyze(study), expected)
+
+
 def test_a_gpt_study_keeps_a_model_that_gpt_no_longer_names(tmp_path, monkeypatch, capsys):
     enter("gpt_games", tmp_path, monkeypatch)
     assert design_of(*with_project(["study=new"])).executors["gpt"].config["model"] != "gpt-4o-mini"
@@ -186,6 +217,25 @@ def test_a_real_launch_finishes_it_and_writes_the_same_numbers(tmp_path, monkeyp
 def test_other_studies_keep_their_keys_and_names(folder):
     stored = json.loads((folder / "identities.json").read_bytes())
     assert {name: it for name, it in identities().items() if name in stored} == stored
+
+
+def test_the_refiner_is_sent_the_same_schemas():
+    """A reply model's name, fields and docstring are in the prompt, and so in each call's key."""
+    found = {}
+    for module in pkgutil.iter_modules(methods.__path__, f"{methods.__name__}."):
+        found |= vars(importlib.import_module(module.name))
+    stored = json.loads((STORED / "schemas.json").read_bytes())
+    hashes = {name: hashlib.sha256(_schema(found[name]).encode()).hexdigest() for name in stored}
+    assert {name: it[:12] for name, it in hashes.items()} == stored
+
+
+def test_every_stored_name_is_of_a_class_and_every_class_in_conf_has_one():
+    for name, path in IMPORT_PATHS.items():
+        assert pkgutil.resolve_name(path).__name__ == name.rpartition(".")[2]
+    configs = "".join(it.read_text("utf-8") for it in CONF.rglob("*.yaml"))
+    targets = set(re.findall(r"_target_: (skillrc\.[\w.]+)", configs))
+    assert len(targets) >= 30
+    assert {*map(stored_name, targets)} <= IMPORT_PATHS.keys()
 
 
 @every_study

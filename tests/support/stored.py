@@ -17,6 +17,7 @@ from skillrc.audit.results import take_look
 from skillrc.cli.app import app
 from skillrc.config.project import with_project
 from skillrc.evolve.checkpoints import restore_checkpoints
+from skillrc.evolve.preparing import Preparation
 from skillrc.evolve.rounds import run_method
 from skillrc.study.launch import prepare_launch
 from skillrc.study.runner import run_job
@@ -39,7 +40,14 @@ def enter(name, tmp_path, monkeypatch, stored=STORED):
 
 @contextmanager
 def openai_stand_in(answer):
-    """Yields a list of the requests that it gets, but for probes. `answer` gives None to refuse."""
+    """Yields a list of the requests that it gets, but for probes, and of the texts that it embeds.
+
+    `answer` gives None to refuse.
+    """
+
+    def embed(text):
+        bought.append(text)
+        return list(hashlib.sha256(text.encode()).digest()[:3])
 
     def intercept(body):
         if "connection check" in str(body["messages"][0]["content"]):
@@ -53,7 +61,7 @@ def openai_stand_in(answer):
     with Path(gettempdir(), f"skillrc-tests-{os.getuid()}-{_PORT}").open("w") as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
         with Server(port=_PORT) as server:
-            server.intercept = intercept
+            server.intercept, server.embed = intercept, embed
             with patch.dict(os.environ, OPENAI_BASE_URL=server.url, OPENAI_API_KEY="sk-0123456789"):
                 yield bought
 
@@ -79,7 +87,8 @@ def skillrc(*arguments):
 def _run(arguments):
     """In this process, and without the report."""
     design = design_of(*with_project(arguments))
-    with prepare_launch(design, print) as number:
+    preparer = design.preparation and Preparation(design, print)
+    with prepare_launch(design, print, preparer) as number:
         for job in range(len(design.folder.launch(number).jobs)):
             run_job(design.folder, number, job, design.evolution and run_method, take_look)
     if design.evolution:
@@ -98,7 +107,8 @@ def files(folder):
 def leave_unfinished(study):
     """As a kill would: each job lacks its last two replies, and the end of one episode more."""
     for kind, lost in (("calls", 2), ("transcripts", 3), ("episodes", 3)):
-        for path in (study / kind).iterdir():
+        # What is bought before the first launch has the number 0000.
+        for path in (study / kind).glob("0001-*"):
             path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:-lost]))
     for pattern in ("rounds/*/000[12].json", "looks/*/*", "launches/*.ended-*", "*.json", "*.csv"):
         for path in study.glob(pattern):
