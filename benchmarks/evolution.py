@@ -17,13 +17,13 @@ from unittest.mock import patch
 
 from skillrc.config.arguments import rewrite
 from skillrc.config.compose import compose_design
-from skillrc.config.entry import CONF
+from skillrc.config.conf import CONF
 from skillrc.envs.depot import Depot
 from skillrc.evolve import Draft, Lab
 from skillrc.evolve.report import evolution_results
-from skillrc.evolve.rounds import PlaceboGate, run_method
+from skillrc.evolve.rounds import PlaceboGate
+from skillrc.kinds import kind_of
 from skillrc.study.launch import prepare_launch
-from skillrc.study.runner import run_job
 
 SEEDS = 20
 ROUNDS = 3
@@ -44,8 +44,8 @@ def evolve(*arguments: str) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as scratch:
         given = map(rewrite, [*_DEPOT, f"output_dir={scratch}", *arguments])
         design = compose_design([*given])
-        with prepare_launch(design, print) as number:
-            run_job(design.folder, number, 0, run_method)
+        with prepare_launch(kind_of(design), design, print) as number:
+            kind_of(design).run_job(design.folder, number, 0)
         entry: dict[str, Any] = evolution_results([design.folder])["methods"][0]
         return entry
 

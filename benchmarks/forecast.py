@@ -25,10 +25,11 @@ from aiohttp import web
 
 from benchmarks.simulated_costs import KINDS, Kind, watch
 from benchmarks.stand_in import StandIn
+from skillrc.audit.kind import Audit
 from skillrc.base.hashing import uniform
 from skillrc.config.arguments import rewrite
 from skillrc.config.compose import compose_design
-from skillrc.config.entry import CONF
+from skillrc.config.conf import CONF
 from skillrc.executors import Request
 from skillrc.simulation.executor import Simulated
 from skillrc.skills.tokenizers import load_tokenizer
@@ -62,7 +63,9 @@ def published(data: Path, games: Path) -> Iterator[tuple[str, Check]]:
     for content in ("none", "true"):
         with tempfile.TemporaryDirectory() as empty:
             given = [*arguments, f"content={content}", f"output_dir={empty}"]
-            (forecasts[content],) = preview(compose_design([*map(rewrite, given)]), print)[1]
+            (forecasts[content],) = preview(Audit(), compose_design([*map(rewrite, given)]), print)[
+                1
+            ]
     for row in rows:
         # Each control is as long as the skill.
         forecast = forecasts.get(row["content"], forecasts["true"])

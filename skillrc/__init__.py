@@ -24,4 +24,4 @@ def analyze(
     """
     from skillrc.kinds import analyze_any
 
-    return analyze_any(table, options, None if out is None else Path(out)).results
+    return analyze_any(table, options, None if out is None else Path(out))[1].results

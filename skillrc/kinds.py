@@ -1,72 +1,109 @@
-"""Analyses whatever it is given: an audit, evolution studies or an attribution."""
+"""The kinds of study. This is the only module that picks one, and it imports each on demand.
+
+To add a kind, subclass `skillrc.study.kind.StudyKind` and give it a line in `KINDS`. It then runs
+with `+kind=NAME`, and takes its settings as `+NAME.KEY=VALUE`.
+"""
 
 import os
-from collections.abc import Callable, Mapping
+import pkgutil
+from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rich.console import Console
-
-from skillrc.attribution.report import print_attribution, write_attribution_report
-from skillrc.attribution.results import analyze_attribution
-from skillrc.audit.results import analyze_source
-from skillrc.base.errors import InputError
-from skillrc.evolve.report import evolution_results, print_evolution, write_evolution_report
-from skillrc.report.files import write_report
-from skillrc.report.labels import Row, listing
-from skillrc.report.terminal import print_results
+from skillrc.base.errors import InputError, suggest
+from skillrc.base.text import listing
+from skillrc.store.attribution import MIXED
 from skillrc.store.folder import StudyFolder
-from skillrc.store.plan import Plan
+from skillrc.store.plan import AUDIT, Plan, described
+from skillrc.study.design import Design
+from skillrc.study.kind import Analysed, Config, StudyKind
 
+
+class Registration(NamedTuple):
+    target: str
+    """Its class, as `module:Class`."""
+    keys: tuple[str, ...] = ()
+    """The config keys that only it takes, besides the one of its own name."""
+    request: str | None = None
+    """The arguments that ask for it, if not `+kind=NAME`."""
+
+
+KINDS = {
+    AUDIT: Registration("skillrc.audit.kind:Audit"),
+    "attribution": Registration(
+        "skillrc.attribution.kind:Attribution", ("attribute",), "experiment=attribute"
+    ),
+    "evolution": Registration(
+        "skillrc.evolve.kind:Evolution", ("rounds", "evolve"), "experiment=evolve method=NAME"
+    ),
+}
 _FLAGS = {"columns": "column", "levels": "level", "factors": "factor", "score_range": "score-range"}
 
 
-class Analysed(NamedTuple):
-    results: Row
-    show: Callable[[Row, Console], None]
-    unfinished: bool
+def kind_of(study: Design | Plan) -> StudyKind:
+    return _load(study.kind)
 
 
-def analyze_any(source: Any, options: Mapping[str, object], out: Path | None) -> Analysed:
+def kind_asked_for(config: Config, has_method: bool) -> StudyKind:
+    if name := config.get("kind"):
+        return _load(str(name))
+    if config["content"]["kind"] == MIXED:
+        return _load("attribution")
+    return _load("evolution" if has_method else AUDIT)
+
+
+def keys_of_other_kinds(kind: StudyKind) -> dict[str, str]:
+    """The config keys that mean nothing to this kind, each with the kind that takes it."""
+    others = {name: it for name, it in KINDS.items() if name != kind.name}
+    return {key: name for name, it in others.items() for key in (name, *it.keys)}
+
+
+def status_of(folder: StudyFolder) -> dict[str, Any]:
+    return kind_of(folder.require_plan()).status(folder)
+
+
+def analyze_any(
+    source: Any, options: Mapping[str, object], out: Path | None
+) -> tuple[StudyKind, Analysed]:
+    """Analyses study folders as their kind does, and all else as an audit's outcomes."""
+    from skillrc.audit.kind import Audit
+
     names = source if isinstance(source, list | tuple) else [source]
     paths = [it for it in names if isinstance(it, str | os.PathLike)]
     folders = [StudyFolder(Path(os.path.expanduser(it))) for it in paths]  # noqa: PTH111
-    plans = list(map(_plan, folders)) if len(paths) == len(names) else []
-    if any(evolved := [bool(plan and plan.evolution) for plan in plans]):
-        first = names[evolved.index(True)]
-        for other in (name for name, it in zip(names, evolved, strict=True) if not it):
+    kinds = list(map(_kind_in, folders)) if len(paths) == len(names) else []
+    if "evolution" in kinds:
+        first = names[kinds.index("evolution")]
+        for other in (name for name, it in zip(names, kinds, strict=True) if it != "evolution"):
             what = "is not" if os.path.exists(other) or ":" in str(other) else "does not exist"  # noqa: PTH110
             raise InputError(
                 f"{first} is an evolution study, and {other} {what}. Name only evolution studies, "
                 "or only audits."
             )
-        _refuse_options(f"{first} is an evolution study", options)
-        results = write_evolution_report(folders, out) if out else evolution_results(folders)
-        return Analysed(results, print_evolution, not results["complete"])
-    if len(plans) == 1 and plans[0] and plans[0].attribution:
-        _refuse_options(f"{names[0]} is an attribution", options)
-        results, outcomes = analyze_attribution(folders[0])
-        if out:
-            write_attribution_report(results, outcomes, out)
-        return Analysed(results, print_attribution, not results["complete"])
-    analysis = analyze_source(source, **options)
-    if out:
-        write_report(analysis, out)
-    kinds = {warning["kind"] for warning in analysis.results["warnings"]}
-    unfinished = bool(analysis.outcomes.studies) and "unfinished" in kinds
-    return Analysed(analysis.results, print_results, unfinished)
-
-
-def _refuse_options(what: str, options: Mapping[str, object]) -> None:
+    elif len(kinds) != 1 or kinds == [AUDIT]:
+        return Audit(), Audit().analyse_source(source, dict(options), out)
+    kind = _load(kinds[0])
     if given := [f"--{_FLAGS.get(k, k)}" for k, it in options.items() if it not in (None, {}, [])]:
         raise InputError(
-            f"{what}, which is analysed by its frozen plan. Leave out {listing(given)}."
+            f"{names[0]} is {described(kind.name)}, which is analysed by its frozen plan. Leave "
+            f"out {listing(given)}."
         )
+    return kind, kind.analyse(folders, out)
 
 
-def _plan(folder: StudyFolder) -> Plan | None:
+@cache
+def _load(name: str) -> StudyKind:
+    if name not in KINDS:
+        raise InputError(f"There is no kind={name}. {suggest(name, KINDS)}")
+    kind: StudyKind = pkgutil.resolve_name(KINDS[name].target)()
+    return kind
+
+
+def _kind_in(folder: StudyFolder) -> str:
     try:
-        return folder.plan() if folder.path.is_dir() else None
+        plan = folder.plan() if folder.path.is_dir() else None
     except OSError:
         # The audit's reader says what is wrong with it.
-        return None
+        return AUDIT
+    return plan.kind if plan else AUDIT

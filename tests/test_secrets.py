@@ -16,9 +16,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
+from skillrc.base.console import reporting_bad_input
 from skillrc.base.secrets import redact, redact_error
 from skillrc.cli.app import app
-from skillrc.cli.exits import reporting_bad_input
 from skillrc.launchers import job
 from skillrc.store.folder import StudyFolder
 from tests.support.server import failure, is_probe

@@ -10,7 +10,7 @@ class InstalledLevels(SearchPathPlugin):
     def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
         mains = [it.path for it in search_path.get_path() if it.provider == "main"]
         if any(Path(it, "hydra/sweeper/study.yaml").is_file() for it in mains):
-            from skillrc.config.packages import installed_levels
+            from skillrc.config.conf import installed_levels
 
             for package, folder in installed_levels():
                 search_path.append(package, f"file://{folder}")

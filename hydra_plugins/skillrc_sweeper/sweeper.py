@@ -21,8 +21,9 @@ class StudySweeper(Sweeper):
         self._context, self._task, self._config = hydra_context, task_function, config
 
     def sweep(self, arguments: list[str]) -> None:
-        from skillrc.config.packages import unambiguous
+        from skillrc.config.conf import unambiguous
         from skillrc.config.request import Request
+        from skillrc.launchers.entry import study_listeners
         from skillrc.launchers.job import job_logs
         from skillrc.launchers.submit import run_study
 
@@ -33,6 +34,8 @@ class StudySweeper(Sweeper):
             OverridesParser.create(loader).parse_overrides,
             lambda cell: unambiguous(loader.load_sweep_config(self._config, cell)),
         ).design()
+        for listener in study_listeners:
+            listener(design.folder.path)
         # The launcher reads this as it is made, and only now is the study's name known.
         with open_dict(self._config):
             self._config.hydra.sweep.dir = str(job_logs(design))

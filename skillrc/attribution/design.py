@@ -1,16 +1,20 @@
 """An attribution's design: how many tasks and draws it takes, and the test that follows it."""
 
+import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from skillrc.attribution.mixing import group_items
 from skillrc.attribution.pruning import confirm_prunable
 from skillrc.base.errors import InputError
+from skillrc.skills.checkpoint import read_checkpoint
 from skillrc.skills.read import read_skill
-from skillrc.stats.attribution import PAIRS_AN_ITEM
+from skillrc.skills.retrievers import names_an_object
+from skillrc.stats.attribution import PAIRS_AN_ITEM, detectable_item_effect
 from skillrc.store.attribution import DRAW, FULL, PRUNED, AttributeSettings
-from skillrc.store.evolution import split_of
+from skillrc.store.evolution import SPLITS, split_of
 from skillrc.store.plan import Plan
 from skillrc.study.design import AttributionDesign, Design
 from skillrc.study.resume import covers
@@ -47,10 +51,11 @@ def stage_sizes(episodes: int, *, train: int, validation: int, items: int) -> St
 
 def as_an_attribution(design: Design, settings: AttributeSettings) -> Design:
     """`design` has a cell for each executor and demonstration pair. Those pairs then take turns."""
+    path = _skill_path(design)
+    design = design.changed(cells=[it.model_copy(update={"skill": path}) for it in design.cells])
     first = design.cells[0]
-    assert first.skill
-    skill, most = read_skill(first.skill), design.tasks or settings.episodes
-    confirm_prunable(first.skill, skill, tasks=first.task_file)
+    skill, most = read_skill(path), design.tasks or settings.episodes
+    confirm_prunable(path, skill, tasks=first.task_file)
     sizes = {"train": most, "validation": most, "held_out": design.tasks or _HELD_OUT}
     sizes["validation"] = min(most, int(settings.episodes // 2 * _CONFIRMING))
     widest = design.model_copy(update={"splits": sizes, "tasks": None})
@@ -72,8 +77,7 @@ def as_an_attribution(design: Design, settings: AttributeSettings) -> Design:
         for draw in range(draws):
             cell = own[draw // 2 % len(own)]
             cells.append(cell.model_copy(update={"levels": {**cell.levels, DRAW: str(draw)}}))
-    sized = _changed(
-        design,
+    sized = design.changed(
         tasks=None,
         repeats=1,
         splits={"train": train, "validation": validation, "held_out": there["held_out"]},
@@ -106,8 +110,7 @@ def design_of_the_test(design: Design) -> Design | None:
         for name, path in skills.items()
         for cell in attribution.test_cells
     ]
-    return _changed(
-        design,
+    return design.changed(
         study=f"{design.study}-test",
         test_of=design.study,
         named=True,
@@ -121,11 +124,8 @@ def design_of_the_test(design: Design) -> Design | None:
 def confirm_unchanged(frozen: Plan, asked: Plan, ways_on: Callable[[], str]) -> None:
     """Its stages cannot be enlarged. Other changes are judged as an audit's are."""
     old, new = frozen.attribution, asked.attribution
-    if old is None or new is None:
-        kind = "is not" if old is None else "is"
-        raise InputError(
-            f"The study {frozen.study} {kind} an attribution. Add study=NAME to start anew."
-        )
+    assert old
+    assert new
     changes = [f"attribute.{k}={it}" for k, it in old.settings if it != getattr(new.settings, k)]
     if frozen.block(frozen.cells[0].selected[0]) != asked.block(asked.cells[0].selected[0]):
         changes.append("another text of the skill")
@@ -142,6 +142,36 @@ def confirm_unchanged(frozen: Plan, asked: Plan, ways_on: Callable[[], str]) -> 
         )
 
 
-def _changed(design: Design, **changes: object) -> Design:
-    """Not a copy, which would keep the environments that were built for the old splits."""
-    return Design.model_validate({k: getattr(design, k) for k in Design.model_fields} | changes)
+def _skill_path(design: Design) -> Path:
+    """The path even of a default skill, since the pruned one is made from its files."""
+    cell = design.cells[0]
+    path = cell.skill or design.environment(cell).default_skill(cell.representation)
+    checkpoint = None if names_an_object(path) else read_checkpoint(path)
+    if names_an_object(path) or (checkpoint and checkpoint.recipe):
+        raise InputError(
+            f"skill={cell.skill} gives each task a text of its own, and an attribution needs one "
+            "text. Name a file or a folder that is sent as it stands."
+        )
+    return path
+
+
+def detectable_effect_lines(design: Design, plan: Plan) -> Iterator[str]:
+    """What a dry run says of the smallest effect that the stages can find."""
+    assert design.attribution
+    assert design.splits
+    assert plan.attribution
+    settings, pairs = plan.attribution.settings, len(plan.attribution.halves[0])
+    train, validation, held_out = (design.splits[it] for it in SPLITS)
+    tested = sum(passage.tested for passage in plan.attribution.passages)
+
+    def error(tasks: int, pseudo: float) -> float:
+        """Where each episode is the toss of a coin."""
+        return math.sqrt(0.5 / (tasks * pairs) + 2 * (pseudo / tasks) ** 2)
+
+    errors = error(train, 1 / pairs), error(validation, 1 / pairs), error(train + validation, 1)
+    yield (
+        f"{tested} {settings.by}s are screened on {train:,} tasks and confirmed on {validation:,}. "
+        f"One that adds {detectable_item_effect(errors, tested, settings.fdr):.2f} to every task "
+        "is found with 80% power or more."
+    )
+    yield f"If the skill is pruned, its test plays {held_out:,} held-out tasks."

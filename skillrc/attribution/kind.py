@@ -1,104 +1,185 @@
-"""An attribution on the command line: its part of the config, and of a dry run."""
+"""An attribution as a kind of study: it screens and confirms items, prunes, and tests the rest."""
 
-import math
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from skillrc.attribution.design import design_of_the_test
-from skillrc.attribution.results import analyze_attribution
+from rich.console import Console
+
+from skillrc.attribution.design import (
+    as_an_attribution,
+    confirm_unchanged,
+    design_of_the_test,
+    detectable_effect_lines,
+)
+from skillrc.attribution.mixing import MixedPlanner
+from skillrc.audit.kind import Audit
 from skillrc.base.errors import InputError
-from skillrc.config.executors import Config
-from skillrc.envs.protocol import Suite
-from skillrc.skills.checkpoint import read_checkpoint
-from skillrc.skills.retrievers import names_an_object
-from skillrc.stats.attribution import detectable_item_effect
-from skillrc.store.evolution import SPLITS
+from skillrc.base.settings import validate
+from skillrc.store.attribution import AttributeSettings
+from skillrc.store.evolution import split_of
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import Plan
 from skillrc.store.records import JUDGE
-from skillrc.study.checks import Lineup
+from skillrc.study.checks import ExecutorChecks
 from skillrc.study.design import Design
 from skillrc.study.forecast import Forecast, forecaster_after
+from skillrc.study.kind import Analysed, Asked, Config, StudyKind
 from skillrc.study.launch import preview
-from skillrc.study.status import status
+from skillrc.study.status import is_analysed, status
+from skillrc.tracking.records import Address
 
 _NOT_FOR_ATTRIBUTION = ("subset", "unseen_only", "irrelevant", "pool_method", "budget", "method")
 
 
-def confirm_attributable(config: Config, presentation: str, swept: dict[str, str]) -> None:
-    for key in swept:
-        if key.partition(".")[0] not in ("executor", "demo_pair"):
-            raise InputError(
-                f"An attribution sweeps only executors, and not {key}. Give one value, or run a "
-                "study for each."
-            )
-    others = {
-        "presentation": presentation not in ("auto", "as_written"),
-        "stop.verdicts": config["stop"]["verdicts"],
-        "analysis.rule": config["analysis"]["rule"] != "default",
-        "analysis.source": config["analysis"]["source"] != "folder",
-    }
-    for key in (*filter(config.get, _NOT_FOR_ATTRIBUTION), *filter(others.get, others)):
-        raise InputError(f"{key} has no place in an attribution. Leave it out.")
+class _PrunedSkillTest:
+    """The follow-up: an audit of the pruned skill against the full one, on held-out tasks."""
+
+    announcement = "Testing the pruned skill against the full one."
+    reminder = "Once they end, the same command again tests the pruned skill."
+
+    def design(self, design: Design) -> Design | None:
+        return design_of_the_test(design)
+
+    def is_next(self, folder: StudyFolder, remaining: int) -> bool:
+        from skillrc.attribution.results import analyze_attribution
+
+        # Prompts that are refused for good always remain, and must not hold up the test.
+        if not (remaining and folder.pruning()):
+            return not remaining
+        tested = folder.test.plan() and status(folder.test)["state"] == "finished"
+        return not tested and analyze_attribution(folder).results["pruned"] is not None
+
+    def forecast(self, design: Design, plan: Plan) -> list[Forecast]:
+        """Until there is a pruned skill, its episodes are priced like those of the stages."""
+        assert design.attribution
+        assert design.splits
+        if test := design_of_the_test(design):
+            # Its notes would repeat those of the stages.
+            _, forecasts = preview(Audit(), test, lambda _: None)
+        else:
+            attribution, held_out = design.attribution, design.splits["held_out"]
+            episodes = 2 * len(attribution.test_cells) * attribution.test_repeats * held_out
+            accounts = forecaster_after(
+                design, plan, ExecutorChecks(design, plan).token_counter
+            ).accounts
+            each = episodes // len(design.executors)
+            forecasts = [
+                account.forecast_more(episodes if name == JUDGE else each, held_out)
+                for name, account in accounts.items()
+            ]
+        return [replace(it, executor=f"{it.executor} (test)") for it in forecasts]
 
 
-def attributed_skill(config: Config, env: Suite) -> str:
-    """Its path, even for a default skill, since the pruned one is made from its files."""
-    named = config["skill"] or config["representation"].get("path")
-    path = Path(str(named)) if named else env.default_skill(config["representation"]["name"])
-    checkpoint = None if names_an_object(path) else read_checkpoint(path)
-    if names_an_object(path) or (checkpoint and checkpoint.recipe):
-        raise InputError(
-            f"skill={named} gives each task a text of its own, and an attribution needs one text. "
-            "Name a file or a folder that is sent as it stands."
-        )
-    return str(path)
+class Attribution(StudyKind):
+    name = "attribution"
+    results_file = "attribution.json"
+    sends_skill_whole = True
+    # Its cells are only draws, which are not worth a run each.
+    mirrors_live = False
+    planner = MixedPlanner
+    follow_up = _PrunedSkillTest()
+
+    def check_sweep(self, config: Config, presentation: str, swept: Mapping[str, str]) -> None:
+        for key in swept:
+            if key.partition(".")[0] not in ("executor", "demo_pair"):
+                raise InputError(
+                    f"An attribution sweeps only executors, and not {key}. Give one value, or run "
+                    "a study for each."
+                )
+        others = {
+            "presentation": presentation not in ("auto", "as_written"),
+            "stop.verdicts": config["stop"]["verdicts"],
+            "analysis.rule": config["analysis"]["rule"] != "default",
+            "analysis.source": config["analysis"]["source"] != "folder",
+        }
+        for key in (*filter(config.get, _NOT_FOR_ATTRIBUTION), *filter(others.get, others)):
+            raise InputError(f"{key} has no place in an attribution. Leave it out.")
+
+    def name_parts(self, config: Config) -> tuple[str, list[str]]:
+        # Only the keys that the study began with, or a new key would rename it.
+        settings = _settings(config).model_dump_json(include={*config["attribute"]})
+        return "attribute-", [settings, str(config["tasks"])]
+
+    def configure(self, design: Design, asked: Asked) -> Design:
+        attribution = as_an_attribution(design, _settings(asked.config))
+        # There is nothing to prepare, so this only refuses a refiner.
+        asked.preparation()
+        return attribution
+
+    def revise(self, frozen: Plan, asked: Plan, ways_on: Callable[[], str]) -> Plan | None:
+        confirm_unchanged(frozen, asked, ways_on)
+        return super().revise(frozen, asked, ways_on)
+
+    def size(self, plan: Plan) -> str:
+        counts = Counter(map(split_of, plan.tasks))
+        return f"{counts['train']} tasks to screen on and {counts['validation']} to confirm on"
+
+    def dry_run_notes(self, design: Design, plan: Plan) -> Iterable[str]:
+        return detectable_effect_lines(design, plan)
+
+    def status(self, folder: StudyFolder) -> dict[str, Any]:
+        stages = status(folder)
+        test = status(folder.test) if folder.pruning() and folder.test.plan() else None
+        state = _state(folder, stages["state"], test["state"] if test else None)
+        return stages | {"state": state, "spent": _spent_with_the_tests(folder), "test": test}
+
+    def analyse(self, folders: Sequence[StudyFolder], out: Path | None) -> Analysed:
+        from skillrc.attribution.report import write_attribution_report
+        from skillrc.attribution.results import analyze_attribution
+
+        results, outcomes = analyze_attribution(folders[0])
+        if out:
+            write_attribution_report(results, outcomes, out)
+        return Analysed(results, not results["complete"])
+
+    def finish(self, design: Design) -> Callable[[Address, bool], object]:
+        from skillrc.attribution.results import analyze_attribution, store_pruned
+        from skillrc.report.wandb import mirror_attribution
+
+        folder = design.whole_folder
+        try:
+            if not design.test_of and (source := design.cells[0].skill):
+                items = analyze_attribution(folder).results["items"]
+                store_pruned(folder, source, design.cells[0].task_file, items)
+        finally:
+            results = self.analyse([folder], folder.path).results
+        return lambda address, online: mirror_attribution(folder, results, address, online=online)
+
+    def sync(self, folder: StudyFolder, address: Address) -> Address:
+        from skillrc.report.wandb import mirror_attribution
+
+        results = self.analyse([folder], None).results
+        return mirror_attribution(folder, results, address, online=True)
+
+    def show(self, results: dict[str, Any], console: Console) -> None:
+        from skillrc.attribution.report import print_attribution
+
+        print_attribution(results, console)
 
 
-def outlook(design: Design, plan: Plan) -> Iterator[str]:
-    assert design.attribution
-    assert design.splits
-    assert plan.attribution
-    settings, pairs = plan.attribution.settings, len(plan.attribution.halves[0])
-    train, validation, held_out = (design.splits[it] for it in SPLITS)
-    tested = sum(passage.tested for passage in plan.attribution.passages)
-
-    def error(tasks: int, pseudo: float) -> float:
-        """Where each episode is the toss of a coin."""
-        return math.sqrt(0.5 / (tasks * pairs) + 2 * (pseudo / tasks) ** 2)
-
-    errors = error(train, 1 / pairs), error(validation, 1 / pairs), error(train + validation, 1)
-    yield (
-        f"{tested} {settings.by}s are screened on {train:,} tasks and confirmed on {validation:,}. "
-        f"One that adds {detectable_item_effect(errors, tested, settings.fdr):.2f} to every task "
-        "is found with 80% power or more."
-    )
-    yield f"If the skill is pruned, its test plays {held_out:,} held-out tasks."
+def _settings(config: Config) -> AttributeSettings:
+    return validate(AttributeSettings, config["attribute"], "attribute.")
 
 
-def forecast_the_test(design: Design, plan: Plan) -> list[Forecast]:
-    """Until there is a pruned skill, its episodes are priced like those of the stages."""
-    if not (design.attribution and design.splits):
-        return []
-    if test := design_of_the_test(design):
-        # Its notes would repeat those of the stages.
-        _, forecasts = preview(test, lambda _: None)
-    else:
-        attribution, held_out = design.attribution, design.splits["held_out"]
-        episodes = 2 * len(attribution.test_cells) * attribution.test_repeats * held_out
-        accounts = forecaster_after(design, plan, Lineup(design, plan).token_counter).accounts
-        each = episodes // len(design.executors)
-        forecasts = [
-            account.forecast_more(episodes if name == JUDGE else each, held_out)
-            for name, account in accounts.items()
-        ]
-    return [replace(it, executor=f"{it.executor} (test)") for it in forecasts]
+def _state(folder: StudyFolder, stages: str, test: str | None) -> str:
+    """The state of the whole, from those of its stages and its test."""
+    if test in ("queued", "running"):
+        return test
+    if stages != "finished":
+        return stages
+    # One analysis prunes the skill, and the other brings its test into the report.
+    if not is_analysed(folder):
+        return "stopped"
+    if not folder.pruning():
+        return "finished"
+    return "stopped" if not test or (test == "finished" and not is_analysed(folder.test)) else test
 
 
-def awaits_its_test(folder: StudyFolder, remaining: int) -> bool:
-    """Prompts that are refused for good always remain, and must not hold up the test."""
-    if not (remaining and folder.pruning()):
-        return not remaining
-    tested = folder.test.plan() and status(folder.test)["state"] == "finished"
-    return not tested and analyze_attribution(folder).results["pruned"] is not None
+def _spent_with_the_tests(folder: StudyFolder) -> float:
+    """As `max_cost` counts it. Each launch's `repriced` is that of all these folders."""
+    parts = [it for it in (folder, folder.test, *folder.tests_set_aside()) if it.newest_launch()]
+    repriced = max((it.launch(it.newest_launch()).repriced for it in parts), default=0)
+    return repriced + sum(charge.dollars for it in parts for charge in it.charges())

@@ -2,21 +2,25 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 
 from skillrc.base.errors import InputError
 from skillrc.envs.protocol import Task
+from skillrc.skills.checkpoint import Checkpoint, read_checkpoint
 from skillrc.skills.placebo import Meter, Placebo
 from skillrc.skills.skill import Block, Skill, join
 from skillrc.skills.split import sections
 from skillrc.skills.tokenizers import CountTokens
 from skillrc.stats.attribution import balanced_halves
 from skillrc.store.attribution import DRAW, AttributionPlan, Passage
-from skillrc.store.evolution import SPLITS, split_of
-from skillrc.store.plan import Notice, Plan
-from skillrc.study.design import Design
+from skillrc.store.evolution import SPLITS, own_id, split_of
+from skillrc.store.plan import Notice, Plan, PlannedExecutor
+from skillrc.study.design import CellDesign, Design
+from skillrc.study.planning import Planner
+from skillrc.study.selection import Selection
 
 _MOST_PASSAGES = 256
 
@@ -35,6 +39,36 @@ def group_items(skill: Skill, by: str) -> list[tuple[int, ...]]:
             f"The skill has {len(groups):,} {by}s, over the limit of {_MOST_PASSAGES}. {other}."
         )
     return groups
+
+
+class MixedPlanner(Planner):
+    """Plans an attribution's stages, whose cells are draws of mixed blocks."""
+
+    def _choose_tasks(self) -> list[Task]:
+        # The test's tasks are checked too, but played only once there is a pruned skill.
+        return [it for it in super()._choose_tasks() if split_of(it) != "held_out"]
+
+    def _own_fields(self, called: dict[str, PlannedExecutor]) -> dict[str, Any]:
+        return {"attribution": self._mixer.plan}
+
+    def _blocks_to_send(self, cell: CellDesign, selection: Selection) -> list[Block]:
+        return self._mixer.blocks(cell.levels["executor"], int(cell.levels[DRAW]))
+
+    def _control_notices(self) -> Iterator[Notice]:
+        checkpoint = read_checkpoint(self._design.cells[0].skill)
+        for note in _notes_on_memorised_tasks(self._skill, checkpoint, self._tasks):
+            yield Notice(kind="skill", message=note)
+        yield from self._mixer.notices()
+
+    @property
+    def _skill(self) -> Skill:
+        skill = self._selector.skill(self._design.cells[0])
+        assert isinstance(skill, Skill)
+        return skill
+
+    @cached_property
+    def _mixer(self) -> "Mixer":
+        return Mixer(self._design, self._skill, self._tasks, self._counts, self._frozen)
 
 
 class Mixer:
@@ -150,3 +184,17 @@ class Mixer:
             self._misses.append(max(map(abs, meter.miss(self._true, block))))
             blocks.append(block)
         return blocks
+
+
+def _notes_on_memorised_tasks(
+    skill: Skill, checkpoint: Checkpoint | None, tasks: Sequence[Task]
+) -> Iterator[str]:
+    taught = skill.provenance.get("tasks")
+    ids = taught if isinstance(taught, list) else ()
+    confirming = [task for task in tasks if split_of(task) == "validation"]
+    hashes = checkpoint.tasks if checkpoint else ()
+    if seen := sum(own_id(it) in ids or it.content_hash in hashes for it in confirming):
+        yield (
+            f"The skill learned from {seen} of the {len(confirming)} tasks that confirm its items, "
+            "so an item that memorised them may seem to help."
+        )

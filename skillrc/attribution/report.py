@@ -17,11 +17,11 @@ from rich.text import Text
 from skillrc.audit.panel import Column, Definition, number
 from skillrc.audit.tables import Table, build_tables
 from skillrc.base.files import write_atomically
-from skillrc.base.text import printable
+from skillrc.base.text import dollars, listing, printable
 from skillrc.base.version import __version__
 from skillrc.report.figures import Picture, render
 from skillrc.report.files import outcomes_csv, results_json, write_files, writing_to
-from skillrc.report.labels import Row, dollars, executor_label, interval_text, listing, signed
+from skillrc.report.labels import Row, executor_label, interval_text, signed
 from skillrc.report.markup import latex_text, markdown_text
 from skillrc.report.page import page_templates
 from skillrc.report.terminal import table_lines

@@ -21,8 +21,9 @@ from skillrc.audit.warnings import (
 )
 from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest
+from skillrc.base.text import listing
 from skillrc.base.version import RESULTS_FORMAT
-from skillrc.report.labels import Row, executor_label, listing
+from skillrc.report.labels import Row, executor_label
 from skillrc.skills.read import read_skill
 from skillrc.skills.skill import join
 from skillrc.sources.outcomes import NOT_RUN, WAS_CUT

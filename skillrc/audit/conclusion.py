@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from skillrc.audit.paper import paper_gate
-from skillrc.report.labels import Row, executor_label, listing
+from skillrc.base.text import listing
+from skillrc.report.labels import Row, executor_label
 from skillrc.stats.sample import verdict
 
 

@@ -8,8 +8,9 @@ from pathlib import PurePath
 from skillrc.audit.results import Analysis, audited_parts, part_names, stopping_sentences
 from skillrc.base.errors import InputError
 from skillrc.base.settings import OBJECT
+from skillrc.base.text import listing
 from skillrc.base.version import __version__
-from skillrc.report.labels import Row, executor_label, listing
+from skillrc.report.labels import Row, executor_label
 from skillrc.sources.outcomes import CONTENTS
 
 # The methods paragraph's words on the benchmark and the skills, from what was launched.

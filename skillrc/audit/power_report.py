@@ -7,8 +7,8 @@ from rich.text import Text
 
 from skillrc.audit.power import MOST_REPEATS
 from skillrc.audit.tables import Table
-from skillrc.base.text import printable
-from skillrc.report.labels import Row, dollars, row_label, spaced
+from skillrc.base.text import dollars, printable
+from skillrc.report.labels import Row, row_label, spaced
 from skillrc.report.terminal import table_lines
 from skillrc.stats.power import MOST_TASKS
 

@@ -29,8 +29,9 @@ from skillrc.audit.warnings import (
 )
 from skillrc.base.errors import InputError, suggest
 from skillrc.base.settings import validate
+from skillrc.base.text import listing
 from skillrc.base.version import RESULTS_FORMAT
-from skillrc.report.labels import Row, listing, spaced, where_label
+from skillrc.report.labels import Row, spaced, where_label
 from skillrc.sources.load import load
 from skillrc.sources.outcomes import NOT_RUN, Outcomes, Reading
 from skillrc.sources.repair import repair

@@ -5,21 +5,38 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import chain
 
-from skillrc.base.errors import InputError
+from skillrc.base.errors import InputError, suggest
 from skillrc.engine.recorder import interruption
 from skillrc.envs.protocol import Task
 from skillrc.stats.sample import TooFewError
 from skillrc.store.folder import StudyFolder
 from skillrc.store.locks import is_held, job_lock, lock
-from skillrc.store.plan import Look, Plan, Stopping
+from skillrc.store.plan import Look, Notice, Plan, Stopping
 from skillrc.store.records import Ending, Episode, ServerNote
-from skillrc.study.design import StopDesign
+from skillrc.study.design import Design, StopDesign
 from skillrc.study.servers import jobs_by_server
 
 # Plans the looks of a study that may stop early, and says what may change afterwards.
 
 _FEWEST_TASKS_A_LOOK = 10
 _USUAL_LOOKS = 5
+
+
+def check_stop(design: Design) -> None:
+    if design.stop == StopDesign():
+        return
+    from skillrc.audit.panel import CONTRASTS
+
+    if not design.stop.verdicts:
+        raise InputError("stop needs the verdicts to wait for. Add stop.verdicts=gain.")
+    for effect in design.stop.verdicts:
+        if effect not in CONTRASTS:
+            raise InputError(f"stop.verdicts has no effect {effect}. {suggest(effect, CONTRASTS)}")
+        if not {cell.content for cell in design.cells}.issuperset(CONTRASTS[effect]):
+            raise InputError(
+                f"stop.verdicts={effect} needs the arms {' and '.join(CONTRASTS[effect])}. Add "
+                "them to content=, or wait for another effect."
+            )
 
 
 def plan_stopping(
@@ -69,20 +86,19 @@ def refusal(frozen: Plan, asked: Plan) -> str | None:
     return None
 
 
+def played_on(frozen: Plan, asked: Plan) -> Plan:
+    assert frozen.stopping
+    message = (
+        f"On {asked.created[:10]}, after results were in, the study was set to play all its tasks. "
+        "Its intervals allow for that."
+    )
+    stopping = frozen.stopping.model_copy(update={"early": False})
+    warnings = (*frozen.warnings, Notice(kind="played_on", message=message))
+    return frozen.model_copy(update={"stopping": stopping, "warnings": warnings})
+
+
 def plays_on(frozen: Plan, asked: Plan) -> bool:
     return bool(frozen.stopping and asked.stopping and frozen.stopping.early > asked.stopping.early)
-
-
-def up_to_the_stop(folder: StudyFolder, asked: Plan, say: Callable[[str], None]) -> Plan:
-    """What a command that changes nothing still has to play."""
-    stop = folder.early_stop(frozen) if asked.stopping and (frozen := folder.plan()) else None
-    if stop is None:
-        return asked
-    say(
-        f"Note: the study stopped early, after {stop.tasks:,} tasks. To play the rest after all, "
-        "add stop.early=false."
-    )
-    return asked.first(stop.tasks)
 
 
 # Takes one job through the looks of a study that may stop early.  No job starts a task past a look

@@ -77,7 +77,7 @@ def build(group: str, config: Mapping[str, Any]) -> Any:
     """An instance of the class that `_target_` names, made from the other keys."""
     values = reveal(dict(config))
     target = values.pop("_target_", None)
-    kind = _imported(group, target)
+    kind = imported(group, target)
     if isinstance(kind, type) and group in _CONTRACTS:
         _confirm_contract(group, target, kind)
     if isinstance(kind, type) and issubclass(kind, BaseModel):
@@ -90,7 +90,7 @@ def build(group: str, config: Mapping[str, Any]) -> Any:
         raise InputError(f"The {group} settings do not fit {target}: {error}.") from None
 
 
-def _imported(group: str, target: object) -> Any:
+def imported(group: str, target: object) -> Any:
     fix = "Name a class as package.module.Class, and install its package."
     if not isinstance(target, str):
         raise InputError(f"The {group}'s YAML file has no _target_. {fix}")

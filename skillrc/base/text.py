@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
@@ -79,3 +79,13 @@ def score_number(value: object) -> float | None:
     if not isinstance(value, int | float | str) or math.isinf(number := float(value)):
         raise ValueError(value)
     return None if math.isnan(number) else number
+
+
+def listing(names: Sequence[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
+
+
+def dollars(cost: float | None) -> str:
+    if cost is None:
+        return "cost unknown"
+    return f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:,.2f}"

@@ -3,8 +3,8 @@ from typing import Annotated, Any
 
 import typer
 
+from skillrc.base.console import UNFINISHED
 from skillrc.base.errors import InputError
-from skillrc.cli.exits import UNFINISHED
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
 
@@ -75,13 +75,13 @@ def analyze(
         "reference": reference,
         **reading(column, level, factor, score_range, decimal, sheet, metric),
     }
-    results, show, unfinished = analyze_any([*map(study_named, sources)], options, out)
+    kind, (results, unfinished) = analyze_any([*map(study_named, sources)], options, out)
     if as_json:
         print(results_json(results), end="")
     else:
         from rich.console import Console
 
-        show(results, Console())
+        kind.show(results, Console())
         print(f"\nThe report is {out / 'report.html'}" if out else "\nFor a report, add --out DIR.")
     if unfinished:
         raise typer.Exit(UNFINISHED)

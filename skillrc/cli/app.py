@@ -4,8 +4,8 @@ import sys
 
 import typer
 
+from skillrc.base.console import reporting_bad_input
 from skillrc.cli.analyze import analyze
-from skillrc.cli.exits import reporting_bad_input
 from skillrc.cli.gate import gate
 from skillrc.cli.init import init
 from skillrc.cli.power import power
@@ -37,7 +37,7 @@ def main() -> None:
 @app.command()
 def run() -> None:
     """Run or resume a study, as in: skillrc run -m executor=gpt,qwen content=none,true,placebo"""
-    from skillrc.config.entry import launch
+    from skillrc.launchers.entry import launch
 
     launch()
 

@@ -13,13 +13,13 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
 from rich.console import Console
 
+from skillrc.base.console import UNFINISHED, say
 from skillrc.base.errors import CappedError, InputError, UnfinishedError, suggest
 from skillrc.base.secrets import conceal, holds_a_handle
 from skillrc.base.settings import validate
 from skillrc.base.stored_names import with_stored_names
-from skillrc.base.text import printable
+from skillrc.base.text import dollars, printable
 from skillrc.base.version import RESULTS_FORMAT
-from skillrc.cli.exits import UNFINISHED
 from skillrc.cli.studies import located
 from skillrc.config.arguments import quote, rewrite
 from skillrc.config.compose import compose_design, composing
@@ -29,10 +29,10 @@ from skillrc.evolve.distill.collect import collect, on_training_tasks
 from skillrc.evolve.distill.distiller import Distiller
 from skillrc.evolve.distill.pools import Distillation, Pool, Recipe, Representation
 from skillrc.evolve.distill.trajectories import Source, read_source
-from skillrc.launchers.display import follow, say
+from skillrc.kinds import kind_of
+from skillrc.launchers.display import follow
 from skillrc.launchers.signals import stopping_gently
 from skillrc.launchers.summaries import print_forecast
-from skillrc.report.labels import dollars
 from skillrc.store.folder import StudyFolder
 from skillrc.study.design import Design
 from skillrc.study.launch import preview
@@ -200,7 +200,7 @@ def run_distillation(
     if not study:
         design = _within_the_cap(design, distiller)
         if recipe.dry_run:
-            print_forecast(design, *preview(design, say))
+            print_forecast(design, *preview(kind_of(design), design, say))
             say("Once collected, a dry run with --from shows what distilling will add.")
             return
     try:

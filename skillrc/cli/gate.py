@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
+from skillrc.base.console import NOT_PASSED, UNFINISHED
 from skillrc.cli import analyze as shared
-from skillrc.cli.exits import NOT_PASSED, UNFINISHED
 
 _EXITS = {"passed": 0, "not_passed": NOT_PASSED, "unfinished": UNFINISHED}
 

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
 
+from skillrc.base.console import UNFINISHED
 from skillrc.base.errors import InputError, suggest
 from skillrc.base.version import RESULTS_FORMAT
 from skillrc.cli.analyze import AsJson, as_mapping
-from skillrc.cli.exits import UNFINISHED
 
 # `skillrc skill show`, and what the other `skill` commands share with it.
 

@@ -9,10 +9,10 @@ from typing import Annotated
 
 import typer
 
+from skillrc.base.console import DIFFERENT
 from skillrc.base.errors import InputError
 from skillrc.base.version import RESULTS_FORMAT
 from skillrc.cli.analyze import AsJson
-from skillrc.cli.exits import DIFFERENT
 
 Study = Annotated[Path, typer.Argument(help="A study folder, such as outputs/quickstart.")]
 _SHOWN_DIFFERENCES = 20
@@ -27,23 +27,25 @@ def status(
 ) -> None:
     """Show how far a study is and what it has cost, whether or not it is running."""
     from skillrc.config.project import output_dir
+    from skillrc.kinds import status_of
     from skillrc.launchers.summaries import print_status, print_studies
     from skillrc.store.folder import StudyFolder
-    from skillrc.study.status import status
 
     folder = StudyFolder(located(path) if path else output_dir(Path()))
     inside = [StudyFolder(it.parent) for it in sorted(folder.path.glob("*/plans"))]
     if inside and not folder.plan():
         if as_json:
             print(
-                json.dumps({"format": RESULTS_FORMAT, "studies": [*map(status, inside)]}, indent=2)
+                json.dumps(
+                    {"format": RESULTS_FORMAT, "studies": [*map(status_of, inside)]}, indent=2
+                )
             )
         else:
             print_studies(inside)
     elif as_json:
-        print(json.dumps(status(folder), indent=2))
+        print(json.dumps(status_of(folder), indent=2))
     else:
-        print_status(status(folder))
+        print_status(status_of(folder))
 
 
 def cancel(study: Study) -> None:
@@ -68,7 +70,7 @@ def retry(study: Study) -> None:
     folder = StudyFolder(located(study))
     if count := sum(map(take_back, [folder, *[folder.test] * bool(folder.test.plan())])):
         print(f"{count:,} episode(s) are waiting. The command that launched the study plays them.")
-        if folder.require_plan().evolution:
+        if folder.require_plan().rounds:
             print("Its rounds then run again, and buy only what comes out differently.")
     else:
         print(f"{folder.path} has set nothing aside.")

@@ -4,13 +4,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from skillrc.base.console import UNFINISHED
 from skillrc.base.errors import InputError
-from skillrc.cli.exits import UNFINISHED
 
 if TYPE_CHECKING:
     from skillrc.store.folder import StudyFolder
@@ -29,34 +28,16 @@ def sync(
     entity: Entity = None,
 ) -> None:
     """Upload whatever W&B lacks of a study, and print its address."""
-    from skillrc.attribution.results import analyze_attribution
-    from skillrc.audit.results import analyze_study
-    from skillrc.evolve.report import write_evolution_report
-    from skillrc.report.figures import pictures
-    from skillrc.report.wandb import mirror, mirror_attribution, mirror_evolution
-    from skillrc.sources.studies import read_study
+    from skillrc.kinds import kind_of
     from skillrc.tracking.process import require_login
 
     folder = _folder(study)
     address = _address(folder, project, entity)
     require_login("skillrc wandb sync")
-    if folder.require_plan().evolution:
-        with TemporaryDirectory(prefix="skillrc-") as report, _reporting_failure():
-            results = write_evolution_report([folder], Path(report))
-            print(mirror_evolution(folder, results, Path(report), address, online=True))
-        return
-    if folder.require_plan().attribution:
-        results = analyze_attribution(folder).results
-        with _reporting_failure():
-            print(mirror_attribution(folder, results, address, online=True))
-        if not results["test"]:
-            return
-        folder = folder.test
-        address = _address(folder, project, entity)
-    read = read_study(folder)
-    analysis = analyze_study(read)
     with _reporting_failure():
-        print(mirror(read, analysis, list(pictures(analysis)), address, online=True))
+        print(kind_of(folder.require_plan()).sync(folder, address))
+        if folder.pruning() and (plan := folder.test.plan()):
+            print(kind_of(plan).sync(folder.test, _address(folder.test, project, entity)))
 
 
 @wandb_app.command()

@@ -11,21 +11,20 @@ from typing import NamedTuple
 from hydra.core.override_parser.types import Override, QuotedString
 from omegaconf import DictConfig, OmegaConf
 
-from skillrc.attribution.kind import confirm_attributable
 from skillrc.base.errors import InputError, suggest
 from skillrc.base.hashing import digest
 from skillrc.base.secrets import conceal
-from skillrc.base.settings import build, validate
+from skillrc.base.settings import build
 from skillrc.base.stored_names import stored_name, with_stored_names
 from skillrc.config.arguments import GROUPS, quote
 from skillrc.config.defaults import SOURCE_KEYS, Config, config_under, keys_set, levels_of
-from skillrc.evolve.kind import evolve_settings, method_name
+from skillrc.kinds import KINDS, keys_of_other_kinds, kind_asked_for
 from skillrc.serving.settings import PROMPT_TOKENS
 from skillrc.skills.checkpoint import read_checkpoint
-from skillrc.store.attribution import MIXED, AttributeSettings
 from skillrc.store.plan import Defaults
 from skillrc.store.records import HELPERS
 from skillrc.study.design import NO_DEMONSTRATIONS, Design
+from skillrc.study.kind import StudyKind
 from skillrc.study.selection import is_sent_as_written
 
 # The names of a study and of its levels.
@@ -97,6 +96,7 @@ _DERIVED = (
     "evolution",
     "preparation",
     "attribution",
+    "added_kind",
     "test_of",
     "splits",
     "cells",
@@ -113,6 +113,7 @@ _PLAIN = {
     "as_written": stored_name("skillrc.skills.retrievers.AsWritten"),
     "bm25": stored_name("skillrc.skills.retrievers.Bm25"),
 }
+_LONGEST_NAME = 64
 WHOLE = 1_000_000
 """A budget that every skill fits."""
 
@@ -129,8 +130,10 @@ class Combination(NamedTuple):
     levels: dict[str, str]
     cells: list[dict[str, str]]
     """The levels of each of its cells."""
+    contents: list[str]
+    """The arm of each of its cells."""
     method: str | None
-    attributes: bool
+    kind: StudyKind
 
 
 def read_combinations(
@@ -144,14 +147,14 @@ def read_combinations(
             given, chosen = keys_set(overrides, composed), levels_of(composed)
             choices = {group: str(chosen[group]) for group in GROUPS}
             config, method = config_under(changes, _resolve(composed), given), None
-            if attributes := config["content"]["kind"] == MIXED:
-                confirm_attributable(config, choices["presentation"], swept)
+            kind = kind_asked_for(config, has_method=bool(chosen["method"]))
+            kind.check_sweep(config, choices["presentation"], swept)
             if chosen["method"]:
-                method, swept = method_name(chosen["method"], swept), {}
+                method, swept = _method_name(chosen["method"], swept), {}
             elif config.get("method"):
                 raise InputError("method is for evolution. Add experiment=evolve method=NAME.")
-            _confirm_in_effect(arguments, evolves=bool(method), attributes=attributes)
-            if method or attributes:
+            _confirm_in_effect(arguments, kind)
+            if kind.sends_skill_whole:
                 choices["presentation"], config["budget"] = "as_written", WHOLE
                 config["presentation"] = {"_target_": _PLAIN["as_written"]}
             skill = config["skill"] or config["representation"].get("path")
@@ -163,29 +166,23 @@ def read_combinations(
             shows = build("env", config["env"]).has_demonstrations
             pairs = config["demo_pair"]["pairs"] if shows else [NO_DEMONSTRATIONS]
             cells = [{**levels, "demo_pair": pair} for pair in pairs]
-            if method:
-                # No Skill, and the skill that evolution starts from.
-                cells = [{**cells[0], "content": it} for it in ("none", "true")[: 1 + bool(skill)]]
+            if arms := kind.arms(has_skill=bool(skill)):
+                cells = [{**cells[0], "content": arm} for arm in arms]
+            contents = list(arms or [config["content"]["kind"]] * len(cells))
             read.append(
                 Combination(
-                    composed, config, given, chosen, choices, levels, cells, method, attributes
+                    composed, config, given, chosen, choices, levels, cells, contents, method, kind
                 )
             )
     return read
 
 
 def name_of(read: list[Combination]) -> str:
-    config, env = read[-1].config, read[-1].choices["env"]
-    after = sorted({digest(levels) for it in read for levels in it.cells})
-    # Only the keys that the study began with, or a new key would rename it.
-    if any(it.method for it in read):
-        env = f"evolve-{env}"
-        after.append(evolve_settings(config).model_dump_json(include={*config["evolve"]}))
-    if read[-1].attributes:
-        settings = validate(AttributeSettings, config["attribute"], "attribute.")
-        env = f"attribute-{env}"
-        after += [settings.model_dump_json(include={*config["attribute"]}), str(config["tasks"])]
-    return study_name(config, env, sorted({it.choices["executor"] for it in read}), after)
+    last = read[-1]
+    prefix, settings = last.kind.name_parts(last.config)
+    cells = sorted({digest(levels) for it in read for levels in it.cells})
+    executors = sorted({it.choices["executor"] for it in read})
+    return study_name(last.config, prefix + last.choices["env"], executors, cells + settings)
 
 
 def combinations(overrides: list[Override]) -> Iterator[tuple[list[str], dict[str, str]]]:
@@ -203,17 +200,13 @@ def combinations(overrides: list[Override]) -> Iterator[tuple[list[str], dict[st
         yield [argument for argument, _ in combination], {key: chosen[key] for key in swept}
 
 
-def _confirm_in_effect(arguments: list[str], *, evolves: bool, attributes: bool) -> None:
-    """Or a forgotten `experiment=` would buy an audit."""
+def _confirm_in_effect(arguments: list[str], kind: StudyKind) -> None:
+    """Refuses the keys of other kinds, or a forgotten `experiment=` would buy an audit."""
+    foreign = keys_of_other_kinds(kind)
     for key in (it.lstrip("+~").partition("=")[0] for it in arguments):
-        if key.partition(".")[0] in ("rounds", "evolve") and not evolves:
-            raise InputError(
-                f"{key} is for evolution. Add experiment=evolve method=NAME, or leave it out."
-            )
-        if key.partition(".")[0] == "attribute" and not attributes:
-            raise InputError(
-                f"{key} is for attribution. Add experiment=attribute, or leave it out."
-            )
+        if owner := foreign.get(key.partition(".")[0]):
+            request = KINDS[owner].request or f"+kind={owner}"
+            raise InputError(f"{key} is for {owner}. Add {request}, or leave it out.")
 
 
 def _levels(override: Override) -> Iterator[tuple[str, str]]:
@@ -236,7 +229,7 @@ def _resolve(composed: DictConfig) -> Config:
     plain = {}
     for key in {str(key) for key in composed} - {"hydra"}:
         # Left alone, a key added with + would seem to have an effect.
-        if key not in _KEYS:
+        if key not in (*_KEYS, "kind", *KINDS):
             raise InputError(f"There is no setting {key}. {suggest(key, _KEYS)}")
         value = composed[key]
         plain[key] = (
@@ -254,3 +247,13 @@ def _server_with_a_window(composed: DictConfig) -> object:
     if sized.server.get("context_window") == "auto":
         sized.server.context_window = PROMPT_TOKENS
     return OmegaConf.to_container(sized.server, resolve=True)
+
+
+def _method_name(choice: str, swept: dict[str, str]) -> str:
+    """A method with its swept settings. It names folders, so it keeps to a skill's rules."""
+    variant = [f"{key[7:]}-{level}" for key, level in swept.items() if key != "method"]
+    name = re.sub(r"[^a-z0-9]+", "-", "-".join([choice, *variant]).lower()).strip("-")
+    if len(name) <= _LONGEST_NAME:
+        return name
+    # Only cut, two variants could get one name, and one of them would never run.
+    return f"{name[: _LONGEST_NAME - 7].rstrip('-')}-{digest(name)[:6]}"

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import hydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
-from skillrc.config.entry import CONF, explaining_errors
+from skillrc.config.conf import CONF, explaining_errors
 from skillrc.config.request import Request
 from skillrc.study.design import Design
 

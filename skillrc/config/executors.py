@@ -2,21 +2,23 @@
 
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
+from skillrc.base.console import say
 from skillrc.base.errors import InputError
 from skillrc.base.secrets import public_url
-from skillrc.base.settings import merged, validate
+from skillrc.base.settings import imported, merged, validate
 from skillrc.base.stored_names import stored_name
 from skillrc.engine.prices import look_up
 from skillrc.engine.settings import ExecutorDesign
 from skillrc.executors.programs.program import Program
 from skillrc.executors.service import SLOWEST_PACE, USUAL_TIMEOUT
-from skillrc.launchers.display import say
 from skillrc.serving.settings import Server, tool_parser_of
+from skillrc.store.records import REFINER
 
 # Decides whether a study starts an executor's server, and with which settings.
 
@@ -65,6 +67,14 @@ SIMULATED = stored_name("skillrc.simulation.executor.Simulated")
 _LIMITS = ("max_tokens", "max_completion_tokens")
 # With less, most first replies of a model that reasons would be cut, and paid for in vain.
 _TOKENS_TO_REASON = 4096
+_REFINER_TOKENS = 4096
+_SIMULATED_REFINER = {
+    "_target_": stored_name("skillrc.simulation.refiner.SimulatedRefiner"),
+    "tokenizer": "words",
+    "price": {"input": 0, "output": 0},
+}
+Keep = Callable[[Config, bool], Config]
+"""From the refiner's settings, and whether it shares a server, to the config as it was frozen."""
 
 
 def helper_design(
@@ -142,3 +152,21 @@ def _fill_from_the_table(shared: Config, settings: Config) -> None:
     shared["context_window"] = shared.get("context_window") or listed.context_window
     if listed.price and not {"input", "output"} <= {*price}:
         shared["price"] = {**listed.price, "listed_as": None, **price} if price else listed.price
+
+
+def refiner_design(config: Config, executor: str, keep: Keep) -> ExecutorDesign:
+    """The refiner's own level if it has one, and otherwise the executor's settings."""
+    own = config.get(REFINER) or {}
+    base = {**config["executor"], **config["executors"].get(executor, {})}
+    # What suits a move in a game would cut a skill short.
+    base |= {key: "auto" for key in ("max_tokens", "timeout") if key in base}
+    base = {key: it for key, it in base.items() if key not in ("stop", "more_room")}
+    if "model" in own:
+        base = {key: it for key, it in base.items() if key not in ("price", "context_window")}
+    settings = own if "_target_" in own else base | own
+    if settings["_target_"] == SIMULATED:
+        own_keys = {"_target_", *imported("executor", SIMULATED).model_fields} - {"seed"}
+        kept = {key: it for key, it in settings.items() if key not in own_keys}
+        settings = _SIMULATED_REFINER | kept
+    shares_a_server = "_target_" not in own and "model" not in own
+    return helper_design(keep(settings, shares_a_server), REFINER, _REFINER_TOKENS, shares_a_server)

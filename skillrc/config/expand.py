@@ -1,28 +1,35 @@
 """Expands a sweep's combinations into one design, without duplicate cells."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from skillrc.attribution.design import as_an_attribution
-from skillrc.attribution.kind import attributed_skill
-from skillrc.audit.kind import check_stop
+import yaml
+from omegaconf import DictConfig
+
 from skillrc.base.errors import InputError, suggest
 from skillrc.base.hashing import digest
 from skillrc.base.settings import build, validate
-from skillrc.config.checkpoints import preparation_design
+from skillrc.base.stored_names import stored_name
+from skillrc.base.text import listing
 from skillrc.config.combinations import STUDY_KEYS, WHOLE, Combination, benchmark_name, name_of
-from skillrc.config.executors import SIMULATED, Config, executor_design, helper_design
+from skillrc.config.conf import CONF
+from skillrc.config.executors import (
+    SIMULATED,
+    Config,
+    executor_design,
+    helper_design,
+    refiner_design,
+)
 from skillrc.config.frozen import FrozenSettings
 from skillrc.engine.settings import ExecutorDesign
 from skillrc.envs.protocol import Suite
 from skillrc.envs.tasks.environment import OwnTasks
-from skillrc.evolve.kind import evolution_design
 from skillrc.skills.checkpoint import read_checkpoint
-from skillrc.store.attribution import AttributeSettings
-from skillrc.store.evolution import SPLITS
 from skillrc.store.records import HELPERS, JUDGE, REFINER
-from skillrc.study.design import CellDesign, Design
+from skillrc.study.design import CellDesign, Design, PreparationDesign
+from skillrc.study.kind import Asked
 
 _BUDGET = 2048
 _JUDGE_TOKENS = 2048
@@ -33,13 +40,13 @@ def expand(combinations: list[Combination], frozen: FrozenSettings) -> Design:
     cells: dict[str, CellDesign] = {}
     methods: dict[str, Config] = {}
     needs_judge = False
+    if len(kinds := {it.kind.name for it in combinations}) > 1:
+        raise InputError(f"This sweep mixes {listing(sorted(kinds))}. Run a study for each.")
     for it in combinations:
         config, level = dict(frozen.config(it)), it.choices["executor"]
         if it.method:
             methods[it.method] = config["method"]
         env: Suite = build("env", config["env"])
-        if it.attributes:
-            config["skill"] = attributed_skill(config, env)
         if config["budget"] is None:
             config["budget"] = _usual_budget(config["skill"], it.choices["presentation"], env)
         # A rehearsal is free, and the simulated executor knows whether it was right.
@@ -74,25 +81,10 @@ def expand(combinations: list[Combination], frozen: FrozenSettings) -> Design:
     analysis = dict(config["analysis"])
     if (source := analysis.pop("source")) not in ("folder", "wandb"):
         raise InputError(f"There is no analysis.source={source}. Choose folder or wandb.")
-    if methods and source == "wandb":
-        raise InputError(
-            "analysis.source=wandb is for audits. An evolution study is analysed from its folder, "
-            "so leave it out."
-        )
-    evolution, preparation, judge = None, None, None
-    # A refiner that has no level of its own is made from the executor's settings.
-    refining = config | {key: playing[key] for key in ("executor", "executors")}
-    keep = partial(frozen.helper, it, refining, REFINER)
-    if not methods:
-        preparation = preparation_design(refining, cells.values(), it.composed, level, keep)
-    else:
-        benchmark = benchmark_name(config, it.choices)
-        evolution = evolution_design(refining, methods, benchmark, level, keep)
-        config["tasks"] = None
+    judge = None
     if needs_judge:
         judging = frozen.helper(it, config, JUDGE, config.get(JUDGE) or {})
         judge = helper_design(judging, JUDGE, _JUDGE_TOKENS)
-    settings = validate(AttributeSettings, config["attribute"], "attribute.")
     design = validate(
         Design,
         {
@@ -103,14 +95,18 @@ def expand(combinations: list[Combination], frozen: FrozenSettings) -> Design:
             "analysis_source": source,
             "executors": executors,
             "judge": judge,
-            "evolution": evolution,
-            "preparation": preparation,
-            "splits": evolution and {key: getattr(evolution.settings, key) for key in SPLITS},
             "cells": list(cells.values()),
             "chosen": {key: it.chosen[key] for key in ("env", "embeddings", "server", *HELPERS)},
         },
     )
-    return as_an_attribution(design, settings) if it.attributes else check_stop(design)
+    # A refiner that has no level of its own is made from the executor's settings.
+    refining = config | {key: playing[key] for key in ("executor", "executors")}
+    refiner = partial(
+        refiner_design, refining, level, partial(frozen.helper, it, refining, REFINER)
+    )
+    preparation = partial(_preparation, config, design.cells, it.composed, refiner)
+    benchmark = benchmark_name(config, it.choices)
+    return it.kind.configure(design, Asked(config, benchmark, methods, refiner, preparation))
 
 
 def _usual_budget(skill: object, presentation: str, env: Suite) -> int:
@@ -121,15 +117,60 @@ def _usual_budget(skill: object, presentation: str, env: Suite) -> int:
 def _cells(config: Config, it: Combination) -> Iterator[CellDesign]:
     if config["skill"] == "":
         raise InputError("skill= names no file. Give a path, or leave skill out.")
-    for levels in it.cells:
+    for levels, content in zip(it.cells, it.contents, strict=True):
         yield validate(
             CellDesign,
             {
                 "levels": levels,
-                "content": levels["content"] if it.method else config["content"]["kind"],
+                "content": content,
                 "representation": config["representation"]["name"],
                 "skill": config["skill"] or config["representation"].get("path"),
                 "demo_pair": levels["demo_pair"],
                 **{key: config[key] for key in ("presentation", "budget", "env")},
             },
         )
+
+
+def _preparation(
+    config: Config,
+    cells: Iterable[CellDesign],
+    composed: DictConfig,
+    refiner: Callable[[], ExecutorDesign],
+) -> PreparationDesign | None:
+    """None unless a skill is a checkpoint whose method prepares a skill for each task."""
+    checkpoints = filter(None, map(read_checkpoint, {cell.skill for cell in cells}))
+    if not any(checkpoint.recipe for checkpoint in checkpoints):
+        if config.get(REFINER):
+            raise InputError(
+                "refiner is for evolution, and for a checkpoint that has a skill written for each "
+                "task. Leave it out, or add experiment=evolve method=NAME."
+            )
+        return None
+    sources = composed.hydra.runtime.config_sources
+    folders = [CONF, *(Path(it.path) for it in sources if it.schema == "file")]
+    return PreparationDesign(
+        refiner=_preparing_refiner(config, refiner) if config.get(REFINER) else None,
+        embeddings=config["embeddings"],
+        methods=tuple(sorted(set(_method_classes(folders)))),
+    )
+
+
+def _preparing_refiner(config: Config, design: Callable[[], ExecutorDesign]) -> ExecutorDesign:
+    # It does not default to the executor, or the skills would change with the sweep.
+    if "_target_" not in config[REFINER]:
+        raise InputError("In an audit, the refiner needs a level of its own, as in refiner=gpt.")
+    refiner = design()
+    if refiner.server:
+        raise InputError("In an audit, the refiner needs a running server. Give refiner.base_url.")
+    if config["max_cost"] and not (refiner.has_a_cost or refiner.self_hosted):
+        raise InputError(
+            "max_cost cannot hold, since the refiner has no price. Give its dollars for a million "
+            "tokens, as in refiner.price.input=0.15 refiner.price.output=0.6"
+        )
+    return refiner
+
+
+def _method_classes(folders: Iterable[Path]) -> Iterator[str]:
+    for path in (path for folder in folders for path in folder.glob("method/*.yaml")):
+        with suppress(OSError, ValueError, LookupError, TypeError, yaml.YAMLError):
+            yield stored_name(str(yaml.safe_load(path.read_bytes())["_target_"]))

@@ -31,6 +31,7 @@ _VALUES: dict[str, Any] = {
     | dict.fromkeys(("train", "validation", "held_out", "max_rollouts", "max_total_tokens")),
     "attribute": {"episodes": 2200, "by": "item", "fdr": 0.1, "keep": "promising"},
 }
+_EXPERIMENT_OF_A_KIND = {"evolution": "evolve", "attribution": "attribute"}
 _ARMS = "none,true,placebo"
 _BASELINES = {
     "content": "none,true",
@@ -110,8 +111,8 @@ def defaults_of(experiment: str | None, env: str | None) -> Defaults | None:
 
 def experiment_of(design: Design) -> str | None:
     """As far as its settings tell."""
-    if design.evolution or design.attribution:
-        return "evolve" if design.evolution else "attribute"
+    if design.kind in _EXPERIMENT_OF_A_KIND:
+        return _EXPERIMENT_OF_A_KIND[design.kind]
     if design.analysis.rule != "default":
         return design.analysis.rule
     return "quickstart" if design.study == "quickstart" else None

@@ -10,6 +10,7 @@ from skillrc.config.combinations import STUDY_KEYS, Combination
 from skillrc.config.defaults import CHOOSING, CHOOSING_TASKS, Config, differences, leaves, overlaid
 from skillrc.config.format_1 import is_of_the_level
 from skillrc.engine.settings import ExecutorDesign
+from skillrc.kinds import kind_of
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import Plan, PlannedExecutor
 from skillrc.store.records import JUDGE, REFINER
@@ -62,7 +63,7 @@ class FrozenSettings:
         config["embeddings"] = self._embeddings(it)
         if it.method:
             config["method"] = self._method(it)
-        elif not it.attributes:
+        elif not it.kind.sends_skill_whole:
             config |= self._presentation(it, cells, config["embeddings"])
         return config
 
@@ -92,10 +93,12 @@ class FrozenSettings:
         """`config`, with the settings of the judge or the refiner under its name."""
         stored = []
         for design, plan in self._launches:
-            refiner = plan.evolution.refiner if plan.evolution else None
-            planned = plan.judge if role == JUDGE else refiner
-            prepares = design.preparation and design.preparation.refiner
-            if helper := design.helpers.get(role) or (role == REFINER and prepares):
+            planned = plan.judge if role == JUDGE else plan.refiner
+            if (
+                helper := design.judge
+                if role == JUDGE
+                else design.learning and design.learning.refiner
+            ):
                 stored.append(_Stored(_level(design, role), _flat(helper, planned)))
         given, level = _within(it.given, role), it.chosen[role]
         if role == REFINER and level is None:
@@ -107,7 +110,7 @@ class FrozenSettings:
     def _of_the_study(self, it: Combination) -> Config:
         design = self._designs[0]
         keys = [key for key in STUDY_KEYS if key not in CHOOSING]
-        if (bool(it.method), it.attributes) != (bool(design.evolution), bool(design.attribution)):
+        if it.kind.name != design.kind:
             keys = [key for key in keys if key not in (*_OF_THE_ANALYSIS, "irrelevant")]
         elif self._reused:
             keys = [key for key in keys if key not in _OF_THE_ANALYSIS]
@@ -130,7 +133,7 @@ class FrozenSettings:
             _Stored(_level(design, "embeddings"), embeddings)
             for design in self._designs
             for embeddings in (
-                *(part.embeddings for part in (design.evolution, design.preparation) if part),
+                design.learning and design.learning.embeddings,
                 *(cell.presentation.get("embeddings") for cell in design.cells),
             )
             if isinstance(embeddings, dict)
@@ -142,7 +145,7 @@ class FrozenSettings:
     def _method(self, it: Combination) -> Config:
         today, stored = it.config["method"], dict[str, Config]()
         for design in reversed(self._designs):
-            stored |= design.evolution.methods if design.evolution else {}
+            stored |= design.methods
         alike = [own for own in stored.values() if own["_target_"] == today.get("_target_")]
         twins = [stored[it.method]] if it.method in stored else alike
         return self._keep("method", today, twins, _within(it.given, "method"))
@@ -158,7 +161,7 @@ class FrozenSettings:
         kept = self._keep("presentation", today, [cell.presentation for cell in twins], given)
         # The usual budget depends on the skill, and evolution and attribution have none.
         twins = _twins(cells, it, lambda key: key in ("representation", "budget"))[:1]
-        if self._designs[0].evolution or self._designs[0].attribution:
+        if kind_of(self._designs[0]).sends_skill_whole:
             twins = []
         budgets = [{"budget": cell.budget} for cell in twins]
         budget = self._keep("", {"budget": it.config["budget"]}, budgets, it.given)
@@ -242,8 +245,7 @@ def _launches(folder: StudyFolder) -> Iterator[tuple[Design, Plan]]:
 
 
 def _parts(plan: Plan) -> set[str]:
-    methods = plan.evolution.methods if plan.evolution else ()
-    return {*methods, *(str(sorted(cell.levels.items())) for cell in plan.cells)}
+    return {*plan.methods, *(str(sorted(cell.levels.items())) for cell in plan.cells)}
 
 
 def _flat(executor: ExecutorDesign, planned: PlannedExecutor | None) -> Config:

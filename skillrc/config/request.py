@@ -1,5 +1,6 @@
 """From a command to its design: finds the study that it means, and resumes with its settings."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
@@ -22,6 +23,7 @@ from skillrc.config.defaults import (
 from skillrc.config.expand import expand
 from skillrc.config.format_1 import defaults_of, experiment_of
 from skillrc.config.frozen import FrozenSettings
+from skillrc.kinds import keys_of_other_kinds
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import Defaults
 from skillrc.study.design import Design
@@ -63,10 +65,10 @@ class Request:
             wished = keys_of_the_experiment(read[0].composed)
             read = [it._replace(given=it.given | wished) for it in read]
         design = expand(read, frozen)
-        idle = ("attribute.",) * (not design.attribution)
-        idle += ("evolve.", "rounds") * (not design.evolution)
+        idle = keys_of_other_kinds(read[0].kind)
         older = described(changes, self._today, self._given)
-        kept = [it for it in older if not it.removeprefix("no ").startswith(idle)] + frozen.kept
+        kept = [it for it in older if re.split(r"[.=]", it.removeprefix("no "))[0] not in idle]
+        kept += frozen.kept
         update = {"defaults": _recorded(study), "kept": (*dict.fromkeys(kept),)}
         return design.model_copy(update=update)
 

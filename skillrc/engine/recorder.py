@@ -6,7 +6,7 @@ import logging
 import threading
 import traceback
 from collections import Counter
-from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count, takewhile
 from pathlib import Path
@@ -19,6 +19,7 @@ from skillrc.base.secrets import redact
 from skillrc.engine.budget import Cap
 from skillrc.engine.caller import Caller, PaidLogs
 from skillrc.engine.retries import is_too_long
+from skillrc.engine.settings import ExecutorDesign
 from skillrc.envs.protocol import Task
 from skillrc.executors.protocol import (
     PROBE,
@@ -47,7 +48,6 @@ from skillrc.store.records import (
     is_graded,
     now,
 )
-from skillrc.study.design import Design
 
 # Stands between a player and the caller, so that no reply is bought twice.
 
@@ -235,7 +235,7 @@ class Recorder:
         launch: int,
         number: int,
         job: Job,
-        design: Design,
+        called: Mapping[str, ExecutorDesign],
         cap: Cap,
         stopping: asyncio.Event,
     ) -> None:
@@ -246,7 +246,7 @@ class Recorder:
         paid = PaidLogs.of(folder, launch, number)
         self._writers: list[Writer[Any]] = [*paid, self._transcripts, self._episodes]
         self.callers: dict[str, Caller] = {}
-        for name, own in {job.executor: design.executors[job.executor], **design.helpers}.items():
+        for name, own in called.items():
             executor = (
                 Served(own.server, own.config, folder, launch, stopping.is_set)
                 if own.server

@@ -8,21 +8,25 @@ from typing import TypeVar
 
 from pydantic import Field, JsonValue
 
-from skillrc.base.errors import CappedError
+from skillrc.agent.player import answer_of
+from skillrc.base.errors import CappedError, InputError
 from skillrc.base.hashing import digest
 from skillrc.engine.budget import Cap
 from skillrc.engine.caller import Caller, PaidLogs
+from skillrc.engine.open_files import questions_that_fit
 from skillrc.engine.recorder import interruption
+from skillrc.engine.retries import Attempts
 from skillrc.engine.settings import ExecutorDesign
-from skillrc.executors.protocol import Request, StoppedError
+from skillrc.executors.protocol import Executor, ExecutorError, Findings, Request, StoppedError
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import Job
 from skillrc.store.records import Probe, Record, now
-from skillrc.study.checks import probe, questions_that_fit
 
 T = TypeVar("T")
 # These calls come before any plan, and so belong to no launch.
 _LAUNCH = 0
+# Someone is waiting at the terminal, and a wrong address is likelier than a passing fault.
+_IMPATIENCE = 8
 _WATCH_SECONDS = 0.5
 
 
@@ -44,7 +48,7 @@ class _Allowance(Cap):
         self.left -= dollars
 
 
-class Consultant:
+class StandaloneCaller:
     def __init__(self, name: str, design: ExecutorDesign, folder: StudyFolder) -> None:
         self.folder, self._name = folder, name
         self._asked, self._note = design, f"{name}-{digest(design.identity())}"
@@ -144,3 +148,36 @@ def most_cost(design: ExecutorDesign, request: Request) -> float | None:
     charge = design.charge(request, None)
     cost: float | None = charge.get("estimate", charge["cost"])
     return cost
+
+
+def probe(executor: Executor, design: ExecutorDesign, tools: bool = False) -> Findings:
+    """`tools` is whether the study will send any."""
+    findings = asyncio.run(_probe(executor, design, tools))
+    reply = findings.reply
+    if (
+        reply
+        and reply.truncated
+        and not (design.more_room or reply.tool_calls or answer_of(reply.text))
+    ):
+        raise InputError(
+            f"{design.config.get('model')} spent all {design.max_tokens} tokens on reasoning, with "
+            "no answer. Raise executor.max_tokens or leave it out, or turn its thinking off."
+        )
+    return findings
+
+
+async def _probe(executor: Executor, design: ExecutorDesign, tools: bool) -> Findings:
+    check = getattr(executor, "check_with_tools", executor.check) if tools else executor.check
+    attempts = Attempts(design.retries, design.backoff / _IMPATIENCE)
+    try:
+        while True:
+            try:
+                return await check() or Findings()
+            except ExecutorError as error:
+                if (wait := attempts.wait_after(error)) is None:
+                    raise
+            await asyncio.sleep(wait)
+    except ExecutorError as error:
+        raise InputError(str(error)) from None
+    finally:
+        await executor.close()

@@ -1,7 +1,7 @@
 """What the rest of an evolution study is likely to take."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 from statistics import fmean
 
@@ -11,22 +11,13 @@ from skillrc.store.evolution import Round, split_of
 from skillrc.store.plan import Plan
 from skillrc.store.records import JUDGE
 from skillrc.study.design import Design
-from skillrc.study.forecast import Estimate, Forecaster, Prompt, Shape, typical
+from skillrc.study.forecast import Estimate, Forecaster, MethodForecast, Prompt, Shape, typical
 
 _SHARE_OF_THE_MOST = 1 / 3
 _RECENT_ROUNDS, _GROWTH = 3, 2
 _SHARE_OF_THE_LONGEST_SKILL = 0.25
 _TRACES_IN_A_REQUEST, _CHARACTERS_A_TOKEN = 2, 4
 _A_REFINERS_BRIEF, _A_REFINERS_REPLY = 500, 500
-
-
-@dataclass(frozen=True)
-class MethodForecast:
-    method: str
-    rounds: int
-    episodes: Estimate
-    refiner_calls: Estimate
-    dollars: Estimate | None
 
 
 def forecast_methods(

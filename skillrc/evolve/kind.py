@@ -1,60 +1,146 @@
-"""Reads the part of the config that makes a sweep an evolution study."""
+"""An evolution as a kind of study: each method learns in rounds, and is scored after each."""
 
-import re
-from collections.abc import Callable
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from rich.console import Console
 
 from skillrc.base.errors import InputError
-from skillrc.base.hashing import digest
 from skillrc.base.settings import build, validate
-from skillrc.base.stored_names import stored_name
-from skillrc.config.executors import SIMULATED, Config, helper_design
-from skillrc.engine.settings import ExecutorDesign
-from skillrc.simulation.executor import Simulated
+from skillrc.evolve.forecast import forecast_methods
+from skillrc.evolve.planning import EvolutionPlanner, revise_evolution
 from skillrc.skills.retrievers import names_an_object
-from skillrc.store.evolution import SPLITS, EvolveSettings
-from skillrc.store.records import REFINER
-from skillrc.study.design import EvolutionDesign
+from skillrc.store.evolution import SPLITS, EvolveSettings, split_of
+from skillrc.store.folder import StudyFolder
+from skillrc.store.locks import job_lock, lock
+from skillrc.store.plan import Job, Plan
+from skillrc.study.design import Design, EvolutionDesign, StopDesign
+from skillrc.study.forecast import Forecaster, MethodForecast
+from skillrc.study.kind import Analysed, Asked, Config, StudyKind
+from skillrc.tracking.records import Address
 
-_REFINER_TOKENS = 4096
-_LONGEST_NAME = 64
-_SIMULATED_REFINER = {
-    "_target_": stored_name("skillrc.simulation.refiner.SimulatedRefiner"),
-    "tokenizer": "words",
-    "price": {"input": 0, "output": 0},
-}
-_OF_THE_SIMULATED_EXECUTOR = {"_target_", *Simulated.model_fields} - {"seed"}
 _NOT_FOR_EVOLUTION = ("subset", "unseen_only", "reuse", "irrelevant", "pool_method")
-Keep = Callable[[Config, bool], Config]
-"""From the refiner's settings, and whether it shares a server, to the config as it was frozen."""
 
 
-def method_name(choice: str, swept: dict[str, str]) -> str:
-    """It names folders, so it keeps to the rules for a skill's name."""
-    for key in swept:
-        if key.partition(".")[0] != "method":
-            raise InputError(
-                f"Evolution sweeps only methods, and not {key}. Run a study for each, or audit a "
-                "checkpoint with skill=PATH."
-            )
-    variant = [f"{key[7:]}-{level}" for key, level in swept.items() if key != "method"]
-    name = re.sub(r"[^a-z0-9]+", "-", "-".join([choice, *variant]).lower()).strip("-")
-    if len(name) <= _LONGEST_NAME:
-        return name
-    # Only cut, two variants could get one name, and one of them would never run.
-    return f"{name[: _LONGEST_NAME - 7].rstrip('-')}-{digest(name)[:6]}"
+class Evolution(StudyKind):
+    name = "evolution"
+    results_file = "evolution.json"
+    sends_skill_whole = True
+    planner = EvolutionPlanner
+
+    def check_sweep(self, config: Config, presentation: str, swept: Mapping[str, str]) -> None:
+        for key in swept:
+            if key.partition(".")[0] != "method":
+                raise InputError(
+                    f"Evolution sweeps only methods, and not {key}. Run a study for each, or "
+                    "audit a checkpoint with skill=PATH."
+                )
+
+    def arms(self, has_skill: bool) -> tuple[str, ...]:
+        """No Skill, and the skill that evolution starts from."""
+        return ("none", "true") if has_skill else ("none",)
+
+    def name_parts(self, config: Config) -> tuple[str, list[str]]:
+        # Only the keys that the study began with, or a new key would rename it.
+        return "evolve-", [_settings(config).model_dump_json(include={*config["evolve"]})]
+
+    def configure(self, design: Design, asked: Asked) -> Design:
+        config = asked.config
+        _confirm_suits_evolution(design, config)
+        methods = [build("method", method) for method in asked.methods.values()]
+        if any(method.needs_embeddings for method in methods):
+            build("embeddings", config["embeddings"]).identity()
+        values = {
+            "benchmark": asked.benchmark,
+            "methods": asked.methods,
+            "rounds": config["rounds"],
+            "settings": (settings := _settings(config)),
+            "refiner": asked.refiner(),
+            "embeddings": config["embeddings"],
+        }
+        splits = {split: getattr(settings, split) for split in SPLITS}
+        return design.changed(
+            evolution=validate(EvolutionDesign, values), splits=splits, tasks=None
+        )
+
+    def revise(self, frozen: Plan, asked: Plan, ways_on: Callable[[], str]) -> Plan | None:
+        return revise_evolution(frozen, asked)
+
+    def jobs(self, design: Design, plan: Plan, done: set[str]) -> Iterator[Job]:
+        """One for each method that has rounds left."""
+        ((name, executor),) = design.executors.items()
+        waiting = [method for method, left in design.folder.rounds_left(plan).items() if left]
+        for method in waiting:
+            share = max(1, design.concurrency // min(design.jobs or len(waiting), len(waiting)))
+            share = min(share, executor.job_concurrency or share)
+            yield Job(executor=name, shard=0, shards=1, concurrency=share, method=method)
+
+    def size(self, plan: Plan) -> str:
+        counts = Counter(map(split_of, plan.tasks))
+        return (
+            f"{len(plan.methods)} method(s), {counts['train']} training, "
+            f"{counts['validation']} validation and {counts['held_out']} held-out tasks"
+        )
+
+    def forecast_rounds(
+        self, design: Design, plan: Plan, forecaster: Forecaster
+    ) -> list[MethodForecast]:
+        return list(forecast_methods(design, plan, forecaster))
+
+    def play(self, folder: StudyFolder, launch: int, job: int) -> None:
+        from skillrc.evolve.rounds import run_method
+
+        with lock(folder, job_lock(job)):
+            if folder.is_wanted(launch):
+                asyncio.run(run_method(folder, launch, job))
+
+    def analyse(self, folders: Sequence[StudyFolder], out: Path | None) -> Analysed:
+        from skillrc.evolve.report import evolution_results, write_evolution_report
+
+        results = write_evolution_report(folders, out) if out else evolution_results(folders)
+        return Analysed(results, not results["complete"])
+
+    def finish(self, design: Design) -> Callable[[Address, bool], object]:
+        from skillrc.evolve.checkpoints import restore_checkpoints
+        from skillrc.report.wandb import mirror_evolution
+
+        folder = design.folder
+        results = self.analyse([folder], folder.path).results
+        restore_checkpoints(folder, design)
+        return lambda address, online: mirror_evolution(
+            folder, results, folder.path, address, online=online
+        )
+
+    def sync(self, folder: StudyFolder, address: Address) -> Address:
+        from skillrc.report.wandb import mirror_evolution
+
+        with TemporaryDirectory(prefix="skillrc-") as report:
+            results = self.analyse([folder], Path(report)).results
+            return mirror_evolution(folder, results, Path(report), address, online=True)
+
+    def show(self, results: dict[str, Any], console: Console) -> None:
+        from skillrc.evolve.report import print_evolution
+
+        print_evolution(results, console)
 
 
-def evolve_settings(config: Config) -> EvolveSettings:
+def _settings(config: Config) -> EvolveSettings:
     sizes = dict.fromkeys(SPLITS, config["tasks"]) if config["tasks"] else {}
     given = {key: value for key, value in config["evolve"].items() if value is not None}
     return validate(EvolveSettings, sizes | given, "evolve.")
 
 
-def evolution_design(
-    config: Config, methods: dict[str, Config], benchmark: str, executor: str, keep: Keep
-) -> EvolutionDesign:
-    for key in filter(config.get, _NOT_FOR_EVOLUTION):
+def _confirm_suits_evolution(design: Design, config: Config) -> None:
+    if design.analysis_source == "wandb":
+        raise InputError(
+            "analysis.source=wandb is for audits. An evolution study is analysed from its folder, "
+            "so leave it out."
+        )
+    for key in (*filter(config.get, _NOT_FOR_EVOLUTION), *["stop"] * (design.stop != StopDesign())):
         raise InputError(f"{key} is for audits, and this is an evolution study. Leave it out.")
     # It would be asked about held-out tasks, and its answer would reach the refiner.
     if config["skill"] and names_an_object(Path(str(config["skill"]))):
@@ -62,31 +148,3 @@ def evolution_design(
             f"skill={config['skill']} is a memory system, and evolution starts from one text. "
             "Name a file or a folder, or leave skill out."
         )
-    built = [build("method", method) for method in methods.values()]
-    if any(method.needs_embeddings for method in built):
-        build("embeddings", config["embeddings"]).identity()
-    values = {
-        "benchmark": benchmark,
-        "methods": methods,
-        "rounds": config["rounds"],
-        "settings": evolve_settings(config),
-        "refiner": refiner_design(config, executor, keep),
-        "embeddings": config["embeddings"],
-    }
-    return validate(EvolutionDesign, values)
-
-
-def refiner_design(config: Config, executor: str, keep: Keep) -> ExecutorDesign:
-    own = config.get(REFINER) or {}
-    base = {**config["executor"], **config["executors"].get(executor, {})}
-    # What suits a move in a game would cut a skill short.
-    base |= {key: "auto" for key in ("max_tokens", "timeout") if key in base}
-    base = {key: it for key, it in base.items() if key not in ("stop", "more_room")}
-    if "model" in own:
-        base = {key: it for key, it in base.items() if key not in ("price", "context_window")}
-    settings = own if "_target_" in own else base | own
-    if settings["_target_"] == SIMULATED:
-        kept = {key: it for key, it in settings.items() if key not in _OF_THE_SIMULATED_EXECUTOR}
-        settings = _SIMULATED_REFINER | kept
-    shares_a_server = "_target_" not in own and "model" not in own
-    return helper_design(keep(settings, shares_a_server), REFINER, _REFINER_TOKENS, shares_a_server)

@@ -1,26 +1,33 @@
 """What evolution adds to a plan: its methods, their jobs, and what may change on a resume."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from pydantic import JsonValue
 
-from skillrc.attribution.design import confirm_unchanged
 from skillrc.base.errors import InputError
 from skillrc.base.secrets import without_secrets
 from skillrc.base.settings import build
 from skillrc.skills.embeddings import Embedder
 from skillrc.skills.read import read_skill
 from skillrc.skills.skill import block_tokens
-from skillrc.store.folder import StudyFolder
-from skillrc.store.plan import EvolutionPlan, Job, Notice, Plan, PlannedExecutor
+from skillrc.store.plan import EvolutionPlan, Notice, Plan, PlannedExecutor
 from skillrc.store.records import REFINER
 from skillrc.study.design import Design
+from skillrc.study.planning import Planner
 from skillrc.study.resume import revise
 
 
-def plan_evolution(design: Design, called: Mapping[str, PlannedExecutor]) -> EvolutionPlan | None:
-    if (evolution := design.evolution) is None:
-        return None
+class EvolutionPlanner(Planner):
+    """The plan's own cells are No Skill and the starting skill, on all three splits."""
+
+    def _own_fields(self, called: dict[str, PlannedExecutor]) -> dict[str, Any]:
+        return {"evolution": _plan_methods(self._design, called)}
+
+
+def _plan_methods(design: Design, called: Mapping[str, PlannedExecutor]) -> EvolutionPlan:
+    evolution = design.evolution
+    assert evolution
     methods = {name: build("method", it) for name, it in evolution.methods.items()}
     _confirm_start_fits(design, evolution.settings.skill_tokens, called)
     if not design.dry_run:
@@ -40,17 +47,12 @@ def plan_evolution(design: Design, called: Mapping[str, PlannedExecutor]) -> Evo
     )
 
 
-def revise_any(frozen: Plan, asked: Plan, ways_on: Callable[[], str]) -> Plan | None:
+def revise_evolution(frozen: Plan, asked: Plan) -> Plan | None:
     """An evolution study may gain methods and rounds, and be graded anew."""
     old, new = frozen.evolution, asked.evolution
-    if frozen.attribution or asked.attribution:
-        confirm_unchanged(frozen, asked, ways_on)
-    if old is None and new is None:
-        return revise(frozen, asked, ways_on)
+    assert old
+    assert new
     anew = "Add study=NAME to start anew."
-    if old is None or new is None:
-        kind = "an audit" if old is None else "an evolution study"
-        raise InputError(f"The study {frozen.study} is {kind}. {anew}")
     for change in _changes(frozen, old, asked, new):
         raise InputError(
             f"The study {frozen.study} was frozen with {change}. Change it back to resume. {anew}"
@@ -74,16 +76,6 @@ def revise_any(frozen: Plan, asked: Plan, ways_on: Callable[[], str]) -> Plan | 
     return asked.model_copy(update={"evolution": whole, "warnings": warnings})
 
 
-def method_jobs(design: Design, plan: Plan, folder: StudyFolder) -> Iterator[Job]:
-    """One for each method that has rounds left."""
-    ((name, executor),) = design.executors.items()
-    waiting = [method for method, left in folder.rounds_left(plan).items() if left]
-    for method in waiting:
-        share = max(1, design.concurrency // min(design.jobs or len(waiting), len(waiting)))
-        share = min(share, executor.job_concurrency or share)
-        yield Job(executor=name, shard=0, shards=1, concurrency=share, method=method)
-
-
 def _confirm_start_fits(design: Design, limit: int, called: Mapping[str, PlannedExecutor]) -> None:
     if (path := design.cells[-1].skill) is None:
         return
@@ -100,7 +92,7 @@ def _try_embeddings(design: Design, methods: list[str]) -> None:
     """For methods that are new to the study. Their jobs would fail only after No Skill is paid."""
     assert design.evolution
     frozen = design.folder.binding_plan() if methods else None
-    if set(methods).difference(frozen.evolution.methods if frozen and frozen.evolution else ()):
+    if set(methods).difference(frozen.methods if frozen else ()):
         embedder: Embedder = build("embeddings", design.evolution.embeddings)
         if embedder.is_paid:
             embedder.embed(["This is a connection check."])

@@ -13,7 +13,7 @@ from skillrc.base.hashing import digest
 from skillrc.base.settings import build
 from skillrc.engine.caller import Caller
 from skillrc.engine.settings import ExecutorDesign
-from skillrc.engine.standalone import Consultant, most_cost
+from skillrc.engine.standalone import StandaloneCaller, most_cost
 from skillrc.evolve.checkpoints import Loaded, load_checkpoint
 from skillrc.evolve.drafts import Shelf, markdown_of
 from skillrc.evolve.embeddings import Embeddings
@@ -135,7 +135,7 @@ class Preparation:
         return self._refiner
 
     @contextmanager
-    def _buying(self, loaded: Loaded) -> Iterator[tuple[Consultant, float]]:
+    def _buying(self, loaded: Loaded) -> Iterator[tuple[StandaloneCaller, float]]:
         def left() -> float:
             return (
                 (self._design.max_cost or math.inf) - self.unbooked - spent_so_far(self._design)[0]
@@ -143,7 +143,7 @@ class Preparation:
 
         if left() <= 0:
             raise CappedError
-        refiner = Consultant(REFINER, self._named_refiner(loaded), self._design.folder)
+        refiner = StandaloneCaller(REFINER, self._named_refiner(loaded), self._design.folder)
         with self._gently():
             refiner.check()
             for note in refiner.settled.notes:

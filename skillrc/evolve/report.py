@@ -12,12 +12,12 @@ from rich.text import Text
 
 from skillrc.audit.tables import Table
 from skillrc.base.files import write_atomically
-from skillrc.base.text import printable
+from skillrc.base.text import dollars, listing, printable
 from skillrc.evolve.drafts import diff, markdown_of
 from skillrc.evolve.results import Study, before
 from skillrc.report.figures import Picture, render
 from skillrc.report.files import inert_csv, results_json, write_files, writing_to
-from skillrc.report.labels import Row, dollars, interval_text, listing, signed
+from skillrc.report.labels import Row, interval_text, signed
 from skillrc.report.page import page_templates
 from skillrc.report.terminal import table_lines
 from skillrc.store.evolution import SPLITS, Round

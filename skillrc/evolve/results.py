@@ -16,14 +16,14 @@ from skillrc.audit.effects import Contrast, Estimator
 from skillrc.audit.panel import Part
 from skillrc.audit.results import interval_warnings
 from skillrc.base.errors import InputError
-from skillrc.base.text import one_line
+from skillrc.base.text import listing, one_line
 from skillrc.base.version import RESULTS_FORMAT
 from skillrc.engine.recorder import chief_reason
 from skillrc.evolve.drafts import write_draft
 from skillrc.evolve.rounds import starting_skill
 from skillrc.lint.lines import lines_of
 from skillrc.lint.rules import apply, in_order
-from skillrc.report.labels import Row, listing
+from skillrc.report.labels import Row
 from skillrc.skills.read import read_skill
 from skillrc.sources.outcomes import SCHEMA, examples
 from skillrc.sources.studies import history_notices

@@ -15,6 +15,7 @@ import numpy as np
 from skillrc.base.errors import InputError, UnfinishedError
 from skillrc.base.settings import build
 from skillrc.engine.budget import Cap, PooledCap
+from skillrc.engine.open_files import calls_that_fit
 from skillrc.engine.recorder import Recorder, chief_reason
 from skillrc.envs.protocol import Task
 from skillrc.evolve.bench import Account, BudgetSpentError, MethodsBench, Workbench
@@ -34,7 +35,6 @@ from skillrc.store.folder import StudyFolder
 from skillrc.store.locks import lock
 from skillrc.store.plan import Plan
 from skillrc.store.records import now
-from skillrc.study.checks import calls_that_fit
 from skillrc.study.design import Design
 
 # The extra gate: an edit must beat the incumbent, and its own scrambled self.
@@ -114,10 +114,11 @@ class _Evolution:
             cap = PooledCap(folder, launch, number, left, self._stopping)
         # While one job plays No Skill the others wait, so it may use their calls too.
         lanes = min(design.concurrency, executor.job_concurrency or design.concurrency)
-        lanes = calls_that_fit(design, job.executor, lanes)
+        called = design.called_by(job.executor)
+        lanes = calls_that_fit(called.values(), lanes)
         self._share = min(job.concurrency, lanes)
         alone = job.model_copy(update={"concurrency": lanes})
-        self._recorder = Recorder(folder, launch, number, alone, design, cap, self._stopping)
+        self._recorder = Recorder(folder, launch, number, alone, called, cap, self._stopping)
         self._purchases = Purchases(
             self._recorder, job.executor, self._settings.trace_characters, lanes
         )
@@ -185,8 +186,9 @@ class _Evolution:
     def _set_aside(self, places: set[int]) -> None:
         """Unless that would leave nothing to report on. `places` are of tasks without a score."""
         if rejected := self._purchases.rejected:
-            methods = self._plan.evolution.methods if self._plan.evolution else ()
-            rounds = (it for name in methods for it in self._folder.rounds(self._plan, name))
+            rounds = (
+                it for name in self._plan.methods for it in self._folder.rounds(self._plan, name)
+            )
             places = places | unscored(it.scores for it in rounds)
             kept = {split_of(task) for n, task in enumerate(self._plan.tasks) if n not in places}
             for split in (it for it in SPLITS if it not in kept):

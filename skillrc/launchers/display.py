@@ -10,15 +10,13 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
-from skillrc.base.secrets import redact_error
-from skillrc.base.text import count_words, printable
-from skillrc.evolve.forecast import MethodForecast, forecast_methods
-from skillrc.report.labels import dollars, listing
+from skillrc.base.text import count_words, dollars, listing
+from skillrc.kinds import kind_of
 from skillrc.store.plan import Launch, Plan
 from skillrc.store.records import Charge, Episode
-from skillrc.study.checks import Lineup
+from skillrc.study.checks import ExecutorChecks
 from skillrc.study.design import Design
-from skillrc.study.forecast import Estimate, Forecaster
+from skillrc.study.forecast import Estimate, Forecaster, MethodForecast
 from skillrc.study.progress import Progress, Tally
 
 # What a launch says of its likely cost, at its start and while it runs.
@@ -39,13 +37,13 @@ class Outlook:
     """Give it each record that `Progress` reads."""
 
     def __init__(self, design: Design, plan: Plan) -> None:
-        self._design, self._plan = design, plan
-        lineup = Lineup(design, plan)
+        self._design, self._plan, self._kind = design, plan, kind_of(design)
+        checks = ExecutorChecks(design, plan)
         # A free model's tokens change no cost, so its tokenizer is not worth loading.
         self._forecaster = Forecaster(
             design,
             plan,
-            lambda it: lineup.token_counter(it) if design.dearness(it) else count_words,
+            lambda it: checks.token_counter(it) if design.relative_price(it) else count_words,
         )
         self._left_at_start: dict[str, int] = {}
         self._rest, self._at = Estimate(0, 0, 0), 0.0
@@ -97,7 +95,7 @@ class Outlook:
             if left == self._left:
                 return
             self._left = left
-            self._methods = list(forecast_methods(self._design, self._plan, self._forecaster))
+            self._methods = self._kind.forecast_rounds(self._design, self._plan, self._forecaster)
         if progress.stop:
             self._forecaster.drop_from(progress.stop.tasks)
         episodes = (
@@ -118,7 +116,7 @@ class Outlook:
 
     @property
     def _before_the_test(self) -> str:
-        return " before the test" * bool(self._design.attribution)
+        return " before the test" * bool(self._kind.follow_up)
 
 
 # One progress display for all jobs: live on a terminal, a line now and then in a log.
@@ -126,11 +124,6 @@ class Outlook:
 _REFRESH_SECONDS = 0.25
 _LOG_SECONDS = 15
 _ENOUGH_FOR_A_PACE = 10
-
-
-def say(text: str) -> None:
-    lines = "\n".join(map(printable, redact_error(text).split("\n")))
-    Console(stderr=True).print(lines, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def follow(

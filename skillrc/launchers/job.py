@@ -7,10 +7,8 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from submitit.slurm.slurm import SlurmJobEnvironment
 
@@ -18,8 +16,8 @@ from skillrc.base.errors import InputError, UnfinishedError
 from skillrc.base.secrets import redact_error, redact_logs
 from skillrc.config.arguments import quote
 from skillrc.engine.recorder import interruption
+from skillrc.kinds import kind_of
 from skillrc.store.folder import StudyFolder
-from skillrc.store.plan import Look, Plan
 from skillrc.store.records import Ending, Start
 from skillrc.study.design import Design
 from skillrc.study.servers import run_server
@@ -74,9 +72,6 @@ def run_through_preemption(work: Callable[[], None], notice: int) -> None:
 
 # What the jobs of a launch do.
 
-if TYPE_CHECKING:
-    from skillrc.audit.results import Analysis
-
 
 def check_wandb(design: Design) -> None:
     """Before anything is spent."""
@@ -98,91 +93,25 @@ class MirrorError(Exception):
 
 
 def run_episodes(folder: StudyFolder, launch: int, job: int) -> None:
-    from skillrc.study.runner import run_job
-
     design = Design.model_validate(folder.launch(launch).design)
-    learn = None
-    if design.evolution:
-        # It brings SciPy, which an audit's job can do without.
-        from skillrc.evolve.rounds import run_method
-
-        learn = run_method
-    # An attribution's cells are only draws, which are not worth a run each.
-    online = (design.wandb.mode or default_mode()) == "online" and not design.attribution
-    with live_mirror(folder, launch, _address(design)) if online else nullcontext():
-        run_job(folder, launch, job, learn, _take_look)
+    kind = kind_of(design)
+    is_live = kind.mirrors_live and (design.wandb.mode or default_mode()) == "online"
+    mirror = live_mirror(folder, launch, _address(design, folder)) if is_live else nullcontext()
+    with mirror:
+        kind.run_job(folder, launch, job)
 
 
-def _take_look(folder: StudyFolder, plan: Plan, number: int) -> Look:
-    # Most jobs never need the analysis, which is slow to import.
-    from skillrc.audit.results import take_look
-
-    return take_look(folder, plan, number)
-
-
-def run_analysis(folder: StudyFolder, launch: int) -> None:
-    from skillrc.audit.results import analyze_study
-    from skillrc.report.files import write_report
-    from skillrc.report.wandb import mirror
-    from skillrc.sources.studies import read_study
-
+def run_analysis(folder: StudyFolder, launch: int, *, mirror: bool = True) -> None:
+    """Writes the report, and that of the study which this one follows up, and mirrors them."""
     design = Design.model_validate(folder.launch(launch).design)
-    mode = design.wandb.mode or default_mode()
-    if design.evolution:
-        _report_evolution(folder, design, mode)
-        return
-    if design.attribution:
-        report_attribution(design, mode)
-        return
-    study = read_study(folder)
-    analysis = analyze_study(study)
-    pictures = write_report(analysis, folder.path)
-    if design.test_of:
-        report_attribution(design, mode)
-    from_wandb = design.analysis_source == "wandb"
+    mode = (design.wandb.mode or default_mode()) if mirror else "disabled"
+    folders = dict.fromkeys([design.folder, design.whole_folder])
+    senders = {it: kind_of(it.require_plan()).finish(design) for it in folders}
     with _failing_as_a_mirror():
-        if from_wandb and mode != "online":
+        if design.analysis_source == "wandb" and mode != "online":
             raise WandbError(f"it is {mode} where the analysis ran")
-        if mode == "disabled":
-            return
-        address = mirror(study, analysis, pictures, _address(design), online=mode == "online")
-        if not from_wandb:
-            return
-        analysis = _analyze_from_wandb(address, analysis)
-    write_report(analysis, folder.path)
-
-
-def _report_evolution(folder: StudyFolder, design: Design, mode: str) -> None:
-    from skillrc.evolve.checkpoints import restore_checkpoints
-    from skillrc.evolve.report import write_evolution_report
-    from skillrc.report.wandb import mirror_evolution
-
-    results = write_evolution_report([folder], folder.path)
-    restore_checkpoints(folder, design)
-    if mode != "disabled":
-        with _failing_as_a_mirror():
-            mirror_evolution(
-                folder, results, folder.path, _address(design), online=mode == "online"
-            )
-
-
-def report_attribution(design: Design, mode: str) -> None:
-    from skillrc.attribution.report import write_attribution_report
-    from skillrc.attribution.results import analyze_attribution, store_pruned
-    from skillrc.report.wandb import mirror_attribution
-
-    folder = design.whole_folder
-    try:
-        if design.attribution and (source := design.cells[0].skill):
-            items = analyze_attribution(folder).results["items"]
-            store_pruned(folder, source, design.cells[0].task_file, items)
-    finally:
-        results, outcomes = analyze_attribution(folder)
-        write_attribution_report(results, outcomes, folder.path)
-    if mode != "disabled":
-        address = _address(design).model_copy(update={"study": results["study"]})
-        with _failing_as_a_mirror():
-            mirror_attribution(folder, results, address, online=mode == "online")
+        for study, send in reversed(senders.items()) if mode != "disabled" else ():
+            send(_address(design, study), mode == "online")
 
 
 @contextmanager
@@ -194,18 +123,9 @@ def _failing_as_a_mirror() -> Iterator[None]:
         raise MirrorError(redact_error(f"{kind}{error}")) from None
 
 
-def _address(design: Design) -> Address:
-    return Address(entity=design.wandb.entity, project=design.wandb.project, study=design.study)
-
-
-def _analyze_from_wandb(address: Address, local: "Analysis") -> "Analysis":
-    """W&B's numbers, with what only the folder has: transcripts, and the whole text of errors."""
-    from skillrc.audit.results import analyze_source
-
-    results = {**analyze_source(str(address)).results, "warnings": local.results["warnings"]}
-    if {**results, "sources": None} != {**local.results, "sources": None}:
-        raise WandbError(f"{address} gives other results than the folder, whose report stands")
-    return replace(local, results=results)
+def _address(design: Design, folder: StudyFolder) -> Address:
+    study = design.test_of if design.test_of and folder == design.whole_folder else design.study
+    return Address(entity=design.wandb.entity, project=design.wandb.project, study=study)
 
 
 ANALYSIS = "analysis"

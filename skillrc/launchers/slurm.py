@@ -18,6 +18,7 @@ from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
 from hydra_plugins.hydra_submitit_launcher.submitit_launcher import SlurmLauncher
 from submitit.core.utils import FailedJobError, FailedSubmissionError, JobPaths
 
+from skillrc.base.console import Say
 from skillrc.base.errors import InputError, suggest
 from skillrc.base.secrets import confirm_no_secret_in
 from skillrc.config.arguments import launch_command
@@ -27,7 +28,6 @@ from skillrc.store.locks import QueueError, cancel, queued
 from skillrc.store.plan import Launch
 from skillrc.store.records import Ending, Submission
 from skillrc.study.design import Design
-from skillrc.study.launch import Say
 from skillrc.study.servers import jobs_by_server
 from skillrc.study.status import cancel_launch, lost_jobs, wait_for_endings
 

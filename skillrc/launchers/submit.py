@@ -3,9 +3,8 @@
 import json
 import os
 import secrets
-from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -13,31 +12,25 @@ from hydra.plugins.launcher import Launcher
 from hydra_plugins.hydra_submitit_launcher.submitit_launcher import SlurmLauncher
 from rich.console import Console
 
-from skillrc.attribution.design import design_of_the_test
-from skillrc.attribution.kind import awaits_its_test, forecast_the_test
-from skillrc.attribution.report import print_attribution
-from skillrc.base.errors import InputError
-from skillrc.cli.exits import UNFINISHED
-from skillrc.config.checkpoints import saying_why_it_stopped
+from skillrc.base.console import UNFINISHED, say
+from skillrc.base.errors import CappedError, InputError, UnfinishedError
+from skillrc.base.text import dollars
+from skillrc.engine.open_files import calls_that_fit, files_needed
 from skillrc.engine.recorder import set_aside_lines
-from skillrc.evolve.preparing import Preparation
-from skillrc.evolve.report import print_evolution
-from skillrc.launchers.display import Outlook, follow, say
-from skillrc.launchers.job import ANALYSIS, check_wandb, report_attribution
+from skillrc.kinds import kind_of
+from skillrc.launchers.display import Outlook, follow
+from skillrc.launchers.job import ANALYSIS, check_wandb, run_analysis
 from skillrc.launchers.local import LocalJobs
 from skillrc.launchers.signals import stopping_gently
 from skillrc.launchers.slurm import DetachedError, SlurmJobs, fitted_to_slurm
 from skillrc.launchers.summaries import print_forecast
-from skillrc.report.labels import dollars
-from skillrc.report.terminal import print_results
 from skillrc.serving.settings import KEY_VARIABLE
-from skillrc.store.evolution import split_of
-from skillrc.store.plan import Launch, Plan
+from skillrc.store.plan import Launch
 from skillrc.store.records import Ending
-from skillrc.study.checks import calls_that_fit, files_needed
 from skillrc.study.design import Design
 from skillrc.study.launch import prepare_launch, preview, spent_so_far
 from skillrc.study.progress import Progress
+from skillrc.study.selection import Preparer
 from skillrc.study.servers import jobs_by_server
 from skillrc.study.status import server_problems
 
@@ -48,10 +41,13 @@ def run_study(design: Design, launcher: Launcher) -> int:
         design = fitted_to_slurm(design, launcher, say)
     elif design.detach:
         raise InputError("detach=true needs Slurm. Add hydra/launcher=cluster, or use nohup.")
-    preparer = Preparation(design, say, stopping_gently) if design.preparation else None
+    kind, preparer = kind_of(design), _preparer(design)
+    follow_up = kind.follow_up
     if design.dry_run:
-        plan, forecasts = preview(design, say, preparer)
-        print_forecast(design, plan, [*forecasts, *forecast_the_test(design, plan)])
+        plan, forecasts = preview(kind, design, say, preparer)
+        print_forecast(
+            design, plan, forecasts + (follow_up.forecast(design, plan) if follow_up else [])
+        )
         return 0
     check_wandb(design)
     for server in () if on_slurm else design.servers:
@@ -60,17 +56,18 @@ def run_study(design: Design, launcher: Launcher) -> int:
         os.environ[KEY_VARIABLE] = secrets.token_hex(24)
     try:
         ended = [_launch(design, launcher, preparer)]
-        if ended[0].can_go_on and (test := design_of_the_test(design)):
-            say("Testing the pruned skill against the full one.")
+        if ended[0].can_go_on and follow_up and (test := follow_up.design(design)):
+            say(follow_up.announcement)
             ended.append(_launch(test, launcher, None))
     except DetachedError:
         with suppress(OSError):
             say(f"The jobs go on. The report will be {design.folder.path / 'report.html'}")
-            if design.attribution and not design.folder.pruning():
-                say("Once they end, the same command again tests the pruned skill.")
+            if follow_up and not follow_up.design(design):
+                say(follow_up.reminder)
         return 0 if design.detach else UNFINISHED
     if ended[0].analysed:
-        _print_results(design)
+        kind.show(json.loads((design.folder.path / kind.results_file).read_text()), Console())
+        say(f"\nThe report is {design.folder.path / 'report.html'}")
     for problem in dict.fromkeys(problem for it in ended for problem in it.problems):
         say(problem)
     return 0 if all(it.finished and it.analysed for it in ended) else UNFINISHED
@@ -83,14 +80,17 @@ class _Ended(NamedTuple):
     problems: list[str]
 
 
-def _launch(design: Design, launcher: Launcher, preparer: Preparation | None) -> _Ended:
-    folder = design.folder
-    with saying_why_it_stopped(design, say), prepare_launch(design, say, preparer) as number:
+def _launch(design: Design, launcher: Launcher, preparer: Preparer | None) -> _Ended:
+    folder, kind = design.folder, kind_of(design)
+    with (
+        _saying_why_preparing_stopped(design),
+        prepare_launch(kind, design, say, preparer) as number,
+    ):
         launch = folder.launch(number)
         outlook = Outlook.of(design, launch)
         progress = Progress(folder, launch.plan, launch.repriced, outlook.add if outlook else None)
         say(
-            f"{folder.path}: {_size(launch.plan)}, "
+            f"{folder.path}: {kind.size(launch.plan)}, "
             f"{progress.remaining} {progress.unit} to play in {len(launch.jobs)} job(s)"
         )
         if outlook and (price := outlook.at_start(progress)):
@@ -101,13 +101,13 @@ def _launch(design: Design, launcher: Launcher, preparer: Preparation | None) ->
             say(f"Note: {note}")
         if any(jobs_by_server(launch)):
             say(f"Jobs wait for their server to start. Its log is in {folder.path / 'servers'}.")
-        if design.attribution and design.detach and awaits_its_test(folder, progress.remaining):
-            # Queueing the analysis would end this command before it reached the test.
-            report_attribution(design, "disabled")
+        if design.detach and kind.follow_up and kind.follow_up.is_next(folder, progress.remaining):
+            # Queueing the analysis would end this command before it reached the follow-up.
+            run_analysis(folder, number, mirror=False)
             folder.write_note(number, f"ended-{ANALYSIS}", Ending(results_written=True))
             return _Ended(not progress.remaining, analysed=True, can_go_on=True, problems=[])
-        kind = SlurmJobs if isinstance(launcher, SlurmLauncher) else LocalJobs
-        jobs = kind(design, launcher, number, launch)
+        where = SlurmJobs if isinstance(launcher, SlurmLauncher) else LocalJobs
+        jobs = where(design, launcher, number, launch)
         show = partial(follow, progress, console=Console(stderr=True), outlook=outlook)
         analysed = jobs.run(show, say)
     problems = [*jobs.problems, *server_problems(folder, number)]
@@ -115,7 +115,9 @@ def _launch(design: Design, launcher: Launcher, preparer: Preparation | None) ->
     if progress.remaining:
         if reason := folder.stop_reason(number):
             problems.append(f"Stopped: {reason}")
-        problems.append(f"{progress.remaining} {progress.unit} are left. {_way_on(design, number)}")
+        problems.append(
+            f"{progress.remaining} {progress.unit} are left. {_resume_hint(design, number)}"
+        )
     can_go_on = analysed and not folder.stop_requested(number)
     return _Ended(not progress.remaining, analysed, can_go_on, problems)
 
@@ -124,40 +126,43 @@ def _file_limits(design: Design, launch: Launch) -> Iterator[str]:
     """Raises the limit here too, since the servers that we start inherit it."""
     for name in dict.fromkeys(job.executor for job in launch.jobs):
         wanted = max(job.concurrency for job in launch.jobs if job.executor == name)
-        if (fitting := calls_that_fit(design, name, wanted)) < wanted:
+        called = design.called_by(name).values()
+        if (fitting := calls_that_fit(called, wanted)) < wanted:
             yield (
                 f"this machine's limit on open files holds a job of {name} to {fitting} calls in "
                 f"flight. For {wanted}, set jobs higher, or have the hard limit (ulimit -Hn) "
-                f"raised to {files_needed(design, name, wanted)}."
+                f"raised to {files_needed(called, wanted)}."
             )
 
 
-def _print_results(design: Design) -> None:
-    name, show = "results", print_results
-    if design.evolution:
-        name, show = "evolution", print_evolution
-    elif design.attribution:
-        name, show = "attribution", print_attribution
-    show(json.loads((design.folder.path / f"{name}.json").read_text()), Console())
-    say(f"\nThe report is {design.folder.path / 'report.html'}")
-
-
-def _size(plan: Plan) -> str:
-    if plan.evolution is None and plan.attribution is None:
-        return f"{len(plan.cells)} cell(s), {len(plan.tasks)} task(s)"
-    counts = Counter(map(split_of, plan.tasks))
-    if plan.evolution is None:
-        return f"{counts['train']} tasks to screen on and {counts['validation']} to confirm on"
-    return (
-        f"{len(plan.evolution.methods)} method(s), {counts['train']} training, "
-        f"{counts['validation']} validation and {counts['held_out']} held-out tasks"
-    )
-
-
-def _way_on(design: Design, launch: int) -> str:
+def _resume_hint(design: Design, launch: int) -> str:
     if design.folder.capped_at(launch) is None:
         return "The same command again resumes."
     return (
         f"{dollars(spent_so_far(design)[0])} is spent, and max_cost={design.max_cost:g} does not "
         "reach further. The same command with a higher max_cost resumes."
     )
+
+
+def _preparer(design: Design) -> Preparer | None:
+    if design.preparation is None:
+        return None
+    from skillrc.evolve.preparing import Preparation
+
+    return Preparation(design, say, stopping_gently)
+
+
+@contextmanager
+def _saying_why_preparing_stopped(design: Design) -> Iterator[None]:
+    try:
+        yield
+    except CappedError:
+        say(
+            f"Stopped while preparing skills: {dollars(spent_so_far(design)[0])} is spent, and "
+            f"max_cost={design.max_cost:g} does not reach further. The same command with a higher "
+            "max_cost resumes."
+        )
+        raise SystemExit(UNFINISHED) from None
+    except UnfinishedError as error:
+        say(f"Stopped while preparing skills. {error} The same command again resumes.")
+        raise SystemExit(UNFINISHED) from None

@@ -6,24 +6,21 @@ from collections.abc import Callable, Sequence
 from rich.console import Console
 from rich.text import Text
 
-from skillrc.attribution.kind import outlook
-from skillrc.audit.kind import power_lines
 from skillrc.audit.tables import Table
 from skillrc.base.errors import InputError
-from skillrc.base.text import age, duration, printable
+from skillrc.base.text import age, dollars, duration, listing, printable
 from skillrc.engine.recorder import set_aside_lines
-from skillrc.evolve.forecast import MethodForecast, forecast_methods
+from skillrc.kinds import kind_of, status_of
 from skillrc.launchers.display import about, plus_unknown
-from skillrc.report.labels import Row, dollars, executor_label, listing
+from skillrc.report.labels import Row, executor_label
 from skillrc.report.terminal import table_lines
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import Plan
 from skillrc.store.records import SetAside
-from skillrc.study.checks import Lineup
+from skillrc.study.checks import ExecutorChecks
 from skillrc.study.design import Design
-from skillrc.study.forecast import Estimate, Forecast, forecaster_after
+from skillrc.study.forecast import Estimate, Forecast, MethodForecast, forecaster_after
 from skillrc.study.launch import spent_so_far
-from skillrc.study.status import status
 
 _NEXT = {
     "stopped": " The command that launched it resumes it.",
@@ -103,7 +100,7 @@ def print_studies(folders: Sequence[StudyFolder]) -> None:
     rows, problems = [], []
     for folder in folders:
         try:
-            found = status(folder)
+            found = status_of(folder)
         except InputError as error:
             problems.append(str(error))
             continue
@@ -155,10 +152,8 @@ def print_forecast(design: Design, plan: Plan, forecasts: list[Forecast]) -> Non
     )
     _say("")
     costs = {it.executor: it.dollars for it in forecasts if it.done < it.planned}
-    if design.evolution:
+    if plan.rounds:
         costs |= {it.method: it.dollars for it in _print_methods(design, plan) if it.rounds}
-    for line in outlook(design, plan) if plan.attribution else ():
-        _say(line)
     if (cost := Estimate.sum(filter(None, costs.values()))).likely:
         unpriced = plus_unknown([name for name, it in costs.items() if not it])
         _say(f"{'The rest' if done else 'It'} is likely to cost {about(cost)}{unpriced}.", "bold")
@@ -168,7 +163,7 @@ def print_forecast(design: Design, plan: Plan, forecasts: list[Forecast]) -> Non
         _say(f"The figures rest on {basis}, and narrow as more finish. Only max_cost sets a limit.")
     if design.max_cost:
         _say(f"{dollars(spent_so_far(design)[0])} of max_cost={design.max_cost:g} is spent.")
-    for line in power_lines(design, plan):
+    for line in kind_of(design).dry_run_notes(design, plan):
         _say(line)
     if plan.stopping and plan.stopping.early and done < planned:
         sizes = ", ".join(f"{tasks:,}" for tasks in plan.stopping.looks[:-1])
@@ -180,8 +175,8 @@ def print_forecast(design: Design, plan: Plan, forecasts: list[Forecast]) -> Non
 
 def _print_methods(design: Design, plan: Plan) -> list[MethodForecast]:
     _say("That is before evolving. The methods then add:")
-    forecaster = forecaster_after(design, plan, Lineup(design, plan).token_counter)
-    methods = list(forecast_methods(design, plan, forecaster))
+    forecaster = forecaster_after(design, plan, ExecutorChecks(design, plan).token_counter)
+    methods = kind_of(design).forecast_rounds(design, plan, forecaster)
     _table(
         ["method", "rounds", "episodes", "refiner calls", "cost", "range"],
         [

@@ -12,9 +12,9 @@ from skillrc.base.errors import InputError
 from skillrc.base.text import json_objects, one_line
 from skillrc.engine.retries import MAY_BE_BILLED, Attempts
 from skillrc.engine.settings import ExecutorDesign
+from skillrc.engine.standalone import probe
 from skillrc.executors.protocol import Executor, ExecutorError, Reply, Request
 from skillrc.lint.lines import Finding, Line
-from skillrc.study.checks import probe
 
 _BRIEFING = """\
 You review part of a skill: advice that an agent reads before each of many tasks. Find the lines \

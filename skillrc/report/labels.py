@@ -1,7 +1,6 @@
 """Words and numbers as the terminal, the tables and the figures show them."""
 
 import math
-from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
@@ -55,10 +54,6 @@ def by_label(results: Row, rows: list[Row]) -> dict[str, list[Row]]:
     return groups
 
 
-def listing(names: Sequence[str]) -> str:
-    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
-
-
 def spaced(name: str) -> str:
     return name.replace("_", " ")
 
@@ -78,9 +73,3 @@ def interval_text(row: Row) -> str:
 
 def judgement(row: Row, suffix: str = "") -> str:
     return str(row.get(f"verdict{suffix}") or row[f"reading{suffix}"])
-
-
-def dollars(cost: float | None) -> str:
-    if cost is None:
-        return "cost unknown"
-    return f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:,.2f}"

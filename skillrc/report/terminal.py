@@ -6,8 +6,8 @@ from rich.console import Console
 from rich.text import Text
 
 from skillrc.audit.tables import Table, tables
-from skillrc.base.text import printable
-from skillrc.report.labels import Row, conclusion_groups, dollars, executor_label, title
+from skillrc.base.text import dollars, printable
+from skillrc.report.labels import Row, conclusion_groups, executor_label, title
 
 _COLOURS = {"helps": "green", "hurts": "red", "equivalent": "cyan", "undecided": "yellow"}
 _SHOWN = (

@@ -86,6 +86,10 @@ class StudyFolder:
     def stop_requested(self, launch: int) -> bool:
         return self._mark(launch, "stop").exists()
 
+    def is_wanted(self, launch: int) -> bool:
+        """False for a job that starts late, after its launch was stopped or taken over."""
+        return self.newest_launch() == launch and not self.stop_requested(launch)
+
     def stop_reason(self, launch: int) -> str:
         return note.reason if (note := self.read_note(launch, "stop", Stop)) else ""
 
@@ -167,11 +171,9 @@ class StudyFolder:
         return len(list((self.path / _rounds_of(plan, method)).glob(f"{_NUMBER}.json")))
 
     def rounds_left(self, plan: Plan) -> dict[str, int]:
-        """By method. Empty for an audit."""
-        if plan.evolution is None:
-            return {}
-        rounds, stored = plan.evolution.rounds, partial(self._rounds_stored, plan)
-        return {it: max(0, rounds + 1 - max(1, stored(it))) for it in plan.evolution.methods}
+        """By method. Empty for a study without rounds."""
+        stored = partial(self._rounds_stored, plan)
+        return {it: max(0, plan.rounds + 1 - max(1, stored(it))) for it in plan.methods}
 
     def add_round(self, plan: Plan, record: Round) -> None:
         path = self._numbered(_rounds_of(plan, record.method), record.number)

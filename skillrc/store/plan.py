@@ -14,6 +14,7 @@ from skillrc.store.records import Frozen, Record
 
 # What is stored about a study that may stop early. `docs/stopping.md` explains it.
 
+AUDIT = "audit"
 MOST_LOOKS = 20
 Reason = Literal["decided", "out_of_reach"]
 
@@ -89,6 +90,13 @@ class EvolutionPlan(Frozen):
     methods: dict[str, dict[str, JsonValue]]
 
 
+class AddedKind(Frozen):
+    """What a design or a plan holds of a kind of study that has no field of its own there."""
+
+    name: str
+    settings: dict[str, JsonValue]
+
+
 class Cell(Frozen):
     """Each tuple has one entry for each of the plan's tasks."""
 
@@ -139,11 +147,29 @@ class Plan(Record):
     judge: PlannedExecutor | None = None
     evolution: EvolutionPlan | None = None
     attribution: AttributionPlan | None = None
+    added_kind: AddedKind | None = Field(None, exclude_if=lambda it: it is None)
     cells: tuple[Cell, ...]
     items: tuple[str, ...]
     blocks: tuple[tuple[int, ...], ...]
     warnings: tuple[Notice, ...] = ()
     hash: str = ""
+
+    @property
+    def kind(self) -> str:
+        return kind_name(self.evolution, self.attribution, self.added_kind)
+
+    @property
+    def methods(self) -> list[str]:
+        """The methods that learn in rounds, if there are any."""
+        return [*self.evolution.methods] if self.evolution else []
+
+    @property
+    def rounds(self) -> int:
+        return self.evolution.rounds if self.evolution else 0
+
+    @property
+    def refiner(self) -> PlannedExecutor | None:
+        return self.evolution.refiner if self.evolution else None
 
     def expected_hash(self) -> str:
         return digest(self.model_dump(mode="json", exclude={"hash"}, exclude_unset=True))
@@ -205,3 +231,16 @@ class Launch(Record):
     """Counted only under a `max_cost`."""
     repriced: float = 0.0
     """The part of that which was bought before its executor had a price."""
+
+
+def kind_name(evolution: object, attribution: object, added: AddedKind | None) -> str:
+    """The kind of a stored design or plan, told by which of these fields it has."""
+    if added:
+        return added.name
+    return "evolution" if evolution else "attribution" if attribution else AUDIT
+
+
+def described(kind: str) -> str:
+    """A kind of study as messages name it, such as "an audit"."""
+    article = "an" if kind[0] in "aeiou" else "a"
+    return f"{article} {kind}" + " study" * (kind not in (AUDIT, "attribution"))

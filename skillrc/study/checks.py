@@ -1,35 +1,30 @@
 """Checks the executors before a launch, and settles what is really sent to each."""
 
-import asyncio
 import re
-import resource
 from collections.abc import Iterable
 from contextlib import suppress
 
-from skillrc.agent.player import answer_of
 from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest
-from skillrc.engine.retries import Attempts
 from skillrc.engine.settings import ExecutorDesign
-from skillrc.executors.protocol import Executor, ExecutorError, Findings, Request
+from skillrc.engine.standalone import probe
+from skillrc.executors.protocol import Findings, Request
 from skillrc.skills.tokenizers import FROM_THE_SERVER, CountTokens
 from skillrc.store.plan import Plan, PlannedExecutor
 from skillrc.store.records import HELPERS, JUDGE, REFINER, Probe, now
 from skillrc.study.design import Design
 
-# Someone is waiting at the terminal, and a wrong address is likelier than a passing fault.
-_IMPATIENCE = 8
 _OWN_KEY = re.compile(r"(?<= )executor\.(?=[a-z])")
 
 
-class Lineup:
+class ExecutorChecks:
     def __init__(self, design: Design, frozen: Plan | None) -> None:
         self._frozen = dict(frozen.executors) if frozen else {}
         # A study may change its judge, and what the old one refused says nothing of the new.
         if frozen and frozen.judge and design.judge and _is_still(design.judge, frozen.judge):
             self._frozen[JUDGE] = frozen.judge
-        if frozen and frozen.evolution and design.evolution:
-            self._frozen[REFINER] = frozen.evolution.refiner
+        if frozen and frozen.refiner and REFINER in design.helpers:
+            self._frozen[REFINER] = frozen.refiner
         self._settled = {
             name: Findings(adjustments=it.adjustments, notes=it.notes)
             for name, it in self._frozen.items()
@@ -69,18 +64,8 @@ class Lineup:
         return f"executors.{presets[name]}." if len({*presets.values()}) > 1 else "executor."
 
     def settle(self, design: Design) -> Design:
-        """With the settings that are really sent."""
-        executors = {name: self.designs[name] for name in design.executors}
-        evolution = design.evolution and design.evolution.model_copy(
-            update={"refiner": self.designs[REFINER]}
-        )
-        return design.model_copy(
-            update={
-                "executors": executors,
-                "judge": self.designs.get(JUDGE),
-                "evolution": evolution,
-            }
-        )
+        """The design with the settings that are really sent."""
+        return design.with_executors(self.designs)
 
     def token_counter(self, name: str) -> CountTokens:
         if name not in self._counters:
@@ -148,22 +133,6 @@ def confirm_distinct(executors: dict[str, PlannedExecutor]) -> None:
             )
 
 
-def probe(executor: Executor, design: ExecutorDesign, tools: bool = False) -> Findings:
-    """`tools` is whether the study will send any."""
-    findings = asyncio.run(_probe(executor, design, tools))
-    reply = findings.reply
-    if (
-        reply
-        and reply.truncated
-        and not (design.more_room or reply.tool_calls or answer_of(reply.text))
-    ):
-        raise InputError(
-            f"{design.config.get('model')} spent all {design.max_tokens} tokens on reasoning, with "
-            "no answer. Raise executor.max_tokens or leave it out, or turn its thinking off."
-        )
-    return findings
-
-
 def _check(design: ExecutorDesign, tools: bool) -> Findings:
     if design.server is None:
         return probe(design.build(), design, tools)
@@ -172,70 +141,3 @@ def _check(design: ExecutorDesign, tools: bool) -> Findings:
     # It is probed once it has started, which on a cluster may be hours from now.
     revision = design.server.fetched_revision()
     return Findings(adjustments={"revision": revision} if revision else {})
-
-
-async def _probe(executor: Executor, design: ExecutorDesign, tools: bool) -> Findings:
-    check = getattr(executor, "check_with_tools", executor.check) if tools else executor.check
-    attempts = Attempts(design.retries, design.backoff / _IMPATIENCE)
-    try:
-        while True:
-            try:
-                return await check() or Findings()
-            except ExecutorError as error:
-                if (wait := attempts.wait_after(error)) is None:
-                    raise
-            await asyncio.sleep(wait)
-    except ExecutorError as error:
-        raise InputError(str(error)) from None
-    finally:
-        await executor.close()
-
-
-# Fits the calls in flight and the limit on open files to each other.
-
-# For the logs, the locks, Python's imports and the environment's own processes.
-_RESERVED = 64
-# An episode may hold a socket, and near the end of a job there are three for each call in flight.
-_FOR_EPISODES = 3
-_FOR_A_SERVICE, _FOR_A_PROGRAM = 1, 6
-
-
-def calls_that_fit(design: Design, executor: str, wanted: int) -> int:
-    """Raises the limit for `wanted` calls in flight. Fewer fit where the system forbids that."""
-    return _fit(wanted, _files_a_call(design, executor))
-
-
-def questions_that_fit(wanted: int) -> int:
-    """The same for calls to a model that belong to no episode."""
-    return _fit(wanted, _FOR_A_SERVICE)
-
-
-def files_needed(design: Design, executor: str, calls: int) -> int:
-    return _RESERVED + calls * _files_a_call(design, executor)
-
-
-def _fit(wanted: int, files_each: int) -> int:
-    limit = _raise_limit(2 * (_RESERVED + wanted * files_each))
-    return max(1, min(wanted, (limit - _RESERVED) // files_each))
-
-
-def _files_a_call(design: Design, executor: str) -> int:
-    called = (design.executors[executor], *design.helpers.values())
-    own = (_FOR_A_SERVICE if it.is_a_service else _FOR_A_PROGRAM for it in called)
-    return _FOR_EPISODES + sum(own)
-
-
-def _raise_limit(wanted: int) -> int:
-    """Returns the limit that then holds."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if soft == resource.RLIM_INFINITY:
-        return wanted
-    if hard != resource.RLIM_INFINITY:
-        wanted = min(wanted, hard)
-    while wanted > soft:
-        # macOS has a ceiling of its own, below the hard limit that it reports.
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-            return wanted
-        wanted = wanted * 3 // 4
-    return soft

@@ -1,5 +1,6 @@
 """What a command asks for, as typed settings."""
 
+from collections.abc import Mapping
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -9,7 +10,7 @@ from pydantic import Field, field_validator
 from skillrc.agent.player import Player
 from skillrc.agent.players import player_for
 from skillrc.base.hashing import digest
-from skillrc.base.settings import Count, Settings, build
+from skillrc.base.settings import Count, Settings, build, validate
 from skillrc.engine.settings import ExecutorDesign
 from skillrc.envs.protocol import Split, Suite
 from skillrc.executors.programs.program import Program
@@ -17,7 +18,7 @@ from skillrc.serving.settings import Server
 from skillrc.store.attribution import AttributeSettings
 from skillrc.store.evolution import EvolveSettings
 from skillrc.store.folder import StudyFolder
-from skillrc.store.plan import MOST_LOOKS, AnalysisPlan, Defaults
+from skillrc.store.plan import MOST_LOOKS, AddedKind, AnalysisPlan, Defaults, kind_name
 from skillrc.store.records import JUDGE, REFINER
 from skillrc.study.splits import SplitPlayer, Splits
 
@@ -111,8 +112,9 @@ class Design(Settings):
     evolution: EvolutionDesign | None = None
     preparation: PreparationDesign | None = None
     attribution: AttributionDesign | None = None
+    added_kind: AddedKind | None = Field(None, exclude_if=lambda it: it is None)
     test_of: str | None = None
-    """The attribution whose pruned skill this tests, and in whose folder it lies."""
+    """The study that this one follows up, and in whose folder it lies."""
     splits: dict[Split, Count] | None = None
     """The most tasks of each, where a study draws from several."""
     cells: tuple[CellDesign, ...]
@@ -122,6 +124,10 @@ class Design(Settings):
     """As they were when the study began. None stands for those of format 1."""
     kept: tuple[str, ...] = Field((), exclude=True)
     """The frozen values that differ from today's defaults."""
+
+    @property
+    def kind(self) -> str:
+        return kind_name(self.evolution, self.attribution, self.added_kind)
 
     @property
     def folder(self) -> StudyFolder:
@@ -145,11 +151,38 @@ class Design(Settings):
         helpers = {JUDGE: self.judge, REFINER: self.evolution and self.evolution.refiner}
         return {name: it for name, it in helpers.items() if it}
 
+    @property
+    def methods(self) -> dict[str, dict[str, Any]]:
+        return self.evolution.methods if self.evolution else {}
+
+    @property
+    def learning(self) -> EvolutionDesign | PreparationDesign | None:
+        """The part that holds the refiner and its embeddings, if there is one."""
+        return self.evolution or self.preparation
+
+    def called_by(self, executor: str) -> dict[str, ExecutorDesign]:
+        """The models that a job of this executor calls."""
+        return {executor: self.executors[executor], **self.helpers}
+
+    def changed(self, **changes: object) -> "Design":
+        """A new design. A copy would keep the environments that were built for the old splits."""
+        return validate(Design, {key: getattr(self, key) for key in Design.model_fields} | changes)
+
+    def with_executors(self, called: Mapping[str, ExecutorDesign]) -> "Design":
+        """A copy with these settings for each model that it calls."""
+        evolution = self.evolution and self.evolution.model_copy(
+            update={"refiner": called[REFINER]}
+        )
+        executors = {name: called[name] for name in self.executors}
+        return self.model_copy(
+            update={"executors": executors, "judge": called.get(JUDGE), "evolution": evolution}
+        )
+
     @cached_property
     def installs_skills(self) -> bool:
         return any(isinstance(it.build(), Program) for it in self.executors.values())
 
-    def dearness(self, executor: str) -> float:
+    def relative_price(self, executor: str) -> float:
         """Zero if its episodes are free, and otherwise only for comparing executors."""
         parties = filter(None, (self.executors[executor], self.judge))
         return sum(it.price.weight if it.price else it.reports_cost for it in parties)

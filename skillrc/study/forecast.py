@@ -546,3 +546,14 @@ def first_prompts(design: Design, plan: Plan, counter: Counters) -> list[list[Pr
             ]
         )
     return prompts
+
+
+@dataclass(frozen=True)
+class MethodForecast:
+    """What the rounds that a method has left are likely to take."""
+
+    method: str
+    rounds: int
+    episodes: Estimate
+    refiner_calls: Estimate
+    dollars: Estimate | None

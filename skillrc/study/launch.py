@@ -3,17 +3,17 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 
-from skillrc.audit.stopping import plays_on, up_to_the_stop
+from skillrc.base.console import Say
 from skillrc.base.errors import InputError
-from skillrc.evolve.planning import method_jobs, revise_any
 from skillrc.store.folder import StudyFolder
 from skillrc.store.locks import lock, queued
-from skillrc.store.plan import Job, Launch, Plan, PlannedExecutor
+from skillrc.store.plan import Job, Launch, Plan, PlannedExecutor, described
 from skillrc.store.records import HELPERS, JUDGE, Call, Episode, Probe, attempt_of, is_graded
 from skillrc.study import reuse
-from skillrc.study.checks import Lineup, confirm_distinct
+from skillrc.study.checks import ExecutorChecks, confirm_distinct
 from skillrc.study.design import Design
 from skillrc.study.forecast import Forecast, check_context_windows, forecaster_after
+from skillrc.study.kind import StudyKind
 from skillrc.study.planning import Planner
 from skillrc.study.selection import Preparer
 
@@ -50,8 +50,9 @@ def free_jobs(
     design: Design, plan: Plan, jobs: Sequence[Job], done: set[str]
 ) -> tuple[tuple[Job, ...], int | None]:
     """With the cap spent: the jobs that can catch up at no cost, and the task to stop at."""
-    if design.evolution:
-        return (), 0 if jobs else None
+    # What a method will buy is not known beforehand.
+    if any(job.method for job in jobs):
+        return (), 0
     next_tasks = {
         job: next(
             slot.task
@@ -60,7 +61,7 @@ def free_jobs(
         )
         for job in jobs
     }
-    paid = [job for job in jobs if design.dearness(job.executor)]
+    paid = [job for job in jobs if design.relative_price(job.executor)]
     if not paid:
         return tuple(jobs), None
     stop = min(next_tasks[job] for job in paid)
@@ -69,11 +70,11 @@ def free_jobs(
 
 # Checks a design, freezes its plan and divides the work, all before the first episode.
 
-Say = Callable[[str], None]
-
 
 @contextmanager
-def prepare_launch(design: Design, say: Say, preparer: Preparer | None = None) -> Iterator[int]:
+def prepare_launch(
+    kind: StudyKind, design: Design, say: Say, preparer: Preparer | None = None
+) -> Iterator[int]:
     """Yields the launch's number. Until the block ends, nobody else can launch the study."""
     folder, source = design.folder, reuse.source_of(design)
     with ExitStack() as held:
@@ -83,28 +84,28 @@ def prepare_launch(design: Design, say: Say, preparer: Preparer | None = None) -
             folder.launch(folder.newest_launch())
             held.enter_context(_only_launcher(design))
         frozen = folder.binding_plan()
-        earlier, lineup, planner = begin_planning(design, frozen, source, say, preparer)
+        earlier, checks, planner = begin_planning(kind, design, frozen, source, say, preparer)
         # A new executor is checked before its tokenizer is fetched, an old one if work is left.
-        lineup.check(lineup.newcomers)
-        executors = {name: lineup.planned(name) for name in design.called}
+        checks.check(checks.newcomers)
+        executors = {name: checks.planned(name) for name in design.called}
         confirm_distinct(executors)
         if preparer:
-            _rehearse(design, earlier, lineup, executors, preparer)
+            _rehearse(kind, design, earlier, checks, executors, preparer)
         if preparer and preparer.has_work:
-            lineup.check(design.called)
+            checks.check(design.called)
             if not known:
                 held.enter_context(_only_launcher(design))
                 known = True
             _stop_leftover_jobs(folder, say)
             wait_for_jobs(folder)
-            preparer.unbooked = sum(probe.dollars for probe in lineup.probes)
+            preparer.unbooked = sum(probe.dollars for probe in checks.probes)
         plan = planner.plan(executors)
         if not known:
             held.enter_context(_only_launcher(design))
         _stop_leftover_jobs(folder, say)
         with lock(folder, "jobs"):
             try:
-                number = _add_launch(design, plan, lineup, source, say)
+                number = _add_launch(kind, design, plan, checks, source, say)
             except OSError as error:
                 raise InputError(
                     f"{folder.path} cannot be written ({error.strerror}). Make room there, or "
@@ -114,20 +115,21 @@ def prepare_launch(design: Design, say: Say, preparer: Preparer | None = None) -
 
 
 def begin_planning(
+    kind: StudyKind,
     design: Design,
     frozen: Plan | None,
     source: StudyFolder | None,
     say: Say,
     preparer: Preparer | None,
-) -> tuple[Plan | None, Lineup, Planner]:
+) -> tuple[Plan | None, ExecutorChecks, Planner]:
     """Checks what needs no call. Also gives the plan whose selections the new one keeps."""
     if design.kept and not design.test_of:
         say(_what_is_kept(design, resumes=bool(frozen)))
-    lineup = Lineup(design, frozen)
+    checks = ExecutorChecks(design, frozen)
     earlier = frozen or (source.plan() if source else None)
-    planner = Planner(design, earlier, lineup.token_counter, preparer)
+    planner = kind.planner(design, earlier, checks.token_counter, preparer)
     check_cap(design, say)
-    return earlier, lineup, planner
+    return earlier, checks, planner
 
 
 def _what_is_kept(design: Design, *, resumes: bool) -> str:
@@ -147,55 +149,59 @@ def wait_for_jobs(folder: StudyFolder) -> None:
 
 
 def _rehearse(
+    kind: StudyKind,
     design: Design,
     earlier: Plan | None,
-    lineup: Lineup,
+    checks: ExecutorChecks,
     executors: dict[str, PlannedExecutor],
     preparer: Preparer,
 ) -> None:
     """Plans with stand-ins for the skills still to be bought, so that refusals come first."""
-    dry = lineup.settle(design).model_copy(update={"dry_run": True})
-    plan = Planner(dry, earlier, lineup.token_counter, preparer).plan(executors)
+    dry = checks.settle(design).model_copy(update={"dry_run": True})
+    plan = kind.planner(dry, earlier, checks.token_counter, preparer).plan(executors)
     if preparer.has_work:
         if frozen := design.folder.binding_plan():
-            revise_any(frozen, plan, lambda: reuse.ways_on(design, plan))
+            _revise(kind, design, frozen, plan)
         if source := reuse.source_of(design):
             reuse.reusable(source, plan, set())
-        list(check_context_windows(dry, plan, lineup.token_counter))
+        list(check_context_windows(dry, plan, checks.token_counter))
 
 
 def _add_launch(
-    design: Design, plan: Plan, lineup: Lineup, source: StudyFolder | None, say: Say
+    kind: StudyKind,
+    design: Design,
+    plan: Plan,
+    checks: ExecutorChecks,
+    source: StudyFolder | None,
+    say: Say,
 ) -> int:
     folder = design.folder
     binding = folder.binding_plan()
-    revised = revise_any(binding, plan, lambda: reuse.ways_on(design, plan)) if binding else plan
-    if binding is None and source is None and not (plan.evolution or design.test_of):
+    revised = _revise(kind, design, binding, plan) if binding else plan
+    if binding is None and source is None and not (plan.rounds or design.test_of):
         source = reuse.find_twin(design, plan, say)
     elif binding and not revised and [*binding.executors][:1] != [*plan.executors][:1]:
         say(f"Note: the study's reference for gaps stays {next(iter(binding.executors))}.")
-    plan = plan if revised else up_to_the_stop(folder, plan, say)
+    plan = plan if revised else _up_to_the_stop(folder, plan, say)
     done = folder.finished_keys() | folder.episodes_set_aside().keys()
     taken_over = []
     for study in [source] if source else reuse.earlier_tests(design, plan):
         reused = reusable_from(study, plan, done, say)
         taken_over.append((study, reused))
         done |= reused.keys()
-    jobs = tuple(
-        method_jobs(design, plan, folder) if plan.evolution else _divide(design, plan, done)
-    )
+    jobs = tuple(kind.jobs(design, plan, done))
     spent, repriced = spent_so_far(design)
     capped_at = None
     if design.max_cost and spent >= design.max_cost:
         jobs, capped_at = free_jobs(design, plan, jobs, done)
-    lineup.check(job.executor for job in jobs)
-    lineup.check(design.helpers if jobs else ())
-    design = lineup.settle(design)
-    for note in check_context_windows(design, plan, lineup.token_counter) if jobs else ():
+    checks.check(job.executor for job in jobs)
+    checks.check(design.helpers if jobs else ())
+    design = checks.settle(design)
+    for note in check_context_windows(design, plan, checks.token_counter) if jobs else ():
         say(f"Note: {note}")
     if revised:
         folder.add_plan(revised)
-    spent += sum(probe.dollars for probe in lineup.probes)
+    spent += sum(probe.dollars for probe in checks.probes)
     if design.defaults:
         # By itself, so that a command can quickly look through many studies for its own.
         folder.write_note(folder.newest_launch() + 1, "defaults", design.defaults)
@@ -209,7 +215,7 @@ def _add_launch(
         )
     )
     with closing(folder.writer(Probe, number)) as writer:
-        for probe in lineup.probes:
+        for probe in checks.probes:
             writer.append(probe)
     for study, reused in taken_over:
         graded = {key for key in reused if is_graded(key)}
@@ -221,6 +227,15 @@ def _add_launch(
     return number
 
 
+def _revise(kind: StudyKind, design: Design, frozen: Plan, asked: Plan) -> Plan | None:
+    if frozen.kind != asked.kind:
+        raise InputError(
+            f"The study {frozen.study} is {described(frozen.kind)}, and is not "
+            f"{described(asked.kind)}. Add study=NAME to start anew."
+        )
+    return kind.revise(frozen, asked, lambda: reuse.ways_on(design, asked))
+
+
 def reusable_from(source: StudyFolder, plan: Plan, done: set[str], say: Say) -> dict[str, Episode]:
     if episodes := reuse.reusable(source, plan, done):
         say(f"Reusing from {source.path}: {reuse.describe(episodes)}.")
@@ -230,10 +245,8 @@ def reusable_from(source: StudyFolder, plan: Plan, done: set[str], say: Say) -> 
 @contextmanager
 def _only_launcher(design: Design) -> Iterator[None]:
     folder = design.folder
-    if design.attribution and folder.test.newest_launch():
-        with _only_launcher(
-            design.model_copy(update={"attribution": None, "test_of": design.study})
-        ):
+    if folder.test.newest_launch():
+        with _only_launcher(design.model_copy(update={"test_of": design.study})):
             pass
     with lock(folder, "launcher", wait=False) as alone:
         # On Slurm, jobs without a launcher are no leftovers.
@@ -253,54 +266,40 @@ def _stop_leftover_jobs(folder: StudyFolder, say: Say) -> None:
             folder.request_stop(folder.newest_launch())
 
 
-def _divide(design: Design, plan: Plan, done: set[str]) -> Iterator[Job]:
-    waiting = {
-        name: {slot.task for slot in plan.slots(name) if slot.key not in done}
-        for name in plan.executors
-    }
-    busy = {name: tasks for name, tasks in waiting.items() if tasks}
-    for name, tasks in busy.items():
-        shards = max(1, min((design.jobs or 0) // len(busy), design.concurrency, len(tasks)))
-        used = sorted({task % shards for task in tasks})
-        for place, shard in enumerate(used):
-            share = len(range(place, design.concurrency, len(used)))
-            share = min(share, design.executors[name].job_concurrency or share)
-            yield Job(executor=name, shard=shard, shards=shards, concurrency=share)
-
-
 # A dry run.
 
 
 def preview(
-    design: Design, say: Say, preparer: Preparer | None = None
+    kind: StudyKind, design: Design, say: Say, preparer: Preparer | None = None
 ) -> tuple[Plan, list[Forecast]]:
     """What a launch would do. Makes no call, needs no key and writes nothing."""
     folder, source = design.folder, reuse.source_of(design)
     frozen = folder.binding_plan()
-    _, lineup, planner = begin_planning(design, frozen, source, say, preparer)
+    _, checks, planner = begin_planning(kind, design, frozen, source, say, preparer)
     executors = {}
     for name, executor in design.called.items():
         try:
-            lineup.designs[name].identity()
+            checks.designs[name].identity()
         except InputError as error:
             say(f"Note: before a launch, {error}")
             unknown = PlannedExecutor(identity={"model": name}, tokenizer=executor.tokenizer)
             executors[name] = frozen.executors.get(name, unknown) if frozen else unknown
         else:
-            executors[name] = lineup.planned(name)
+            executors[name] = checks.planned(name)
     confirm_distinct(executors)
     plan = planner.plan(executors)
-    if frozen and not revise_any(frozen, plan, lambda: reuse.ways_on(design, plan)):
-        plan = up_to_the_stop(folder, plan, say)
-    elif frozen and not plays_on(frozen, plan):
+    revised = _revise(kind, design, frozen, plan) if frozen else None
+    if frozen and not revised:
+        plan = _up_to_the_stop(folder, plan, say)
+    elif frozen and revised and revised.stopping == frozen.stopping:
         say("Note: this would change the study after its results were in, and mark it so.")
     played = {key: it for key, it in folder.episodes().items() if it.finished}
-    if frozen is None and source is None and not (plan.evolution or design.test_of):
+    if frozen is None and source is None and not (plan.rounds or design.test_of):
         source = reuse.find_twin(design, plan, say)
     sources = [source] if source else reuse.earlier_tests(design, plan)
     for study in sources:
         played |= reusable_from(study, plan, set(played), say)
-    for note in check_context_windows(design, plan, lineup.token_counter):
+    for note in check_context_windows(design, plan, checks.token_counter):
         say(f"Note: {note}")
     stored = {
         attempt_of(key): episode
@@ -318,8 +317,20 @@ def preview(
         say(
             f"Note: {len(aside):,} episode(s) are set aside until skillrc retry, and count as done."
         )
-    accounts = forecaster_after(design, plan, lineup.token_counter, played.values()).accounts
+    accounts = forecaster_after(design, plan, checks.token_counter, played.values()).accounts
     for key, episode in regraded.items():
         for name in design.executors:
             accounts[name].finish(episode.model_copy(update={"key": key}))
     return plan, [it.forecast() for name, it in accounts.items() if name != JUDGE or it.left]
+
+
+def _up_to_the_stop(folder: StudyFolder, asked: Plan, say: Say) -> Plan:
+    """What a command that changes nothing still has to play."""
+    stop = folder.early_stop(frozen) if asked.stopping and (frozen := folder.plan()) else None
+    if stop is None:
+        return asked
+    say(
+        f"Note: the study stopped early, after {stop.tasks:,} tasks. To play the rest after all, "
+        "add stop.early=false."
+    )
+    return asked.first(stop.tasks)

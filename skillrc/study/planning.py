@@ -3,34 +3,31 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from skillrc.agent.player import Player
 from skillrc.agent.react import ReAct
-from skillrc.attribution.mixing import Mixer
-from skillrc.audit.stopping import plan_stopping
 from skillrc.base.errors import InputError
 from skillrc.base.files import read_text
 from skillrc.base.hashing import digest
 from skillrc.base.version import __version__
 from skillrc.envs.protocol import Task
-from skillrc.evolve.planning import plan_evolution
 from skillrc.executors.protocol import is_simulated
 from skillrc.skills.read import read_skill
 from skillrc.skills.skill import SEPARATOR, Block, Skill, block_tokens
 from skillrc.skills.tokenizers import CountTokens, load_tokenizer
 from skillrc.stats.sample import Sample, TooFewError
-from skillrc.store.attribution import DRAW, MIXED
 from skillrc.store.evolution import SPLITS, split_of
 from skillrc.store.plan import AnalysisPlan, Cell, Notice, Plan, PlannedExecutor
 from skillrc.store.records import JUDGE, attempt_of, now
 from skillrc.study.controls import Controls
-from skillrc.study.design import Design
+from skillrc.study.design import CellDesign, Design
 from skillrc.study.selection import Preparer, Selection, Selector, unseen
-from skillrc.study.splits import playing_order, proportional_order
+from skillrc.study.splits import playing_order
 
 # The tasks that a plan names for an analysis of their own, such as the paper's frozen 60.
 
@@ -78,7 +75,11 @@ def episode_key(
 
 
 class Planner:
-    """Reads and checks the user's files at once. `plan` then needs tokenizers and models."""
+    """Reads and checks the user's files at once. `plan` then needs tokenizers and models.
+
+    A kind of study may override `_own_fields`, `_blocks_to_send`, `_control_notices` and
+    `_choose_tasks`.
+    """
 
     def __init__(
         self,
@@ -89,7 +90,6 @@ class Planner:
     ) -> None:
         self._design, self._frozen, self._counter = design, frozen, counter
         self._tasks = self._choose_tasks()
-        self._stopping = plan_stopping(design.stop, self._tasks, partial(_sample, design.analysis))
         self._selector = Selector(design, frozen, self._tasks, preparer, counter)
         players = dict.fromkeys(map(design.player, design.cells))
         self._of_the_players = dict.fromkeys(it for player in players for it in player.notices())
@@ -116,18 +116,35 @@ class Planner:
             subset=self._subset,
             irrelevant=self._corpus_hash(),
             analysis=design.analysis,
-            stopping=self._stopping,
             tasks=tuple(self._tasks),
             executors=executors,
             scoring=design.environment(design.cells[0]).scoring,
             judge=judge,
-            evolution=plan_evolution(design, called),
-            attribution=self._mixer.plan if design.attribution else None,
             cells=cells,
             items=tuple(self._items),
             blocks=blocks,
+            **self._own_fields(called),
             warnings=tuple(self._notices(called)),
         )
+
+    def _own_fields(self, called: dict[str, PlannedExecutor]) -> dict[str, Any]:
+        """The fields of the plan that belong to this kind of study."""
+        return {"added_kind": self._design.added_kind}
+
+    def _blocks_to_send(self, cell: CellDesign, selection: Selection) -> list[Block]:
+        """For each task, what stands in the prompt: the selected items, or their control."""
+        if cell.content not in ("placebo", "irrelevant"):
+            return selection.blocks
+        name = cell.levels["executor"]
+        seeds = self._design.placebo_seeds if cell.content == "placebo" else 1
+        return [
+            block and self._controls.of(cell.content, block, name, draw=n % seeds, pool=pool)
+            for n, (block, pool) in enumerate(zip(selection.blocks, selection.pools, strict=True))
+        ]
+
+    def _control_notices(self) -> Iterator[Notice]:
+        if any(cell.content not in ("none", "true") for cell in self._design.cells):
+            yield from self._controls.notices()
 
     def _choose_tasks(self) -> list[Task]:
         design = self._design
@@ -148,9 +165,6 @@ class Planner:
         if set(begun) <= set(available):
             available = list(dict.fromkeys([*begun, *available]))
         tasks = available[: design.tasks]
-        in_order = self._frozen and self._frozen.stopping and tasks == [*begun[: len(tasks)]]
-        if design.stop.verdicts and not in_order:
-            tasks = proportional_order(tasks, design.seed)
         by_split = ([it for it in tasks if split_of(it) == split] for split in SPLITS)
         for analysed in filter(None, by_split) if design.splits else [tasks]:
             _check_analysis(design.analysis, analysed)
@@ -159,8 +173,7 @@ class Planner:
         for player in dict.fromkeys(map(design.player, design.cells)):
             for task in tasks:
                 player.identity(task)
-        # Its test's tasks have been checked too, and are played once there is a pruned skill.
-        return [it for it in tasks if split_of(it) != "held_out"] if design.attribution else tasks
+        return tasks
 
     def _cell(self, index: int, executors: dict[str, PlannedExecutor]) -> Cell:
         cell = self._design.cells[index]
@@ -170,15 +183,7 @@ class Planner:
         selection = Selection(nothing, nothing, "", None)
         if cell.content != "none":
             selection = self._selector.select(cell, self._budget_counts)
-        sent = selected = selection.blocks
-        if cell.content in ("placebo", "irrelevant"):
-            seeds = self._design.placebo_seeds if cell.content == "placebo" else 1
-            sent = [
-                block and self._controls.of(cell.content, block, name, draw=n % seeds, pool=pool)
-                for n, (block, pool) in enumerate(zip(selected, selection.pools, strict=True))
-            ]
-        if cell.content == MIXED:
-            sent = self._mixer.blocks(name, int(cell.levels[DRAW]))
+        selected, sent = selection.blocks, self._blocks_to_send(cell, selection)
         if isinstance(player, ReAct) and cell.content in ("true", "placebo"):
             executor = self._design.executors[name].build()
             if is_simulated(executor):
@@ -229,10 +234,7 @@ class Planner:
                 message=f"The subset has only {len(self._subset)} task(s), since its file names "
                 f"{self._beyond_the_tasks} that are not played. Leave tasks out to play them all.",
             )
-        if self._design.attribution:
-            yield from self._mixer.notices()
-        elif any(cell.content not in ("none", "true") for cell in self._design.cells):
-            yield from self._controls.notices()
+        yield from self._control_notices()
 
     @cached_property
     def _counts(self) -> dict[str, CountTokens]:
@@ -249,12 +251,6 @@ class Planner:
         return list(dict.fromkeys(counts))
 
     @cached_property
-    def _mixer(self) -> Mixer:
-        skill = self._selector.skill(self._design.cells[0])
-        assert isinstance(skill, Skill)
-        return Mixer(self._design, skill, self._tasks, self._counts, self._frozen)
-
-    @cached_property
     def _controls(self) -> Controls:
         design, env = self._design, self._design.environment(self._design.cells[0])
         return Controls(
@@ -266,7 +262,7 @@ class Planner:
         )
 
 
-def _sample(analysis: AnalysisPlan, tasks: Sequence[Task]) -> Sample:
+def sample_of(analysis: AnalysisPlan, tasks: Sequence[Task]) -> Sample:
     return Sample.for_method(
         np.unique([task.family for task in tasks], return_inverse=True)[1],
         np.unique([task.cluster for task in tasks], return_inverse=True)[1],
@@ -277,7 +273,7 @@ def _sample(analysis: AnalysisPlan, tasks: Sequence[Task]) -> Sample:
 
 def _check_analysis(analysis: AnalysisPlan, tasks: list[Task]) -> None:
     try:
-        _sample(analysis, tasks)
+        sample_of(analysis, tasks)
     except TooFewError as error:
         raise InputError(
             f"This study could not be analysed: {error}. Play more tasks, or set "

@@ -74,7 +74,7 @@ class Progress:
             levels = self._waiting[slot.key] = plan.cells[slot.cell].levels
             self.tallies[levels["executor"]].planned[levels["content"]] += 1
         self._folder, self._plan = folder, plan
-        self.rounds = plan.evolution.rounds if plan.evolution else 0
+        self.rounds = plan.rounds
         self.rounds_left: dict[str, int] = {}
         """By method, in an evolution study."""
         # Looks belong to the study's plan, of which a launch may ask for a part.

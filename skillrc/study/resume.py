@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from skillrc.audit.stopping import plays_on, refusal
 from skillrc.base.errors import InputError
 from skillrc.store.plan import Cell, Notice, Plan
 from skillrc.store.records import attempt_of
@@ -16,16 +15,18 @@ _ONLY_WHOLE = (
 
 def revise(frozen: Plan, asked: Plan, ways_on: Callable[[], str]) -> Plan | None:
     """The plan to add if `asked` enlarges or regrades the study, or None if it lies within it."""
-    if why := refusal(frozen, asked):
-        raise InputError(f"The study {frozen.study} {why} {ways_on()}")
+    if frozen.added_kind != asked.added_kind:
+        raise InputError(
+            f"The study {frozen.study} was frozen with other settings of {frozen.kind}. Change "
+            f"them back to resume. {ways_on()}"
+        )
     regraded = _regraded_tasks(frozen, asked)
     if covers(frozen, asked) and not regraded:
-        return _played_on(frozen, asked) if plays_on(frozen, asked) else None
+        return None
     if not covers(asked, frozen):
         why = _ONLY_WHOLE if covers(frozen, asked) else _difference(frozen, asked)
         raise InputError(f"The study {frozen.study} {why} {ways_on()}")
-    before = _played_on(frozen, asked) if plays_on(frozen, asked) else frozen
-    marks = [notice for notice in before.warnings if notice.kind in _LASTING]
+    marks = [notice for notice in frozen.warnings if notice.kind in _LASTING]
     if not covers(frozen, asked):
         message = (
             f"On {asked.created[:10]}, after results were in, the study grew from "
@@ -40,17 +41,6 @@ def revise(frozen: Plan, asked: Plan, ways_on: Callable[[], str]) -> Plan | None
         )
         marks.append(Notice(kind="regraded", message=message))
     return asked.model_copy(update={"warnings": (*asked.warnings, *marks)})
-
-
-def _played_on(frozen: Plan, asked: Plan) -> Plan:
-    assert frozen.stopping
-    message = (
-        f"On {asked.created[:10]}, after results were in, the study was set to play all its tasks. "
-        "Its intervals allow for that."
-    )
-    stopping = frozen.stopping.model_copy(update={"early": False})
-    warnings = (*frozen.warnings, Notice(kind="played_on", message=message))
-    return frozen.model_copy(update={"stopping": stopping, "warnings": warnings})
 
 
 def covers(outer: Plan, inner: Plan) -> bool:

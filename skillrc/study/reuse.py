@@ -118,7 +118,7 @@ def find_twin(design: Design, plan: Plan, say: Callable[[str], None]) -> StudyFo
         other = StudyFolder(path.parent)
         with suppress(InputError, OSError):
             earlier = other.binding_plan() if other != design.folder else None
-            if earlier and not earlier.evolution and covers(plan, earlier):
+            if earlier and not earlier.rounds and covers(plan, earlier):
                 twins[other] = len({*map(attempt_of, same_replies(other, plan))})
     if not any(twins.values()):
         return None

@@ -2,14 +2,12 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Coroutine, Iterator
-from functools import partial
+from collections.abc import Iterator
 from itertools import chain, groupby, takewhile
 from operator import attrgetter
-from typing import Any
 
-from skillrc.audit.stopping import Looks, TakeLook
 from skillrc.engine.budget import Cap, Experience, Share, SharedCap
+from skillrc.engine.open_files import calls_that_fit
 from skillrc.engine.recorder import (
     Journal,
     Recorder,
@@ -22,10 +20,8 @@ from skillrc.engine.recorder import (
 from skillrc.executors.protocol import ExecutorError, StoppedError
 from skillrc.executors.service import PromptRejectedError
 from skillrc.store.folder import StudyFolder
-from skillrc.store.locks import job_lock, lock
 from skillrc.store.plan import Launch, Slot
 from skillrc.store.records import Call, Episode, Fault, SetAside, attempt_of
-from skillrc.study.checks import calls_that_fit
 from skillrc.study.design import Design
 from skillrc.study.planning import episode_key
 
@@ -69,7 +65,7 @@ class Backlog:
             episodes = [0] * len(plan.tasks)
             for slot in self._waiting(index):
                 episodes[slot.task] += 1
-            shares.append(Share(job.executor, episodes, design.dearness(job.executor)))
+            shares.append(Share(job.executor, episodes, design.relative_price(job.executor)))
         own = (folder.reader(kind, self._number, self._job) for kind in (Call, Fault))
         keys = {slot.key for slot in plan.slots(self._executor)}
         played = (it for it in folder.reader(Episode) if it.finished and it.key in keys)
@@ -101,39 +97,14 @@ class Backlog:
 # So many unfinished episodes in a row, if not all of one task, mean an outage.
 _OUTAGE = 8
 
-Work = Callable[[StudyFolder, int, int], Coroutine[Any, Any, None]]
 
+def play_share(folder: StudyFolder, launch: int, job: int, tasks: int | None = None) -> bool:
+    """Plays the job's share of the first `tasks`, by default of all.
 
-def run_job(
-    folder: StudyFolder,
-    launch: int,
-    job: int,
-    work: Work | None = None,
-    take_look: TakeLook | None = None,
-) -> None:
-    """`take_look` is needed for a study that may stop early."""
-    with lock(folder, "jobs", shared=True):
-        plan = folder.launch(launch).plan
-        if plan.stopping and plan.stopping.early:
-            assert take_look
-            if _is_wanted(folder, launch):
-                Looks(folder, launch, job, partial(_play, folder, launch), take_look).run()
-            return
-        with lock(folder, job_lock(job)):
-            if work and _is_wanted(folder, launch):
-                asyncio.run(work(folder, launch, job))
-            elif _is_wanted(folder, launch):
-                _play(folder, launch, job, len(plan.tasks))
-
-
-def _is_wanted(folder: StudyFolder, launch: int) -> bool:
-    """A job may start late, after its launch was stopped or taken over."""
-    return folder.newest_launch() == launch and not folder.stop_requested(launch)
-
-
-def _play(folder: StudyFolder, launch: int, job: int, tasks: int) -> bool:
-    """Its share of the first `tasks`. False if an outage, the cap or a signal ended that early."""
+    Returns False if an outage, the cap or a signal ended that early.
+    """
     record = folder.launch(launch)
+    tasks = len(record.plan.tasks) if tasks is None else tasks
     backlog = Backlog(folder, launch, record, job, tasks)
     if record.plan.stopping and not backlog.size:
         return True
@@ -146,12 +117,13 @@ class _Runner:
     ) -> None:
         design = Design.model_validate(record.design)
         self._folder, self._plan, asked = folder, record.plan, record.jobs[job]
-        concurrency = calls_that_fit(design, asked.executor, asked.concurrency)
+        called = design.called_by(asked.executor)
+        concurrency = calls_that_fit(called.values(), asked.concurrency)
         self._job = asked.model_copy(update={"concurrency": concurrency})
         self._players = [design.player(cell) for cell in design.cells]
         self._stopping = asyncio.Event()
         self._tasks, self._cap = backlog.tasks(), backlog.cap(design, self._stopping)
-        self._recorder = Recorder(folder, launch, job, self._job, design, self._cap, self._stopping)
+        self._recorder = Recorder(folder, launch, job, self._job, called, self._cap, self._stopping)
         self._recorder.journal = backlog.journal()
         self._queue: deque[Slot] = deque()
         self._taking, self._nearly_done = asyncio.Lock(), asyncio.Event()

@@ -80,20 +80,6 @@ def confirm_held_out(
         )
 
 
-def notes_on_the_confirmation(
-    skill: Skill, checkpoint: Checkpoint | None, tasks: Sequence[Task]
-) -> Iterator[str]:
-    taught = skill.provenance.get("tasks")
-    ids = taught if isinstance(taught, list) else ()
-    confirming = [task for task in tasks if split_of(task) == "validation"]
-    hashes = checkpoint.tasks if checkpoint else ()
-    if seen := sum(own_id(it) in ids or it.content_hash in hashes for it in confirming):
-        yield (
-            f"The skill learned from {seen} of the {len(confirming)} tasks that confirm its items, "
-            "so an item that memorised them may seem to help."
-        )
-
-
 def unseen(design: Design, tasks: Sequence[Task]) -> list[Task]:
     """Those that no checkpoint of the study learned from, nor from a near-duplicate."""
     found = filter(None, map(read_checkpoint, {cell.skill for cell in design.cells}))
@@ -171,8 +157,6 @@ class Selector:
                 checkpoint = self._checkpoint(cell.skill)
                 confirm_held_out(design, cell, skill, checkpoint, tasks)
                 notes = notes_on(skill, checkpoint, design.player(cell).skill_notes(skill))
-                if design.attribution:
-                    notes += notes_on_the_confirmation(skill, checkpoint, tasks)
                 self._notices |= {Notice(kind="skill", message=it): None for it in notes}
                 if self._is_prepared(cell):
                     self._source(cell, skill)
@@ -251,7 +235,7 @@ class Selector:
 
     def _is_prepared(self, cell: CellDesign) -> bool:
         checkpoint = self._checkpoint(cell.skill)
-        return bool(checkpoint and checkpoint.recipe and not self._design.evolution)
+        return bool(checkpoint and checkpoint.recipe and self._design.preparation)
 
     def _source(self, cell: CellDesign, skill: Skill) -> object:
         if not self._is_prepared(cell):

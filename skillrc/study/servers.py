@@ -5,13 +5,13 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from skillrc.base.errors import InputError
+from skillrc.engine.standalone import probe
 from skillrc.serving.server import executor_at, note_name, supervise
 from skillrc.serving.settings import Server
 from skillrc.store.folder import StudyFolder
 from skillrc.store.locks import QueueError, is_held, job_lock, lock, queued
 from skillrc.store.plan import Launch
 from skillrc.store.records import Ending, Submission
-from skillrc.study.checks import probe
 from skillrc.study.design import Design
 
 _QUEUE_SECONDS = 30

@@ -106,7 +106,7 @@ def status(folder: StudyFolder) -> dict[str, Any]:
     problems += [it.problem for it in folder.notes(number, "ended-", Ending) if it.problem]
     problems += [notice.message for notice in folder.log_problems()]
     progress = Progress(folder, plan, launch.repriced if launch else 0)
-    submission, analysed = folder.read_note(number, "slurm", Submission), _is_analysed(folder)
+    submission, analysed = folder.read_note(number, "slurm", Submission), is_analysed(folder)
     if jobs and all(job.state == "PENDING" for job in jobs.values()):
         state = "queued"
     elif running or jobs:
@@ -116,11 +116,7 @@ def status(folder: StudyFolder) -> dict[str, Any]:
         state = "stopped" if submission and not analysed else "finished"
     else:
         state = "stopped" if folder.capped_at(number) is None else "capped"
-    tallies, spent, test = progress.tallies, progress.spent, None
-    if plan.attribution:
-        test = status(folder.test) if folder.pruning() and folder.test.plan() else None
-        state = _of_an_attribution(folder, state, test["state"] if test else None)
-        spent = _spent_with_the_tests(folder)
+    tallies = progress.tallies
     return {
         "format": RESULTS_FORMAT,
         "study": plan.study,
@@ -130,7 +126,7 @@ def status(folder: StudyFolder) -> dict[str, Any]:
         "early_stop": progress.stop and progress.stop.model_dump(include={"tasks", "reason"}),
         "planned": sum(tally.planned.total() for tally in tallies.values()),
         "finished": sum(tally.finished.total() for tally in tallies.values()),
-        "spent": spent,
+        "spent": progress.spent,
         "methods": [
             {"method": name, "planned": progress.rounds, "finished": progress.rounds - left}
             for name, left in progress.rounds_left.items()
@@ -146,33 +142,13 @@ def status(folder: StudyFolder) -> dict[str, Any]:
             {"executor": name, **_row(tally, plan.executors[name].identity)}
             for name, tally in tallies.items()
         ],
-        "test": test,
+        "test": None,
     }
 
 
-def _of_an_attribution(folder: StudyFolder, stages: str, test: str | None) -> str:
-    if test in ("queued", "running"):
-        return test
-    if stages != "finished":
-        return stages
-    # One analysis prunes the skill, and the other brings its test into the report.
-    if not _is_analysed(folder):
-        return "stopped"
-    if not folder.pruning():
-        return "finished"
-    return "stopped" if not test or (test == "finished" and not _is_analysed(folder.test)) else test
-
-
-def _is_analysed(folder: StudyFolder) -> bool:
+def is_analysed(folder: StudyFolder) -> bool:
     analysis = folder.read_note(folder.newest_launch(), "ended-analysis", Ending)
     return bool(analysis and analysis.results_written)
-
-
-def _spent_with_the_tests(folder: StudyFolder) -> float:
-    """As `max_cost` counts it. Each launch's `repriced` is that of all these folders."""
-    parts = [it for it in (folder, folder.test, *folder.tests_set_aside()) if it.newest_launch()]
-    repriced = max((it.launch(it.newest_launch()).repriced for it in parts), default=0)
-    return repriced + sum(charge.dollars for it in parts for charge in it.charges())
 
 
 def server_problems(folder: StudyFolder, launch: int) -> list[str]:

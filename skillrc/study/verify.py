@@ -80,7 +80,7 @@ class Verification:
 
 
 def _cases(folder: StudyFolder, data: Path | None) -> dict[str, _Case]:
-    if folder.require_plan().evolution:
+    if folder.require_plan().rounds:
         raise InputError(f"{folder.path} is an evolution study. Verify an audit of its skill.")
     waiting = {key: it for key, it in folder.episodes().items() if it.finished}
     cases = {}

@@ -10,9 +10,8 @@ from skillrc.base.errors import InputError
 from skillrc.engine.recorder import journal_of
 from skillrc.executors import Reply
 from skillrc.store.records import Call, Episode, attempt_of
-from skillrc.study.launch import preview
 from tests.support.server import A_CALL, Server, completion, failure
-from tests.support.studies import ARMS, GPT, design_of
+from tests.support.studies import ARMS, GPT, design_of, preview
 
 pytestmark = pytest.mark.slow
 

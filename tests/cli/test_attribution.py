@@ -5,10 +5,9 @@ import json
 import pytest
 
 from skillrc.envs.alfworld.environment import Alfworld
-from skillrc.kinds import analyze_any
+from skillrc.kinds import analyze_any, status_of
 from skillrc.skills.read import read_skill
 from skillrc.store.folder import StudyFolder
-from skillrc.study.status import status
 from tests.support.attribution import Attributions, planted
 from tests.support.studies import run, skillrc, write_skill
 
@@ -55,11 +54,11 @@ def test_the_cap_covers_the_test_and_the_same_command_goes_on(tmp_path):
     command.append("hydra/launcher=basic")
 
     capped = run("launch.py", *command, "max_cost=16")
-    found = status(StudyFolder(sums.path))
+    found = status_of(StudyFolder(sums.path))
     assert (capped.returncode, found["state"], found["test"]["state"]) == (1, "capped", "capped")
     assert found["finished"] == found["planned"]
     assert 15 < found["spent"] <= 16
-    assert analyze_any(sums.path, {}, None).unfinished
+    assert analyze_any(sums.path, {}, None)[1].unfinished
 
     assert run("launch.py", *command, "max_cost=100").returncode == 0
     moved = sums.path.rename(tmp_path / "moved")

@@ -2,7 +2,7 @@ import pytest
 
 from skillrc import InputError
 from skillrc.base.secrets import redact
-from skillrc.config.entry import CONF
+from skillrc.config.conf import CONF
 from tests.support.studies import design_of
 
 OPTIONS = [

@@ -15,8 +15,7 @@ from pydantic import TypeAdapter
 
 from skillrc import InputError
 from skillrc.base.settings import build
-from skillrc.config.entry import CONF
-from skillrc.config.packages import installed_levels, unambiguous
+from skillrc.config.conf import CONF, installed_levels, unambiguous
 from skillrc.envs import Step, Task
 from skillrc.executors import Reply
 from tests.support.studies import ROOT, Studies, run, skillrc

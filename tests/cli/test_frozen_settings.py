@@ -12,12 +12,11 @@ from hypothesis import strategies as st
 from skillrc import InputError
 from skillrc.config.arguments import rewrite
 from skillrc.config.compose import compose_design
-from skillrc.config.entry import CONF
+from skillrc.config.conf import CONF
 from skillrc.config.project import with_project
-from skillrc.study.launch import prepare_launch
 from tests.support.server import completion
 from tests.support.stored import STORED, as_recorded, enter, files, records, skillrc
-from tests.support.studies import design_of
+from tests.support.studies import design_of, prepare_launch
 
 AUDIT = ("env=house", "executor=gpt", "executor.tokenizer=words", "content=none,true,placebo")
 AUDIT += ("tasks=2", "wandb.mode=disabled")

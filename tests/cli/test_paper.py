@@ -14,13 +14,12 @@ from skillrc import InputError
 from skillrc.audit.methods import methods_paragraph
 from skillrc.config.arguments import rewrite
 from skillrc.config.compose import compose_design
-from skillrc.config.entry import CONF
+from skillrc.config.conf import CONF
 from skillrc.simulation.executor import Simulated
 from skillrc.store.folder import StudyFolder
 from skillrc.store.records import Episode
-from skillrc.study.launch import preview
 from tests.support.server import Server
-from tests.support.studies import ARMS, run, write_skill
+from tests.support.studies import ARMS, preview, run, write_skill
 from tests.support.tokenizers import SKILL
 
 pytestmark = pytest.mark.slow

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from skillrc import InputError
 from skillrc.audit.results import analyze_source
+from skillrc.base.console import UNFINISHED
 from skillrc.base.errors import UnfinishedError
-from skillrc.cli.exits import UNFINISHED
 from skillrc.evolve.checkpoints import restore_checkpoints
 from skillrc.evolve.preparing import Preparation
 from skillrc.skills.checkpoint import FILE, read_checkpoint
@@ -21,12 +21,11 @@ from skillrc.store.evolution import own_id, split_of
 from skillrc.store.folder import StudyFolder
 from skillrc.store.records import Transcript
 from skillrc.study.design import Design
-from skillrc.study.launch import prepare_launch, preview, spent_so_far
-from skillrc.study.runner import run_job
+from skillrc.study.launch import spent_so_far
 from tests.support.agents import Project
 from tests.support.evolution import evolve, refiner_requests, simulate_both
 from tests.support.server import completion, failure
-from tests.support.studies import ARMS, design_of, run
+from tests.support.studies import ARMS, design_of, prepare_launch, preview, run, run_job
 
 SIZES = ("evolve.train=12", "evolve.validation=8", "evolve.held_out=6")
 GPT = ("refiner=gpt", "refiner.backoff=0.001", "refiner.retries=0")

@@ -12,17 +12,14 @@ import pytest
 from skillrc.base.errors import InputError, UnfinishedError
 from skillrc.envs import Task
 from skillrc.evolve.bench import MethodsBench
-from skillrc.evolve.rounds import run_method
 from skillrc.store.evolution import own_id, split_of
 from skillrc.store.folder import StudyFolder
 from skillrc.store.records import Call
-from skillrc.study.launch import prepare_launch
-from skillrc.study.runner import run_job
 from skillrc.study.splits import Splits
 from tests.support import methods
 from tests.support.evolution import DEPOT, METHODS, evolve, form_of, refiner_requests, simulate_both
 from tests.support.server import completion, failure
-from tests.support.studies import GPT, design_of
+from tests.support.studies import GPT, design_of, prepare_launch, run_job
 
 SMALL = ("tasks=8", "env.goods=4", "rounds=2")
 
@@ -272,7 +269,7 @@ def test_a_job_plays_nothing_if_the_answers_changed_after_the_launch(tmp_path):
     with prepare_launch(design, print) as number:
         path.write_text(path.read_text().replace("amber", "green and red"))
         with pytest.raises(UnfinishedError, match="changed after the launch"):
-            run_job(design.folder, number, 0, run_method)
+            run_job(design.folder, number, 0)
     assert not design.folder.episodes()
 
 

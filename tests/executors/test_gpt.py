@@ -6,9 +6,9 @@ import pytest
 from aiohttp import web
 
 from skillrc import InputError
+from skillrc.engine.standalone import probe
 from skillrc.executors import ExecutorError, Reply, Request
 from skillrc.executors.service import CURRENT_GPT
-from skillrc.study.checks import probe
 from tests.support import openai_api
 from tests.support.server import completion, failure
 from tests.support.studies import GPT, design_of

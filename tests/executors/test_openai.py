@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
 from skillrc import InputError
+from skillrc.engine.standalone import probe
 from skillrc.executors import ContextOverflowError, ExecutorError, Reply, Request
 from skillrc.executors.openai import OpenAIChat, read_completion
-from skillrc.study.checks import probe
 from tests.support.chaos import FAULTS
 from tests.support.server import Server, completion, failure
 from tests.support.studies import design_of

@@ -6,14 +6,13 @@ import pytest
 from typer.testing import CliRunner
 
 from skillrc import InputError, analyze
-from skillrc.audit.kind import power_lines
+from skillrc.audit.dry_run import power_lines
 from skillrc.audit.tables import tables
 from skillrc.cli.app import app
 from skillrc.stats.intervals import adjusted_t
 from skillrc.stats.sample import Sample, verdict
-from skillrc.study.launch import preview
 from tests.support.outcomes import find, rows, tagged, warning
-from tests.support.studies import ARMS, design_of
+from tests.support.studies import ARMS, design_of, preview
 
 NONE, TRUE = [0] * 10 + [1] * 30, [1] * 6 + [0] * 8 + [1] * 26
 

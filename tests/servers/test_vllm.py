@@ -23,12 +23,12 @@ from tokenizers import Tokenizer
 
 from skillrc import InputError
 from skillrc.agent.inspect import request_of, with_skill
+from skillrc.engine.standalone import probe
 from skillrc.envs.inspect.worker.provider import chat_of
 from skillrc.executors.protocol import ContextOverflowError, Request
 from skillrc.serving.server import ServerProcess, _free_port, _is_healthy
 from skillrc.serving.settings import KEY_VARIABLE, TOOL_PARSERS
 from skillrc.store.records import Call
-from skillrc.study.checks import probe
 from tests.support.served import until
 from tests.support.studies import design_of
 

@@ -13,9 +13,9 @@ from typer.testing import CliRunner
 
 from skillrc.audit.results import analyze_source
 from skillrc.cli.app import app
+from skillrc.kinds import status_of
 from skillrc.store.folder import StudyFolder
 from skillrc.store.records import Call, Fault
-from skillrc.study.status import status
 from tests.support.evolution import evolve
 from tests.support.studies import GPT, ROOT
 
@@ -97,17 +97,17 @@ def test_failures_that_were_stored_alike_in_format_1_all_count(tmp_path):
 def test_copies_change_no_number_of_a_study_in_format_1(tmp_path, how):
     stored = ROOT / "tests/fixtures/format-1/audit/outputs/tasks-simulated-1914f9"
     folder = StudyFolder(shutil.copytree(stored, tmp_path / "study"))
-    before = status(folder)
+    before = status_of(folder)
     for log in list(folder.path.glob("*/*.jsonl")):
         COPIES[how](log)
-    after = status(folder)
+    after = status_of(folder)
     assert "Each record counts once" in after["problems"].pop()
     assert after == before
 
 
 def test_copies_change_neither_the_results_nor_the_money_left(studies, server):
     before = studies.play(*SMALL).results
-    spent, calls = status(studies.folder)["spent"], len(server.requests)
+    spent, calls = status_of(studies.folder)["spent"], len(server.requests)
     for copy in COPIES.values():
         for log in list(studies.folder.path.glob("*/0001-*[0-9a-f].jsonl")):
             copy(log)

@@ -16,7 +16,7 @@ import pytest
 
 from skillrc import InputError, analyze
 from skillrc.base.stored_names import IMPORT_PATHS, stored_name
-from skillrc.config.entry import CONF
+from skillrc.config.conf import CONF
 from skillrc.config.project import with_project
 from skillrc.evolve import methods
 from skillrc.evolve.forms import _schema

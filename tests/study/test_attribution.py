@@ -6,13 +6,13 @@ from hypothesis import strategies as st
 from skillrc import InputError
 from skillrc.attribution.design import stage_sizes
 from skillrc.attribution.results import analyze_attribution
+from skillrc.kinds import status_of
 from skillrc.skills.read import read_skill
 from skillrc.skills.skill import block_tokens
 from skillrc.store.folder import StudyFolder
 from skillrc.store.records import Call, Transcript
-from skillrc.study.launch import preview
-from skillrc.study.status import status
 from tests.support.attribution import RULES, Attributions
+from tests.support.studies import preview
 from tests.support.tokenizers import counter, trained
 
 pytestmark = pytest.mark.slow
@@ -35,7 +35,7 @@ def test_it_finds_the_planted_items_prunes_the_rest_and_buys_nothing_twice(sums)
     for row, truth in zip(results["effects"], [0, 0.45, -0.45, 0, 0], strict=True):
         assert row["low"] < truth < row["high"]
     assert (results["complete"], results["test"]) == (False, [])
-    assert status(StudyFolder(sums.path))["state"] == "stopped"
+    assert status_of(StudyFolder(sums.path))["state"] == "stopped"
 
     sent = {it.episode: it.prompts[0].system for it in StudyFolder(sums.path).reader(Transcript)}
     for episode, numbers in outcomes.select("episode", "true_items").iter_rows():

@@ -6,13 +6,13 @@ from collections import Counter
 import pytest
 
 from skillrc import InputError
-from skillrc.attribution.kind import awaits_its_test, forecast_the_test
+from skillrc.attribution.kind import Attribution
+from skillrc.kinds import status_of
 from skillrc.store.folder import StudyFolder
 from skillrc.store.records import Ending
-from skillrc.study.launch import preview
-from skillrc.study.status import status
 from tests.support.attribution import RULES, Attributions
 from tests.support.server import completion, failure
+from tests.support.studies import preview
 
 pytestmark = pytest.mark.slow
 HELD_OUT = 12
@@ -67,7 +67,7 @@ def test_a_regrade_and_its_undoing_buy_only_what_is_new(paid):
     assert paid.play().results["test"] == first["test"]
     assert paid.asked.total() == before + HELD_OUT
     # Each call reads 1,000 tokens, for a dollar.
-    assert status(paid.folder)["spent"] == pytest.approx(len(paid.server.requests))
+    assert status_of(paid.folder)["spent"] == pytest.approx(len(paid.server.requests))
 
 
 def test_a_test_under_the_old_grader_is_never_reported(paid):
@@ -98,34 +98,34 @@ def test_refused_prompts_do_not_hold_up_a_detached_test(paid):
     task = paid.plan().tasks[0]
     paid.refuse = design.environment(design.cells[0]).opening(task)
     paid.play(test=False)
-    found = status(paid.folder)
+    found = status_of(paid.folder)
     left = found["planned"] - found["finished"]
     assert left
-    assert awaits_its_test(paid.folder, left)
+    assert Attribution.follow_up.is_next(paid.folder, left)
     paid.play()
-    assert status(paid.folder)["test"]["finished"] == 2 * HELD_OUT
+    assert status_of(paid.folder)["test"]["finished"] == 2 * HELD_OUT
     # Now the same command tries them again.
-    assert not awaits_its_test(paid.folder, left)
+    assert not Attribution.follow_up.is_next(paid.folder, left)
 
 
 def test_it_is_not_finished_before_both_analyses(paid):
     paid.play()
     for folder in (paid.folder, paid.folder.test):
-        assert status(paid.folder)["state"] == "stopped"
+        assert status_of(paid.folder)["state"] == "stopped"
         folder.write_note(1, "ended-analysis", Ending(results_written=True))
-    assert status(paid.folder)["state"] == "finished"
+    assert status_of(paid.folder)["state"] == "finished"
 
     # As when the launcher is killed before anything is pruned.
     paid.folder.set_pruning(None)
     paid.plan()
-    assert status(paid.folder)["state"] == "stopped"
+    assert status_of(paid.folder)["state"] == "stopped"
 
 
 def test_a_dry_run_prices_the_test(paid):
     def forecast():
         design = paid.design("repeats=2")
         plan, (stages,) = preview(design, print)
-        (test,) = forecast_the_test(design, plan)
+        (test,) = Attribution.follow_up.forecast(design, plan)
         return stages, test
 
     stages, test = forecast()

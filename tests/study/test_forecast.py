@@ -13,7 +13,7 @@ from benchmarks.simulated_costs import KINDS, watch
 from skillrc import InputError
 from skillrc.evolve.forecast import forecast_methods
 from skillrc.launchers.display import Outlook
-from skillrc.study.checks import Lineup
+from skillrc.study.checks import ExecutorChecks
 from skillrc.study.forecast import (
     Estimate,
     RunningTotal,
@@ -21,10 +21,9 @@ from skillrc.study.forecast import (
     first_prompts,
     forecaster_after,
 )
-from skillrc.study.launch import prepare_launch, preview
 from skillrc.study.progress import Progress
 from tests.support.evolution import DEPOT, evolve
-from tests.support.studies import ARMS, GPT, design_of
+from tests.support.studies import ARMS, GPT, design_of, prepare_launch, preview
 
 PRICE = ("executor.price.input=1", "executor.price.output=4")
 
@@ -147,7 +146,7 @@ def test_the_rounds_so_far_price_the_rest_of_an_evolution(tmp_path):
 
     paid = spent_after(1)
     plan, _ = preview(design, print)
-    forecaster = forecaster_after(design, plan, Lineup(design, plan).token_counter)
+    forecaster = forecaster_after(design, plan, ExecutorChecks(design, plan).token_counter)
     (rest,) = forecast_methods(design, plan, forecaster)
     assert rest.rounds == 3
     # A round's bill has No Skill's too, and rollouts that scoring has paid for are counted twice.
@@ -164,7 +163,7 @@ def test_only_our_own_reply_limit_shrinks_to_the_window(studies, tmp_path, limit
     arguments = [*GPT, "env=tasks", f"env.path={path}", "content=none", f"output_dir={tmp_path}"]
     design = design_of(*arguments)
     plan, _ = preview(design, print)
-    counter = Lineup(design, plan).token_counter
+    counter = ExecutorChecks(design, plan).token_counter
     window = sum(first_prompts(design, plan, counter)[0][0]) + room
     tight = design_of(
         *arguments, f"executor.context_window={window}", f"executor.max_tokens={limit}"

@@ -5,7 +5,7 @@ import resource
 
 import pytest
 
-from skillrc.engine.standalone import Consultant
+from skillrc.engine.standalone import StandaloneCaller
 from skillrc.executors.protocol import PROBE
 from skillrc.store.records import Fault
 from tests.support.stopping import answering, ask_questions, repairs_most
@@ -42,7 +42,7 @@ def test_calls_outside_a_job_respect_the_limit_too(studies, monkeypatch):
     studies.folder.path.mkdir(parents=True)
     (model,) = design_of(*studies.command()).executors.values()
     monkeypatch.setattr(resource, "getrlimit", lambda _: (100, 100))
-    Consultant("m", model, studies.folder).work_through(
+    StandaloneCaller("m", model, studies.folder).work_through(
         dict.fromkeys(range(200), PROBE), do, 200, 9
     )
     assert len(sizes) == 200

@@ -9,8 +9,7 @@ import pytest
 from skillrc import InputError, analyze
 from skillrc.base.settings import build
 from skillrc.skills import Retriever
-from skillrc.study.launch import preview
-from tests.support.studies import ARMS, GPT, design_of, write_skill
+from tests.support.studies import ARMS, GPT, design_of, preview, write_skill
 from tests.support.tokenizers import SKILL
 
 pytestmark = pytest.mark.slow

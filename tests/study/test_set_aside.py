@@ -11,15 +11,14 @@ from skillrc.base.errors import UnfinishedError
 from skillrc.cli.app import app
 from skillrc.evolve import Draft, Method
 from skillrc.evolve.results import read_studies, results_of
+from skillrc.kinds import status_of
 from skillrc.store.folder import StudyFolder
-from skillrc.study.launch import preview
-from skillrc.study.status import status
 from skillrc.tracking.cells import history
 from tests.support.attribution import RULES, Attributions
 from tests.support.evolution import evolve
 from tests.support.server import completion, failure
 from tests.support.stopping import answering, ask_questions, asked, has_skill, item_of, repairs_most
-from tests.support.studies import GPT, design_of
+from tests.support.studies import GPT, design_of, preview
 
 FLAGGED = "Your input was flagged by moderation"
 
@@ -56,7 +55,7 @@ def test_a_rejected_task_is_missing_and_the_study_finishes(quiz, server, code):
     assert (results["tasks"], results["complete"]) == (49, True)
     assert results["effects"][0]["estimate"] == pytest.approx(32 / 49)
     assert re.search(rf"none 1, true 1.*t7.*{FLAGGED}", warnings(results)["set_aside"])
-    assert status(quiz.folder)["state"] == "finished"
+    assert status_of(quiz.folder)["state"] == "finished"
     assert re.search(rf"set aside.*t7.*{FLAGGED}", command("status", quiz.folder.path).output)
     gate = command("gate", quiz.folder.path)
     assert (gate.exit_code, "set aside" in gate.output) == (0, True)
@@ -70,7 +69,7 @@ def test_a_rejected_task_is_missing_and_the_study_finishes(quiz, server, code):
     reject(server, lambda body: False)
     assert "2 episode(s) are waiting" in command("retry", quiz.folder.path).output
     assert left_to_play(quiz) == 2
-    assert status(quiz.folder)["state"] == "stopped"
+    assert status_of(quiz.folder)["state"] == "stopped"
     results = quiz.play().results
     assert (results["tasks"], "set_aside" in warnings(results)) == (50, False)
     assert sorted(asked(server)) == [(7, False), (7, True)]
@@ -79,7 +78,7 @@ def test_a_rejected_task_is_missing_and_the_study_finishes(quiz, server, code):
 def test_a_skill_does_not_pass_the_gate_unasked_by_having_its_own_tasks_rejected(quiz, server):
     reject(server, lambda body: item_of(body) == 6 and has_skill(body))
     assert not quiz.play().results["complete"]
-    assert status(quiz.folder)["state"] == "finished"
+    assert status_of(quiz.folder)["state"] == "finished"
     assert command("gate", quiz.folder.path).exit_code == 1
     assert command("gate", quiz.folder.path, "--allow", "missing").exit_code == 0
 
@@ -99,7 +98,7 @@ def test_a_rejection_that_passes_costs_no_task_and_no_reply(studies, server):
 def test_a_task_with_many_episodes_is_no_outage(quiz, server):
     reject(server, lambda body: item_of(body) in range(0, 50, 2))
     quiz.play("tasks=10", "repeats=5", "concurrency=1")
-    found = status(quiz.folder)
+    found = status_of(quiz.folder)
     assert found["state"] == "finished"
     assert len(found["set_aside"]) == found["planned"] - found["finished"] >= 20
 
@@ -115,7 +114,7 @@ def test_a_task_with_many_episodes_is_no_outage(quiz, server):
 def test_if_every_task_is_rejected_the_study_stops(quiz, server, is_rejected, arguments, cause):
     reject(server, is_rejected)
     quiz.play(*arguments)
-    found = status(quiz.folder)
+    found = status_of(quiz.folder)
     assert (found["state"], found["set_aside"]) == ("stopped", [])
     assert re.search(rf"{cause}.*{FLAGGED}", found["reason"])
     assert len(asked(server)) <= 18
@@ -124,7 +123,7 @@ def test_if_every_task_is_rejected_the_study_stops(quiz, server, is_rejected, ar
 def test_the_last_tasks_are_not_set_aside_for_a_server_that_rejects_anything(quiz, server):
     reject(server, lambda _: len(asked(server)) > 16)
     quiz.play("tasks=10", "concurrency=1")
-    found = status(quiz.folder)
+    found = status_of(quiz.folder)
     assert (found["state"], found["set_aside"]) == ("stopped", [])
     assert "even a harmless prompt" in found["reason"]
 
@@ -134,7 +133,7 @@ def test_a_study_with_looks_gets_past_a_rejected_task(quiz, server):
     first = int(quiz.plan(*arguments).tasks[0].id[1:])
     reject(server, lambda body: item_of(body) == first)
     assert "unfinished" not in warnings(quiz.play(*arguments, together=True).results)
-    found = status(quiz.folder)
+    found = status_of(quiz.folder)
     assert (found["state"], len(found["set_aside"])) == ("finished", 2)
     assert found["early_stop"]["reason"] == "decided"
 
@@ -153,7 +152,7 @@ def test_an_attribution_finishes_without_its_rejected_tasks(tmp_path, server):
     results, _ = sums.play(*GPT, "attribute.episodes=100", "tasks=30")
     assert (results["effects"][1]["estimate"], results["complete"]) == (1, True)
     assert FLAGGED in warnings(results)["set_aside"]
-    found = status(StudyFolder(sums.path))
+    found = status_of(StudyFolder(sums.path))
     assert found["finished"] + len(found["set_aside"]) == found["planned"] > found["finished"]
 
 
@@ -205,7 +204,7 @@ def test_an_evolution_leaves_rejected_tasks_out_of_every_score(learn, server):
     # The second proposal is rejected on every task, which is neither a gain nor a loss.
     (decision,) = rounds[2].decisions
     assert (decision.accepted, decision.repairs, decision.regressions) == (False, 0, 0)
-    assert status(learn.folder)["state"] == "finished"
+    assert status_of(learn.folder)["state"] == "finished"
 
     server.requests.clear()
     assert learn("rounds=3")[:3] == rounds

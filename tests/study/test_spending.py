@@ -5,13 +5,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from skillrc import InputError, analyze
+from skillrc.kinds import status_of
 from skillrc.store.folder import StudyFolder
 from skillrc.store.records import Call
-from skillrc.study.launch import preview
-from skillrc.study.status import status
 from tests.support.chaos import FAULTS, omit_usage
 from tests.support.server import A_CALL, completion, failure, is_probe
-from tests.support.studies import ARMS, GPT, design_of, write_skill
+from tests.support.studies import ARMS, GPT, design_of, preview, write_skill
 from tests.support.tokenizers import SKILL
 
 pytestmark = pytest.mark.slow
@@ -21,7 +20,7 @@ BOTH = ("executor=gpt,qwen", "executors.qwen.price={input:0.10,cached:0.01,outpu
 
 
 def finished(folder):
-    rows = status(folder)["executors"]
+    rows = status_of(folder)["executors"]
     return [[arm["finished"] for arm in row["arms"].values()] for row in rows]
 
 
@@ -31,14 +30,14 @@ def test_the_cap_holds_across_jobs_and_leaves_the_arms_level(studies, server, vl
     analysis = studies.play(*STUDY, *BOTH, f"jobs={jobs}", f"max_cost={cap}", together=together)
     bought = len(server.requests) + len(vllm.requests)
     assert 0.6 * 650 < bought <= 650
-    assert status(studies.folder)["spent"] == pytest.approx(bought * A_CALL)
+    assert status_of(studies.folder)["spent"] == pytest.approx(bought * A_CALL)
     gpt, qwen = finished(studies.folder)
     assert len(set(gpt)) == len(set(qwen)) == 1
     assert abs(gpt[0] - qwen[0]) <= 2
     assert analysis.results["tasks"] >= 3
     assert len(analysis.results["gaps"]) == 3
     assert "capped" in {warning["kind"] for warning in analysis.results["warnings"]}
-    assert status(studies.folder)["state"] == "capped"
+    assert status_of(studies.folder)["state"] == "capped"
 
     whole = studies.play(*STUDY, *BOTH, f"jobs={jobs}", "max_cost=1", together=together)
     assert whole.results["complete"]
@@ -62,7 +61,7 @@ def test_a_sudden_rise_in_cost_does_not_break_the_cap(studies, server):
 
     server.intercept = lambda body: dear if len(server.calls) >= 60 else None
     studies.play(*STUDY, "jobs=2", "max_cost=0.5", together=True)
-    assert 0.5 - 0.05 < status(studies.folder)["spent"] <= 0.5 + 6 * 0.0501
+    assert 0.5 - 0.05 < status_of(studies.folder)["spent"] <= 0.5 + 6 * 0.0501
 
 
 @pytest.mark.parametrize("fault", [lambda: omit_usage, FAULTS["broken_json"], FAULTS["null"]])
@@ -157,7 +156,7 @@ def test_calls_from_before_a_price_was_given_count(studies, server):
     server.requests.clear()
     studies.play(*unpriced, "executor.price.input=1", "executor.price.output=1", "max_cost=0.05")
     assert server.requests == []
-    assert status(studies.folder)["spent"] == pytest.approx(spent)
+    assert status_of(studies.folder)["spent"] == pytest.approx(spent)
 
 
 def test_a_free_executor_catches_up_once_the_cap_is_spent(studies, server, vllm):
@@ -173,5 +172,5 @@ def test_reuse_goes_on_with_begun_episodes_and_marks_a_second_look(studies, serv
     second = studies.play(*STUDY, "study=second", "reuse=test", "analysis.margin=0.1")
     assert len(server.calls) == second.outcomes.table["calls"].sum()
     assert "enlarged" in {warning["kind"] for warning in second.results["warnings"]}
-    paid = status(StudyFolder(studies.output_dir / "second"))["spent"]
+    paid = status_of(StudyFolder(studies.output_dir / "second"))["spent"]
     assert paid == pytest.approx((len(server.calls) - 100 + 1) * A_CALL)

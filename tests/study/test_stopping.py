@@ -8,23 +8,21 @@ from scipy import stats
 
 from skillrc import InputError, analyze
 from skillrc.audit.methods import methods_paragraph
-from skillrc.audit.results import analyze_study, take_look
+from skillrc.audit.results import analyze_study
 from skillrc.audit.tables import tables
 from skillrc.envs.protocol import Task
+from skillrc.kinds import status_of
 from skillrc.report.files import outcomes_csv
 from skillrc.serving.settings import KEY_VARIABLE
 from skillrc.store.locks import lock
 from skillrc.store.records import ServerNote
-from skillrc.study.launch import prepare_launch, preview
-from skillrc.study.runner import run_job
 from skillrc.study.servers import jobs_by_server
 from skillrc.study.splits import proportional_order
-from skillrc.study.status import status
 from tests.support.mirroring import but_for_the_address
 from tests.support.outcomes import warning
 from tests.support.server import failure
 from tests.support.stopping import BOTH, answering, ask_questions, asked, item_of, repairs_most
-from tests.support.studies import design_of
+from tests.support.studies import design_of, prepare_launch, preview, run_job
 from tests.wandb.test_contents import listed, read_back, runs_of
 
 slow = pytest.mark.slow
@@ -56,7 +54,7 @@ def test_a_stopped_study_is_finished_and_says_so_wherever_it_is_read(study, serv
     assert gain(results) == interval_by_hand(study, 20, 2.7141)
     assert "look 2 of 5" in warning(results, "stopped")
     assert "It was stopped at look 2" in methods_paragraph(analysis)
-    found = status(study.folder)
+    found = status_of(study.folder)
     assert (found["state"], found["planned"], found["finished"]) == ("finished", 40, 40)
 
     runs = runs_of(study.folder)
@@ -179,12 +177,12 @@ def test_a_paid_job_does_not_run_ahead_of_a_queued_server(
             few = {int(task.id[1:]) for task in folder.plan().tasks[::8]}
             server.intercept = answering(lambda item, with_skill: with_skill and item in few)
         for job in paid:
-            run_job(folder, number, job, None, take_look)
+            run_job(folder, number, job)
         assert len(asked(server)) == 50
         with lock(folder, name):
             folder.write_note(number, name, ServerNote(state="ready", url=vllm.url))
             for job in jobs[name]:
-                run_job(folder, number, job, None, take_look)
+                run_job(folder, number, job)
     assert analyze(folder.path)["complete"]
     episodes = 100 if requeued else 50
     assert len(asked(server)) == len(set(asked(server))) == len(asked(vllm)) == episodes
@@ -213,7 +211,7 @@ def test_a_capped_study_is_analysed_at_its_last_look_and_resumes(study, server):
     assert 20 < len(asked(server)) < 40
     assert (capped["tasks"], capped["complete"], capped["stopping"]["look"]) == (10, False, 1)
     assert gain(capped) == interval_by_hand(study, 10, 3.0902)
-    assert status(study.folder)["state"] == "capped"
+    assert status_of(study.folder)["state"] == "capped"
     assert study.play().results["stopping"]["reason"] == "decided"
     assert len(asked(server)) == 40
 

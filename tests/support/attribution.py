@@ -4,9 +4,7 @@ import json
 
 from skillrc.attribution.design import design_of_the_test
 from skillrc.attribution.results import analyze_attribution, store_pruned
-from skillrc.study.launch import prepare_launch
-from skillrc.study.runner import run_job
-from tests.support.studies import design_of
+from tests.support.studies import design_of, prepare_launch, run_job
 
 RULES = [
     "Read the whole question before you answer it.",

@@ -7,19 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from skillrc.config.entry import CONF
+from skillrc.config.conf import CONF
 from skillrc.evolve import Case, Desk, Draft, Lab, Rollout
 from skillrc.evolve.drafts import Shelf
 from skillrc.evolve.forms import FORM_LINE, sections_of
-from skillrc.evolve.rounds import run_method
 from skillrc.executors import Reply, Request
 from skillrc.simulation.players import sort_parcel
 from skillrc.simulation.refiner import SimulatedRefiner
 from skillrc.skills.embeddings import Words
-from skillrc.study.launch import prepare_launch
-from skillrc.study.runner import run_job
 from tests.support.server import completion
-from tests.support.studies import design_of
+from tests.support.studies import design_of, prepare_launch, run_job
 
 METHODS = sorted(path.stem for path in (CONF / "method").glob("*.yaml"))
 DEPOT = ("experiment=evolve", "env=depot", "executor=simulated", "wandb.mode=disabled")
@@ -32,7 +29,7 @@ def evolve(output_dir, *arguments):
     with prepare_launch(design, print) as number:
         launch = design.folder.launch(number)
         for job in range(len(launch.jobs)):
-            run_job(design.folder, number, job, run_method)
+            run_job(design.folder, number, job)
     return {name: design.folder.rounds(launch.plan, name) for name in design.evolution.methods}
 
 

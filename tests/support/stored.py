@@ -13,16 +13,12 @@ from unittest.mock import patch
 
 from typer.testing import CliRunner
 
-from skillrc.audit.results import take_look
 from skillrc.cli.app import app
 from skillrc.config.project import with_project
 from skillrc.evolve.checkpoints import restore_checkpoints
 from skillrc.evolve.preparing import Preparation
-from skillrc.evolve.rounds import run_method
-from skillrc.study.launch import prepare_launch
-from skillrc.study.runner import run_job
 from tests.support.server import Server, completion, failure
-from tests.support.studies import design_of
+from tests.support.studies import design_of, prepare_launch, run_job
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 STORED = FIXTURES / "format-1"
@@ -90,7 +86,7 @@ def _run(arguments):
     preparer = design.preparation and Preparation(design, print)
     with prepare_launch(design, print, preparer) as number:
         for job in range(len(design.folder.launch(number).jobs)):
-            run_job(design.folder, number, job, design.evolution and run_method, take_look)
+            run_job(design.folder, number, job)
     if design.evolution:
         restore_checkpoints(design.folder, design)
 

@@ -6,12 +6,12 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from skillrc.audit.results import analyze_source, take_look
+from skillrc.audit.results import analyze_source
 from skillrc.config.arguments import rewrite
 from skillrc.config.compose import compose_design
+from skillrc.kinds import kind_of
 from skillrc.store.folder import StudyFolder
-from skillrc.study.launch import prepare_launch
-from skillrc.study.runner import run_job
+from skillrc.study import launch
 
 ROOT = Path(__file__).parents[2]
 ARMS = "content=none,true,placebo"
@@ -35,6 +35,18 @@ def skillrc(*arguments):
 
 def design_of(*arguments):
     return compose_design([*map(rewrite, arguments)])
+
+
+def prepare_launch(design, say, preparer=None):
+    return launch.prepare_launch(kind_of(design), design, say, preparer)
+
+
+def preview(design, say, preparer=None):
+    return launch.preview(kind_of(design), design, say, preparer)
+
+
+def run_job(folder, number, job):
+    kind_of(folder.launch(number).plan).run_job(folder, number, job)
 
 
 def write_skill(path, items):
@@ -72,9 +84,7 @@ class Studies:
         with prepare_launch(design, print) as number:
             jobs = range(len(design.folder.launch(number).jobs))
             with ThreadPoolExecutor(len(jobs) + 1 if together else 1) as pool:
-                list(
-                    pool.map(lambda job: run_job(design.folder, number, job, None, take_look), jobs)
-                )
+                list(pool.map(lambda job: run_job(design.folder, number, job), jobs))
         return analyze_source(design.folder.path)
 
     def results(self):

@@ -12,10 +12,10 @@ import typer
 import yaml
 from pydantic import BaseModel
 
+from skillrc.base import console
 from skillrc.base.stored_names import IMPORT_PATHS, stored_name
-from skillrc.cli import exits
 from skillrc.cli.app import app
-from skillrc.config.entry import CONF
+from skillrc.config.conf import CONF
 from skillrc.engine.prices import Price
 from skillrc.engine.settings import ExecutorDesign
 from skillrc.graders.function import Function
@@ -163,7 +163,7 @@ def _commands(path, command):
 
 
 def _exit_codes():
-    codes = {name: code for name, code in vars(exits).items() if name.isupper()}
+    codes = {name: code for name, code in vars(console).items() if name.isupper()}
     return {f"exit code {name.lower()}": str(code) for name, code in codes.items()}
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from skillrc import InputError, analyze
-from skillrc.launchers.job import report_attribution
+from skillrc.launchers.job import run_analysis
 from skillrc.report.wandb import mirror_attribution
 from skillrc.store.folder import StudyFolder
 from skillrc.tracking.records import Address
@@ -14,9 +14,9 @@ pytestmark = pytest.mark.slow
 
 def test_offline_an_attribution_is_one_run_even_before_its_first_episode(tmp_path):
     sums = Attributions(tmp_path)
-    sums.plan()
-    report_attribution(sums.design(), "offline")
-    report_attribution(sums.design(), "offline")
+    sums.plan("wandb.mode=offline")
+    run_analysis(sums.design().folder, 1)
+    run_analysis(sums.design().folder, 1)
     (run,) = map(read_run, sums.path.glob("wandb/offline-*/*.wandb"))
     assert (run["summary"]["complete"], run["exit_code"], run["tags"]) == (False, 1, ["simulated"])
 

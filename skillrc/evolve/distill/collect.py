@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 
+from skillrc.audit.kind import Audit
+from skillrc.base.console import Say
 from skillrc.base.errors import CappedError, InputError, UnfinishedError
 from skillrc.engine.recorder import interruption
 from skillrc.evolve.distill.distiller import Distiller
 from skillrc.evolve.distill.trajectories import Source, confirm_training, read_source
 from skillrc.study.design import Design
-from skillrc.study.launch import Say, prepare_launch
+from skillrc.study.launch import prepare_launch
 from skillrc.study.progress import Progress
-from skillrc.study.runner import run_job
 from skillrc.study.splits import playing_order
 
 Follow = Callable[[Progress, Callable[[float], bool]], None]
@@ -28,8 +29,8 @@ def on_training_tasks(design: Design, default_size: int | None) -> Design:
 
 
 def collect(design: Design, distiller: Distiller | None, say: Say, follow: Follow) -> Source:
-    folder = design.folder
-    with prepare_launch(design, say) as number:
+    folder, audit = design.folder, Audit()
+    with prepare_launch(audit, design, say) as number:
         launch = folder.launch(number)
         progress = Progress(folder, launch.plan, launch.repriced)
         say(f"{folder.path}: {len(launch.plan.tasks)} task(s), {progress.remaining} to play")
@@ -40,7 +41,10 @@ def collect(design: Design, distiller: Distiller | None, say: Say, follow: Follo
             if distiller:
                 distiller.check()
             with ThreadPoolExecutor(len(launch.jobs)) as threads:
-                jobs = [threads.submit(run_job, folder, number, n) for n in range(len(launch.jobs))]
+                jobs = [
+                    threads.submit(audit.run_job, folder, number, n)
+                    for n in range(len(launch.jobs))
+                ]
                 try:
                     follow(progress, lambda seconds: not wait(jobs, seconds).not_done)
                 except BaseException:

@@ -14,7 +14,7 @@ from skillrc.base.hashing import digest
 from skillrc.engine.caller import Caller
 from skillrc.engine.recorder import Conversation, journal_of, stored_reply
 from skillrc.engine.settings import ExecutorDesign
-from skillrc.engine.standalone import Consultant, most_cost
+from skillrc.engine.standalone import StandaloneCaller, most_cost
 from skillrc.evolve.distill.trajectories import Trajectory
 from skillrc.executors.protocol import (
     ContextOverflowError,
@@ -182,7 +182,7 @@ class Answer:
     calls: list[Call]
 
 
-class Distiller(Consultant):
+class Distiller(StandaloneCaller):
     def __init__(self, design: ExecutorDesign, study: StudyFolder) -> None:
         # Apart from the study's own calls, which its results count as the cost of its episodes.
         super().__init__("distiller", design, StudyFolder(study.path / "distillation"))

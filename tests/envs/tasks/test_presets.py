@@ -13,7 +13,7 @@ from omegaconf import OmegaConf
 
 from skillrc.base.errors import InputError
 from skillrc.base.settings import build
-from skillrc.config.entry import CONF
+from skillrc.config.conf import CONF
 from skillrc.executors.protocol import Reply
 from skillrc.graders import Attempt, Problem
 from skillrc.graders.registry import load_grader

@@ -1,0 +1,53 @@
+"""The Hydra entry. Every command goes through our sweeper, with or without `-m`."""
+
+import gc
+import os
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import hydra
+from omegaconf import DictConfig
+
+from skillrc.base.console import UNFINISHED, reporting_bad_input
+from skillrc.base.errors import InputError
+from skillrc.config.arguments import rewrite
+from skillrc.config.conf import CONF, explaining_errors
+from skillrc.config.project import with_project
+
+_SHOWING = re.compile(r"-[chi]$|--(cfg|help|hydra-help|info|run|version|shell|resolve)")
+
+
+study_listeners: list[Callable[[Path], None]] = []
+
+
+def launch(on_study: Callable[[Path], None] | None = None) -> None:
+    """Runs the study that `sys.argv` asks for. `on_study` is told its folder once that is known."""
+    study_listeners[:] = filter(None, [on_study])
+    # Hydra would otherwise print errors its own way, and exit with 1.
+    os.environ["HYDRA_FULL_ERROR"] = "1"
+    with reporting_bad_input():
+        # Every run is a multirun, and Hydra would reject the flag if it stood between overrides.
+        words = [word for word in sys.argv[1:] if word not in ("-m", "--multirun")]
+        only_shows = any(_SHOWING.match(word) for word in words)
+        sys.argv[1:] = [*["-m"] * (not only_shows), *map(rewrite, with_project(words))]
+        try:
+            with explaining_errors():
+                hydra.main(str(CONF), "config", version_base="1.3")(job)()
+        except KeyboardInterrupt:
+            print("Interrupted. The same command again resumes.", file=sys.stderr)
+            raise SystemExit(UNFINISHED) from None
+
+
+def job(config: DictConfig) -> None:
+    """What the launcher runs. All that a job needs is in the study folder."""
+    # By default the collector walks all imported objects often, and finds little.
+    gc.set_threshold(50_000)
+    from skillrc.launchers.job import play_role
+    from skillrc.store.folder import StudyFolder
+
+    if "job" not in config:
+        raise InputError("skillrc needs its own sweeper. Remove the hydra/sweeper override.")
+    job = config.job
+    play_role(StudyFolder(Path(job.folder)), job.launch, job.role, job.get("notice"))

@@ -1,0 +1,171 @@
+"""`StudyKind`: all that differs between an audit, an attribution and an evolution.
+
+A kind follows a study from its config to its report. The defaults play every cell on every task,
+so a new kind needs little more than its analysis. `skillrc/kinds.py` lists the kinds.
+
+Every launch and every job imports its kind, so import the analysis inside the methods that use it.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, final
+
+from rich.console import Console
+
+from skillrc.base.errors import InputError
+from skillrc.base.hashing import digest
+from skillrc.engine.settings import ExecutorDesign
+from skillrc.store.folder import StudyFolder
+from skillrc.store.locks import job_lock, lock
+from skillrc.store.plan import AddedKind, Job, Plan
+from skillrc.study.design import Design, PreparationDesign, StopDesign
+from skillrc.study.forecast import Forecast, Forecaster, MethodForecast
+from skillrc.study.planning import Planner
+from skillrc.study.resume import revise
+from skillrc.study.runner import play_share
+from skillrc.study.status import status
+from skillrc.tracking.records import Address
+
+Config = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Asked:
+    """What a command asks for, beyond the `Design` that all kinds share."""
+
+    config: Config
+    benchmark: str
+    methods: dict[str, Config]
+    refiner: Callable[[], ExecutorDesign]
+    preparation: Callable[[], PreparationDesign | None]
+    """How checkpoints among the skills make a skill for each task, if any does."""
+
+
+class FollowUp(Protocol):
+    """An audit that is launched once a study is analysed, and lies in the study's folder."""
+
+    announcement: str
+    reminder: str
+    """For a user who detaches before it is launched."""
+
+    def design(self, design: Design) -> Design | None:
+        """None until the study's results call for it."""
+
+    def is_next(self, folder: StudyFolder, remaining: int) -> bool:
+        """Whether the study itself has nothing left that holds it up."""
+
+    def forecast(self, design: Design, plan: Plan) -> list[Forecast]: ...
+
+
+class Analysed(NamedTuple):
+    results: dict[str, Any]
+    unfinished: bool
+
+
+class StudyKind(ABC):
+    name: str
+    """As `kinds.py` lists it. Its settings are the config key of that name."""
+    results_file = "results.json"
+    sends_skill_whole = False
+    """If so, `presentation` and `budget` do not apply."""
+    mirrors_live = True
+    """Whether W&B gets a run for each cell while the jobs play."""
+    planner: type[Planner] = Planner
+    follow_up: FollowUp | None = None
+
+    # Settings
+
+    def check_sweep(self, config: Config, presentation: str, swept: Mapping[str, str]) -> None:
+        """Raises `InputError` for a setting, or a swept key, that does not suit this kind."""
+        return
+
+    def arms(self, has_skill: bool) -> tuple[str, ...] | None:
+        """The arms that it always plays. None leaves them to `content=`."""
+        return None
+
+    def name_parts(self, config: Config) -> tuple[str, list[str]]:
+        """The prefix of a study's default name, and the settings that are hashed into it."""
+        return f"{self.name}-", [digest(config.get(self.name))]
+
+    def configure(self, design: Design, asked: Asked) -> Design:
+        """The design with this kind's own settings."""
+        if design.stop != StopDesign():
+            raise InputError("stop is for audits. Leave it out.")
+        own = AddedKind(name=self.name, settings=asked.config.get(self.name) or {})
+        return design.changed(added_kind=own, preparation=asked.preparation())
+
+    # Planning
+
+    def revise(self, frozen: Plan, asked: Plan, ways_on: Callable[[], str]) -> Plan | None:
+        """The plan to add when a command changes a study with results, or None if it does not.
+
+        Raises `InputError` for a change that is not allowed. `ways_on` ends that message.
+        """
+        return revise(frozen, asked, ways_on)
+
+    def jobs(self, design: Design, plan: Plan, done: set[str]) -> Iterator[Job]:
+        """Divides the episodes that are not `done`: a job is an executor and a shard of tasks."""
+        waiting = {
+            name: {slot.task for slot in plan.slots(name) if slot.key not in done}
+            for name in plan.executors
+        }
+        busy = {name: tasks for name, tasks in waiting.items() if tasks}
+        for name, tasks in busy.items():
+            shards = max(1, min((design.jobs or 0) // len(busy), design.concurrency, len(tasks)))
+            used = sorted({task % shards for task in tasks})
+            for place, shard in enumerate(used):
+                share = len(range(place, design.concurrency, len(used)))
+                share = min(share, design.executors[name].job_concurrency or share)
+                yield Job(executor=name, shard=shard, shards=shards, concurrency=share)
+
+    def size(self, plan: Plan) -> str:
+        """For the line that a launch starts with."""
+        return f"{len(plan.cells)} cell(s), {len(plan.tasks)} task(s)"
+
+    def forecast_rounds(
+        self, design: Design, plan: Plan, forecaster: Forecaster
+    ) -> list[MethodForecast]:
+        """The work that comes after the plan's own episodes."""
+        return []
+
+    def dry_run_notes(self, design: Design, plan: Plan) -> Iterable[str]:
+        """What a study of this size can show."""
+        return ()
+
+    # Playing
+
+    @final
+    def run_job(self, folder: StudyFolder, launch: int, job: int) -> None:
+        """Calls `play`, and keeps a later launch waiting until it returns."""
+        with lock(folder, "jobs", shared=True):
+            self.play(folder, launch, job)
+
+    def play(self, folder: StudyFolder, launch: int, job: int) -> None:
+        """Does one job's work."""
+        with lock(folder, job_lock(job)):
+            if folder.is_wanted(launch):
+                play_share(folder, launch, job)
+
+    def status(self, folder: StudyFolder) -> dict[str, Any]:
+        """What `skillrc status --json` prints."""
+        return status(folder)
+
+    # Results
+
+    @abstractmethod
+    def analyse(self, folders: Sequence[StudyFolder], out: Path | None) -> Analysed:
+        """What `skillrc analyze` gives. With `out`, the report is written there."""
+
+    @abstractmethod
+    def finish(self, design: Design) -> Callable[[Address, bool], object]:
+        """Writes the report into the study folder. Returns a function that mirrors it to W&B."""
+
+    @abstractmethod
+    def sync(self, folder: StudyFolder, address: Address) -> Address:
+        """Uploads whatever W&B lacks."""
+
+    @abstractmethod
+    def show(self, results: dict[str, Any], console: Console) -> None:
+        """Prints the report."""
