@@ -5,11 +5,35 @@ import io
 import os
 import re
 import uuid
-from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from skillrc.base.errors import InputError
+
+CODE_PAGES = {
+    **{f"cp{number}": f"Windows-{number}" for number in (1252, *range(1250, 1258), 874)},
+    **{"gb18030": "GBK", "big5hkscs": "Big5", "cp932": "Shift JIS", "cp949": "Windows-949"},
+}
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_PIECE = 1 << 22
+_NOT_PROSE = re.compile(r"\A(?:%PDF-|\{\\rtf)|[\0-\x06]")
+# Words that hold other bytes than ASCII, and the phrases around such bytes.
+_SAMPLES = (
+    re.compile(rb"(?<![^\0- ])[!-\x7f]*+[\x80-\xff][^\0- ]*"),
+    re.compile(rb"[ -\x7f]{0,20}+(?:[\x80-\xff][ -\x7f]{0,20}+)++"),
+)
+_SAMPLE_LINES = 50_000
+_SAMPLE_PARTS = 2000
+# Runs of accents, a capital or a sign inside a word, and the letters of Iceland.
+_NOT_WESTERN = re.compile(r"[À-ÿ]{3}|[^\0-\x7f]{4}|[a-z][À-ÞŠŽŒŸ]|[a-z][¡-¬¯-³¹-¿][a-z]|[ðþý]")
+_LEAST_SCORE = 0.1
+_CLEAR_LEAD = 2
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
@@ -24,32 +48,6 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
-
-
-_PIECE = 1 << 22
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-
-
-def read_text(path: Path, what: str, *, limit_mb: int) -> str:
-    """A user's text file, however their editor encoded it, with `\\n` line ends."""
-    with open_text(path, what, limit_mb=limit_mb) as file:
-        return file.read()
-
-
-def open_text(path: Path, what: str, *, limit_mb: int) -> io.TextIOWrapper:
-    return as_text(read_bytes(path, what, limit_mb=limit_mb), path, what)
-
-
-def as_text(raw: bytes, path: Path, what: str) -> io.TextIOWrapper:
-    encoding = next((name for name in _encodings(raw) if _is_text(raw, name)), None)
-    if encoding is None:
-        raise InputError(f"The {what} {path} is not text in a known encoding. Save it as UTF-8.")
-    return io.TextIOWrapper(io.BytesIO(raw), encoding)
 
 
 def read_bytes(path: Path, what: str, *, limit_mb: int) -> bytes:
@@ -72,70 +70,67 @@ def read_bytes(path: Path, what: str, *, limit_mb: int) -> bytes:
     return raw
 
 
-def marked_encoding(raw: bytes) -> str | None:
-    return next((name for mark, name in _BYTE_ORDER_MARKS if raw.startswith(mark)), None)
+def read_text(path: Path, what: str, *, limit_mb: int) -> str:
+    """A user's text file, however their editor encoded it, with `\\n` line ends."""
+    with open_text(path, what, limit_mb=limit_mb) as file:
+        return file.read()
 
 
-def _encodings(raw: bytes) -> Iterator[str]:
-    if marked := marked_encoding(raw):
-        yield marked
-        return
-    yield "utf-8-sig"
-    # Western text has its accents one or two at a time. Longer runs mean another code page.
-    if not re.search(rb"[\x80-\xff]{3}", raw):
-        yield "cp1252"
-
-
-def _is_text(raw: bytes, encoding: str) -> bool:
-    pieces = (raw[start : start + _PIECE] for start in range(0, len(raw), _PIECE))
-    try:
-        return not any("\0" in text for text in codecs.iterdecode(pieces, encoding))
-    except UnicodeDecodeError:
-        return False
-
-
-# Decodes text whose every letter matters. A code page is named to the user, or refused.
-
-CODE_PAGES = {
-    **{f"cp{number}": f"Windows-{number}" for number in (1252, *range(1250, 1258), 874)},
-    **{"gb18030": "GBK", "big5hkscs": "Big5", "cp932": "Shift JIS", "cp949": "Windows-949"},
-}
-_NOT_TEXT = re.compile(r"\A(?:%PDF-|\{\\rtf)|[\0-\x06]")
-_SAMPLES = (
-    re.compile(rb"(?<![^\0- ])[!-\x7f]*+[\x80-\xff][^\0- ]*"),
-    re.compile(rb"[ -\x7f]{0,20}+(?:[\x80-\xff][ -\x7f]{0,20}+)++"),
-)
-_SAMPLE_PARTS = 2000
-# Runs of accents, a capital or a sign inside a word, and the letters of Iceland.
-_NOT_WESTERN = re.compile(r"[À-ÿ]{3}|[^\0-\x7f]{4}|[a-z][À-ÞŠŽŒŸ]|[a-z][¡-¬¯-³¹-¿][a-z]|[ðþý]")
-_LEAST_SCORE = 0.1
-_CLEAR_LEAD = 2
+def open_text(path: Path, what: str, *, limit_mb: int) -> io.TextIOWrapper:
+    raw = read_bytes(path, what, limit_mb=limit_mb)
+    return io.TextIOWrapper(io.BytesIO(raw), find_encoding(raw, f"The {what} {path}"))
 
 
 def decode_prose(raw: bytes, subject: str) -> tuple[str, str | None]:
-    """The text, and its code page if that had to be detected. `subject` opens each message."""
-    encoding = marked_encoding(raw) or _unmarked_utf_16(raw) or "utf-8"
-    text = _decoded(raw, encoding)
-    if _NOT_TEXT.search(raw.decode("latin-1") if text is None else text):
-        raise InputError(
-            f"{subject} is not text: it is a binary file, or has NUL bytes. Save it as Markdown "
-            "or plain text, in UTF-8."
-        )
-    if text is not None:
-        return text, None
-    _refuse_damaged_utf_8(raw, subject)
-    code_page = _code_page(raw)
-    if code_page is None:
-        raise InputError(
-            f"{subject} is not UTF-8, and its code page cannot be told for sure. Save it as UTF-8."
-        )
-    return raw.decode(code_page), CODE_PAGES[code_page]
+    """The text of a skill or rubric, and the name of its code page if it is not Unicode."""
+    encoding = find_encoding(raw, subject, assume_western=False)
+    if _NOT_PROSE.search(text := raw.decode(encoding)):
+        raise _not_text(subject)
+    return text, CODE_PAGES.get(encoding)
 
 
-def _decoded(raw: bytes, encoding: str) -> str | None:
+def find_encoding(raw: bytes, subject: str, *, assume_western: bool = True) -> str:
+    """The codec that decodes `raw`. `subject` opens each error message.
+
+    Where chardet is unsure, `assume_western` takes Windows-1252, in which Excel saves most tables.
+    """
+    marked = next((name for mark, name in _BYTE_ORDER_MARKS if raw.startswith(mark)), None)
+    utf_8 = "utf-8-sig" if raw.startswith(codecs.BOM_UTF8) else "utf-8"
+    if _is_text(raw, unicode := marked or _unmarked_utf_16(raw) or utf_8):
+        return unicode
+    if marked or b"\0" in raw:
+        raise _not_text(subject)
+    damaged_line = _damaged_utf_8_line(raw)
+    if not damaged_line and (code_page := _code_page(raw)) and _is_text(raw, code_page):
+        return code_page
+    # Western text has its accents one or two at a time. Longer runs mean another code page.
+    if assume_western and not re.search(rb"[\x80-\xff]{3}", raw) and _is_text(raw, "cp1252"):
+        return "cp1252"
+    if _NOT_PROSE.search(raw.decode("latin-1")):
+        raise _not_text(subject)
+    if damaged_line:
+        raise InputError(
+            f"{subject} looks like UTF-8, but line {damaged_line} is not. Mend that line, and save "
+            "it as UTF-8."
+        )
+    raise InputError(
+        f"{subject} is not UTF-8, and its code page cannot be told for sure. Save it as UTF-8."
+    )
+
+
+def _not_text(subject: str) -> InputError:
+    return InputError(
+        f"{subject} is not text: it is a binary file, or has NUL bytes. Save it as plain text, "
+        "in UTF-8."
+    )
+
+
+def _is_text(raw: bytes, encoding: str) -> bool:
+    """Decodes in pieces, since a table can have a gigabyte."""
+    pieces = (raw[start : start + _PIECE] for start in range(0, len(raw), _PIECE))
     with suppress(UnicodeDecodeError):
-        return raw.decode(encoding)
-    return None
+        return not any("\0" in text for text in codecs.iterdecode(pieces, encoding))
+    return False
 
 
 def _unmarked_utf_16(raw: bytes) -> str | None:
@@ -147,30 +142,24 @@ def _unmarked_utf_16(raw: bytes) -> str | None:
     return found if found.startswith(("utf-16", "utf-32")) else None
 
 
-def _refuse_damaged_utf_8(raw: bytes, subject: str) -> None:
-    """Any code page would garble the part that is UTF-8."""
+def _damaged_utf_8_line(raw: bytes) -> int | None:
+    """The first bad line of a file that is mostly UTF-8, which any code page would garble."""
     text = raw.decode(errors="replace")
     broken = text.count("\ufffd")
     sound = len(text) - len(text.encode("ascii", "ignore")) - broken
-    if (
-        raw.startswith(codecs.BOM_UTF8)
-        or sound >= broken
-        or re.search(rb"\xe2\x80[\x93-\xa6]", raw)
-    ):
-        line = text.count("\n", 0, text.index("\ufffd")) + 1
-        raise InputError(
-            f"{subject} looks like UTF-8, but line {line} is not. Mend that line, and save it as "
-            "UTF-8."
-        )
+    has_marks = raw.startswith(codecs.BOM_UTF8) or re.search(rb"\xe2\x80[\x93-\xa6]", raw)
+    return text.count("\n", 0, text.index("\ufffd")) + 1 if has_marks or sound >= broken else None
 
 
 def _code_page(raw: bytes) -> str | None:
-    """The English around a foreign sentence would outvote it, and accented words alone mislead.
+    """The code page that chardet finds, or None if it is unsure.
 
-    So the detector sees both the words and their phrases, and must not contradict itself.
+    Given a whole file, it lets English outvote a foreign sentence, and accented words alone mislead
+    it. So it scores both those words and their phrases, and must not contradict itself.
     """
-    readings = {name: text for name in CODE_PAGES if (text := _decoded(raw, name))}
-    words, phrases = (_scores(part.findall(raw), readings) for part in _SAMPLES)
+    lines = b"".join(islice((it for it in io.BytesIO(raw) if not it.isascii()), _SAMPLE_LINES))
+    readings = {name: lines.decode(name) for name in CODE_PAGES if _is_text(lines, name)}
+    words, phrases = (_scores(part.findall(lines), readings) for part in _SAMPLES)
     western = readings.get("cp1252")
     for scores, other in ((words, phrases), (phrases, words)):
         (name, best), (_, second), *_ = (*scores.items(), ("", 0.0), ("", 0.0))
@@ -183,7 +172,7 @@ def _code_page(raw: bytes) -> str | None:
 
 
 def _scores(parts: list[bytes], readings: dict[str, str]) -> dict[str, float]:
-    """Best first. Code pages that give the same text count as one, under the commonest name."""
+    """The confidence in each code page, best first. Those that give one text count as one."""
     import chardet
 
     names = {text: name for name, text in reversed(readings.items())}

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from xml.etree import ElementTree
 
 from skillrc.base.errors import InputError, install_command, suggest
-from skillrc.base.files import as_text, read_bytes
+from skillrc.base.files import find_encoding, read_bytes
 from skillrc.base.tables import (
     BLANKS,
     PARQUET_MAGIC,
@@ -590,7 +590,7 @@ def read_table(
         return _parquet(path, raw)
     if raw.startswith(b"\x1f\x8b"):
         raw = _unzipped(path, raw, limit_mb)
-    text = as_text(raw, path, _WHAT).read()
+    text = io.TextIOWrapper(io.BytesIO(raw), find_encoding(raw, f"The {_WHAT} {path}")).read()
     if text.startswith("```"):  # as copied from a chat; the lines keep their numbers
         text = "\n" + text.partition("\n")[2].rstrip().removesuffix("```")
     if not text.strip(BLANKS):
