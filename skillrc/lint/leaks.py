@@ -11,8 +11,7 @@ from pathlib import Path
 from skillrc.base.errors import InputError
 from skillrc.base.text import one_line
 from skillrc.envs.tasks.columns import Columns, Finder, answers_of, question_of
-from skillrc.envs.tasks.formats import read_table
-from skillrc.envs.tasks.table import listing, text_of, unfolded
+from skillrc.envs.tasks.table import listing, read_table, text_of, unfolded
 from skillrc.lint.lines import Finding, Line, quoted
 
 # Reads the ids, questions and answers of a user's tasks.

@@ -13,8 +13,8 @@ from skillrc.base.errors import InputError, suggest
 from skillrc.base.files import open_text, read_bytes
 from skillrc.base.hashing import digest
 from skillrc.base.secrets import redact_error
+from skillrc.base.tables import LIMIT_MB
 from skillrc.base.text import score_number
-from skillrc.sources.tables import LIMIT_MB
 
 Json = dict[str, Any]
 

@@ -1,10 +1,8 @@
 """Reads a user's table as outcomes."""
 
-import csv
 import io
 import itertools
 import json
-import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,24 +12,15 @@ from typing import Any
 import polars as pl
 
 from skillrc.base.errors import InputError, suggest
-from skillrc.base.files import open_text, read_bytes
 from skillrc.base.secrets import redact_error
-from skillrc.base.tables import (
-    BLANKS,
-    PARQUET_MAGIC,
-    SEPARATORS,
-    TITLE_ROWS,
-    WORKBOOK_MAGIC,
-    parquet_frame,
-    workbook_sheets,
-)
+from skillrc.base.tables import BLANKS, Fit, Grid, TableKind, cell_text, read_table
 from skillrc.base.version import RESULTS_FORMAT
 from skillrc.sources.outcomes import CONTENTS, SCHEMA, UNKNOWN, Outcomes, Reading, conform, examples
 from skillrc.store.plan import Notice
 
-# Works out which of a table's columns is which.
-
-REQUIRED = ("executor", "content", "task", "score")
+_LINE = "line"
+_BATCH = 4_000
+_REQUIRED = ("executor", "content", "task", "score")
 _ALIASES = {
     "executor": ("model", "model_name", "llm", "agent"),
     "content": ("arm", "condition", "treatment"),
@@ -43,21 +32,277 @@ _ALIASES = {
     "tokens": ("total_tokens",),
     "cost": ("cost_usd",),
 }
+_KNOWN_FACTORS = ("representation", "presentation", "skill", "budget")
+_MOST_LEVELS = 50
+_OUTAGE = (
+    r"rate.?limit|quota|overloaded|connection.?(error|refused|reset)|api.?(error|timeout|status)"
+    r"|service.?unavailable|internal.?server|(http|status|error code)\W*(429|5\d\d)"
+)
+# Spreadsheets turn `true` into their own word for it.
+_TRUE = ("true", "wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar", "истина")
+_FALSE = ("false", "falsch", "faux", "falso", "onwaar", "ложь")
+_SCORE_WORDS = {
+    **dict.fromkeys((*_TRUE, "yes", "y", "pass", "passed", "success", "correct", "won"), "1"),
+    **dict.fromkeys((*_FALSE, "no", "n", "fail", "failed", "failure", "incorrect", "lost"), "0"),
+}
+_NO_VALUE = (
+    *("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "\u2013", "\u2014", "error"),
+    *("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
+)
+_CONTENT_WORDS = {
+    **{name: name for name in CONTENTS},
+    **dict.fromkeys((*_TRUE, "skill", "with_skill"), "true"),
+    **dict.fromkeys(("no_skill", "without_skill", "baseline"), "none"),
+}
+_AMBIGUOUS = r"^[1-9]\d{0,2}[.,]\d{3}$"
 
 
-def plain_name(heading: str) -> str:
+@dataclass(frozen=True)
+class Sheet:
+    """A table whose cells are still text."""
+
+    name: str
+    headings: list[str]
+    cells: pl.DataFrame
+    """A text column for each heading, named by its position, and the `line` of each row."""
+    typed: bool = False
+    """Whether numbers were stored as numbers, and so have a decimal point."""
+
+
+def read_sheet(path: Path, reading: Reading) -> Sheet:
+    """The cells of a file of outcomes, as text."""
+
+    def choose_sheet(fits: dict[str, Fit]) -> str:
+        if len(whole := [name for name in fits if fits[name][0] == len(_REQUIRED)]) > 1:
+            raise InputError(
+                f"{path} has outcomes on {' and '.join(whole)}. Choose with --sheet NAME."
+            )
+        return max(fits, key=fits.__getitem__)
+
+    kind = TableKind(
+        noun="table",
+        needs="one row an episode",
+        find_header=lambda top: _find_header(top, reading),
+        choose_sheet=choose_sheet,
+        verbatim=False,
+        workbook_limit_mb=100,
+    )
+    table = read_table(path, kind, reading.sheet)
+    if isinstance(table, Grid):
+        return _from_grid(str(path), table)
+    if isinstance(table, pl.DataFrame):
+        return from_frame(str(path), table)
+    return from_records(str(path), _json_records(path, table))
+
+
+def from_frame(name: str, table: pl.DataFrame) -> Sheet:
+    table = table.fill_nan(None)
+    flat = [column for column in table if not column.dtype.is_nested()]
+    columns = [
+        column.cast(pl.String)
+        .str.replace(r"^(-?\d+)\.0$", "${1}" if column.dtype.is_float() else "${0}")
+        .alias(str(n))
+        for n, column in enumerate(flat)
+    ]
+    cells = _tidy(pl.DataFrame(columns)).with_row_index(_LINE, offset=1)
+    return Sheet(name, [column.name for column in flat], cells, typed=True)
+
+
+def from_records(name: str, records: Iterable[tuple[int, object]]) -> Sheet:
+    places: dict[str, str] = {}
+    batches = [pl.DataFrame(schema={_LINE: pl.Int64})]
+    numbered = iter(records)
+    while batch := list(itertools.islice(numbered, _BATCH)):
+        rows: list[Mapping[str, object]] = []
+        for line, record in batch:
+            if not isinstance(record, Mapping):
+                raise InputError(f"Line {line} of {name} is not an object. Give one an episode.")
+            rows.append(record)
+        columns = [pl.Series(_LINE, [line for line, _ in batch])]
+        for key in dict.fromkeys(itertools.chain.from_iterable(rows)):
+            place = places.setdefault(str(key), str(len(places)))
+            columns.append(pl.Series(place, [cell_text(row.get(key)) for row in rows], pl.String))
+        batches.append(_tidy(pl.DataFrame(columns)))
+    return Sheet(name, list(places), pl.concat(batches, how="diagonal"), typed=True)
+
+
+def _tidy(cells: pl.DataFrame) -> pl.DataFrame:
+    """Strips space, and the apostrophe that keeps a spreadsheet from running text as a formula."""
+    text = pl.col(pl.String).str.strip_chars(BLANKS)
+    return cells.with_columns(text.str.replace(r"^'('*[=+\-@])", "${1}").replace("", None))
+
+
+def _json_records(path: Path, text: io.TextIOWrapper) -> Iterator[tuple[int, Any]]:
+    number, is_list = 0, text.read(1 << 16).lstrip().startswith("[")
+    text.seek(0)
+    try:
+        if is_list:
+            yield from enumerate(json.load(text), start=1)
+            return
+        for number, line in enumerate(text, start=1):
+            if line := line.strip("\ufeff \t\n"):
+                yield number, json.loads(line)
+    except (ValueError, RecursionError) as error:
+        number = number or getattr(error, "lineno", 1)
+        raise InputError(f"Line {number} of {path} is not JSON. Mend or remove it.") from None
+
+
+def _from_grid(name: str, grid: Grid) -> Sheet:
+    schema = {_LINE: pl.Int64, **{str(n): pl.String for n in range(len(grid.header))}}
+    batches = [pl.DataFrame(schema=schema)]
+    while batch := [(line, *cells) for _, line, cells in itertools.islice(grid.rows, _BATCH)]:
+        batches.append(_tidy(pl.DataFrame(batch, schema=schema, orient="row")))
+    return Sheet(name, grid.header, pl.concat(batches), typed=grid.sheet is not None)
+
+
+def _find_header(top: Sequence[Sequence[str]], reading: Reading) -> tuple[Fit, int]:
+    """The first row with the most required columns, or else the widest."""
+    best = (0, 0), 0
+    for place, row in enumerate(top):
+        required = len(_match_columns(row, reading).keys() & _REQUIRED)
+        fit = (required, 0 if required else len(list(filter(None, row))))
+        if fit > best[0]:
+            best = fit, place
+    return best
+
+
+def table_outcomes(sheet: Sheet, reading: Reading, label: dict[str, str]) -> Outcomes:
+    """The sheet's rows as outcomes. `label` has levels that the user gave for the whole file."""
+    found = _match_columns(sheet.headings, reading)
+    _check_columns(sheet.name, sheet.headings, found, reading, set(label))
+    others = {
+        _plain_name(heading): place
+        for place, heading in enumerate(sheet.headings)
+        if place not in found.values() and _plain_name(heading) not in ("", _LINE, *SCHEMA)
+    }
+    text = sheet.cells.select(
+        _LINE, *(pl.col(str(place)).alias(name) for name, place in (found | others).items())
+    )
+    text, notices = _without_notes(text, sheet.name)
+    for name in label.keys() & text.columns:
+        if text[name].n_unique() > 1:
+            raise InputError(
+                f"{sheet.name} is labelled {label[name]}, but its {name} column has "
+                f"{examples(text[name])}. Leave the label out."
+            )
+    text = text.with_columns(pl.lit(level).alias(name) for name, level in label.items())
+    if text.is_empty():
+        raise InputError(f"{sheet.name} has no rows. It needs one for each episode.")
+    is_ours = {"format", "episode"} <= {*text.columns}
+    if is_ours and (text["format"].cast(pl.Int64, strict=False) > RESULTS_FORMAT).any():
+        raise InputError(
+            f"{sheet.name} is in a newer format than {RESULTS_FORMAT}. Upgrade skillrc."
+        )
+    table = _parse_columns(
+        text, _ValueReader(sheet.name, text[_LINE], reading), reading, sheet.typed
+    )
+    named = {_plain_name(factor) for factor in reading.factors}
+    factors = [
+        name
+        for name in others
+        if name in named or name in _KNOWN_FACTORS or name.startswith(("env.", "presentation."))
+    ]
+    unknown = [it for it in others if it not in factors and table[it].n_unique() <= _MOST_LEVELS]
+    table = table.drop(_LINE, *(others.keys() - {*factors, *unknown}))
+    table = table.rename({name: UNKNOWN + name for name in unknown})
+    if "error" in table:
+        table = _without_outages(table, notices)
+    renamed = [
+        f"{ours} from {sheet.headings[place].strip()}"
+        for ours, place in found.items()
+        if _plain_name(sheet.headings[place]).replace("_", "") != ours.replace("_", "")
+    ]
+    source = {"kind": "table", "name": sheet.name} | (
+        {"columns": ", ".join(renamed)} if renamed else {}
+    )
+    return Outcomes(conform(table), [source], notices)
+
+
+def _without_notes(text: pl.DataFrame, name: str) -> tuple[pl.DataFrame, list[Notice]]:
+    """Drops empty rows, and totals or remarks below the data."""
+    text = text.filter(pl.any_horizontal(pl.exclude(_LINE).is_not_null()))
+    naming = [column for column in ("executor", "content", "task") if column in text]
+    filled = pl.sum_horizontal(pl.col(naming).is_not_null())
+    total = pl.col("task").str.contains(r"(?i)^(grand )?(total|sum|mean|average):?$")
+    is_note = (filled < min(2, len(naming))) | (total & (filled < len(naming))).fill_null(False)
+    # Higher up, such a row may be an episode with merged or missing cells.
+    is_note &= (~is_note).cum_sum(reverse=True) == 0
+    lines = text.filter(is_note)[_LINE]
+    if lines.is_empty():
+        return text, []
+    message = (
+        f"{len(lines)} row(s) of {name}, from line {lines[0]} on, name no episode and are skipped."
+    )
+    return text.filter(~is_note), [Notice(kind="skipped_rows", message=message)]
+
+
+def _parse_columns(
+    text: pl.DataFrame, values: "_ValueReader", reading: Reading, typed: bool
+) -> pl.DataFrame:
+    for name in ("executor", "task"):
+        values.refuse(text[name].is_null(), text[name], ". Fill it in on every row.")
+    numeric = [name for name in text.columns if SCHEMA.get(name) == pl.Float64 and name != "score"]
+    evidence = [text[name] for name in ("score", *numeric)]
+    decimal = reading.decimal or (numeric and _decimal_mark(evidence)) or ("." if typed else None)
+    columns = [values.contents(text["content"]), values.scores(text["score"])]
+    columns += [values.numbers(text[name], decimal) for name in numeric]
+    if "demo_pair" in text:
+        columns.append(_demo_pairs(text["demo_pair"]))
+    if "repeat" in text:
+        numbers = text["repeat"].cast(pl.Int64, strict=False)
+        all_numbers = numbers.null_count() == text["repeat"].null_count()
+        columns.append(numbers if all_numbers else text["repeat"].rank("dense"))
+    if "position" in text:
+        columns.append(text["position"].cast(pl.Int64, strict=False))
+    for name in (name for name in text.columns if SCHEMA.get(name) == pl.Boolean):
+        columns.append(text[name].str.to_lowercase().is_in(["true", "1", "yes", "wahr", "vrai"]))
+    table = text.with_columns(columns)
+    if "end" in table:
+        # An outage is never a failed task, whatever score was written beside it.
+        end = pl.col("end").str.to_lowercase()
+        broken = end.is_in(["unfinished", "not_run", "set_aside", "error"]).fill_null(False)
+        table = table.with_columns(end, score=pl.when(~broken).then("score"))
+    return table
+
+
+def _without_outages(table: pl.DataFrame, notices: list[Notice]) -> pl.DataFrame:
+    """Voids the score beside a server's failure, where scripts often write 0."""
+    error = pl.col("error").str.to_lowercase()
+    said = ~error.is_in([*_NO_VALUE, "0", "false", "no"])
+    table = table.with_columns(error=pl.when(said).then("error"))
+    outage = error.str.contains(_OUTAGE).fill_null(False)
+    table = table.with_columns(score=pl.when(~outage).then("score"))
+    cleaned = {it: redact_error(it) for it in table["error"].drop_nulls().unique()}
+    table = table.with_columns(pl.col("error").replace(cleaned))
+    scored = table.drop_nulls(["error", "score"])
+    if len(scored):
+        counts = ", ".join(
+            f"{arm} {n}" for arm, n in sorted(scored["content"].value_counts().rows())
+        )
+        message = (
+            f"Some episodes have both an error and a score ({counts}), and are scored. If the "
+            f"agent was not at fault, empty their scores. One error: {examples(scored['error'], 1)}"
+        )
+        notices.append(Notice(kind="scored_errors", message=message))
+    return table
+
+
+# Which column is which.
+
+
+def _plain_name(heading: str) -> str:
     words = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", "_", heading.strip()).lower()
     return re.sub(r"[^\w.]+", "_", words).strip("_.")
 
 
-def match_columns(headings: Sequence[str], reading: Reading) -> dict[str, int]:
-    """From our names to positions, for as many as are found."""
-    names = [plain_name(heading) for heading in headings]
+def _match_columns(headings: Sequence[str], reading: Reading) -> dict[str, int]:
+    """The position of each of our columns that is among the headings."""
+    names = [_plain_name(heading) for heading in headings]
     for ours in reading.columns.keys() - SCHEMA.keys():
         raise InputError(f"--column {ours}= is not one of our columns. {suggest(ours, SCHEMA)}")
-    named = {ours: plain_name(theirs) for ours, theirs in reading.columns.items()}
+    named = {ours: _plain_name(theirs) for ours, theirs in reading.columns.items()}
     found = {ours: names.index(theirs) for ours, theirs in named.items() if theirs in names}
-    reserved = {plain_name(factor) for factor in reading.factors}
+    reserved = {_plain_name(factor) for factor in reading.factors}
 
     def free(candidates: Sequence[str]) -> list[int]:
         taken = found.values()
@@ -78,20 +323,20 @@ def match_columns(headings: Sequence[str], reading: Reading) -> dict[str, int]:
     return found
 
 
-def check_columns(
+def _check_columns(
     source: str, headings: Sequence[str], found: dict[str, int], reading: Reading, given: set[str]
 ) -> None:
-    names = [plain_name(heading) for heading in headings]
+    names = [_plain_name(heading) for heading in headings]
     listing = ", ".join(heading[:30] for heading in headings[:25] if heading.strip())
     for theirs in (*reading.columns.values(), *reading.factors):
-        if plain_name(theirs) not in names:
+        if _plain_name(theirs) not in names:
             raise InputError(f"{source} has no column {theirs}. Its columns are: {listing}.")
-    for name in {plain_name(factor) for factor in reading.factors} & SCHEMA.keys():
+    for name in {_plain_name(factor) for factor in reading.factors} & SCHEMA.keys():
         raise InputError(
             f"{name} has a meaning of its own, so it cannot be a --factor. Rename the column, or "
             f"use it as the executor with --column executor={name}"
         )
-    if missing := [name for name in REQUIRED if name not in found and name not in given]:
+    if missing := [name for name in _REQUIRED if name not in found and name not in given]:
         raise InputError(
             f"{source} has no column for {' or '.join(missing)}; it has: {listing}. It needs one "
             f"row an episode. Name the column, as in --column {missing[0]}=NAME."
@@ -101,40 +346,11 @@ def check_columns(
             raise InputError(f"{source} has two columns named {headings[place]}. Rename one.")
 
 
-# Reads levels, scores and numbers as people and spreadsheets spell them.
-
-# Spreadsheets turn `true` into their own word for it.
-_TRUE = ("true", "wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar", "истина")
-_FALSE = ("false", "falsch", "faux", "falso", "onwaar", "ложь")
-_SCORE_WORDS = {
-    **dict.fromkeys((*_TRUE, "yes", "y", "pass", "passed", "success", "correct", "won"), "1"),
-    **dict.fromkeys((*_FALSE, "no", "n", "fail", "failed", "failure", "incorrect", "lost"), "0"),
-}
-NO_VALUE: tuple[str, ...] = (
-    "",
-    "na",
-    "n/a",
-    "#n/a",
-    "<na>",
-    "nan",
-    "null",
-    "none",
-    "-",
-    "\u2013",
-    "\u2014",
-    "error",
-)
-NO_VALUE += ("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
-_CONTENT_WORDS = {
-    **{name: name for name in CONTENTS},
-    **dict.fromkeys((*_TRUE, "skill", "with_skill"), "true"),
-    **dict.fromkeys(("no_skill", "without_skill", "baseline"), "none"),
-}
-_AMBIGUOUS = r"^[1-9]\d{0,2}[.,]\d{3}$"
+# Levels, scores and numbers as people and spreadsheets spell them.
 
 
-class ValueReader:
-    """For one sheet. `lines` says where each row came from, for messages."""
+class _ValueReader:
+    """Parses the columns of one sheet. `lines` says where each row came from, for messages."""
 
     def __init__(self, name: str, lines: pl.Series, reading: Reading) -> None:
         self._name, self._lines, self._reading = name, lines, reading
@@ -204,7 +420,7 @@ class ValueReader:
         return numbers
 
 
-def decimal_mark(columns: list[pl.Series]) -> str | None:
+def _decimal_mark(columns: list[pl.Series]) -> str | None:
     """The mark that a value shows beyond doubt: `0,5` and `1,234.5` do, `1,234` does not."""
     for column in columns:
         text = _bare(column.unique(maintain_order=True)).str.replace_all(r"\$|usd|%", "")
@@ -214,7 +430,7 @@ def decimal_mark(columns: list[pl.Series]) -> str | None:
     return None
 
 
-def demo_pairs(values: pl.Series) -> pl.Series:
+def _demo_pairs(values: pl.Series) -> pl.Series:
     """Gives back the zero that a spreadsheet takes from 01 and 02."""
     numbers = values.str.replace(r"^0*(\d+)([.,]0+)?$", "${1}")
     if set(numbers.drop_nulls().unique()) <= {"1", "2", "12"}:
@@ -223,7 +439,7 @@ def demo_pairs(values: pl.Series) -> pl.Series:
 
 
 def one_spelling(values: pl.Series) -> pl.Series:
-    """Names that differ only in case, in Unicode form, or as `7` and `007` do, get one spelling."""
+    """Gives one spelling to names that differ only in case, Unicode form or leading zeros."""
     distinct = values.drop_nulls().unique(maintain_order=True)
     keys = distinct.str.normalize("NFKC").str.to_lowercase().str.replace(r"^0*(\d+)(\.0)?$", "${1}")
     if keys.n_unique() == len(distinct):
@@ -240,296 +456,4 @@ def _word(text: str) -> str:
 
 def _bare(values: pl.Series) -> pl.Series:
     text = values.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"[\s'\u{2019}]", "")
-    return text.replace(list(NO_VALUE), None)
-
-
-# Reads a table's cells as text, from whatever it was saved as.
-
-LIMIT_MB = 1000
-LINE = "line"
-_PANDAS_EMPTY = ("NAType", "NaTType")
-_BATCH = 4_000
-
-Rows = Iterator[tuple[int, Sequence[str]]]
-
-
-@dataclass(frozen=True)
-class Sheet:
-    name: str
-    headings: list[str]
-    cells: pl.DataFrame
-    """A text column for each heading, named by its position, and the `line` of each row."""
-    typed: bool = False
-    """Whether numbers were stored as numbers, and so have a decimal point."""
-
-
-def read_sheet(path: Path, reading: Reading) -> Sheet:
-    with path.open("rb") as file:
-        magic = file.read(4)
-    if magic in WORKBOOK_MAGIC:
-        return _workbook(path, reading)
-    if magic == PARQUET_MAGIC:
-        raw = read_bytes(path, "table", limit_mb=LIMIT_MB)
-        return from_frame(str(path), parquet_frame(path, raw))
-    with open_text(path, "table", limit_mb=LIMIT_MB) as text:
-        start = text.read(1 << 16)
-        text.seek(0)
-        if not start.strip():
-            raise InputError(f"{path} is empty. It needs a header, and one row an episode.")
-        if "".join(start[:4096].split()).startswith(("{", "[{")):
-            return from_records(str(path), _json_records(path, text, start.lstrip()[0] == "["))
-        separator = max(SEPARATORS, key=lambda mark: _best_header(_split(start, mark), reading)[0])
-        return _from_rows(str(path), _csv_rows(text, separator), reading)
-
-
-def from_frame(name: str, table: pl.DataFrame) -> Sheet:
-    table = table.fill_nan(None)
-    flat = [column for column in table if not column.dtype.is_nested()]
-    columns = [
-        column.cast(pl.String)
-        .str.replace(r"^(-?\d+)\.0$", "${1}" if column.dtype.is_float() else "${0}")
-        .alias(str(n))
-        for n, column in enumerate(flat)
-    ]
-    cells = _tidy(pl.DataFrame(columns)).with_row_index(LINE, offset=1)
-    return Sheet(name, [column.name for column in flat], cells, typed=True)
-
-
-def from_records(name: str, records: Iterable[tuple[int, object]]) -> Sheet:
-    places: dict[str, str] = {}
-    batches = [pl.DataFrame(schema={LINE: pl.Int64})]
-    numbered = iter(records)
-    while batch := list(itertools.islice(numbered, _BATCH)):
-        rows: list[Mapping[str, object]] = []
-        for line, record in batch:
-            if not isinstance(record, Mapping):
-                raise InputError(f"Line {line} of {name} is not an object. Give one an episode.")
-            rows.append(record)
-        columns = [pl.Series(LINE, [line for line, _ in batch])]
-        for key in dict.fromkeys(itertools.chain.from_iterable(rows)):
-            place = places.setdefault(str(key), str(len(places)))
-            columns.append(pl.Series(place, [_text(row.get(key)) for row in rows], pl.String))
-        batches.append(_tidy(pl.DataFrame(columns)))
-    return Sheet(name, list(places), pl.concat(batches, how="diagonal"), typed=True)
-
-
-def _tidy(cells: pl.DataFrame) -> pl.DataFrame:
-    """Strips space, and the apostrophe that keeps a spreadsheet from running text as a formula."""
-    text = pl.col(pl.String).str.strip_chars(BLANKS)
-    return cells.with_columns(text.str.replace(r"^'('*[=+\-@])", "${1}").replace("", None))
-
-
-def _text(value: object) -> str:
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    # NaN, and pandas' NA and NaT, all stand for an empty cell.
-    if (isinstance(value, float) and math.isnan(value)) or type(value).__name__ in _PANDAS_EMPTY:
-        return ""
-    return "" if value is None else str(value).encode(errors="replace").decode()
-
-
-def _json_records(path: Path, text: io.TextIOWrapper, is_list: bool) -> Iterator[tuple[int, Any]]:
-    number = 0
-    try:
-        if is_list:
-            yield from enumerate(json.load(text), start=1)
-            return
-        for number, line in enumerate(text, start=1):
-            if line := line.strip("\ufeff \t\n"):
-                yield number, json.loads(line)
-    except (ValueError, RecursionError) as error:
-        number = number or getattr(error, "lineno", 1)
-        raise InputError(f"Line {number} of {path} is not JSON. Mend or remove it.") from None
-
-
-def _workbook(path: Path, reading: Reading) -> Sheet:
-    sheets = workbook_sheets(path, read_bytes(path, "table", limit_mb=100), reading.sheet)
-
-    def rows(name: str) -> Rows:
-        if sheets[name].height:
-            for line, row in enumerate(sheets[name].iter_rows(), start=1):
-                yield line, [_text(cell) for cell in row]
-
-    fit = {
-        name: _best_header(itertools.islice(rows(name), TITLE_ROWS), reading)[0] for name in sheets
-    }
-    if len(whole := [name for name in fit if fit[name][0] == len(REQUIRED)]) > 1:
-        raise InputError(f"{path} has outcomes on {' and '.join(whole)}. Choose with --sheet NAME.")
-    sheet = _from_rows(str(path), rows(max(fit, key=fit.__getitem__)), reading)
-    return Sheet(sheet.name, sheet.headings, sheet.cells, typed=True)
-
-
-def _split(start: str, separator: str) -> Rows:
-    lines = start.split("\n")[:TITLE_ROWS]
-    return (
-        (n, next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))
-        for n, line in enumerate(lines)
-    )
-
-
-def _csv_rows(text: io.TextIOWrapper, separator: str) -> Rows:
-    csv.field_size_limit(LIMIT_MB * 1_000_000)
-    reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
-    for row in reader:
-        yield reader.line_num, row
-
-
-def _best_header(
-    rows: Iterable[tuple[int, Sequence[str]]], reading: Reading
-) -> tuple[tuple[int, int], int]:
-    """How well the likeliest row serves as the header, and its place among the rows."""
-    best = (0, 0), 0
-    for place, (_, row) in enumerate(rows):
-        found = match_columns(row, reading)
-        required = sum(name in found for name in REQUIRED)
-        fit = (required, 0 if required else len(list(filter(None, row))))
-        if fit > best[0]:
-            best = fit, place
-    return best
-
-
-def _from_rows(name: str, rows: Rows, reading: Reading) -> Sheet:
-    top = list(itertools.islice(rows, TITLE_ROWS))
-    place = _best_header(top, reading)[1]
-    header = list(top[place][1]) if top else []
-    width = len(header)
-    schema = {LINE: pl.Int64, **{str(n): pl.String for n in range(width)}}
-    batches = [pl.DataFrame(schema=schema)]
-    body = ((line, row) for line, row in itertools.chain(top[place + 1 :], rows) if row != header)
-    while batch := list(itertools.islice(body, _BATCH)):
-        for line, row in batch:
-            if len(row) > width and "".join(row[width:]).strip():
-                raise InputError(
-                    f"Line {line} of {name} has more fields than the header. Put quotes around "
-                    "any value that holds the separator."
-                )
-        padded = [(line, *row[:width], *[""] * (width - len(row))) for line, row in batch]
-        batches.append(_tidy(pl.DataFrame(padded, schema=schema, orient="row")))
-    return Sheet(name, header, pl.concat(batches))
-
-
-# Turns a sheet of text into outcomes.
-
-_KNOWN_FACTORS = ("representation", "presentation", "skill", "budget")
-_MOST_LEVELS = 50
-_OUTAGE = (
-    r"rate.?limit|quota|overloaded|connection.?(error|refused|reset)|api.?(error|timeout|status)"
-    r"|service.?unavailable|internal.?server|(http|status|error code)\W*(429|5\d\d)"
-)
-
-
-def table_outcomes(sheet: Sheet, reading: Reading, label: dict[str, str]) -> Outcomes:
-    """`label` has the levels that the user gave for the whole file."""
-    found = match_columns(sheet.headings, reading)
-    check_columns(sheet.name, sheet.headings, found, reading, set(label))
-    others = {
-        plain_name(heading): place
-        for place, heading in enumerate(sheet.headings)
-        if place not in found.values() and plain_name(heading) not in ("", LINE, *SCHEMA)
-    }
-    text = sheet.cells.select(
-        LINE, *(pl.col(str(place)).alias(name) for name, place in (found | others).items())
-    )
-    text, notices = _without_notes(text, sheet.name)
-    for name in label.keys() & text.columns:
-        if text[name].n_unique() > 1:
-            raise InputError(
-                f"{sheet.name} is labelled {label[name]}, but its {name} column has "
-                f"{examples(text[name])}. Leave the label out."
-            )
-    text = text.with_columns(pl.lit(level).alias(name) for name, level in label.items())
-    if text.is_empty():
-        raise InputError(f"{sheet.name} has no rows. It needs one for each episode.")
-    is_ours = {"format", "episode"} <= {*text.columns}
-    if is_ours and (text["format"].cast(pl.Int64, strict=False) > RESULTS_FORMAT).any():
-        raise InputError(
-            f"{sheet.name} is in a newer format than {RESULTS_FORMAT}. Upgrade skillrc."
-        )
-    table = _typed(text, ValueReader(sheet.name, text[LINE], reading), reading, sheet.typed)
-    named = {plain_name(factor) for factor in reading.factors}
-    factors = [
-        name
-        for name in others
-        if name in named or name in _KNOWN_FACTORS or name.startswith(("env.", "presentation."))
-    ]
-    unknown = [it for it in others if it not in factors and table[it].n_unique() <= _MOST_LEVELS]
-    table = table.drop(LINE, *(others.keys() - {*factors, *unknown}))
-    table = table.rename({name: UNKNOWN + name for name in unknown})
-    if "error" in table:
-        table = _without_outages(table, notices)
-    renamed = [
-        f"{ours} from {sheet.headings[place].strip()}"
-        for ours, place in found.items()
-        if plain_name(sheet.headings[place]).replace("_", "") != ours.replace("_", "")
-    ]
-    source = {"kind": "table", "name": sheet.name} | (
-        {"columns": ", ".join(renamed)} if renamed else {}
-    )
-    return Outcomes(conform(table), [source], notices)
-
-
-def _without_notes(text: pl.DataFrame, name: str) -> tuple[pl.DataFrame, list[Notice]]:
-    """Drops empty rows, and totals or remarks below the data."""
-    text = text.filter(pl.any_horizontal(pl.exclude(LINE).is_not_null()))
-    naming = [column for column in ("executor", "content", "task") if column in text]
-    filled = pl.sum_horizontal(pl.col(naming).is_not_null())
-    total = pl.col("task").str.contains(r"(?i)^(grand )?(total|sum|mean|average):?$")
-    is_note = (filled < min(2, len(naming))) | (total & (filled < len(naming))).fill_null(False)
-    # Higher up, such a row may be an episode with merged or missing cells.
-    is_note &= (~is_note).cum_sum(reverse=True) == 0
-    lines = text.filter(is_note)[LINE]
-    if lines.is_empty():
-        return text, []
-    message = (
-        f"{len(lines)} row(s) of {name}, from line {lines[0]} on, name no episode and are skipped."
-    )
-    return text.filter(~is_note), [Notice(kind="skipped_rows", message=message)]
-
-
-def _typed(text: pl.DataFrame, values: ValueReader, reading: Reading, typed: bool) -> pl.DataFrame:
-    for name in ("executor", "task"):
-        values.refuse(text[name].is_null(), text[name], ". Fill it in on every row.")
-    numeric = [name for name in text.columns if SCHEMA.get(name) == pl.Float64 and name != "score"]
-    evidence = [text[name] for name in ("score", *numeric)]
-    decimal = reading.decimal or (numeric and decimal_mark(evidence)) or ("." if typed else None)
-    columns = [values.contents(text["content"]), values.scores(text["score"])]
-    columns += [values.numbers(text[name], decimal) for name in numeric]
-    if "demo_pair" in text:
-        columns.append(demo_pairs(text["demo_pair"]))
-    if "repeat" in text:
-        numbers = text["repeat"].cast(pl.Int64, strict=False)
-        all_numbers = numbers.null_count() == text["repeat"].null_count()
-        columns.append(numbers if all_numbers else text["repeat"].rank("dense"))
-    if "position" in text:
-        columns.append(text["position"].cast(pl.Int64, strict=False))
-    for name in (name for name in text.columns if SCHEMA.get(name) == pl.Boolean):
-        columns.append(text[name].str.to_lowercase().is_in(["true", "1", "yes", "wahr", "vrai"]))
-    table = text.with_columns(columns)
-    if "end" in table:
-        # An outage is never a failed task, whatever score was written beside it.
-        end = pl.col("end").str.to_lowercase()
-        broken = end.is_in(["unfinished", "not_run", "set_aside", "error"]).fill_null(False)
-        table = table.with_columns(end, score=pl.when(~broken).then("score"))
-    return table
-
-
-def _without_outages(table: pl.DataFrame, notices: list[Notice]) -> pl.DataFrame:
-    """Scripts often write 0 beside an exception. Only a server's own failure voids that score."""
-    error = pl.col("error").str.to_lowercase()
-    said = ~error.is_in([*NO_VALUE, "0", "false", "no"])
-    table = table.with_columns(error=pl.when(said).then("error"))
-    outage = error.str.contains(_OUTAGE).fill_null(False)
-    table = table.with_columns(score=pl.when(~outage).then("score"))
-    cleaned = {it: redact_error(it) for it in table["error"].drop_nulls().unique()}
-    table = table.with_columns(pl.col("error").replace(cleaned))
-    scored = table.drop_nulls(["error", "score"])
-    if len(scored):
-        counts = ", ".join(
-            f"{arm} {n}" for arm, n in sorted(scored["content"].value_counts().rows())
-        )
-        message = (
-            f"Some episodes have both an error and a score ({counts}), and are scored. If the "
-            f"agent was not at fault, empty their scores. One error: {examples(scored['error'], 1)}"
-        )
-        notices.append(Notice(kind="scored_errors", message=message))
-    return table
+    return text.replace(list(_NO_VALUE), None)

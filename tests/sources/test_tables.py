@@ -1,3 +1,4 @@
+import gzip
 import json
 
 import openpyxl
@@ -46,6 +47,7 @@ SAVED = {
         f"{n or ''},{line},\n" for n, line in enumerate(CSV.splitlines())
     ).encode(),
     "two files joined": (TABLE[:50].write_csv() + TABLE[50:].write_csv()).encode(),
+    "gzipped": gzip.compress(CSV.encode()),
     "jsonl": TABLE.write_ndjson().replace('"true"', "true").encode(),
     "json": json.dumps(TABLE.to_dicts(), indent=2).encode(),
 }

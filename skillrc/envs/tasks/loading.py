@@ -15,7 +15,6 @@ from skillrc.base.settings import Settings
 from skillrc.envs.protocol import Task
 from skillrc.envs.tasks.attachments import Attachments, cache_folder, stamp
 from skillrc.envs.tasks.columns import Column, Columns
-from skillrc.envs.tasks.formats import PREFIX, read_data_set, read_table
 from skillrc.envs.tasks.rows import (
     Draft,
     Drafter,
@@ -25,7 +24,7 @@ from skillrc.envs.tasks.rows import (
     name_by_content,
     unify_spellings,
 )
-from skillrc.envs.tasks.table import Table, squashed
+from skillrc.envs.tasks.table import HUB_PREFIX, Table, read_data_set, read_table, squashed
 from skillrc.graders.protocol import Problem
 
 _KEPT = 4
@@ -74,7 +73,7 @@ _lock = threading.Lock()
 def load(file: TaskFile, *, needs_answer: bool) -> Loaded:
     if not file.path:
         raise InputError("This environment needs a file of tasks. Name it with env.path=FILE.")
-    path = Path(file.path.removeprefix(PREFIX)).expanduser()
+    path = Path(file.path.removeprefix(HUB_PREFIX)).expanduser()
     settings = file.model_dump_json(include=set(TaskFile.model_fields))
     key = settings, Path.cwd(), needs_answer, _version(path)
     with _lock:
@@ -114,8 +113,8 @@ def _load(file: TaskFile, path: Path, needs_answer: bool) -> Loaded:
     root = Path(file.root).expanduser() if file.root else None
     if root and not root.is_dir():
         raise InputError(f"env.root={root} is not a folder. Check the path.")
-    if path.is_dir() or (file.path or "").startswith(PREFIX):
-        name = str(path) if path.is_dir() else f"{PREFIX}{path}"
+    if path.is_dir() or (file.path or "").startswith(HUB_PREFIX):
+        name = str(path) if path.is_dir() else f"{HUB_PREFIX}{path}"
         table = read_data_set(name, file.hf_config, file.hf_split, file.hf_revision)
         # Cells from the hub have no business with the user's files.
         attachments = Attachments(path.absolute() if path.is_dir() else cache_folder(), root, None)
