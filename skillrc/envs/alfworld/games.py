@@ -1,21 +1,17 @@
 """Downloads and reads ALFWorld's game files."""
 
-import hashlib
-import http.client
 import json
+import sys
 import tempfile
-import urllib.request
+import traceback
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import DownloadColumn, Progress
-
 from skillrc.base.errors import InputError
 from skillrc.base.files import read_text
 from skillrc.base.hashing import digest
-from skillrc.base.secrets import public_url
+from skillrc.base.secrets import public_url, redact_error
 
 FILE_NAME = "game.tw-pddl"
 
@@ -63,15 +59,16 @@ def has_games(data: Path) -> bool:
 
 def download_games(url: str, sha256: str | None, data: Path) -> None:
     """Add the archive's games to `data/json_2.1.1`. Files that are there already stay."""
+    import pooch
+
+    # It would log the whole URL, with any login.
+    pooch.get_logger().setLevel("WARNING")
+    print("Downloading the ALFWorld games.", file=sys.stderr)
     try:
         data.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".download-", dir=data) as scratch:
-            archive = Path(scratch, "games.zip")
-            received = _fetch(url, archive)
-            if sha256 and received != sha256:
-                raise ValueError(f"its SHA-256 is {received}, not env.download_sha256")
-            with zipfile.ZipFile(archive) as files:
-                files.extractall(scratch, [it for it in files.namelist() if it.endswith(FILE_NAME)])
+            unzip = pooch.Unzip(extract_dir=".")
+            pooch.retrieve(url, sha256 or None, "games.zip", scratch, unzip, progressbar=True)
             if not (games := list(Path(scratch).glob(_GAMES))):
                 raise ValueError(f"it holds no {_GAMES}")
             # If we are stopped half way, the games so far must not pass for the whole set.
@@ -81,27 +78,15 @@ def download_games(url: str, sha256: str | None, data: Path) -> None:
                     target.parent.mkdir(parents=True, exist_ok=True)
                     game.replace(target)
             (data / _UNFINISHED).unlink(missing_ok=True)
-    except (OSError, ValueError, zipfile.BadZipFile, http.client.HTTPException) as error:
+    except (OSError, ValueError, zipfile.BadZipFile) as error:
+        # The innermost error is the plainest.
+        cause: BaseException = error
+        while cause.__context__:
+            cause = cause.__context__
+        # Frees pooch's progress bar, which would else be drawn again below our message.
+        traceback.clear_frames(error.__traceback__)
         raise InputError(
             f"The ALFWorld games are not in {data}, and downloading {public_url(url)} failed: "
-            f"{error}. Try again, or unpack that archive into a new folder and set env.data to it."
+            f"{redact_error(str(cause), url).rstrip('.')}. Try again, or unpack that archive into "
+            "a new folder and set env.data to it."
         ) from None
-
-
-def _fetch(url: str, target: Path) -> str:
-    checksum = hashlib.sha256()
-    columns = (*Progress.get_default_columns(), DownloadColumn())
-    with (
-        urllib.request.urlopen(url, timeout=30) as response,
-        target.open("wb") as file,
-        Progress(*columns, console=Console(stderr=True)) as progress,
-    ):
-        size = int(response.headers.get("Content-Length") or 0) or None
-        bar = progress.add_task("Downloading the ALFWorld games", total=size)
-        while chunk := response.read(1 << 16):
-            file.write(chunk)
-            checksum.update(chunk)
-            progress.advance(bar, len(chunk))
-        if size and file.tell() < size:
-            raise OSError(f"the connection closed after {file.tell():,} of {size:,} bytes")
-    return checksum.hexdigest()

@@ -33,11 +33,14 @@ def serving(archive):
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            self.send_response(404 if self.path == "/gone" else 200)
+            self.send_response(404 if self.path.startswith("/gone") else 200)
             self.send_header("Content-Length", len(archive))
             self.end_headers()
             bodies = {"/cut": archive[:500], "/junk": b"?" * len(archive)}
             self.wfile.write(bodies.get(self.path, archive))
+
+        def log_message(self, *arguments):
+            pass
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
@@ -104,13 +107,27 @@ def test_missing_games_are_downloaded_to_the_official_cache(release, toy_data, t
 
 @pytest.mark.parametrize(
     ("route", "sha256", "cause"),
-    [("cut", None, "closed after"), ("junk", None, "zip"), ("gone", None, "404"), ("", "0", "SHA")],
+    [
+        ("cut", None, "Incomplete"),
+        ("junk", None, "zip"),
+        ("gone", None, "404"),
+        ("", "0", "SHA"),
+    ],
 )
 def test_a_failed_download_leaves_nothing_behind(release, tmp_path, route, sha256, cause):
     (data := tmp_path / "data").mkdir()
     with pytest.raises(InputError, match=cause):
         environment(data=data, download_url=f"{release[0]}/{route}", download_sha256=sha256).tasks()
     assert list(data.iterdir()) == []
+
+
+def test_a_failed_download_shows_no_secret_of_its_url(release, dead_url, tmp_path, capfd):
+    (data := tmp_path / "data").mkdir()
+    for server in (release[0], dead_url):
+        url = f"{server.replace('//', '//me:open-sesame@')}/gone?sig=open-barley"
+        with pytest.raises(InputError, match="failed") as caught:
+            environment(data=data, download_url=url).tasks()
+        assert "open-" not in f"{caught.value}{capfd.readouterr()}"
 
 
 def test_games_join_the_folders_of_alfworlds_other_archives(release, toy_data, tmp_path):
