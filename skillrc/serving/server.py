@@ -1,7 +1,6 @@
 """Starts, watches and stops a model server, and calls it once it is ready."""
 
 import asyncio
-import http.client
 import os
 import signal
 import socket
@@ -161,13 +160,16 @@ def _free_port(host: str) -> int:
 
 
 def _is_healthy(host: str, port: int, path: str) -> bool:
-    with closing(http.client.HTTPConnection(host, port, timeout=5)) as connection:
-        try:
-            key = {"Authorization": f"Bearer {os.environ[KEY_VARIABLE]}"}
-            connection.request("GET", path, headers=key)
-            return connection.getresponse().status == 200
-        except (OSError, http.client.HTTPException):
-            return False
+    import httpx2
+
+    url = f"http://{host}:{port}/{path.removeprefix('/')}"
+    key = {"Authorization": f"Bearer {os.environ[KEY_VARIABLE]}"}
+    # A site's proxy cannot reach a compute node, and must not see the key.
+    with suppress(httpx2.HTTPError, httpx2.InvalidURL):
+        # The URL is plain HTTP, and loading certificates would cost more than the request.
+        answer = httpx2.get(url, headers=key, timeout=5, trust_env=False, verify=False)
+        return answer.status_code == 200
+    return False
 
 
 # An executor behind a server that the study starts.

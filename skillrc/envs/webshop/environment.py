@@ -14,7 +14,6 @@ from skillrc.base.settings import Count
 from skillrc.envs.protocol import Environment, Game, Split, Task
 from skillrc.envs.webshop.game import SPLITS, Site, Visit, chosen_sessions, session_of
 from skillrc.envs.webshop.products import WHERE_FROM, find_files
-from skillrc.envs.webshop.server import ServedShop
 from skillrc.envs.webshop.tagger import INSTALL, Tagger
 
 # What a shopper is told before its session, and our skill for it.
@@ -168,6 +167,8 @@ class WebShop(Environment):
                     f"With env.url, the server has its own data. Set env.{given[0]}="
                     f"{0 if given[0] == 'price_seed' else 'null'}, or leave out env.url."
                 )
+            from skillrc.envs.webshop.server import ServedShop
+
             return ServedShop(self.url)
         if self.data is None:
             raise InputError(

@@ -1,15 +1,17 @@
 """A client of the official Flask app."""
 
-import base64
 import math
 import re
+import ssl
 import time
 from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass
 from html.parser import HTMLParser
-from http.client import HTTPConnection, HTTPException, HTTPSConnection
-from urllib.parse import quote, unquote, urlsplit
+from itertools import islice
+from urllib.parse import quote, urlsplit
+
+import httpx2
 
 from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest
@@ -75,9 +77,10 @@ def text_after(page: Page, label: str) -> str | None:
 # app, which prints them all at every purchase.
 
 # The app loads its products during its first request.
-_TIMEOUT = 600
+_TIMEOUT = httpx2.Timeout(600, connect=10)
+_LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=0)
 _PAUSES = (0.5, 2.0)
-_LARGEST_PAGE = 32 << 20
+_LARGEST_PAGE_MB = 32
 _PRICE_CAP = re.compile(r", and price lower than [\d.]+ dollars$")
 _FIX = "Start the official app (./run_dev.sh in WebShop), or use env.data=DIR in place of env.url."
 
@@ -100,6 +103,10 @@ class ServedShop:
         if not usable or not self._parts.hostname or re.search(r"[^!-~]", url):
             raise InputError("env.url is not valid. Give one like http://127.0.0.1:3000.")
         self.url = public_url(url)
+        # Straight to the server, past any proxy. The app closes each connection anyway.
+        self._client = httpx2.Client(
+            verify=ssl.create_default_context(), timeout=_TIMEOUT, limits=_LIMITS, trust_env=False
+        )
 
     def count(self, limit: int) -> int:
         """The app does not say how many goals it has, but fails for a session past the last."""
@@ -157,25 +164,15 @@ class ServedShop:
         return self._request(*path)
 
     def _request(self, *path: object) -> Page:
-        parts, headers = self._parts, {}
-        target = "/".join([parts.path.rstrip("/"), *(quote(str(it), safe="") for it in path)])
-        if parts.username:
-            login = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
-            headers["Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
-        kind = HTTPSConnection if parts.scheme == "https" else HTTPConnection
-        connection = kind(parts.netloc.rpartition("@")[2], timeout=10)
+        target = "/".join([self._parts.path.rstrip("/"), *(quote(str(it), safe="") for it in path)])
         try:
-            connection.connect()
-            connection.sock.settimeout(_TIMEOUT)
-            connection.request("GET", f"{target}?{parts.query}".rstrip("?"), headers=headers)
-            response = connection.getresponse()
-            html = response.read(_LARGEST_PAGE).decode(errors="replace")
-        except (OSError, HTTPException) as error:
-            cause = getattr(error, "strerror", None) or type(error).__name__
+            with self._client.stream("GET", self._parts._replace(path=target).geturl()) as response:
+                pieces = islice(response.iter_bytes(1 << 20), _LARGEST_PAGE_MB)
+                html = b"".join(pieces).decode(errors="replace")
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            cause = error if isinstance(error, httpx2.ConnectError) else type(error).__name__
             raise ShopError(f"WebShop at {self.url} does not answer ({cause}).") from None
-        finally:
-            connection.close()
-        if (status := response.status) != 200:
+        if (status := response.status_code) != 200:
             raise ShopError(f"WebShop at {self.url} answered with HTTP {status}.", status)
         if "</html>" not in html:
             raise ShopError(f"{self.url} sent no whole WebShop page.")

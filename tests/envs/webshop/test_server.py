@@ -93,6 +93,13 @@ def test_arms_that_share_a_session_share_no_state(shop):
     assert "the answer" not in last[0].observation
 
 
+def test_a_login_reaches_the_shop_past_any_proxy(shop, dead_url, monkeypatch):
+    monkeypatch.setenv("http_proxy", dead_url)
+    monkeypatch.setenv("no_proxy", "")
+    assert WebShop(url=shop.url.replace("//", "//me:open%40sesame@"), sessions=0).tasks()
+    assert shop.logins == {f"Basic {base64.b64encode(b'me:open@sesame').decode()}"}
+
+
 def test_a_server_that_drew_new_goals_is_not_scored(shop):
     env = WebShop(url=shop.url, sessions=0)
     game = at_the_product(env, env.tasks()[0])
