@@ -1,4 +1,4 @@
-"""Plays a user's own task in one call, whose reply is the answer."""
+"""Plays a user's own task in one call, and has the reply graded."""
 
 import base64
 import mimetypes
@@ -10,25 +10,53 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from skillrc.agent.player import (
+    MAX_FEEDBACK,
     Calls,
-    GradedPlayer,
+    Player,
     Playthrough,
     answer_of,
-    ask_until_it_speaks,
+    ask_until_answered,
+    first_prompt_error,
     lapse_of,
     system_message,
-    too_long_from_the_start,
 )
 from skillrc.envs.protocol import Task
 from skillrc.envs.tasks.environment import OwnTasks
 from skillrc.executors.protocol import ContextOverflowError, Request
-from skillrc.graders.protocol import Attempt, Grade, Problem
+from skillrc.graders.protocol import Attempt, Grade, GraderError, Problem
 from skillrc.skills.skill import Skill
-from skillrc.store.records import Turn
+from skillrc.store.records import End, Turn
 
 # Part of every episode key. Raise it when the prompt changes.
 _VERSION = 1
 _UNANSWERED = "The reply was cut off by the token limit before it gave an answer."
+
+
+class GradedPlayer(Player):
+    """Base of the players of a user's own tasks, which the environment's grader scores."""
+
+    def __init__(self, env: OwnTasks) -> None:
+        self.env = env
+
+    def grading(self, task: Task) -> JsonValue:
+        return self.env.the_grader.identity(self.env.problem(task))
+
+    async def grade(self, task: Task, attempt: Attempt, calls: Calls) -> Grade:
+        try:
+            grade = await self.env.the_grader.grade(self.env.problem(task), attempt, calls.judge)
+        except OSError as error:
+            # To the runner, this would mean that the study cannot be written.
+            raise GraderError(f"The grader failed on {task.id}: {error}") from None
+        if not 0 <= grade.score <= 1:
+            raise GraderError(f"The grader gave {task.id} {grade.score}. Scores run from 0 to 1.")
+        feedback = grade.feedback.encode(errors="replace").decode()[:MAX_FEEDBACK]
+        return Grade(float(grade.score), feedback)
+
+    def ending(
+        self, task: Task, grade: Grade, turns: Sequence[Turn], end: End | None = None
+    ) -> Playthrough:
+        end = end or ("won" if grade.score >= 1 else "lost")
+        return Playthrough(end, grade.score, self.env.opening(task), turns, grade.feedback)
 
 
 class Answerer(GradedPlayer):
@@ -49,7 +77,7 @@ class Answerer(GradedPlayer):
         return {"player": f"answerer/{_VERSION}", "system": self.env.system}
 
     def skill_notes(self, skill: Skill) -> Sequence[str]:
-        """A SKILL.md that lies beside the task file does not mean to send it."""
+        """Drop the note on the task file, which may lie beside a SKILL.md but is not sent."""
         name = Path(self.env.path or "").name
         return [note for note in skill.notes if not (name and name in note)]
 
@@ -63,9 +91,9 @@ class Answerer(GradedPlayer):
             solution=self._solution(problem) if self._simulated else None,
         )
         try:
-            reply = await ask_until_it_speaks(calls.ask, request)
+            reply = await ask_until_answered(calls.ask, request)
         except ContextOverflowError as error:
-            raise too_long_from_the_start(error, task) from None
+            raise first_prompt_error(error, task) from None
         answer = answer_of(reply.text)
         lapse = lapse_of(reply, answer)
         grade = Grade(0, _UNANSWERED)
@@ -75,7 +103,9 @@ class Answerer(GradedPlayer):
         elif lapse != "no_answer":
             grade = await self.grade(task, Attempt(answer), calls)
         turn = Turn(reply=reply.text, command=answer, observation=grade.feedback, lapse=lapse)
-        missed = not grade.score and self.env.grader == "exact" and _holds_one(problem, answer)
+        missed = (
+            not grade.score and self.env.grader == "exact" and _contains_an_answer(problem, answer)
+        )
         return replace(self.ending(task, grade, [turn]), near_miss=missed)
 
     def _solution(self, problem: Problem) -> str | None:
@@ -83,7 +113,7 @@ class Answerer(GradedPlayer):
         return grader.solution(problem) or ("A right reply." if grader.needs_judge else None)
 
 
-def _holds_one(problem: Problem, reply: str) -> bool:
+def _contains_an_answer(problem: Problem, reply: str) -> bool:
     return any(re.search(rf"(?<!\w){re.escape(it)}(?!\w)", reply, re.I) for it in problem.answers)
 
 

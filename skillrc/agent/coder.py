@@ -18,22 +18,21 @@ from skillrc.agent.player import (
     Player,
     Playthrough,
     answer_of,
-    ask_until_it_speaks,
+    ask_until_answered,
+    first_prompt_error,
     lapse_of,
     system_message,
-    too_long_from_the_start,
 )
 from skillrc.base.files import write_atomically
 from skillrc.base.hashing import digest
 from skillrc.base.secrets import redact
 from skillrc.envs.protocol import Task
-from skillrc.envs.spreadsheet import grading as _comparison
 from skillrc.envs.spreadsheet import prompts
 from skillrc.envs.spreadsheet.dataset import Case
 from skillrc.envs.spreadsheet.environment import Spreadsheets
-from skillrc.envs.spreadsheet.grading import recalculate
+from skillrc.envs.spreadsheet.grading import COMPARISON_VERSION, Answer, recalculate
 from skillrc.executors.protocol import ContextOverflowError, Request
-from skillrc.sandbox.box import Ran
+from skillrc.sandbox.box import ScriptResult
 from skillrc.store.records import End, Turn
 
 # Part of every episode key. Raise it when the preview, the parser or the loop changes a result.
@@ -69,7 +68,7 @@ class Coder(Player):
     def grading(self, task: Task) -> JsonValue:
         cases = self._env.problem(task).cases
         return {
-            "comparison": _comparison.VERSION,
+            "comparison": COMPARISON_VERSION,
             "office": self._env.tools.office,
             "cases": [[case.given.sha256, case.golden.sha256] for case in cases],
             "score": self._env.grading if len(cases) > 1 else None,
@@ -82,10 +81,10 @@ class Coder(Player):
         end: End = "out_of_steps"
         while len(turns) < env.max_steps:
             try:
-                reply = await ask_until_it_speaks(calls.ask, Request(system, history))
+                reply = await ask_until_answered(calls.ask, Request(system, history))
             except ContextOverflowError as error:
                 if not turns:
-                    raise too_long_from_the_start(error, task) from None
+                    raise first_prompt_error(error, task) from None
                 end = "out_of_context"
                 break
             answer = answer_of(reply.text)
@@ -123,7 +122,7 @@ class Coder(Player):
             await asyncio.to_thread(write_atomically, kept, record)
         return observation, ran.result
 
-    async def _run(self, code: str, case: Case, files: Path) -> Ran:
+    async def _run(self, code: str, case: Case, files: Path) -> ScriptResult:
         study = files.parents[1]
         box = replace(self._env.box, hidden=(*self._env.box.hidden, study))
         given = {prompts.INPUT: case.given.read()}
@@ -147,10 +146,10 @@ class Coder(Player):
         return soft if self._env.grading == "soft" else hard, "\n".join(lines)
 
     async def _fault(self, case: Case, position: str, output: bytes) -> str | None:
-        """Arms often save the same workbook, and LibreOffice is slow to start."""
+        """What is wrong with a saved workbook. Cached, as LibreOffice is slow to start."""
         key = digest(case.golden.sha256, position, _members(output))
         if key not in self._faults:
-            answer = await asyncio.to_thread(_comparison.Answer.of, case.golden.read(), position)
+            answer = await asyncio.to_thread(Answer.of, case.golden.read(), position)
             (values,) = await recalculate(self._env.box, [(output, answer.areas)])
             if isinstance(values, str):
                 return f"The saved workbook {values}."
@@ -159,7 +158,7 @@ class Coder(Player):
 
 
 def code_of(answer: str) -> str:
-    """The first block marked as Python, as officially; else the first that is not marked."""
+    """The first Python block, as in the official code, or else the first unmarked block."""
     return next(iter(_scripts(answer)), "")
 
 
@@ -175,7 +174,7 @@ def _scripts(answer: str) -> list[str]:
 
 
 def _members(workbook: bytes) -> list[tuple[str, int, int]] | None:
-    """Checksums of all but the time of saving. Nothing is unpacked, and None is no archive."""
+    """The name, checksum and size of each part but the time of saving. None if it is no zip."""
     try:
         with zipfile.ZipFile(io.BytesIO(workbook)) as archive:
             members = [it for it in archive.infolist() if it.filename != "docProps/core.xml"]

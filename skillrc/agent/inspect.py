@@ -5,85 +5,38 @@ import json
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any
 
 from pydantic import JsonValue
 
 from skillrc.agent.player import (
+    MAX_FEEDBACK,
     Calls,
     Player,
     Playthrough,
     answer_of,
-    ask_until_it_speaks,
+    ask_until_answered,
+    first_prompt_error,
     lapse_of,
     system_message,
-    too_long_from_the_start,
 )
 from skillrc.base.errors import InputError
 from skillrc.base.files import write_atomically
 from skillrc.base.hashing import digest
 from skillrc.base.secrets import redact
 from skillrc.envs.inspect.environment import InspectTask, read_score
-from skillrc.envs.inspect.wire import Answer, Ending, Question, read_report
+from skillrc.envs.inspect.wire import Json, ModelCall, ModelReply, SampleResult, read_report
 from skillrc.envs.protocol import Task
 from skillrc.executors.protocol import ContextOverflowError, ExecutorError, Reply, Request
 from skillrc.graders.protocol import GraderError
 from skillrc.store.records import End, Turn
 
-# Puts a skill into a conversation that something else has built, and keeps a record of it.
-
-Json = dict[str, Any]
-
 # With no system message, many chat templates add their own, and only in the arm without a skill.
 _BRIEFING = "Carry out the task that you are given."
 
-
-def with_skill(chat: Json, skill: Sequence[str]) -> Json:
-    """The block ends the system messages that open the conversation."""
-    messages = list(chat["messages"])
-    leading = _leading(messages)
-    if not leading:
-        messages, leading = [{"role": "system", "content": _BRIEFING}, *messages], 1
-    briefing = messages[leading - 1]["content"]
-    messages[leading - 1] = {"role": "system", "content": system_message(briefing, skill)}
-    return {**chat, "messages": messages}
-
-
-def request_of(chat: Json, solution: str | None = None) -> Request:
-    messages = chat["messages"]
-    leading = _leading(messages)
-    system = "\n\n".join(message["content"] for message in messages[:leading])
-    rest = (f"[{message['role']}]\n{text_of(message)}" for message in messages[leading:])
-    # A tool may print its environment, and the record is stored.
-    return Request(redact(system), redact("\n\n".join(rest)), chat=chat, solution=solution)
-
-
-def since_the_last_reply(messages: Sequence[Json]) -> str:
-    replies = [n for n, message in enumerate(messages) if message["role"] == "assistant"]
-    return redact("\n\n".join(map(text_of, messages[max(replies, default=-1) + 1 :])))
-
-
-def text_of(message: Json) -> str:
-    content = message["content"]
-    if not isinstance(content, str):
-        content = "\n".join(part.get("text", "[image]") for part in content)
-    return "\n".join(filter(None, [content, calls_text(message.get("tool_calls", ()))]))
-
-
-def calls_text(tool_calls: Iterable[Json]) -> str:
-    functions = (call["function"] for call in tool_calls)
-    return "\n".join(f"{it['name']}({it['arguments']})" for it in functions)
-
-
-def _leading(messages: Sequence[Json]) -> int:
-    return next((n for n, it in enumerate(messages) if it["role"] != "system"), len(messages))
-
-
 # Part of every episode key. Raise it when what is sent for a given conversation changes.
 _VERSION = 1
-_MOST_FEEDBACK = 4000
 _LONGEST_LINE = 1 << 31
-_MOST_DENIALS = 100
+_MAX_DENIALS = 100
 _LIMITS: dict[str | None, End] = {
     **dict.fromkeys(("message", "token", "turn", "custom"), "out_of_calls"),
     **dict.fromkeys(("time", "working"), "out_of_time"),
@@ -125,8 +78,8 @@ class InspectPlayer(Player):
     async def play(self, task: Task, skill: Sequence[str], calls: Calls) -> Playthrough:
         solution = self._env.sample(task).solution if self._simulated else None
         relay = _Relay(task, skill, calls, self._env.max_calls, solution)
-        async with self._env.places, self._worker(task) as (reader, writer):
-            while isinstance(report := await _read(reader, task), Question):
+        async with self._env.worker_slots, self._worker(task) as (reader, writer):
+            while isinstance(report := await _read(reader, task), ModelCall):
                 # An exception ends the worker, so neither Inspect nor a solver can swallow it.
                 writer.write((await relay.answer(report)).line())
         if report.log_name:
@@ -134,8 +87,8 @@ class InspectPlayer(Player):
         score = self._score(task, report)
         if not relay.turns:
             raise GraderError(f"Sample {task.id} ended without a call to the model under test.")
-        feedback = report.explanation[:_MOST_FEEDBACK]
-        relay.observe(since_the_last_reply(report.last_results) or feedback)
+        feedback = report.explanation[:MAX_FEEDBACK]
+        relay.observe(_since_the_last_reply(report.last_results) or feedback)
         end = _LIMITS.get(report.limit) or relay.end or "lost"
         opening = self._env.opening(task)
         return Playthrough("won" if score >= 1 else end, score, opening, relay.turns, feedback)
@@ -143,17 +96,15 @@ class InspectPlayer(Player):
     async def close(self) -> None:
         await asyncio.to_thread(self._env.host.close)
 
-    def _score(self, task: Task, ending: Ending) -> float:
+    def _score(self, task: Task, ending: SampleResult) -> float:
         if ending.error:
-            raise GraderError(
-                f"Sample {task.id} failed in Inspect: {ending.error[:_MOST_FEEDBACK]}"
-            )
+            raise GraderError(f"Sample {task.id} failed in Inspect: {ending.error[:MAX_FEEDBACK]}")
         try:
             score = read_score(ending.value, self._env.metric)
         except InputError as error:
             raise ExecutorError(f"Sample {task.id}: {error}", fatal=True) from None
         if score is None:
-            why = ending.explanation[:_MOST_FEEDBACK]
+            why = ending.explanation[:MAX_FEEDBACK]
             raise GraderError(f"The scorer left sample {task.id} unscored. {why}".strip())
         return score
 
@@ -177,69 +128,112 @@ class InspectPlayer(Player):
             writer.close()
 
 
-async def _read(reader: asyncio.StreamReader, task: Task) -> Question | Ending:
+async def _read(reader: asyncio.StreamReader, task: Task) -> ModelCall | SampleResult:
     with suppress(OSError, asyncio.IncompleteReadError):
-        if isinstance(report := read_report(await reader.readuntil()), Question | Ending):
+        if isinstance(report := read_report(await reader.readuntil()), ModelCall | SampleResult):
             return report
     raise GraderError(f"Inspect's process died during sample {task.id}.")
 
 
 @dataclass
 class _Relay:
+    """Answers one sample's calls through the study, and records its turns."""
+
     task: Task
     skill: Sequence[str]
     calls: Calls
-    most_calls: int
+    max_calls: int
     solution: str | None
     turns: list[Turn] = field(default_factory=list)
     end: End | None = None
-    """If the last call met a limit."""
+    """The limit that the last call met, if any."""
     _asked: int = 0
 
-    async def answer(self, question: Question) -> Answer:
+    async def answer(self, question: ModelCall) -> ModelReply:
         if question.for_judge:
-            reply = await ask_until_it_speaks(self.calls.judge, request_of(question.chat))
+            reply = await ask_until_answered(self.calls.judge, request_of(question.chat))
             # Many scorers take a missing verdict for a wrong answer.
             if reply.truncated:
                 raise GraderError(
                     f"The judge's reply on sample {self.task.id} was cut off. Raise "
                     "judge.max_tokens."
                 )
-            return _answer(reply)
-        self.observe(since_the_last_reply(question.chat["messages"]))
+            return _model_reply(reply)
+        self.observe(_since_the_last_reply(question.chat["messages"]))
         self._asked += 1
-        if self._asked > self.most_calls + _MOST_DENIALS:
+        if self._asked > self.max_calls + _MAX_DENIALS:
             raise GraderError(f"The solver of sample {self.task.id} ignores env.max_calls.")
-        if self._asked > self.most_calls:
+        if self._asked > self.max_calls:
             self.end = "out_of_calls"
-            return Answer(stop="out_of_calls")
+            return ModelReply(stop="out_of_calls")
         return await self._ask(question.chat)
 
     def observe(self, observation: str) -> None:
         if self.turns and not self.turns[-1].observation:
             self.turns[-1] = self.turns[-1].model_copy(update={"observation": observation})
 
-    async def _ask(self, chat: Json) -> Answer:
+    async def _ask(self, chat: Json) -> ModelReply:
         request = request_of(with_skill(chat, self.skill), self.solution)
         try:
-            reply = await ask_until_it_speaks(self.calls.ask, request)
+            reply = await ask_until_answered(self.calls.ask, request)
         except ContextOverflowError as error:
             if not self.turns:
-                raise too_long_from_the_start(error, self.task) from None
+                raise first_prompt_error(error, self.task) from None
             # Inspect's agents may shorten the conversation and go on.
             self.end = "out_of_context"
-            return Answer(stop="model_length")
+            return ModelReply(stop="model_length")
         self.end, said = None, answer_of(reply.text)
-        command, lapse = calls_text(reply.tool_calls) or said, lapse_of(reply, said)
+        command, lapse = _calls_text(reply.tool_calls) or said, lapse_of(reply, said)
         self.turns.append(Turn(reply=reply.text, command=command, observation="", lapse=lapse))
-        return _answer(reply)
+        return _model_reply(reply)
 
 
-def _answer(reply: Reply) -> Answer:
-    return Answer(
+def _model_reply(reply: Reply) -> ModelReply:
+    return ModelReply(
         text=answer_of(reply.text),
         tool_calls=list(reply.tool_calls),
         prompt_tokens=reply.prompt_tokens,
         output_tokens=reply.output_tokens,
         stop="max_tokens" if reply.truncated else "stop",
     )
+
+
+def with_skill(chat: Json, skill: Sequence[str]) -> Json:
+    """The chat with the skill block at the end of its opening system messages."""
+    messages = list(chat["messages"])
+    leading = _count_system_messages(messages)
+    if not leading:
+        messages, leading = [{"role": "system", "content": _BRIEFING}, *messages], 1
+    briefing = messages[leading - 1]["content"]
+    messages[leading - 1] = {"role": "system", "content": system_message(briefing, skill)}
+    return {**chat, "messages": messages}
+
+
+def request_of(chat: Json, solution: str | None = None) -> Request:
+    messages = chat["messages"]
+    leading = _count_system_messages(messages)
+    system = "\n\n".join(message["content"] for message in messages[:leading])
+    rest = (f"[{message['role']}]\n{_text_of(message)}" for message in messages[leading:])
+    # A tool may print its environment, and the record is stored.
+    return Request(redact(system), redact("\n\n".join(rest)), chat=chat, solution=solution)
+
+
+def _since_the_last_reply(messages: Sequence[Json]) -> str:
+    replies = [n for n, message in enumerate(messages) if message["role"] == "assistant"]
+    return redact("\n\n".join(map(_text_of, messages[max(replies, default=-1) + 1 :])))
+
+
+def _text_of(message: Json) -> str:
+    content = message["content"]
+    if not isinstance(content, str):
+        content = "\n".join(part.get("text", "[image]") for part in content)
+    return "\n".join(filter(None, [content, _calls_text(message.get("tool_calls", ()))]))
+
+
+def _calls_text(tool_calls: Iterable[Json]) -> str:
+    functions = (call["function"] for call in tool_calls)
+    return "\n".join(f"{it['name']}({it['arguments']})" for it in functions)
+
+
+def _count_system_messages(messages: Sequence[Json]) -> int:
+    return next((n for n, it in enumerate(messages) if it["role"] != "system"), len(messages))

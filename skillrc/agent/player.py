@@ -1,4 +1,4 @@
-"""The `Player` class, and what players share: the prompt, and reading a reply."""
+"""The `Player` class, and the helpers for prompts and replies that all players share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
@@ -9,7 +9,6 @@ from typing import Protocol
 from pydantic import JsonValue
 
 from skillrc.envs.protocol import Task
-from skillrc.envs.tasks.environment import OwnTasks
 from skillrc.executors.protocol import (
     ContextOverflowError,
     ExecutorError,
@@ -18,16 +17,20 @@ from skillrc.executors.protocol import (
     without_reasoning,
 )
 from skillrc.executors.service import PromptRejectedError
-from skillrc.graders.protocol import Attempt, Grade, GraderError
 from skillrc.skills.skill import Skill, render_block
 from skillrc.store.plan import Notice
 from skillrc.store.records import End, Lapse, Turn
 
 Ask = Callable[[Request], Awaitable[Reply]]
 
+SILENCES: tuple[Lapse, ...] = ("empty", "no_answer")
+MAX_SILENCES = 3
+"""So many replies in a row without an answer are the server's or the set-up's failure."""
+MAX_FEEDBACK = 4000
+
 
 class Calls(Protocol):
-    """An episode's way to the models. A reply that was bought before comes from the store."""
+    """Makes an episode's model calls. A reply that was bought before comes from the store."""
 
     @property
     def files(self) -> Path:
@@ -40,24 +43,28 @@ class Calls(Protocol):
 
 @dataclass(frozen=True)
 class Playthrough:
+    """The result of one episode."""
+
     end: End
     score: float
     opening: str
     turns: Sequence[Turn]
     feedback: str | None = None
     steps: int | None = None
-    """Where the turns do not show them all."""
+    """The number of steps, where the turns do not show them all."""
     near_miss: bool = False
 
 
 class Player(ABC):
+    """Plays one kind of task: it builds the prompts, reads the replies and gets a score."""
+
     takes_any_replies = False
-    """Whether it asks for plain text, one call a turn, so that a script can stand in."""
+    """Whether it asks for plain text, one call a turn, so that `Scripted` can stand in."""
 
     @property
     @abstractmethod
     def calls(self) -> tuple[int, int]:
-        """The fewest that an episode is likely to take, and the most that it can."""
+        """The fewest calls that an episode is likely to take, and the most that it can."""
 
     @property
     def sends_tools(self) -> bool:
@@ -73,10 +80,10 @@ class Player(ABC):
 
     @abstractmethod
     async def play(self, task: Task, skill: Sequence[str], calls: Calls) -> Playthrough:
-        """Any exception leaves the episode unfinished."""
+        """Play one episode. Any exception leaves it unfinished."""
 
     def skill_identity(self, skill: Sequence[str]) -> str:
-        """All that reaches the executor because of these items."""
+        """All that reaches the executor because of these items of a skill."""
         return render_block(skill) if skill else ""
 
     def grading(self, task: Task) -> JsonValue:
@@ -84,33 +91,29 @@ class Player(ABC):
         return None
 
     def skill_notes(self, skill: Skill) -> Sequence[str]:
-        """Those of the reader's notes that hold for this way of sending it."""
+        """The skill's notes that still apply to the way in which this player sends it."""
         return skill.notes
 
     def notices(self) -> Sequence[Notice]:
-        """Asked for before the first call, which is also the time to raise `InputError`."""
+        """Warnings for the plan. It is called before the first call, and may raise `InputError`."""
         return ()
 
     async def close(self) -> None:  # noqa: B027
         pass
 
 
-SILENCES: tuple[Lapse, ...] = ("empty", "no_answer")
-HOPELESS = 3
-"""So many silences in a row are the server's or the set-up's failure, and not the agent's."""
-
-
 def answer_of(reply: str) -> str:
+    """The reply without its reasoning."""
     return without_reasoning(reply).rpartition("</think>")[2].strip()
 
 
 def first_line(reply: str) -> str:
-    """The line that counts, without its `>`. Empty if there is none."""
+    """The first line of the answer, without a leading `>`."""
     return answer_of(reply).partition("\n")[0].removeprefix(">").strip()
 
 
-def too_long_from_the_start(error: ContextOverflowError, task: Task | None = None) -> ExecutorError:
-    """The agent has not acted yet, so this is the set-up's failure and not its own."""
+def first_prompt_error(error: ContextOverflowError, task: Task | None = None) -> ExecutorError:
+    """The error for a first prompt that is too long, which is no failure of the agent's."""
     fix = f"Give the model a larger window, or start a study with a lower budget. {error}"
     if task:
         return PromptRejectedError(f"The prompt of {task.id} is too long. {fix}")
@@ -118,7 +121,7 @@ def too_long_from_the_start(error: ContextOverflowError, task: Task | None = Non
 
 
 def lapse_of(reply: Reply, line: str) -> Lapse | None:
-    """Why a reply holds no move, if it holds none."""
+    """Why a reply holds no move, or None if it holds one."""
     if reply.refused:
         return "refusal"
     if line or reply.tool_calls or reply.run:
@@ -126,20 +129,13 @@ def lapse_of(reply: Reply, line: str) -> Lapse | None:
     return "no_answer" if reply.truncated or "think>" in reply.text else "empty"
 
 
-async def ask_until_it_speaks(ask: Ask, request: Request) -> Reply:
-    """Where one reply decides the score, an empty one is an outage and no move."""
-    for _ in range(HOPELESS):
+async def ask_until_answered(ask: Ask, request: Request) -> Reply:
+    """Ask again after an empty reply, which is an outage where one reply decides the score."""
+    for _ in range(MAX_SILENCES):
         reply = await ask(request)
         if reply.truncated or reply.refused or reply.tool_calls or answer_of(reply.text):
             return reply
-    raise ExecutorError(f"{HOPELESS} replies in a row were empty. Check the server.")
-
-
-def is_thought(line: str) -> bool:
-    return line.lower().startswith("think:")
-
-
-# The two messages of a call. What changes comes last, which suits prefix caches.
+    raise ExecutorError(f"{MAX_SILENCES} replies in a row were empty. Check the server.")
 
 
 def system_message(briefing: str, skill: Sequence[str]) -> str:
@@ -150,47 +146,10 @@ def history_entry(line: str, observation: str) -> str:
     return f"\n> {line}\n{observation}"
 
 
-def user_message(history: str, admissible: Sequence[str]) -> str:
-    if not admissible:
-        return history
-    return f"{history}\nAdmissible commands: {'; '.join(admissible)}\n\n>"
-
-
-# What the players of a user's own tasks share: the grader has the last word.
-
-_MOST_FEEDBACK = 4000
-
-
-class GradedPlayer(Player):
-    def __init__(self, env: OwnTasks) -> None:
-        self.env = env
-
-    def grading(self, task: Task) -> JsonValue:
-        return self.env.the_grader.identity(self.env.problem(task))
-
-    async def grade(self, task: Task, attempt: Attempt, calls: Calls) -> Grade:
-        try:
-            grade = await self.env.the_grader.grade(self.env.problem(task), attempt, calls.judge)
-        except OSError as error:
-            # To the runner, this would mean that the study cannot be written.
-            raise GraderError(f"The grader failed on {task.id}: {error}") from None
-        if not 0 <= grade.score <= 1:
-            raise GraderError(f"The grader gave {task.id} {grade.score}. Scores run from 0 to 1.")
-        feedback = grade.feedback.encode(errors="replace").decode()[:_MOST_FEEDBACK]
-        return Grade(float(grade.score), feedback)
-
-    def ending(
-        self, task: Task, grade: Grade, turns: Sequence[Turn], end: End | None = None
-    ) -> Playthrough:
-        end = end or ("won" if grade.score >= 1 else "lost")
-        return Playthrough(end, grade.score, self.env.opening(task), turns, grade.feedback)
-
-
-# Plays a task with given replies in place of the executor's, to see whether they solve it.
-
-
 @dataclass(frozen=True, eq=False)
 class Scripted(Player):
+    """Plays with given replies in place of the executor's, to see whether they solve the task."""
+
     player: Player
     replies: Sequence[str]
 

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from skillrc.agent.player import Calls, GradedPlayer, Playthrough, answer_of
+from skillrc.agent.answerer import GradedPlayer
+from skillrc.agent.player import Calls, Playthrough, answer_of
 from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest
 from skillrc.envs.protocol import Task
@@ -29,14 +30,14 @@ from skillrc.store.records import Turn
 _VERSION = 1
 
 
-class Delegate(GradedPlayer):
+class AgentProgramPlayer(GradedPlayer):
     def __init__(self, env: OwnTasks, program: Program, skill: Path | None) -> None:
         super().__init__(env)
         self._program, self._has_skill = program, skill is not None
         task_file = Path(env.path).expanduser() if env.path else None
         self._installer = Installer(program.install, skill, task_file)
         self._confirm_room_in = cache(self._installer.confirm_room_in)
-        self._skill_identity = cache(self._identify)
+        self._skill_identity = cache(self._hash_skill)
 
     @property
     def calls(self) -> tuple[int, int]:
@@ -48,7 +49,7 @@ class Delegate(GradedPlayer):
 
     def identity(self, task: Task) -> Mapping[str, JsonValue]:
         if self._program.line.uses("prompt"):
-            _confirm_fits(self._prompt(task), f"The prompt of {task.id}")
+            _confirm_fits_an_argument(self._prompt(task), f"The prompt of {task.id}")
         if self._has_skill and (folder := self.env.problem(task).folder):
             self._confirm_room_in(folder)
         return {"player": f"delegate/{_VERSION}", "system": self._system}
@@ -71,12 +72,14 @@ class Delegate(GradedPlayer):
 
     async def play(self, task: Task, skill: Sequence[str], calls: Calls) -> Playthrough:
         problem, text = self.env.problem(task), self._installer.text(skill)
-        is_apart = self._program.line.uses("skill")
+        has_placeholder = self._program.line.uses("skill")
         images = (Installed(name, file.read_bytes()) for name, file in self._images(task).items())
         request = Request(
             # Only a record, for the transcript.
-            join(skill) if is_apart or not text else "",
-            f"{text}\n\n{self._prompt(task)}" if text and not is_apart else self._prompt(task),
+            join(skill) if has_placeholder or not text else "",
+            f"{text}\n\n{self._prompt(task)}"
+            if text and not has_placeholder
+            else self._prompt(task),
             assignment=Assignment(
                 problem.folder, calls.files, (*self._installer.files(skill), *images), text
             ),
@@ -118,7 +121,7 @@ class Delegate(GradedPlayer):
 
     @property
     def _system(self) -> str:
-        """An agent program has a system message of its own, so ours is sent only if it was set."""
+        """The system message if the user has set one, since an agent program has its own."""
         is_default = self.env.system == OwnTasks.model_fields["system"].default
         return "" if is_default else self.env.system
 
@@ -131,10 +134,10 @@ class Delegate(GradedPlayer):
         images = enumerate(self.env.problem(task).images, 1)
         return {f"attached-{number}{image.suffix}": image for number, image in images}
 
-    def _identify(self, skill: tuple[str, ...]) -> str:
+    def _hash_skill(self, skill: tuple[str, ...]) -> str:
         text, line = self._installer.text(skill), self._program.line
         if line.uses("skill") or line.uses("prompt"):
-            _confirm_fits(text, "The skill")
+            _confirm_fits_an_argument(text, "The skill")
         files = self._installer.files(skill)
         return digest(
             text, [(it.path, sha256(it.content).hexdigest(), it.executable) for it in files]
@@ -145,7 +148,7 @@ def _exists(archive: Path | None) -> bool:
     return bool(archive and archive.is_file())
 
 
-def _confirm_fits(text: str, what: str) -> None:
+def _confirm_fits_an_argument(text: str, what: str) -> None:
     if len(text.encode(errors="replace")) > LONGEST_ARGUMENT or "\0" in text:
         raise InputError(
             f"{what} cannot be an argument, which has at most {LONGEST_ARGUMENT:,} bytes and no "

@@ -7,122 +7,44 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 from pydantic import JsonValue
 
-from skillrc.agent.actions import IsAdmissible, action_or_thought, starts_with_an_action, undressed
+from skillrc.agent.actions import (
+    FENCE_LINE,
+    IsAdmissible,
+    action_or_thought,
+    starts_with_an_action,
+    without_markup,
+)
 from skillrc.agent.player import (
-    HOPELESS,
+    MAX_SILENCES,
     SILENCES,
     Ask,
     Calls,
     Player,
     Playthrough,
     answer_of,
-    ask_until_it_speaks,
+    ask_until_answered,
     first_line,
+    first_prompt_error,
     history_entry,
-    is_thought,
     lapse_of,
     system_message,
-    too_long_from_the_start,
-    user_message,
 )
 from skillrc.envs.protocol import Environment, Game, Step, Task
 from skillrc.executors.protocol import ContextOverflowError, ExecutorError, Request
 from skillrc.store.records import End, Turn
 
-# The ways in which the ReAct loop and an executor talk to each other.
-
 # Chat models like to set the label in bold or in a list, and the action as code or in quotes.
 _ACTION_LINE = re.compile(r"[\s>#*_`\d.)-]*action[*_ ]*:(.*)", re.IGNORECASE)
-_FENCE = re.compile(r"\s*```\w*\s*")
 
-
-class Style(Protocol):
-    name: str | None
-    """For episode keys. Raise its number when a change here changes a result."""
-    thinks_for_free: bool
-    """Whether a reply is one bare line, which costs no step if it is a thought."""
-
-    def line(self, reply: str) -> str:
-        """The line that counts, as it was written. Empty if there is none."""
-
-    def lenient_line(self, reply: str, is_admissible: IsAdmissible) -> str:
-        """The same, however it is dressed."""
-
-    def is_thought(self, line: str) -> bool: ...
-
-    def entry(self, line: str, observation: str) -> str: ...
-
-    def user(self, history: str, admissible: Sequence[str]) -> str: ...
-
-
-class OneLine:
-    """A reply is a command or a thought, and the history keeps both."""
-
-    name: str | None = None
-    thinks_for_free = True
-
-    line = staticmethod(first_line)
-    lenient_line = staticmethod(action_or_thought)
-    is_thought = staticmethod(is_thought)
-    entry = staticmethod(history_entry)
-    user = staticmethod(user_message)
-
-
-class ThoughtAndAction:
-    """A reply reasons and then acts. Every call is a step, and the history drops the thoughts."""
-
-    name: str | None = "thought_and_action/2"
-    thinks_for_free = False
-
-    def line(self, reply: str) -> str:
-        lines = [line for line in answer_of(reply).split("\n") if line.strip()]
-        lines = [line for line in lines if not _FENCE.fullmatch(line)]
-        # A label that stands alone is for the line below it.
-        labelled = (
-            _bare(found[1]) or _bare(below)
-            for line, below in pairwise([*lines, ""])
-            if (found := _ACTION_LINE.match(line))
-        )
-        actions = [action for action in labelled if action]
-        if actions:
-            return actions[-1]
-        # Both parts may stand on one line.
-        ends = (_bare(line.rpartition("Action:")[2]) for line in reversed(lines))
-        return next(filter(None, ends), first_line(reply))
-
-    def lenient_line(self, reply: str, is_admissible: IsAdmissible) -> str:
-        line = self.line(reply)
-        return undressed(_bare(undressed(line, is_admissible)), is_admissible) or line
-
-    def is_thought(self, line: str) -> bool:
-        return False
-
-    def entry(self, line: str, observation: str) -> str:
-        return f"\nAction: {line}\nObservation: {observation}"
-
-    def user(self, history: str, admissible: Sequence[str]) -> str:
-        # The current page comes last, next to its actions, so that no earlier one passes for it.
-        listing = f"\nValid actions now: {'; '.join(admissible)}" if admissible else ""
-        return f"{history}{listing}\n\nGive your next Thought and Action."
-
-
-def style_of(env: Environment) -> Style:
-    return ThoughtAndAction() if env.thinks_before_acting else OneLine()
-
-
-def _bare(text: str) -> str:
-    return text.strip().removeprefix(">").strip(" \t*`\"'\u201c\u201d")
-
-
-T = TypeVar("T")
+_T = TypeVar("_T")
 
 # Part of every episode key. Raise it when the prompt, the parser or the loop changes a result.
 _VERSION = 3
-_SILENT = (
+_SILENCE_ADVICE = (
     "empty, or cut off in their reasoning. Check the server, or start a study with a higher "
     "executor.max_tokens."
 )
@@ -133,14 +55,14 @@ class ReAct(Player):
     env: Environment
     demonstrations: tuple[int, ...]
     lenient: bool = True
-    """Whether an action is looked for in the whole reply, however it is dressed."""
+    """Whether an action is looked for in the whole reply, and its markup stripped."""
 
     takes_any_replies = True
 
     @property
     def calls(self) -> tuple[int, int]:
         most = 1 if self.env.single_step else self.env.max_calls
-        if not self._style.thinks_for_free:
+        if not style_of(self.env).thinks_for_free:
             most = min(most, self.env.max_steps)
         return min(self.env.fewest_steps, self.env.max_steps, most), most
 
@@ -156,30 +78,30 @@ class ReAct(Player):
             "max_steps": self.env.max_steps,
             "max_calls": self.env.max_calls,
             "lists_admissible": self.env.lists_admissible,
-            **({"style": self._style.name} if self._style.name else {}),
+            **({"style": name} if (name := style_of(self.env).name) else {}),
             **({"actions": "lenient/1"} if self.lenient else {}),
         }
 
     async def play(self, task: Task, skill: Sequence[str], calls: Calls) -> Playthrough:
         system = system_message(self.env.briefing(task, self.demonstrations), skill)
-        ask = partial(ask_until_it_speaks, calls.ask) if self.env.single_step else calls.ask
+        ask = partial(ask_until_answered, calls.ask) if self.env.single_step else calls.ask
         async with self.env.seat():
-            with closing(await self._engine(self.env.open, task)) as game:
+            with closing(await self._call_game(self.env.open, task)) as game:
                 return await self._loop(game, task, system, ask)
 
     def grading(self, task: Task) -> JsonValue:
         return self.env.grading()
 
     async def _loop(self, game: Game, task: Task, system: str, ask: Ask) -> Playthrough:
-        step = await self._engine(game.reset)
+        step = await self._call_game(game.reset)
         opening = history = step.observation
         turns: list[Turn] = []
         steps = silent = 0
-        style = self._style
+        style = style_of(self.env)
 
         def ending(end: End) -> Playthrough:
             if turns and all(it.lapse in SILENCES and not answer_of(it.reply) for it in turns):
-                raise ExecutorError(f"All replies were {_SILENT}")
+                raise ExecutorError(f"All replies were {_SILENCE_ADVICE}")
             return Playthrough(end, step.score, opening, turns)
 
         while not step.done:
@@ -196,19 +118,18 @@ class ReAct(Player):
                 reply = await ask(Request(system, user, options, is_enough=is_enough))
             except ContextOverflowError as error:
                 if not turns:
-                    raise too_long_from_the_start(error) from None
+                    raise first_prompt_error(error) from None
                 return ending("out_of_context")
-            line = style.line(reply.text)
-            if self.lenient:
-                line = style.lenient_line(reply.text, is_admissible) or line
+            line = style.lenient_line(reply.text, is_admissible) if self.lenient else ""
+            line = line or style.line(reply.text)
             if (lapse := lapse_of(reply, line)) == "empty":
                 line = "look"
-            if style.is_thought(line):
+            if style.thinks_for_free and line.lower().startswith("think:"):
                 turn = Turn(reply=reply.text, command=None, observation="OK.")
             else:
                 command = "" if lapse == "refusal" else self.env.command(task, line)
                 valid = command in step.admissible
-                step = await self._engine(game.step, command)
+                step = await self._call_game(game.step, command)
                 steps += 1
                 turn = Turn(
                     reply=reply.text,
@@ -219,22 +140,19 @@ class ReAct(Player):
                 )
             turns.append(turn)
             silent = silent + 1 if lapse in SILENCES else 0
-            if silent == HOPELESS:
-                raise ExecutorError(f"{HOPELESS} replies in a row were {_SILENT}")
+            if silent == MAX_SILENCES:
+                raise ExecutorError(f"{MAX_SILENCES} replies in a row were {_SILENCE_ADVICE}")
             history += style.entry(line, turn.observation)
         return ending("won" if step.score >= 1 else "lost")
 
     def _is_admissible(self, task: Task, step: Step, line: str) -> bool:
         return self.env.command(task, line) in step.admissible
 
-    @property
-    def _style(self) -> Style:
-        return style_of(self.env)
-
     def _user(self, history: str, step: Step) -> str:
-        return self._style.user(history, step.admissible if self.env.lists_admissible else ())
+        shown = step.admissible if self.env.lists_admissible else ()
+        return style_of(self.env).user(history, shown)
 
-    async def _engine(self, action: Callable[..., T], *arguments: object) -> T:
+    async def _call_game(self, action: Callable[..., _T], *arguments: object) -> _T:
         return (
             await asyncio.to_thread(action, *arguments) if self.env.blocks else action(*arguments)
         )
@@ -244,3 +162,76 @@ def _holds_an_action(is_admissible: IsAdmissible, start: str) -> bool:
     """Whether the first line is whole and an action, so that the rest would not be read."""
     line, is_whole, _ = answer_of(start).partition("\n")
     return bool(is_whole) and starts_with_an_action(line, is_admissible)
+
+
+# The formats of prompts and replies
+
+
+class _OneLine:
+    """The usual format: a reply is a command or a thought, and the history keeps both."""
+
+    name: str | None = None
+    """Part of every episode key. Raise its number when a change here changes a result."""
+    thinks_for_free = True
+    """Whether a reply that starts with "think:" is a thought, which costs no step."""
+
+    def line(self, reply: str) -> str:
+        """The command or thought as it was written. Empty if there is none."""
+        return first_line(reply)
+
+    def lenient_line(self, reply: str, is_admissible: IsAdmissible) -> str:
+        """The same without markup, and from anywhere in the reply."""
+        return action_or_thought(reply, is_admissible)
+
+    def entry(self, line: str, observation: str) -> str:
+        """What a turn adds to the history."""
+        return history_entry(line, observation)
+
+    def user(self, history: str, admissible: Sequence[str]) -> str:
+        """The user message. What changes comes last, which suits prefix caches."""
+        if not admissible:
+            return history
+        return f"{history}\nAdmissible commands: {'; '.join(admissible)}\n\n>"
+
+
+class ThoughtAndAction(_OneLine):
+    """A reply reasons and then acts. Every call is a step, and the history drops the thoughts."""
+
+    name = "thought_and_action/2"
+    thinks_for_free = False
+
+    def line(self, reply: str) -> str:
+        lines = [line for line in answer_of(reply).split("\n") if line.strip()]
+        lines = [line for line in lines if not FENCE_LINE.fullmatch(line)]
+        # A label that stands alone is for the line below it.
+        labelled = (
+            _bare(found[1]) or _bare(below)
+            for line, below in pairwise([*lines, ""])
+            if (found := _ACTION_LINE.match(line))
+        )
+        actions = [action for action in labelled if action]
+        if actions:
+            return actions[-1]
+        # Both parts may stand on one line.
+        ends = (_bare(line.rpartition("Action:")[2]) for line in reversed(lines))
+        return next(filter(None, ends), first_line(reply))
+
+    def lenient_line(self, reply: str, is_admissible: IsAdmissible) -> str:
+        line = without_markup(self.line(reply), is_admissible)
+        return without_markup(_bare(line), is_admissible)
+
+    def entry(self, line: str, observation: str) -> str:
+        return f"\nAction: {line}\nObservation: {observation}"
+
+    def user(self, history: str, admissible: Sequence[str]) -> str:
+        # The current page comes last, next to its actions, so that no earlier one passes for it.
+        listing = f"\nValid actions now: {'; '.join(admissible)}" if admissible else ""
+        return f"{history}{listing}\n\nGive your next Thought and Action."
+
+
+def style_of(env: Environment) -> _OneLine:
+    return ThoughtAndAction() if env.thinks_before_acting else _OneLine()
+
+
+def _bare(text: str) -> str:
+    return text.strip().removeprefix(">").strip(" \t*`\"'\u201c\u201d")

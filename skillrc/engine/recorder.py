@@ -12,7 +12,7 @@ from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
-from skillrc.agent.player import HOPELESS, SILENCES, Player, Playthrough, answer_of, lapse_of
+from skillrc.agent.player import MAX_SILENCES, SILENCES, Player, Playthrough, answer_of, lapse_of
 from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest
 from skillrc.base.secrets import redact
@@ -88,7 +88,7 @@ def journal_of(calls: Iterable[Call], episodes: Iterable[Episode] = ()) -> Journ
         else:
             kept += (*held, call)
     for attempt, held in silences.items():
-        if attempt in scored or (len(held) < HOPELESS and all(map(_may_be_graded, held))):
+        if attempt in scored or (len(held) < MAX_SILENCES and all(map(_may_be_graded, held))):
             kept += held
     return {(attempt_of(it.episode), it.number, it.prompt_hash): it for it in kept}
 

@@ -19,7 +19,7 @@ Split = Literal["train", "validation", "held_out"]
 class Task:
     id: str
     content_hash: str
-    """Of all that decides how the task plays and scores. While it stays, episodes are reused."""
+    """A hash of all that decides how the task plays and scores. Episodes are reused by it."""
     family: str
     """Samples are balanced by it, and results are broken down by it."""
     cluster: str = ""
@@ -39,9 +39,9 @@ class Step:
     """The commands that may come next."""
     done: bool
     score: float
-    """Of the game so far, from 0 to 1, which is a win. The last step's is the episode's."""
+    """The score so far, from 0 to 1, which is a win. The last step's is the episode's."""
     understood: bool | None = None
-    """Of the command that led here, where not all that are understood can be listed."""
+    """Whether the last command was understood, for games that cannot list all that are."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.score <= 1:
@@ -79,7 +79,7 @@ class _OurSuite(Settings):
 
     @property
     def scoring(self) -> str | None:
-        """A sentence for a paper's methods, where that is a choice of the user's."""
+        """A sentence on the scoring for a paper's methods, where the user can choose it."""
         return None
 
     def reword_default(self, task: Task, item: str) -> str:
@@ -88,14 +88,14 @@ class _OurSuite(Settings):
 
 
 class Suite(_OurSuite):
-    """Tasks, however they are played."""
+    """A set of tasks, however they are played."""
 
     has_demonstrations: ClassVar[bool] = False
     """Whether `demo_pair` applies: `briefing` then gets two of the numbers 0, 1 and 2."""
 
     @abstractmethod
     def tasks(self) -> list[Task]:
-        """All of them, the same in every process. Their order plays no part."""
+        """All the tasks, the same in every process. Their order does not matter."""
 
     @property
     def reply_tokens(self) -> int:
@@ -135,12 +135,12 @@ class _OurGames(Settings):
     """Private: hooks for skillrc's own games."""
 
     fewest_steps: ClassVar[int] = 1
-    """Only for forecasts of cost."""
+    """The steps of a short episode. Only for forecasts of cost."""
     turn_tokens: ClassVar[int] = 38
     """What a typical command and its observation add to the prompt. Only for forecasts of cost."""
 
     def seat(self) -> AbstractAsyncContextManager[object]:
-        """Held for a whole episode, where only so many games should be open at once."""
+        """A context that is held for a whole episode, to limit the games that are open at once."""
         return nullcontext()
 
     def grading(self) -> JsonValue:
@@ -183,7 +183,7 @@ class Environment(Suite, _OurGames):
 
 
 def joined(names: Sequence[str], links: Iterable[tuple[str, str]]) -> list[str]:
-    """For each name, the least one that a chain of links joins it to."""
+    """For each name, the least name in its connected component of the graph of `links`."""
     parents: dict[str, str] = {}
 
     def root(name: str) -> str:

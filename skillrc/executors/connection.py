@@ -32,7 +32,7 @@ _NEVER_SENT = (
 
 
 @dataclass(frozen=True)
-class Response:
+class _Response:
     status: int
     headers: Mapping[str, str]
     body: bytes
@@ -60,7 +60,7 @@ class Connection:
             http_client=openai.DefaultAioHttpClient(limits=_LIMITS),
         )
 
-    async def send(self, path: str, body: object, seconds: float) -> Response:
+    async def send(self, path: str, body: object, seconds: float) -> _Response:
         """A POST, or without a body a GET. `seconds` is for all of it."""
         options: openai.RequestOptions = {"headers": self._headers}
         try:
@@ -76,7 +76,7 @@ class Connection:
             answer = error.response
         except (openai.APIError, aiohttp.ClientError, OSError) as error:
             raise self._explain(error) from None
-        return Response(answer.status_code, answer.headers, answer.content)
+        return _Response(answer.status_code, answer.headers, answer.content)
 
     async def aclose(self) -> None:
         await self._client.close()

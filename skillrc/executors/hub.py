@@ -1,3 +1,5 @@
+"""Downloads and hashes the files of a Hugging Face model."""
+
 import hashlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,16 +8,8 @@ from typing import Any
 from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest
 
-MODEL_FILES = ["*.safetensors", "*.json", "*.txt", "*.jinja", "*.model"]
+_MODEL_FILES = ["*.safetensors", "*.json", "*.txt", "*.jinja", "*.model"]
 _QUIET_SECONDS = 3
-
-
-def folder_digest(folder: Path) -> str:
-    hashes = {}
-    for path in {path for pattern in MODEL_FILES for path in folder.glob(pattern)}:
-        with path.open("rb") as file:
-            hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
-    return digest(hashes)
 
 
 def download_model(
@@ -24,7 +18,7 @@ def download_model(
     setting: str = "executor.model",
     ignore: Sequence[str] = ("*/*",),
 ) -> Path:
-    """The folder is named after the commit."""
+    """The model's folder in the cache, which is named after its commit."""
     from huggingface_hub import snapshot_download
 
     try:
@@ -32,9 +26,9 @@ def download_model(
             snapshot_download(
                 model,
                 revision=_served_commit(model, revision),
-                allow_patterns=MODEL_FILES,
+                allow_patterns=_MODEL_FILES,
                 ignore_patterns=[*ignore],
-                tqdm_class=_late_bar(),
+                tqdm_class=_delayed_progress_bar(),
             )
         )
     except Exception as error:
@@ -44,8 +38,16 @@ def download_model(
         ) from None
 
 
+def folder_digest(folder: Path) -> str:
+    hashes = {}
+    for path in {path for pattern in _MODEL_FILES for path in folder.glob(pattern)}:
+        with path.open("rb") as file:
+            hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return digest(hashes)
+
+
 def _served_commit(model: str, revision: str | None) -> str | None:
-    """A mirror that lags may name a newer commit than it has files for, so ask a file."""
+    """The commit that a file comes from. A mirror may name a newer one than it has files for."""
     from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import EntryNotFoundError
 
@@ -56,7 +58,7 @@ def _served_commit(model: str, revision: str | None) -> str | None:
     return Path(config).parent.name
 
 
-def _late_bar() -> Any:
+def _delayed_progress_bar() -> Any:
     """Shows a real download's progress, and nothing for files that are in the cache."""
     from huggingface_hub.utils.tqdm import tqdm
 

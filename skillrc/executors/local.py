@@ -5,14 +5,14 @@ import importlib.util
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from pydantic import JsonValue
 
 from skillrc.base.errors import InputError, install_command
 from skillrc.base.settings import Count, Settings
 from skillrc.executors.hub import download_model, folder_digest
-from skillrc.executors.protocol import ExecutorError, Reply, Request
+from skillrc.executors.protocol import ExecutorError, Reply, Request, chat_of
 
 if TYPE_CHECKING:
     from skillrc.executors.decoder import Decoder
@@ -39,19 +39,14 @@ class LocalModel(Settings):
             raise InputError(f"{self.model} has no safetensors weights. Name another model.")
 
     async def complete(self, request: Request) -> Reply:
-        async with self._turn:
+        async with self._lock:
             return await asyncio.to_thread(self._complete, request)
 
     async def close(self) -> None:
         self.__dict__.pop("_decoder", None)
 
     def _complete(self, request: Request) -> Reply:
-        chat: Any = request.chat or {
-            "messages": [
-                {"role": "system", "content": request.system},
-                {"role": "user", "content": request.user},
-            ]
-        }
+        chat = chat_of(request)
         if request.images or any(isinstance(it["content"], list) for it in chat["messages"]):
             raise ExecutorError(f"{self.model} cannot see images here. Use a server.", fatal=True)
         if "response_format" in chat or chat.get("tool_choice", "none") != "none":
@@ -63,7 +58,7 @@ class LocalModel(Settings):
         return self._decoder.reply(chat["messages"], tools, options, limit)
 
     @cached_property
-    def _turn(self) -> asyncio.Lock:
+    def _lock(self) -> asyncio.Lock:
         return asyncio.Lock()
 
     @cached_property

@@ -6,6 +6,7 @@ import math
 import re
 import threading
 import weakref
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import replace
@@ -25,19 +26,301 @@ from skillrc.executors.protocol import (
     Findings,
     Reply,
     Request,
+    chat_of,
     read_tool_calls,
 )
 from skillrc.executors.service import ParameterRefusedError, Rejection, Service, timeout_for
 
-# Reads the body of a chat completion, in the shapes that servers really send.
+if TYPE_CHECKING:
+    from skillrc.executors.connection import Connection
 
 # Some servers report their own failure only here, beside whatever text they had so far.
 _BROKEN_OFF = ("abort", "error", "content_filter", "server_interrupted", "network_error")
 _TRUNCATED = ("length", "model_length", "repetition")
 
+_Json = dict[str, Any]
+_LIMIT_NAMES = ("max_tokens", "max_completion_tokens")
+_MIN_OUTPUT_TOKENS = 16
+_FINISH_REASONS = {"max_output_tokens": "length", "content_filter": "content_filter"}
+
+_TOKENIZE_SECONDS = 30
+_TOKENIZE_ATTEMPTS = 4
+
+_LISTING_SECONDS = 5
+# Enough to load a large model, and less than a long reply may take.
+_PROBE_SECONDS = 300
+_SHORT_REPLY = 16
+_PROBE_TOOL: JsonValue = {
+    "type": "function",
+    "function": {
+        "name": "wait",
+        "description": "Waits for a moment.",
+        "parameters": {"type": "object", "properties": {}},
+    },
+}
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+_Refusable = Literal[
+    "temperature",
+    "stop",
+    "max_tokens",
+    "max_completion_tokens",
+    "reasoning_effort",
+    "cache breakpoints",
+    "chat completions",
+]
+_EFFECT_OF_REFUSAL: dict[str, str] = {
+    "temperature": "it samples at the server's default, and its gaps include that difference",
+    "stop": "replies are cut at the stop text after they arrive",
+    "max_tokens": "the limit is sent as max_completion_tokens, which counts reasoning too",
+    "max_completion_tokens": "its replies have no limit",
+    "reasoning_effort": "its reasoning, if it has any, cannot be turned off",
+    "cache breakpoints": "its prompts may cost more",
+    "chat completions": "it is called through the Responses API",
+}
+# What an error may call the things that a server can refuse.
+_OTHER_NAMES = {
+    "reasoning_effort": r"reasoning\.effort",
+    "cache breakpoints": "prompt_cache_breakpoint|prompt_cache_options|cache_control",
+}
+_NEEDS_RESPONSES = re.compile(r"v1/responses|chatCompletion operation does not work")
+_ONLY_RESPONSES = re.compile(r"(gpt-\d|o\d).*-(pro|codex|deep-research)\b|codex-")
+_GPT_VERSION = re.compile(r"(?:^|/)gpt-(\d)(?:\.(\d+))?(?!\d)")
+_StopTexts = Annotated[
+    list[Annotated[str, Field(min_length=1)]] | None,
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+]
+
+
+class ChatService(Service):
+    """Base of the executors that call a server, and whose check finds the settings it refuses."""
+
+    temperature: NonNegativeFloat | None = 0
+    max_tokens: Count | None = 256
+    stop: _StopTexts = None
+
+    async def check(self) -> Findings:
+        return await self._check(PROBE)
+
+    async def check_with_tools(self) -> Findings:
+        """A second check, since a server may take a plain request and refuse it with a tool."""
+        return await self._check(replace(PROBE, chat={**chat_of(PROBE), "tools": [_PROBE_TOOL]}))
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    @abstractmethod
+    async def _check(self, probe: Request) -> Findings: ...
+
+    async def _check_refusing(self, probe: Request, *refuses: str) -> Findings:
+        """Check a copy of this executor that does not send these settings."""
+        adjusted = self.model_validate({**dict(self), "refuses": refuses})
+        try:
+            return await adjusted._check(probe)
+        finally:
+            await adjusted.close()
+
+
+class OpenAIChat(ChatService):
+    extra_body: dict[str, JsonValue] | None = None
+    reasoning_effort: Effort | None = None
+    api: Literal["chat", "responses", "auto"] = "chat"
+    refuses: tuple[_Refusable, ...] = ()
+    """The settings that the check has found the server to refuse."""
+
+    def identity(self) -> Mapping[str, JsonValue]:
+        identity: dict[str, Any] = {"url": public_url(self._url)}
+        identity |= without_secrets(self._parameters)
+        if self.stop and "stop" in self.refuses:
+            identity["stop_on_arrival"] = self.stop
+        if self._uses_responses(tools=False):
+            identity["api"] = "responses"
+        return identity
+
+    async def complete(self, request: Request) -> Reply:
+        return await self._complete(request, timeout_for(request, self.timeout))
+
+    async def close(self) -> None:
+        if connection := self.__dict__.pop("_connection", None):
+            await connection.aclose()
+
+    def tokenizer(self) -> "_ServerTokenizer":
+        return _ServerTokenizer(lambda: self._connect(self._root_url), self.model)
+
+    async def _check(self, probe: Request) -> Findings:
+        self._confirm_key()
+        try:
+            reply = await self._complete(probe, min(self.timeout, _PROBE_SECONDS))
+        except ParameterRefusedError as error:
+            return await self._check_refusing(probe, *self.refuses, error.parameter)
+        except ContextOverflowError:
+            # The limit alone is past the window, which the launch goes on to find and to judge.
+            if probe.max_tokens:
+                raise
+            return await self._check(replace(probe, max_tokens=_SHORT_REPLY))
+        except ExecutorError as error:
+            if not (error.fault == "cut_short" and error.reply):
+                raise
+            reply = error.reply
+        return Findings(
+            reply,
+            await self._context_window(),
+            {"refuses": list(self.refuses)} if self.refuses else {},
+            [
+                f"{self.model} refuses {name}, so {_EFFECT_OF_REFUSAL[name]}."
+                for name in self.refuses
+            ],
+        )
+
+    async def _complete(self, request: Request, seconds: float) -> Reply:
+        body = self._body(request)
+        tools, limit = "tools" in body, body.get("max_tokens") or body.get("max_completion_tokens")
+        # Past the usual limit, a reply that ends early has met the server's own, and would again.
+        limit = limit and min(limit, self.max_tokens or limit)
+        responses = self._uses_responses(tools)
+        if responses:
+            response = await self._connection.send("/responses", _responses_request(body), seconds)
+        else:
+            response = await self._connection.send("/chat/completions", body, seconds)
+        if response.status >= 300:
+            text = response.body.decode(errors="replace")
+            return self._rejected(Rejection(response.status, response.headers, text), responses)
+        return self._read(response.body, limit, tools=tools, responses=responses)
+
+    def _body(self, request: Request) -> dict[str, Any]:
+        """The body of a chat completion."""
+        body = {**chat_of(request), **self._parameters}
+        for name in _LIMIT_NAMES:
+            if request.max_tokens and name in body:
+                body[name] = request.max_tokens
+        if self._cache_marker:
+            body["messages"] = _with_breakpoint(body["messages"], self._cache_marker)
+            # Our own loop rewrites its last message, so a cache of it would never be read.
+            if "prompt_cache_breakpoint" in self._cache_marker and not request.chat:
+                body["prompt_cache_options"] = {"mode": "explicit"}
+        extra: dict[str, Any] = body.pop("extra_body", {})
+        return body | extra
+
+    def _read(self, raw: bytes, limit: int | None, *, tools: bool, responses: bool) -> Reply:
+        try:
+            body = json.loads(raw)
+            # A gateway that has already sent its 200 can only put an error in the body.
+            if (error := body.get("error")) and not body.get("choices"):
+                code = error.get("code") if isinstance(error, dict) else None
+                status = code if isinstance(code, int) else 500
+                return self._rejected(Rejection(status, {}, raw.decode()), responses)
+            completion = _chat_completion(body) if responses else body
+            reply = read_completion(completion, self.model, limit, tools)
+        except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
+            raise ExecutorError(
+                f"{public_url(self._url)} answered with something other than a chat completion. "
+                f"Check {self._url_setting}, which usually ends in /v1.",
+                fault="malformed",
+            ) from None
+        if self.stop and (responses or "stop" in self.refuses):
+            shortest = min((reply.text.partition(text)[0] for text in self.stop), key=len)
+            return replace(reply, text=shortest)
+        return reply
+
+    def _rejected(self, rejection: Rejection, responses: bool) -> Reply:
+        if rejection.ran_out_of_tokens:
+            return Reply("", truncated=True)
+        if rejection.status < 500 and not responses and _NEEDS_RESPONSES.search(rejection.body):
+            problem = self._describe(rejection)
+            if self.api == "auto":
+                raise ParameterRefusedError(problem, "chat completions") from None
+            raise ExecutorError(f"{problem} Set executor.api=responses.", fatal=True) from None
+        sent = [name for name in _EFFECT_OF_REFUSAL if name in self._parameters]
+        sent += ["cache breakpoints"] * bool(self._cache_marker)
+        body = rejection.body
+        for name, pattern in _OTHER_NAMES.items():
+            body = re.sub(pattern, name, body)
+        error = replace(rejection, body=body).error(
+            self._describe(rejection), sent, self.api_key_env, self._url_setting
+        )
+        # To drop an effort that was asked for would be to study another model.
+        refused = error.parameter if isinstance(error, ParameterRefusedError) else None
+        if refused == "reasoning_effort" and self.reasoning_effort != "none":
+            error = ExecutorError(f"{error} Change executor.reasoning_effort.", fatal=True)
+        raise error from None
+
+    async def _context_window(self) -> int | None:
+        """The context window, or None, since many servers do not say."""
+        with suppress(Exception):
+            listing = await self._connection.send("/models", None, _LISTING_SECONDS)
+            if window := _read_context_window(json.loads(listing.body), self.model):
+                return window
+        # Ollama tells it only of a model that is loaded, as this one is after the probe.
+        with suppress(Exception):
+            async with aclosing(self._connect(self._root_url)) as connection:
+                running = await connection.send("/api/ps", None, _LISTING_SECONDS)
+            return _read_ollama_window(json.loads(running.body), self.model)
+        return None
+
+    def _uses_responses(self, tools: bool) -> bool:
+        if self.api != "auto":
+            return self.api == "responses"
+        if "chat completions" in self.refuses or _ONLY_RESPONSES.match(self.model):
+            return True
+        # From gpt-5.4, tools do not go with reasoning in a chat. From 5.6 it is on by default.
+        effort, version = self._parameters.get("reasoning_effort"), self._gpt_version
+        return tools and effort != "none" and version >= ((5, 4) if effort else (5, 6))
+
+    @cached_property
+    def _gpt_version(self) -> tuple[int, ...]:
+        """The GPT version, such as (5, 4). Empty for other models."""
+        found = _GPT_VERSION.search(self.model)
+        return (int(found[1]), int(found[2] or 0)) if found else ()
+
+    @cached_property
+    def _cache_marker(self) -> dict[str, JsonValue]:
+        """What marks the end of a shared prefix, for the models that cache none without it."""
+        if "cache breakpoints" in self.refuses:
+            return {}
+        if self._gpt_version >= (5, 6):
+            return {"prompt_cache_breakpoint": {"mode": "explicit"}}
+        return {"cache_control": {"type": "ephemeral"}} if "claude" in self.model.lower() else {}
+
+    @cached_property
+    def _parameters(self) -> dict[str, Any]:
+        """The model's name and the decoding settings, as they are sent."""
+        wanted = self.model_dump(
+            include={"model", "temperature", "max_tokens", "stop", "extra_body", "reasoning_effort"}
+        )
+        if self.reasoning_effort == "none" and () < self._gpt_version < (5, 0):
+            del wanted["reasoning_effort"]
+        elif self.reasoning_effort:
+            # Models that are served with a chat template take the switch there.
+            template = (wanted["extra_body"] or {}).get("chat_template_kwargs") or {}
+            if "enable_thinking" in template:
+                template["enable_thinking"] = self.reasoning_effort != "none"
+        if "max_tokens" in self.refuses or (self.reasoning_effort and self._gpt_version >= (5, 0)):
+            wanted["max_completion_tokens"] = wanted.pop("max_tokens")
+        return {k: v for k, v in wanted.items() if v not in (None, []) and k not in self.refuses}
+
+    @cached_property
+    def _root_url(self) -> str:
+        parts = urlsplit(self._url)
+        return parts._replace(path=parts.path.rstrip("/").removesuffix("/v1")).geturl()
+
+    @cached_property
+    def _connection(self) -> "Connection":
+        return self._connect(self._url)
+
+
+def _with_breakpoint(messages: list[Any], marker: dict[str, JsonValue]) -> list[Any]:
+    """Put the cache marker at the end of the opening system messages, which hold the skill."""
+    last = next((n for n, it in enumerate(messages) if it["role"] != "system"), len(messages)) - 1
+    if last < 0 or not (text := messages[last]["content"]):
+        return messages
+    marked = {"role": "system", "content": [{"type": "text", "text": text, **marker}]}
+    return [*messages[:last], marked, *messages[last + 1 :]]
+
+
+# Reading a server's replies
+
 
 def read_completion(body: Any, model: str, max_tokens: int | None, tools: bool = False) -> Reply:
-    """Raises `LookupError`, `TypeError` or `AttributeError` if it is no completion at all."""
+    """The reply in a chat completion. Other JSON raises a lookup, type or attribute error."""
     choice, usage = body["choices"][0], body.get("usage") or {}
     message, ending = choice["message"], choice.get("finish_reason")
     content = _text(message.get("content"))
@@ -91,8 +374,8 @@ def read_completion(body: Any, model: str, max_tokens: int | None, tools: bool =
     return reply
 
 
-def read_context_window(listing: Any, model: str) -> int | None:
-    """From a list of models. OpenAI's has no such field."""
+def _read_context_window(listing: Any, model: str) -> int | None:
+    """The context window in a server's list of models. OpenAI's list does not have it."""
     entries = listing["data"]
     # llama.cpp answers to any name with the one model that it has.
     entry = entries[0] if len(entries) == 1 else next(it for it in entries if it["id"] == model)
@@ -100,15 +383,15 @@ def read_context_window(listing: Any, model: str) -> int | None:
     return next(filter(None, [_count(entry.get("meta") or {}, "n_ctx"), *sizes]), None)
 
 
-def read_ollama_window(running: Any, model: str) -> int | None:
-    """From Ollama's list of the models that are loaded."""
+def _read_ollama_window(running: Any, model: str) -> int | None:
+    """The context window in Ollama's list of the models that are loaded."""
     names = {model.lower(), f"{model.lower()}:latest"}
     entry = next(it for it in running["models"] if it["name"].lower() in names)
     return _count(entry, "context_length") or None
 
 
 def _cost(usage: dict[str, Any]) -> float | None:
-    """As OpenRouter reports it. With the user's own key to a provider, `cost` is only its fee."""
+    """The dollars that OpenRouter reports. With the user's own key, `cost` is only its fee."""
     parts = [usage.get("cost")]
     if usage.get("is_byok"):
         parts.append((usage.get("cost_details") or {}).get("upstream_inference_cost"))
@@ -129,23 +412,18 @@ def _count(fields: dict[str, Any], name: str) -> int | None:
     return int(value) if isinstance(value, int | float) and least <= value < 1e9 else None
 
 
-# Translates between chat completions and OpenAI's Responses API, which some models need.
-
-Json = dict[str, Any]
-_LIMITS = ("max_tokens", "max_completion_tokens")
-_LEAST_OUTPUT_TOKENS = 16
-_FINISH_REASONS = {"max_output_tokens": "length", "content_filter": "content_filter"}
+# The Responses API
 
 
-def responses_request(chat: Json) -> Json:
+def _responses_request(chat: _Json) -> _Json:
     """The body for `/responses` that asks what this body for `/chat/completions` asks."""
     # Nothing is kept at the service, so each request carries the whole conversation.
-    body: Json = {"store": False}
+    body: _Json = {"store": False}
     for name, value in chat.items():
         if name == "messages":
-            body["input"] = [item for message in value for item in _items(message)]
-        elif name in _LIMITS:
-            body["max_output_tokens"] = max(value, _LEAST_OUTPUT_TOKENS)
+            body["input"] = [item for message in value for item in _responses_items(message)]
+        elif name in _LIMIT_NAMES:
+            body["max_output_tokens"] = max(value, _MIN_OUTPUT_TOKENS)
         elif name == "reasoning_effort":
             body["reasoning"] = {"effort": value}
         elif name == "tools":
@@ -162,11 +440,11 @@ def responses_request(chat: Json) -> Json:
     return body
 
 
-def chat_completion(response: Json) -> Json:
+def _chat_completion(response: _Json) -> _Json:
     """The reply of `/responses` in the shape of a chat completion."""
     output = response["output"]
     parts = [part for item in output if item["type"] == "message" for part in item["content"]]
-    calls: list[Json] = [
+    calls: list[_Json] = [
         {"id": it["call_id"], "function": {"name": it["name"], "arguments": it["arguments"]}}
         for it in output
         if it["type"] == "function_call"
@@ -199,7 +477,7 @@ def chat_completion(response: Json) -> Json:
     }
 
 
-def _items(message: Json) -> Iterator[Json]:
+def _responses_items(message: _Json) -> Iterator[_Json]:
     content, calls = message["content"], message.get("tool_calls", ())
     if message["role"] == "tool":
         yield {
@@ -211,29 +489,25 @@ def _items(message: Json) -> Iterator[Json]:
     for call in calls:
         yield from call.get("extra_content", {}).get("openai", {}).get("reasoning", ())
     if content or not calls:
-        parts = [*map(_part, content)] if isinstance(content, list) else content
+        parts = [*map(_responses_part, content)] if isinstance(content, list) else content
         yield {"role": message["role"], "content": parts}
     for call in calls:
         yield {"type": "function_call", "call_id": call["id"], **call["function"]}
 
 
-def _part(part: Json) -> Json:
+def _responses_part(part: _Json) -> _Json:
     if part["type"] == "text":
         return {**part, "type": "input_text"}
     image = part["image_url"]
     return {"type": "input_image", "image_url": image["url"], "detail": image.get("detail", "auto")}
 
 
-# Token counts from a server's `/tokenize`.
-
-if TYPE_CHECKING:
-    from skillrc.executors.connection import Connection
-
-_SECONDS = 30
-_ATTEMPTS = 4
+# Counting tokens
 
 
-class ServerTokenizer:
+class _ServerTokenizer:
+    """Counts tokens with a server's `/tokenize`."""
+
     def __init__(self, connect: Callable[[], "Connection"], model: str) -> None:
         async def connected() -> "Connection":
             return connect()
@@ -254,10 +528,10 @@ class ServerTokenizer:
     async def _count(self, text: str) -> int:
         body: dict[str, Any] = {"model": self._model, self._field: text}
         body["add_special_tokens" if self._field == "prompt" else "add_special"] = False
-        for attempt in range(_ATTEMPTS):
+        for attempt in range(_TOKENIZE_ATTEMPTS):
             await asyncio.sleep(0.25 * attempt)
             try:
-                response = await self._connection.send("/tokenize", body, _SECONDS)
+                response = await self._connection.send("/tokenize", body, _TOKENIZE_SECONDS)
                 why = f"it answered {response.status}"
                 if response.status not in (429, 500, 502, 503):
                     return len(json.loads(response.body)["tokens"])
@@ -275,7 +549,7 @@ class ServerTokenizer:
 
 
 def _close(loop: asyncio.AbstractEventLoop, connection: "Connection") -> None:
-    """In a thread, since the collector may call this while another loop runs."""
+    """Close them in a thread, since the collector may call this while another loop runs."""
 
     def close() -> None:
         loop.run_until_complete(connection.aclose())
@@ -284,269 +558,3 @@ def _close(loop: asyncio.AbstractEventLoop, connection: "Connection") -> None:
     thread = threading.Thread(target=close)
     thread.start()
     thread.join()
-
-
-if TYPE_CHECKING:
-    from skillrc.executors.connection import Connection
-
-_LISTING_SECONDS = 5
-# Enough to load a large model, and less than a long reply may take.
-_PROBE_SECONDS = 300
-_SHORT_REPLY = 16
-_PROBE_TOOL: JsonValue = {
-    "type": "function",
-    "function": {
-        "name": "wait",
-        "description": "Waits for a moment.",
-        "parameters": {"type": "object", "properties": {}},
-    },
-}
-Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
-Refusable = Literal[
-    "temperature",
-    "stop",
-    "max_tokens",
-    "max_completion_tokens",
-    "reasoning_effort",
-    "cache breakpoints",
-    "chat completions",
-]
-_WITHOUT: dict[str, str] = {
-    "temperature": "it samples at the server's default, and its gaps include that difference",
-    "stop": "replies are cut at the stop text after they arrive",
-    "max_tokens": "the limit is sent as max_completion_tokens, which counts reasoning too",
-    "max_completion_tokens": "its replies have no limit",
-    "reasoning_effort": "its reasoning, if it has any, cannot be turned off",
-    "cache breakpoints": "its prompts may cost more",
-    "chat completions": "it is called through the Responses API",
-}
-# What an error may call the things that a server can refuse.
-_OTHER_NAMES = {
-    "reasoning_effort": r"reasoning\.effort",
-    "cache breakpoints": "prompt_cache_breakpoint|prompt_cache_options|cache_control",
-}
-_NEEDS_RESPONSES = re.compile(r"v1/responses|chatCompletion operation does not work")
-_ONLY_RESPONSES = re.compile(r"(gpt-\d|o\d).*-(pro|codex|deep-research)\b|codex-")
-_GPT_VERSION = re.compile(r"(?:^|/)gpt-(\d)(?:\.(\d+))?(?!\d)")
-StopTexts = Annotated[
-    list[Annotated[str, Field(min_length=1)]] | None,
-    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
-]
-
-
-class OpenAIChat(Service):
-    temperature: NonNegativeFloat | None = 0
-    max_tokens: Count | None = 256
-    stop: StopTexts = None
-    extra_body: dict[str, JsonValue] | None = None
-    reasoning_effort: Effort | None = None
-    api: Literal["chat", "responses", "auto"] = "chat"
-    refuses: tuple[Refusable, ...] = ()
-    """Found by the check."""
-
-    def identity(self) -> Mapping[str, JsonValue]:
-        identity: dict[str, Any] = {"url": public_url(self._url)}
-        identity |= without_secrets(self._parameters)
-        if self.stop and "stop" in self.refuses:
-            identity["stop_on_arrival"] = self.stop
-        if self._uses_responses(tools=False):
-            identity["api"] = "responses"
-        return identity
-
-    async def check(self) -> Findings:
-        return await self._check(PROBE)
-
-    async def check_with_tools(self) -> Findings:
-        """A server may take a plain request, and refuse the same with a tool."""
-        return await self._check(probe_with_a_tool())
-
-    async def complete(self, request: Request) -> Reply:
-        return await self._complete(request, timeout_for(request, self.timeout))
-
-    async def close(self) -> None:
-        if connection := self.__dict__.pop("_connection", None):
-            await connection.aclose()
-
-    def tokenizer(self) -> ServerTokenizer:
-        return ServerTokenizer(lambda: self._connect(self._root_url), self.model)
-
-    async def _check(self, probe: Request) -> Findings:
-        self._confirm_key()
-        try:
-            reply = await self._complete(probe, min(self.timeout, _PROBE_SECONDS))
-        except ParameterRefusedError as error:
-            adjusted = OpenAIChat(**{**dict(self), "refuses": (*self.refuses, error.parameter)})
-            try:
-                return await adjusted._check(probe)
-            finally:
-                await adjusted.close()
-        except ContextOverflowError:
-            # The limit alone is past the window, which the launch goes on to find and to judge.
-            if probe.max_tokens:
-                raise
-            return await self._check(replace(probe, max_tokens=_SHORT_REPLY))
-        except ExecutorError as error:
-            if not (error.fault == "cut_short" and error.reply):
-                raise
-            reply = error.reply
-        return Findings(
-            reply,
-            await self._context_window(),
-            {"refuses": list(self.refuses)} if self.refuses else {},
-            [f"{self.model} refuses {name}, so {_WITHOUT[name]}." for name in self.refuses],
-        )
-
-    async def _complete(self, request: Request, seconds: float) -> Reply:
-        body = self._body(request)
-        tools, limit = "tools" in body, body.get("max_tokens") or body.get("max_completion_tokens")
-        # Past the usual limit, a reply that ends early has met the server's own, and would again.
-        limit = limit and min(limit, self.max_tokens or limit)
-        responses = self._uses_responses(tools)
-        if responses:
-            response = await self._connection.send("/responses", responses_request(body), seconds)
-        else:
-            response = await self._connection.send("/chat/completions", body, seconds)
-        if response.status >= 300:
-            text = response.body.decode(errors="replace")
-            return self._rejected(Rejection(response.status, response.headers, text), responses)
-        return self._read(response.body, limit, tools=tools, responses=responses)
-
-    def _body(self, request: Request) -> dict[str, Any]:
-        """For a chat completion."""
-        body: dict[str, Any] = {**(request.chat or {"messages": _messages(request)})}
-        body |= self._parameters
-        for name in ("max_tokens", "max_completion_tokens"):
-            if request.max_tokens and name in body:
-                body[name] = request.max_tokens
-        if self._cache_marker:
-            body["messages"] = _with_breakpoint(body["messages"], self._cache_marker)
-            # Our own loop rewrites its last message, so a cache of it would never be read.
-            if "prompt_cache_breakpoint" in self._cache_marker and not request.chat:
-                body["prompt_cache_options"] = {"mode": "explicit"}
-        extra: dict[str, Any] = body.pop("extra_body", {})
-        return body | extra
-
-    def _read(self, raw: bytes, limit: int | None, *, tools: bool, responses: bool) -> Reply:
-        try:
-            body = json.loads(raw)
-            # A gateway that has already sent its 200 can only put an error in the body.
-            if (error := body.get("error")) and not body.get("choices"):
-                code = error.get("code") if isinstance(error, dict) else None
-                status = code if isinstance(code, int) else 500
-                return self._rejected(Rejection(status, {}, raw.decode()), responses)
-            completion = chat_completion(body) if responses else body
-            reply = read_completion(completion, self.model, limit, tools)
-        except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
-            raise ExecutorError(
-                f"{public_url(self._url)} answered with something other than a chat completion. "
-                f"Check {self._url_setting}, which usually ends in /v1.",
-                fault="malformed",
-            ) from None
-        if self.stop and (responses or "stop" in self.refuses):
-            shortest = min((reply.text.partition(text)[0] for text in self.stop), key=len)
-            return replace(reply, text=shortest)
-        return reply
-
-    def _rejected(self, rejection: Rejection, responses: bool) -> Reply:
-        if rejection.ran_out_of_tokens:
-            return Reply("", truncated=True)
-        if rejection.status < 500 and not responses and _NEEDS_RESPONSES.search(rejection.body):
-            problem = self._describe(rejection)
-            if self.api == "auto":
-                raise ParameterRefusedError(problem, "chat completions") from None
-            raise ExecutorError(f"{problem} Set executor.api=responses.", fatal=True) from None
-        sent = [name for name in _WITHOUT if name in self._parameters]
-        sent += ["cache breakpoints"] * bool(self._cache_marker)
-        body = rejection.body
-        for name, pattern in _OTHER_NAMES.items():
-            body = re.sub(pattern, name, body)
-        error = replace(rejection, body=body).error(
-            self._describe(rejection), sent, self.api_key_env, self._url_setting
-        )
-        # To drop an effort that was asked for would be to study another model.
-        refused = error.parameter if isinstance(error, ParameterRefusedError) else None
-        if refused == "reasoning_effort" and self.reasoning_effort != "none":
-            error = ExecutorError(f"{error} Change executor.reasoning_effort.", fatal=True)
-        raise error from None
-
-    async def _context_window(self) -> int | None:
-        """Many servers do not say, and that is no fault."""
-        with suppress(Exception):
-            listing = await self._connection.send("/models", None, _LISTING_SECONDS)
-            if window := read_context_window(json.loads(listing.body), self.model):
-                return window
-        # Ollama tells it only of a model that is loaded, as this one is after the probe.
-        with suppress(Exception):
-            async with aclosing(self._connect(self._root_url)) as connection:
-                running = await connection.send("/api/ps", None, _LISTING_SECONDS)
-            return read_ollama_window(json.loads(running.body), self.model)
-        return None
-
-    def _uses_responses(self, tools: bool) -> bool:
-        if self.api != "auto":
-            return self.api == "responses"
-        if "chat completions" in self.refuses or _ONLY_RESPONSES.match(self.model):
-            return True
-        # From gpt-5.4, tools do not go with reasoning in a chat. From 5.6 it is on by default.
-        effort, version = self._parameters.get("reasoning_effort"), self._gpt_version
-        return tools and effort != "none" and version >= ((5, 4) if effort else (5, 6))
-
-    @cached_property
-    def _gpt_version(self) -> tuple[int, ...]:
-        """Such as (5, 4). Empty for other models."""
-        found = _GPT_VERSION.search(self.model)
-        return (int(found[1]), int(found[2] or 0)) if found else ()
-
-    @cached_property
-    def _cache_marker(self) -> dict[str, JsonValue]:
-        """What marks the end of a shared prefix, for the models that cache none without it."""
-        if "cache breakpoints" in self.refuses:
-            return {}
-        if self._gpt_version >= (5, 6):
-            return {"prompt_cache_breakpoint": {"mode": "explicit"}}
-        return {"cache_control": {"type": "ephemeral"}} if "claude" in self.model.lower() else {}
-
-    @cached_property
-    def _parameters(self) -> dict[str, Any]:
-        """As really sent."""
-        wanted = self.model_dump(
-            include={"model", "temperature", "max_tokens", "stop", "extra_body", "reasoning_effort"}
-        )
-        if self.reasoning_effort == "none" and () < self._gpt_version < (5, 0):
-            del wanted["reasoning_effort"]
-        elif self.reasoning_effort:
-            # Models that are served with a chat template take the switch there.
-            template = (wanted["extra_body"] or {}).get("chat_template_kwargs") or {}
-            if "enable_thinking" in template:
-                template["enable_thinking"] = self.reasoning_effort != "none"
-        if "max_tokens" in self.refuses or (self.reasoning_effort and self._gpt_version >= (5, 0)):
-            wanted["max_completion_tokens"] = wanted.pop("max_tokens")
-        return {k: v for k, v in wanted.items() if v not in (None, []) and k not in self.refuses}
-
-    @cached_property
-    def _root_url(self) -> str:
-        parts = urlsplit(self._url)
-        return parts._replace(path=parts.path.rstrip("/").removesuffix("/v1")).geturl()
-
-    @cached_property
-    def _connection(self) -> "Connection":
-        return self._connect(self._url)
-
-
-def probe_with_a_tool() -> Request:
-    return replace(PROBE, chat={"messages": _messages(PROBE), "tools": [_PROBE_TOOL]})
-
-
-def _messages(request: Request) -> list[Any]:
-    pictures = [{"type": "image_url", "image_url": {"url": url}} for url in request.images]
-    user = [{"type": "text", "text": request.user}, *pictures] if pictures else request.user
-    return [{"role": "system", "content": request.system}, {"role": "user", "content": user}]
-
-
-def _with_breakpoint(messages: list[Any], marker: dict[str, JsonValue]) -> list[Any]:
-    """The marker ends the opening system messages, which hold the skill."""
-    last = next((n for n, it in enumerate(messages) if it["role"] != "system"), len(messages)) - 1
-    if last < 0 or not (text := messages[last]["content"]):
-        return messages
-    marked = {"role": "system", "content": [{"type": "text", "text": text, **marker}]}
-    return [*messages[:last], marked, *messages[last + 1 :]]

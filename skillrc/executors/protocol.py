@@ -12,99 +12,14 @@ from typing import Any, Literal, Protocol, TypeGuard
 
 from pydantic import JsonValue, TypeAdapter
 
-# What an agent program is given, and what is stored of its run.
-
 Limit = Literal["out_of_steps", "out_of_calls", "out_of_context", "out_of_time"]
-
-
-@dataclass(frozen=True)
-class Installed:
-    """A file that is in the task's folder for the run only."""
-
-    path: str
-    content: bytes
-    executable: bool = False
-
-
-@dataclass(frozen=True)
-class Assignment:
-    folder: Path | None
-    keep_in: Path
-    files: tuple[Installed, ...] = ()
-    """Each is appended to a file of its name, if the task has one."""
-    skill: str = ""
-    """For `{skill}`."""
-
-
-@dataclass(frozen=True)
-class Action:
-    said: str = ""
-    command: str | None = None
-    result: str = ""
-
-
-@dataclass(frozen=True)
-class Run:
-    limit: Limit | None = None
-    """The one that ended it."""
-    steps: int | None = None
-    actions: tuple[Action, ...] = ()
-    changes: str | None = None
-    """The name of the archive of what it changed in its folder, if it changed anything."""
-    kept: bool = True
-    """Whether the archive is in the study. Otherwise it is a temporary file, until it is graded."""
-
-
-# Tool calls in OpenAI's shape, from the shapes that servers and models really write.
 
 ToolCalls = tuple[dict[str, JsonValue], ...]
 
 _TAGGED = re.compile(r"<tool_call>(.*?)</tool_call>", re.DOTALL)
 
-
-def tool_call(number: int, name: str, arguments: Any, id_: object = None) -> dict[str, JsonValue]:
-    """Some servers send the arguments as an object, and some send no id."""
-    text = arguments if isinstance(arguments, str) else json.dumps(arguments or {})
-    function: JsonValue = {"name": _storable(name), "arguments": _storable(text)}
-    return {"id": _storable(str(id_ or f"call{number}")), "type": "function", "function": function}
-
-
-def read_tool_calls(sent: Any) -> ToolCalls:
-    calls = []
-    for number, call in enumerate(sent or ()):
-        function = call["function"]
-        calls.append(tool_call(number, function["name"], function.get("arguments"), call.get("id")))
-        # Gemini refuses a conversation unless the signature in here comes back with the call.
-        if isinstance(extra := call.get("extra_content"), dict):
-            calls[-1]["extra_content"] = extra
-    return tuple(calls)
-
-
-def split_tagged_calls(text: str) -> tuple[str, ToolCalls]:
-    """The text without its calls, as Qwen and Hermes write them. A garbled one stays text."""
-    calls: list[dict[str, JsonValue]] = []
-
-    def take(match: re.Match[str]) -> str:
-        with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            written = json.loads(match[1])
-            calls.append(tool_call(len(calls), written["name"], written.get("arguments")))
-            return ""
-        return match[0]
-
-    return _TAGGED.sub(take, text).strip(), tuple(calls)
-
-
-def _storable(text: str) -> str:
-    return text.encode(errors="replace").decode()
-
-
 # An unclosed block was cut off by the token limit, and holds no answer either.
 _REASONING = re.compile(r"<think>.*?(?:</think>|\Z)", re.DOTALL)
-
-
-def without_reasoning(reply: str) -> str:
-    return _REASONING.sub("", reply)
-
 
 FaultKind = Literal[
     "rate_limit",
@@ -124,12 +39,54 @@ FaultKind = Literal[
 _TOOL_CALLS = TypeAdapter(ToolCalls)
 
 
+@dataclass(frozen=True)
+class Installed:
+    """A file that is in the task's folder for the run only."""
+
+    path: str
+    content: bytes
+    executable: bool = False
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """An agent program's task: the folder to copy, and where to keep what it changed."""
+
+    folder: Path | None
+    keep_in: Path
+    files: tuple[Installed, ...] = ()
+    """The files to install. Each is appended to a file of its name, if the task has one."""
+    skill: str = ""
+    """The text for the placeholder `{skill}`."""
+
+
+@dataclass(frozen=True)
+class Action:
+    said: str = ""
+    command: str | None = None
+    result: str = ""
+
+
+@dataclass(frozen=True)
+class Run:
+    """What is stored of an agent program's run."""
+
+    limit: Limit | None = None
+    """The limit that ended the run, if any."""
+    steps: int | None = None
+    actions: tuple[Action, ...] = ()
+    changes: str | None = None
+    """The name of the archive of what it changed in its folder, if it changed anything."""
+    kept: bool = True
+    """Whether the archive is in the study. Otherwise it is a temporary file, until it is graded."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class _OurRequest:
     """Private: what only skillrc's own executors are told."""
 
     assignment: Assignment | None = None
-    """Only for an agent program."""
+    """Where and with which files an agent program works."""
     solution: str | None = None
     """A right reply. Only the simulated executor is told."""
     is_true_skill: bool = False
@@ -153,7 +110,7 @@ class Request(_OurRequest):
     chat: Mapping[str, JsonValue] | None = None
     """OpenAI's `messages`, `tools` and so on. `system` and `user` are then only their record."""
     max_tokens: int | None = None
-    """For this call, in place of the executor's own. Only ever set under `max_tokens: auto`."""
+    """A limit for this call in place of the executor's own. Set only under `max_tokens: auto`."""
 
 
 PROBE = Request("This is a connection check.", "Reply with the word ready.")
@@ -178,7 +135,7 @@ class Reply(_OurReply):
     model: str | None = None
     refused: bool = False
     tool_calls: tuple[dict[str, JsonValue], ...] = ()
-    """As OpenAI sends them."""
+    """The tool calls, as OpenAI sends them."""
     cost: float | None = None
     """Dollars, where the executor itself reports them."""
     cache_write_tokens: int | None = None
@@ -205,7 +162,7 @@ class Findings:
     """What a check has learned about a server."""
 
     reply: Reply | None = None
-    """Of a call that the check made, so that its cost is counted."""
+    """The reply to a call that the check made, so that its cost is counted."""
     context_window: int | None = None
     adjustments: Mapping[str, JsonValue] = field(default_factory=dict)
     """Settings that the executor needs on this server. They are frozen in the plan."""
@@ -259,11 +216,11 @@ class Executor(Protocol):
         """Raise `ExecutorError` if no reply came. A reply that tells of an error is scored."""
 
     async def check(self) -> Findings | None:
-        """Before a launch. Raise `InputError` or `ExecutorError` unless a call would work."""
+        """Runs before a launch. Raise `InputError` or `ExecutorError` unless a call would work."""
         return None
 
     async def close(self) -> None:
-        """After a check, and at the end of a job."""
+        """Release connections and models. It is called after a check, and at the end of a job."""
         return
 
 
@@ -278,3 +235,54 @@ def is_simulated(executor: Executor) -> TypeGuard[_SimulatedExecutor]:
     """Whether this is our simulated executor, the only one that may be told the answers."""
     # A user's executor may well have a setting called `simulated`.
     return getattr(type(executor), "simulated", False) and hasattr(executor, "confirm_readable")
+
+
+# Messages and tool calls, in OpenAI's shape
+
+
+def without_reasoning(reply: str) -> str:
+    return _REASONING.sub("", reply)
+
+
+def chat_of(request: Request) -> Mapping[str, Any]:
+    """The request's messages and tools, as the body of a chat completion has them."""
+    pictures = [{"type": "image_url", "image_url": {"url": url}} for url in request.images]
+    user = [{"type": "text", "text": request.user}, *pictures] if pictures else request.user
+    messages = [{"role": "system", "content": request.system}, {"role": "user", "content": user}]
+    return request.chat or {"messages": messages}
+
+
+def tool_call(number: int, name: str, arguments: Any, id_: object = None) -> dict[str, JsonValue]:
+    """A tool call in OpenAI's shape. Some servers send no id, or the arguments as an object."""
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments or {})
+    function: JsonValue = {"name": _storable(name), "arguments": _storable(text)}
+    return {"id": _storable(str(id_ or f"call{number}")), "type": "function", "function": function}
+
+
+def read_tool_calls(sent: Any) -> ToolCalls:
+    calls = []
+    for number, call in enumerate(sent or ()):
+        function = call["function"]
+        calls.append(tool_call(number, function["name"], function.get("arguments"), call.get("id")))
+        # Gemini refuses a conversation unless the signature in here comes back with the call.
+        if isinstance(extra := call.get("extra_content"), dict):
+            calls[-1]["extra_content"] = extra
+    return tuple(calls)
+
+
+def split_tagged_calls(text: str) -> tuple[str, ToolCalls]:
+    """Take the <tool_call> tags of Qwen and Hermes out of a text. A garbled one stays in."""
+    calls: list[dict[str, JsonValue]] = []
+
+    def take(match: re.Match[str]) -> str:
+        with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            written = json.loads(match[1])
+            calls.append(tool_call(len(calls), written["name"], written.get("arguments")))
+            return ""
+        return match[0]
+
+    return _TAGGED.sub(take, text).strip(), tuple(calls)
+
+
+def _storable(text: str) -> str:
+    return text.encode(errors="replace").decode()

@@ -19,7 +19,8 @@ from skillrc.base.secrets import public_url, redact
 from skillrc.base.settings import Settings
 from skillrc.executors.protocol import ContextOverflowError, ExecutorError, FaultKind, Request
 
-# Tells from a server's error what is wrong, and whether another attempt can help.
+if TYPE_CHECKING:
+    from skillrc.executors.connection import Connection
 
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|maximum (context|model|prompt) length"
@@ -77,6 +78,80 @@ _FAULTS: dict[int, FaultKind] = {
     524: "timeout",
 }
 
+USUAL_TIMEOUT = 120
+SLOWEST_PACE = 10
+"""The tokens per second that a time-out allows for."""
+
+
+class Service(Settings):
+    """The address and key of a model's server."""
+
+    model: str
+    base_url: str | None = None
+    base_url_env: str = "OPENAI_BASE_URL"
+    default_base_url: str | None = None
+    default_path: str = ""
+    """The path that is added to an address without one."""
+    api_key: str | None = None
+    api_key_env: str = "OPENAI_API_KEY"
+    needs_key: bool = True
+    timeout: PositiveFloat = USUAL_TIMEOUT
+
+    def _confirm_key(self) -> None:
+        if self.needs_key and not self._key:
+            raise InputError(f"{self.model} needs a key. Set {self.api_key_env}.")
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise InputError(f"{self.api_key_env} holds a character that no key has. Copy it anew.")
+
+    def _connect(self, url: str) -> "Connection":
+        from skillrc.executors.connection import Connection
+
+        is_openai = self.api_key_env == "OPENAI_API_KEY"
+        return Connection(url, self._url_setting, self._key, is_openai=is_openai)
+
+    def _describe(self, rejection: "Rejection") -> str:
+        said = redact(rejection.said, self._key, self._url)[:300].rstrip(".")
+        return f"{public_url(self._url)} answered {rejection.status} for {self.model}: {said}."
+
+    def _error(self, rejection: "Rejection", parameters: list[str]) -> ExecutorError:
+        message = self._describe(rejection)
+        return rejection.error(message, parameters, self.api_key_env, self._url_setting)
+
+    @cached_property
+    def _key(self) -> str:
+        return (self.api_key or os.environ.get(self.api_key_env, "")).strip()
+
+    @property
+    def _url_setting(self) -> str:
+        return "executor.base_url" if self.base_url else self.base_url_env
+
+    @cached_property
+    def _url(self) -> str:
+        url = (
+            self.base_url or os.environ.get(self.base_url_env, "").strip() or self.default_base_url
+        )
+        example = "such as http://localhost:8000/v1"
+        if not url:
+            start = "" if self.needs_key else " Or have one started, as with server=vllm."
+            raise InputError(
+                f"{self.model} needs a server. Set {self.base_url_env}, {example}.{start}"
+            )
+        try:
+            parts = urlsplit(url)
+            valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            valid = False
+        if not valid:
+            raise InputError(f"{self._url_setting} is not a URL. Give a whole one, {example}.")
+        return url if parts.path.strip("/") else parts._replace(path=self.default_path).geturl()
+
+
+def timeout_for(request: Request, timeout: float) -> float:
+    """The time-out of a call. It grows with the reply's limit, unless the user set it short."""
+    if timeout < USUAL_TIMEOUT:
+        return timeout
+    return max(timeout, (request.max_tokens or 0) / SLOWEST_PACE)
+
 
 class ParameterRefusedError(ExecutorError):
     def __init__(self, message: str, parameter: str) -> None:
@@ -90,13 +165,15 @@ class PromptRejectedError(ExecutorError):
 
 @dataclass(frozen=True)
 class Rejection:
+    """A server's error response."""
+
     status: int
     headers: Mapping[str, str]
     body: str
 
     @property
     def said(self) -> str:
-        """The message alone. Every server wraps it in its own way."""
+        """The error's message, without the JSON that the server has wrapped it in."""
         inner: Any = self.body
         with suppress(ValueError, RecursionError, LookupError):
             inner = json.loads(self.body)
@@ -109,12 +186,13 @@ class Rejection:
 
     @property
     def ran_out_of_tokens(self) -> bool:
-        """OpenAI's way of ending a reply that never got past its reasoning."""
+        """Whether this is OpenAI's error for a reply that never got past its reasoning."""
         return self.status == 400 and bool(_OUT_OF_TOKENS.search(self.body))
 
     def error(
         self, message: str, parameters: Iterable[str], key_setting: str, url_setting: str
     ) -> ExecutorError:
+        """The exception for it, which names the fix and says whether a retry can help."""
         status, body = self.status, self.body
         # First, since such an error may quote the prompt, and so hold any words.
         if status in (400, 403) and _MODERATED.search(body):
@@ -181,84 +259,6 @@ class Rejection:
 
 
 def _first_named(parameters: Iterable[str], body: str) -> str | None:
-    """The first, since a message goes on to name what to use instead."""
+    """The first parameter that the error names. Later ones are what to use instead."""
     named = re.search(rf"\b({'|'.join(parameters)})\b", body) if parameters else None
     return named[1] if named else None
-
-
-# Where a service with OpenAI's API is, and the key to it.
-
-if TYPE_CHECKING:
-    from skillrc.executors.connection import Connection
-
-USUAL_TIMEOUT = 120
-SLOWEST_PACE = 10
-"""Tokens a second."""
-
-
-def timeout_for(request: Request, timeout: float) -> float:
-    """A reply with more room gets more time, unless the user has asked for a short time-out."""
-    if timeout < USUAL_TIMEOUT:
-        return timeout
-    return max(timeout, (request.max_tokens or 0) / SLOWEST_PACE)
-
-
-class Service(Settings):
-    model: str
-    base_url: str | None = None
-    base_url_env: str = "OPENAI_BASE_URL"
-    default_base_url: str | None = None
-    default_path: str = ""
-    """Added to an address that has none."""
-    api_key: str | None = None
-    api_key_env: str = "OPENAI_API_KEY"
-    needs_key: bool = True
-    timeout: PositiveFloat = USUAL_TIMEOUT
-
-    def _confirm_key(self) -> None:
-        if self.needs_key and not self._key:
-            raise InputError(f"{self.model} needs a key. Set {self.api_key_env}.")
-        if not (self._key.isascii() and self._key.isprintable()):
-            raise InputError(f"{self.api_key_env} holds a character that no key has. Copy it anew.")
-
-    def _connect(self, url: str) -> "Connection":
-        from skillrc.executors.connection import Connection
-
-        is_openai = self.api_key_env == "OPENAI_API_KEY"
-        return Connection(url, self._url_setting, self._key, is_openai=is_openai)
-
-    def _describe(self, rejection: Rejection) -> str:
-        said = redact(rejection.said, self._key, self._url)[:300].rstrip(".")
-        return f"{public_url(self._url)} answered {rejection.status} for {self.model}: {said}."
-
-    def _error(self, rejection: Rejection, parameters: list[str]) -> ExecutorError:
-        message = self._describe(rejection)
-        return rejection.error(message, parameters, self.api_key_env, self._url_setting)
-
-    @cached_property
-    def _key(self) -> str:
-        return (self.api_key or os.environ.get(self.api_key_env, "")).strip()
-
-    @property
-    def _url_setting(self) -> str:
-        return "executor.base_url" if self.base_url else self.base_url_env
-
-    @cached_property
-    def _url(self) -> str:
-        url = (
-            self.base_url or os.environ.get(self.base_url_env, "").strip() or self.default_base_url
-        )
-        example = "such as http://localhost:8000/v1"
-        if not url:
-            start = "" if self.needs_key else " Or have one started, as with server=vllm."
-            raise InputError(
-                f"{self.model} needs a server. Set {self.base_url_env}, {example}.{start}"
-            )
-        try:
-            parts = urlsplit(url)
-            valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:
-            valid = False
-        if not valid:
-            raise InputError(f"{self._url_setting} is not a URL. Give a whole one, {example}.")
-        return url if parts.path.strip("/") else parts._replace(path=self.default_path).geturl()

@@ -10,11 +10,9 @@ from typing import Any
 from pydantic import field_validator
 
 from skillrc.base.errors import InputError
-from skillrc.graders.marks import Kind, normalised, plain, standing_alone, unwrapped
+from skillrc.graders.marks import HoldsAnswer, normalised, plain, unwrapped, whole_word_pattern
 from skillrc.graders.protocol import Grade, Problem
-from skillrc.graders.reference import Comparing, any_of, quoted, told
-
-# Tells which option of a multiple-choice question a text names.
+from skillrc.graders.reference import ReferenceGrader, any_of, make_grade, quoted
 
 _ONLY_LETTER = re.compile(r"(?:option |choice )?[(\[]?([a-z])[)\]]?:?")
 _LETTER = re.compile(
@@ -45,6 +43,82 @@ _TAKEN_BACK = re.compile(r"[^.\n]{0,200}\b(?:but|however)\b")
 _ENDS_A_STATEMENT = re.compile(r"[.,:;!\n]| ?[-(—]| (?:because|since|as|based|given)\b")
 _JOINED = re.compile(r"(?:\W|\b(?:or|and|maybe|perhaps|possibly)\b)*+", re.I)
 
+_LISTED = re.compile(r"^[ \t]*+\(?([A-Za-z])[).:] ++(\S.*)", re.M)
+_LETTER_AND_TEXT = re.compile(r"\(?([A-Za-z])[).:] (.+)")
+
+
+class Choice(ReferenceGrader):
+    choices: tuple[str, ...] = ()
+    """For tasks that have none of their own."""
+
+    @field_validator("choices", mode="before")
+    @classmethod
+    def _as_text(cls, choices: Any) -> Any:
+        if isinstance(choices, str):
+            return [it.strip() for it in choices.split(",")]
+        if not isinstance(choices, list | tuple):
+            return choices
+        if any(isinstance(it, bool | float) for it in choices):
+            raise ValueError("put each choice in quotes, since yes, true and 1.10 are not text")
+        return [str(it) if isinstance(it, int) else it for it in choices]
+
+    def check(self, problem: Problem) -> None:
+        super().check(problem)
+        options = self._options(problem)
+        if len(options.texts) < 2:
+            raise InputError(
+                f"The task {problem.id} has no choices. Give it a column of choices, or name them "
+                "for all tasks, as in env.grading.choices=[yes,no,maybe]."
+            )
+        for answer in problem.answers:
+            if _meant_by(answer, options) is None:
+                raise InputError(
+                    f"The answer {quoted(answer)} of the task {problem.id} is not among its "
+                    f"choices, {any_of(options.texts)}. Write a choice's text or its letter."
+                )
+
+    def admissible(self, problem: Problem) -> Sequence[str]:
+        options = self._options(problem)
+        return tuple(options.letters if options.lettered and options.letters else options.texts)
+
+    def solution(self, problem: Problem) -> str | None:
+        return next((self.admissible(problem)[it] for it in self._right(problem)), None)
+
+    def bare_answers(self, problem: Problem) -> Sequence[str]:
+        options, admissible = self._options(problem), self.admissible(problem)
+        right = self._right(problem)
+        texts = [it for it in options.texts if options.named_by(it) in right]
+        return [*super().bare_answers(problem), *texts, *(admissible[it] for it in right)]
+
+    def expected(self, problem: Problem) -> str:
+        options = self._options(problem)
+        return any_of([_shown(it, options) for it in self._right(problem)])
+
+    def kind(self, problem: Problem) -> HoldsAnswer:
+        return self._options(problem).any_in
+
+    def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
+        options, expected = self._options(problem), self.expected(problem)
+        chosen = options.chosen_in(answer)
+        if len(chosen) != 1:
+            remark = f"It names {len(chosen) or 'none'} of the choices, and should name one."
+            return make_grade(0, expected, answer, remark)
+        option = chosen.pop()
+        right = options.texts[option] in (options.texts[it] for it in self._right(problem))
+        return make_grade(right, expected, _shown(option, options))
+
+    def _options(self, problem: Problem) -> "_Options":
+        if problem.choices:
+            return _Options(problem.choices, lettered=True)
+        if self.choices:
+            return _Options(self.choices, lettered=False)
+        return _Options(_listed_in(problem.prompt), lettered=True)
+
+    def _right(self, problem: Problem) -> list[int]:
+        options = self._options(problem)
+        meant = (_meant_by(answer, options) for answer in problem.answers)
+        return [it for it in meant if it is not None]
+
 
 @dataclass(frozen=True)
 class _Mention:
@@ -54,7 +128,9 @@ class _Mention:
 
 
 @dataclass(frozen=True)
-class Options:
+class _Options:
+    """A question's options, and which of them a text names."""
+
     texts: Sequence[str]
     lettered: bool
     """Whether the prompt shows letters, so that B is the second option even if the first is "B"."""
@@ -75,7 +151,7 @@ class Options:
         return same[0] if same else None
 
     def any_in(self, text: str) -> bool:
-        return self.named_by(text) is not None or bool(self._mentions(*_tidied(text)))
+        return self.named_by(text) is not None or bool(self._mentions(*_without_emphasis(text)))
 
     def chosen_in(self, text: str) -> set[int]:
         """One option if the text commits to it, and otherwise all that it names."""
@@ -84,7 +160,7 @@ class Options:
         verdict = _THE_OTHERS.split(text, 1)[0]
         if verdict != text and len(chosen := self.chosen_in(verdict)) == 1:
             return chosen
-        text, bold = _tidied(text)
+        text, bold = _without_emphasis(text)
         mentions = [it for it in self._mentions(text, bold) if not _is_denied(text, it)]
         named = {it.option for it in mentions}
         if len(named) < 2:
@@ -112,7 +188,7 @@ class Options:
             said = unwrapped(plain(it))
             if not said or (len(said) == 1 and said.isalpha() and self.lettered):
                 continue
-            pattern = re.compile(standing_alone(said), re.I if len(said) > 1 else 0)
+            pattern = re.compile(whole_word_pattern(said), re.I if len(said) > 1 else 0)
             for match in pattern.finditer(rest):
                 if " " in said or not is_ordinary(match):
                     found.append(_Mention(*match.span(), option))
@@ -124,7 +200,7 @@ class Options:
         return sorted(found, key=lambda it: it.start)
 
 
-def _tidied(text: str) -> tuple[str, dict[int, int]]:
+def _without_emphasis(text: str) -> tuple[str, dict[int, int]]:
     """The text without emphasis, and where each bold stretch of it starts and ends."""
     text = "\n".join(plain(it) for it in text.splitlines() if it.strip())
     pieces = [it.replace("**", "") for it in _BOLD.split(text)]
@@ -175,84 +251,7 @@ def _stands_by_its_first(text: str, mentions: list[_Mention]) -> bool:
     return bool(starts_a_sentence) or not _JOINED.fullmatch(between)
 
 
-_LISTED = re.compile(r"^[ \t]*+\(?([A-Za-z])[).:] ++(\S.*)", re.M)
-_LETTER_AND_TEXT = re.compile(r"\(?([A-Za-z])[).:] (.+)")
-
-
-class Choice(Comparing):
-    choices: tuple[str, ...] = ()
-    """For tasks that have none of their own."""
-
-    @field_validator("choices", mode="before")
-    @classmethod
-    def _as_text(cls, choices: Any) -> Any:
-        if isinstance(choices, str):
-            return [it.strip() for it in choices.split(",")]
-        if not isinstance(choices, list | tuple):
-            return choices
-        if any(isinstance(it, bool | float) for it in choices):
-            raise ValueError("put each choice in quotes, since yes, true and 1.10 are not text")
-        return [str(it) if isinstance(it, int) else it for it in choices]
-
-    def check(self, problem: Problem) -> None:
-        super().check(problem)
-        options = self._options(problem)
-        if len(options.texts) < 2:
-            raise InputError(
-                f"The task {problem.id} has no choices. Give it a column of choices, or name them "
-                "for all tasks, as in env.grading.choices=[yes,no,maybe]."
-            )
-        for answer in problem.answers:
-            if _meant_by(answer, options) is None:
-                raise InputError(
-                    f"The answer {quoted(answer)} of the task {problem.id} is not among its "
-                    f"choices, {any_of(options.texts)}. Write a choice's text or its letter."
-                )
-
-    def admissible(self, problem: Problem) -> Sequence[str]:
-        options = self._options(problem)
-        return tuple(options.letters if options.lettered and options.letters else options.texts)
-
-    def solution(self, problem: Problem) -> str | None:
-        return next((self.admissible(problem)[it] for it in self._right(problem)), None)
-
-    def bare_answers(self, problem: Problem) -> Sequence[str]:
-        options, admissible = self._options(problem), self.admissible(problem)
-        right = self._right(problem)
-        texts = [it for it in options.texts if options.named_by(it) in right]
-        return [*super().bare_answers(problem), *texts, *(admissible[it] for it in right)]
-
-    def expected(self, problem: Problem) -> str:
-        options = self._options(problem)
-        return any_of([_shown(it, options) for it in self._right(problem)])
-
-    def kind(self, problem: Problem) -> Kind:
-        return self._options(problem).any_in
-
-    def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
-        options, expected = self._options(problem), self.expected(problem)
-        chosen = options.chosen_in(answer)
-        if len(chosen) != 1:
-            remark = f"It names {len(chosen) or 'none'} of the choices, and should name one."
-            return told(0, expected, answer, remark)
-        option = chosen.pop()
-        right = options.texts[option] in (options.texts[it] for it in self._right(problem))
-        return told(right, expected, _shown(option, options))
-
-    def _options(self, problem: Problem) -> Options:
-        if problem.choices:
-            return Options(problem.choices, lettered=True)
-        if self.choices:
-            return Options(self.choices, lettered=False)
-        return Options(_listed_in(problem.prompt), lettered=True)
-
-    def _right(self, problem: Problem) -> list[int]:
-        options = self._options(problem)
-        meant = (_meant_by(answer, options) for answer in problem.answers)
-        return [it for it in meant if it is not None]
-
-
-def _meant_by(answer: str, options: Options) -> int | None:
+def _meant_by(answer: str, options: _Options) -> int | None:
     option = options.named_by(answer)
     if option is None and (both := _LETTER_AND_TEXT.fullmatch(plain(answer))):
         option = options.named_by(both[1])
@@ -260,7 +259,7 @@ def _meant_by(answer: str, options: Options) -> int | None:
     return option
 
 
-def _shown(option: int, options: Options) -> str:
+def _shown(option: int, options: _Options) -> str:
     text = options.texts[option]
     return f"{options.letters[option]}) {text}" if options.lettered and options.letters else text
 

@@ -20,11 +20,9 @@ from skillrc.base.secrets import confirm_no_secret_in, redact, without_credentia
 from skillrc.graders.protocol import Attempt, Grade, Grader, GraderError, Judge, Problem
 from skillrc.graders.reference import Extract, extract, not_found
 from skillrc.graders.user_code import beside_tasks, content_hash, copy_folder, copy_over, grade_from
-from skillrc.sandbox.processes import Finished, a_core, run_process
+from skillrc.sandbox.processes import ProcessResult, cpu_slot, run_process
 
-# Makes a check's argument list from what the user wrote and a task's columns.
-
-LATE = ("reply_file", "workspace", "home")
+_PATH_PLACEHOLDERS = ("reply_file", "workspace", "home")
 """Placeholders for paths, which differ from run to run without changing the grade."""
 _PLACEHOLDER = re.compile(r"\{(\{\w+\})\}|(?<!\$)\{([^{}]+)\}")
 _OPERATOR = re.compile(r"&&|\|\|?|;|<|[12]?>>?|2>&1")
@@ -32,174 +30,8 @@ _INTERPRETER = re.compile(r"(ba|da|z|k|fi)?sh|python[\d.]*|node|perl|ruby")
 _CODE_FOLLOWS = re.compile(r"-[a-zA-Z]*c|--eval")
 _SCRIPTS = (".py", ".sh", ".bash", ".js", ".mjs", ".ts", ".rb", ".pl", ".R", ".jl")
 
-
-def split(command: object) -> list[str]:
-    """`ValueError` says what is wrong with it."""
-    if isinstance(command, str) and re.match(r'\s*\[\s*"', command):
-        command = json.loads(command)
-    if isinstance(command, str):
-        words = shlex.split(command)
-        bare = re.sub(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""", "_", command).strip()
-        if "\n" in bare or any(map(_OPERATOR.fullmatch, bare.split())) or "; " in bare:
-            raise ValueError("no shell reads it, so put pipes, && and the like in a script")
-    elif isinstance(command, list | tuple):
-        words = [it if isinstance(it, str) else json.dumps(it) for it in command]
-    else:
-        words = []
-    if not words or not words[0]:
-        raise ValueError("it is empty")
-    return words
-
-
-def filled(word: str, problem: Problem, paths: Mapping[str, object]) -> str:
-    """In one pass, so that what is filled in is never read for placeholders."""
-    values = {**_columns(problem), **paths}
-
-    def value(match: re.Match[str]) -> str:
-        escaped, name = match.groups()
-        if name in values:
-            it = values[name]
-            if isinstance(it, list | tuple | dict):
-                return json.dumps(it, ensure_ascii=False, default=str)
-            return "" if it is None else str(it)
-        if name and name.isidentifier():
-            raise ValueError(
-                f"there is no column {name}; for the braces themselves write {{{{{name}}}}}. "
-                + suggest(name, values).removesuffix(".")
-            )
-        return escaped or match[0]
-
-    return _PLACEHOLDER.sub(value, word)
-
-
-def confirm_placeholders(words: Sequence[str], problem: Problem) -> None:
-    """In `sh -c 'grep {answer}'`, a shell would read the task's text."""
-    for name in problem.row:
-        if " ".join(words).count(f"{{{name}}}") > sum(it.count(f"{{{name}}}") for it in words):
-            raise ValueError(f"{{{name}}} holds a space, so put it in quotes")
-    columns, interpreter = _columns(problem).keys() - LATE, ""
-    for place, word in enumerate(words[:-1]):
-        if _INTERPRETER.fullmatch(Path(word).name):
-            interpreter = Path(word).name
-        evaluates = word == "-e" and interpreter in ("node", "perl", "ruby")
-        if interpreter and (evaluates or _CODE_FOLLOWS.fullmatch(word)):
-            code = next((it for it in words[place + 1 :] if not it.startswith("-")), "")
-            if any(name in columns for _, name in _PLACEHOLDER.findall(code)):
-                raise ValueError(
-                    f"{interpreter} would run a column's text as code. Pass the column as an "
-                    "argument of its own"
-                )
-            interpreter = ""
-
-
-def is_script(words: Sequence[str], place: int) -> bool:
-    """Whether this word is what the command runs, rather than something that it looks at."""
-    if place == 0:
-        return "/" in words[0] or words[0].endswith(_SCRIPTS)
-    runners = ("uv", "pytest", "Rscript", "julia", "npx", "deno", "bun")
-    program = Path(words[0]).name
-    if not (_INTERPRETER.fullmatch(program) or program in runners):
-        return False
-    if "-c" in words[:place] or ("-m" in words[:place] and "pytest" not in words):
-        return False
-    return [it.endswith(_SCRIPTS) for it in words[: place + 1]] == [False] * place + [True]
-
-
-def _columns(problem: Problem) -> dict[str, object]:
-    answer = {"answer": problem.answers[0]} if problem.answers else {}
-    return {"id": problem.id, "prompt": problem.prompt, **answer, **problem.row}
-
-
-# One task's check: its command, and the files that go with it.
-
-_MOST_ARGUMENT_BYTES = 131_000
-_UNFILLED = {name: f"{{{name}}}" for name in LATE}
-
-
-@dataclass(frozen=True)
-class Check:
-    """`ValueError`, from any part of it, says why it cannot be run."""
-
-    problem: Problem
-    words: list[str]
-    hidden_at: str | None
-
-    def portable_arguments(self) -> list[str]:
-        return [filled(it, self.problem, _UNFILLED) for it in self.words]
-
-    def hidden(self) -> Path | None:
-        if not self.hidden_at:
-            return None
-        name = filled(self.hidden_at, self.problem, {"home": self.problem.home.absolute()})
-        if not name:
-            return None
-        if not (found := beside_tasks(name, self.problem, or_here=True)):
-            raise ValueError(f"env.grading.hidden names {name}, which does not exist")
-        folder = self.problem.folder
-        if folder and found.resolve().is_relative_to(folder.resolve()):
-            raise ValueError(f"{name} is in the task's folder, which the agent sees. Move it out")
-        return found
-
-    def named_files(self) -> dict[int, Path]:
-        """The user's files outside the workspace, by their place in the command."""
-        paths = {**_UNFILLED, "home": self.problem.home.absolute()}
-        words = [filled(it, self.problem, paths) for it in self.words]
-        found = {}
-        for place, word in enumerate(words):
-            script = is_script(words, place)
-            is_text = self.words[place] in ("{answer}", "{prompt}")
-            if (place or script) and not is_text and not self._comes_with_workspace(word):
-                file = beside_tasks(word, self.problem, or_here=script)
-                if file and file.is_file():
-                    found[place] = file
-        return found
-
-    def confirm(self) -> None:
-        confirm_placeholders(self.words, self.problem)
-        words, named = self.portable_arguments(), self.named_files()
-        self.hidden()
-        if any(
-            "\0" in it or len(it.encode(errors="replace")) > _MOST_ARGUMENT_BYTES for it in words
-        ):
-            raise ValueError("an argument is too long, or has a NUL. Pass a file's name instead")
-        for place, word in enumerate(words):
-            lies_ready = place in named or self._comes_with_workspace(word)
-            may_be_made = word.startswith(("{workspace}", "{reply_file}"))
-            if is_script(words, place) and not lies_ready and not may_be_made:
-                raise ValueError(
-                    f"{word} is not beside the task file. If the agent is to write it, name it "
-                    f"{{workspace}}/{Path(word).name}"
-                )
-        if 0 in named and not os.access(named[0], os.X_OK):
-            raise ValueError(f"{words[0]} is not executable. Put python or sh before it")
-        if not is_script(words, 0) and not shutil.which(words[0]):
-            raise ValueError(f"there is no program {words[0]} on the PATH. Install it")
-
-    def arguments(self, paths: Mapping[str, Path]) -> list[str]:
-        words = [filled(it, self.problem, paths) for it in self.words]
-        arguments = list(words)
-        for place, file in self.named_files().items():
-            word = words[place]
-            twin = paths["workspace"] / word
-            if twin != file and twin.exists() and not is_script(words, place):
-                raise GraderError(
-                    f"The check of {self.problem.id} names {word}, which is both beside the task "
-                    f"file and in the workspace. Write {{home}}/{word} or {{workspace}}/{word}."
-                )
-            arguments[place] = str(file)
-        if is_script(words, 0) and "/" not in arguments[0]:
-            arguments[0] = f"./{arguments[0]}"
-        return arguments
-
-    def _comes_with_workspace(self, word: str) -> bool:
-        hidden = self.hidden()
-        if hidden and hidden.is_file() and Path(word) == Path(hidden.name):
-            return True
-        folders = filter(None, (self.problem.folder, hidden))
-        return not word.startswith("/") and any(os.path.isfile(it / word) for it in folders)  # noqa: PTH113
-
-
-# Tells a Python check that crashed from one that failed. Both exit with 1.
+_MAX_ARGUMENT_BYTES = 131_000
+_UNFILLED = {name: f"{{{name}}}" for name in _PATH_PLACEHOLDERS}
 
 _FRAME = re.compile(r'^  File "(.+)", line \d+', re.M)
 _EXCEPTION = re.compile(r"^(\w[\w.]*)(?::|$)", re.M)
@@ -207,34 +39,8 @@ _NO_MODULE = re.compile(r"\S*python[\d.]*: No module named \S+")
 _TEST_SUMMARY = re.compile(r"^(FAILED \(|Ran \d+ tests? in )", re.M)
 _NAMED_LIKE_A_CHECK = re.compile(r"(check|test|grade|verify)\w*\.py")
 
-
-def own_crash(stderr: str, scratch: Collection[Path], own: Collection[Path], inline: bool) -> bool:
-    """Whether it died of an exception that is no failed assertion, outside the agent's code.
-
-    The agent's code is what lies in the `scratch` folders but for the check's `own` files, and what
-    the check has passed to `exec`. An `inline` check, given with -c, is itself called <string>.
-    """
-    if _NO_MODULE.fullmatch(stderr.strip()):
-        return True
-    last = stderr.rpartition("Traceback (most recent call last):")[2]
-    frames = list(_FRAME.finditer(last))
-    raised = _EXCEPTION.search(last, frames[-1].end()) if frames else None
-    if not raised or raised[1] == "AssertionError" or _TEST_SUMMARY.search(last):
-        return False
-    names = [it[1] for it in frames if not it[1].startswith("<frozen")][inline:]
-    # As in: cannot import name 'solve' from 'solution' (/workspace/solution.py)
-    names += re.findall(r"\((/.+\.py)\)", last[raised.start() :])
-    return not any(it.startswith("<") or _is_agents(Path(it), scratch, own) for it in names)
-
-
-def _is_agents(file: Path, scratch: Collection[Path], own: Collection[Path]) -> bool:
-    if file in own or _NAMED_LIKE_A_CHECK.fullmatch(file.name):
-        return False
-    return not file.is_absolute() or any(map(file.is_relative_to, scratch))
-
-
 _CONTROL_CODE = re.compile(r"\x1b\[[0-9;?]*[a-zA-Z]|[\0-\x08\x0b-\x1f\x7f-\x9f]")
-_MOST_OUTPUT = 1500
+_MAX_OUTPUT = 1500
 
 
 class Command(Grader):
@@ -265,7 +71,7 @@ class Command(Grader):
         reply = await asyncio.to_thread(extract, self.extract, attempt.reply)
         if reply is None and attempt.reply.strip() not in problem.answers:
             return Grade(0, not_found(self.extract))
-        async with a_core():
+        async with cpu_slot():
             scratch = tempfile.TemporaryDirectory(prefix="skillrc-", ignore_cleanup_errors=True)
             try:
                 with self._check_of(problem) as check:
@@ -276,7 +82,7 @@ class Command(Grader):
             finally:
                 await asyncio.to_thread(scratch.cleanup)
 
-    async def _run(self, check: Check, attempt: Attempt, scratch: Path) -> Grade:
+    async def _run(self, check: "_Check", attempt: Attempt, scratch: Path) -> Grade:
         paths, hidden = await asyncio.to_thread(_prepare, check, attempt, scratch)
         arguments, workspace = check.arguments(paths), paths["workspace"]
         env = {**without_credentials(os.environ), "SKILLRC_REPLY_FILE": str(paths["reply_file"])}
@@ -294,7 +100,9 @@ class Command(Grader):
             return Grade(0, f"Failed: {shown} did not end within {self.timeout:g} s. {output}")
         code, verdict = ran.exit_code, _printed_verdict(ran.stdout)
         unwritten = [it for it in arguments if it.startswith(f"{workspace}/") and it in ran.stderr]
-        if code > 1 and any(is_script(arguments, arguments.index(it)) for it in _absent(unwritten)):
+        if code > 1 and any(
+            _is_script(arguments, arguments.index(it)) for it in _absent(unwritten)
+        ):
             return Grade(0, f"Failed: the file that {shown} runs was not written.")
         if code and code not in self.fail_codes:
             codes = ",".join(map(str, (*self.fail_codes, code)))
@@ -303,7 +111,7 @@ class Command(Grader):
                 f"env.grading.fail_codes=[{codes}]. {output}"
             )
         agents = (workspace, paths["reply_file"])
-        if code == 1 and own_crash(ran.stderr, agents, hidden, "-c" in arguments[1:3]):
+        if code == 1 and _check_crashed(ran.stderr, agents, hidden, "-c" in arguments[1:3]):
             raise GraderError(
                 f"{who} crashed. If the agent is to blame, catch the exception and exit with 1. "
                 + output
@@ -324,7 +132,7 @@ class Command(Grader):
         return {}
 
     @contextmanager
-    def _check_of(self, problem: Problem) -> Iterator[Check]:
+    def _check_of(self, problem: Problem) -> Iterator["_Check"]:
         column = self.column or (None if self.command else "check")
         if self.column and self.column not in problem.row:
             raise InputError(
@@ -338,17 +146,100 @@ class Command(Grader):
                 "for all tasks, as in env.grading.command='python check.py'."
             )
         try:
-            words = split(command)
+            words = _split(command)
             if command is self.command:
                 confirm_no_secret_in(words, "env.grading.command")
-            yield Check(problem, words, self.hidden)
+            yield _Check(problem, words, self.hidden)
         except InputError:
             raise
         except ValueError as error:
             raise InputError(f"The check of the task {problem.id} cannot run: {error}.") from None
 
 
-def _prepare(check: Check, attempt: Attempt, scratch: Path) -> tuple[dict[str, Path], list[Path]]:
+@dataclass(frozen=True)
+class _Check:
+    """One task's command and its files. Any method may raise `ValueError` if it cannot run."""
+
+    problem: Problem
+    words: list[str]
+    hidden_at: str | None
+
+    def portable_arguments(self) -> list[str]:
+        return [_filled(it, self.problem, _UNFILLED) for it in self.words]
+
+    def hidden(self) -> Path | None:
+        if not self.hidden_at:
+            return None
+        name = _filled(self.hidden_at, self.problem, {"home": self.problem.home.absolute()})
+        if not name:
+            return None
+        if not (found := beside_tasks(name, self.problem, or_here=True)):
+            raise ValueError(f"env.grading.hidden names {name}, which does not exist")
+        folder = self.problem.folder
+        if folder and found.resolve().is_relative_to(folder.resolve()):
+            raise ValueError(f"{name} is in the task's folder, which the agent sees. Move it out")
+        return found
+
+    def named_files(self) -> dict[int, Path]:
+        """The user's files outside the workspace, by their place in the command."""
+        paths = {**_UNFILLED, "home": self.problem.home.absolute()}
+        words = [_filled(it, self.problem, paths) for it in self.words]
+        found = {}
+        for place, word in enumerate(words):
+            script = _is_script(words, place)
+            is_text = self.words[place] in ("{answer}", "{prompt}")
+            if (place or script) and not is_text and not self._comes_with_workspace(word):
+                file = beside_tasks(word, self.problem, or_here=script)
+                if file and file.is_file():
+                    found[place] = file
+        return found
+
+    def confirm(self) -> None:
+        _confirm_placeholders(self.words, self.problem)
+        words, named = self.portable_arguments(), self.named_files()
+        self.hidden()
+        if any(
+            "\0" in it or len(it.encode(errors="replace")) > _MAX_ARGUMENT_BYTES for it in words
+        ):
+            raise ValueError("an argument is too long, or has a NUL. Pass a file's name instead")
+        for place, word in enumerate(words):
+            lies_ready = place in named or self._comes_with_workspace(word)
+            may_be_made = word.startswith(("{workspace}", "{reply_file}"))
+            if _is_script(words, place) and not lies_ready and not may_be_made:
+                raise ValueError(
+                    f"{word} is not beside the task file. If the agent is to write it, name it "
+                    f"{{workspace}}/{Path(word).name}"
+                )
+        if 0 in named and not os.access(named[0], os.X_OK):
+            raise ValueError(f"{words[0]} is not executable. Put python or sh before it")
+        if not _is_script(words, 0) and not shutil.which(words[0]):
+            raise ValueError(f"there is no program {words[0]} on the PATH. Install it")
+
+    def arguments(self, paths: Mapping[str, Path]) -> list[str]:
+        words = [_filled(it, self.problem, paths) for it in self.words]
+        arguments = list(words)
+        for place, file in self.named_files().items():
+            word = words[place]
+            twin = paths["workspace"] / word
+            if twin != file and twin.exists() and not _is_script(words, place):
+                raise GraderError(
+                    f"The check of {self.problem.id} names {word}, which is both beside the task "
+                    f"file and in the workspace. Write {{home}}/{word} or {{workspace}}/{word}."
+                )
+            arguments[place] = str(file)
+        if _is_script(words, 0) and "/" not in arguments[0]:
+            arguments[0] = f"./{arguments[0]}"
+        return arguments
+
+    def _comes_with_workspace(self, word: str) -> bool:
+        hidden = self.hidden()
+        if hidden and hidden.is_file() and Path(word) == Path(hidden.name):
+            return True
+        folders = filter(None, (self.problem.folder, hidden))
+        return not word.startswith("/") and any(os.path.isfile(it / word) for it in folders)  # noqa: PTH113
+
+
+def _prepare(check: _Check, attempt: Attempt, scratch: Path) -> tuple[dict[str, Path], list[Path]]:
     workspace = (attempt.workspace or scratch / "workspace").resolve()
     if not attempt.workspace and check.problem.folder:
         copy_folder(check.problem.folder, workspace)
@@ -372,10 +263,117 @@ def _printed_verdict(stdout: str) -> object:
     return None
 
 
-def _output(ran: Finished, paths: Mapping[str, Path]) -> str:
+def _output(ran: ProcessResult, paths: Mapping[str, Path]) -> str:
     streams = []
     for text in (ran.stdout, ran.stderr):
         text = text.replace(str(paths["reply_file"]), "reply").replace(f"{paths['workspace']}/", "")
-        streams.append(redact(_CONTROL_CODE.sub("", text[-4 * _MOST_OUTPUT :]))[-_MOST_OUTPUT:])
+        streams.append(redact(_CONTROL_CODE.sub("", text[-4 * _MAX_OUTPUT :]))[-_MAX_OUTPUT:])
     text = "\n".join(filter(None, map(str.strip, streams)))
     return text and f"Its output ends:\n{text}"
+
+
+def _check_crashed(
+    stderr: str, scratch: Collection[Path], own: Collection[Path], inline: bool
+) -> bool:
+    """Whether a Python check died of an exception of its own, and not of a failed assertion.
+
+    The agent's code is what lies in the `scratch` folders but for the check's `own` files, and what
+    the check has passed to `exec`. An `inline` check, given with -c, is itself called <string>.
+    """
+    if _NO_MODULE.fullmatch(stderr.strip()):
+        return True
+    last = stderr.rpartition("Traceback (most recent call last):")[2]
+    frames = list(_FRAME.finditer(last))
+    raised = _EXCEPTION.search(last, frames[-1].end()) if frames else None
+    if not raised or raised[1] == "AssertionError" or _TEST_SUMMARY.search(last):
+        return False
+    names = [it[1] for it in frames if not it[1].startswith("<frozen")][inline:]
+    # As in: cannot import name 'solve' from 'solution' (/workspace/solution.py)
+    names += re.findall(r"\((/.+\.py)\)", last[raised.start() :])
+    return not any(it.startswith("<") or _is_agents(Path(it), scratch, own) for it in names)
+
+
+def _is_agents(file: Path, scratch: Collection[Path], own: Collection[Path]) -> bool:
+    if file in own or _NAMED_LIKE_A_CHECK.fullmatch(file.name):
+        return False
+    return not file.is_absolute() or any(map(file.is_relative_to, scratch))
+
+
+# A command's words and placeholders
+
+
+def _split(command: object) -> list[str]:
+    """The words of a command. `ValueError` says what is wrong with it."""
+    if isinstance(command, str) and re.match(r'\s*\[\s*"', command):
+        command = json.loads(command)
+    if isinstance(command, str):
+        words = shlex.split(command)
+        bare = re.sub(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""", "_", command).strip()
+        if "\n" in bare or any(map(_OPERATOR.fullmatch, bare.split())) or "; " in bare:
+            raise ValueError("no shell reads it, so put pipes, && and the like in a script")
+    elif isinstance(command, list | tuple):
+        words = [it if isinstance(it, str) else json.dumps(it) for it in command]
+    else:
+        words = []
+    if not words or not words[0]:
+        raise ValueError("it is empty")
+    return words
+
+
+def _filled(word: str, problem: Problem, paths: Mapping[str, object]) -> str:
+    """Fill a word's placeholders in one pass, so that filled text is never read for more."""
+    values = {**_columns(problem), **paths}
+
+    def value(match: re.Match[str]) -> str:
+        escaped, name = match.groups()
+        if name in values:
+            it = values[name]
+            if isinstance(it, list | tuple | dict):
+                return json.dumps(it, ensure_ascii=False, default=str)
+            return "" if it is None else str(it)
+        if name and name.isidentifier():
+            raise ValueError(
+                f"there is no column {name}; for the braces themselves write {{{{{name}}}}}. "
+                + suggest(name, values).removesuffix(".")
+            )
+        return escaped or match[0]
+
+    return _PLACEHOLDER.sub(value, word)
+
+
+def _confirm_placeholders(words: Sequence[str], problem: Problem) -> None:
+    """Refuse placeholders that were split, or that run as code, as in `sh -c 'grep {answer}'`."""
+    for name in problem.row:
+        if " ".join(words).count(f"{{{name}}}") > sum(it.count(f"{{{name}}}") for it in words):
+            raise ValueError(f"{{{name}}} holds a space, so put it in quotes")
+    columns, interpreter = _columns(problem).keys() - _PATH_PLACEHOLDERS, ""
+    for place, word in enumerate(words[:-1]):
+        if _INTERPRETER.fullmatch(Path(word).name):
+            interpreter = Path(word).name
+        evaluates = word == "-e" and interpreter in ("node", "perl", "ruby")
+        if interpreter and (evaluates or _CODE_FOLLOWS.fullmatch(word)):
+            code = next((it for it in words[place + 1 :] if not it.startswith("-")), "")
+            if any(name in columns for _, name in _PLACEHOLDER.findall(code)):
+                raise ValueError(
+                    f"{interpreter} would run a column's text as code. Pass the column as an "
+                    "argument of its own"
+                )
+            interpreter = ""
+
+
+def _is_script(words: Sequence[str], place: int) -> bool:
+    """Whether this word is what the command runs, rather than something that it looks at."""
+    if place == 0:
+        return "/" in words[0] or words[0].endswith(_SCRIPTS)
+    runners = ("uv", "pytest", "Rscript", "julia", "npx", "deno", "bun")
+    program = Path(words[0]).name
+    if not (_INTERPRETER.fullmatch(program) or program in runners):
+        return False
+    if "-c" in words[:place] or ("-m" in words[:place] and "pytest" not in words):
+        return False
+    return [it.endswith(_SCRIPTS) for it in words[: place + 1]] == [False] * place + [True]
+
+
+def _columns(problem: Problem) -> dict[str, object]:
+    answer = {"answer": problem.answers[0]} if problem.answers else {}
+    return {"id": problem.id, "prompt": problem.prompt, **answer, **problem.row}

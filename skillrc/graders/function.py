@@ -25,57 +25,28 @@ from skillrc.graders.protocol import Attempt, Grade, Grader, GraderError, Judge,
 from skillrc.graders.reference import Extract, any_of, extract, not_found, quoted, require_answer
 from skillrc.graders.user_code import content_hash, grade_from
 
-# Calls a user's function, sync or async, without blocking the event loop or waiting for ever.
-
 # A newcomer's function may keep its state in globals, so two never run at once.
 _one_at_a_time = threading.Lock()
 
-
-async def call_within(seconds: float, function: Callable[[], object]) -> object:
-    """The time that it waits for its turn does not count."""
-    late = GraderError(
-        f"The grader did not return within {seconds:g} s. Mend it, or raise env.grading.timeout."
-    )
-    future: Future[object] = Future()
-
-    def call() -> None:
-        with suppress(InvalidStateError):
-            try:
-                future.set_result(function())
-            except StopIteration as error:
-                # An asyncio future cannot hold this one.
-                future.set_exception(RuntimeError(repr(error)))
-            except BaseException as error:
-                future.set_exception(error)
-
-    def take_turn() -> None:
-        with _one_at_a_time, suppress(InvalidStateError):
-            if future.set_running_or_notify_cancel():
-                _started(call).join(seconds)
-                future.set_exception(late)
-
-    _started(take_turn)
-    result = await asyncio.wrap_future(future)
-    if not inspect.isawaitable(result):
-        return result
-    try:
-        async with asyncio.timeout(seconds) as limit:
-            return await result
-    except TimeoutError:
-        if limit.expired():
-            raise late from None
-        raise
-
-
-def _started(work: Callable[[], None]) -> threading.Thread:
-    """A daemon, so that a function that never returns cannot keep a job alive."""
-    thread = threading.Thread(target=work, daemon=True)
-    thread.start()
-    return thread
-
-
 _ARGUMENTS = ("reply", "answer", "answers", "row", "workspace", "prompt")
 _EXAMPLE = "as in env.grader=grade.py:grade or env.grader=package.module:grade"
+
+
+def load_users_grader(name: str, options: Mapping[str, Any], home: Path | None) -> Grader:
+    found, source_hash = _imported(name, home)
+    grader: _UsersCode
+    if isinstance(found, type) and issubclass(found, Grader):
+        if inspect.isabstract(found):
+            raise InputError(f"env.grader={name} has no method grade. Give it one.")
+        needs = {it: getattr(found, it) for it in ("needs_answer", "needs_workspace")}
+        grader = guarded = type("Guarded", (_Guarded,), {"__module__": __name__, **needs})()
+        guarded._inner = validate(found, options, "env.grading.")
+    else:
+        grader = function = validate(Function, options, "env.grading.")
+        function._function = found
+        function._wanted, function._required = _parameters(name, found)
+    grader._name, grader._source_hash = name, source_hash
+    return grader
 
 
 class _UsersCode(Grader):
@@ -128,7 +99,7 @@ class Function(_UsersCode):
         }
         with self._blamed(problem):
             call = partial(self._function, **{it: known[it] for it in self._wanted})
-            result = await call_within(self.timeout, call)
+            result = await _call_within(self.timeout, call)
         expected = f"Expected {any_of(problem.answers)}. " if problem.answers else ""
         who = f"On the task {problem.id}, the grader {self._name}"
         return grade_from(result, who, f"{expected}Read {quoted(reply)} from the reply.")
@@ -169,23 +140,6 @@ class _Guarded(_UsersCode):
         return self._inner.solution(problem)
 
 
-def load_users_grader(name: str, options: Mapping[str, Any], home: Path | None) -> Grader:
-    found, source_hash = _imported(name, home)
-    grader: _UsersCode
-    if isinstance(found, type) and issubclass(found, Grader):
-        if inspect.isabstract(found):
-            raise InputError(f"env.grader={name} has no method grade. Give it one.")
-        needs = {it: getattr(found, it) for it in ("needs_answer", "needs_workspace")}
-        grader = guarded = type("Guarded", (_Guarded,), {"__module__": __name__, **needs})()
-        guarded._inner = validate(found, options, "env.grading.")
-    else:
-        grader = function = validate(Function, options, "env.grading.")
-        function._function = found
-        function._wanted, function._required = _parameters(name, found)
-    grader._name, grader._source_hash = name, source_hash
-    return grader
-
-
 def _imported(name: str, home: Path | None) -> tuple[Any, str]:
     source, _, attribute = name.rpartition(":")
     file = None
@@ -212,7 +166,7 @@ def _imported(name: str, home: Path | None) -> tuple[Any, str]:
 
 
 def _parameters(name: str, function: Any) -> tuple[list[str], list[str]]:
-    """Those that it is given, and those that it cannot do without."""
+    """The names of the parameters that the function takes from us, and of those it requires."""
     try:
         parameters = list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):
@@ -233,3 +187,46 @@ def _parameters(name: str, function: Any) -> tuple[list[str], list[str]]:
     takes_all = any(it.kind is it.VAR_KEYWORD for it in parameters)
     wanted = [it for it in _ARGUMENTS if takes_all or it in (each.name for each in named)]
     return wanted, [it.name for it in required]
+
+
+async def _call_within(seconds: float, function: Callable[[], object]) -> object:
+    """Call a sync or async function with a time limit, which starts when its turn comes."""
+    late = GraderError(
+        f"The grader did not return within {seconds:g} s. Mend it, or raise env.grading.timeout."
+    )
+    future: Future[object] = Future()
+
+    def call() -> None:
+        with suppress(InvalidStateError):
+            try:
+                future.set_result(function())
+            except StopIteration as error:
+                # An asyncio future cannot hold this one.
+                future.set_exception(RuntimeError(repr(error)))
+            except BaseException as error:
+                future.set_exception(error)
+
+    def take_turn() -> None:
+        with _one_at_a_time, suppress(InvalidStateError):
+            if future.set_running_or_notify_cancel():
+                _started(call).join(seconds)
+                future.set_exception(late)
+
+    _started(take_turn)
+    result = await asyncio.wrap_future(future)
+    if not inspect.isawaitable(result):
+        return result
+    try:
+        async with asyncio.timeout(seconds) as limit:
+            return await result
+    except TimeoutError:
+        if limit.expired():
+            raise late from None
+        raise
+
+
+def _started(work: Callable[[], None]) -> threading.Thread:
+    """Start a daemon thread, so that a function that never returns cannot keep a job alive."""
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    return thread

@@ -6,8 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 
-# Drops how an answer is dressed, and keeps every sign that can change what it says.
-
 # Not NFKC, which would turn 2² into 22.
 _PLAIN = {
     **{wide: chr(wide - 0xFEE0) for wide in range(0xFF01, 0xFF5F)},
@@ -23,59 +21,18 @@ _WRAPPERS = (
     (r"\(", r"\)"),
     (r"\[", r"\]"),
 )
-_MOST_WRAPPERS = 8
+_MAX_WRAPPERS = 8
 # The ! of 5! and n! is a factorial.
 _FULL_STOP = re.compile(r"(?<=[^. ])\.$|(?<=[^\W\d]{2})!$")
 _THE = re.compile(r"^the (?=\w)", re.I)
 # Letters of scripts that put spaces between words.
 _SPACED = r"[^\W_\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af]"
 
-
-def plain(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).translate(_PLAIN).split())
-
-
-def unwrapped(text: str) -> str:
-    """Without a full stop, or quotes, emphasis or math delimiters around all of it."""
-    for _ in range(_MOST_WRAPPERS):
-        before, text = text, _FULL_STOP.sub("", text.strip())
-        for opening, closing in _WRAPPERS:
-            inner = text[len(opening) : -len(closing)]
-            if text == opening + inner + closing and inner.strip() and closing not in inner:
-                text = inner.strip()
-        if text == before:
-            break
-    return text
-
-
-def normalised(text: str, case_sensitive: bool = False) -> str:
-    text = _THE.sub("", unwrapped(plain(text)))
-    return text if case_sensitive else text.casefold()
-
-
-def standing_alone(text: str) -> str:
-    """A pattern that finds `text`, but not 7 in 17, -7 or 7.5, nor C in C++."""
-    before = after = ""
-    if re.match(_SPACED, text[0]):
-        before = rf"(?<!{_SPACED})"
-    if re.match(_SPACED, text[-1]):
-        after = rf"(?!{_SPACED}|\+\+|#|'t\b)"
-    if text[0].isdecimal():
-        before += r"(?<!\d[.,/:^])(?<!(?<![\w.])\.)(?<!(?<!\w)-)(?<!(?<!\w)-[$€£])"
-    elif text[0] in "-." and text[1:2].isdecimal():
-        before = r"(?<!\d)"
-    if text[-1].isdecimal():
-        after += r"(?![.,/:^]\d)"
-    return before + re.escape(text) + after
-
-
-# Finds where a reply marks its answer, and which of several marks it stands by.
-
-Kind = Callable[[str], bool]
+HoldsAnswer = Callable[[str], bool]
 """Whether a text holds an answer of the wanted kind, such as a number."""
 
 # These keep a reply that loops from taking long.
-_MOST_LABELS = 40
+_MAX_LABELS = 40
 _NEARBY = 300
 
 FENCE = re.compile(r"^ {0,3}```[^`\n]*+\n(.*?)(?:^ {0,3}```[ \t\r]*+$|\Z)", re.M | re.DOTALL)
@@ -120,11 +77,13 @@ class _Weight(IntEnum):
 
 @dataclass(frozen=True)
 class Mark:
+    """A place where a reply marks its answer: a label, a tag or a box."""
+
     start: int
     text: str
     weight: _Weight = _Weight.FIRM
     closed: bool = False
-    """A tag or a box, all of which is the answer. A label's line may go on to explain."""
+    """True of a tag or a box, all of which is the answer. A label's line may go on to explain."""
 
 
 def tags(reply: str) -> list[Mark]:
@@ -149,7 +108,7 @@ def boxes(reply: str) -> list[Mark]:
 
 
 def labels(reply: str) -> list[Mark]:
-    return [_label(reply, it) for it in list(_LABEL.finditer(reply))[-_MOST_LABELS:]]
+    return [_label(reply, it) for it in list(_LABEL.finditer(reply))[-_MAX_LABELS:]]
 
 
 def _label(reply: str, label: re.Match[str]) -> Mark:
@@ -175,8 +134,8 @@ def all_marks(reply: str) -> list[Mark]:
     return [*first, *labels(reply), *tags(reply), *boxes(reply)]
 
 
-def deciding(marks: list[Mark], kind: Kind | None = None) -> Mark | None:
-    """The last of the weightiest that hold an answer."""
+def final_mark(marks: list[Mark], kind: HoldsAnswer | None = None) -> Mark | None:
+    """The mark that decides: the last of the firmest ones that hold an answer."""
 
     def opens_with_answer(mark: Mark) -> bool:
         return bool(kind and kind(" ".join(mark.text[:_NEARBY].split()[:2])))
@@ -189,7 +148,7 @@ def deciding(marks: list[Mark], kind: Kind | None = None) -> Mark | None:
         """A sentence that repeats what is boxed says it less clearly."""
         if mark.closed or not box or mark.text.count(" ") < 2 or opens_with_answer(mark):
             return False
-        return bool(re.search(standing_alone(box), mark.text))
+        return bool(re.search(whole_word_pattern(box), mark.text))
 
     closed = sorted((it.start, it.text) for it in marks if it.closed)
     box = closed[-1][1].strip()[:_NEARBY] if closed else ""
@@ -198,7 +157,7 @@ def deciding(marks: list[Mark], kind: Kind | None = None) -> Mark | None:
     return max(holding or [it for it in marks if it.weight == _Weight.FIRM], key=rank, default=None)
 
 
-def corrected(reply: str, kind: Kind | None = None) -> str:
+def after_correction(reply: str, kind: HoldsAnswer | None = None) -> str:
     """What follows the reply's last admission of a mistake, if that gives an answer."""
     ends = [it.end() for it in _CORRECTION.finditer(reply) if not _is_supposed(reply, it.start())]
     rest = reply[ends[-1] :].strip() if ends else ""
@@ -207,3 +166,45 @@ def corrected(reply: str, kind: Kind | None = None) -> str:
 
 def _is_supposed(reply: str, place: int) -> bool:
     return bool(_SUPPOSING.search(reply[max(place - 12, 0) : place].lower()))
+
+
+# Stripping an answer's formatting, but no sign that can change what it says
+
+
+def plain(text: str) -> str:
+    """The text with ASCII forms of quotes, dashes and wide letters, and single spaces."""
+    return " ".join(unicodedata.normalize("NFC", text).translate(_PLAIN).split())
+
+
+def unwrapped(text: str) -> str:
+    """The text without a full stop, or quotes, emphasis or math delimiters around all of it."""
+    for _ in range(_MAX_WRAPPERS):
+        before, text = text, _FULL_STOP.sub("", text.strip())
+        for opening, closing in _WRAPPERS:
+            inner = text[len(opening) : -len(closing)]
+            if text == opening + inner + closing and inner.strip() and closing not in inner:
+                text = inner.strip()
+        if text == before:
+            break
+    return text
+
+
+def normalised(text: str, case_sensitive: bool = False) -> str:
+    text = _THE.sub("", unwrapped(plain(text)))
+    return text if case_sensitive else text.casefold()
+
+
+def whole_word_pattern(text: str) -> str:
+    """A pattern that finds `text`, but not 7 in 17, -7 or 7.5, nor C in C++."""
+    before = after = ""
+    if re.match(_SPACED, text[0]):
+        before = rf"(?<!{_SPACED})"
+    if re.match(_SPACED, text[-1]):
+        after = rf"(?!{_SPACED}|\+\+|#|'t\b)"
+    if text[0].isdecimal():
+        before += r"(?<!\d[.,/:^])(?<!(?<![\w.])\.)(?<!(?<!\w)-)(?<!(?<!\w)-[$€£])"
+    elif text[0] in "-." and text[1:2].isdecimal():
+        before = r"(?<!\d)"
+    if text[-1].isdecimal():
+        after += r"(?![.,/:^]\d)"
+    return before + re.escape(text) + after

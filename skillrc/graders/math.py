@@ -17,9 +17,9 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from skillrc.base.errors import InputError, install_command
-from skillrc.graders.marks import Kind, unwrapped
+from skillrc.graders.marks import HoldsAnswer, unwrapped
 from skillrc.graders.protocol import Attempt, Grade, GraderError, Judge, Problem
-from skillrc.graders.reference import Comparing, boxed, quoted, told
+from skillrc.graders.reference import ReferenceGrader, boxed, make_grade, quoted
 
 _CPU_SECONDS = 10.0
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]*)")
@@ -80,10 +80,10 @@ class _Worker:
 
 _worker = _Worker()
 # Those who wait for the worker must not use up the event loop's own threads.
-_queue = ThreadPoolExecutor(1, "math")
+_thread = ThreadPoolExecutor(1, "math")
 
 
-class Math(Comparing):
+class Math(ReferenceGrader):
     def identity(self, problem: Problem) -> JsonValue:
         return [super().identity(problem), _library_version()]
 
@@ -105,15 +105,15 @@ class Math(Comparing):
 
     async def grade(self, problem: Problem, attempt: Attempt, judge: Judge) -> Grade:
         loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(_queue, self.grade_reply, problem, attempt.reply.strip())
+        return await loop.run_in_executor(_thread, self.grade_reply, problem, attempt.reply.strip())
 
-    def kind(self, problem: Problem) -> Kind:
+    def kind(self, problem: Problem) -> HoldsAnswer:
         return lambda text: bool(_MATHS.search(text))
 
     def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
         expected, read = self.expected(problem), None
         if all(map(_INTEGER.fullmatch, (answer, *problem.answers))) and answer != "-0":
-            return told(answer in problem.answers, expected, answer)
+            return make_grade(answer in problem.answers, expected, answer)
         # In prose, math-verify seeks the answer itself. In 2\sqrt{3} it would find only the 2.
         is_prose = "\n" in answer or _PROSE.search(_TEXT.sub("", unwrapped(answer)))
         given = answer if is_prose and boxed(reply) != answer else _as_formula(answer)
@@ -128,8 +128,8 @@ class Math(Comparing):
                 remark = f"It could not be worked out in {_CPU_SECONDS:g} s. Simplify it."
                 continue
             if same:
-                return told(1, expected, read or answer)
-        return told(0, expected, read or answer, remark)
+                return make_grade(1, expected, read or answer)
+        return make_grade(0, expected, read or answer, remark)
 
 
 def _is_formula(text: str) -> bool:

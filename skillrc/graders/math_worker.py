@@ -13,7 +13,7 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
-_MOST_BYTES = 4 << 30
+_MAX_BYTES = 4 << 30
 
 
 def _serve() -> None:
@@ -33,7 +33,7 @@ def _serve() -> None:
     read(r"\boxed{\frac{x}{2}}")
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGPROF})
     with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_AS, (_MOST_BYTES, _MOST_BYTES))
+        resource.setrlimit(resource.RLIMIT_AS, (_MAX_BYTES, _MAX_BYTES))
     for line in sys.stdin:
         reference, answer, seconds = json.loads(line)
         signal.setitimer(signal.ITIMER_PROF, seconds)

@@ -1,3 +1,5 @@
+"""The `Grader` class, with its problems, attempts and grades."""
+
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -31,7 +33,7 @@ class Problem:
 @dataclass(frozen=True)
 class Attempt:
     reply: str
-    """Without its reasoning."""
+    """The model's reply, without its reasoning."""
     workspace: Path | None = None
     """The folder as an agent program left it, without the skill."""
 

@@ -13,20 +13,31 @@ from skillrc.base.errors import InputError, suggest
 from skillrc.base.text import printable
 from skillrc.graders.marks import (
     FENCE,
-    Kind,
+    HoldsAnswer,
     Mark,
+    after_correction,
     all_marks,
     boxes,
-    corrected,
-    deciding,
+    final_mark,
     labels,
     tags,
 )
 from skillrc.graders.protocol import Attempt, Grade, Grader, GraderError, Judge, Problem
 
-# A user's regular expressions, which must not hang on a reply that makes them backtrack.
+_PATTERN_SECONDS = 5
 
-_SECONDS = 5
+_MAX_QUOTED = 300
+_MAX_LISTED = 5
+# The stops of "St. Louis" and "John F. Kennedy" end no sentence, and "Or maybe" explains nothing.
+_EXPLANATION = re.compile(
+    r"(?:(?:(?<=[a-z]{4})|(?<=[\d*\"`)$])|(?<=\b[a-z]{3}))\. (?=[A-Z])"
+    r"|\. (?=(?:It|This|That|They|These|I|We|Let)\b)"
+    r"|,? (?=because |since (?!\d{4}\b))|, (?=as |which |since )| ?— ?| \(not )"
+    r"(?!(?i:or|maybe|perhaps)\b)"
+)
+
+
+# Extracting the answer
 
 
 def compiled(pattern: str) -> Any:
@@ -37,13 +48,13 @@ def compiled(pattern: str) -> Any:
 
 
 def last_match(pattern: str, text: str) -> str | None:
-    """Its first group that took part, or all of it."""
+    """The last match's first group, or all of it. A pattern that backtracks is timed out."""
     try:
-        matches = list(compiled(pattern).finditer(text, concurrent=True, timeout=_SECONDS))
+        matches = list(compiled(pattern).finditer(text, concurrent=True, timeout=_PATTERN_SECONDS))
     except TimeoutError:
         raise GraderError(
-            f"The pattern {pattern} took over {_SECONDS} s on a reply. Rewrite it without a "
-            "repeat inside a repeat."
+            f"The pattern {pattern} took over {_PATTERN_SECONDS} s on a reply. Rewrite it "
+            "without a repeat inside a repeat."
         ) from None
     if not matches:
         return None
@@ -51,15 +62,12 @@ def last_match(pattern: str, text: str) -> str | None:
     return str(next((it for it in last.groups() if it is not None), last[0]))
 
 
-# Pulls the answer out of a reply, as `env.grading.extract` says.
-
-
 def boxed(reply: str) -> str | None:
     return _text(boxes(reply))
 
 
 def _text(marks: list[Mark]) -> str | None:
-    mark = deciding(marks)
+    mark = final_mark(marks)
     return mark.text if mark else None
 
 
@@ -67,8 +75,8 @@ def _last(found: list[str]) -> str | None:
     return found[-1] if found else None
 
 
-_WAYS: dict[str, tuple[Callable[[str], str | None], str]] = {
-    "auto": (lambda reply: _text(all_marks(corrected(reply))) or reply, "text"),
+_EXTRACTORS: dict[str, tuple[Callable[[str], str | None], str]] = {
+    "auto": (lambda reply: _text(all_marks(after_correction(reply))) or reply, "text"),
     "whole": (lambda reply: reply, "text"),
     "last_line": (lambda reply: _last(reply.strip().splitlines()), "text"),
     "boxed": (boxed, r"\boxed{...}"),
@@ -78,47 +86,40 @@ _WAYS: dict[str, tuple[Callable[[str], str | None], str]] = {
 }
 
 
-def extract(way: str, reply: str) -> str | None:
-    """None if the reply lacks the mark that `way` asks for."""
-    return _WAYS[way][0](reply) if way in _WAYS else last_match(way, reply)
+def extract(mode: str, reply: str) -> str | None:
+    """The answer in a reply, as `env.grading.extract` says, or None if its mark is missing."""
+    return _EXTRACTORS[mode][0](reply) if mode in _EXTRACTORS else last_match(mode, reply)
 
 
-def not_found(way: str) -> str:
-    mark = _WAYS[way][1] if way in _WAYS else f"match of the pattern {way}"
+def not_found(mode: str) -> str:
+    mark = _EXTRACTORS[mode][1] if mode in _EXTRACTORS else f"match of the pattern {mode}"
     return f"The reply has no {mark} to read the answer from."
 
 
-def _valid(way: str) -> str:
-    if way not in _WAYS and not compiled(way).groups:
-        names = suggest(way, _WAYS).removesuffix(".")
+def _valid_mode(mode: str) -> str:
+    if mode not in _EXTRACTORS and not compiled(mode).groups:
+        names = suggest(mode, _EXTRACTORS).removesuffix(".")
         raise ValueError(f"it is neither a name nor a pattern with a (group). {names}")
-    return way
+    return mode
 
 
-Extract = Annotated[str, AfterValidator(_valid)]
+Extract = Annotated[str, AfterValidator(_valid_mode)]
 
 
-_MOST_QUOTED = 300
-_MOST_LISTED = 5
-# The stops of "St. Louis" and "John F. Kennedy" end no sentence, and "Or maybe" explains nothing.
-_EXPLANATION = re.compile(
-    r"(?:(?:(?<=[a-z]{4})|(?<=[\d*\"`)$])|(?<=\b[a-z]{3}))\. (?=[A-Z])"
-    r"|\. (?=(?:It|This|That|They|These|I|We|Let)\b)"
-    r"|,? (?=because |since (?!\d{4}\b))|, (?=as |which |since )| ?— ?| \(not )"
-    r"(?!(?i:or|maybe|perhaps)\b)"
-)
+# Grading
 
 
 def quoted(text: str) -> str:
-    text = printable(" ".join(text[: 4 * _MOST_QUOTED].split()), "")
-    return f'"{text}"' if len(text) <= _MOST_QUOTED else f'"{text[:_MOST_QUOTED]}..."'
+    text = printable(" ".join(text[: 4 * _MAX_QUOTED].split()), "")
+    return f'"{text}"' if len(text) <= _MAX_QUOTED else f'"{text[:_MAX_QUOTED]}..."'
 
 
 def any_of(answers: Sequence[str]) -> str:
-    return " or ".join(map(quoted, answers[:_MOST_LISTED]))
+    return " or ".join(map(quoted, answers[:_MAX_LISTED]))
 
 
-def told(score: float, expected: str, read: str | None, remark: str = "") -> Grade:
+def make_grade(score: float, expected: str, read: str | None, remark: str = "") -> Grade:
+    """A grade whose feedback says what was expected and what was read."""
     verdict = "Right." if score >= 1 else f"Partly right ({score:.2f})." if score else "Wrong."
     reading = "" if read is None else f"Read {quoted(read)} from the reply."
     parts = (verdict, f"Expected {expected}.", reading, remark)
@@ -133,7 +134,9 @@ def require_answer(problem: Problem) -> None:
         )
 
 
-class Comparing(Grader):
+class ReferenceGrader(Grader):
+    """Base of the graders that compare the answer in a reply with a reference."""
+
     extract: Extract = "auto"
 
     @abstractmethod
@@ -143,8 +146,8 @@ class Comparing(Grader):
     def expected(self, problem: Problem) -> str:
         return any_of(problem.answers)
 
-    def kind(self, problem: Problem) -> Kind | None:
-        """None if any text could be an answer."""
+    def kind(self, problem: Problem) -> HoldsAnswer | None:
+        """A test of whether a text holds this kind of answer, or None if any text does."""
         return None
 
     def bare_answers(self, problem: Problem) -> Sequence[str]:
@@ -159,19 +162,19 @@ class Comparing(Grader):
 
     def grade_reply(self, problem: Problem, reply: str) -> Grade:
         if reply in self.bare_answers(problem):
-            return told(1, self.expected(problem), reply)
+            return make_grade(1, self.expected(problem), reply)
         if self.extract in ("auto", "label"):
-            reply = corrected(reply, self.kind(problem))
+            reply = after_correction(reply, self.kind(problem))
             answer = self._marked(problem, reply)
         else:
             answer = extract(self.extract, reply)
         if answer is None:
-            return told(0, self.expected(problem), None, not_found(self.extract))
+            return make_grade(0, self.expected(problem), None, not_found(self.extract))
         return self.compare(problem, answer.strip(), reply)
 
     def _marked(self, problem: Problem, reply: str) -> str | None:
         kind, anywhere = self.kind(problem), self.extract == "auto"
-        mark = deciding(all_marks(reply) if anywhere else labels(reply), kind)
+        mark = final_mark(all_marks(reply) if anywhere else labels(reply), kind)
         if mark is None:
             return reply if anywhere else None
         if mark.closed:

@@ -35,7 +35,7 @@ _OF_BENCHMARKS = {
 
 
 def load_grader(name: str, options: Mapping[str, Any], home: Path | None = None) -> Grader:
-    """A grader's file is sought in the current folder, and then in `home`."""
+    """The grader of this name. A user's file is sought in the current folder, then in `home`."""
     if OBJECT.fullmatch(name):
         return load_users_grader(name, options, home)
     if name.endswith(".py"):

@@ -12,74 +12,16 @@ from pydantic import BaseModel, JsonValue, ValidationInfo, model_validator
 
 from skillrc.base.errors import InputError
 from skillrc.base.files import decode_prose
-from skillrc.graders.judge import FENCES, ask_judge, fenced, references
+from skillrc.graders.judge import FENCE_INSTRUCTION, ask_judge, fenced, references
 from skillrc.graders.protocol import Attempt, Grade, Grader, Judge, Problem
 from skillrc.graders.reference import Extract, extract, not_found
 from skillrc.graders.user_code import beside_tasks
-
-# Reads a rubric as people write one: as text, as a list, or as JSON in a cell.
 
 _BULLET = re.compile(r"(?:[-*•]|\d+[.)]) +")
 _POINTS = r"([-+\u2212]?\d+(?:\.\d+)?)"
 _MARKED_POINTS = re.compile(
     rf"^\[{_POINTS}(?: ?(?:points?|pts?))?\]|[(\[]{_POINTS} ?(?:points?|pts?)[)\]]\.?$"
 )
-
-
-@dataclass(frozen=True)
-class Criterion:
-    text: str
-    points: float = 1
-
-
-def read_rubric(rubric: object) -> tuple[str, list[Criterion]]:
-    """Its general guidance and its criteria. `ValueError` says what is wrong with it."""
-    if isinstance(rubric, str) and re.match(r'\s*(\[\s*[{"\]]|\{\s*")', rubric):
-        try:
-            rubric = json.loads(rubric)
-        except (ValueError, RecursionError) as error:
-            raise ValueError(f"it looks like JSON, but is not ({error})") from None
-    guidance = ""
-    if isinstance(rubric, str):
-        guidance, rubric = _split(rubric)
-    items = rubric if isinstance(rubric, list | tuple) else [] if rubric is None else [rubric]
-    criteria = list(map(_criterion, items))
-    if not any(it.points for it in criteria):
-        raise ValueError("it has no criterion that is worth any points")
-    return guidance, criteria
-
-
-def _split(text: str) -> tuple[str, list[str]]:
-    lines: list[str] = []
-    for line in filter(str.strip, text.strip().splitlines()):
-        if line[0].isspace() and not _BULLET.match(line.lstrip()):
-            lines[-1] += " " + line.strip()
-        else:
-            lines.append(line.strip())
-    bullets = [it[bullet.end() :] for it in lines if (bullet := _BULLET.match(it))]
-    if not bullets:
-        return "", lines
-    return "\n".join(it for it in lines if not _BULLET.match(it)), bullets
-
-
-def _criterion(item: object) -> Criterion:
-    points: object = 1
-    text = item
-    if isinstance(item, Mapping):
-        text, points = item.get("criterion", item.get("text")), item.get("points")
-        points = item.get("weight", 1) if points is None else points
-    elif isinstance(item, str) and (found := _MARKED_POINTS.search(item)):
-        text, points = item[: found.start()] + item[found.end() :], found[1] or found[2]
-    if not isinstance(text, str) or not text.strip():
-        raise ValueError("each criterion should be text, or have the keys criterion and points")
-    try:
-        worth = float(str(points).replace("\u2212", "-"))
-    except ValueError:
-        worth = math.nan
-    if not math.isfinite(worth):
-        raise ValueError("a criterion's points are not a number")
-    return Criterion(text.strip(), worth)
-
 
 _COLUMNS = ("rubric", "rubrics", "criteria")
 _FILE = re.compile(r"\S+\.(md|txt|json)")
@@ -89,10 +31,16 @@ Decide for each criterion, by itself, whether it is true of the reply. Some crit
 fault: such a one is met when the reply has the fault. A criterion with several parts is met only \
 if all are. Length and confidence earn nothing. A reference, if there is one, shows a good answer.
 
-{FENCES}
+{FENCE_INSTRUCTION}
 
 Reply with one JSON object that has an entry for every criterion, in order:
 {{"criteria": [{{"number": 1, "reason": "one short sentence", "met": true or false}}]}}"""
+
+
+@dataclass(frozen=True)
+class _Criterion:
+    text: str
+    points: float = 1
 
 
 class _Finding(BaseModel):
@@ -142,7 +90,7 @@ class Rubric(Grader):
         verdict = await ask_judge(judge, _SYSTEM, message, _Verdict, len(criteria))
         return _graded(list(zip(criteria, verdict.criteria, strict=True)))
 
-    def _read(self, problem: Problem) -> tuple[str, list[Criterion]]:
+    def _read(self, problem: Problem) -> tuple[str, list[_Criterion]]:
         """The criteria for all tasks, and then this task's own."""
         sources: list[tuple[str, object]] = []
         if self.rubric:
@@ -164,7 +112,7 @@ class Rubric(Grader):
         parts = []
         for subject, source in sources:
             try:
-                parts.append(read_rubric(source))
+                parts.append(_read_rubric(source))
             except ValueError as error:
                 raise InputError(f"{subject} cannot be used: {error}. Mend it.") from None
         guidance = "\n".join(text for text, _ in parts if text)
@@ -179,7 +127,7 @@ class Rubric(Grader):
         return decode_prose(file.read_bytes(), f"The rubric {file}")[0].removeprefix("\ufeff")
 
 
-def _graded(findings: list[tuple[Criterion, _Finding]]) -> Grade:
+def _graded(findings: list[tuple[_Criterion, _Finding]]) -> Grade:
     earned = math.fsum(it.points for it, finding in findings if finding.met)
     if most := math.fsum(it.points for it, _ in findings if it.points > 0):
         score = max(earned / most, 0.0)
@@ -191,3 +139,52 @@ def _graded(findings: list[tuple[Criterion, _Finding]]) -> Grade:
         states = ("Not met", "Met") if it.points >= 0 else ("Fault avoided", "Fault made")
         lines.append(f"{states[finding.met]} ({it.points:+g}): {it.text} | {finding.reason}")
     return Grade(score, "\n".join(lines))
+
+
+def _read_rubric(rubric: object) -> tuple[str, list[_Criterion]]:
+    """The guidance and criteria of a rubric in text, a list or JSON. Raises `ValueError`."""
+    if isinstance(rubric, str) and re.match(r'\s*(\[\s*[{"\]]|\{\s*")', rubric):
+        try:
+            rubric = json.loads(rubric)
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"it looks like JSON, but is not ({error})") from None
+    guidance = ""
+    if isinstance(rubric, str):
+        guidance, rubric = _split(rubric)
+    items = rubric if isinstance(rubric, list | tuple) else [] if rubric is None else [rubric]
+    criteria = list(map(_criterion, items))
+    if not any(it.points for it in criteria):
+        raise ValueError("it has no criterion that is worth any points")
+    return guidance, criteria
+
+
+def _split(text: str) -> tuple[str, list[str]]:
+    lines: list[str] = []
+    for line in filter(str.strip, text.strip().splitlines()):
+        if line[0].isspace() and not _BULLET.match(line.lstrip()):
+            lines[-1] += " " + line.strip()
+        else:
+            lines.append(line.strip())
+    bullets = [it[bullet.end() :] for it in lines if (bullet := _BULLET.match(it))]
+    if not bullets:
+        return "", lines
+    return "\n".join(it for it in lines if not _BULLET.match(it)), bullets
+
+
+def _criterion(item: object) -> _Criterion:
+    points: object = 1
+    text = item
+    if isinstance(item, Mapping):
+        text, points = item.get("criterion", item.get("text")), item.get("points")
+        points = item.get("weight", 1) if points is None else points
+    elif isinstance(item, str) and (found := _MARKED_POINTS.search(item)):
+        text, points = item[: found.start()] + item[found.end() :], found[1] or found[2]
+    if not isinstance(text, str) or not text.strip():
+        raise ValueError("each criterion should be text, or have the keys criterion and points")
+    try:
+        worth = float(str(points).replace("\u2212", "-"))
+    except ValueError:
+        worth = math.nan
+    if not math.isfinite(worth):
+        raise ValueError("a criterion's points are not a number")
+    return _Criterion(text.strip(), worth)

@@ -8,26 +8,26 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from skillrc.base.errors import InputError
-from skillrc.graders.marks import FENCE, normalised, plain, standing_alone, unwrapped
+from skillrc.graders.marks import FENCE, normalised, plain, unwrapped, whole_word_pattern
 from skillrc.graders.protocol import Grade, Problem
 from skillrc.graders.reference import (
-    Comparing,
     Extract,
+    ReferenceGrader,
     any_of,
     compiled,
     last_match,
+    make_grade,
     quoted,
     require_answer,
-    told,
 )
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLE = re.compile(r"\b(a|an|the)\b")
 _UNDERSCORED = re.compile(r"\A(__?)([^_].*)\1\Z")
-_LEAST_SIMILARITY = 0.5
+_MIN_SIMILARITY = 0.5
 
 
-class Exact(Comparing):
+class Exact(ReferenceGrader):
     case_sensitive: bool = False
 
     def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
@@ -36,10 +36,10 @@ class Exact(Comparing):
         # The reference may itself hold what looks like a mark, or like emphasis: __init__.
         read = {normalised(it, self.case_sensitive) for it in (bare, answer, reply)}
         right = any(normalised(it, self.case_sensitive) in read for it in problem.answers)
-        return told(right, self.expected(problem), answer)
+        return make_grade(right, self.expected(problem), answer)
 
 
-class Contains(Comparing):
+class Contains(ReferenceGrader):
     extract: Extract = "whole"
     case_sensitive: bool = False
 
@@ -49,8 +49,8 @@ class Contains(Comparing):
     def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
         text = plain(answer) if self.case_sensitive else plain(answer).casefold()
         sought = filter(None, (normalised(it, self.case_sensitive) for it in problem.answers))
-        right = any(re.search(standing_alone(it), text) for it in sought)
-        return told(right, self.expected(problem), answer)
+        right = any(re.search(whole_word_pattern(it), text) for it in sought)
+        return make_grade(right, self.expected(problem), answer)
 
 
 def _valid(pattern: str) -> str:
@@ -58,7 +58,7 @@ def _valid(pattern: str) -> str:
     return pattern
 
 
-class Regex(Comparing):
+class Regex(ReferenceGrader):
     extract: Extract = "whole"
     pattern: Annotated[str, AfterValidator(_valid)] | None = None
     """Without it, each task's answer is its pattern."""
@@ -92,33 +92,33 @@ class Regex(Comparing):
     def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
         if not self.pattern:
             right = any(last_match(it, answer) is not None for it in problem.answers)
-            return told(right, self.expected(problem), answer)
+            return make_grade(right, self.expected(problem), answer)
         found = last_match(self.pattern, answer)
         if found is None:
-            return told(0, self.expected(problem), answer, "Nothing in it matches.")
+            return make_grade(0, self.expected(problem), answer, "Nothing in it matches.")
         right = not problem.answers or normalised(found) in map(normalised, problem.answers)
-        return told(right, self.expected(problem), found)
+        return make_grade(right, self.expected(problem), found)
 
 
-class F1(Comparing):
+class F1(ReferenceGrader):
     def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
-        answer = _undressed(problem, answer, reply)
+        answer = _without_emphasis(problem, answer, reply)
         best = max(problem.answers, key=lambda it: token_f1(it, answer))
         wanted, given = Counter(squad_tokens(best)), Counter(squad_tokens(answer))
         faults = (("Missing", wanted - given), ("Extra", given - wanted))
         remarks = [f"{kind} words: {quoted(' '.join(words))}." for kind, words in faults if words]
-        return told(token_f1(best, answer), quoted(best), answer, " ".join(remarks))
+        return make_grade(token_f1(best, answer), quoted(best), answer, " ".join(remarks))
 
 
-class Anls(Comparing):
+class Anls(ReferenceGrader):
     def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
-        answer = _undressed(problem, answer, reply)
-        score = max(similarity(it, answer) for it in problem.answers)
-        return told(score, self.expected(problem), answer)
+        answer = _without_emphasis(problem, answer, reply)
+        score = max(_similarity(it, answer) for it in problem.answers)
+        return make_grade(score, self.expected(problem), answer)
 
 
-def _undressed(problem: Problem, answer: str, reply: str) -> str:
-    """The emphasis and full stop of a sentence around the answer are not the answer's."""
+def _without_emphasis(problem: Problem, answer: str, reply: str) -> str:
+    """Drop the emphasis and full stop that belong to a sentence around the answer."""
     return answer if answer == reply or answer in problem.answers else unwrapped(answer)
 
 
@@ -134,14 +134,14 @@ def token_f1(reference: str, answer: str) -> float:
     return 2 * (Counter(wanted) & Counter(given)).total() / (len(wanted) + len(given))
 
 
-def similarity(reference: str, answer: str) -> float:
+def _similarity(reference: str, answer: str) -> float:
     """One less the normalised Levenshtein distance, or 0 where that is under a half."""
     first, second = (" ".join(it.lower().split()) for it in (reference, answer))
     shorter, longer = sorted((len(first), len(second)))
-    if not shorter or shorter < _LEAST_SIMILARITY * longer:
+    if not shorter or shorter < _MIN_SIMILARITY * longer:
         return 0.0
     score = 1 - _edit_distance(first, second) / longer
-    return score if score >= _LEAST_SIMILARITY else 0.0
+    return score if score >= _MIN_SIMILARITY else 0.0
 
 
 def _edit_distance(first: str, second: str) -> int:

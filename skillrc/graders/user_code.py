@@ -14,9 +14,7 @@ from skillrc.base.hashing import digest
 from skillrc.base.secrets import redact
 from skillrc.graders.protocol import Grade, GraderError, Problem
 
-# Finds, hashes and copies the files that grading depends on.
-
-_LITTER = ("__pycache__", ".pytest_cache", ".git", ".DS_Store")
+_IGNORED = ("__pycache__", ".pytest_cache", ".git", ".DS_Store")
 
 
 def beside_tasks(name: str, problem: Problem, *, or_here: bool = False) -> Path | None:
@@ -27,25 +25,25 @@ def beside_tasks(name: str, problem: Problem, *, or_here: bool = False) -> Path 
     return next((it.absolute() for it in found if os.path.exists(it)), None)  # noqa: PTH110
 
 
-def files_in(folder: Path) -> list[Path]:
-    """Relative to the folder."""
+def _files_in(folder: Path) -> list[Path]:
+    """The files below a folder, relative to it."""
     found: list[Path] = []
     for parent, folders, names in os.walk(folder):
-        folders[:] = [it for it in folders if it not in _LITTER]
-        paths = (Path(parent, it) for it in names if it not in _LITTER)
+        folders[:] = [it for it in folders if it not in _IGNORED]
+        paths = (Path(parent, it) for it in names if it not in _IGNORED)
         found += (it.relative_to(folder) for it in paths if it.is_file())
     return sorted(found)
 
 
 def content_hash(path: Path) -> str:
     if path.is_dir():
-        return digest([[it.as_posix(), content_hash(path / it)] for it in files_in(path)])
+        return digest([[it.as_posix(), content_hash(path / it)] for it in _files_in(path)])
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:24]
 
 
 def copy_folder(source: Path, target: Path) -> None:
-    """The copy can be written to, even if the source cannot."""
+    """Copy a folder and make the copy writable, even if the source is not."""
     shutil.copytree(source, target, symlinks=True)
     for path in (target, *target.rglob("*")):
         if not path.is_symlink():
@@ -55,7 +53,7 @@ def copy_folder(source: Path, target: Path) -> None:
 def copy_over(source: Path, workspace: Path) -> list[Path]:
     """Copy a file, or what a folder holds, and never through a link that the agent has left."""
     folder = source if source.is_dir() else source.parent
-    names = files_in(source) if source.is_dir() else [Path(source.name)]
+    names = _files_in(source) if source.is_dir() else [Path(source.name)]
     for name in names:
         for parent in reversed(name.parents[:-1]):
             if (workspace / parent).is_symlink() or (workspace / parent).is_file():
@@ -69,10 +67,8 @@ def copy_over(source: Path, workspace: Path) -> list[Path]:
     return [workspace / name for name in names]
 
 
-# Turns what a user's function returns, or their command prints, into a grade.
-
-
 def grade_from(result: object, who: str, usual_feedback: str) -> Grade:
+    """The grade in what a user's function has returned, or their command has printed."""
     score: object = result
     feedback: object = None
     if isinstance(result, Grade):

@@ -1,1 +1,1 @@
-"""Runs other people's programs and models' scripts, within limits."""
+"""Runs untrusted programs and scripts within limits, and ends all that they start."""

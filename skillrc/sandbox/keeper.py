@@ -15,8 +15,8 @@ _SECONDS_TO_TIDY_UP = 2.0
 _signals: list[int] = []
 
 
-def _keep(lifeline: int, arguments: list[str]) -> None:
-    os.set_inheritable(lifeline, False)
+def _keep(parent_socket: int, arguments: list[str]) -> None:
+    os.set_inheritable(parent_socket, False)
     _adopt_orphans()
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
@@ -32,23 +32,23 @@ def _keep(lifeline: int, arguments: list[str]) -> None:
             arguments[0], arguments, os.environ, setpgroup=0, setsigdef=ignored_by_python
         )
     except OSError as error:
-        os.write(lifeline, f"error {error.errno}\n".encode())
+        os.write(parent_socket, f"error {error.errno}\n".encode())
         return
     try:
-        os.write(lifeline, f"group {program}\n".encode())
-        code = _wait(program, woken, [lifeline], None)
+        os.write(parent_socket, f"group {program}\n".encode())
+        code = _wait(program, woken, [parent_socket], None)
         if code is None:
-            _signal_group(program, signal.SIGTERM)
+            _kill(-program, signal.SIGTERM)
             code = _wait(program, woken, [], time.monotonic() + _SECONDS_TO_TIDY_UP)
     finally:
-        _signal_group(program, signal.SIGKILL)
+        _kill(-program, signal.SIGKILL)
         _end_orphans()
     code = -signal.SIGKILL if code is None else code
-    os.write(lifeline, f"exit {code}\ninterrupted {len(_signals)}\n".encode())
+    os.write(parent_socket, f"exit {code}\ninterrupted {len(_signals)}\n".encode())
 
 
 def _wait(program: int, woken: int, others: list[int], deadline: float | None) -> int | None:
-    """The exit code. None at the deadline or, without one, at a signal or news from `others`."""
+    """The exit code. None at the deadline or, without one, at a signal or input on `others`."""
     while True:
         child, status = os.waitpid(-1, os.WNOHANG)
         if child == program:
@@ -63,7 +63,7 @@ def _wait(program: int, woken: int, others: list[int], deadline: float | None) -
 
 
 def _adopt_orphans() -> None:
-    """Agents start their commands in new sessions, which a signal to the group would miss."""
+    """Inherit orphaned descendants: those in a new session escape a signal to the group."""
     if sys.platform == "linux":
         import ctypes
 
@@ -71,7 +71,7 @@ def _adopt_orphans() -> None:
 
 
 def _end_orphans() -> None:
-    """Each that dies hands its own children to us."""
+    """Kill children until none is left, as each one that dies passes its own children to us."""
     try:
         while True:
             if not os.waitpid(-1, os.WNOHANG)[0]:
@@ -101,10 +101,6 @@ def _kill(process: int, number: int = signal.SIGKILL) -> bool:
     except OSError:
         return False
     return True
-
-
-def _signal_group(group: int, number: int) -> None:
-    _kill(-group, number)
 
 
 if __name__ == "__main__":

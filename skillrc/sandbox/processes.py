@@ -1,4 +1,4 @@
-"""Runs other people's programs so that nothing they start outlives them, or us."""
+"""Runs a program so that no process that it starts outlives it, or skillrc."""
 
 import asyncio
 import errno
@@ -16,16 +16,18 @@ from weakref import WeakKeyDictionary
 _KEEPER = str(Path(__file__).with_name("keeper.py"))
 _SECONDS_TO_END = 10.0
 
+_slots: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
+
 
 @dataclass(frozen=True)
-class Finished:
+class ProcessResult:
     exit_code: int
     """Minus the signal's number, if one ended it."""
     timed_out: bool
     stdout: str
     stderr: str
     interrupted: bool = False
-    """By a signal to the whole job, which may have killed any of its children. Never score it."""
+    """Whether the whole job got a signal, which may have killed a child. Never score such a run."""
 
 
 async def run_process(
@@ -35,9 +37,9 @@ async def run_process(
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
     seconds: float | None = None,
-    most_bytes: int = 1_000_000,
-) -> Finished:
-    """Run a program in its own process group, and keep the last `most_bytes` of each output.
+    max_bytes: int = 1_000_000,
+) -> ProcessResult:
+    """Run a program in its own process group, and keep the last `max_bytes` of each output.
 
     `env` is its whole environment, and `OSError` means that it could not be started. After
     `seconds`, on cancellation, or if we are killed, it gets SIGTERM and 2 s later SIGKILL.
@@ -49,7 +51,7 @@ async def run_process(
         given.seek(0)
         try:
             transport, output = await asyncio.get_running_loop().subprocess_exec(
-                lambda: _Output(most_bytes),
+                lambda: _Output(max_bytes),
                 *(sys.executable, "-I", "-S", _KEEPER, str(theirs.fileno()), *arguments),
                 stdin=given,
                 cwd=cwd,
@@ -82,28 +84,38 @@ async def run_process(
         raise OSError(report["error"], os.strerror(report["error"]), arguments[0])
     code = report.get("exit", -signal.SIGKILL)
     interrupted = bool(report.get("interrupted"))
-    return Finished(int(code), not in_time, output.text(1), output.text(2), interrupted)
+    return ProcessResult(int(code), not in_time, output.text(1), output.text(2), interrupted)
 
 
-def _report(lifeline: socket.socket) -> dict[str, int]:
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def cpu_slot() -> asyncio.Semaphore:
+    """A semaphore that admits one program for each core. More would cause false time-outs."""
+    return _slots.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(core_count()))
+
+
+def _report(keeper: socket.socket) -> dict[str, int]:
+    """The lines that keeper.py has sent, such as `exit 0`, as a dict."""
     try:
-        lines = lifeline.recv(4096, socket.MSG_DONTWAIT).decode().splitlines()
+        lines = keeper.recv(4096, socket.MSG_DONTWAIT).decode().splitlines()
     except OSError:
         return {}
     return {key: int(value) for key, value in map(str.split, lines)}
 
 
 class _Output(asyncio.SubprocessProtocol):
-    def __init__(self, most_bytes: int) -> None:
+    def __init__(self, max_bytes: int) -> None:
         loop = asyncio.get_running_loop()
         self.exited: asyncio.Future[None] = loop.create_future()
         self.closed: asyncio.Future[None] = loop.create_future()
-        self._most_bytes = most_bytes
+        self._max_bytes = max_bytes
         self._kept = {1: bytearray(), 2: bytearray()}
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         self._kept[fd] += data
-        del self._kept[fd][: -self._most_bytes]
+        del self._kept[fd][: -self._max_bytes]
 
     def process_exited(self) -> None:
         self.exited.set_result(None)
@@ -113,15 +125,3 @@ class _Output(asyncio.SubprocessProtocol):
 
     def text(self, fd: int) -> str:
         return self._kept[fd].decode(errors="replace")
-
-
-_places: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
-
-
-def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def a_core() -> asyncio.Semaphore:
-    """Lets a job run one program for each core. More would turn slow ones into time-outs."""
-    return _places.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(core_count()))

@@ -22,12 +22,12 @@ from typing import Any
 
 _PR_SET_DUMPABLE = 4
 _POLL_SECONDS = 0.02
-_IS_FIRST = os.getpid() == 1
+_IS_PROCESS_1 = os.getpid() == 1
 
 
-def main() -> None:
+def _main() -> None:
     job = json.load(sys.stdin)
-    if _IS_FIRST:
+    if _IS_PROCESS_1:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)
     for name, content in job["files"].items():
@@ -39,13 +39,13 @@ def main() -> None:
             stdout=log,
             stderr=log,
             start_new_session=True,
-            preexec_fn=lambda: _limit(job),
+            preexec_fn=lambda: _set_limits(job),
         )
         try:
             stopped = _watch(child, log.fileno(), job)
         finally:
             with suppress(OSError):
-                os.kill(-1 if _IS_FIRST else -child.pid, signal.SIGKILL)
+                os.kill(-1 if _IS_PROCESS_1 else -child.pid, signal.SIGKILL)
         printed = os.pread(log.fileno(), job["printed_bytes"], 0).decode(errors="replace")
     report = {"exit_code": child.wait(), "stopped": stopped, "printed": printed, "result": None}
     if not stopped and os.path.lexists(job["result"]):
@@ -56,7 +56,7 @@ def main() -> None:
     json.dump(report, sys.stdout)
 
 
-def _limit(job: dict[str, Any]) -> None:
+def _set_limits(job: dict[str, Any]) -> None:
     limits = {
         resource.RLIMIT_CORE: 0,
         resource.RLIMIT_FSIZE: job["file_bytes"],
@@ -101,7 +101,7 @@ def _usage(session: int, queued: dict[str, float]) -> tuple[int, int, float]:
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError, IndexError):
             fields = (process / "stat").read_bytes().rpartition(b")")[2].split()
-            if process.name != "1" if _IS_FIRST else int(fields[3]) == session:
+            if process.name != "1" if _IS_PROCESS_1 else int(fields[3]) == session:
                 threads += int(fields[17])
                 pages += int(fields[21])
                 ticks += sum(map(int, fields[11:15]))
@@ -109,12 +109,12 @@ def _usage(session: int, queued: dict[str, float]) -> tuple[int, int, float]:
     return threads, pages * resource.getpagesize(), ticks / os.sysconf("SC_CLK_TCK")
 
 
-def _plain_file(path: Path, most_bytes: int) -> str:
+def _plain_file(path: Path, max_bytes: int) -> str:
     status = path.lstat()
-    if not stat.S_ISREG(status.st_mode) or status.st_size > most_bytes:
+    if not stat.S_ISREG(status.st_mode) or status.st_size > max_bytes:
         raise OSError
     return base64.b64encode(path.read_bytes()).decode()
 
 
 if __name__ == "__main__":
-    main()
+    _main()

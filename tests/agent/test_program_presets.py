@@ -8,7 +8,7 @@ import pytest
 from skillrc import analyze
 from skillrc.executors import ExecutorError
 from skillrc.executors.programs.output import reply_of
-from skillrc.sandbox.processes import Finished
+from skillrc.sandbox.processes import ProcessResult
 from skillrc.store.records import Transcript
 from tests.support.agents import RULE, Project
 from tests.support.server import completion, failure
@@ -46,7 +46,7 @@ def read(preset, events, code=0, timed_out=False):
     (design,) = design_of(f"executor={preset}", "executor.model=m").executors.values()
     program = design.build()
     lines = (json.dumps(it, separators=(",", ":")).strip('"') for it in events)
-    finished = Finished(code, timed_out, "\n".join(lines), "")
+    finished = ProcessResult(code, timed_out, "\n".join(lines), "")
     return reply_of(preset, finished, "", program.output, program.outage, ())
 
 

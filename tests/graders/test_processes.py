@@ -8,7 +8,7 @@ import pytest
 
 from skillrc.executors import ExecutorError
 from skillrc.executors.programs.output import reply_of
-from skillrc.sandbox.processes import Finished, run_process
+from skillrc.sandbox.processes import ProcessResult, run_process
 from tests.support.studies import start
 
 # Leaves one child in its group and one in a session of its own.
@@ -30,8 +30,8 @@ def until(condition):
 def test_it_gives_the_code_and_the_end_of_each_output():
     command = ["sh", "-c", "cat; echo $WORD >&2; exit 3"]
     env = {"PATH": os.environ["PATH"], "WORD": "é"}
-    running = run_process(command, stdin="a" * 300_000 + "end", env=env, most_bytes=5)
-    assert asyncio.run(running) == Finished(3, False, "aaend", "é\n")
+    running = run_process(command, stdin="a" * 300_000 + "end", env=env, max_bytes=5)
+    assert asyncio.run(running) == ProcessResult(3, False, "aaend", "é\n")
 
 
 def test_a_program_that_cannot_start_is_an_os_error():
@@ -71,7 +71,7 @@ def test_children_end_on_cancellation(tmp_path):
 def test_a_time_limit_ends_a_program_that_ignores_it(tmp_path):
     command = ["sh", "-c", f"trap '' TERM; {LITTER}; echo begun; wait"]
     ran = asyncio.run(run_process(command, cwd=tmp_path, seconds=2))
-    assert (ran, alive(tmp_path)) == (Finished(-signal.SIGKILL, True, "begun\n", ""), [])
+    assert (ran, alive(tmp_path)) == (ProcessResult(-signal.SIGKILL, True, "begun\n", ""), [])
 
 
 @pytest.mark.slow
@@ -92,6 +92,6 @@ def test_a_signal_to_the_whole_job_ends_the_program_and_spoils_its_run(name):
     # Its parent is the keeper, which a scheduler signals along with all else.
     script = f"trap 'echo done; exit 0' TERM; sleep 60 & kill -{name} $PPID; wait"
     ran = asyncio.run(run_process(["sh", "-c", script]))
-    assert ran == Finished(0, False, "done\n", "", interrupted=True)
+    assert ran == ProcessResult(0, False, "done\n", "", interrupted=True)
     with pytest.raises(ExecutorError, match="was interrupted"):
         reply_of("agent", ran, "", "plain", None, ())

@@ -71,7 +71,7 @@ def test_a_pattern_comes_from_the_answer_or_the_config():
 
 
 def test_a_pattern_that_backtracks_gives_no_grade(monkeypatch):
-    monkeypatch.setattr(reference, "_SECONDS", 0.02)
+    monkeypatch.setattr(reference, "_PATTERN_SECONDS", 0.02)
     with pytest.raises(GraderError, match="repeat inside a repeat"):
         grade("regex", r"^(a|a?|aa)+$", "a" * 200 + "!")
 

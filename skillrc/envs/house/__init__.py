@@ -10,8 +10,6 @@ from pathlib import Path
 from skillrc.base.hashing import digest, uniform
 from skillrc.envs.protocol import Environment, Game, Step, Task
 
-# A house whose objects each have one right place. Only the skill says which.
-
 _RULES = Path(__file__).with_name("insights.jsonl")
 _BRIEFING = "You are tidying a house. Say where the object belongs."
 

@@ -15,9 +15,9 @@ from skillrc.envs.inspect.wire import (
     GRACE_SECONDS,
     USERS_PYTHONPATH,
     Catalogue,
-    Ending,
-    Order,
-    Start,
+    LoadRequest,
+    PlayRequest,
+    SampleResult,
     read_report,
 )
 
@@ -27,8 +27,8 @@ _WORKER = "skillrc.envs.inspect.worker"
 class Host:
     """Its processes end when their sockets close, so they cannot outlive a job that is killed."""
 
-    def __init__(self, order: Order) -> None:
-        self._order = order
+    def __init__(self, request: LoadRequest) -> None:
+        self._request = request
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self._end: Callable[[], object] = lambda: None
 
@@ -37,17 +37,17 @@ class Host:
         return self._start()
 
     def open(self, sample: str) -> socket.socket:
-        """A line to a new worker, which plays this sample."""
+        """A socket to a new worker, which plays this sample."""
         catalogue = self.catalogue
         stopped = self._running is None or self._running[0].poll() is not None
         if stopped and self._start() != catalogue:
             self.close()
-            raise InputError(f"{self._order.task} changed after the launch. Launch it again.")
+            raise InputError(f"{self._request.task} changed after the launch. Launch it again.")
         assert self._running
         ours, theirs = socket.socketpair()
         with theirs:
             socket.send_fds(self._running[1], [b"."], [theirs.fileno()])
-        ours.sendall(Start(sample=sample).line())
+        ours.sendall(PlayRequest(sample=sample).line())
         return ours
 
     def close(self) -> None:
@@ -72,21 +72,21 @@ class Host:
             )
         self._running, self._end = (
             (process, control),
-            weakref.finalize(self, _end, process, control),
+            weakref.finalize(self, _stop_process, process, control),
         )
         line = b""
         with suppress(ConnectionError), control.makefile("rb") as lines:
-            control.sendall(self._order.line())
+            control.sendall(self._request.line())
             line = lines.readline()
         report = read_report(line) if line.endswith(b"\n") else None
         if isinstance(report, Catalogue):
             return report
         self.close()
-        if isinstance(report, Ending):
+        if isinstance(report, SampleResult):
             raise InputError(report.error)
         raise InputError(
-            f"Inspect ended with code {process.returncode} while it loaded {self._order.task}. "
-            f"To see why, run: inspect eval {self._order.task} --model mockllm/model --limit 1"
+            f"Inspect ended with code {process.returncode} while it loaded {self._request.task}. "
+            f"To see why, run: inspect eval {self._request.task} --model mockllm/model --limit 1"
         )
 
 
@@ -103,7 +103,7 @@ def _environment() -> dict[str, str]:
     }
 
 
-def _end(process: "subprocess.Popen[bytes]", control: socket.socket) -> None:
+def _stop_process(process: "subprocess.Popen[bytes]", control: socket.socket) -> None:
     control.close()
     try:
         process.wait(GRACE_SECONDS + 5)

@@ -1,4 +1,4 @@
-"""What passes between skillrc and the process that runs Inspect, a line of JSON each."""
+"""The messages between skillrc and the process that runs Inspect, one line of JSON each."""
 
 import json
 from typing import Annotated, Any, Literal
@@ -7,20 +7,18 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 Json = dict[str, Any]
 GRACE_SECONDS = 60
-"""For a cancelled sample to remove its sandbox."""
+"""The time that a cancelled sample has to remove its sandbox."""
 USERS_PYTHONPATH = "SKILLRC_USERS_PYTHONPATH"
 """The worker starts with our import path, which commands in a local sandbox must not get."""
 
 
-class Message(BaseModel):
+class _Message(BaseModel):
     def line(self) -> bytes:
         # A tool's output can hold half a surrogate pair, which cannot be stored or sent on.
         return json.dumps(self.model_dump(), ensure_ascii=False).encode(errors="replace") + b"\n"
 
 
-class Order(Message):
-    """Which task to load."""
-
+class LoadRequest(_Message):
     task: str
     args: Json
     scorer: str | None
@@ -28,9 +26,7 @@ class Order(Message):
     cluster: str | None
 
 
-class Entry(Message):
-    """A sample."""
-
+class SampleInfo(_Message):
     id: str
     content: str
     """A hash of what the model is given."""
@@ -42,29 +38,29 @@ class Entry(Message):
     in_container: bool
 
 
-class Catalogue(Message):
+class Catalogue(_Message):
     kind: Literal["catalogue"] = "catalogue"
-    samples: dict[str, Entry]
+    samples: dict[str, SampleInfo]
     solver: str
     scorer: str
-    """Both are hashes."""
+    """`solver` and `scorer` are hashes."""
     message_limit: int | None
     calls_a_judge: bool
-    """As far as loading it shows."""
+    """Whether the loaded task shows that it does. A rehearsal may find more."""
     notes: list[str]
 
 
-class Start(Message):
+class PlayRequest(_Message):
     sample: str
 
 
-class Question(Message):
+class ModelCall(_Message):
     kind: Literal["question"] = "question"
     for_judge: bool
     chat: Json
 
 
-class Answer(Message):
+class ModelReply(_Message):
     text: str = ""
     tool_calls: list[Json] = []
     prompt_tokens: int | None = None
@@ -72,18 +68,18 @@ class Answer(Message):
     stop: Literal["stop", "max_tokens", "model_length", "out_of_calls"] = "stop"
 
 
-class Ending(Message):
+class SampleResult(_Message):
     kind: Literal["ending"] = "ending"
     error: str | None = None
     value: Any = None
-    """The scorer's own."""
+    """The score as the scorer gave it."""
     explanation: str = ""
     limit: str | None = None
     last_results: list[Json] = []
-    """Of the tool calls that no later call shows."""
+    """The results of the last tool calls, which no later prompt shows."""
     log_name: str | None = None
     log: str = ""
 
 
-Report = Annotated[Catalogue | Question | Ending, Field(discriminator="kind")]
-read_report = TypeAdapter[Report](Report).validate_json
+_Report = Annotated[Catalogue | ModelCall | SampleResult, Field(discriminator="kind")]
+read_report = TypeAdapter[_Report](_Report).validate_json

@@ -55,156 +55,11 @@ _COMMANDS = (
 _CLOSING = "If the game lists numbered meanings of a command, reply with the number alone."
 _ANNOUNCEMENT = "Your own task comes in the next message."
 
-
-def write_briefing(simplifications: Collection[str], demonstrations: Sequence[int]) -> str:
-    teleports = "teleportAction" in simplifications
-    commands = [
-        *[_TELEPORT] * teleports,
-        *_COMMANDS,
-        *(() if "noElectricalAction" in simplifications else _ELECTRICAL),
-    ]
-    examples = [
-        f"Example {place}:\n{_transcripts()[number]['teleporting' if teleports else 'walking']}"
-        for place, number in enumerate(demonstrations, start=1)
-    ]
-    return "\n\n".join([_INSTRUCTION, "\n".join(commands), _CLOSING, *examples, _ANNOUNCEMENT])
-
-
-@cache
-def _transcripts() -> list[dict[str, str]]:
-    transcripts: list[dict[str, str]] = yaml.safe_load(DEMONSTRATIONS.read_text(encoding="utf-8"))
-    return transcripts
-
-
-# The jar's task types, with their splits and goals. One JVM lists them, once for each jar.
-
-_FORMAT = 1
-
-
-class TaskType(BaseModel):
-    splits: dict[str, list[int]]
-    goals: list[str]
-    """By variation."""
-
-
-class Catalogue(BaseModel):
-    jar: str
-    """Its hash."""
-    types: dict[str, TaskType]
-
-
-@cache
-def catalogue_of(jar: Path) -> Catalogue:
-    name = hashlib.sha256(jar.read_bytes()).hexdigest()[:24]
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "skillrc")
-    path = folder / f"scienceworld-{_FORMAT}" / f"{name}.json"
-    with suppress(OSError, ValidationError):
-        return Catalogue.model_validate_json(path.read_bytes())
-    catalogue = Catalogue(jar=name, types=_ask_the_simulator())
-    with suppress(OSError):
-        write_atomically(path, catalogue.model_dump_json())
-    return catalogue
-
-
-def _ask_the_simulator() -> dict[str, TaskType]:
-    jvm, types = Jvm(), {}
-    try:
-        with jvm.simulator() as simulator:
-            # Loading seeds the generator, by which some goals shuffle the things that they name.
-            simulator.load("boil", 0, "", False)
-            for name in list(simulator.getTaskNames()):
-                # The splits are those of the current type. Setting it spares us a world's loading.
-                getattr(simulator, "taskStr_$eq")(name)
-                splits = {
-                    split: _numbers(getattr(simulator, f"getVariations{split.title()}")())
-                    for split in ("train", "dev", "test")
-                }
-                maker = simulator.taskMaker().getTask(name).get()
-                set_up = maker.setupGoals
-                goals = [set_up(n).description().strip() for n in range(maker.numCombinations())]
-                types[name] = TaskType(splits=splits, goals=goals)
-    finally:
-        jvm.stop()
-    return types
-
-
-def _numbers(java_list: Any) -> list[int]:
-    """In one call, where iterating would take one for each."""
-    return [int(it) for it in json.loads(java_list.toString())]
-
+_CATALOGUE_FORMAT = 1
 
 _MENU = "Ambiguous request"
 _CHOICE = re.compile(r"^(\d+):\t", re.MULTILINE)
 _NOT_UNDERSTOOD = ("No known action matches", "Unknown action.")
-
-
-@dataclass(frozen=True)
-class World:
-    type: str
-    variation: int
-    simplifications: str
-
-
-class ScienceGame:
-    def __init__(self, pool: Pool, world: World, *, keeps_score: bool = False) -> None:
-        self._pool, self._world, self._keeps_score = pool, world, keeps_score
-        self._claim = Claim()
-        self._moves: list[tuple[str, Step]] = []
-
-    def reset(self) -> Step:
-        with self._pool.lend(self._claim) as (jvm, _), jvm.simulator() as simulator:
-            self._moves = [("", self._load(simulator))]
-        return self._moves[0][1]
-
-    def step(self, command: str) -> Step:
-        with self._simulator() as simulator:
-            step = self._play(simulator, command, self._moves[-1][1])
-        self._moves.append((command, step))
-        return step
-
-    def close(self) -> None:
-        self._claim.active = False
-
-    @contextmanager
-    def _simulator(self) -> Iterator[Any]:
-        """With our world in it, which is played again if another game has taken its JVM."""
-        with self._pool.lend(self._claim) as (jvm, is_own):
-            step = None
-            for command, before in [] if is_own else self._moves:
-                with jvm.simulator() as simulator:
-                    step = self._play(simulator, command, step) if step else self._load(simulator)
-                if step != before:
-                    raise EngineError("ScienceWorld gave another world for the same actions.")
-            with jvm.simulator() as simulator:
-                yield simulator
-
-    def _load(self, simulator: Any) -> Step:
-        world = self._world
-        if error := simulator.load(world.type, world.variation, world.simplifications, False):
-            raise EngineError(f"ScienceWorld cannot load {world}: {error}")
-        # The package's reset makes this move too.
-        room = self._play(simulator, "look around", Step("", [], done=False, score=0.0))
-        goal = simulator.getTaskDescription().strip()
-        return Step(f"{goal}\n\n{room.observation}", [], room.done, room.score)
-
-    def _play(self, simulator: Any, command: str, last: Step) -> Step:
-        if last.admissible and command not in last.admissible:
-            # An open menu would swallow the command. Closing it takes no time.
-            simulator.step("")
-        observation = simulator.step(command.encode(errors="replace").decode()).strip()
-        # The simulator catches its own crashes, and would then score them like a wrong focus.
-        if not (state := simulator.freeActionTaskDesc()).startswith("Task Description"):
-            raise EngineError(f"ScienceWorld broke on {command[:100]!r}: {state}")
-        points = round(100 * simulator.getScore())
-        failed = points < 0
-        return Step(
-            observation,
-            _CHOICE.findall(observation) if observation.startswith(_MENU) else [],
-            done=failed or simulator.getCompleted(),
-            score=(last.score if self._keeps_score else 0.0) if failed else points / 100,
-            understood=not observation.startswith(_NOT_UNDERSTOOD),
-        )
-
 
 # Part of every task's hash. Raise it when the JVM's options or the game's rules change a result.
 _VERSION = 2
@@ -269,7 +124,7 @@ class ScienceWorld(Environment):
         return self._catalogue.types[world.type].goals[world.variation]
 
     def briefing(self, task: Task, demonstrations: Sequence[int]) -> str:
-        return write_briefing(self._world(task.id).simplifications.split(","), demonstrations)
+        return _write_briefing(self._world(task.id).simplifications.split(","), demonstrations)
 
     def open(self, task: Task) -> Game:
         if self._hash(world := self._world(task.id)) != task.content_hash:
@@ -310,7 +165,7 @@ class ScienceWorld(Environment):
             raise InputError(f"env.split={self.split} is not held out in evolution. Leave it out.")
         return {"train": {"split": "train"}, "validation": {"split": "dev"}, "held_out": {}}
 
-    def _world(self, task_id: str) -> World:
+    def _world(self, task_id: str) -> "World":
         name, _, variation = task_id.rpartition("/")
         chosen = {it for given in self.simplifications for it in _PRESETS.get(given, [given])}
         if name.startswith(_ELECTRICAL_TYPES):
@@ -318,16 +173,16 @@ class ScienceWorld(Environment):
             chosen.discard("noElectricalAction")
         return World(name, int(variation), ",".join(sorted(chosen)))
 
-    def _hash(self, world: World) -> str:
+    def _hash(self, world: "World") -> str:
         jar = self._catalogue.jar
         return digest(_VERSION, jar, world.type, world.variation, world.simplifications)
 
     @cached_property
-    def _catalogue(self) -> Catalogue:
+    def _catalogue(self) -> "_Catalogue":
         jar = find_jar()
         find_java()
         try:
-            return catalogue_of(jar)
+            return _catalogue_of(jar)
         except EngineError as error:
             raise InputError(str(error)) from None
 
@@ -336,3 +191,147 @@ def _require_known(key: str, given: Sequence[str], known: Sequence[str]) -> None
     for name in given:
         if name not in known:
             raise InputError(f"env.{key} has no {name}. {suggest(name, known)}")
+
+
+@dataclass(frozen=True)
+class World:
+    type: str
+    variation: int
+    simplifications: str
+
+
+class ScienceGame:
+    def __init__(self, pool: Pool, world: World, *, keeps_score: bool = False) -> None:
+        self._pool, self._world, self._keeps_score = pool, world, keeps_score
+        self._claim = Claim()
+        self._moves: list[tuple[str, Step]] = []
+
+    def reset(self) -> Step:
+        with self._pool.lend(self._claim) as (jvm, _), jvm.simulator() as simulator:
+            self._moves = [("", self._load(simulator))]
+        return self._moves[0][1]
+
+    def step(self, command: str) -> Step:
+        with self._simulator() as simulator:
+            step = self._play(simulator, command, self._moves[-1][1])
+        self._moves.append((command, step))
+        return step
+
+    def close(self) -> None:
+        self._claim.active = False
+
+    @contextmanager
+    def _simulator(self) -> Iterator[Any]:
+        """A simulator in this game's state. The moves are replayed if its JVM was taken."""
+        with self._pool.lend(self._claim) as (jvm, is_own):
+            step = None
+            for command, before in [] if is_own else self._moves:
+                with jvm.simulator() as simulator:
+                    step = self._play(simulator, command, step) if step else self._load(simulator)
+                if step != before:
+                    raise EngineError("ScienceWorld gave another world for the same actions.")
+            with jvm.simulator() as simulator:
+                yield simulator
+
+    def _load(self, simulator: Any) -> Step:
+        world = self._world
+        if error := simulator.load(world.type, world.variation, world.simplifications, False):
+            raise EngineError(f"ScienceWorld cannot load {world}: {error}")
+        # The package's reset makes this move too.
+        room = self._play(simulator, "look around", Step("", [], done=False, score=0.0))
+        goal = simulator.getTaskDescription().strip()
+        return Step(f"{goal}\n\n{room.observation}", [], room.done, room.score)
+
+    def _play(self, simulator: Any, command: str, last: Step) -> Step:
+        if last.admissible and command not in last.admissible:
+            # An open menu would swallow the command. Closing it takes no time.
+            simulator.step("")
+        observation = simulator.step(command.encode(errors="replace").decode()).strip()
+        # The simulator catches its own crashes, and would then score them like a wrong focus.
+        if not (state := simulator.freeActionTaskDesc()).startswith("Task Description"):
+            raise EngineError(f"ScienceWorld broke on {command[:100]!r}: {state}")
+        points = round(100 * simulator.getScore())
+        failed = points < 0
+        return Step(
+            observation,
+            _CHOICE.findall(observation) if observation.startswith(_MENU) else [],
+            done=failed or simulator.getCompleted(),
+            score=(last.score if self._keeps_score else 0.0) if failed else points / 100,
+            understood=not observation.startswith(_NOT_UNDERSTOOD),
+        )
+
+
+def _write_briefing(simplifications: Collection[str], demonstrations: Sequence[int]) -> str:
+    teleports = "teleportAction" in simplifications
+    commands = [
+        *[_TELEPORT] * teleports,
+        *_COMMANDS,
+        *(() if "noElectricalAction" in simplifications else _ELECTRICAL),
+    ]
+    examples = [
+        f"Example {place}:\n{_transcripts()[number]['teleporting' if teleports else 'walking']}"
+        for place, number in enumerate(demonstrations, start=1)
+    ]
+    return "\n\n".join([_INSTRUCTION, "\n".join(commands), _CLOSING, *examples, _ANNOUNCEMENT])
+
+
+@cache
+def _transcripts() -> list[dict[str, str]]:
+    transcripts: list[dict[str, str]] = yaml.safe_load(DEMONSTRATIONS.read_text(encoding="utf-8"))
+    return transcripts
+
+
+# The catalogue of tasks
+
+
+class _TaskType(BaseModel):
+    splits: dict[str, list[int]]
+    goals: list[str]
+    """The goal of each variation."""
+
+
+class _Catalogue(BaseModel):
+    jar: str
+    """The hash of the jar."""
+    types: dict[str, _TaskType]
+
+
+@cache
+def _catalogue_of(jar: Path) -> _Catalogue:
+    """The jar's task types, with their splits and goals. They are cached on disk."""
+    name = hashlib.sha256(jar.read_bytes()).hexdigest()[:24]
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "skillrc")
+    path = folder / f"scienceworld-{_CATALOGUE_FORMAT}" / f"{name}.json"
+    with suppress(OSError, ValidationError):
+        return _Catalogue.model_validate_json(path.read_bytes())
+    catalogue = _Catalogue(jar=name, types=_list_task_types())
+    with suppress(OSError):
+        write_atomically(path, catalogue.model_dump_json())
+    return catalogue
+
+
+def _list_task_types() -> dict[str, _TaskType]:
+    jvm, types = Jvm(), {}
+    try:
+        with jvm.simulator() as simulator:
+            # Loading seeds the generator, by which some goals shuffle the things that they name.
+            simulator.load("boil", 0, "", False)
+            for name in list(simulator.getTaskNames()):
+                # The splits are those of the current type. Setting it spares us a world's loading.
+                getattr(simulator, "taskStr_$eq")(name)
+                splits = {
+                    split: _numbers(getattr(simulator, f"getVariations{split.title()}")())
+                    for split in ("train", "dev", "test")
+                }
+                maker = simulator.taskMaker().getTask(name).get()
+                set_up = maker.setupGoals
+                goals = [set_up(n).description().strip() for n in range(maker.numCombinations())]
+                types[name] = _TaskType(splits=splits, goals=goals)
+    finally:
+        jvm.stop()
+    return types
+
+
+def _numbers(java_list: Any) -> list[int]:
+    """Read a Java list in one call, where iterating would take a call for each item."""
+    return [int(it) for it in json.loads(java_list.toString())]

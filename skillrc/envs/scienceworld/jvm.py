@@ -1,4 +1,8 @@
-"""The JVMs that run the simulator. Its state is global, so each holds one world at a time."""
+"""Runs the simulator in JVMs. Its state is global, so each JVM holds one world at a time.
+
+The package's own wrapper is not used: it takes no JVM options, has no time limit, lets any local
+user into the JVM, and lists thousands of valid actions after every step.
+"""
 
 import asyncio
 import atexit
@@ -17,10 +21,6 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from skillrc.base.errors import InputError, install_command
-
-# One JVM with the simulator. Its state is global, so it holds one world at a time.  The package's
-# own wrapper is not used: it takes no JVM options, has no time limit, lets any local user into the
-# JVM, and lists thousands of valid actions after every step.
 
 SECONDS_TO_ANSWER = 180.0
 _OPTIONS = (
@@ -164,12 +164,9 @@ class Jvm:
             watchdog.cancel()
 
 
-# The JVMs of this process, which all copies of the environment share.
-
-
 @dataclass(eq=False)
 class Claim:
-    """A game's wish to find its world where it left it."""
+    """Marks the JVM that holds a game's world, for as long as the game is `active`."""
 
     active: bool = True
 
@@ -188,7 +185,7 @@ class Pool:
         self._seats: WeakKeyDictionary[object, asyncio.Semaphore] = WeakKeyDictionary()
 
     def seats(self) -> asyncio.Semaphore:
-        """Episodes queue here, so that they need not take each other's JVMs."""
+        """A semaphore on which episodes wait, so that they need not take each other's JVMs."""
         return self._seats.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(self._size))
 
     @contextmanager
@@ -220,7 +217,7 @@ class Pool:
                 self._idle.popitem()[0].stop()
 
     def _choose(self, claim: Claim) -> Jvm | None:
-        """None to have one started."""
+        """An idle JVM, the claim's own if possible, or None if a new one should be started."""
         for jvm, holder in [*self._idle.items()]:
             if holder is claim:
                 return jvm
@@ -237,6 +234,7 @@ _pools: dict[int, Pool] = {}
 
 
 def shared_pool(size: int) -> Pool:
+    """The pool of this process, which all copies of the environment share."""
     return _pools.setdefault(size, Pool(size))
 
 

@@ -15,13 +15,13 @@ from skillrc.base.files import read_bytes, read_text
 from skillrc.envs.protocol import joined
 
 INDEX = "dataset.json"
-WHERE_FROM = (
+_WHERE_FROM = (
     "Unpack spreadsheetbench_verified_400.tar.gz from the data folder of "
     "github.com/RUCKBReasoning/SpreadsheetBench, and set env.data=DIR."
 )
 # The id in the middle is not checked, as some published files have it wrong or leave it out.
 _FILE_NAME = re.compile(r"(?:(\d+)_.*)?(init|initial|input|golden|answer)\s*\.xlsx", re.IGNORECASE)
-_ALIKE = 0.7
+_MIN_SIMILARITY = 0.7
 
 
 class _Entry(BaseModel):
@@ -68,7 +68,7 @@ class Problem:
 
 def find_root(named: Path | None) -> Path:
     if named is None:
-        raise InputError(f"env=spreadsheet needs SpreadsheetBench's tasks. {WHERE_FROM}")
+        raise InputError(f"env=spreadsheet needs SpreadsheetBench's tasks. {_WHERE_FROM}")
     path = named.expanduser().absolute()
     found = [it for it in (path, path / INDEX) if it.name == INDEX and it.is_file()]
     found = found or sorted(path.glob(f"*/{INDEX}"))
@@ -76,7 +76,7 @@ def find_root(named: Path | None) -> Path:
         names = ", ".join(it.parent.name for it in found)
         raise InputError(f"env.data={named} holds several sets of tasks. Name one of: {names}.")
     if not found:
-        raise InputError(f"env.data={named} holds no {INDEX}. {WHERE_FROM}")
+        raise InputError(f"env.data={named} holds no {INDEX}. {_WHERE_FROM}")
     return found[0].parent
 
 
@@ -88,9 +88,9 @@ def read_problems(root: Path) -> dict[str, Problem]:
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"])) or "the top"
-        raise InputError(f"{path} is wrong at {place}: {first['msg']}. {WHERE_FROM}") from None
+        raise InputError(f"{path} is wrong at {place}: {first['msg']}. {_WHERE_FROM}") from None
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not JSON ({error}). {WHERE_FROM}") from None
+        raise InputError(f"{path} is not JSON ({error}). {_WHERE_FROM}") from None
     problems: dict[str, Problem] = {}
     for it in entries:
         if it.id in problems:
@@ -100,12 +100,12 @@ def read_problems(root: Path) -> dict[str, Problem]:
             it.id, it.instruction, it.instruction_type, it.answer_position, cases
         )
     if not any(problem.cases for problem in problems.values()):
-        raise InputError(f"{root} has no task with its workbooks. {WHERE_FROM}")
+        raise InputError(f"{root} has no task with its workbooks. {_WHERE_FROM}")
     return problems
 
 
 def clusters_of(problems: Sequence[Problem]) -> dict[str, str]:
-    """By id, the least id among those linked by one input workbook or by like instructions."""
+    """Each task's cluster: the least id among those with the same input or a similar request."""
     words = {it.id: re.findall(r"\w+", it.instruction.lower()) for it in problems}
     pairs = {id: set(zip(own, [*own[1:], ""], strict=False)) for id, own in words.items()}
     inputs = {it.id: {case.given.sha256 for case in it.cases} for it in problems}
@@ -113,7 +113,7 @@ def clusters_of(problems: Sequence[Problem]) -> dict[str, str]:
     def are_alike(one: str, other: str) -> bool:
         shared = len(pairs[one] & pairs[other])
         either = len(pairs[one]) + len(pairs[other]) - shared
-        return shared >= _ALIKE * either or bool(inputs[one] & inputs[other])
+        return shared >= _MIN_SIMILARITY * either or bool(inputs[one] & inputs[other])
 
     ids = list(words)
     links = (pair for pair in combinations(ids, 2) if are_alike(*pair))

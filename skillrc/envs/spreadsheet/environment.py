@@ -1,3 +1,5 @@
+"""SpreadsheetBench's tasks, their splits and their settings."""
+
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -12,12 +14,19 @@ from skillrc.base.settings import Count
 from skillrc.envs.protocol import Split, Suite, Task
 from skillrc.envs.spreadsheet import prompts
 from skillrc.envs.spreadsheet.dataset import INDEX, Problem, clusters_of, find_root, read_problems
-from skillrc.envs.spreadsheet.grading import Verdict, screen
-from skillrc.envs.spreadsheet.self_test import Tools, prove, survey, wait_for
+from skillrc.envs.spreadsheet.grading import Screening, screen
+from skillrc.envs.spreadsheet.sandbox import (
+    Tools,
+    confirm_tools_work,
+    find_tools,
+    office_sandbox,
+    run_blocking,
+)
 from skillrc.sandbox.box import Kind, Limits, Sandbox, SandboxError
 
+_SKILLRC_FOLDER = Path(__file__).parents[2]
 _SHARES = (("train", 0.2), ("validation", 0.4), ("test", 1.0))
-_MOST_NAMED = 30
+_MAX_NAMED = 30
 _UNSANDBOXED = (
     "With env.sandbox=none, the model's code ran without a sandbox. It could reach the network "
     "and read the golden workbooks, so a score may not be honest."
@@ -64,12 +73,12 @@ class Spreadsheets(Suite):
 
     @cached_property
     def box(self) -> Sandbox:
-        hidden = (self._root, Path.home(), Path.cwd(), Path(__file__).parents[2])
-        return Sandbox(self.sandbox, self.image, hidden)
+        hidden = (self._root, Path.home(), Path.cwd(), _SKILLRC_FOLDER)
+        return office_sandbox(self.sandbox, self.image, hidden)
 
     @property
     def tools(self) -> Tools:
-        return survey(self.box, self._root / INDEX)
+        return find_tools(self.box, self._root / INDEX)
 
     def problem(self, task: Task) -> Problem:
         problem = self._problems.get(task.id)
@@ -78,11 +87,11 @@ class Spreadsheets(Suite):
         return problem
 
     def tasks(self) -> list[Task]:
-        verdicts = self._verdicts
+        screenings = self._screenings
         tasks = [
             Task(it.id, _content_hash(it), it.kind.partition(" ")[0].lower(), self._clusters[it.id])
             for it in self._chosen
-            if not verdicts[it.id].left_out
+            if not screenings[it.id].left_out
         ]
         if not tasks:
             why = " ".join(self.notes())
@@ -96,7 +105,7 @@ class Spreadsheets(Suite):
 
     def check(self, tasks: Sequence[Task]) -> None:
         _ = self.tools
-        prove(self.box, self.limits)
+        confirm_tools_work(self.box, self.limits)
         for task in tasks:
             self.opening(task)
 
@@ -109,14 +118,14 @@ class Spreadsheets(Suite):
             )
         groups = defaultdict(list)
         for problem in self._chosen:
-            verdict = self._verdicts[problem.id]
-            if verdict.left_out:
-                groups[f"Left out, as {verdict.left_out}"].append(problem.id)
-            elif verdict.doubt:
-                groups[f"Kept, though {verdict.doubt}"].append(problem.id)
+            screening = self._screenings[problem.id]
+            if screening.left_out:
+                groups[f"Left out, as {screening.left_out}"].append(problem.id)
+            elif screening.doubt:
+                groups[f"Kept, though {screening.doubt}"].append(problem.id)
         for reason, ids in groups.items():
-            more = f" and {len(ids) - _MOST_NAMED:,} more" if len(ids) > _MOST_NAMED else ""
-            notes.append(f"{reason}: task(s) {', '.join(ids[:_MOST_NAMED])}{more}.")
+            more = f" and {len(ids) - _MAX_NAMED:,} more" if len(ids) > _MAX_NAMED else ""
+            notes.append(f"{reason}: task(s) {', '.join(ids[:_MAX_NAMED])}{more}.")
         return notes
 
     def default_skill(self, representation: str) -> Path:
@@ -156,10 +165,10 @@ class Spreadsheets(Suite):
         return [it for it in problems if self.split in ("all", _split_of(self._clusters[it.id]))]
 
     @cached_property
-    def _verdicts(self) -> dict[str, Verdict]:
+    def _screenings(self) -> dict[str, Screening]:
         problems = self._chosen
         try:
-            return wait_for(screen(self.box, self.tools.office, problems))
+            return run_blocking(screen(self.box, self.tools.office, problems))
         except SandboxError as error:
             raise InputError(f"{error} docs/spreadsheet.md shows what to install.") from None
 
@@ -169,7 +178,7 @@ class Spreadsheets(Suite):
 
 
 def _split_of(cluster: str) -> str:
-    """By the id alone, so that a task is on the same side in every edition of the benchmark."""
+    """The split of a cluster. It depends on the id alone, so it is the same in every edition."""
     # The default skill was written from this training split, with numbers as dataset.json has them.
     draw = uniform("spreadsheet", int(cluster) if cluster.isdecimal() else cluster)
     return next(name for name, bound in _SHARES if draw < bound)

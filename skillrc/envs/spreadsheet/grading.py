@@ -1,4 +1,4 @@
-"""Recalculates and compares workbooks by the official rules, and finds tasks that they misgrade."""
+"""Recalculates and compares workbooks by the official rules, and finds the tasks they misgrade."""
 
 import asyncio
 import io
@@ -14,52 +14,63 @@ from pathlib import Path
 
 from skillrc.base.files import write_atomically
 from skillrc.base.hashing import digest
-from skillrc.envs.spreadsheet.cells import Area, Cell, open_workbook, read_areas
 from skillrc.envs.spreadsheet.dataset import Problem
-from skillrc.sandbox.box import Limits, Ran, Sandbox, SandboxError, source_of
+from skillrc.envs.spreadsheet.workbooks import Area, Cell, open_workbook, read_areas
+from skillrc.sandbox.box import Limits, Sandbox, SandboxError, ScriptResult, source_of
 
-# The official rules: which cells count, and when two of them are the same.
-
-VERSION = 1
+COMPARISON_VERSION = 1
 """Part of the grading. Raise it when the reading, recalculation or comparison changes a score."""
-Values = Sequence[Sequence[Cell] | None]
+_Values = Sequence[Sequence[Cell] | None]
 
 _RANGE = re.compile(r"([A-Z]{1,3})([1-9]\d{0,6})(?::([A-Z]{1,3})([1-9]\d{0,6}))?")
-_MOST_CELLS = 1_000_000
-_MOST_NAMED = 5
+_MAX_CELLS = 1_000_000
+_MAX_NAMED = 5
+
+_Book = tuple[bytes, Sequence[Area]]
+
+_OFFICE_SECONDS = 120
+_OFFICE_MEMORY_MB = 4000
+
+_CASES_PER_BATCH = 25
+_PARALLEL_BATCHES = 4
+_VOLATILE = re.compile(r"\b(?:TODAY|NOW|RAND\w*)\(", re.IGNORECASE)
+
+_log = logging.getLogger(__name__)
 
 
 class UnscorableError(ValueError):
-    """Its message is the reason, in words that follow "as"."""
+    """A task cannot be scored. The message is a clause that says why."""
 
 
 @dataclass(frozen=True)
 class Answer:
+    """The cells that a golden workbook has at the answer position."""
+
     areas: Sequence[Area]
-    values: Values
+    values: _Values
 
     @classmethod
     def of(cls, golden: bytes, position: str) -> "Answer":
-        """With the values that Excel left in the file."""
+        """Read the values that Excel saved in the file, without recalculating them."""
         workbook = open_workbook(io.BytesIO(golden), data_only=True)
         areas = [_area(part, workbook.sheetnames[0]) for part in position.split(",")]
-        if sum((r - l + 1) * (b - t + 1) for _, l, t, r, b in areas) > _MOST_CELLS:  # noqa: E741
-            raise UnscorableError(f"the answer position has over {_MOST_CELLS:,} cells")
+        if sum((r - l + 1) * (b - t + 1) for _, l, t, r, b in areas) > _MAX_CELLS:  # noqa: E741
+            raise UnscorableError(f"the answer position has over {_MAX_CELLS:,} cells")
         values = read_areas(workbook, areas)
         if None in values:
             raise UnscorableError("the golden workbook lacks the answer position's sheet")
         return cls(areas, values)
 
-    def fault(self, given: Values) -> str | None:
-        """Names the first cells that differ. None if all agree."""
+    def fault(self, given: _Values) -> str | None:
+        """A sentence that names the first cells that differ, or None if all agree."""
         differences = list(self._differences(given))
         if not differences:
             return None
-        more = len(differences) - _MOST_NAMED
+        more = len(differences) - _MAX_NAMED
         rest = f"; and {more:,} more cell(s) differ" if more > 0 else ""
-        return f"{'; '.join(differences[:_MOST_NAMED])}{rest}."
+        return f"{'; '.join(differences[:_MAX_NAMED])}{rest}."
 
-    def _differences(self, given: Values) -> Iterator[str]:
+    def _differences(self, given: _Values) -> Iterator[str]:
         from openpyxl.utils import get_column_letter
 
         for area, wanted, found in zip(self.areas, self.values, given, strict=True):
@@ -87,20 +98,12 @@ def _area(part: str, first_sheet: str) -> Area:
     raise UnscorableError("the official comparison cannot read the answer position")
 
 
-# Recalculates workbooks with LibreOffice, and reads them, all inside the sandbox.
-
-Book = tuple[bytes, Sequence[Area]]
-
-_SECONDS = 120
-_MEMORY_MB = 4000
-
-
-async def recalculate(sandbox: Sandbox, books: Sequence[Book]) -> list[Values | str]:
-    """For each, the values in its areas, or words that follow "The workbook" to say why not."""
+async def recalculate(sandbox: Sandbox, books: Sequence[_Book]) -> list[_Values | str]:
+    """Each workbook's values after LibreOffice has recalculated it, or a phrase for its fault."""
     results, ran = await _convert(sandbox, books)
     if None in results:
         # A workbook is blamed only if it fails alone, and while LibreOffice works.
-        await prove_office(sandbox)
+        await confirm_office_works(sandbox)
     if len(books) == 1 and ran.stopped:
         return [f"passes LibreOffice's limit on {ran.stopped}"]
     return [
@@ -111,7 +114,7 @@ async def recalculate(sandbox: Sandbox, books: Sequence[Book]) -> list[Values | 
     ]
 
 
-async def prove_office(sandbox: Sandbox) -> None:
+async def confirm_office_works(sandbox: Sandbox) -> None:
     (values,), ran = await _convert(sandbox, [(_known_workbook(), [("Sheet", 1, 1, 1, 1)])])
     if not isinstance(values, list) or values[0][0][1] != 42:
         said = ran.printed.strip()[-500:] or f"limit passed: {ran.stopped}"
@@ -119,14 +122,13 @@ async def prove_office(sandbox: Sandbox) -> None:
 
 
 async def _convert(
-    sandbox: Sandbox, books: Sequence[Book]
-) -> tuple[list[Values | str | None], Ran]:
+    sandbox: Sandbox, books: Sequence[_Book]
+) -> tuple[list[_Values | str | None], ScriptResult]:
     files = {f"{number}.xlsx": content for number, (content, _) in enumerate(books)}
     files["areas.json"] = json.dumps([areas for _, areas in books]).encode()
-    files["cells.py"] = source_of(Path(__file__).with_name("cells.py")).encode()
-    limits = Limits(_SECONDS, _MEMORY_MB)
+    script = source_of(Path(__file__).with_name("workbooks.py"))
     ran = await sandbox.run(
-        source_of(Path(__file__).with_name("recalculate.py")), files, "values.json", limits
+        script, files, "values.json", Limits(_OFFICE_SECONDS, _OFFICE_MEMORY_MB)
     )
     return json.loads(ran.result) if ran.result else [None] * len(books), ran
 
@@ -141,71 +143,67 @@ def _known_workbook() -> bytes:
     return file.getvalue()
 
 
-# Finds the tasks that cannot be scored rightly, by grading their own workbooks.
-
-_CASES_A_START = 25
-_AT_ONCE = 4
-_VOLATILE = re.compile(r"\b(?:TODAY|NOW|RAND\w*)\(", re.IGNORECASE)
-
-log = logging.getLogger(__name__)
+# Screening of tasks
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Screening:
     left_out: str | None = None
-    """Why, in words that follow "as"."""
+    """Why the task is left out, as a clause."""
     doubt: str | None = None
-    """Likewise, for a task that is played all the same."""
+    """What is doubtful about a task that is kept, as a clause."""
 
 
-async def screen(sandbox: Sandbox, office: str, problems: Sequence[Problem]) -> dict[str, Verdict]:
-    """Verdicts are kept by content and by `office`, which is LibreOffice's version."""
+async def screen(
+    sandbox: Sandbox, office: str, problems: Sequence[Problem]
+) -> dict[str, Screening]:
+    """Grade each task's own workbooks. The results are cached by content and `office` version."""
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    verdicts: dict[str, Verdict] = {}
-    turn = asyncio.Semaphore(_AT_ONCE)
+    screenings: dict[str, Screening] = {}
+    turn = asyncio.Semaphore(_PARALLEL_BATCHES)
 
     def path_of(problem: Problem) -> Path:
         cases = [(case.given.sha256, case.golden.sha256) for case in problem.cases]
-        key = digest(VERSION, office, problem.position, cases)
+        key = digest(COMPARISON_VERSION, office, problem.position, cases)
         return home / "skillrc" / "spreadsheets-1" / f"{key}.json"
 
     async def settle(batch: Sequence[Problem]) -> None:
         async with turn:
-            verdicts.update(await _judge(sandbox, batch))
+            screenings.update(await _screen_batch(sandbox, batch))
         for problem in batch:
             with suppress(OSError):
-                write_atomically(path_of(problem), json.dumps(asdict(verdicts[problem.id])))
+                write_atomically(path_of(problem), json.dumps(asdict(screenings[problem.id])))
 
     for problem in problems:
         with suppress(OSError, ValueError, TypeError):
-            verdicts[problem.id] = Verdict(**json.loads(path_of(problem).read_bytes()))
-    new = [problem for problem in problems if problem.id not in verdicts]
-    size = max(1, _CASES_A_START // max([1, *(len(problem.cases) for problem in new)]))
+            screenings[problem.id] = Screening(**json.loads(path_of(problem).read_bytes()))
+    new = [problem for problem in problems if problem.id not in screenings]
+    size = max(1, _CASES_PER_BATCH // max([1, *(len(problem.cases) for problem in new)]))
     if len(new) > size:
-        log.warning(f"Checking the workbooks of {len(new):,} tasks. This is done once.")
+        _log.warning(f"Checking the workbooks of {len(new):,} tasks. This is done once.")
     await asyncio.gather(*(settle(new[at : at + size]) for at in range(0, len(new), size)))
-    return verdicts
+    return screenings
 
 
-async def _judge(sandbox: Sandbox, problems: Sequence[Problem]) -> dict[str, Verdict]:
-    verdicts: dict[str, Verdict] = {}
+async def _screen_batch(sandbox: Sandbox, problems: Sequence[Problem]) -> dict[str, Screening]:
+    screenings: dict[str, Screening] = {}
     answers: dict[str, list[Answer]] = {}
-    books: list[Book] = []
+    books: list[_Book] = []
     for problem in problems:
         try:
             answers[problem.id] = _answers(problem)
         except UnscorableError as error:
-            verdicts[problem.id] = Verdict(str(error))
+            screenings[problem.id] = Screening(str(error))
             continue
         for case, answer in zip(problem.cases, answers[problem.id], strict=True):
             books += [(case.given.read(), answer.areas), (case.golden.read(), answer.areas)]
     results = iter(await recalculate(sandbox, books) if books else ())
     for problem in problems:
         if own := answers.get(problem.id):
-            verdicts[problem.id] = _verdict(
+            screenings[problem.id] = _screening(
                 problem, [(answer, next(results), next(results)) for answer in own]
             )
-    return verdicts
+    return screenings
 
 
 def _answers(problem: Problem) -> list[Answer]:
@@ -222,34 +220,34 @@ def _answers(problem: Problem) -> list[Answer]:
         raise UnscorableError("openpyxl cannot open a workbook") from None
 
 
-def _verdict(
-    problem: Problem, graded: Sequence[tuple[Answer, Values | str, Values | str]]
-) -> Verdict:
+def _screening(
+    problem: Problem, graded: Sequence[tuple[Answer, _Values | str, _Values | str]]
+) -> Screening:
     untouched_passes, golden_fails = [], []
     for case, (answer, given, golden) in zip(problem.cases, graded, strict=True):
         if isinstance(given, str) or isinstance(golden, str):
-            return Verdict(f"a workbook {given if isinstance(given, str) else golden}")
+            return Screening(f"a workbook {given if isinstance(given, str) else golden}")
         untouched_passes.append(not answer.fault(given))
         if answer.fault(golden):
             if _lacks_values(case.golden.read(), answer.areas):
-                return Verdict("the golden workbook has formulas without saved values")
+                return Screening("the golden workbook has formulas without saved values")
             golden_fails.append(case)
     if all(untouched_passes):
-        return Verdict("the untouched input already passes")
+        return Screening("the untouched input already passes")
     if any(_is_volatile(case.golden.read()) for case in golden_fails):
-        return Verdict("the answer depends on the date or on chance")
+        return Screening("the answer depends on the date or on chance")
     if golden_fails:
-        return Verdict(
+        return Screening(
             doubt="LibreOffice gets other values from the golden workbook's formulas than those "
             "saved with it, so the right values pass and a formula like its own does not"
         )
     if any(untouched_passes):
-        return Verdict(doubt="the untouched input passes some of the test cases")
-    return Verdict()
+        return Screening(doubt="the untouched input passes some of the test cases")
+    return Screening()
 
 
 def _lacks_values(content: bytes, areas: Sequence[Area]) -> bool:
-    """The comparison would take such a cell for a blank. A saved "" has the type of text."""
+    """Whether a formula has no saved value, and so would pass for a blank. A saved "" is text."""
     written, saved = (open_workbook(io.BytesIO(content), data_only=it) for it in (False, True))
     return any(
         cell.value is None

@@ -1,4 +1,4 @@
-"""All that the executor is told."""
+"""The prompts and observations of a spreadsheet task."""
 
 import io
 import signal
@@ -6,9 +6,9 @@ import unicodedata
 from itertools import islice
 from typing import Any
 
-from skillrc.envs.spreadsheet.cells import cell_of, open_workbook
 from skillrc.envs.spreadsheet.dataset import Problem
-from skillrc.sandbox.box import MOST_FILE_MB, MOST_PRINTED_MB, MOST_PROCESSES, Limits, Ran
+from skillrc.envs.spreadsheet.workbooks import cell_of, open_workbook
+from skillrc.sandbox.box import MAX_FILE_MB, MAX_PRINTED_MB, MAX_PROCESSES, Limits, ScriptResult
 
 INPUT, OUTPUT = "input.xlsx", "output.xlsx"
 NO_CODE = "Nothing was run. Put a whole script in one ```python block."
@@ -16,7 +16,7 @@ CUT_OFF = "Nothing was run, as the reply was cut off by the token limit. Write l
 ONLY_FIRST = "Only your reply's first script was run."
 
 _ROWS, _COLUMNS, _SHEETS, _ROWS_SEARCHED = 6, 30, 20, 1000
-_MOST_PREVIEW, _MOST_PRINTED = 12_000, 4000
+_MAX_PREVIEW, _MAX_PRINTED = 12_000, 4000
 _RULES = """\
 You edit Excel workbooks by writing Python. Reply with one script in a ```python block. It is run, \
 and you see what it prints. You have {turns} turn(s).
@@ -71,7 +71,7 @@ def opening(problem: Problem) -> str:
     )
     sheets = workbook.worksheets
     previews = [
-        _preview(sheet, _MOST_PREVIEW // len(sheets[:_SHEETS])) for sheet in sheets[:_SHEETS]
+        _preview(sheet, _MAX_PREVIEW // len(sheets[:_SHEETS])) for sheet in sheets[:_SHEETS]
     ]
     if len(sheets) > _SHEETS:
         previews.append(f"There are {len(sheets) - _SHEETS} more sheet(s).")
@@ -83,20 +83,20 @@ def exchange(reply: str, observation: str, turns_left: int) -> str:
     return f"\n\n[Your reply]\n{reply}\n[Result]\n{observation}\n{turns_left} turn(s) left."
 
 
-def observation_of(ran: Ran, limits: Limits) -> str:
-    """Without what a stopped script printed, as that depends on when it was stopped."""
+def observation_of(ran: ScriptResult, limits: Limits) -> str:
+    """What the model is told of a run. A stopped script's output varies, so it is left out."""
     if ran.stopped == "result":
-        return f"{OUTPUT} was not taken: it must be a plain file of at most {MOST_FILE_MB} MB."
+        return f"{OUTPUT} was not taken: it must be a plain file of at most {MAX_FILE_MB} MB."
     if ran.stopped:
         limit = {
             "time": f"{limits.seconds:g} seconds",
             "memory": f"{limits.memory_mb} MB of memory",
-            "processes": f"{MOST_PROCESSES} processes and threads",
-            "output": f"{MOST_PRINTED_MB} MB of printed output",
+            "processes": f"{MAX_PROCESSES} processes and threads",
+            "output": f"{MAX_PRINTED_MB} MB of printed output",
         }[ran.stopped]
         return f"The script was stopped at the limit of {limit}."
     printed = "".join(filter(_is_shown, ran.printed.rstrip()))
-    lines = [_clipped(printed, _MOST_PRINTED)] if printed else []
+    lines = [_clipped(printed, _MAX_PRINTED)] if printed else []
     if ran.exit_code < 0:
         lines.append(f"The script was ended by a signal: {signal.strsignal(-ran.exit_code)}.")
     elif ran.exit_code:

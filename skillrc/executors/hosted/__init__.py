@@ -6,51 +6,36 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import JsonValue, NonNegativeFloat
+from pydantic import JsonValue
 
 from skillrc.base.errors import InputError, install_command
 from skillrc.base.secrets import public_url
-from skillrc.base.settings import Count
-from skillrc.executors.openai import Effort, StopTexts, probe_with_a_tool
-from skillrc.executors.protocol import PROBE, Findings, Reply, Request
-from skillrc.executors.service import ParameterRefusedError, Service
-
-# Anthropic, Gemini and Bedrock, through Pydantic AI's model classes.
-
-
-# The executor's settings and its check. Nothing heavy is imported until the first call.
+from skillrc.executors.openai import ChatService, Effort
+from skillrc.executors.protocol import Findings, Reply, Request
+from skillrc.executors.service import ParameterRefusedError
 
 if TYPE_CHECKING:
     from skillrc.executors.hosted.clients import Client
 
-_WITHOUT = {
+_EFFECT_OF_REFUSAL = {
     "temperature": "it samples at the service's default, and its gaps include that difference",
     "stop": "replies are cut at the stop text after they arrive",
 }
 
 
-class HostedChat(Service):
+class HostedChat(ChatService):
     provider: Literal["anthropic", "google", "aws"]
-    """As genai-prices names them."""
+    """The vendor, by its name in genai-prices."""
     region: str | None = None
     """Only for Bedrock."""
-    temperature: NonNegativeFloat | None = 0
-    max_tokens: Count | None = 256
-    stop: StopTexts = None
     reasoning_effort: Effort | None = "none"
     refuses: tuple[Literal["temperature", "stop"], ...] = ()
-    """Found by the check."""
+    """The settings that the check has found the service to refuse."""
 
     def identity(self) -> Mapping[str, JsonValue]:
         url = self._address and public_url(self._address)
         stop: Any = {"stop_on_arrival": self.stop} if self.stop and "stop" in self.refuses else {}
         return {"provider": self.provider, "url": url, "model": self.model, **self._sent, **stop}
-
-    async def check(self) -> Findings:
-        return await self._check(PROBE)
-
-    async def check_with_tools(self) -> Findings:
-        return await self._check(probe_with_a_tool())
 
     async def complete(self, request: Request) -> Reply:
         reply = await self._client.ask(request, self._sent, self.timeout)
@@ -71,27 +56,21 @@ class HostedChat(Service):
                 f"{self.model} has no known way to set its reasoning. "
                 "Set executor.reasoning_effort=none."
             )
-        if refused := [name for name in _WITHOUT if name in ignored]:
-            return await self._check_without(probe, *refused)
+        if refused := [name for name in _EFFECT_OF_REFUSAL if name in ignored]:
+            return await self._check_refusing(probe, *self.refuses, *refused)
         try:
             reply = await self.complete(probe)
         except ParameterRefusedError as error:
-            if error.parameter in _WITHOUT:
-                return await self._check_without(probe, error.parameter)
+            if error.parameter in _EFFECT_OF_REFUSAL:
+                return await self._check_refusing(probe, *self.refuses, error.parameter)
             raise InputError(
                 f"{error} Change executor.{error.parameter}, or set it to null."
             ) from None
-        notes += [f"{self.model} refuses {name}, so {_WITHOUT[name]}." for name in self.refuses]
+        notes += [
+            f"{self.model} refuses {name}, so {_EFFECT_OF_REFUSAL[name]}." for name in self.refuses
+        ]
         adjustments: Any = {"refuses": list(self.refuses)} if self.refuses else {}
         return Findings(reply, adjustments=adjustments, notes=notes)
-
-    async def _check_without(self, probe: Request, *names: str) -> Findings:
-        settings = {name: getattr(self, name) for name in type(self).model_fields}
-        adjusted = HostedChat(**{**settings, "refuses": (*self.refuses, *names)})
-        try:
-            return await adjusted._check(probe)
-        finally:
-            await adjusted.close()
 
     @cached_property
     def _client(self) -> "Client":
@@ -109,7 +88,7 @@ class HostedChat(Service):
 
     @cached_property
     def _address(self) -> str | None:
-        """None leaves it to Bedrock's client, which knows the address of each region."""
+        """The service's URL, or None for Bedrock's client to take that of the region."""
         given = self.base_url or os.environ.get(self.base_url_env, "").strip()
         return self._url if given or self.provider != "aws" else None
 

@@ -35,11 +35,9 @@ from skillrc.executors.service import (
     timeout_for,
 )
 
-# Turns what Pydantic AI and the vendors' clients raise into an `ExecutorError`.
-
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, BotoConnectionError)
 # `Rejection` looks for a setting under our name for it.
-_THEIR_NAMES = {
+_VENDORS_NAMES = {
     "stop": re.compile(r"stop_?sequences", re.I),
     "reasoning_effort": re.compile(
         r"(?<![\w.])thinking[ _.]?(level|type)|output_config\.effort", re.I
@@ -52,11 +50,18 @@ _LARGEST_LIMIT = re.compile(
     r"|maxOutputTokens value .* to (?P<excluded>\d+) \(exclusive\)"
 )
 
-
-class LimitTooLargeError(ExecutorError):
-    def __init__(self, message: str, largest: int) -> None:
-        super().__init__(f"{message} Set executor.max_tokens to at most {largest}.")
-        self.largest = largest
+_CONNECT_SECONDS = 10
+_UNLIMITED = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
+_MAX_IDLE_CONNECTIONS = 4096
+# A client's own time-out comes this much after ours, and only frees what the call still holds.
+_SPARE_SECONDS = 10
+# Or Pydantic AI would, in silence, lower a limit to the largest that it knows of, and put
+# invisible characters into a prompt that holds a chat template's tokens.
+_AS_WRITTEN = cast(
+    ModelProfile,
+    {"anthropic_max_output_tokens": None, "may_tokenize_special_tokens_in_content": False},
+)
+_bedrock_timeout: ContextVar[float] = ContextVar("bedrock_timeout")
 
 
 @dataclass(frozen=True)
@@ -74,112 +79,15 @@ class Endpoint:
         return public_url(self.url) if self.url else "Bedrock"
 
 
-def explain(
-    error: Exception, endpoint: Endpoint, parameters: list[str], secrets: Callable[[], list[str]]
-) -> ExecutorError:
-    name, setting = endpoint.name, endpoint.url_setting
-    if isinstance(error, exceptions.ModelHTTPError):
-        return _rejected(error, endpoint, parameters, secrets())
-    if _caused_by(error, _NEVER_SENT):
-        fix = f"Check {setting}, the network, and any proxy or certificate that it needs."
-        return ExecutorError(f"{name} did not answer. {fix}", fault="unreachable")
-    if isinstance(error, TimeoutError | exceptions.ModelTimeoutError):
-        fix = "If the address is right, raise executor.timeout or lower concurrency."
-        return ExecutorError(f"{name} timed out. {fix}", fault="timeout")
-    if isinstance(error, exceptions.UserError | ParamValidationError):
-        said = " ".join(redact(str(error), endpoint.key).split())[:300]
-        return PromptRejectedError(f"This request cannot be sent to {endpoint.model}: {said}")
-    if (cause := _caused_by(error, BotoCoreError)) and not isinstance(cause, HTTPClientError):
-        # Not its text, which may hold what a credential command printed.
-        problem = f"The AWS credentials cannot be used ({type(cause).__name__})."
-        return ExecutorError(f"{problem} Log in anew, or set {endpoint.key_setting}.", fatal=True)
-    if isinstance(error, exceptions.ModelConnectionError):
-        problem = f"{name} closed the connection early. Check {setting}."
-        return ExecutorError(problem, fault="cut_connection")
-    problem = f"{name} answered with something other than a reply ({type(error).__name__})."
-    return ExecutorError(f"{problem} Check {setting}.", fault="malformed")
-
-
-def _rejected(
-    error: exceptions.ModelHTTPError, endpoint: Endpoint, parameters: list[str], secrets: list[str]
-) -> ExecutorError:
-    status, headers, body = error.status_code, error.headers or {}, _text(error.body)
-    said = redact(Rejection(status, headers, body).said, endpoint.url or "", *secrets)[:300].rstrip(
-        "."
-    )
-    message = f"{endpoint.name} answered {status} for {endpoint.model}: {said}."
-    if found := _LARGEST_LIMIT.search(body):
-        return LimitTooLargeError(
-            message, int(found[found.lastindex or 0]) - bool(found["excluded"])
-        )
-    if isinstance(error, exceptions.ModelContextWindowExceededError):
-        return ContextOverflowError(message)
-    if isinstance(error, exceptions.ModelAuthenticationError):
-        # These services moderate with a 200, so a 403 is never about one prompt.
-        what = f"the key in {endpoint.key_setting}" if endpoint.key else "your AWS credentials"
-        return ExecutorError(f"{message} Check {what}, and access to the model.", fatal=True)
-    if isinstance(error, exceptions.ModelNotFoundError):
-        fix = f"Check executor.model, which may be retired, and {endpoint.url_setting}."
-        return ExecutorError(f"{message} {fix}", fatal=True)
-    if _NEEDS_A_PROFILE.search(body):
-        fix = f"Name an inference profile, such as executor.model=global.{endpoint.model}."
-        return ExecutorError(f"{message} {fix}", fatal=True)
-    if _BLANK_STOP in body and "stop" in parameters:
-        return ParameterRefusedError(f"{message} It refuses stop.", "stop")
-    if isinstance(error, exceptions.ModelQuotaExceededError) or "tokens per day" in body:
-        fix = "Add credit or raise the quota, or run the same command once it has been renewed."
-        return ExecutorError(f"{message} {fix}", fatal=True)
-    if status < 500 and isinstance(error, exceptions.ModelServerError):
-        # Bedrock's 424, for a model that failed.
-        status = 500
-    if error.retry_after is not None:
-        # Gemini has it in the body.
-        headers = {"retry-after": str(error.retry_after), **headers}
-    for ours, theirs in _THEIR_NAMES.items():
-        body = theirs.sub(ours, body)
-    rejection = Rejection(status, headers, body)
-    return rejection.error(message, parameters, endpoint.key_setting, endpoint.url_setting)
-
-
-def _text(body: Any) -> str:
-    if isinstance(body, dict) and "ResponseMetadata" in body:
-        # What botocore made of it.
-        error = body.get("Error", {})
-        body = {"message": error.get("Message"), "code": error.get("Code")}
-    return body if isinstance(body, str) else json.dumps(body, default=str)
-
-
-def _caused_by(error: BaseException | None, kinds: Any) -> BaseException | None:
-    while error and not isinstance(error, kinds):
-        error = error.__cause__
-    return error
-
-
-# Each vendor's client behind Pydantic AI: no retries of its own, and no limit on connections.
-
-_CONNECT_SECONDS = 10
-_UNLIMITED = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
-_MOST_IDLE_CONNECTIONS = 4096
-# A client's own time-out comes this much after ours, and only frees what the call still holds.
-_SPARE_SECONDS = 10
-# Or Pydantic AI would, in silence, lower a limit to the largest that it knows of, and put
-# invisible characters into a prompt that holds a chat template's tokens.
-_AS_WRITTEN = cast(
-    ModelProfile,
-    {"anthropic_max_output_tokens": None, "may_tokenize_special_tokens_in_content": False},
-)
-_bedrock_timeout: ContextVar[float] = ContextVar("bedrock_timeout")
-
-
 class Client(ABC):
-    """`settings` are an executor's, by its names for them."""
+    """A vendor's client, without retries or a limit on connections. Settings have our names."""
 
     model: Model
 
     def __init__(self, endpoint: Endpoint, region: str | None) -> None:
         self._endpoint, self._region = endpoint, region
         self._largest_limit: int | None = None
-        """Of a reply, once the service has named it."""
+        """The largest `max_tokens` that the service takes, once an error has named it."""
         self.model = self._connect()
 
     @abstractmethod
@@ -190,7 +98,7 @@ class Client(ABC):
 
     @abstractmethod
     def _own_settings(self, seconds: float, *, grows: bool) -> dict[str, Any]:
-        """`grows` if the next request is likely to begin with all of this one."""
+        """The vendor's settings for a call. `grows` if the next prompt will extend this one."""
 
     def _secrets(self) -> list[str]:
         return [self._endpoint.key]
@@ -222,7 +130,7 @@ class Client(ABC):
         return {name for name in settings if not taken.get(name, True)}, notes
 
     async def ask(self, request: Request, settings: Mapping[str, Any], seconds: float) -> Reply:
-        """A limit that the study raised past the model's largest is lowered to that."""
+        """Make one call. A limit that the study raised past the model's largest is lowered."""
         usual = settings.get("max_tokens")
         sent = self._translated({**settings, "max_tokens": request.max_tokens or usual})
         if usual and sent["max_tokens"] > usual:
@@ -232,7 +140,7 @@ class Client(ABC):
                 sent["max_tokens"] = min(sent["max_tokens"], self._largest_limit)
             try:
                 return await self._ask(request, sent, list(settings), seconds)
-            except LimitTooLargeError as error:
+            except _LimitTooLargeError as error:
                 # A request that is refused costs nothing.
                 if not (request.max_tokens and 0 < error.largest < sent["max_tokens"]):
                     raise
@@ -253,7 +161,7 @@ class Client(ABC):
                     instrument=False,
                 )
         except Exception as error:
-            raise explain(error, self._endpoint, names, self._secrets) from None
+            raise _explain(error, self._endpoint, names, self._secrets) from None
         return read_response(response, self._endpoint.model)
 
     def _translated(self, settings: Mapping[str, Any]) -> ModelSettings:
@@ -338,7 +246,7 @@ class _Bedrock(Client):
     def _connect(self) -> Model:
         from botocore import UNSIGNED
         from botocore.config import Config
-        from botocore.exceptions import BotoCoreError, NoRegionError
+        from botocore.exceptions import NoRegionError
         from botocore.session import Session
         from pydantic_ai.models.bedrock import BedrockConverseModel
         from pydantic_ai.providers.bedrock import BedrockProvider
@@ -346,7 +254,7 @@ class _Bedrock(Client):
         config = Config(
             retries={"total_max_attempts": 1},
             connect_timeout=_CONNECT_SECONDS,
-            max_pool_connections=_MOST_IDLE_CONNECTIONS,
+            max_pool_connections=_MAX_IDLE_CONNECTIONS,
             tcp_keepalive=True,
             signature_version=UNSIGNED if self._endpoint.key else "v4",
         )
@@ -409,8 +317,96 @@ class _Bedrock(Client):
 
 
 def _set_timeout(context: dict[str, Any], **_: object) -> None:
-    """Pydantic AI has no setting for the time-out of one call to Bedrock."""
+    """Set the time-out of one call to Bedrock, for which Pydantic AI has no setting."""
     context["read_timeout"] = _bedrock_timeout.get()
 
 
 CLIENTS: dict[str, type[Client]] = {"anthropic": _Anthropic, "google": _Gemini, "aws": _Bedrock}
+
+
+# The vendors' errors as `ExecutorError`s
+
+
+class _LimitTooLargeError(ExecutorError):
+    def __init__(self, message: str, largest: int) -> None:
+        super().__init__(f"{message} Set executor.max_tokens to at most {largest}.")
+        self.largest = largest
+
+
+def _explain(
+    error: Exception, endpoint: Endpoint, parameters: list[str], secrets: Callable[[], list[str]]
+) -> ExecutorError:
+    name, setting = endpoint.name, endpoint.url_setting
+    if isinstance(error, exceptions.ModelHTTPError):
+        return _rejected(error, endpoint, parameters, secrets())
+    if _caused_by(error, _NEVER_SENT):
+        fix = f"Check {setting}, the network, and any proxy or certificate that it needs."
+        return ExecutorError(f"{name} did not answer. {fix}", fault="unreachable")
+    if isinstance(error, TimeoutError | exceptions.ModelTimeoutError):
+        fix = "If the address is right, raise executor.timeout or lower concurrency."
+        return ExecutorError(f"{name} timed out. {fix}", fault="timeout")
+    if isinstance(error, exceptions.UserError | ParamValidationError):
+        said = " ".join(redact(str(error), endpoint.key).split())[:300]
+        return PromptRejectedError(f"This request cannot be sent to {endpoint.model}: {said}")
+    if (cause := _caused_by(error, BotoCoreError)) and not isinstance(cause, HTTPClientError):
+        # Not its text, which may hold what a credential command printed.
+        problem = f"The AWS credentials cannot be used ({type(cause).__name__})."
+        return ExecutorError(f"{problem} Log in anew, or set {endpoint.key_setting}.", fatal=True)
+    if isinstance(error, exceptions.ModelConnectionError):
+        problem = f"{name} closed the connection early. Check {setting}."
+        return ExecutorError(problem, fault="cut_connection")
+    problem = f"{name} answered with something other than a reply ({type(error).__name__})."
+    return ExecutorError(f"{problem} Check {setting}.", fault="malformed")
+
+
+def _rejected(
+    error: exceptions.ModelHTTPError, endpoint: Endpoint, parameters: list[str], secrets: list[str]
+) -> ExecutorError:
+    status, headers, body = error.status_code, error.headers or {}, _text(error.body)
+    said = redact(Rejection(status, headers, body).said, endpoint.url or "", *secrets)[:300]
+    message = f"{endpoint.name} answered {status} for {endpoint.model}: {said.rstrip('.')}."
+    if found := _LARGEST_LIMIT.search(body):
+        return _LimitTooLargeError(
+            message, int(found[found.lastindex or 0]) - bool(found["excluded"])
+        )
+    if isinstance(error, exceptions.ModelContextWindowExceededError):
+        return ContextOverflowError(message)
+    if isinstance(error, exceptions.ModelAuthenticationError):
+        # These services moderate with a 200, so a 403 is never about one prompt.
+        what = f"the key in {endpoint.key_setting}" if endpoint.key else "your AWS credentials"
+        return ExecutorError(f"{message} Check {what}, and access to the model.", fatal=True)
+    if isinstance(error, exceptions.ModelNotFoundError):
+        fix = f"Check executor.model, which may be retired, and {endpoint.url_setting}."
+        return ExecutorError(f"{message} {fix}", fatal=True)
+    if _NEEDS_A_PROFILE.search(body):
+        fix = f"Name an inference profile, such as executor.model=global.{endpoint.model}."
+        return ExecutorError(f"{message} {fix}", fatal=True)
+    if _BLANK_STOP in body and "stop" in parameters:
+        return ParameterRefusedError(f"{message} It refuses stop.", "stop")
+    if isinstance(error, exceptions.ModelQuotaExceededError) or "tokens per day" in body:
+        fix = "Add credit or raise the quota, or run the same command once it has been renewed."
+        return ExecutorError(f"{message} {fix}", fatal=True)
+    if status < 500 and isinstance(error, exceptions.ModelServerError):
+        # Bedrock's 424, for a model that failed.
+        status = 500
+    if error.retry_after is not None:
+        # Gemini has it in the body.
+        headers = {"retry-after": str(error.retry_after), **headers}
+    for ours, theirs in _VENDORS_NAMES.items():
+        body = theirs.sub(ours, body)
+    rejection = Rejection(status, headers, body)
+    return rejection.error(message, parameters, endpoint.key_setting, endpoint.url_setting)
+
+
+def _text(body: Any) -> str:
+    if isinstance(body, dict) and "ResponseMetadata" in body:
+        # What botocore made of it.
+        error = body.get("Error", {})
+        body = {"message": error.get("Message"), "code": error.get("Code")}
+    return body if isinstance(body, str) else json.dumps(body, default=str)
+
+
+def _caused_by(error: BaseException | None, kinds: Any) -> BaseException | None:
+    while error and not isinstance(error, kinds):
+        error = error.__cause__
+    return error

@@ -1,4 +1,4 @@
-"""Between our requests and replies, which are in OpenAI's shape, and Pydantic AI's messages.
+"""Converts our requests and replies, in OpenAI's shape, to and from Pydantic AI's messages.
 
 A model that thinks before a tool call wants its signed thoughts back with that call. They are kept
 in the call's `extra_content`: Gemini's signature under `google`, as its OpenAI-style API has it,

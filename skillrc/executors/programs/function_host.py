@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 
-def main(project: str, module: str, name: str, model: str = "", report: str = "") -> None:
+def _main(project: str, module: str, name: str, model: str = "", report: str = "") -> None:
     function = getattr(_load(Path(project), module), name)
     signature = inspect.signature(function)
     offered = {"folder": Path.cwd(), "model": model or None}
@@ -57,7 +57,7 @@ def _load(project: Path, module: str) -> Any:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    _main(*sys.argv[1:])
     sys.stdout.flush()
     # A thread that the function left behind would hold the run until its time limit.
     os._exit(0)

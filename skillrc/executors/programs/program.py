@@ -32,7 +32,7 @@ from skillrc.base.settings import Settings
 from skillrc.base.text import printable
 from skillrc.executors.programs.output import DIALECTS, reply_of
 from skillrc.executors.programs.workspace import (
-    confirm_neutral_ground,
+    confirm_no_instructions_above,
     fresh_copy,
     installed,
     real,
@@ -41,102 +41,26 @@ from skillrc.executors.programs.workspace import (
     snapshot,
 )
 from skillrc.executors.protocol import Assignment, ExecutorError, Reply, Request
-from skillrc.sandbox.processes import Finished, run_process
+from skillrc.sandbox.processes import ProcessResult, run_process
 
-# A command as a list of arguments with placeholders. No shell ever reads a task's text.
-
-PLACEHOLDERS = ("prompt", "prompt_file", "skill", "model", "folder", "report")
+_PLACEHOLDERS = ("prompt", "prompt_file", "skill", "model", "folder", "report")
 LONGEST_ARGUMENT = 131_000
-"""Bytes. Linux takes 128 KiB."""
-_PLACEHOLDER = re.compile(rf"\{{({'|'.join(PLACEHOLDERS)})\}}")
+"""In bytes. Linux takes 128 KiB."""
+_PLACEHOLDER = re.compile(rf"\{{({'|'.join(_PLACEHOLDERS)})\}}")
 _SCRIPTS = (".py", ".sh", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".yaml", ".yml", ".toml")
 _INTERPRETER = re.compile(r"(ba|da|z|k|fi)?sh|python[\d.]*|node|perl|ruby")
 _CODE_FOLLOWS = re.compile(r"-[a-z]*c|-e|--eval")
 
-
-class CommandLine:
-    def __init__(self, arguments: Sequence[str]) -> None:
-        _confirm_sound(arguments)
-        self._arguments, self.name = arguments, arguments[0]
-
-    def uses(self, placeholder: str) -> bool:
-        return any(f"{{{placeholder}}}" in argument for argument in self._arguments)
-
-    def program(self, path: str | None) -> str | None:
-        """On the PATH, or else installed beside skillrc."""
-        name = os.path.expanduser(self.name)  # noqa: PTH111 (Path would drop ./)
-        found = shutil.which(name, path=path) or shutil.which(
-            name, path=Path(sys.executable).parent
-        )
-        return found and str(Path(found).absolute())
-
-    def identity(self) -> JsonValue:
-        """With the content of the user's own scripts, and not their place."""
-        return [
-            f"{file.name}@{_hash(file)}" if (file := self._script(index)) else redact(argument)
-            for index, argument in enumerate(self._arguments)
-        ]
-
-    def filled(self, program: str, values: Mapping[str, str]) -> list[str]:
-        def fill(argument: str) -> str:
-            # In one pass, so that braces in a task's text stay as they are.
-            text = _PLACEHOLDER.sub(lambda found: values[found[1]], argument)
-            would_be_an_option = text.startswith("-") and not argument.startswith("-")
-            return f" {text}" if would_be_an_option else text
-
-        rest = list(enumerate(self._arguments))[1:]
-        return [program, *(str(self._script(index) or fill(it)) for index, it in rest)]
-
-    def _script(self, index: int) -> Path | None:
-        """The run starts in another folder, so a file of the project needs its whole path."""
-        name = os.path.expanduser(self._arguments[index])  # noqa: PTH111
-        is_named = name.endswith(_SCRIPTS) if index else "/" in name and _is_a_script(name)
-        return Path(name).absolute() if is_named and os.path.isfile(name) else None  # noqa: PTH113
-
-
-def _is_a_script(name: str) -> bool:
-    try:
-        with Path(name).open("rb") as file:
-            return file.read(2) == b"#!"
-    except OSError:
-        return False
-
-
-def _hash(file: Path) -> str:
-    return hashlib.sha256(file.read_bytes()).hexdigest()[:16]
-
-
-def _confirm_sound(arguments: Sequence[str]) -> None:
-    if not arguments:
-        raise InputError('executor=command needs a program, as in executor.command="./agent".')
-    confirm_no_secret_in(arguments, "executor.command")
-    for name in re.findall(r"(?<!\$)\{(\w+)\}", " ".join(arguments)):
-        close = difflib.get_close_matches(name.lower(), PLACEHOLDERS, n=1, cutoff=0.8)
-        if name not in PLACEHOLDERS and (close or name == "task"):
-            meant = close[0] if close else "prompt"
-            raise InputError(f"executor.command has no {{{name}}}. Did you mean {{{meant}}}?")
-    is_interpreting = False
-    for before, argument in pairwise(arguments):
-        is_interpreting = is_interpreting or bool(_INTERPRETER.fullmatch(Path(before).name))
-        is_interpreting = is_interpreting and not before.endswith(_SCRIPTS) and before != "-m"
-        is_code = is_interpreting and _CODE_FOLLOWS.fullmatch(before)
-        if is_code and re.search(r"\{(prompt|skill)\}", argument):
-            raise InputError(
-                f"After {before}, executor.command would run a task's text as code. Pass "
-                "{prompt} as an argument of its own, or use {prompt_file} or standard input."
-            )
-
-
-# Runs an agent program once for each call.
-
-_MOST_OUTPUT = 50_000_000
+_MAX_OUTPUT = 50_000_000
 # A shorter value, such as the password "postgres", may well belong in the agent's work.
 _SHORTEST_KEY = 12
-_OURS = ("SKILLRC_", "SUBMITIT_", "HYDRA_", "OLDPWD")
+_OUR_VARIABLES = ("SKILLRC_", "SUBMITIT_", "HYDRA_", "OLDPWD")
+
+_HOST = str(Path(__file__).with_name("function_host.py"))
 
 
 def _text(value: Any) -> Any:
-    """YAML reads 30 and true as other things."""
+    """Turn a number or a boolean from YAML back into text."""
     return str(value).lower() if isinstance(value, int | float) else value
 
 
@@ -148,19 +72,21 @@ def _split(value: Any) -> Any:
     return shlex.split(value) if isinstance(value, str) else value or ()
 
 
-Text = Annotated[str, BeforeValidator(_text)]
-Arguments = Annotated[tuple[Text, ...], BeforeValidator(_split)]
-Places = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+_Text = Annotated[str, BeforeValidator(_text)]
+_Arguments = Annotated[tuple[_Text, ...], BeforeValidator(_split)]
+_Places = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 
 
 class Program(Settings):
+    """Base of the executors that run an agent program."""
+
     model: str | None = None
-    install: Places = Field(("prompt",), min_length=1)
+    install: _Places = Field(("prompt",), min_length=1)
     """`prompt`, a file or a skills folder. The first that suits the skill is used."""
-    user_files: Places = ()
+    user_files: _Places = ()
     """What the program loads for its user in every folder."""
     timeout: float = Field(1800, gt=0)
-    env: dict[str, Text] = Field(default_factory=dict)
+    env: dict[str, _Text] = Field(default_factory=dict)
     output: str = "plain"
     outage: re.Pattern[str] | None = None
 
@@ -181,16 +107,16 @@ class Program(Settings):
 
     @property
     @abstractmethod
-    def line(self) -> CommandLine: ...
+    def line(self) -> "_CommandLine": ...
 
     @abstractmethod
-    def _what_runs(self) -> Mapping[str, JsonValue]: ...
+    def _code_identity(self) -> Mapping[str, JsonValue]: ...
 
     def identity(self) -> Mapping[str, JsonValue]:
         variables = self._variables()
         addresses = filter(None, map(variables.get, DIALECTS[self.output].addresses))
         return {
-            **self._what_runs(),
+            **self._code_identity(),
             "model": self.model,
             "addresses": [*map(public_url, addresses)],
             "env": {name: redact(it) for name, it in without_secrets(self.env).items()},
@@ -199,7 +125,7 @@ class Program(Settings):
         }
 
     async def check(self) -> None:
-        confirm_neutral_ground()
+        confirm_no_instructions_above()
         await asyncio.to_thread(remove_abandoned_copies)
         self._program()
         if self.line.uses("model") and not self.model:
@@ -238,7 +164,9 @@ class Program(Settings):
     async def close(self) -> None:
         pass
 
-    async def _run(self, prompt: str, task: Assignment, workspace: Path) -> tuple[Finished, str]:
+    async def _run(
+        self, prompt: str, task: Assignment, workspace: Path
+    ) -> tuple[ProcessResult, str]:
         prompt_file, report = workspace.with_name("prompt.txt"), workspace.with_name("report.json")
         prompt_file.write_text(prompt, "utf-8", "replace")
         values = {"prompt": prompt, "skill": task.skill, "model": self.model or ""}
@@ -250,24 +178,24 @@ class Program(Settings):
             cwd=workspace,
             env=self._variables() | {"PWD": str(workspace), "AGENT_REPORT": str(report)},
             seconds=self.timeout,
-            most_bytes=_MOST_OUTPUT,
+            max_bytes=_MAX_OUTPUT,
         )
         if not report.is_file():
             return finished, ""
         with report.open(encoding="utf-8-sig", errors="replace") as file:
-            return finished, file.read(_MOST_OUTPUT)
+            return finished, file.read(_MAX_OUTPUT)
 
     def _confirm_unchanged(self) -> None:
-        """Each run reads the user's scripts anew."""
-        if self._what_ran_first != self._what_runs():
+        """Raise if the user's scripts, which each run reads anew, have changed."""
+        if self._first_code_identity != self._code_identity():
             raise InputError(
                 "The agent program changed while the study ran. Change it back to resume, or "
                 "start a new study."
             )
 
     @cached_property
-    def _what_ran_first(self) -> Mapping[str, JsonValue]:
-        return self._what_runs()
+    def _first_code_identity(self) -> Mapping[str, JsonValue]:
+        return self._code_identity()
 
     def _program(self) -> str:
         if program := self.line.program(self._variables().get("PATH")):
@@ -278,7 +206,7 @@ class Program(Settings):
         )
 
     def _variables(self) -> dict[str, str]:
-        return {k: v for k, v in os.environ.items() if not k.startswith(_OURS)} | self.env
+        return {k: v for k, v in os.environ.items() if not k.startswith(_OUR_VARIABLES)} | self.env
 
     def _keys(self) -> list[str]:
         keys = {
@@ -291,15 +219,15 @@ class Program(Settings):
 
 
 class Command(Program):
-    command: Arguments = ()
-    args: Arguments = ()
+    command: _Arguments = ()
+    args: _Arguments = ()
     """Further arguments, so that a preset's command need not be typed again."""
 
     @cached_property
-    def line(self) -> CommandLine:
-        return CommandLine((*self.command, *self.args) if self.command else ())
+    def line(self) -> "_CommandLine":
+        return _CommandLine((*self.command, *self.args) if self.command else ())
 
-    def _what_runs(self) -> Mapping[str, JsonValue]:
+    def _code_identity(self) -> Mapping[str, JsonValue]:
         program, version = self.line.program(self._variables().get("PATH")), None
         if program and self.output != "plain":
             changed = Path(program).stat().st_mtime_ns
@@ -324,17 +252,14 @@ def _version(
     return number[0].decode() if number else None
 
 
-# A Python callable as an agent program. It gets a process of its own, which can be stopped.
-
-_HOST = str(Path(__file__).with_name("function_host.py"))
-
-
 class Function(Program):
+    """A Python function as an agent program. It gets its own process, which can be stopped."""
+
     function: str | None = None
 
     @cached_property
-    def line(self) -> CommandLine:
-        return CommandLine([*self._start(), "{model}" if self.model else "", "{report}"])
+    def line(self) -> "_CommandLine":
+        return _CommandLine([*self._start(), "{model}" if self.model else "", "{report}"])
 
     async def check(self) -> None:
         await super().check()
@@ -348,7 +273,7 @@ class Function(Program):
                 f"executor.function={self.function} cannot be loaded. " + printable(last, "")
             )
 
-    def _what_runs(self) -> Mapping[str, JsonValue]:
+    def _code_identity(self) -> Mapping[str, JsonValue]:
         module, name = self._parts()
         file = Path(module if module.endswith(".py") else module.replace(".", "/") + ".py")
         source = hashlib.sha256(file.read_bytes()).hexdigest()[:16] if file.is_file() else None
@@ -363,3 +288,78 @@ class Function(Program):
         if not module or not name.isidentifier():
             raise InputError("Name the function, as in executor.function=agent.py:run.")
         return str(Path(module).expanduser()), name
+
+
+class _CommandLine:
+    """A command's arguments, with placeholders. No shell ever reads a task's text."""
+
+    def __init__(self, arguments: Sequence[str]) -> None:
+        _check_arguments(arguments)
+        self._arguments, self.name = arguments, arguments[0]
+
+    def uses(self, placeholder: str) -> bool:
+        return any(f"{{{placeholder}}}" in argument for argument in self._arguments)
+
+    def program(self, path: str | None) -> str | None:
+        """The program's path, on the PATH or else beside skillrc's Python."""
+        name = os.path.expanduser(self.name)  # noqa: PTH111 (Path would drop ./)
+        found = shutil.which(name, path=path) or shutil.which(
+            name, path=Path(sys.executable).parent
+        )
+        return found and str(Path(found).absolute())
+
+    def identity(self) -> JsonValue:
+        """The arguments, with each of the user's scripts as its name and hash."""
+        return [
+            f"{file.name}@{_hash(file)}" if (file := self._script(index)) else redact(argument)
+            for index, argument in enumerate(self._arguments)
+        ]
+
+    def filled(self, program: str, values: Mapping[str, str]) -> list[str]:
+        def fill(argument: str) -> str:
+            # In one pass, so that braces in a task's text stay as they are.
+            text = _PLACEHOLDER.sub(lambda found: values[found[1]], argument)
+            would_be_an_option = text.startswith("-") and not argument.startswith("-")
+            return f" {text}" if would_be_an_option else text
+
+        rest = list(enumerate(self._arguments))[1:]
+        return [program, *(str(self._script(index) or fill(it)) for index, it in rest)]
+
+    def _script(self, index: int) -> Path | None:
+        """The absolute path of an argument that is a script, since a run starts elsewhere."""
+        name = os.path.expanduser(self._arguments[index])  # noqa: PTH111
+        is_named = name.endswith(_SCRIPTS) if index else "/" in name and _is_a_script(name)
+        return Path(name).absolute() if is_named and os.path.isfile(name) else None  # noqa: PTH113
+
+
+def _is_a_script(name: str) -> bool:
+    try:
+        with Path(name).open("rb") as file:
+            return file.read(2) == b"#!"
+    except OSError:
+        return False
+
+
+def _hash(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()[:16]
+
+
+def _check_arguments(arguments: Sequence[str]) -> None:
+    if not arguments:
+        raise InputError('executor=command needs a program, as in executor.command="./agent".')
+    confirm_no_secret_in(arguments, "executor.command")
+    for name in re.findall(r"(?<!\$)\{(\w+)\}", " ".join(arguments)):
+        close = difflib.get_close_matches(name.lower(), _PLACEHOLDERS, n=1, cutoff=0.8)
+        if name not in _PLACEHOLDERS and (close or name == "task"):
+            meant = close[0] if close else "prompt"
+            raise InputError(f"executor.command has no {{{name}}}. Did you mean {{{meant}}}?")
+    is_interpreting = False
+    for before, argument in pairwise(arguments):
+        is_interpreting = is_interpreting or bool(_INTERPRETER.fullmatch(Path(before).name))
+        is_interpreting = is_interpreting and not before.endswith(_SCRIPTS) and before != "-m"
+        is_code = is_interpreting and _CODE_FOLLOWS.fullmatch(before)
+        if is_code and re.search(r"\{(prompt|skill)\}", argument):
+            raise InputError(
+                f"After {before}, executor.command would run a task's text as code. Pass "
+                "{prompt} as an argument of its own, or use {prompt_file} or standard input."
+            )

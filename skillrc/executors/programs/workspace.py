@@ -20,14 +20,20 @@ from skillrc.base.files import write_atomically
 from skillrc.base.hashing import digest
 from skillrc.executors.protocol import Installed, Run
 
-# A fresh copy of a task's folder, and the files that are in it for the run only.
-
-_LITTER = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store")
+_IGNORED = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store")
 _INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
 
+_FORMAT = 1
+LIMIT_MB = 50
+_MANIFEST = "changes.json"
+_FILES = "files/"
+_LARGEST_SEARCHED = 20_000_000
 
-def confirm_neutral_ground() -> None:
-    """Agents read the instruction files of every folder above their own."""
+_Snapshot = dict[str, tuple[int, ...]]
+
+
+def confirm_no_instructions_above() -> None:
+    """Raise if a folder above the copies has an instruction file, which agents would read."""
     place = real(Path(tempfile.gettempdir()))
     for file in (folder / name for folder in (place, *place.parents) for name in _INSTRUCTIONS):
         if file.is_file():
@@ -39,7 +45,7 @@ def confirm_neutral_ground() -> None:
 
 @asynccontextmanager
 async def fresh_copy(folder: Path | None) -> AsyncIterator[Path]:
-    """Its parent is private too, for files that are no part of the task."""
+    """A temporary copy of the folder. Its parent is private too, for files beside the task."""
     place = tempfile.TemporaryDirectory(prefix=_prefix(), ignore_cleanup_errors=True)
     lock = os.open(place.name, os.O_RDONLY)
     try:
@@ -54,7 +60,7 @@ async def fresh_copy(folder: Path | None) -> AsyncIterator[Path]:
 
 
 def remove_abandoned_copies() -> None:
-    """A job that was killed leaves its own, with the skill and any key that the agent wrote."""
+    """Remove the copies that killed jobs have left, which may hold the skill or a key."""
     # A copy is locked before it gets its `work`.
     for workspace in Path(tempfile.gettempdir()).glob(f"{_prefix()}*/work"):
         with suppress(OSError), ExitStack() as stack:
@@ -65,7 +71,7 @@ def remove_abandoned_copies() -> None:
 
 
 def _prefix() -> str:
-    """Of this user on this machine, since others may share the folder and not see our locks."""
+    """Marks the copies of this user and machine, as others may not see our locks."""
     return f"run-{digest(socket.gethostname(), os.getuid())[:12]}-"
 
 
@@ -77,7 +83,7 @@ def walk(folder: Path, *skipped: str) -> Iterator[str]:
         with os.scandir(folder / parent) as entries:
             found = sorted(entries, key=lambda entry: entry.name)
         for entry in found:
-            if entry.name in (*_LITTER, *skipped):
+            if entry.name in (*_IGNORED, *skipped):
                 continue
             if entry.is_dir(follow_symlinks=False):
                 waiting.append(f"{parent}{entry.name}/")
@@ -86,8 +92,8 @@ def walk(folder: Path, *skipped: str) -> Iterator[str]:
             yield parent + entry.name
 
 
-def link_target(link: Path, folder: Path) -> str:
-    """Relative if it leads into the folder, so that it holds in a copy."""
+def _link_target(link: Path, folder: Path) -> str:
+    """A link's target, made relative if it leads into the folder, so that it holds in a copy."""
     if real(link).is_relative_to(real(folder)):
         return os.path.relpath(real(link), real(link.parent))
     return str(link.readlink())
@@ -95,7 +101,7 @@ def link_target(link: Path, folder: Path) -> str:
 
 @contextmanager
 def installed(workspace: Path, files: Sequence[Installed]) -> Iterator[None]:
-    """Afterwards only the agent's own edits to these files remain, in those that the task has."""
+    """Add the files for the length of a run. Only the agent's own edits to them remain."""
     added: list[tuple[Path, bytes, bytes | None]] = []
     made: list[Path] = []
     for file in files:
@@ -146,7 +152,7 @@ def _take_out(path: Path, content: bytes, original: bytes | None) -> None:
 
 
 def _is_copied_in(link: Path, folder: Path) -> bool:
-    """A relative link that leaves the folder would lead nowhere from a copy."""
+    """Whether a link's target must be copied, since it is relative and leaves the folder."""
     target, home = real(link), real(folder)
     is_apart = not target.is_relative_to(home) and not home.is_relative_to(target)
     return is_apart and not link.readlink().is_absolute() and target.exists()
@@ -159,7 +165,7 @@ def _copy(folder: Path | None, to: Path) -> None:
     for name in walk(folder):
         source, copy = folder / name, to / name
         if source.is_symlink() and not _is_copied_in(source, folder):
-            copy.symlink_to(link_target(source, folder))
+            copy.symlink_to(_link_target(source, folder))
         elif source.is_dir():
             _copy(real(source) if source.is_symlink() else None, copy)
         # A worktree's .git is a file, through which the agent would commit to the real repository.
@@ -168,19 +174,11 @@ def _copy(folder: Path | None, to: Path) -> None:
             copy.chmod(copy.stat().st_mode | stat.S_IWUSR)
 
 
-# What a run changed in its folder, as an archive from which the folder can be made again.
-
-FORMAT = 1
-LIMIT_MB = 50
-_MANIFEST = "changes.json"
-_FILES = "files/"
-_LARGEST_SEARCHED = 20_000_000
-
-Snapshot = dict[str, tuple[int, ...]]
+# The archive of a run's changes
 
 
-def snapshot(workspace: Path) -> Snapshot:
-    found: Snapshot = {}
+def snapshot(workspace: Path) -> _Snapshot:
+    found: _Snapshot = {}
     for name in walk(workspace):
         it = (path := workspace / name).lstat()
         is_folder = stat.S_ISDIR(it.st_mode)
@@ -192,9 +190,9 @@ def snapshot(workspace: Path) -> Snapshot:
 
 
 def save(
-    workspace: Path, before: Snapshot, keep_in: Path, secrets: Sequence[str]
+    workspace: Path, before: _Snapshot, keep_in: Path, secrets: Sequence[str]
 ) -> tuple[str | None, bool]:
-    """`Run.changes` and `Run.kept`."""
+    """Archive what changed since `before`. Returns the values of `Run.changes` and `Run.kept`."""
     after = snapshot(workspace) if workspace.is_dir() and not workspace.is_symlink() else {}
     changed = [name for name, state in after.items() if before.get(name) != state]
     removed = [name for name in before if name not in after]
@@ -204,7 +202,7 @@ def save(
     scratch = _temporary(name)
     scratch.touch(0o600, exist_ok=False)
     with tarfile.open(scratch, "w:gz", compresslevel=3) as archive:
-        manifest = json.dumps({"format": FORMAT, "removed": removed}).encode()
+        manifest = json.dumps({"format": _FORMAT, "removed": removed}).encode()
         _add_bytes(archive, tarfile.TarInfo(_MANIFEST), manifest)
         for entry in changed:
             _add(archive, workspace, entry, secrets)
@@ -224,10 +222,10 @@ def archive_of(run: Run, keep_in: Path) -> Path | None:
 
 
 def restore(path: Path, workspace: Path) -> None:
-    """Onto a fresh copy. Nothing is written or removed through a link."""
+    """Apply an archive to a fresh copy. Nothing is written or removed through a link."""
     with tarfile.open(path, "r:gz") as archive:
         manifest = json.load(archive.extractfile(_MANIFEST) or io.BytesIO())
-        if manifest["format"] > FORMAT:
+        if manifest["format"] > _FORMAT:
             raise ValueError("a newer skillrc wrote it")
         for name in reversed(manifest["removed"]):
             _remove(_place(workspace, name))
@@ -254,7 +252,7 @@ def _add(archive: tarfile.TarFile, workspace: Path, name: str, secrets: Sequence
     state = path.lstat()
     member.mode, member.mtime = stat.S_IMODE(state.st_mode), state.st_mtime
     if path.is_symlink():
-        member.type, member.linkname = tarfile.SYMTYPE, link_target(path, workspace)
+        member.type, member.linkname = tarfile.SYMTYPE, _link_target(path, workspace)
         archive.addfile(member)
     elif path.is_dir():
         member.type = tarfile.DIRTYPE

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pydantic import Field
 
 from skillrc.graders.protocol import Attempt, Grade, Grader, Judge, Problem
-from skillrc.graders.reference import quoted, require_answer, told
+from skillrc.graders.reference import make_grade, quoted, require_answer
 
 _LONGEST = 250
 _NUMBER = r"-?\d+\.?\d*"
@@ -38,8 +38,8 @@ class OfficeQa(Grader):
         given, reference = _final_answer(attempt.reply), problem.answers[0]
         if len(given) > _LONGEST or len(given.splitlines()) != 1:
             form = f"Give one line of at most {_LONGEST} characters between <FINAL_ANSWER> tags."
-            return told(0, quoted(reference), given, form)
-        return told(self._agrees(given, reference), quoted(reference), given)
+            return make_grade(0, quoted(reference), given, form)
+        return make_grade(self._agrees(given, reference), quoted(reference), given)
 
     def _agrees(self, given: str, reference: str) -> bool:
         wanted, found = _figures(reference), _figures(given)
@@ -86,7 +86,7 @@ def _is_year(value: float) -> bool:
 
 
 def _plain(text: str) -> str:
-    """Without currency signs, and with an accountant's (12) as -12."""
+    """The text without currency signs, and with an accountant's (12) as -12."""
 
     def signed(match: re.Match[str]) -> str:
         is_year = not match[1] and _is_year(float(match[2].replace(",", "")))

@@ -6,18 +6,20 @@ from typing import Literal
 
 from skillrc.base.errors import InputError, install_command
 from skillrc.graders.choice import Choice
-from skillrc.graders.marks import Kind, unwrapped
+from skillrc.graders.marks import HoldsAnswer, unwrapped
 from skillrc.graders.protocol import Grade, Problem
-from skillrc.graders.reference import Comparing, told
+from skillrc.graders.reference import ReferenceGrader, make_grade
 from skillrc.graders.text import squad_tokens, token_f1
-
-# ChemLLMBench's reaction prediction: the product is among the molecules of the reply.
 
 # RDKit recurses along a chain of atoms, and a reply that loops could overflow its stack.
 _LONGEST = 2000
 
+_VERDICTS = (["yes"], ["no"], ["noanswer"])
 
-class ReactionProduct(Comparing):
+
+class ReactionProduct(ReferenceGrader):
+    """ChemLLMBench's reaction prediction: the product is among the molecules of the reply."""
+
     def check(self, problem: Problem) -> None:
         super().check(problem)
         if find_spec("rdkit") is None:
@@ -30,11 +32,13 @@ class ReactionProduct(Comparing):
     def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
         given = _molecules(answer)
         right = bool(given) and _molecules(problem.answers[0]) <= given
-        return told(right, self.expected(problem), answer, "" if given else "It is not SMILES.")
+        return make_grade(
+            right, self.expected(problem), answer, "" if given else "It is not SMILES."
+        )
 
 
 def _molecules(smiles: str) -> set[str]:
-    """Each in its canonical spelling. Empty where the text is not SMILES."""
+    """The molecules in their canonical spelling. Empty if the text is not SMILES."""
     from rdkit import Chem, rdBase
 
     if len(smiles) > _LONGEST:
@@ -44,10 +48,7 @@ def _molecules(smiles: str) -> set[str]:
         return set(Chem.MolToSmiles(parsed).split(".")) - {""} if parsed else set()
 
 
-_VERDICTS = (["yes"], ["no"], ["noanswer"])
-
-
-class HotpotQA(Comparing):
+class HotpotQA(ReferenceGrader):
     """SQuAD's metrics, except that a yes or a no earns no partial credit."""
 
     metric: Literal["f1", "em"] = "f1"
@@ -55,7 +56,7 @@ class HotpotQA(Comparing):
     def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
         answer = answer if answer == reply else unwrapped(answer)
         score = max(self._score(reference, answer) for reference in problem.answers)
-        return told(score, self.expected(problem), answer)
+        return make_grade(score, self.expected(problem), answer)
 
     def _score(self, reference: str, answer: str) -> float:
         wanted, given = squad_tokens(reference), squad_tokens(answer)
@@ -64,13 +65,12 @@ class HotpotQA(Comparing):
         return token_f1(reference, answer)
 
 
-# The accuracy of HoVer's verdicts.
-
-
 class Verdict(Choice):
+    """The accuracy of HoVer's verdicts."""
+
     choices: tuple[str, ...] = ("SUPPORTED", "NOT_SUPPORTED")
 
-    def kind(self, problem: Problem) -> Kind:
+    def kind(self, problem: Problem) -> HoldsAnswer:
         is_a_choice = super().kind(problem)
         return lambda text: is_a_choice(_respelled(text))
 
@@ -79,14 +79,13 @@ class Verdict(Choice):
 
 
 def _respelled(text: str) -> str:
-    """Or a model's spelling would cost it points on one label only."""
+    """Unify the spellings of NOT_SUPPORTED, or they would cost points on that label only."""
     return re.sub(r"(?i)\b(not\\?[ _-]|un)supported", "NOT_SUPPORTED", text)
 
 
-# The exact match of the MRQA shared task, which is SQuAD's.
+class SearchQa(ReferenceGrader):
+    """The exact match of the MRQA shared task, which is SQuAD's."""
 
-
-class SearchQa(Comparing):
     def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
         right = squad_tokens(answer) in map(squad_tokens, problem.answers)
-        return told(right, self.expected(problem), answer)
+        return make_grade(right, self.expected(problem), answer)

@@ -11,9 +11,7 @@ from pydantic import JsonValue
 
 from skillrc.base.errors import InputError
 from skillrc.graders.protocol import Grade, Problem
-from skillrc.graders.reference import Comparing, quoted, told
-
-# What an item of a WikiTableQuestions answer denotes: a number, a date or only its text.
+from skillrc.graders.reference import ReferenceGrader, make_grade, quoted
 
 _TOLERANCE = 1e-6
 _UNKNOWN = -1
@@ -26,71 +24,7 @@ _DAGGER = "[•♦†‡*#+]"
 _CITATIONS = re.compile(rf"(?<!{_DAGGER})(?:^\[[0-9]+\]|(?!^)\[[^\]]*+\]|{_DAGGER})++$")
 _ASIDES = re.compile(r"(?: \([^)]*+\))++$")
 
-Date = tuple[int, int, int]
-
-
-@dataclass(frozen=True)
-class Value:
-    text: str
-    meaning: float | Date | None
-
-    def matches(self, other: "Value") -> bool:
-        if self.text == other.text:
-            return True
-        if isinstance(self.meaning, int | float) and isinstance(other.meaning, int | float):
-            # A whole number may be too large for a float.
-            return abs(Fraction(self.meaning) - Fraction(other.meaning)) < _TOLERANCE
-        return self.meaning is not None and self.meaning == other.meaning
-
-
-def distinct_values(items: Iterable[tuple[str, str]]) -> list[Value]:
-    """Takes each item as it is written and in its canonical form."""
-    values: dict[object, Value] = {}
-    for written, canonical in items:
-        value = Value(_normalise(written), _meaning(canonical or written))
-        values.setdefault(value.text if value.meaning is None else value.meaning, value)
-    return list(values.values())
-
-
-def _normalise(text: str) -> str:
-    letters = (it for it in unicodedata.normalize("NFKD", text) if unicodedata.category(it) != "Mn")
-    text, before = "".join(letters).translate(_PLAIN_MARKS), None
-    while text != before:
-        before = text
-        text = _ASIDES.sub("", _CITATIONS.sub("", text.strip()).strip()).strip()
-        if re.fullmatch('"[^"]*"', text):
-            text = text[1:-1]
-    return " ".join(text.removesuffix(".").lower().split())
-
-
-def _meaning(text: str) -> float | Date | None:
-    # The official evaluator runs on Python 2, where 1_000 is no number.
-    if "_" in text:
-        return None
-    try:
-        number = float(text)
-    except ValueError:
-        return _date(text)
-    if not math.isfinite(number):
-        return None
-    if re.fullmatch(r"\s*[-+]?\d{1,300}\s*", text):
-        return int(text)
-    return int(number) if abs(number - round(number)) < _TOLERANCE else number
-
-
-def _date(text: str) -> int | Date | None:
-    parts = re.sub("^xxxx-", "xx-", text.lower()).split("-")
-    try:
-        year, month, day = (_UNKNOWN if part == "xx" else int(part) for part in parts)
-    except ValueError:
-        return None
-    if month == day == _UNKNOWN:
-        return None if year == _UNKNOWN else year
-    is_valid = month != 0 and month <= 12 and day != 0 and day <= 31
-    return (year, month, day) if is_valid else None
-
-
-# Stands in for `targetCanon`, which CoreNLP wrote into the benchmark's tagged files.
+_Date = tuple[int, int, int]
 
 _MONTHS = (
     "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
@@ -110,27 +44,10 @@ _QUANTITY = re.compile(
     r"(?:st|nd|rd|th|%| (?P<unit>[a-z]+)\.?)?"
 )
 
-
-def canonical(answer: str) -> str:
-    """`1,200 km` is 1200.0, `May 2004` is 2004-05-xx, and most else stays as it is."""
-    for pattern in _DATES:
-        if date := re.fullmatch(pattern, answer):
-            return f"{date['year'] or 'xxxx'}-{_month(date['month']):02}-{date['day'] or 'xx'}"
-    if quantity := _QUANTITY.fullmatch(answer):
-        return str(float(quantity["digits"].replace(",", "")) * _SCALES.get(quantity["unit"], 1))
-    return answer
-
-
-def _month(name: str) -> int:
-    if name.isdigit():
-        return int(name)
-    return 1 + [it[:3] for it in _MONTHS.split("|")].index(name[:3].lower())
-
-
 _MARKUP = re.compile(r"\*\*([^*]++)\*\*|\\text(?:bf)?\{([^{}]++)\}")
 
 
-class WikiTableQuestions(Comparing):
+class WikiTableQuestions(ReferenceGrader):
     """Denotation accuracy. A task's answers are the items of one answer, and all are needed."""
 
     def check(self, problem: Problem) -> None:
@@ -157,13 +74,13 @@ class WikiTableQuestions(Comparing):
         # Quotes and full stops are left to the metric, which has its own rules for them.
         bare = _MARKUP.sub(lambda it: it[1] or it[2], answer)
         items = [item.strip() for item in bare.split("|")]
-        wanted = distinct_values(zip(_items(problem), _canonical_items(problem), strict=True))
-        given = distinct_values((item, item) for item in items)
+        wanted = _distinct_values(zip(_items(problem), _canonical_items(problem), strict=True))
+        given = _distinct_values((item, item) for item in items)
         if len(given) != len(wanted):
             remark = f"Items needed: {len(wanted)}. Items given: {len(given)}."
-            return told(0, self.expected(problem), answer, remark)
+            return make_grade(0, self.expected(problem), answer, remark)
         right = all(any(map(value.matches, given)) for value in wanted)
-        return told(right, self.expected(problem), answer)
+        return make_grade(right, self.expected(problem), answer)
 
 
 def _items(problem: Problem) -> list[str]:
@@ -173,9 +90,88 @@ def _items(problem: Problem) -> list[str]:
 def _canonical_items(problem: Problem) -> list[str]:
     if tagged := problem.row.get("targetCanon"):
         return _unescaped(str(tagged))
-    return [canonical(item) for item in _items(problem)]
+    return [_canonical(item) for item in _items(problem)]
 
 
 def _unescaped(cell: str) -> list[str]:
     items = cell.split("|")
     return [it.replace(r"\n", "\n").replace(r"\p", "|").replace("\\\\", "\\") for it in items]
+
+
+@dataclass(frozen=True)
+class _Value:
+    """What an item of an answer denotes: a number, a date or only its text."""
+
+    text: str
+    meaning: float | _Date | None
+
+    def matches(self, other: "_Value") -> bool:
+        if self.text == other.text:
+            return True
+        if isinstance(self.meaning, int | float) and isinstance(other.meaning, int | float):
+            # A whole number may be too large for a float.
+            return abs(Fraction(self.meaning) - Fraction(other.meaning)) < _TOLERANCE
+        return self.meaning is not None and self.meaning == other.meaning
+
+
+def _distinct_values(items: Iterable[tuple[str, str]]) -> list[_Value]:
+    """The distinct values of items, each given as it is written and in its canonical form."""
+    values: dict[object, _Value] = {}
+    for written, canonical in items:
+        value = _Value(_normalise(written), _meaning(canonical or written))
+        values.setdefault(value.text if value.meaning is None else value.meaning, value)
+    return list(values.values())
+
+
+def _normalise(text: str) -> str:
+    letters = (it for it in unicodedata.normalize("NFKD", text) if unicodedata.category(it) != "Mn")
+    text, before = "".join(letters).translate(_PLAIN_MARKS), None
+    while text != before:
+        before = text
+        text = _ASIDES.sub("", _CITATIONS.sub("", text.strip()).strip()).strip()
+        if re.fullmatch('"[^"]*"', text):
+            text = text[1:-1]
+    return " ".join(text.removesuffix(".").lower().split())
+
+
+def _meaning(text: str) -> float | _Date | None:
+    # The official evaluator runs on Python 2, where 1_000 is no number.
+    if "_" in text:
+        return None
+    try:
+        number = float(text)
+    except ValueError:
+        return _date(text)
+    if not math.isfinite(number):
+        return None
+    if re.fullmatch(r"\s*[-+]?\d{1,300}\s*", text):
+        return int(text)
+    return int(number) if abs(number - round(number)) < _TOLERANCE else number
+
+
+def _date(text: str) -> int | _Date | None:
+    parts = re.sub("^xxxx-", "xx-", text.lower()).split("-")
+    try:
+        year, month, day = (_UNKNOWN if part == "xx" else int(part) for part in parts)
+    except ValueError:
+        return None
+    if month == day == _UNKNOWN:
+        return None if year == _UNKNOWN else year
+    is_valid = month != 0 and month <= 12 and day != 0 and day <= 31
+    return (year, month, day) if is_valid else None
+
+
+def _canonical(answer: str) -> str:
+    """Stands in for `targetCanon`: `1,200 km` is 1200.0, and `May 2004` is 2004-05-xx."""
+    for pattern in _DATES:
+        if date := re.fullmatch(pattern, answer):
+            return f"{date['year'] or 'xxxx'}-{_month(date['month']):02}-{date['day'] or 'xx'}"
+    if quantity := _QUANTITY.fullmatch(answer):
+        return str(float(quantity["digits"].replace(",", "")) * _SCALES.get(quantity["unit"], 1))
+    return answer
+
+
+def _month(name: str) -> int:
+    if name.isdigit():
+        return int(name)
+    return 1 + [it[:3] for it in _MONTHS.split("|")].index(name[:3].lower())

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from skillrc import InputError
 from skillrc.agent.inspect import _Relay, request_of, with_skill
 from skillrc.envs.inspect.environment import InspectTask, read_score
-from skillrc.envs.inspect.wire import Question
+from skillrc.envs.inspect.wire import ModelCall
 from skillrc.envs.protocol import Task
 from skillrc.executors.openai import OpenAIChat
 from skillrc.executors.protocol import Reply, split_tagged_calls
@@ -135,6 +135,6 @@ def test_a_judge_that_is_cut_off_gives_no_verdict():
         return Reply("The answer seems", truncated=True)
 
     relay = _Relay(Task("a", "hash", "all", "a"), (), SimpleNamespace(judge=judge), 1, None)
-    question = Question(for_judge=True, chat={"messages": [{"role": "user", "content": "Right?"}]})
+    question = ModelCall(for_judge=True, chat={"messages": [{"role": "user", "content": "Right?"}]})
     with pytest.raises(GraderError, match=r"Raise judge\.max_tokens"):
         asyncio.run(relay.answer(question))

@@ -7,6 +7,7 @@ import re
 import shutil
 import socket
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -16,13 +17,13 @@ from skillrc.envs.spreadsheet import grading
 from skillrc.envs.spreadsheet.environment import Spreadsheets
 from skillrc.envs.spreadsheet.grading import recalculate
 from skillrc.envs.spreadsheet.prompts import briefing, observation_of
+from skillrc.envs.spreadsheet.sandbox import office_sandbox
 from skillrc.executors import Reply
-from skillrc.sandbox import commands
 from skillrc.sandbox.box import Limits, Sandbox, SandboxError
 from tests.support.spreadsheets import fenced, filling, play, workbook, write_tasks
 
 pytestmark = pytest.mark.slow
-BOX, LIMITS = Sandbox("bubblewrap"), Limits(30, 1000)
+BOX, LIMITS = office_sandbox("bubblewrap"), Limits(30, 1000)
 
 
 @pytest.fixture(scope="module")
@@ -130,10 +131,10 @@ def test_the_demonstration_is_true_and_saved_files_are_distrusted(tmp_path):
     assert faults == ["unpacks to over 500 MB", "is not an .xlsx workbook"]
 
 
-def test_a_broken_libreoffice_is_not_blamed_on_the_workbook(monkeypatch):
-    monkeypatch.setattr(commands, "office", lambda: commands.Path(shutil.which("false")))
+def test_a_broken_libreoffice_is_not_blamed_on_the_workbook():
+    box = replace(BOX, variables=(("SOFFICE", shutil.which("false")),))
     with pytest.raises(SandboxError, match="cannot recalculate a sound workbook"):
-        asyncio.run(grading.recalculate(BOX, [(workbook([[1]]), [("Data", 1, 1, 1, 1)])]))
+        asyncio.run(grading.recalculate(box, [(workbook([[1]]), [("Data", 1, 1, 1, 1)])]))
 
 
 def test_without_a_working_sandbox_it_refuses_unless_told_by_name(data, tmp_path):

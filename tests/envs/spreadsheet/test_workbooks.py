@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 
 from skillrc.agent.coder import code_of
 from skillrc.base.errors import InputError
-from skillrc.envs.spreadsheet.cells import cell_of
 from skillrc.envs.spreadsheet.dataset import clusters_of, find_root, read_problems
 from skillrc.envs.spreadsheet.environment import Spreadsheets
 from skillrc.envs.spreadsheet.grading import Answer, UnscorableError
 from skillrc.envs.spreadsheet.prompts import observation_of, opening
-from skillrc.sandbox.box import Limits, Ran
+from skillrc.envs.spreadsheet.workbooks import cell_of
+from skillrc.sandbox.box import Limits, ScriptResult
 from tests.support.spreadsheets import fenced, workbook, write_tasks
 from tests.support.studies import GPT, Studies
 
@@ -70,7 +70,7 @@ def test_a_formula_before_a_script_that_was_cut_off_is_not_run():
 
 
 def test_printed_text_keeps_its_spaces_and_loses_its_control_codes():
-    ran = Ran(0, "Ann\xa0Lee\u3000B\x1b\x07\n", None, None)
+    ran = ScriptResult(0, "Ann\xa0Lee\u3000B\x1b\x07\n", None, None)
     assert observation_of(ran, Limits(1, 1)).startswith("Ann\xa0Lee\u3000B\n")
 
 

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 
 from skillrc.base.errors import InputError
 from skillrc.graders import Attempt, Problem
-from skillrc.graders.benchmarks import ifbench_rules
+from skillrc.graders.benchmarks import ifbench
 from skillrc.graders.benchmarks.ifbench import RULES
 from skillrc.graders.registry import load_grader
 from tests.support.ifbench import CASES, use_nltk_data
 from tests.support.studies import run
 
-PLAIN = sorted(RULES.keys() - ifbench_rules.WITH_EXTRA.keys())
+PLAIN = sorted(RULES.keys() - ifbench.WITH_EXTRA.keys())
 LOOSE, STRICT = (load_grader("ifbench", {"strict": it}) for it in (False, True))
 
 
@@ -38,7 +38,7 @@ def test_a_plain_constraint(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", sorted(ifbench_rules.WITH_EXTRA))
+@pytest.mark.parametrize("name", sorted(ifbench.WITH_EXTRA))
 def test_a_constraint_that_needs_the_extra(name, tmp_path, monkeypatch):
     use_nltk_data(tmp_path, monkeypatch)
     assert verdicts(name) == [1, 0]
@@ -98,12 +98,12 @@ def test_identity_covers_the_arguments():
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "nltk", None)
-    ifbench_rules.require.cache_clear()
+    ifbench.require_libraries.cache_clear()
     with pytest.raises(InputError, match=r"pip install .*\[ifbench\]"):
         LOOSE.check(problem_of("words:start_verb"))
 
 
 @pytest.mark.slow
 def test_missing_data_is_named():
-    code = f"import nltk, {ifbench_rules.__name__} as it; nltk.data.path.clear(); it.require()"
+    code = f"import nltk, {ifbench.__name__} as it; nltk.data.path.clear(); it.require_libraries()"
     assert "InputError: IFBench needs NLTK's data" in run("-c", code).stderr

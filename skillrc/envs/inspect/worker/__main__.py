@@ -14,17 +14,17 @@ from pathlib import Path
 
 from skillrc.base.errors import InputError
 from skillrc.base.secrets import redact
-from skillrc.envs.inspect.wire import USERS_PYTHONPATH, Ending, Order
+from skillrc.envs.inspect.wire import USERS_PYTHONPATH, LoadRequest, SampleResult
 
 _REAP_SECONDS = 0.5
 
 
-def main(control: socket.socket, scratch: Path) -> None:
+def _main(control: socket.socket, scratch: Path) -> None:
     # Slurm signals every process of a job. The job decides when its episodes end.
     for number in (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, lambda *_: None)
     with control.makefile("rb") as lines:
-        order = Order.model_validate_json(lines.readline())
+        order = LoadRequest.model_validate_json(lines.readline())
     loaded = threading.Event()
     watcher = threading.Thread(target=_end_if_abandoned, args=(control, scratch, loaded))
     watcher.start()
@@ -44,7 +44,7 @@ def main(control: socket.socket, scratch: Path) -> None:
         problem = str(error)
         if not isinstance(error, InputError):
             problem = f"Inspect cannot load {order.task}: {type(error).__name__}: {problem}"
-        control.sendall(Ending(error=redact(problem)).line())
+        control.sendall(SampleResult(error=redact(problem)).line())
         return
     finally:
         loaded.set()
@@ -92,7 +92,7 @@ if __name__ == "__main__":
     try:
         with tempfile.TemporaryDirectory(prefix="skillrc-", ignore_cleanup_errors=True) as root:
             os.set_inheritable(descriptor := int(sys.argv[1]), False)
-            main(socket.socket(fileno=descriptor), Path(root))
+            _main(socket.socket(fileno=descriptor), Path(root))
     finally:
         # A thread that the task started must not keep this process alive.
         os._exit(0)

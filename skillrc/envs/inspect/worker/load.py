@@ -5,7 +5,6 @@ import inspect
 import itertools
 import random
 import sys
-import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -34,131 +33,60 @@ from pydantic_core import to_jsonable_python
 
 from skillrc.base.errors import InputError, suggest
 from skillrc.base.hashing import digest
-from skillrc.envs.inspect.wire import Catalogue, Entry, Order
+from skillrc.envs.inspect.wire import Catalogue, LoadRequest, SampleInfo
 from skillrc.envs.inspect.worker.provider import EXECUTOR, Provider
-
-# Hashes of a task's parts that are the same in every process and every folder.
 
 _LIMITS = ("message_limit", "token_limit", "turn_limit", "time_limit", "working_limit")
 _MEDIA = ("image", "audio", "video", "document")
 _LONGEST_PATH = 1000
 
+_original_seed = random.Random.seed
 
-def content_hash(sample: Sample, home: Path) -> str:
-    given = _plain(sample.input)
-    for message in given if isinstance(given, list) else ():
-        for part in message["content"] if isinstance(message["content"], list) else ():
-            part |= {kind: _file_or_text(part[kind], home) for kind in _MEDIA if kind in part}
-    files = {name: _file_or_text(source, home) for name, source in (sample.files or {}).items()}
-    setup = _file_or_text(sample.setup, home)
-    return digest(given, sample.choices, files, setup, _sandbox(sample.sandbox, home))
+_DECODING = {"temperature", "max_tokens", "top_p", "top_k", "seed", "reasoning_effort"}
+_DECODING |= {"reasoning_tokens", "frequency_penalty", "presence_penalty", "logit_bias"}
 
 
-def grading_hash(sample: Sample) -> str:
-    """If a solver shows the metadata too, the prompt changes, and no stored reply fits it."""
-    return digest(sample.target, _plain(sample.metadata))
+@dataclass(frozen=True)
+class LoadedTask:
+    task: Task
+    scorer: tuple[str, Scorer]
+    samples: dict[str, Sample]
+    catalogue: Catalogue
 
 
-def solver_hash(task: Task, home: Path) -> str:
-    limits = [getattr(task, name) for name in _LIMITS]
-    config = task.config.model_dump(mode="json", exclude_none=True)
-    steps = [_step(task.setup, home), _step(task.solver, home)]
-    return digest(steps, config, limits, _sandbox(task.sandbox, home))
-
-
-def scorer_hash(task: Task, scorer: object, code: Iterable[Path], home: Path) -> str:
-    """With all the task's code, since a scorer or a tool may call any of it."""
-    files = sorted(_file_hash(path) for path in set(code) if path.is_file())
-    return digest(_step(scorer, home), files, task.version, inspect_ai.__version__)
-
-
-def own_code(modules: Iterable[str]) -> list[Path]:
-    """The files of those modules that are not installed."""
-    files = (getattr(sys.modules[name], "__dict__", {}).get("__file__") for name in modules)
-    return [
-        path
-        for path in (Path(file) for file in files if isinstance(file, str))
-        if not {"site-packages", "dist-packages"} & {*path.parts}
-        and not path.is_relative_to(Path(inspect.__file__).parent)
-    ]
-
-
-def _step(step: Any, home: Path) -> Any:
-    if step is None:
-        return None
-    if isinstance(steps := getattr(step, "steps", step), Sequence):
-        return [_step(it, home) for it in steps]
-    source = None
-    with suppress(OSError, TypeError, AttributeError):
-        # An upgrade of Inspect only calls for playing the stored replies again.
-        if not inspect.unwrap(step).__module__.startswith("inspect_ai."):
-            source = inspect.getsource(step)
-    name = getattr(getattr(step, REGISTRY_INFO, None), "name", None)
-    return [name, _with_templates(_plain(getattr(step, REGISTRY_PARAMS, None)), home), source]
-
-
-def _with_templates(value: Any, home: Path, key: str = "") -> Any:
-    """Inspect takes a template as text, or as the name of a file."""
-    if isinstance(value, dict):
-        return {name: _with_templates(it, home, name) for name, it in value.items()}
-    if isinstance(value, list):
-        return [_with_templates(it, home) for it in value]
-    return _file_or_text(value, home) if key.endswith("template") else value
-
-
-def _sandbox(spec: Any, home: Path) -> Any:
-    return spec and [spec.type, _file_or_text(_plain(spec.config), home)]
-
-
-def _plain(value: object) -> Any:
-    return _without_ids(
-        to_jsonable_python(value, exclude_none=True, bytes_mode="hex", fallback=_described)
+def load(request: LoadRequest) -> LoadedTask:
+    imported = set(sys.modules)
+    init_active_model(get_model(EXECUTOR), GenerateConfig())
+    with seed_random_generators("load"):
+        task, code = _find(request)
+    home = Path(task_run_dir(task))
+    name, scorer = _choose_scorer(task, request)
+    samples, entries = {}, {}
+    for sample, entry in _entries(task, request, home):
+        if entry.id in entries:
+            raise InputError(
+                f"{request.task} has two samples with the id {entry.id!r}. Rename one."
+            )
+        samples[entry.id], entries[entry.id] = sample, entry
+    code += _own_code(sys.modules.keys() - imported)
+    catalogue = Catalogue(
+        samples=entries,
+        solver=_solver_hash(task, home),
+        scorer=_scorer_hash(task, scorer, code, home),
+        message_limit=task.message_limit,
+        calls_a_judge=name.startswith("model_graded_"),
+        notes=list(_notes(task, request.task)),
     )
-
-
-def _described(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else type(value).__name__
-
-
-def _without_ids(value: Any) -> Any:
-    """Inspect gives each message a random one."""
-    if isinstance(value, list):
-        return [_without_ids(it) for it in value]
-    if not isinstance(value, dict):
-        return value
-    random = ("id", "tool_call_id") if {"role", "function"} & value.keys() else ()
-    return {key: _without_ids(it) for key, it in value.items() if key not in random}
-
-
-def _file_or_text(value: Any, home: Path) -> Any:
-    """Inspect takes either in the same field."""
-    if isinstance(value, str) and 0 < len(value) < _LONGEST_PATH:
-        with suppress(OSError, ValueError):
-            if (path := home / value).is_dir():
-                files = (it for it in path.rglob("*") if it.is_file())
-                return {str(it.relative_to(path)): _file_hash(it) for it in files}
-            if path.is_file():
-                return _file_hash(path)
-    return value
-
-
-def _file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-# Takes chance and our own waiting out of a task, so that arms differ only in their skill.
-
-_seed_as_usual = random.Random.seed
+    return LoadedTask(task, (name, scorer), samples, catalogue)
 
 
 @contextmanager
-def seeded(name: str) -> Iterator[None]:
-    """Also where a task makes its own `Random()`, as Inspect does to shuffle choices."""
+def seed_random_generators(name: str) -> Iterator[None]:
+    """Seed the global generators and each new `Random()`, so that arms get the same draws."""
     made = itertools.count()
 
     def seed(generator: random.Random, a: Any = None, version: int = 2) -> None:
-        _seed_as_usual(generator, digest(name, next(made)) if a is None else a, version)
+        _original_seed(generator, digest(name, next(made)) if a is None else a, version)
 
     random.seed(name)
     np.random.seed(int(digest(name)[:8], 16))
@@ -166,63 +94,9 @@ def seeded(name: str) -> Iterator[None]:
         yield
 
 
-class Clock:
-    """Stands in for `time.monotonic`, which the event loop and all of Inspect's limits read."""
-
-    def __init__(self) -> None:
-        self._real, self._waited = time.monotonic, 0.0
-        time.monotonic = lambda: self._real() - self._waited
-
-    @contextmanager
-    def stopped(self) -> Iterator[None]:
-        since = self._real()
-        try:
-            yield
-        finally:
-            self._waited += self._real() - since
-
-
-# Loads a task, and lists its samples.
-
-_DECODING = {"temperature", "max_tokens", "top_p", "top_k", "seed", "reasoning_effort"}
-_DECODING |= {"reasoning_tokens", "frequency_penalty", "presence_penalty", "logit_bias"}
-
-
-@dataclass(frozen=True)
-class Loaded:
-    task: Task
-    scorer: tuple[str, Scorer]
-    samples: dict[str, Sample]
-    catalogue: Catalogue
-
-
-def load(order: Order) -> Loaded:
-    imported = set(sys.modules)
-    init_active_model(get_model(EXECUTOR), GenerateConfig())
-    with seeded("load"):
-        task, code = _find(order)
-    home = Path(task_run_dir(task))
-    name, scorer = _choose_scorer(task, order)
-    samples, entries = {}, {}
-    for sample, entry in _entries(task, order, home):
-        if entry.id in entries:
-            raise InputError(f"{order.task} has two samples with the id {entry.id!r}. Rename one.")
-        samples[entry.id], entries[entry.id] = sample, entry
-    code += own_code(sys.modules.keys() - imported)
-    catalogue = Catalogue(
-        samples=entries,
-        solver=solver_hash(task, home),
-        scorer=scorer_hash(task, scorer, code, home),
-        message_limit=task.message_limit,
-        calls_a_judge=name.startswith("model_graded_"),
-        notes=list(_notes(task, order.task)),
-    )
-    return Loaded(task, (name, scorer), samples, catalogue)
-
-
-def _find(order: Order) -> tuple[Task, list[Path]]:
+def _find(request: LoadRequest) -> tuple[Task, list[Path]]:
     """The task, and the files that define it."""
-    spec = str(Path(order.task).expanduser()) if order.task.startswith("~") else order.task
+    spec = str(Path(request.task).expanduser()) if request.task.startswith("~") else request.task
     path = Path(spec.rpartition("@")[0] or spec)
     if not path.is_file() and not registry_lookup("task", spec):
         # Inspect only warns when a package of tasks cannot be imported. This raises the cause.
@@ -232,7 +106,7 @@ def _find(order: Order) -> tuple[Task, list[Path]]:
             f"There is no file {path}, and no installed task {spec}. Name FILE.py@NAME or "
             "PACKAGE/NAME. For inspect_evals/NAME, first run: pip install inspect-evals"
         )
-    tasks = load_tasks([spec], order.args)
+    tasks = load_tasks([spec], request.args)
     if len(tasks) != 1:
         names = suggest("", [task.name for task in tasks]) if tasks else "Mark one with @task."
         raise InputError(
@@ -247,7 +121,7 @@ def _find(order: Order) -> tuple[Task, list[Path]]:
     return tasks[0], [*Path(inspect.getfile(inspect.unwrap(factory))).parent.rglob("*.py")]
 
 
-def _choose_scorer(task: Task, order: Order) -> tuple[str, Scorer]:
+def _choose_scorer(task: Task, request: LoadRequest) -> tuple[str, Scorer]:
     scorers: dict[str, Scorer] = {}
     met: Counter[str] = Counter()
     for scorer in task.scorer or ():
@@ -256,20 +130,20 @@ def _choose_scorer(task: Task, order: Order) -> tuple[str, Scorer]:
         scorers[f"{name}{met[name] or ''}"] = scorer
         met[name] += 1
     if not scorers:
-        raise InputError(f"{order.task} has no scorer. Give it one.")
-    if order.scorer is None and len(scorers) == 1:
+        raise InputError(f"{request.task} has no scorer. Give it one.")
+    if request.scorer is None and len(scorers) == 1:
         return scorers.popitem()
-    if order.scorer is None or order.scorer not in scorers:
-        problem = "several scorers" if order.scorer is None else f"no scorer {order.scorer}"
+    if request.scorer is None or request.scorer not in scorers:
+        problem = "several scorers" if request.scorer is None else f"no scorer {request.scorer}"
         raise InputError(
-            f"{order.task} has {problem}. Name one with env.scorer. "
-            + suggest(order.scorer or "", scorers)
+            f"{request.task} has {problem}. Name one with env.scorer. "
+            + suggest(request.scorer or "", scorers)
         )
-    return order.scorer, scorers[order.scorer]
+    return request.scorer, scorers[request.scorer]
 
 
-def _entries(task: Task, order: Order, home: Path) -> Iterator[tuple[Sample, Entry]]:
-    hashed = [(content_hash(it, home), grading_hash(it), it) for it in task.dataset]
+def _entries(task: Task, request: LoadRequest, home: Path) -> Iterator[tuple[Sample, SampleInfo]]:
+    hashed = [(_content_hash(it, home), _grading_hash(it), it) for it in task.dataset]
     met: Counter[str] = Counter()
     for content, grading, sample in sorted(hashed, key=lambda row: row[:2]):
         cluster = name = str(sample.id)
@@ -281,12 +155,12 @@ def _entries(task: Task, order: Order, home: Path) -> Iterator[tuple[Sample, Ent
         target = sample.target if isinstance(sample.target, str) else next(iter(sample.target), "")
         given = sample.input
         sandbox = sample.sandbox or task.sandbox
-        entry = Entry(
+        entry = SampleInfo(
             id=name,
             content=content,
             grading=grading,
-            family=_label(sample, "family", order.family) or "all",
-            cluster=_label(sample, "cluster", order.cluster) or cluster,
+            family=_label(sample, "family", request.family) or "all",
+            cluster=_label(sample, "cluster", request.cluster) or cluster,
             opening=given if isinstance(given, str) else "\n\n".join(it.text for it in given),
             solution=(f"ANSWER: {target}" if sample.choices else target) if target else None,
             in_container=sandbox is not None and sandbox.type != "local",
@@ -316,3 +190,109 @@ def _notes(task: Task, spec: str) -> Iterator[str]:
         yield f"{spec} asks for {task.epochs} epochs. Here, repeats=N sets that."
     if task.cost_limit is not None:
         yield f"{spec} limits each sample's cost. That limit was not applied."
+
+
+# Hashes that are the same in every process and every folder
+
+
+def _content_hash(sample: Sample, home: Path) -> str:
+    given = _as_json(sample.input)
+    for message in given if isinstance(given, list) else ():
+        for part in message["content"] if isinstance(message["content"], list) else ():
+            part |= {kind: _file_or_text(part[kind], home) for kind in _MEDIA if kind in part}
+    files = {name: _file_or_text(source, home) for name, source in (sample.files or {}).items()}
+    setup = _file_or_text(sample.setup, home)
+    return digest(given, sample.choices, files, setup, _sandbox(sample.sandbox, home))
+
+
+def _grading_hash(sample: Sample) -> str:
+    """Hash the target and metadata. If a solver shows those, the prompt changes as well."""
+    return digest(sample.target, _as_json(sample.metadata))
+
+
+def _solver_hash(task: Task, home: Path) -> str:
+    limits = [getattr(task, name) for name in _LIMITS]
+    config = task.config.model_dump(mode="json", exclude_none=True)
+    steps = [_step(task.setup, home), _step(task.solver, home)]
+    return digest(steps, config, limits, _sandbox(task.sandbox, home))
+
+
+def _scorer_hash(task: Task, scorer: object, code: Iterable[Path], home: Path) -> str:
+    """Hash the scorer and all of the task's code, since a scorer or a tool may call any of it."""
+    files = sorted(_file_hash(path) for path in set(code) if path.is_file())
+    return digest(_step(scorer, home), files, task.version, inspect_ai.__version__)
+
+
+def _own_code(modules: Iterable[str]) -> list[Path]:
+    """The files of those modules that are not installed."""
+    files = (getattr(sys.modules[name], "__dict__", {}).get("__file__") for name in modules)
+    return [
+        path
+        for path in (Path(file) for file in files if isinstance(file, str))
+        if not {"site-packages", "dist-packages"} & {*path.parts}
+        and not path.is_relative_to(Path(inspect.__file__).parent)
+    ]
+
+
+def _step(step: Any, home: Path) -> Any:
+    if step is None:
+        return None
+    if isinstance(steps := getattr(step, "steps", step), Sequence):
+        return [_step(it, home) for it in steps]
+    source = None
+    with suppress(OSError, TypeError, AttributeError):
+        # An upgrade of Inspect only calls for playing the stored replies again.
+        if not inspect.unwrap(step).__module__.startswith("inspect_ai."):
+            source = inspect.getsource(step)
+    name = getattr(getattr(step, REGISTRY_INFO, None), "name", None)
+    return [name, _with_templates(_as_json(getattr(step, REGISTRY_PARAMS, None)), home), source]
+
+
+def _with_templates(value: Any, home: Path, key: str = "") -> Any:
+    """Replace each template that is given as a file's name by the hash of that file."""
+    if isinstance(value, dict):
+        return {name: _with_templates(it, home, name) for name, it in value.items()}
+    if isinstance(value, list):
+        return [_with_templates(it, home) for it in value]
+    return _file_or_text(value, home) if key.endswith("template") else value
+
+
+def _sandbox(spec: Any, home: Path) -> Any:
+    return spec and [spec.type, _file_or_text(_as_json(spec.config), home)]
+
+
+def _as_json(value: object) -> Any:
+    return _without_ids(
+        to_jsonable_python(value, exclude_none=True, bytes_mode="hex", fallback=_fallback_json)
+    )
+
+
+def _fallback_json(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else type(value).__name__
+
+
+def _without_ids(value: Any) -> Any:
+    """Drop the random ids that Inspect gives to messages and tool calls."""
+    if isinstance(value, list):
+        return [_without_ids(it) for it in value]
+    if not isinstance(value, dict):
+        return value
+    random = ("id", "tool_call_id") if {"role", "function"} & value.keys() else ()
+    return {key: _without_ids(it) for key, it in value.items() if key not in random}
+
+
+def _file_or_text(value: Any, home: Path) -> Any:
+    """The hash of the file or folder that the value names, or else the value itself."""
+    if isinstance(value, str) and 0 < len(value) < _LONGEST_PATH:
+        with suppress(OSError, ValueError):
+            if (path := home / value).is_dir():
+                files = (it for it in path.rglob("*") if it.is_file())
+                return {str(it.relative_to(path)): _file_hash(it) for it in files}
+            if path.is_file():
+                return _file_hash(path)
+    return value
+
+
+def _file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

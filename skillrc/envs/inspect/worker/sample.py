@@ -9,7 +9,8 @@ import socket
 import tempfile
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import inspect_ai
@@ -20,8 +21,14 @@ from inspect_ai.solver import TaskState
 from pydantic_core import to_jsonable_python
 
 from skillrc.base.secrets import redact
-from skillrc.envs.inspect.wire import GRACE_SECONDS, Answer, Ending, Question, Start
-from skillrc.envs.inspect.worker.load import Clock, Loaded, seeded
+from skillrc.envs.inspect.wire import (
+    GRACE_SECONDS,
+    ModelCall,
+    ModelReply,
+    PlayRequest,
+    SampleResult,
+)
+from skillrc.envs.inspect.worker.load import LoadedTask, seed_random_generators
 from skillrc.envs.inspect.worker.provider import (
     EXECUTOR,
     Provider,
@@ -35,45 +42,61 @@ _SWALLOWED = "Unexpected timeout error"
 
 
 def warm_up(scratch: Path) -> None:
-    """An eval imports and builds much on its first run, which every worker would do again."""
+    """Run a tiny eval, so that the workers inherit all that a first one imports and builds."""
     take_over_models()
-    asking, Provider.ask = Provider.ask, lambda question: Answer(text="ready")
+    asking, Provider.ask = Provider.ask, lambda question: ModelReply(text="ready")
     _evaluate(inspect_ai.Task([Sample("ready")], scorer=includes(), sandbox="local"), scratch)
     Provider.ask = asking
     # The workers would all write to one trace, for as long as the job lasts.
     logging.disable(logging.INFO)
 
 
-def play(loaded: Loaded, line: socket.socket, folder: Path) -> None:
+def play(loaded: LoadedTask, connection: socket.socket, folder: Path) -> None:
     received: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    clock = Clock()
+    clock = _PausableClock()
 
-    def ask(question: Question) -> Answer:
-        with clock.stopped():
-            line.sendall(question.line())
+    def ask(question: ModelCall) -> ModelReply:
+        with clock.paused():
+            connection.sendall(question.line())
             if not (answer := received.get()):
                 received.put(b"")
                 raise ConnectionError("The study has ended this episode.")
-        return Answer.model_validate_json(answer)
+        return ModelReply.model_validate_json(answer)
 
     Provider.ask = ask
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Thread(target=_listen, args=(line, received), daemon=True).start()
-    name = Start.model_validate_json(received.get()).sample
+    threading.Thread(target=_listen, args=(connection, received), daemon=True).start()
+    name = PlayRequest.model_validate_json(received.get()).sample
     # Inspect's cache cannot see the skill, and would hand one arm another's replies.
     os.environ["INSPECT_CACHE_DIR"] = os.environ["TMPDIR"] = tempfile.tempdir = str(folder)
     try:
-        with seeded(name):
-            log = _evaluate(_narrowed(loaded, name), folder)
-        ending = _ending(log, loaded.scorer[0])
+        with seed_random_generators(name):
+            log = _evaluate(_task_for_sample(loaded, name), folder)
+        ending = _result_of(log, loaded.scorer[0])
     except (Exception, SystemExit) as error:
-        ending = Ending(error=redact(f"{type(error).__name__}: {error}"))
-    line.sendall(ending.line())
+        ending = SampleResult(error=redact(f"{type(error).__name__}: {error}"))
+    connection.sendall(ending.line())
 
 
-def _listen(line: socket.socket, received: "queue.SimpleQueue[bytes]") -> None:
+class _PausableClock:
+    """Replaces `time.monotonic`, so that waiting for the study counts against no time limit."""
+
+    def __init__(self) -> None:
+        self._real, self._waited = time.monotonic, 0.0
+        time.monotonic = lambda: self._real() - self._waited
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        since = self._real()
+        try:
+            yield
+        finally:
+            self._waited += self._real() - since
+
+
+def _listen(connection: socket.socket, received: "queue.SimpleQueue[bytes]") -> None:
     with suppress(OSError):
-        for message in line.makefile("rb"):
+        for message in connection.makefile("rb"):
             received.put(message)
     # As after Ctrl-C, Inspect cancels the sample and removes its sandbox.
     os.kill(os.getpid(), signal.SIGINT)
@@ -82,7 +105,7 @@ def _listen(line: socket.socket, received: "queue.SimpleQueue[bytes]") -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def _narrowed(loaded: Loaded, sample: str) -> inspect_ai.Task:
+def _task_for_sample(loaded: LoadedTask, sample: str) -> inspect_ai.Task:
     task, (name, chosen) = loaded.task, loaded.scorer
 
     # Without its metrics, many of which fail on a single sample.
@@ -121,9 +144,9 @@ def _evaluate(task: inspect_ai.Task, folder: Path) -> EvalLog:
     )[0]
 
 
-def _ending(log: EvalLog, scorer_name: str) -> Ending:
+def _result_of(log: EvalLog, scorer_name: str) -> SampleResult:
     path = Path(log.location)
-    ending = Ending(log_name=path.name, log=redact(path.read_text(encoding="utf-8")))
+    ending = SampleResult(log_name=path.name, log=redact(path.read_text(encoding="utf-8")))
     if not log.samples:
         ending.error = redact(log.error.message if log.error else "Inspect logged no sample.")
         return ending

@@ -1,4 +1,4 @@
-"""Shows that the sandbox holds and has its tools, before anything is paid for."""
+"""Sets up a sandbox with LibreOffice, and tests it before anything is paid for."""
 
 import asyncio
 import importlib.util
@@ -15,13 +15,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from skillrc.base.errors import InputError, install_command
-from skillrc.envs.spreadsheet.grading import prove_office
-from skillrc.sandbox import commands
-from skillrc.sandbox.box import Limits, Sandbox, SandboxError
+from skillrc.envs.spreadsheet.grading import confirm_office_works
+from skillrc.sandbox.box import Kind, Limits, Sandbox, SandboxError
 
-T = TypeVar("T")
+_T = TypeVar("_T")
 
-_OTHERWISE = (
+_OFFICE_FOLDERS = ("/etc/fonts", "/etc/libreoffice", "/var/lib/libreoffice")
+_ALTERNATIVES = (
     "Or use a container, with env.sandbox=docker or podman and env.image=NAME. To run a model's "
     "code with all your rights instead, set env.sandbox=none."
 )
@@ -43,37 +43,27 @@ with open("found.json", "w") as file:
 @dataclass(frozen=True)
 class Tools:
     python: str
-    """With the versions of its libraries."""
+    """The versions of Python, openpyxl and pandas."""
     office: str
 
 
-def require_installed(sandbox: Sandbox) -> None:
-    """Names all that is missing at once."""
-    missing = []
-    libraries = ["openpyxl"] if sandbox.is_container else ["openpyxl", "pandas"]
-    if not all(map(importlib.util.find_spec, libraries)):
-        missing.append(f"its extra (run: {install_command('spreadsheet')})")
-    if sandbox.is_container:
-        if not shutil.which(sandbox.kind):
-            missing.append(f"{sandbox.kind} on the PATH")
-    elif not commands.office():
-        missing.append("LibreOffice (on Debian or Ubuntu: apt install libreoffice-calc-nogui)")
-    lacks_walls = sandbox.kind == "bubblewrap" and not shutil.which("bwrap")
-    if lacks_walls:
-        missing.append("a sandbox (on Linux: apt install bubblewrap)")
-    if missing:
-        message = f"env=spreadsheet needs {', and '.join(missing)}."
-        raise InputError(f"{message} {_OTHERWISE}" if lacks_walls else message)
+def office_sandbox(kind: Kind, image: str | None = None, hidden: tuple[Path, ...] = ()) -> Sandbox:
+    """A sandbox in which $SOFFICE starts LibreOffice, on one thread."""
+    readable = [*map(Path, _OFFICE_FOLDERS)]
+    if office := _find_office():
+        readable.append(office.parents[1] if office.parent.name == "program" else office)
+    variables = (("MAX_CONCURRENCY", "1"), ("SOFFICE", "soffice" if image else str(office)))
+    return Sandbox(kind, image, hidden, tuple(readable), variables)
 
 
 @cache
-def survey(sandbox: Sandbox, private: Path) -> Tools:
-    """`private` is a file that the sandbox must not show."""
-    require_installed(sandbox)
+def find_tools(sandbox: Sandbox, private: Path) -> Tools:
+    """The versions of the tools in the sandbox. Raises if it shows the file `private`."""
+    _require_installed(sandbox)
     with tempfile.NamedTemporaryFile() as canary:
         files = {"outside.json": json.dumps([canary.name, str(private)]).encode()}
         try:
-            ran = wait_for(sandbox.run(_SURVEY, files, "found.json", Limits(60, 2000)))
+            ran = run_blocking(sandbox.run(_SURVEY, files, "found.json", Limits(60, 2000)))
         except SandboxError as error:
             raise InputError(f"{error}\n{_remedy(sandbox)}") from None
     if ran.exit_code or not ran.result:
@@ -89,8 +79,8 @@ def survey(sandbox: Sandbox, private: Path) -> Tools:
 
 
 @cache
-def prove(sandbox: Sandbox, limits: Limits) -> None:
-    """That the libraries load within the limits, and that LibreOffice calculates."""
+def confirm_tools_work(sandbox: Sandbox, limits: Limits) -> None:
+    """Raise unless the libraries load within the limits and LibreOffice calculates."""
 
     async def attempt() -> None:
         ran = await sandbox.run("import openpyxl, pandas", {}, "nothing", limits)
@@ -101,20 +91,20 @@ def prove(sandbox: Sandbox, limits: Limits) -> None:
             )
         if ran.exit_code:
             raise InputError(_lacking(sandbox, ran.printed))
-        await prove_office(sandbox)
+        await confirm_office_works(sandbox)
 
     if not sandbox.is_container:
         # Some installers write no bytecode, and the sandbox would compile it for every script.
         with suppress(ImportError):
             importlib.import_module("pandas")
     try:
-        wait_for(attempt())
+        run_blocking(attempt())
     except SandboxError as error:
         raise InputError(_lacking(sandbox, str(error))) from None
 
 
-def wait_for(work: Coroutine[Any, Any, T]) -> T:
-    """Whether or not this thread has a running loop."""
+def run_blocking(work: Coroutine[Any, Any, _T]) -> _T:
+    """Run a coroutine to its end, whether or not this thread has a running event loop."""
     try:
         asyncio.get_running_loop()
     except RuntimeError:
@@ -125,12 +115,37 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
     return asyncio.run(work)
 
 
+def _find_office() -> Path | None:
+    found = shutil.which("soffice") or shutil.which("libreoffice")
+    found = found or shutil.which("/Applications/LibreOffice.app/Contents/MacOS/soffice")
+    return Path(found).resolve() if found else None
+
+
+def _require_installed(sandbox: Sandbox) -> None:
+    """Raise one `InputError` that names all that is missing."""
+    missing = []
+    libraries = ["openpyxl"] if sandbox.is_container else ["openpyxl", "pandas"]
+    if not all(map(importlib.util.find_spec, libraries)):
+        missing.append(f"its extra (run: {install_command('spreadsheet')})")
+    if sandbox.is_container:
+        if not shutil.which(sandbox.kind):
+            missing.append(f"{sandbox.kind} on the PATH")
+    elif not _find_office():
+        missing.append("LibreOffice (on Debian or Ubuntu: apt install libreoffice-calc-nogui)")
+    lacks_bubblewrap = sandbox.kind == "bubblewrap" and not shutil.which("bwrap")
+    if lacks_bubblewrap:
+        missing.append("a sandbox (on Linux: apt install bubblewrap)")
+    if missing:
+        message = f"env=spreadsheet needs {', and '.join(missing)}."
+        raise InputError(f"{message} {_ALTERNATIVES}" if lacks_bubblewrap else message)
+
+
 def _remedy(sandbox: Sandbox) -> str:
     if sandbox.is_container:
         return f"Start {sandbox.kind}, and build or pull {sandbox.image}. See docs/spreadsheet.md."
     if sandbox.kind == "none" or sys.platform != "linux":
         return "See docs/spreadsheet.md."
-    return f"It needs bubblewrap 0.7 or later, and unprivileged user namespaces. {_OTHERWISE}"
+    return f"It needs bubblewrap 0.7 or later, and unprivileged user namespaces. {_ALTERNATIVES}"
 
 
 def _lacking(sandbox: Sandbox, said: str) -> str:
