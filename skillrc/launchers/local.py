@@ -5,14 +5,14 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from functools import partial
 
 from hydra.plugins.launcher import Launcher
 from hydra_plugins.hydra_submitit_launcher.submitit_launcher import LocalLauncher
 
-from skillrc.launchers.job import ANALYSIS, MirrorError, job_logs, job_overrides, mirror_problem
+from skillrc.launchers.analysis import ANALYSIS
+from skillrc.launchers.job import job_logs, job_overrides, play_role
 from skillrc.sandbox.processes import core_count
 from skillrc.store.plan import Launch
 from skillrc.store.records import Ending
@@ -106,14 +106,18 @@ class LocalJobs:
         return ended
 
     def _analyse(self) -> bool:
+        """In this process, where a job would first have to import all of it again."""
+        folder, logs = self._design.folder, job_logs(self._design)
         try:
-            with ThreadPoolExecutor(1, initializer=_shield_from_ctrl_c) as thread:
-                thread.submit(self._submit, [ANALYSIS], len(self._launch.jobs)).result()
-        except MirrorError as error:
-            self.problems.append(mirror_problem(error, self._design.folder))
+            logs.mkdir(parents=True, exist_ok=True)
+            with (logs / "analysis.log").open("a") as log, redirect_stderr(log):
+                play_role(folder, self._number, ANALYSIS, None)
         except Exception as error:
-            self._record("The analysis", error)
-            return False
+            ending = folder.read_note(self._number, f"ended-{ANALYSIS}", Ending)
+            if not (ending and ending.results_written and ending.problem):
+                self._record("The analysis", error)
+                return False
+            self.problems.append(ending.problem)
         return True
 
     def _lane(self) -> None:

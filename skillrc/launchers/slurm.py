@@ -22,7 +22,8 @@ from skillrc.base.console import Say
 from skillrc.base.errors import InputError, suggest
 from skillrc.base.secrets import confirm_no_secret_in
 from skillrc.config.arguments import launch_command
-from skillrc.launchers.job import ANALYSIS, job_logs, job_overrides
+from skillrc.launchers.analysis import ANALYSIS
+from skillrc.launchers.job import job_logs, job_overrides
 from skillrc.serving.server import note_name
 from skillrc.store.locks import QueueError, cancel, queued
 from skillrc.store.plan import Launch

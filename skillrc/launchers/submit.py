@@ -18,8 +18,8 @@ from skillrc.base.text import dollars
 from skillrc.engine.open_files import calls_that_fit, files_needed
 from skillrc.engine.recorder import set_aside_lines
 from skillrc.kinds import kind_of
+from skillrc.launchers.analysis import ANALYSIS, check_wandb, is_current, run_analysis
 from skillrc.launchers.display import Outlook, follow
-from skillrc.launchers.job import ANALYSIS, check_wandb, run_analysis
 from skillrc.launchers.local import LocalJobs
 from skillrc.launchers.signals import stopping_gently
 from skillrc.launchers.slurm import DetachedError, SlurmJobs, fitted_to_slurm
@@ -101,6 +101,10 @@ def _launch(design: Design, launcher: Launcher, preparer: Preparer | None) -> _E
             say(f"Note: {note}")
         if any(jobs_by_server(launch)):
             say(f"Jobs wait for their server to start. Its log is in {folder.path / 'servers'}.")
+        if not (launch.jobs or progress.remaining) and is_current(design, number):
+            folder.write_note(number, f"ended-{ANALYSIS}", Ending(results_written=True))
+            problems = [*set_aside_lines(progress.set_aside, folder.path)]
+            return _Ended(finished=True, analysed=True, can_go_on=True, problems=problems)
         if design.detach and kind.follow_up and kind.follow_up.is_next(folder, progress.remaining):
             # Queueing the analysis would end this command before it reached the follow-up.
             run_analysis(folder, number, mirror=False)

@@ -223,3 +223,9 @@ class Submission(Record):
     """To be typed into a shell, from any folder. It holds no secret."""
     ids: dict[str, str]
     """By role: an episode job's number, `analysis`, or a server's note."""
+
+
+class Analysed(Record):
+    """Left by an analysis, so that the next launch can tell whether its report is current."""
+
+    fingerprint: str

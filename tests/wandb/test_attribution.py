@@ -1,7 +1,7 @@
 import pytest
 
 from skillrc import InputError, analyze
-from skillrc.launchers.job import run_analysis
+from skillrc.launchers.analysis import run_analysis
 from skillrc.report.wandb import mirror_attribution
 from skillrc.store.folder import StudyFolder
 from skillrc.tracking.records import Address

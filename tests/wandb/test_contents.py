@@ -8,7 +8,7 @@ import pytest
 from skillrc import InputError, analyze
 from skillrc.audit.results import analyze_study
 from skillrc.base.hashing import digest
-from skillrc.launchers.job import check_wandb
+from skillrc.launchers.analysis import check_wandb
 from skillrc.report.wandb import uploads
 from skillrc.sources.studies import join_studies, read_study
 from skillrc.sources.wandb import study_of

@@ -5,7 +5,7 @@ import pytest
 
 from skillrc import InputError, analyze
 from skillrc.evolve.report import evolution_results
-from skillrc.launchers.job import run_analysis
+from skillrc.launchers.analysis import run_analysis
 from skillrc.report.wandb import mirror_evolution
 from skillrc.store.folder import StudyFolder
 from skillrc.tracking.cells import history

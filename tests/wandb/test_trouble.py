@@ -5,7 +5,7 @@ import os
 import pytest
 
 from skillrc import InputError, analyze
-from skillrc.launchers.job import MirrorError, run_analysis
+from skillrc.launchers.analysis import MirrorError, run_analysis
 from skillrc.tracking.records import WandbError
 from tests.support.mirroring import ADDRESS, SMALL, client_processes, upload, wait_until
 from tests.support.studies import skillrc
