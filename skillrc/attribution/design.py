@@ -50,7 +50,7 @@ def stage_sizes(episodes: int, *, train: int, validation: int, items: int) -> St
 
 
 def as_an_attribution(design: Design, settings: AttributeSettings) -> Design:
-    """`design` has a cell for each executor and demonstration pair. Those pairs then take turns."""
+    """The design with its stages sized and a cell for each draw. Demonstration pairs take turns."""
     path = _skill_path(design)
     design = design.changed(cells=[it.model_copy(update={"skill": path}) for it in design.cells])
     first = design.cells[0]
@@ -122,7 +122,7 @@ def design_of_the_test(design: Design) -> Design | None:
 
 
 def confirm_unchanged(frozen: Plan, asked: Plan, ways_on: Callable[[], str]) -> None:
-    """Its stages cannot be enlarged. Other changes are judged as an audit's are."""
+    """Refuses a change to an attribution's stages, which cannot be enlarged."""
     old, new = frozen.attribution, asked.attribution
     assert old
     assert new

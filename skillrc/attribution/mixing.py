@@ -26,6 +26,7 @@ _MOST_PASSAGES = 256
 
 
 def group_items(skill: Skill, by: str) -> list[tuple[int, ...]]:
+    """The places of the items in each passage, which is an item or a section."""
     singles: list[tuple[int, ...]] = [(n,) for n in range(len(skill.items))]
     groups = sections(skill) if by == "section" else singles
     if len(groups) < 2:
@@ -113,7 +114,7 @@ class Mixer:
         }
 
     def blocks(self, executor: str, draw: int) -> list[Block]:
-        """One a task."""
+        """The block that each task gets in this draw."""
         if self._frozen and executor in self._keeping:
             wanted = {"executor": executor, DRAW: str(draw)}.items()
             cell = next(it for it in self._frozen.cells if wanted <= it.levels.items())
@@ -160,7 +161,7 @@ class Mixer:
             )
 
     def _halves(self, seed: int) -> tuple[tuple[str, ...], ...]:
-        """Each stage is balanced by itself."""
+        """Which passages are true in each task's draws. Each stage is balanced by itself."""
         halves: dict[Task, list[str]] = {}
         for number, split in enumerate(SPLITS):
             if own := [task for task in self._tasks if split_of(task) == split]:

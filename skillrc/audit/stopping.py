@@ -16,13 +16,19 @@ from skillrc.store.records import Ending, Episode, ServerNote
 from skillrc.study.design import Design, StopDesign
 from skillrc.study.servers import jobs_by_server
 
-# Plans the looks of a study that may stop early, and says what may change afterwards.
-
 _FEWEST_TASKS_A_LOOK = 10
 _USUAL_LOOKS = 5
+TakeLook = Callable[[StudyFolder, Plan, int], Look]
+Play = Callable[[int, int], bool]
+"""Plays a job's share of the first so many tasks. False if something ended that early."""
+_POLL_SECONDS = 0.1
+_TRIES = 2
+# A look that lacks a larger share of its tasks cannot stop the study.
+_MOST_LEFT_OUT = 0.05
 
 
 def check_stop(design: Design) -> None:
+    """Refuses `stop` settings that wait for no verdict, or for one whose arms are not played."""
     if design.stop == StopDesign():
         return
     from skillrc.audit.panel import CONTRASTS
@@ -42,6 +48,7 @@ def check_stop(design: Design) -> None:
 def plan_stopping(
     stop: StopDesign, tasks: Sequence[Task], try_analysis: Callable[[Sequence[Task]], object]
 ) -> Stopping | None:
+    """The looks of a study that may stop early, or None for one that plays all its tasks."""
     if not stop.verdicts:
         return None
     # Every job imports this module, and few need SciPy.
@@ -67,7 +74,7 @@ def plan_stopping(
 
 
 def refusal(frozen: Plan, asked: Plan) -> str | None:
-    """What a study with results has against this command, as the rest of a sentence."""
+    """Why the frozen stopping rule forbids this command, as the rest of a sentence."""
     old, new = frozen.stopping, asked.stopping
     if old is None:
         return "was frozen with no rule for stopping. Leave stop.verdicts out." if new else None
@@ -87,6 +94,7 @@ def refusal(frozen: Plan, asked: Plan) -> str | None:
 
 
 def played_on(frozen: Plan, asked: Plan) -> Plan:
+    """The frozen plan, set to play all its tasks and marked so."""
     assert frozen.stopping
     message = (
         f"On {asked.created[:10]}, after results were in, the study was set to play all its tasks. "
@@ -98,25 +106,18 @@ def played_on(frozen: Plan, asked: Plan) -> Plan:
 
 
 def plays_on(frozen: Plan, asked: Plan) -> bool:
+    """Whether the command turns early stopping off."""
     return bool(frozen.stopping and asked.stopping and frozen.stopping.early > asked.stopping.early)
 
 
-# Takes one job through the looks of a study that may stop early.  No job starts a task past a look
-# that is open. Nor does it wait for a job that is not playing, which may be queued behind it,
-# preempted or dead: it plays that job's share of the look itself. Where that takes a server which
-# is still queued, it leaves its own share to that server's jobs.
-
-TakeLook = Callable[[StudyFolder, Plan, int], Look]
-Play = Callable[[int, int], bool]
-"""Plays a job's share of the first so many tasks. False if something ended that early."""
-
-_POLL_SECONDS = 0.1
-_TRIES = 2
-# A look that lacks a larger share of its tasks cannot stop the study.
-_MOST_LEFT_OUT = 0.05
-
-
 class Looks:
+    """Takes one job through the looks.
+
+    No job starts a task past a look that is open. Nor does it wait for a job that is not playing,
+    which may be queued behind it, preempted or dead: it plays that job's share of the look itself.
+    Where that takes a server which is still queued, it leaves its own share to that server's jobs.
+    """
+
     def __init__(
         self, folder: StudyFolder, launch: int, job: int, play: Play, take_look: TakeLook
     ) -> None:
@@ -217,7 +218,7 @@ class Looks:
         return self._folder.read_note(self._launch, f"{kind}-{job}", Ending) is not None
 
     def _can_be_played(self, job: int) -> bool:
-        """Another job's server that is queued, or requeued, may be waiting for what we hold."""
+        """False while the job's server is queued, since it may be waiting for what we hold."""
         name = self._servers[job]
         if name is None or name == self._servers[self._job] or is_held(self._folder, name):
             return True

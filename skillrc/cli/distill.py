@@ -8,22 +8,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
-import hydra
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from omegaconf import OmegaConf
 from rich.console import Console
 
 from skillrc.base.console import UNFINISHED, say
 from skillrc.base.errors import CappedError, InputError, UnfinishedError, suggest
-from skillrc.base.secrets import conceal, holds_a_handle
+from skillrc.base.secrets import holds_a_handle
 from skillrc.base.settings import validate
-from skillrc.base.stored_names import with_stored_names
 from skillrc.base.text import dollars, printable
 from skillrc.base.version import RESULTS_FORMAT
 from skillrc.cli.studies import located
 from skillrc.config.arguments import quote, rewrite
-from skillrc.config.compose import compose_design, composing
+from skillrc.config.compose import compose_config, compose_design
 from skillrc.config.executors import executor_design
+from skillrc.engine.recorder import stopping_gently
 from skillrc.engine.settings import ExecutorDesign
 from skillrc.evolve.distill.collect import collect, on_training_tasks
 from skillrc.evolve.distill.distiller import Distiller
@@ -31,13 +28,10 @@ from skillrc.evolve.distill.pools import Distillation, Pool, Recipe, Representat
 from skillrc.evolve.distill.trajectories import Source, read_source
 from skillrc.kinds import kind_of
 from skillrc.launchers.display import follow
-from skillrc.launchers.signals import stopping_gently
 from skillrc.launchers.summaries import print_forecast
 from skillrc.store.folder import StudyFolder
 from skillrc.study.design import Design
 from skillrc.study.launch import preview
-
-# Reads the overrides of `skill distill`: those of a study, and the distiller's.
 
 _OF_THE_RECIPE = ("seed", "concurrency", "max_cost", "dry_run")
 _SHARED = (*_OF_THE_RECIPE, "prices", "context_windows")
@@ -46,6 +40,7 @@ _OF_COLLECTING = (
     *("tasks", "repeats", "jobs", "reuse"),
 )
 _REPLY_TOKENS = 512
+_TASKS_A_POOL = 60
 
 
 class Overrides:
@@ -69,7 +64,7 @@ class Overrides:
         names = [it.strip() for it in self.values.get("representation", ",".join(known)).split(",")]
         for name in set(names) - set(known):
             raise InputError(f"There is no representation={name}. {suggest(name, known)}")
-        config = self._config(self._arguments(_SHARED))
+        config = compose_config(self._arguments(_SHARED), self._search)
         chosen = {"representations": [*dict.fromkeys(names)], "pools": pools, "examples": examples}
         return validate(Recipe, chosen | {key: config[key] for key in _OF_THE_RECIPE})
 
@@ -95,7 +90,7 @@ class Overrides:
             if key.startswith("distiller.")
         ]
         try:
-            config = self._config([*self._arguments(_SHARED), *own])
+            config = compose_config([*self._arguments(_SHARED), *own], self._search)
             given = config["executors"].get("distiller", {})
             if name is None:
                 config["executor"] = _as_settings(player, given, from_a_study)
@@ -118,17 +113,6 @@ class Overrides:
             for key, value in self.values.items()
             if key.partition(".")[0] in groups
         ]
-
-    def _config(self, arguments: list[str]) -> dict[str, Any]:
-        with composing():
-            for override in OverridesParser.create().parse_overrides(arguments):
-                if override.is_sweep_override():
-                    raise InputError(f"{override.key_or_group} takes one value here. Give one.")
-            composed = hydra.compose("config", [*self._search, *arguments])
-            config: dict[str, Any] = conceal(
-                with_stored_names(OmegaConf.to_container(composed, resolve=True))
-            )
-        return config
 
 
 def _confirm_known(key: str, collecting: bool) -> None:
@@ -160,11 +144,6 @@ def _as_settings(player: ExecutorDesign, given: dict[str, Any], stored: bool) ->
         if key != "price" or not player.price or player.price.weight:
             settings.pop(key, None)
     return settings
-
-
-# Runs `skill distill`, and tells the user how it went.
-
-_TASKS_A_POOL = 60
 
 
 def run_distillation(

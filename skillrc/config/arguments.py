@@ -11,8 +11,6 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from skillrc.base.errors import InputError
 from skillrc.base.secrets import conceal, holds_a_handle, is_secret, redact
 
-# Rewrites the command line so that Hydra reads it as the user meant it.
-
 # Hydra would read `true` and `12` as a boolean and a number, which cannot name a config file.
 GROUPS = ("executor", "content", "representation", "presentation", "demo_pair", "env")
 # These are text as typed, whatever spaces, brackets, digits or alphabets they hold.
@@ -40,15 +38,17 @@ _INTERPOLATION = re.compile(r"(\\*)\$\{")
 
 
 def quote(text: str) -> str:
+    """The text as a quoted string in Hydra's override syntax."""
     return QuotedString(text, Quote.single).with_quotes()
 
 
 def literal(text: str) -> str:
-    """Quoted, and with no interpolation."""
+    """The text quoted, with `${` escaped so that Hydra does not interpolate it."""
     return quote(_INTERPOLATION.sub(lambda found: found[1] * 2 + "\\${", text))
 
 
 def rewrite(argument: str) -> str:
+    """One argument as Hydra needs it: text quoted, open keys marked, and secrets as handles."""
     if argument in ("hydra/launcher=submitit_local", "hydra/launcher=submitit_slurm"):
         return argument.replace("submitit_", "")  # the same, but safe from their time limits
     match = _OVERRIDE.fullmatch(argument)
@@ -85,7 +85,7 @@ def rewrite(argument: str) -> str:
 def sweeps_of(
     preset: Mapping[str, str], arguments: Sequence[str], further: Sequence[Mapping[str, str]]
 ) -> list[list[str]]:
-    """The overrides of each. A later one replaces an earlier one with its key."""
+    """The overrides of each sweep. A later override replaces an earlier one with its key."""
 
     def written(levels: Mapping[str, str]) -> list[str]:
         return [rewrite(f"{key}={value}") for key, value in levels.items()]
@@ -106,10 +106,8 @@ def _names_a_file(value: str) -> bool:
         return False
 
 
-# The command that this process was started with, for whoever must type it again.
-
-
 def launch_command() -> str:
+    """The command that started this process, for whoever must type it again."""
     # `sys.argv` has since been rewritten for Hydra, and holds the project file's settings too.
     typed = sys.orig_argv
     words = typed[typed.index(sys.argv[0]) + 1 :] if sys.argv[0] in typed else sys.argv[1:]
@@ -117,7 +115,7 @@ def launch_command() -> str:
 
 
 def command_of(arguments: list[str], folder: Path) -> str:
-    """`folder` is where the launch runs, which is its project's folder if it names one."""
+    """A shell command that repeats a launch in `folder`, without its secrets."""
     words = [word for word in arguments if word not in ("-m", "--multirun")]
     if words and "=" not in words[0] and not words[0].startswith("-"):
         first = words[0]

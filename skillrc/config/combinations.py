@@ -27,57 +27,7 @@ from skillrc.study.design import NO_DEMONSTRATIONS, Design
 from skillrc.study.kind import StudyKind
 from skillrc.study.selection import is_sent_as_written
 
-# The names of a study and of its levels.
-
 _STUDY_NAME = re.compile(r"\w[\w .+@-]{0,99}")
-
-
-def name_levels(
-    choices: Mapping[str, str], config: Config, swept: dict[str, str]
-) -> dict[str, str]:
-    levels = {group: choices[group] for group in GROUPS if group != "env"}
-    if config["skill"] is not None:
-        levels["representation"] = swept.get("skill") or _skill_name(Path(str(config["skill"])))
-    variant = [f"{key[9:]}={level}" for key, level in swept.items() if key.startswith("executor.")]
-    if variant:
-        levels["executor"] += f"({', '.join(variant)})"
-    for key, level in swept.items():
-        if key not in (*GROUPS, "skill") and not key.startswith("executor."):
-            levels[key] = level
-    return levels
-
-
-def _skill_name(path: Path) -> str:
-    if checkpoint := read_checkpoint(path):
-        return checkpoint.name
-    if path.name.lower() in ("skill.md", "", ".."):
-        return path.resolve().parent.name if path.suffix else path.resolve().name
-    return path.name.rpartition(":")[2] if ":" in path.name else path.stem
-
-
-def benchmark_name(config: Config, choices: Mapping[str, str]) -> str:
-    if choices["env"] not in ("tasks", "inspect"):
-        return choices["env"]
-    return Path(str(config["env"].get("path") or config["env"].get("task"))).stem
-
-
-def study_name(config: Config, env: str, executors: list[str], cells: list[str]) -> str:
-    """By default the same for the same cells, so that the same command resumes."""
-    if config["study"] is None:
-        source = [it for key in SOURCE_KEYS if (it := config["env"].get(key))]
-        suffix = digest(cells, config["seed"], config["env"].get("split"), *source)[:6]
-        return "-".join([env, *executors[:3], suffix]).replace("/", "-")
-    name = str(config["study"])
-    if not _STUDY_NAME.fullmatch(name):
-        raise InputError(
-            f"study={name} cannot be a folder's name. Use up to 100 letters, digits, - and _, "
-            "and set output_dir to choose where the folder goes."
-        )
-    return name
-
-
-# Reads each combination of a sweep's levels, far enough to tell which study they mean.
-
 _FACTOR = re.compile(
     r"method|executor|content|representation|presentation|demo_pair|skill|budget"
     r"|(method|executor|presentation)\..*"
@@ -108,7 +58,6 @@ _DERIVED = (
 STUDY_KEYS = [key for key in Design.model_fields if key not in _DERIVED]
 _BY_MODEL = ("prices", "context_windows", "revisions")
 _KEYS = (*GROUPS, *STUDY_KEYS, *_BY_MODEL, "study", "skill", "budget", "executors", "pinned")
-_KEYS += ("server", "embeddings", *HELPERS, "method", "rounds", "evolve", "attribute")
 _PLAIN = {
     "as_written": stored_name("skillrc.skills.retrievers.AsWritten"),
     "bm25": stored_name("skillrc.skills.retrievers.Bm25"),
@@ -118,7 +67,57 @@ WHOLE = 1_000_000
 """A budget that every skill fits."""
 
 
+def _name_levels(
+    choices: Mapping[str, str], config: Config, swept: dict[str, str]
+) -> dict[str, str]:
+    """A cell's level of each factor, as the report names it."""
+    levels = {group: choices[group] for group in GROUPS if group != "env"}
+    if config["skill"] is not None:
+        levels["representation"] = swept.get("skill") or _skill_name(Path(str(config["skill"])))
+    variant = [f"{key[9:]}={level}" for key, level in swept.items() if key.startswith("executor.")]
+    if variant:
+        levels["executor"] += f"({', '.join(variant)})"
+    for key, level in swept.items():
+        if key not in (*GROUPS, "skill") and not key.startswith("executor."):
+            levels[key] = level
+    return levels
+
+
+def _skill_name(path: Path) -> str:
+    if checkpoint := read_checkpoint(path):
+        return checkpoint.name
+    if path.name.lower() in ("skill.md", "", ".."):
+        return path.resolve().parent.name if path.suffix else path.resolve().name
+    return path.name.rpartition(":")[2] if ":" in path.name else path.stem
+
+
+def benchmark_name(config: Config, choices: Mapping[str, str]) -> str:
+    if choices["env"] not in ("tasks", "inspect"):
+        return choices["env"]
+    return Path(str(config["env"].get("path") or config["env"].get("task"))).stem
+
+
+def _study_name(config: Config, env: str, executors: list[str], cells: list[str]) -> str:
+    """The user's name for the study, or one made from its cells, so that a command resumes."""
+    if config["study"] is None:
+        source = [it for key in SOURCE_KEYS if (it := config["env"].get(key))]
+        suffix = digest(cells, config["seed"], config["env"].get("split"), *source)[:6]
+        return "-".join([env, *executors[:3], suffix]).replace("/", "-")
+    name = str(config["study"])
+    if not _STUDY_NAME.fullmatch(name):
+        raise InputError(
+            f"study={name} cannot be a folder's name. Use up to 100 letters, digits, - and _, "
+            "and set output_dir to choose where the folder goes."
+        )
+    return name
+
+
+_KEYS += ("server", "embeddings", *HELPERS, "method", "rounds", "evolve", "attribute")
+
+
 class Combination(NamedTuple):
+    """One level of each swept key, with the config that Hydra composes for it."""
+
     composed: DictConfig
     config: Config
     given: set[str]
@@ -139,7 +138,7 @@ class Combination(NamedTuple):
 def read_combinations(
     sweeps: list[list[Override]], compose: Callable[[list[str]], DictConfig], changes: Defaults
 ) -> list[Combination]:
-    """`changes` has the defaults that replace today's."""
+    """Composes every combination of these sweeps. `changes` replaces today's defaults."""
     as_written, read = cache(is_sent_as_written), []
     for overrides in sweeps:
         for arguments, swept in combinations(overrides):
@@ -162,7 +161,7 @@ def read_combinations(
                 name = "as_written" if as_written(Path(str(skill)) if skill else None) else "bm25"
                 choices["presentation"] = name
                 config["presentation"] = {"_target_": _PLAIN[name], **config["presentation"]}
-            levels = name_levels(choices, config, swept)
+            levels = _name_levels(choices, config, swept)
             shows = build("env", config["env"]).has_demonstrations
             pairs = config["demo_pair"]["pairs"] if shows else [NO_DEMONSTRATIONS]
             cells = [{**levels, "demo_pair": pair} for pair in pairs]
@@ -178,15 +177,16 @@ def read_combinations(
 
 
 def name_of(read: list[Combination]) -> str:
+    """The name of the study that these combinations make."""
     last = read[-1]
     prefix, settings = last.kind.name_parts(last.config)
     cells = sorted({digest(levels) for it in read for levels in it.cells})
     executors = sorted({it.choices["executor"] for it in read})
-    return study_name(last.config, prefix + last.choices["env"], executors, cells + settings)
+    return _study_name(last.config, prefix + last.choices["env"], executors, cells + settings)
 
 
 def combinations(overrides: list[Override]) -> Iterator[tuple[list[str], dict[str, str]]]:
-    """For each cell, its arguments and its levels of the keys that are swept."""
+    """Yields each combination's arguments, and its levels of the keys that are swept."""
     # A later override replaces an earlier one, as the command line does an experiment's.
     # judge=NAME is an override of the executor group too, told apart by its package.
     axes = {it.package or it.key_or_group: list(_levels(it)) for it in overrides}

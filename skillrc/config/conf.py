@@ -39,7 +39,7 @@ def installed_levels() -> list[tuple[str, Path]]:
 
 
 def unambiguous(composed: DictConfig) -> DictConfig:
-    """Hydra takes the first file of a name, and the study would then measure the wrong thing."""
+    """Refuses a level that two different files define. Hydra would silently take the first."""
     runtime = composed.hydra.runtime
     folders = [Path(it.path) for it in runtime.config_sources if it.schema == "file"]
     for key, level in runtime.choices.items():
@@ -66,6 +66,7 @@ def _conf_of(package: str) -> Path | None:
 
 @contextmanager
 def explaining_errors() -> Iterator[None]:
+    """Turns Hydra's errors into an `InputError` that names the fix."""
     try:
         yield
     except (HydraException, OmegaConfBaseException) as error:

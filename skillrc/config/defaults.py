@@ -1,4 +1,8 @@
-"""The defaults that choose which study a command means, and the keys that the user set."""
+"""The defaults that choose which study a command means, and the keys that the user set.
+
+A study cannot keep the values of keys such as `tasks` and `seed`: without `tasks=3` a command means
+all tasks, and without `seed=3` another study. It keeps their defaults instead.
+"""
 
 import json
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -14,10 +18,16 @@ from skillrc.config.arguments import GROUPS, rewrite, sweeps_of
 from skillrc.store.plan import Defaults
 from skillrc.store.records import HELPERS
 
-# Lays stored settings over today's, and says where they differ.
-
 Config = dict[str, Any]
 _LONGEST_VALUE = 40
+CHOOSING = ("skill", "seed", "tasks", "unseen_only", "repeats", "rounds", "evolve", "attribute")
+# Those of an environment's keys that choose its tasks.
+SOURCE_KEYS = (
+    *("path", "sheet", "hf_config", "hf_split", "task", "args"),
+    *("url", "sessions", "goals", "products", "price_seed", "types", "simplifications"),
+)
+CHOOSING_TASKS = ("split", *SOURCE_KEYS)
+_GROUPS = {it: it for it in (*GROUPS, "method", "embeddings", "server")}
 
 
 def overlaid(today: Config, stored: Config, is_free: Callable[[str], bool], at: str = "") -> Config:
@@ -37,7 +47,7 @@ def overlaid(today: Config, stored: Config, is_free: Callable[[str], bool], at: 
 
 
 def differences(today: Config, kept: Config, at: str = "") -> Iterator[str]:
-    """As overrides. Where today's default is `auto` it has no value to compare."""
+    """The values of `kept` that differ from today's, as overrides. `auto` matches any value."""
     now, then = dict(leaves(today, at)), dict(leaves(kept, at))
     for key in then | now:
         if now.get(key) in (then.get(key), "auto"):
@@ -50,6 +60,7 @@ def differences(today: Config, kept: Config, at: str = "") -> Iterator[str]:
 
 
 def leaves(settings: Config, at: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value of a nested mapping, with its dotted key."""
     for key, value in settings.items():
         if isinstance(value, dict):
             yield from leaves(value, f"{at}{key}.")
@@ -58,7 +69,7 @@ def leaves(settings: Config, at: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def keys_set(overrides: list[Override], composed: DictConfig) -> set[str]:
-    """By the user: in overrides, in YAML files of their own, or through a variable."""
+    """The dotted keys that the user set: in overrides, in their own YAML files or by a variable."""
     keys = {it.lstrip("+~").partition("=")[0] for it in composed.hydra.overrides.hydra}
     for override in overrides:
         keys.update(dict(leaves({override.package or override.key_or_group: override.value()})))
@@ -88,22 +99,11 @@ def _mapping(value: object) -> Config:
     return value if isinstance(value, dict) else {}
 
 
-# The defaults of the keys that choose which study a command means, and how much of it.  A study
-# cannot keep these keys' values: without `tasks=3` a command means all tasks, and without `seed=3`
-# another study. It keeps their defaults instead.
-
-CHOOSING = ("skill", "seed", "tasks", "unseen_only", "repeats", "rounds", "evolve", "attribute")
-# Those of an environment's keys that choose its tasks.
-SOURCE_KEYS = (
-    *("path", "sheet", "hf_config", "hf_split", "task", "args"),
-    *("url", "sessions", "goals", "products", "price_seed", "types", "simplifications"),
-)
-CHOOSING_TASKS = ("split", *SOURCE_KEYS)
-_GROUPS = {it: it for it in (*GROUPS, "method", "embeddings", "server")}
 _GROUPS |= {it: f"executor@{it}" for it in HELPERS}
 
 
 def levels_of(composed: DictConfig) -> dict[str, str | None]:
+    """The chosen level of each config group."""
     choices = composed.hydra.runtime.choices
     return {key: None if (it := choices.get(_GROUPS[key])) is None else str(it) for key in _GROUPS}
 
@@ -111,7 +111,7 @@ def levels_of(composed: DictConfig) -> dict[str, str | None]:
 def defaults_in(
     composed: DictConfig, sweeps: Sequence[Mapping[str, str]], given: Collection[str]
 ) -> Defaults:
-    """`composed` is from the command's experiment and environment alone."""
+    """Today's defaults. `composed` is from the command's experiment and environment alone."""
     levels = levels_of(composed)
     config: Any = OmegaConf.to_container(OmegaConf.masked_copy(composed, [*CHOOSING, "env"]))
     sources = {str(levels["env"]): _source(config.pop("env"))}
@@ -127,7 +127,7 @@ def defaults_in(
 
 
 def changed(today: Defaults, then: Defaults | None, given: Collection[str]) -> Defaults:
-    """Of `then`, what this command leaves unset and today's defaults would alter."""
+    """The defaults in `then` that differ from today's, for keys that this command leaves unset."""
     if then is None or then.experiment != today.experiment:
         return Defaults()
     levels = {
@@ -154,6 +154,7 @@ def changed(today: Defaults, then: Defaults | None, given: Collection[str]) -> D
 def sweeps_under(
     changes: Defaults, sweeps: Sequence[Mapping[str, str]], arguments: Sequence[str]
 ) -> list[list[str]]:
+    """The overrides of each sweep, with these older defaults in force."""
     preset, *further = changes.sweeps or sweeps
     levels = [
         f"~{_GROUPS[key]}" if level is None else rewrite(f"{key}={level}")
@@ -163,6 +164,7 @@ def sweeps_under(
 
 
 def config_under(changes: Defaults, config: Config, given: Collection[str]) -> Config:
+    """The config with these older defaults in force."""
     values = {key: config[key] for key in changes.values.keys() & config.keys()}
     config = config | overlaid(values, changes.values, given.__contains__)
     for source in changes.sources.values():
@@ -172,7 +174,9 @@ def config_under(changes: Defaults, config: Config, given: Collection[str]) -> C
     return config
 
 
-def described(changes: Defaults, today: Defaults, given: Collection[str]) -> Iterator[str]:
+def as_overrides(changes: Defaults, today: Defaults, given: Collection[str]) -> Iterator[str]:
+    """The older defaults as overrides, to tell the user what the study keeps."""
+
     def first(sweeps: Sequence[Mapping[str, str]] | None) -> Config:
         return {key: it for sweep in _unset(sweeps, given)[:1] for key, it in sweep.items()}
 
@@ -200,6 +204,6 @@ def _sets_the_sweeps(given: Collection[str]) -> bool:
 def _unset(
     sweeps: Sequence[Mapping[str, str]] | None, given: Collection[str]
 ) -> list[dict[str, str]]:
-    """The command line replaces the first sweep's levels, but not those of the further ones."""
+    """The sweeps without the levels that the command line replaces, which are only the first's."""
     first, *further = sweeps or [{}]
     return [{key: it for key, it in first.items() if key not in given}, *map(dict, further)]

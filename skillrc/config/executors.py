@@ -20,13 +20,23 @@ from skillrc.executors.service import SLOWEST_PACE, USUAL_TIMEOUT
 from skillrc.serving.settings import Server, tool_parser_of
 from skillrc.store.records import REFINER
 
-# Decides whether a study starts an executor's server, and with which settings.
-
 Config = dict[str, Any]
+SIMULATED = stored_name("skillrc.simulation.executor.Simulated")
+_LIMITS = ("max_tokens", "max_completion_tokens")
+# With less, most first replies of a model that reasons would be cut, and paid for in vain.
+_TOKENS_TO_REASON = 4096
+_REFINER_TOKENS = 4096
+_SIMULATED_REFINER = {
+    "_target_": stored_name("skillrc.simulation.refiner.SimulatedRefiner"),
+    "tokenizer": "words",
+    "price": {"input": 0, "output": 0},
+}
+Keep = Callable[[Config, bool], Config]
+"""From the refiner's settings, and whether it shares a server, to the config as it was frozen."""
 
 
-def server_to_start(config: Config, shared: Config, settings: Config) -> Server | None:
-    """One that is running already comes first."""
+def _server_to_start(config: Config, shared: Config, settings: Config) -> Server | None:
+    """The server that the study starts for an executor. None if one is running already."""
     if not isinstance(own := shared.get("server") or {}, dict):
         raise InputError(f"executor.server takes keys, not a level. Did you mean server={own}?")
     server = merged(config["server"], own)
@@ -51,7 +61,7 @@ def server_to_start(config: Config, shared: Config, settings: Config) -> Server 
 
 @cache
 def _say_which_is_used(model: str, variable: str, address: str) -> None:
-    """Once, though every cell of a sweep asks."""
+    """Cached, so that it is said once and not for each cell."""
     where = "there"
     with suppress(ValueError):
         where = f"at {public_url(address)}" if urlsplit(address).hostname else where
@@ -61,26 +71,10 @@ def _say_which_is_used(model: str, variable: str, address: str) -> None:
     )
 
 
-# Gathers one executor's settings from the several places in the config that can hold them.
-
-SIMULATED = stored_name("skillrc.simulation.executor.Simulated")
-_LIMITS = ("max_tokens", "max_completion_tokens")
-# With less, most first replies of a model that reasons would be cut, and paid for in vain.
-_TOKENS_TO_REASON = 4096
-_REFINER_TOKENS = 4096
-_SIMULATED_REFINER = {
-    "_target_": stored_name("skillrc.simulation.refiner.SimulatedRefiner"),
-    "tokenizer": "words",
-    "price": {"input": 0, "output": 0},
-}
-Keep = Callable[[Config, bool], Config]
-"""From the refiner's settings, and whether it shares a server, to the config as it was frozen."""
-
-
 def helper_design(
     config: Config, role: str, reply_tokens: int, served: bool = False
 ) -> ExecutorDesign:
-    """Of a model that plays no task, such as the judge. `served` is by the study's server."""
+    """The settings of the judge or the refiner. With `served`, it uses the study's server."""
     if "_target_" not in (config.get(role) or {}):
         raise InputError(f"This study needs a {role}. Name one, as with {role}=gpt.")
     try:
@@ -101,6 +95,7 @@ def helper_design(
 def executor_design(
     config: Config, name: str, reply_tokens: int = 256, user_set_limit: bool = False
 ) -> ExecutorDesign:
+    """The settings of one executor of the sweep, with `auto` and its price worked out."""
     own = config["executors"].get(name, {})
     if not isinstance(own, dict):
         raise InputError(f"executors.{name} needs a key, as in executors.{name}.tokenizer=NAME.")
@@ -134,14 +129,14 @@ def executor_design(
             shared[key] = value
     if isinstance(model, str) and not shared.get("self_hosted"):
         _fill_from_the_table(shared, settings)
-    if server := server_to_start(config, shared, settings):
+    if server := _server_to_start(config, shared, settings):
         shared["context_window"] = server.context_window or shared.get("context_window")
     shared["server"] = server
     return validate(ExecutorDesign, {**shared, "config": settings}, "executor.")
 
 
 def _fill_from_the_table(shared: Config, settings: Config) -> None:
-    """The price and the context window, as far as the config leaves them open."""
+    """Takes the price and the context window from genai-prices, where the config has none."""
     price = shared.get("price") or {}
     if not isinstance(price, dict) or (price.get("input"), price.get("output")) == (0, 0):
         return

@@ -36,6 +36,7 @@ _JUDGE_TOKENS = 2048
 
 
 def expand(combinations: list[Combination], frozen: FrozenSettings) -> Design:
+    """The design of the whole sweep, with the settings that its study has frozen."""
     executors: dict[str, ExecutorDesign] = {}
     cells: dict[str, CellDesign] = {}
     methods: dict[str, Config] = {}

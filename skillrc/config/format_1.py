@@ -54,6 +54,14 @@ _EXPERIMENTS: dict[str | None, tuple[dict[str, str], list[dict[str, str]]]] = {
         [{"executor": "smol135,smol360", "content": _ARMS}],
     ),
 }
+_MODELS = {
+    "gpt": ["gpt-4o-mini"],
+    "qwen": ["Qwen/Qwen3-8B"],
+    "smol135": ["HuggingFaceTB/SmolLM2-135M-Instruct"],
+    "smol360": ["HuggingFaceTB/SmolLM2-360M-Instruct"],
+    "local": ["HuggingFaceTB/SmolLM2-135M-Instruct", "sentence-transformers/all-MiniLM-L6-v2"],
+    "openai": ["text-embedding-3-small"],
+}
 
 
 def _hub(name: str, config: str | None = None, split: str | None = None) -> dict[str, str]:
@@ -82,18 +90,10 @@ _SOURCES: dict[str, dict[str, str]] = {
         *("livemathematicianbench", "socialmaze", "tasks", "wtq"),
     )
 }
-_MODELS = {
-    "gpt": ["gpt-4o-mini"],
-    "qwen": ["Qwen/Qwen3-8B"],
-    "smol135": ["HuggingFaceTB/SmolLM2-135M-Instruct"],
-    "smol360": ["HuggingFaceTB/SmolLM2-360M-Instruct"],
-    "local": ["HuggingFaceTB/SmolLM2-135M-Instruct", "sentence-transformers/all-MiniLM-L6-v2"],
-    "openai": ["text-embedding-3-small"],
-}
 
 
 def defaults_of(experiment: str | None, env: str | None) -> Defaults | None:
-    """`env` is the level that the command names, if it names one."""
+    """The first release's defaults. `env` is the level that the command names, if any."""
     if experiment not in _EXPERIMENTS:
         return None
     own, sweeps = _EXPERIMENTS[experiment]
@@ -110,7 +110,7 @@ def defaults_of(experiment: str | None, env: str | None) -> Defaults | None:
 
 
 def experiment_of(design: Design) -> str | None:
-    """As far as its settings tell."""
+    """The experiment that a format 1 study was launched with, as far as its settings tell."""
     if design.kind in _EXPERIMENT_OF_A_KIND:
         return _EXPERIMENT_OF_A_KIND[design.kind]
     if design.analysis.rule != "default":

@@ -44,7 +44,7 @@ class _Stored(NamedTuple):
 
 
 class FrozenSettings:
-    """Those of no study leave today's as they are."""
+    """Gives each combination the settings that the study began with. With no study, today's."""
 
     def __init__(self, folder: StudyFolder | None = None, *, reused: bool = False) -> None:
         self._launches = list(_launches(folder)) if folder else []
@@ -54,7 +54,7 @@ class FrozenSettings:
         """The values so far that differ from today's defaults."""
 
     def config(self, it: Combination) -> Config:
-        """All but the models' settings."""
+        """The combination's config with the frozen values, except those of the models."""
         if not self._designs:
             return it.config
         config = it.config | self._of_the_study(it)
@@ -217,7 +217,10 @@ class FrozenSettings:
         return config | {"server": {}}
 
     def _keep(self, group: str, today: Config, twins: list[Config], given: set[str]) -> Config:
-        """What the twins agree on. A key in which they differ was swept, and so was no default."""
+        """Today's settings, with the values that all the stored `twins` agree on.
+
+        A twin is the stored config of the same level. A key in which twins differ was swept.
+        """
         if not (twins := _alike(today, twins, given)):
             return today
         at = f"{group}." if group else ""
@@ -235,7 +238,7 @@ class FrozenSettings:
 
 
 def _launches(folder: StudyFolder) -> Iterator[tuple[Design, Plan]]:
-    """From the newest back until they have asked for the whole study, as each may be of a part."""
+    """The newest launches, back until they cover the whole study. Each may ask for only a part."""
     missing = _parts(folder.require_plan())
     for number in range(folder.newest_launch(), 0, -1):
         launch = folder.launch(number)
@@ -249,7 +252,7 @@ def _parts(plan: Plan) -> set[str]:
 
 
 def _flat(executor: ExecutorDesign, planned: PlannedExecutor | None) -> Config:
-    """As a YAML file has it. What the server forced is listed, since the plan keeps that."""
+    """An executor's settings as a YAML file has them, and the keys that the server forced."""
     shared = executor.model_dump(mode="json", exclude={"config"})
     return shared | executor.config | {"adjustments": [*planned.adjustments] if planned else []}
 
@@ -259,7 +262,7 @@ def _within(keys: set[str], group: str) -> set[str]:
 
 
 def _level(design: Design, group: str) -> str | None:
-    """None if it was not recorded, and empty if there was none."""
+    """A group's stored level: None if it was not recorded, and empty if there was none."""
     return None if design.chosen is None else design.chosen.get(group) or ""
 
 
@@ -286,7 +289,7 @@ def _twins(
 
 
 def _comparable(group: str, today: Config, kept: Config) -> tuple[Config, Config]:
-    """Without what only looks different: the YAML files leave much to be filled in."""
+    """Both configs without the keys that only look different, since YAML leaves them open."""
     hidden = {key for key in _WORKED_OUT if today.get(key) is None}
     if group == "server":
         hidden |= kept.keys() - today.keys()

@@ -53,7 +53,7 @@ def study_named(name: str) -> str:
 
 
 def _standing(own: Mapping[str, str], replaced: Mapping[str, str]) -> Iterator[str]:
-    """The settings of one executor, or environment, are not those of another."""
+    """Drops the project's settings of an executor or environment that the command replaces."""
     has_no_arms = "method" in replaced or replaced.get("experiment") in ("evolve", "attribute")
     for key, value in own.items():
         if key in replaced or (has_no_arms and key == "content"):
@@ -73,12 +73,13 @@ def _standing(own: Mapping[str, str], replaced: Mapping[str, str]) -> Iterator[s
 
 
 def _levels(group: str, *settings: Mapping[str, str]) -> set[str]:
-    """As the last of them has it that names any."""
+    """The levels that the last of these overrides gives a group."""
     named = [it[group] for it in settings if group in it] or [_DEFAULTS.get(group, "")]
     return {level.strip() for level in named[-1].split(",")} - {""}
 
 
 def read_project(path: Path) -> dict[str, str]:
+    """The project file's settings, as overrides."""
     text = read_text(path, "project file", limit_mb=1)
     try:
         # Nodes, since `true` and `007` are text here, and a repeated key must not go unseen.
@@ -129,7 +130,7 @@ def _value(key: str, node: yaml.Node, path: Path) -> str:
 
 
 def _nested(node: yaml.Node, path: Path, depth: int) -> str:
-    """In Hydra's notation."""
+    """A value in Hydra's override syntax."""
     if depth > _DEEPEST:
         raise _unreadable(node, path)
     if isinstance(node, yaml.SequenceNode):

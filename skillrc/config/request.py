@@ -13,9 +13,9 @@ from omegaconf import DictConfig
 from skillrc.base.errors import InputError
 from skillrc.config.combinations import Combination, name_of, read_combinations
 from skillrc.config.defaults import (
+    as_overrides,
     changed,
     defaults_in,
-    described,
     keys_of_the_experiment,
     keys_set,
     sweeps_under,
@@ -33,6 +33,8 @@ _UNCHANGED = Defaults()
 
 
 class Request:
+    """One command's arguments, and the `Design` that they come to."""
+
     def __init__(
         self,
         arguments: Sequence[str],
@@ -49,10 +51,11 @@ class Request:
         self._output_dir = Path(str(self._config["output_dir"])).expanduser()
 
     def fresh_design(self) -> Design:
-        """Under today's defaults, whichever studies there are."""
+        """The design under today's defaults, whichever studies exist."""
         return expand(self._fresh, FrozenSettings())
 
     def design(self) -> Design:
+        """The design, with the frozen settings of the study that it resumes or reuses."""
         study, reused = self._own_study(), False
         if study is None and self._config["reuse"] is not None:
             study, reused = find_source(Path(str(self._config["reuse"])), self._output_dir), True
@@ -66,14 +69,14 @@ class Request:
             read = [it._replace(given=it.given | wished) for it in read]
         design = expand(read, frozen)
         idle = keys_of_other_kinds(read[0].kind)
-        older = described(changes, self._today, self._given)
+        older = as_overrides(changes, self._today, self._given)
         kept = [it for it in older if re.split(r"[.=]", it.removeprefix("no "))[0] not in idle]
         kept += frozen.kept
         update = {"defaults": _recorded(study), "kept": (*dict.fromkeys(kept),)}
         return design.model_copy(update=update)
 
     def _own_study(self) -> StudyFolder | None:
-        """One that has bought something. Its default name is the one that it had at its start."""
+        """The study that this command resumes, found under the defaults that it began with."""
         older: dict[str, tuple[Defaults, list[StudyFolder]]] = {}
         for path in sorted(self._output_dir.glob("*/launches")) if self._is_unnamed else ():
             with suppress(InputError, OSError):
@@ -89,7 +92,7 @@ class Request:
         return next((it for it in meant if it.newest_launch() and it.binding_plan()), None)
 
     def _changes(self, study: StudyFolder) -> Defaults:
-        """Those of its defaults that this command takes in place of today's."""
+        """The study's defaults that this command takes in place of today's."""
         env = self._fresh[-1].chosen["env"] if "env" in self._given else None
         then = _recorded(study) or defaults_of(self._today.experiment, env)
         return changed(self._today, then, self._given)

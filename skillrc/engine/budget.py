@@ -11,11 +11,11 @@ from skillrc.store.locks import is_held, job_lock, locked_file
 from skillrc.store.log import parse_record
 from skillrc.store.records import Call, Fault, Record
 
-# How the jobs of a launch share what `max_cost` leaves them.
+_POLL_SECONDS = 0.05
 
 
 class Claim(Record):
-    """A job's standing, in dollars."""
+    """What one job has spent and reserved, in dollars."""
 
     job: int
     spent: float
@@ -29,7 +29,7 @@ class Claim(Record):
 
 
 class Ledger:
-    """One file, read and added to under its own lock, which makes it current on NFS too."""
+    """The jobs' claims, in one file that is read and added to under a lock, so NFS is current."""
 
     def __init__(self, folder: StudyFolder, launch: int) -> None:
         self._folder, self._name = folder, f"ledger-{launch:04d}"
@@ -54,17 +54,11 @@ class Ledger:
                     file.write(b"\n" + claim.model_dump_json().encode())
 
 
-# Holds one job to its part of `max_cost`.  No call starts unless the job has claimed money for it,
-# so only calls in flight can pass the cap. No task starts unless all its arms can be paid for, and
-# every other job can get as far.
-
-_POLL_SECONDS = 0.05
-
-
-class Cap:
-    """A study without one."""
+class CostCap:
+    """Base class of the limits on spending. It sets none."""
 
     async def admits(self, task: int) -> bool:
+        """Whether the job may start this task."""
         return True
 
     async def allows_call(self) -> bool:
@@ -74,10 +68,10 @@ class Cap:
         pass
 
     def end_episode(self, dollars: float | None) -> None:
-        """`dollars` is None unless it finished."""
+        """Notes an episode's cost, which is None unless it finished."""
 
     def reach(self, task: int) -> None:
-        """The job has nothing left to play before this one."""
+        """Notes that the job has nothing left to play before this task."""
 
     def close(self) -> None:
         pass
@@ -115,13 +109,19 @@ class Experience:
 
     @property
     def worst(self) -> float | None:
-        """Of an episode that runs to its limit."""
+        """The cost of an episode that runs to its limit."""
         if self.dearest_call is None:
             return self.dearest
         return max(self.dearest_call * self.most_calls, self.dearest or 0)
 
 
-class SharedCap(Cap):
+class SharedCap(CostCap):
+    """Holds one job to its part of `max_cost`.
+
+    No call starts unless the job has claimed money for it, so only calls in flight can pass the
+    cap. No task starts unless all its arms can be paid for, and every other job can get as far.
+    """
+
     def __init__(
         self,
         folder: StudyFolder,
@@ -281,10 +281,9 @@ class SharedCap(Cap):
         )
 
 
-# `max_cost` for jobs whose work is not known beforehand: all draw on one sum, call by call.
+class PooledCap(CostCap):
+    """For jobs whose work is not known beforehand: all draw on one sum, call by call."""
 
-
-class PooledCap(Cap):
     def __init__(
         self, folder: StudyFolder, launch: int, job: int, dollars: float, stopping: asyncio.Event
     ) -> None:

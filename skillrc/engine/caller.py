@@ -14,7 +14,7 @@ from typing import NamedTuple
 from skillrc.base.errors import InputError
 from skillrc.base.secrets import redact
 from skillrc.base.text import count_words
-from skillrc.engine.budget import Cap
+from skillrc.engine.budget import CostCap
 from skillrc.engine.retries import MAY_BE_BILLED, MAY_BE_THE_AGENTS, Attempts, Throttle, is_too_long
 from skillrc.engine.settings import ExecutorDesign
 from skillrc.executors.protocol import (
@@ -33,19 +33,23 @@ from skillrc.store.log import R, SpareRoom, Writer
 from skillrc.store.plan import Job
 from skillrc.store.records import HELPERS, Call, Charge, Fault, Probe, now
 
-# Checks that a server has read the whole prompt.  Some servers drop part of a long prompt, and
-# with it the skill, and answer as if nothing had happened. So the server's count of each prompt is
-# compared with ours. A low count may also mean that the server counts in another way, and one
-# longer prompt of filler words tells which it is.
-
 _FILLER = " the"
 """One token under any tokenizer."""
 # Tokens by which two counts of one text may differ.
 _SLACK = 16
 _LINES_KEPT = 8192
+# A server that answers none of so many short prompts, within so many seconds each, is given up.
+_LAST_CHANCES, _SECONDS_A_CHANCE = 2, 90
 
 
-class ArrivalCheck:
+class _ArrivalCheck:
+    """Checks that a server has read the whole prompt.
+
+    Some servers silently drop part of a long prompt, and with it the skill. So the server's count
+    of each prompt is compared with ours. A low count may also mean that the server counts in
+    another way, and one longer prompt of filler words tells which it is.
+    """
+
     def __init__(
         self, design: ExecutorDesign, ask: Callable[[Request], Awaitable[Reply]], *, plays: bool
     ) -> None:
@@ -130,12 +134,6 @@ class ArrivalCheck:
         return lru_cache(_LINES_KEPT)(count)
 
 
-# Buys replies: at the server's pace, within the cap, and writing down every attempt.
-
-# A server that answers none of so many short prompts, within so many seconds each, is given up.
-_LAST_CHANCES, _SECONDS_A_CHANCE = 2, 90
-
-
 class PaidLogs(NamedTuple):
     """The writers of all that costs money."""
 
@@ -153,6 +151,8 @@ class PaidLogs(NamedTuple):
 
 
 class Caller:
+    """Makes one model's calls, retries those that fail, and stores each attempt with its cost."""
+
     def __init__(
         self,
         job: Job,
@@ -160,14 +160,14 @@ class Caller:
         design: ExecutorDesign,
         folder: StudyFolder,
         logs: PaidLogs,
-        cap: Cap,
+        cap: CostCap,
         stopping: asyncio.Event,
     ) -> None:
         self.executor, self.design, self.folder = executor, design, folder
         self._name, self._logs, self._cap, self._stopping = job.executor, logs, cap, stopping
         self._throttle = Throttle(job.concurrency)
         self._spare_room = SpareRoom(folder.path, job.concurrency)
-        self._arrival = ArrivalCheck(design, self.ask_aside, plays=job.executor not in HELPERS)
+        self._arrival = _ArrivalCheck(design, self.ask_aside, plays=job.executor not in HELPERS)
         self._seems_down = False
         self._last_answer = 0.0
         """When the server last answered, if only with an error."""
@@ -187,7 +187,7 @@ class Caller:
         *,
         may_ask_again: bool = False,
     ) -> Call:
-        """With `may_ask_again`, a reply that our default limit cut gets a `next_limit`."""
+        """Gets and stores a reply. With `may_ask_again`, one that we cut gets a `next_limit`."""
         attempts = Attempts(self.design.retries, self.design.backoff)
         for attempt in itertools.count():
             answer, seconds = await self._attempt(request)
@@ -277,7 +277,7 @@ class Caller:
             return answer, seconds
 
     async def _give_up_if_silent(self, since: float) -> None:
-        """Or each episode would wait out its time-outs in turn, which takes hours."""
+        """Stops the study if even short prompts time out, or each episode would wait in turn."""
         async with self._doubting:
             for _ in range(_LAST_CHANCES):
                 if self._given_up or self._last_answer > since or self._stopping.is_set():
@@ -312,7 +312,7 @@ class Caller:
         return ExecutorError(problem, fatal=True, fault="prompt_cut", reply=reply)
 
     async def ask_aside(self, request: Request) -> Reply:
-        """For a check that a paid reply waits on, so it goes ahead while the job is stopping."""
+        """Makes a call outside any episode, even while stopping: a paid reply may wait on it."""
         attempts = Attempts(self.design.retries, self.design.backoff)
         while True:
             try:

@@ -50,7 +50,7 @@ class Price(Settings):
         ) / 1e6
 
     def of_one_call(self, reply: Reply) -> float | None:
-        """As `of`, but the table also knows the prices of very long prompts, and of each hour."""
+        """Dollars for one call. The table may have other rates for long prompts, or by the hour."""
         flat_up_to = _flat_up_to(*self.listed_as) if self.listed_as else math.inf
         is_flat = (reply.prompt_tokens or 0) <= flat_up_to or reply.output_tokens is None
         if self.listed_as and not is_flat:

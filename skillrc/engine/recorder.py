@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import signal
 import threading
 import traceback
 from collections import Counter
@@ -16,7 +17,7 @@ from skillrc.agent.player import MAX_SILENCES, SILENCES, Player, Playthrough, an
 from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest
 from skillrc.base.secrets import redact
-from skillrc.engine.budget import Cap
+from skillrc.engine.budget import CostCap
 from skillrc.engine.caller import Caller, PaidLogs
 from skillrc.engine.retries import is_too_long
 from skillrc.engine.settings import ExecutorDesign
@@ -49,25 +50,31 @@ from skillrc.store.records import (
     now,
 )
 
-# Stands between a player and the caller, so that no reply is bought twice.
-
 Journal = dict[tuple[str, int, str], Call]
 """The calls that an episode may need again, by attempt, number and prompt."""
 _MORE_ROOM = "more room"
 """Hashed into the key of a call that repeats one which was cut."""
+_WATCH_SECONDS = 0.5
+log = logging.getLogger(__name__)
+interruption = threading.Event()
+"""Set by a signal. It ends the jobs of this process, and leaves the rest of the launch alone."""
+# Tasks come in a random order, so this many in a row are not each at fault.
+_TOO_MANY_IN_A_ROW = 8
+_MOST_NAMED = 3
 
 
 def prompt_hash(request: Request, judge: str | None = None) -> str:
-    """`judge` tells apart the judges that have been asked about one reply."""
+    """A hash of a request. `judge` tells apart the judges that were asked about one reply."""
     return digest(
         request.system, request.user, *filter(None, (request.images, request.chat, judge))
     )
 
 
 def journal_of(calls: Iterable[Call], episodes: Iterable[Episode] = ()) -> Journal:
-    """Without the replies that an episode stopped on, or a mended server would not be asked.
+    """The stored calls to replay, without the empty replies that an episode stopped on.
 
-    `episodes` has the last word on each key that was played.
+    Those are asked again, since the server may have been mended. `episodes` has the last record of
+    each key that was played.
     """
     ended = list(episodes)
     misjudged = {it.key for it in ended if it.misjudged}
@@ -108,7 +115,7 @@ def _may_be_graded(call: Call) -> bool:
 
 @dataclass
 class Conversation:
-    """The calls of one episode."""
+    """The calls of one episode. A stored reply is replayed, and any other is bought."""
 
     caller: Caller
     journal: Journal
@@ -210,7 +217,7 @@ class Conversation:
 
 
 def _total(values: Iterable[float | None]) -> float | None:
-    """Unknown if any part is."""
+    """The sum, or None if any part is unknown."""
     total: float = 0
     for value in values:
         if value is None:
@@ -219,16 +226,9 @@ def _total(values: Iterable[float | None]) -> float | None:
     return total
 
 
-# Plays single episodes for a job, and writes down all that they buy.
-
-_WATCH_SECONDS = 0.5
-
-log = logging.getLogger(__name__)
-interruption = threading.Event()
-"""Set by a signal. It ends the jobs of this process, and leaves the rest of the launch alone."""
-
-
 class Recorder:
+    """Plays single episodes for a job, and stores their calls, transcripts and results."""
+
     def __init__(
         self,
         folder: StudyFolder,
@@ -236,7 +236,7 @@ class Recorder:
         number: int,
         job: Job,
         called: Mapping[str, ExecutorDesign],
-        cap: Cap,
+        cap: CostCap,
         stopping: asyncio.Event,
     ) -> None:
         self.journal: Journal = {}
@@ -260,7 +260,7 @@ class Recorder:
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """The block must end with no call in flight."""
+        """Watches for a stop, and closes everything at the end, when no call may be in flight."""
         watcher = asyncio.create_task(self._watch())
         try:
             if isinstance(self._caller.executor, Served):
@@ -286,7 +286,7 @@ class Recorder:
     async def play(
         self, conversation: Conversation, player: Player, task: Task, skill: Sequence[str]
     ) -> tuple[Episode, Transcript] | Exception:
-        """An exception is what left the episode unfinished."""
+        """Plays and stores an episode. Returns its records, or the error that stopped it."""
         self._players.add(player)
         try:
             played = await player.play(task, skill, conversation)
@@ -378,15 +378,11 @@ def _records(conversation: Conversation, played: Playthrough) -> tuple[Episode, 
     )
 
 
-# Tells a task that the server always rejects from a server that rejects every task.
-
-# Tasks come in a random order, so this many in a row are not each at fault.
-_TOO_MANY_IN_A_ROW = 8
-_MOST_NAMED = 3
-
-
 class RejectedTasks:
-    """Those of one job. Rejections come back first, so they count in the order of starting."""
+    """Tells a task that the server rejects from a server that rejects every task.
+
+    Rejections come back first, so tasks count in the order in which they started.
+    """
 
     def __init__(self, failed_before: Collection[str]) -> None:
         """Episodes that failed in an earlier launch do not count, so a resume gets past them."""
@@ -449,3 +445,23 @@ def take_back(folder: StudyFolder) -> int:
             folder.set_rounds_aside()
         folder.take_back(keys)
     return len(keys)
+
+
+@contextlib.contextmanager
+def stopping_gently() -> Iterator[None]:
+    """Within the block, a first signal lets the calls in flight end, so their replies are kept."""
+
+    def stop(*_: object) -> None:
+        if interruption.is_set():
+            raise KeyboardInterrupt
+        interruption.set()
+
+    signals = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    heeded = [it for it in signals if signal.getsignal(it) != signal.SIG_IGN]  # as under nohup
+    before = {it: signal.signal(it, stop) for it in heeded}
+    try:
+        yield
+    finally:
+        interruption.clear()
+        for number, handler in before.items():
+            signal.signal(number, handler)

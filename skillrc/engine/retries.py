@@ -8,8 +8,6 @@ from contextlib import asynccontextmanager
 
 from skillrc.executors.protocol import ContextOverflowError, ExecutorError, FaultKind
 
-# Decides whether a call that went wrong is tried again, and when.
-
 MAY_BE_BILLED: tuple[FaultKind, ...] = (
     "timeout",
     "cut_connection",
@@ -27,14 +25,19 @@ _LEAST_BACKOFF, _LONGEST_BACKOFF = 0.01, 30
 _LONGEST_WAIT = 120
 # A rate limit is usually per minute, and ends by itself. So it is given time, and not attempts.
 _SECONDS_A_RETRY = 30
+_TOO_MANY: tuple[FaultKind, ...] = ("rate_limit", "overloaded", "timeout")
+# So the limit settles where one call in eleven is turned away, and stray faults cost no speed.
+_REPLIES_TO_REGAIN_ONE = 10
 
 
 def is_too_long(error: ExecutorError) -> bool:
-    """Of the error for a request that differs only in size from one that the server took."""
+    """Whether this error means "too long", given that a shorter such request was taken."""
     return isinstance(error, ContextOverflowError) or not (error.fatal or error.fault)
 
 
 class Attempts:
+    """The failed attempts at one call, and whether to make another."""
+
     def __init__(self, retries: int, backoff: float) -> None:
         self._retries, self._backoff = retries, backoff
         self._met: Counter[FaultKind] = Counter()
@@ -77,14 +80,9 @@ class Attempts:
         return error.fault in MAY_BE_THE_AGENTS and self._met[error.fault] >= enough
 
 
-# Keeps the calls in flight at what the server can take.
-
-_TOO_MANY: tuple[FaultKind, ...] = ("rate_limit", "overloaded", "timeout")
-# So the limit settles where one call in eleven is turned away, and stray faults cost no speed.
-_REPLIES_TO_REGAIN_ONE = 10
-
-
 class Throttle:
+    """Limits the calls in flight: one fewer after each overload, and slowly back up."""
+
     def __init__(self, most: int) -> None:
         self.limit = self._most = most
         self._places = asyncio.Semaphore(most)

@@ -11,7 +11,7 @@ from pydantic import Field, JsonValue
 from skillrc.agent.player import answer_of
 from skillrc.base.errors import CappedError, InputError
 from skillrc.base.hashing import digest
-from skillrc.engine.budget import Cap
+from skillrc.engine.budget import CostCap
 from skillrc.engine.caller import Caller, PaidLogs
 from skillrc.engine.open_files import questions_that_fit
 from skillrc.engine.recorder import interruption
@@ -37,7 +37,7 @@ class _Settled(Record):
     notes: tuple[str, ...] = ()
 
 
-class _Allowance(Cap):
+class _Allowance(CostCap):
     def __init__(self, dollars: float) -> None:
         self.left = dollars
 
@@ -49,6 +49,8 @@ class _Allowance(Cap):
 
 
 class StandaloneCaller:
+    """Calls one model before there is a plan, as a distiller or a preparing refiner does."""
+
     def __init__(self, name: str, design: ExecutorDesign, folder: StudyFolder) -> None:
         self.folder, self._name = folder, name
         self._asked, self._note = design, f"{name}-{digest(design.identity())}"
@@ -94,7 +96,7 @@ class StandaloneCaller:
         concurrency: int,
         dollars: float,
     ) -> None:
-        """Does each of the keys. `dollars` is what may still be spent."""
+        """Calls `do` for each key, several at once. `dollars` is what may still be spent."""
         concurrency = min(concurrency, self.design.job_concurrency or concurrency)
         concurrency = questions_that_fit(concurrency)
         costs = (most_cost(self.design, request) for request in first_requests.values())
@@ -144,14 +146,14 @@ class StandaloneCaller:
 
 
 def most_cost(design: ExecutorDesign, request: Request) -> float | None:
-    """Of one attempt, erring high."""
+    """A high estimate of what one attempt costs."""
     charge = design.charge(request, None)
     cost: float | None = charge.get("estimate", charge["cost"])
     return cost
 
 
 def probe(executor: Executor, design: ExecutorDesign, tools: bool = False) -> Findings:
-    """`tools` is whether the study will send any."""
+    """Checks an executor with one call. `tools` is whether the study will send any."""
     findings = asyncio.run(_probe(executor, design, tools))
     reply = findings.reply
     if (

@@ -22,14 +22,18 @@ from skillrc.store.records import Call, Episode
 from skillrc.study.design import Design
 from skillrc.study.planning import episode_key
 
-# Counts what a method uses to learn, as if it ran alone, and holds it to the common budget.
+_CHANGED = "The executor, the grader or a file that they read changed after the launch."
+_askings: ContextVar[tuple[int, tuple[int, ...]]] = ContextVar("askings", default=(0, ()))
+"""A round, and which asking each repeated question was that led up to here in that round."""
 
 
 class BudgetSpentError(Exception):
-    """The round that passes the budget does not count, so every run stops at the same one."""
+    """A method has used its budget. That round does not count, so all runs stop alike."""
 
 
 class Account:
+    """Counts what a method uses to learn, as if it ran alone, and holds it to the budget."""
+
     def __init__(self, settings: EvolveSettings) -> None:
         self._settings = settings
         self._seen: set[str] = set()
@@ -42,7 +46,7 @@ class Account:
         return Effort(**self._counts, cost=cost)
 
     def reserve(self, key: str) -> bool:
-        """Before a rollout. Whether it is one that was not yet counted."""
+        """Counts a rollout before it is played. Returns False if it was counted already."""
         if key in self._seen:
             return False
         self._seen.add(key)
@@ -55,7 +59,7 @@ class Account:
         self._costs += [episode.cost, episode.judge_cost]
 
     def add_trial(self, episode: Episode) -> None:
-        """Of a proposed solution. It takes no executor, but may take the judge."""
+        """Counts the trial of a proposed solution, which may take the judge but no executor."""
         if episode.key not in self._seen:
             self._seen.add(episode.key)
             self._costs.append(episode.judge_cost)
@@ -77,13 +81,6 @@ class Account:
         for key, used in usage.items():
             if (limit := getattr(self._settings, key)) and used > limit:
                 raise BudgetSpentError(f"Another round would pass evolve.{key}={limit}.")
-
-
-# Gives a method's skills to the executor, and its questions to the refiner.
-
-_CHANGED = "The executor, the grader or a file that they read changed after the launch."
-_askings: ContextVar[tuple[int, tuple[int, ...]]] = ContextVar("askings", default=(0, ()))
-"""A round, and which asking each repeated question was that led up to here in that round."""
 
 
 @dataclass
@@ -113,11 +110,11 @@ class Workbench:
         self._prepares = type(self.method).prepare is not Method.prepare
 
     def is_ours(self, key: str) -> bool:
-        """Only the planned episodes are shared. Two jobs could otherwise buy one at once."""
+        """Whether this job may buy an episode. Only planned ones are shared, so none is doubled."""
         return "_" not in key or key.startswith(f"{self.name}_")
 
     def confirm_unchanged(self) -> None:
-        """A job may start long after its launch. It would then mix two graders in one study."""
+        """Stops a job that starts after the grader changed, or a study would mix two graders."""
         for design, cell in zip(self.design.cells, self.plan.cells, strict=True):
             player, identity = self.design.player(design), self.recorder.identity
             for task, sent, key in zip(self.plan.tasks, cell.sent, cell.keys, strict=True):

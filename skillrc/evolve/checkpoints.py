@@ -23,13 +23,13 @@ from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import Plan
 from skillrc.study.design import Design, PreparationDesign
 
-# Keeps `checkpoints/NN/METHOD/` the same as a study's stored rounds.
-
 _REACHES_OUT = re.compile(r"(^|_)(url|key|token|password|secret|authorization)(_env)?$", re.I)
+_WORDS = {"_target_": stored_name("skillrc.skills.embeddings.Words")}
+_LEVELS = {"SentenceTransformer": "local", "Endpoint": "openai"}
 
 
 def plain_settings(settings: dict[str, Any]) -> dict[str, Any]:
-    """Without any key or address, which a checkpoint neither gives away nor gets to name."""
+    """The settings without keys and addresses, which a checkpoint must neither leak nor set."""
     return {
         name: plain_settings(value) if isinstance(value, dict) else value
         for name, value in settings.items()
@@ -42,7 +42,7 @@ def kind_of_embeddings(config: dict[str, Any]) -> dict[str, str]:
 
 
 def restore_checkpoints(folder: StudyFolder, design: Design) -> None:
-    """Once no job is left. A method that has all its rounds gets none that could do it."""
+    """Rewrites missing checkpoints once no job is left, for methods that needed no job."""
     assert design.evolution
     plan, start = folder.require_plan(), design.cells[-1].skill
     for name, config in design.evolution.methods.items():
@@ -50,7 +50,7 @@ def restore_checkpoints(folder: StudyFolder, design: Design) -> None:
 
 
 class Checkpoints:
-    """Of one method. Only one process at a time may write them."""
+    """Keeps `checkpoints/NN/METHOD/` equal to one method's rounds. It allows one writer."""
 
     def __init__(
         self, folder: StudyFolder, plan: Plan, name: str, method: Method, start: Path | None
@@ -59,7 +59,7 @@ class Checkpoints:
         self._start, self._root = start, folder.path / "checkpoints"
 
     def restore(self) -> None:
-        """After a kill, or once the study is graded anew and its rounds are others."""
+        """Writes the checkpoints again, after a kill or after the study was graded anew."""
         stored = [it for it in self._folder.rounds(self._plan, self._name) if it.skill]
         for stale in {*self._root.glob(f"[0-9]*/{self._name}")} - {*map(self._place, stored)}:
             self._replace(stale, None)
@@ -81,7 +81,7 @@ class Checkpoints:
         return self._root / f"{record.number:02d}" / self._name
 
     def _replace(self, place: Path, record: Round | None) -> None:
-        """By renaming, so that a folder is there whole or not at all."""
+        """Replaces a checkpoint by renaming, so that a folder is there whole or not at all."""
         scratch = self._root / f".{self._name}"
         shutil.rmtree(scratch, ignore_errors=True)
         (new := scratch / self._name).mkdir(parents=True)
@@ -131,12 +131,6 @@ class Checkpoints:
             skill_tokens=protocol.settings.skill_tokens,
             files=tuple(record.skill.files),
         )
-
-
-# Turns what a checkpoint says of its method into objects, trusting none of it.
-
-_WORDS = {"_target_": stored_name("skillrc.skills.embeddings.Words")}
-_LEVELS = {"SentenceTransformer": "local", "Endpoint": "openai"}
 
 
 @dataclass(frozen=True)
@@ -208,7 +202,7 @@ def _draft(path: Path, recipe: Recipe) -> Draft:
 
 
 def _embeddings(name: str, recipe: Recipe, design: PreparationDesign) -> dict[str, Any]:
-    """Any that load a model or reach a server must be the user's own."""
+    """The checkpoint's embeddings. Any that load a model or call a server must be the user's."""
     if recipe.embeddings in (None, _WORDS):
         return _WORDS
     if recipe.embeddings != kind_of_embeddings(design.embeddings):

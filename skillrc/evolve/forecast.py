@@ -23,7 +23,7 @@ _A_REFINERS_BRIEF, _A_REFINERS_REPLY = 500, 500
 def forecast_methods(
     design: Design, plan: Plan, forecaster: Forecaster
 ) -> Iterator[MethodForecast]:
-    """From what each method says that a round can take, and from the rounds that it has played."""
+    """Each method's rest, from what it says a round can take and from its past rounds."""
     evolution, (executor,) = design.evolution, design.executors
     assert evolution
     splits = [*map(split_of, plan.tasks)]
@@ -55,7 +55,7 @@ def forecast_methods(
 
 
 def _part_of(most: float) -> Estimate:
-    """A skill that stays as it is costs nothing to play or to score again."""
+    """The likely share of a round's most, since an unchanged skill is not played again."""
     return Estimate.around(most * _SHARE_OF_THE_MOST, 1 / _SHARE_OF_THE_MOST)
 
 
@@ -76,7 +76,7 @@ def _past_rounds(
 
 
 def _as_lately(rounds: Sequence[float]) -> Estimate:
-    """Rounds get dearer as a skill grows, and are free once it has settled."""
+    """The next round's figure. Rounds get dearer as a skill grows, and free once it settles."""
     return Estimate(fmean(rounds[-_RECENT_ROUNDS:]), 0, max(rounds) * _GROWTH)
 
 

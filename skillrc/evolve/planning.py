@@ -89,7 +89,7 @@ def _confirm_start_fits(design: Design, limit: int, called: Mapping[str, Planned
 
 
 def _try_embeddings(design: Design, methods: list[str]) -> None:
-    """For methods that are new to the study. Their jobs would fail only after No Skill is paid."""
+    """Checks the endpoint for methods that are new, before No Skill is paid for."""
     assert design.evolution
     frozen = design.folder.binding_plan() if methods else None
     if set(methods).difference(frozen.methods if frozen else ()):

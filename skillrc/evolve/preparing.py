@@ -46,7 +46,7 @@ class _Embeddings(Embeddings):
 
 
 class Preparation:
-    """The replies are stored among the study's calls, so that `max_cost` counts them."""
+    """Buys the skill for each task. The replies are stored as calls, so `max_cost` counts them."""
 
     def __init__(
         self,
@@ -165,7 +165,7 @@ class Preparation:
 
     @cached_property
     def _writer(self) -> object:
-        """As it was asked for, since what a probe adjusts is not known to a dry run."""
+        """The refiner's identity before any probe adjusts it, which a dry run cannot know."""
         with suppress(*[InputError] * self._design.dry_run):
             return self._refiner and self._refiner.identity()
         return None

@@ -26,17 +26,21 @@ from skillrc.executors.service import PromptRejectedError
 from skillrc.store.folder import StudyFolder
 from skillrc.store.records import REFINER, Call, Episode, SetAside, Transcript, is_graded, now
 
-# Buys a reply of the refiner, and tells a request that it will not answer from an outage.
-
 DECLINED = Reply("", 0, 0, 0, refused=True)
 """Stored for a request that the refiner cannot take, so that a resume does not ask again."""
 _CHECK = "_check"
+T = TypeVar("T")
+DIVERGED = (
+    "Run again, the stored rounds come out differently, so nothing more was bought. Restore any "
+    "damaged log, resume with the versions of skillrc and of the method that began the study, or "
+    "add study=NAME."
+)
 
 
 async def buy_reply(
     caller: Caller, key: str, request: Request, stop: Callable[[str], None] | None = None
 ) -> Call:
-    """`stop` is told of an error that no other call would escape."""
+    """Buys a reply of the refiner. `stop` is told of an error that every call would meet."""
     try:
         return await _reply_or_decline(caller, key, request)
     except ExecutorError as error:
@@ -47,7 +51,7 @@ async def buy_reply(
 
 
 def standing_replies(calls: Iterable[Call]) -> dict[str, Call]:
-    """By key, without the blank ones of an outage, or a mended server would not be asked."""
+    """The stored replies by key, without the blank ones of an outage, which are asked again."""
     replies = {call.episode: call for call in calls if call.executor == REFINER}
     spoken = {key for key, call in replies.items() if not _is_blank(call.reply)}
     return {key: it for key, it in replies.items() if key in spoken or key + _CHECK in spoken}
@@ -78,9 +82,6 @@ async def _confirm_it_answers(caller: Caller, key: str) -> None:
 
 def _is_blank(reply: Reply) -> bool:
     return not (reply.text.strip() or reply.truncated or reply.refused)
-
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -153,7 +154,7 @@ class Purchases:
         self._recorder.journal = journal_of(needed, tried.values())
 
     def set_aside(self, folder: StudyFolder) -> None:
-        """Only once a round is through, so that a resume tries again what an outage rejected."""
+        """Stores the rejected episodes once a round is through, so a resume retries an outage's."""
         folder.set_aside(self.rejected)
         self.rejected = []
 
@@ -239,10 +240,3 @@ class Purchases:
                 await work()
 
         await self.protect(key, in_a_lane)
-
-
-DIVERGED = (
-    "Run again, the stored rounds come out differently, so nothing more was bought. Restore any "
-    "damaged log, resume with the versions of skillrc and of the method that began the study, or "
-    "add study=NAME."
-)

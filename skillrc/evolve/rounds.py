@@ -14,7 +14,7 @@ import numpy as np
 
 from skillrc.base.errors import InputError, UnfinishedError
 from skillrc.base.settings import build
-from skillrc.engine.budget import Cap, PooledCap
+from skillrc.engine.budget import CostCap, PooledCap
 from skillrc.engine.open_files import calls_that_fit
 from skillrc.engine.recorder import Recorder, chief_reason
 from skillrc.envs.protocol import Task
@@ -37,13 +37,15 @@ from skillrc.store.plan import Plan
 from skillrc.store.records import now
 from skillrc.study.design import Design
 
-# The extra gate: an edit must beat the incumbent, and its own scrambled self.
-
 Scramble = Callable[[Sequence[str]], Sequence[str]]
+_POLL_SECONDS = 0.1
+_ENDED = "The method stopped by its own rule."
 
 
 @dataclass(frozen=True)
 class PlaceboGate:
+    """The extra gate: an edit must beat the incumbent, and its own scrambled self."""
+
     alpha: float
     scramble: Scramble
 
@@ -83,9 +85,6 @@ def scrambled_edit(before: Draft, after: Draft, scramble: Scramble) -> Draft:
     return Draft(body=texts.pop(MAIN), files=after.files | texts)
 
 
-_POLL_SECONDS = 0.1
-
-
 async def run_method(folder: StudyFolder, launch: int, job: int) -> None:
     with TemporaryDirectory(prefix="skillrc-") as scratch, suppress(StoppedError):
         try:
@@ -108,7 +107,7 @@ class _Evolution:
         self._folder, self._plan, self._name = folder, record.plan, job.method
         self._rounds, self._settings = design.evolution.rounds, design.evolution.settings
         self._stopping = asyncio.Event()
-        executor, cap = design.executors[job.executor], Cap()
+        executor, cap = design.executors[job.executor], CostCap()
         if design.max_cost:
             left = design.max_cost - record.spent_before
             cap = PooledCap(folder, launch, number, left, self._stopping)
@@ -184,7 +183,7 @@ class _Evolution:
         self._purchases.learning = True
 
     def _set_aside(self, places: set[int]) -> None:
-        """Unless that would leave nothing to report on. `places` are of tasks without a score."""
+        """Sets aside the tasks at `places`, which have no score, unless a split would be empty."""
         if rejected := self._purchases.rejected:
             rounds = (
                 it for name in self._plan.methods for it in self._folder.rounds(self._plan, name)
@@ -283,9 +282,6 @@ class _Evolution:
             if self._settings.gate
             else None,
         )
-
-
-_ENDED = "The method stopped by its own rule."
 
 
 async def _next(checkpoints: AsyncGenerator[Draft]) -> tuple[Draft | None, str | None]:

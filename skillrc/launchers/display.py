@@ -19,12 +19,14 @@ from skillrc.study.design import Design
 from skillrc.study.forecast import Estimate, Forecaster, MethodForecast
 from skillrc.study.progress import Progress, Tally
 
-# What a launch says of its likely cost, at its start and while it runs.
-
 _SECONDS_BETWEEN_ESTIMATES = 2
+_REFRESH_SECONDS = 0.25
+_LOG_SECONDS = 15
+_ENOUGH_FOR_A_PACE = 10
 
 
 def about(cost: Estimate, what: str = "") -> str:
+    """An estimate in words, such as "about $4.36 ($2.01 to $9.44)"."""
     ends = f" ({dollars(cost.low)} to {dollars(cost.high)})" * (cost.low < cost.high)
     return f"about {dollars(cost.likely)}{what}{ends}"
 
@@ -34,7 +36,7 @@ def plus_unknown(unpriced: list[str]) -> str:
 
 
 class Outlook:
-    """Give it each record that `Progress` reads."""
+    """A running estimate of a launch's cost. Give it each record that `Progress` reads."""
 
     def __init__(self, design: Design, plan: Plan) -> None:
         self._design, self._plan, self._kind = design, plan, kind_of(design)
@@ -53,7 +55,7 @@ class Outlook:
 
     @classmethod
     def of(cls, design: Design, launch: Launch) -> "Outlook | None":
-        """None if the launch buys nothing that has a cost."""
+        """The estimate for a launch, or None if it buys nothing that has a price."""
         is_paid = any(it.has_a_cost for it in design.called.values())
         return cls(design, launch.plan) if launch.jobs and is_paid else None
 
@@ -61,7 +63,7 @@ class Outlook:
         self._forecaster.add(record)
 
     def at_start(self, progress: Progress) -> str | None:
-        """None if nothing is known to cost money."""
+        """The sentence with the likely cost, or None if nothing is known to cost money."""
         self._left_at_start = {name: it.left for name, it in self._forecaster.accounts.items()}
         self._update(progress)
         if not self._rest.likely:
@@ -73,7 +75,7 @@ class Outlook:
         )
 
     def so_far(self, progress: Progress) -> str | None:
-        """None where there is nothing to add to the tallies."""
+        """What is spent, of the likely total. None if nothing more is expected."""
         if not progress.remaining:
             return None
         if time.monotonic() - self._at > _SECONDS_BETWEEN_ESTIMATES:
@@ -117,13 +119,6 @@ class Outlook:
     @property
     def _before_the_test(self) -> str:
         return " before the test" * bool(self._kind.follow_up)
-
-
-# One progress display for all jobs: live on a terminal, a line now and then in a log.
-
-_REFRESH_SECONDS = 0.25
-_LOG_SECONDS = 15
-_ENOUGH_FOR_A_PACE = 10
 
 
 def follow(

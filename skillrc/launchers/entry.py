@@ -1,5 +1,6 @@
 """The Hydra entry. Every command goes through our sweeper, with or without `-m`."""
 
+import atexit
 import gc
 import os
 import re
@@ -25,6 +26,7 @@ study_listeners: list[Callable[[Path], None]] = []
 def launch(on_study: Callable[[Path], None] | None = None) -> None:
     """Runs the study that `sys.argv` asks for. `on_study` is told its folder once that is known."""
     study_listeners[:] = filter(None, [on_study])
+    _collect_less_garbage()
     # Hydra would otherwise print errors its own way, and exit with 1.
     os.environ["HYDRA_FULL_ERROR"] = "1"
     with reporting_bad_input():
@@ -42,8 +44,7 @@ def launch(on_study: Callable[[Path], None] | None = None) -> None:
 
 def job(config: DictConfig) -> None:
     """What the launcher runs. All that a job needs is in the study folder."""
-    # By default the collector walks all imported objects often, and finds little.
-    gc.set_threshold(50_000)
+    _collect_less_garbage()
     from skillrc.launchers.job import play_role
     from skillrc.store.folder import StudyFolder
 
@@ -51,3 +52,9 @@ def job(config: DictConfig) -> None:
         raise InputError("skillrc needs its own sweeper. Remove the hydra/sweeper override.")
     job = config.job
     play_role(StudyFolder(Path(job.folder)), job.launch, job.role, job.get("notice"))
+
+
+def _collect_less_garbage() -> None:
+    """By default the collector walks all imported objects often, and once more at the exit."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)

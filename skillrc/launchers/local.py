@@ -20,8 +20,12 @@ from skillrc.study.design import Design
 from skillrc.study.launch import wait_for_jobs
 from skillrc.study.servers import jobs_by_server, run_server
 
+_LOOKS_A_WAIT = 5
+
 
 class LocalJobs:
+    """One launch on this machine: its servers, its episode jobs and then its analysis."""
+
     def __init__(self, design: Design, launcher: Launcher, number: int, launch: Launch) -> None:
         self._design, self._launcher, self._number, self._launch = design, launcher, number, launch
         self._batches: deque[Sequence[int]] = deque()
@@ -34,10 +38,11 @@ class LocalJobs:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
             signal.signal(signal.SIGHUP, signal.default_int_handler)
+        lanes_ended = None
         with self._servers():
             try:
                 if self._launch.jobs:
-                    follow(self._start().wait)
+                    follow(partial(self._wait, lanes_ended := self._start()))
             except BaseException:
                 self._design.folder.request_stop(self._number)
                 self._batches.clear()
@@ -47,11 +52,24 @@ class LocalJobs:
         # A job that failed has told us through the launcher.
         endings = self._design.folder.notes(self._number, "ended-", Ending)
         self.problems += [it.problem for it in endings if it.paused and it.problem]
-        return self._analyse()
+        analysed = self._analyse()
+        if lanes_ended:
+            lanes_ended.wait()
+        return analysed
+
+    def _wait(self, lanes_ended: threading.Event, seconds: float) -> bool:
+        """Whether all jobs have ended. Their notes say so up to a second before submitit."""
+        for _ in range(_LOOKS_A_WAIT):
+            if lanes_ended.wait(seconds / _LOOKS_A_WAIT):
+                return True
+            jobs = range(len(self._launch.jobs))
+            if all(self._design.folder.read_note(self._number, f"ended-{n}", Ending) for n in jobs):
+                return True
+        return False
 
     @contextmanager
     def _servers(self) -> Iterator[None]:
-        """In threads of ours, since submitit hides the GPUs from its local jobs."""
+        """Runs the servers in threads of ours, since submitit hides the GPUs from local jobs."""
         over, threads = threading.Event(), []
         try:
             for name in filter(None, jobs_by_server(self._launch)):
@@ -106,7 +124,7 @@ class LocalJobs:
         return ended
 
     def _analyse(self) -> bool:
-        """In this process, where a job would first have to import all of it again."""
+        """Analyses in this process, since a job would have to import everything again."""
         folder, logs = self._design.folder, job_logs(self._design)
         try:
             logs.mkdir(parents=True, exist_ok=True)

@@ -32,22 +32,24 @@ from skillrc.study.design import Design
 from skillrc.study.servers import jobs_by_server
 from skillrc.study.status import cancel_launch, lost_jobs, wait_for_endings
 
-# Queues jobs as Hydra's Slurm launcher would, but without waiting for them.
-
 Params = dict[str, Any]
 _GPU_KEYS = ("gpus_per_node", "gpus_per_task", "cpus_per_gpu", "mem_per_gpu")
 _USERS_OWN = ("SLURM_CONF", "SLURM_CLUSTERS", "SBATCH_")
 _GPU_FLAG = re.compile(r"gpu|^gres$")
+_SHARDS = 4
+_QUEUE_SECONDS = 15
+_UNNAMED = "skillrc"
 
 
-def gpu_settings(params: Params) -> list[str]:
+def _gpu_settings(params: Params) -> list[str]:
+    """The keys of these settings that ask for a GPU."""
     asked = [key for key in _GPU_KEYS if params.get(key)]
     asked += ["gres"] * ("gpu" in (params.get("gres") or ""))
     return asked + [key for key in params["additional_parameters"] if _GPU_FLAG.search(key)]
 
 
-def for_cpus_only(params: Params) -> Params:
-    asked = gpu_settings(params)
+def _for_cpus_only(params: Params) -> Params:
+    asked = _gpu_settings(params)
     extra = {k: v for k, v in params["additional_parameters"].items() if k not in asked}
     return {k: None if k in asked else v for k, v in params.items()} | {
         "additional_parameters": extra
@@ -55,11 +57,12 @@ def for_cpus_only(params: Params) -> Params:
 
 
 def for_a_server(params: Params, own: Mapping[str, Any]) -> Params:
+    """The launcher's settings, with those of `server.slurm` on top."""
     for key in own.keys() - params.keys():
         raise InputError(f"There is no setting server.slurm.{key}. {suggest(key, params)}")
     merged = {**params, **own}
     # The preset's GPU, CPUs and memory give way to a request in other terms.
-    asked = {*gpu_settings({**merged, "gpus_per_node": params["gpus_per_node"]})}
+    asked = {*_gpu_settings({**merged, "gpus_per_node": params["gpus_per_node"]})}
     if own.get("gpus_per_node") == 1 and asked - {"cpus_per_gpu", "mem_per_gpu"}:
         merged["gpus_per_node"] = params["gpus_per_node"]
     if merged["cpus_per_gpu"]:
@@ -69,8 +72,8 @@ def for_a_server(params: Params, own: Mapping[str, Any]) -> Params:
     return merged | {"gpus_per_node": merged["gpus_per_node"] or None}
 
 
-def notice_seconds(params: Params) -> int:
-    """A warning as long as the time limit would requeue the job as soon as it starts."""
+def _notice_seconds(params: Params) -> int:
+    """Seconds from Slurm's warning to the time limit. Too long a warning would requeue at once."""
     return int(min(params["signal_delay_s"], params["timeout_min"] * 60 // 3))
 
 
@@ -81,8 +84,8 @@ def sbatch(
     first: int,
     dependency: str | None = None,
 ) -> list[str]:
-    """Returns the ids. Several jobs form an array."""
-    params = {**params, "signal_delay_s": notice_seconds(params)}
+    """Queues jobs as Hydra's launcher would, but without waiting. Returns their ids."""
+    params = {**params, "signal_delay_s": _notice_seconds(params)}
     extra = {"requeue": True, "export": "ALL", **params["additional_parameters"]}
     if dependency:
         extra["dependency"] = ",".join(filter(None, [extra.get("dependency"), dependency]))
@@ -122,16 +125,12 @@ def _environment_for_jobs() -> Iterator[None]:
         yield
 
 
-_SHARDS = 4
-_QUEUE_SECONDS = 15
-_UNNAMED = "skillrc"
-
-
 class DetachedError(Exception):
     """The launching process is leaving, and the jobs go on."""
 
 
 def fitted_to_slurm(design: Design, launcher: SlurmLauncher, say: Say) -> Design:
+    """Checks the Slurm settings, and returns the design with its number of jobs set."""
     params = launcher.params
     if not design.dry_run and not (shutil.which("sbatch") and shutil.which("srun")):
         raise InputError(
@@ -147,13 +146,15 @@ def fitted_to_slurm(design: Design, launcher: SlurmLauncher, say: Say) -> Design
         if not for_a_server(params, server.slurm)["setup"] and not design.dry_run:
             server.confirm_installed()
     confirm_no_secret_in(params["setup"] or (), "hydra.launcher.setup")
-    if (asked := gpu_settings(params)) and not design.servers:
+    if (asked := _gpu_settings(params)) and not design.servers:
         say(f"Note: no job needs a GPU, so {' and '.join(asked)} will not be asked for.")
     usual = min(params["array_parallelism"], _SHARDS * len(design.executors))
     return design.model_copy(update={"jobs": design.jobs or usual})
 
 
 class SlurmJobs:
+    """One launch on Slurm: servers, episode jobs and the analysis, each waiting for the last."""
+
     def __init__(
         self, design: Design, launcher: SlurmLauncher, number: int, launch: Launch
     ) -> None:
@@ -200,7 +201,7 @@ class SlurmJobs:
         executors = Design.model_validate(self._launch.design).executors.values()
         servers = {note_name(it.server): it.server for it in executors if it.server}
         at_a_time = min(params["array_parallelism"], self._design.jobs or 1)
-        cpus = for_cpus_only(params)
+        cpus = _for_cpus_only(params)
         cpus["array_parallelism"] = max(1, at_a_time // max(1, len(groups)))
         arrays = []
         for name, jobs in groups.items():

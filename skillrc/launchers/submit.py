@@ -16,12 +16,11 @@ from skillrc.base.console import UNFINISHED, say
 from skillrc.base.errors import CappedError, InputError, UnfinishedError
 from skillrc.base.text import dollars
 from skillrc.engine.open_files import calls_that_fit, files_needed
-from skillrc.engine.recorder import set_aside_lines
+from skillrc.engine.recorder import set_aside_lines, stopping_gently
 from skillrc.kinds import kind_of
 from skillrc.launchers.analysis import ANALYSIS, check_wandb, is_current, run_analysis
 from skillrc.launchers.display import Outlook, follow
 from skillrc.launchers.local import LocalJobs
-from skillrc.launchers.signals import stopping_gently
 from skillrc.launchers.slurm import DetachedError, SlurmJobs, fitted_to_slurm
 from skillrc.launchers.summaries import print_forecast
 from skillrc.serving.settings import KEY_VARIABLE
@@ -36,7 +35,7 @@ from skillrc.study.status import server_problems
 
 
 def run_study(design: Design, launcher: Launcher) -> int:
-    """Returns the exit code."""
+    """Launches a study and its follow-up, prints the results, and returns the exit code."""
     if on_slurm := isinstance(launcher, SlurmLauncher):
         design = fitted_to_slurm(design, launcher, say)
     elif design.detach:
@@ -127,7 +126,7 @@ def _launch(design: Design, launcher: Launcher, preparer: Preparer | None) -> _E
 
 
 def _file_limits(design: Design, launch: Launch) -> Iterator[str]:
-    """Raises the limit here too, since the servers that we start inherit it."""
+    """Notes on jobs that the open-file limit slows. Raises it here, since servers inherit it."""
     for name in dict.fromkeys(job.executor for job in launch.jobs):
         wanted = max(job.concurrency for job in launch.jobs if job.executor == name)
         called = design.called_by(name).values()

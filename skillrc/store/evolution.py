@@ -16,7 +16,7 @@ SPLITS: tuple[Split, ...] = get_args(Split)
 
 
 def split_of(task: Task) -> Split:
-    """In an evolution study, a task's id is its split, a slash, and its own id."""
+    """A task's split. In a study with splits, its id is the split, a slash, and its own id."""
     return next(split for split in SPLITS if task.id.startswith(f"{split}/"))
 
 
@@ -129,7 +129,7 @@ def unscored(scores: Iterable[Iterable[float | None]]) -> set[int]:
 
 
 class Embedding(Record):
-    """Stored, since a resume must get the very same numbers."""
+    """A text's vector. It is stored, since a resume must get the very same numbers."""
 
     text_hash: str
     vector: tuple[float, ...]

@@ -1,3 +1,5 @@
+"""`StudyFolder`: where each record of a study lies, and how it is read and added."""
+
 import json
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -55,7 +57,7 @@ class StudyFolder:
         return plan
 
     def binding_plan(self) -> Plan | None:
-        """Until something was bought, a plan has nothing to protect."""
+        """The plan, once something was bought under it. Until then it may be replaced."""
         return self.plan() if any(self.reader(Call)) or self.finished_keys() else None
 
     def require_plan(self) -> Plan:
@@ -76,7 +78,7 @@ class StudyFolder:
         return self._newest("launches")
 
     def request_stop(self, launch: int, reason: str = "") -> None:
-        """The first reason stays. An empty file will do, since the disk may be full."""
+        """Asks a launch's jobs to stop. The first reason stays. It works on a full disk."""
         with suppress(FileExistsError):
             self._mark(launch, "stop").touch(exist_ok=False)
             note = Stop(reason=reason.encode(errors="replace").decode())
@@ -114,7 +116,7 @@ class StudyFolder:
         return list(filter(None, (parse_record(kind, path.read_bytes(), path) for path in paths)))
 
     def reader(self, kind: type[R], launch: int | None = None, job: int = 0) -> Reader[R]:
-        """Of the whole study, or of one job."""
+        """A reader of one kind of record: of the whole study, or of one job."""
         prefix = "" if launch is None else f"{launch:04d}-{job:03d}-"
         return Reader(self.path / _LOGS[kind], kind, prefix)
 
@@ -163,7 +165,7 @@ class StudyFolder:
         return episodes
 
     def rounds(self, plan: Plan, method: str) -> list[Round]:
-        """From round 0 on."""
+        """A method's stored rounds, from round 0 on."""
         place = _rounds_of(plan, method)
         return [self._read(Round, place, n) for n in range(self._rounds_stored(plan, method))]
 
@@ -186,7 +188,7 @@ class StudyFolder:
 
     @property
     def test(self) -> "StudyFolder":
-        """Of an attribution: the audit of its pruned skill."""
+        """The folder of the follow-up, such as the audit of an attribution's pruned skill."""
         return StudyFolder(self.path / "test")
 
     def tests_set_aside(self) -> list["StudyFolder"]:
@@ -206,7 +208,7 @@ class StudyFolder:
             (self.path / "pruned.json").unlink(missing_ok=True)
 
     def look(self, plan: Plan, number: int) -> Look | None:
-        """None until it was taken. A plan that was amended has its looks taken anew."""
+        """A look's record, or None until it is taken. An amended plan takes its looks anew."""
         try:
             return self._read(Look, _looks_of(plan), number)
         except FileNotFoundError:
@@ -229,7 +231,7 @@ class StudyFolder:
         return {episode.key for episode in self.reader(Episode) if episode.finished}
 
     def episodes_set_aside(self) -> dict[str, SetAside]:
-        """By key. No launch plays them until they are taken back."""
+        """The episodes that no launch plays until they are taken back, by key."""
         notes = []
         for path in sorted(self.path.glob("set_aside/*.json")):
             with suppress(FileNotFoundError):
@@ -271,7 +273,7 @@ class StudyFolder:
 
 
 def _unreadable(path: Path, cause: str) -> InputError:
-    """A later release may add fields to a format, which this one cannot account for."""
+    """The error for a file that cannot be read, which a later release may have written."""
     with suppress(ValueError, LookupError, TypeError, AttributeError):
         stored = json.loads(path.read_bytes())
         if is_later(writer := stored.get("plan", stored)["skillrc"]):
@@ -291,5 +293,5 @@ def _looks_of(plan: Plan) -> str:
 
 
 def _rounds_of(plan: Plan, method: str) -> str:
-    """Graded in another way, a method learns other things, so its rounds begin anew."""
+    """The folder of a method's rounds. Graded in another way, it begins them anew."""
     return f"rounds/{method}-{digest(plan.cells[0].keys)[:8]}"

@@ -12,14 +12,14 @@ from skillrc.base.errors import InputError
 from skillrc.store.folder import StudyFolder
 from skillrc.store.records import Submission
 
-# Locks that keep a study from being played twice at once. They die with their process.
+_PATIENCE_SECONDS = 60
 
 
 @contextmanager
 def lock(
     folder: StudyFolder, name: str, *, shared: bool = False, wait: bool = True
 ) -> Iterator[bool]:
-    """Yields whether the lock was taken, which without `wait` it may not be."""
+    """Holds a lock that dies with its process. Without `wait`, yields whether it was taken."""
     with locked_file(folder, name, shared=shared, wait=wait) as file:
         yield file is not None
 
@@ -65,12 +65,9 @@ def job_lock(job: int) -> str:
     return f"job-{job:03d}"
 
 
-# Asks Slurm about the jobs that a launch has recorded. Needs no accounting database.
-
-_PATIENCE_SECONDS = 60
-
-
 class QueueError(InputError):
+    """Slurm's queue could not be read."""
+
     pass
 
 
@@ -81,7 +78,7 @@ class Queued(NamedTuple):
 
 
 def queued(folder: StudyFolder, launch: int) -> dict[str, Queued]:
-    """By role, those that have not ended. None on a machine without Slurm."""
+    """A launch's Slurm jobs that have not ended, by role. Empty on a machine without Slurm."""
     submission = folder.read_note(launch, "slurm", Submission)
     if submission is None or not shutil.which("squeue"):
         return {}

@@ -16,18 +16,17 @@ from pydantic import ValidationError
 from skillrc.base.errors import InputError
 from skillrc.store.records import FORMAT, Episode, Fault, Probe, Record
 
-# Append-only JSON lines. Each writer has a file of its own, so appends never interleave.  A line
-# ends with its writer and its number, which tell a copy from a record that is merely alike.
-
 R = TypeVar("R", bound=Record)
 
 _LOG_NAME = re.compile(r"\d{4,}-\d{3,}-[0-9a-f]{8}\.jsonl")
 _STAMP = re.compile(rb'"line": ?"([0-9a-f]{8}):(\d{1,9})"}$')
 _MOST_SKIPPED = 1_000_000
+_BYTES_A_CALL = 1 << 16
+_PATIENCE_SECONDS = 60
 
 
 def parse_record(kind: type[R], text: bytes, path: Path) -> R | None:
-    """None if the text is damaged."""
+    """The record in this text, or None if it is damaged."""
     try:
         record = kind.model_validate_json(text)
         version = record.format
@@ -148,7 +147,7 @@ class Reader(Generic[R]):
         return is_new
 
     def _is_new_without_a_number(self, line: bytes, record: R, path: Path) -> bool:
-        """In format 1, where a copy can only be told by its text."""
+        """For format 1, whose lines have no number, so a copy is told by its text."""
         if (first := self._unnumbered.get(hash(line))) is None:
             self._unnumbered[hash(line)] = path
             return True
@@ -160,13 +159,9 @@ class Reader(Generic[R]):
         return bool(_LOG_NAME.fullmatch(path.name)) and path.name[:4] != first.name[:4]
 
 
-# Holds disk space back for the replies that are in flight when the disk fills up.
-
-_BYTES_A_CALL = 1 << 16
-_PATIENCE_SECONDS = 60
-
-
 class SpareRoom:
+    """Holds disk space back for the replies that are in flight when the disk fills up."""
+
     def __init__(self, folder: Path, calls: int) -> None:
         # Nameless, so that a kill leaves nothing. Random, so that no file system compresses it.
         self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115

@@ -12,14 +12,14 @@ from skillrc.store.attribution import AttributionPlan
 from skillrc.store.evolution import EvolveSettings
 from skillrc.store.records import Frozen, Record
 
-# What is stored about a study that may stop early. `docs/stopping.md` explains it.
-
 AUDIT = "audit"
 MOST_LOOKS = 20
 Reason = Literal["decided", "out_of_reach"]
 
 
 class Stopping(Frozen):
+    """The rule of a study that may stop early. `docs/stopping.md` explains it."""
+
     verdicts: tuple[str, ...]
     """The effects whose verdicts are awaited."""
     looks: tuple[int, ...]
@@ -38,6 +38,8 @@ class Awaited(Frozen):
 
 
 class Look(Record):
+    """One interim analysis of a study that may stop early."""
+
     number: int
     tasks: int
     reason: Reason | None = None
@@ -46,7 +48,7 @@ class Look(Record):
 
 
 class Standing(Frozen):
-    """How far such a study has come, beyond the rows that are analysed."""
+    """How far a study that may stop early has come, beyond the rows that are analysed."""
 
     stop: Look | None
     episodes: int
@@ -81,7 +83,7 @@ class PlannedExecutor(Frozen):
 
 
 class EvolutionPlan(Frozen):
-    """The plan's own cells are then No Skill and, if there is one, the starting skill."""
+    """The methods and their protocol. The plan's own cells are No Skill and the starting skill."""
 
     benchmark: str
     rounds: int
@@ -98,7 +100,7 @@ class AddedKind(Frozen):
 
 
 class Cell(Frozen):
-    """Each tuple has one entry for each of the plan's tasks."""
+    """A cell's episodes. Each tuple has one entry for each of the plan's tasks."""
 
     levels: dict[str, str]
     keys: tuple[str, ...]
@@ -127,6 +129,8 @@ class Slot(NamedTuple):
 
 
 class Plan(Record):
+    """Every task, skill block and episode key of a study, fixed before the first call."""
+
     study: str
     created: str
     skillrc: str
@@ -202,6 +206,8 @@ class Plan(Record):
 
 
 class Job(Frozen):
+    """One process's work: an executor on a shard of the tasks, or one method."""
+
     executor: str
     shard: int
     shards: int

@@ -10,8 +10,6 @@ from pydantic import AfterValidator, BaseModel, ConfigDict
 from skillrc.base.secrets import redact_error
 from skillrc.executors.protocol import FaultKind, Reply
 
-# What is stored about an episode. `docs/reference.md` describes each field.
-
 FORMAT = 2
 End = Literal[
     "won", "lost", "out_of_steps", "out_of_calls", "out_of_context", "out_of_time", "unfinished"
@@ -46,6 +44,8 @@ class Record(Frozen):
 
 
 class Charge(Record):
+    """Anything that cost money."""
+
     executor: str
     cost: float | None
     estimate: float | None = None
@@ -93,6 +93,8 @@ class Probe(Charge):
 
 
 class Episode(Record):
+    """One attempt to play a task in a cell, finished or not."""
+
     key: str
     ended: str
     end: End
@@ -167,9 +169,6 @@ class Transcript(Record):
             system = system if prompt.system is None else prompt.system
             user = user[: prompt.kept] + prompt.added
             yield system, user
-
-
-# What the processes of a study tell each other, beside its logs.
 
 
 class Stop(Record):

@@ -18,6 +18,8 @@ _OWN_KEY = re.compile(r"(?<= )executor\.(?=[a-z])")
 
 
 class ExecutorChecks:
+    """Probes each model once, and keeps the settings that its server forced."""
+
     def __init__(self, design: Design, frozen: Plan | None) -> None:
         self._frozen = dict(frozen.executors) if frozen else {}
         # A study may change its judge, and what the old one refused says nothing of the new.
@@ -56,7 +58,7 @@ class ExecutorChecks:
         return any(self._design.player(cell).sends_tools for cell in cells)
 
     def _prefix(self, name: str) -> str:
-        """Of the keys that change this model alone. `executor.KEY` changes all of a sweep's."""
+        """The prefix of the keys that change this model alone, and not all of a sweep's."""
         if name in HELPERS:
             return f"{name}."
         # gpt(model=a) and gpt(model=b) are one preset, and share its keys.
@@ -121,6 +123,7 @@ def _is_still(design: ExecutorDesign, planned: PlannedExecutor) -> bool:
 
 
 def confirm_distinct(executors: dict[str, PlannedExecutor]) -> None:
+    """Refuses two executors that are the same model with the same settings."""
     names: dict[str, str] = {}
     for name, executor in executors.items():
         if (

@@ -19,12 +19,17 @@ from skillrc.skills.skill import HEADING, Block, block_tokens
 from skillrc.skills.tokenizers import CountTokens
 from skillrc.store.plan import Notice, Plan
 
-# Where a study's irrelevant text comes from: our corpus, a user's corpus, or a matched pool.
-
 _OWN_WORDS = 0.9
+Kind = Literal["placebo", "irrelevant"]
+KINDS: tuple[Kind, ...] = ("placebo", "irrelevant")
+_MOSTLY = 0.75
+_RESTARTS = 3
+_MOST_ITEMS_TO_RESTART = 100
 
 
 class Source:
+    """Where the irrelevant control's text comes from: our corpus, or the user's file."""
+
     def __init__(
         self, file: Path | None, vocabulary: Callable[[], Iterable[str]], meter: Meter, seed: int
     ) -> None:
@@ -91,17 +96,17 @@ class Source:
         return partners
 
 
-# Tells the user where a control is less than ideal.
-
-
 class Sent(NamedTuple):
+    """One block, and the control that was sent in its place."""
+
     true: tuple[str, ...]
     controls: tuple[tuple[str, ...], ...]
     """The distinct texts that the executors get."""
     misses: list[int]
 
 
-def placebo_notices(sent: Sequence[Sent]) -> Iterator[Notice]:
+def _placebo_notices(sent: Sequence[Sent]) -> Iterator[Notice]:
+    """Tells the user where a placebo is less than ideal."""
     pairs = [(it.true, control) for it in sent for control in it.controls]
     if kept := list(dict.fromkeys(item.strip() for pair in pairs for item in unchanged(*pair))):
         shown = "; ".join(f'"{printable(text[:60])}"' for text in kept[:5])
@@ -118,7 +123,8 @@ def placebo_notices(sent: Sequence[Sent]) -> Iterator[Notice]:
     yield from _match_notices("placebo", "placebo", sent)
 
 
-def irrelevant_notices(sent: Sequence[Sent], source: Source) -> Iterator[Notice]:
+def _irrelevant_notices(sent: Sequence[Sent], source: Source) -> Iterator[Notice]:
+    """Tells the user where an irrelevant control is less than ideal."""
     if not sent:
         return
     controls = [control for it in sent for control in it.controls]
@@ -182,14 +188,6 @@ def _scripts(items: Sequence[str]) -> Counter[str]:
     return scripts
 
 
-Kind = Literal["placebo", "irrelevant"]
-KINDS: tuple[Kind, ...] = ("placebo", "irrelevant")
-
-_MOSTLY = 0.75
-_RESTARTS = 3
-_MOST_ITEMS_TO_RESTART = 100
-
-
 class _Request(NamedTuple):
     kind: Kind
     true: Block
@@ -201,6 +199,8 @@ class _Request(NamedTuple):
 
 
 class Controls:
+    """Builds each block's control, or takes it from the frozen plan."""
+
     def __init__(
         self,
         counts: Mapping[str, CountTokens],
@@ -247,8 +247,8 @@ class Controls:
         return self._chosen[key][executor]
 
     def notices(self) -> Iterator[Notice]:
-        yield from placebo_notices(self._sent["placebo"])
-        yield from irrelevant_notices(self._sent["irrelevant"], self._source)
+        yield from _placebo_notices(self._sent["placebo"])
+        yield from _irrelevant_notices(self._sent["irrelevant"], self._source)
 
     def _choose(self, request: _Request, pool: Block) -> dict[str, Block]:
         kind, true, draw = request
@@ -287,7 +287,7 @@ class Controls:
         return {executor: choose(executor, meter) for executor, meter in self._own.items()}
 
     def _best_placebo(self, meter: Meter, true: Block, draw: int, *, filler: bool) -> Block:
-        """A search that ends a token short often gets there from another start."""
+        """Tries a few starts, since a search that ends a token short may succeed from another."""
         placebo = self._placebo(meter)
         first = placebo.of(true, draw, filler=filler)
         if filler or not any(meter.miss(true, first)) or len(true) > _MOST_ITEMS_TO_RESTART:
@@ -313,7 +313,7 @@ def _frozen_controls(plan: Plan | None) -> dict[_Request, dict[str, tuple[Block,
 
 
 def _confirm_changed(kind: Kind, true: Block, control: Block) -> None:
-    """A control that is mostly the skill itself would pass all of the gain off as context."""
+    """Refuses a control that is mostly the skill itself: the gain would pass for context."""
     kept = sum(map(len, unchanged(true, control)))
     is_copy = control == true or kept > _MOSTLY * sum(map(len, true))
     if kind == "placebo" and is_copy:

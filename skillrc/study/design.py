@@ -26,6 +26,8 @@ NO_DEMONSTRATIONS = "none"
 
 
 class CellDesign(Settings):
+    """One cell's level of each factor, and the settings behind them."""
+
     levels: dict[str, str]
     content: Literal["none", "true", "placebo", "irrelevant", "mixed"]
     representation: str
@@ -84,6 +86,8 @@ class PreparationDesign(Settings):
 
 
 class Design(Settings):
+    """All the settings of one launch. Its JSON is stored, so fields are only ever added."""
+
     study: str
     named: bool = True
     """Whether the user chose that name."""
@@ -143,7 +147,7 @@ class Design(Settings):
 
     @property
     def called(self) -> dict[str, ExecutorDesign]:
-        """By the names in their records."""
+        """Every model that the study calls, by the name in its records."""
         return self.executors | self.helpers
 
     @property
@@ -183,7 +187,7 @@ class Design(Settings):
         return any(isinstance(it.build(), Program) for it in self.executors.values())
 
     def relative_price(self, executor: str) -> float:
-        """Zero if its episodes are free, and otherwise only for comparing executors."""
+        """A number to compare executors' costs by. Zero if its episodes are free."""
         parties = filter(None, (self.executors[executor], self.judge))
         return sum(it.price.weight if it.price else it.reports_cost for it in parties)
 

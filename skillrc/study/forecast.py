@@ -21,8 +21,6 @@ from skillrc.store.records import JUDGE, Call, Charge, Episode, Fault
 from skillrc.study.design import CellDesign, Design
 from skillrc.study.splits import Splits
 
-# Estimates what the rest of a sum will come to, from a guess and from the parts known so far.
-
 _STANDARD_ERRORS = 2
 # Until the parts show how much they vary, as a share of their mean. It weighs as so many tasks.
 _ASSUMED_SD, _ASSUMED_TASKS = 0.7, 4
@@ -31,6 +29,27 @@ _CELL_SD, _DRIFT_SD = 0.3, 0.03
 # The parts that are under way at any moment are the long ones, so over half of a part is left.
 _LEFT_OF_A_BEGUN_PART, _UNDER_WAY_SD = 0.6, 0.35
 _TINY = 1e-6
+SECONDS_A_CALL, TOKENS_A_SECOND = 0.6, 60
+_SHORTEST_CACHED = 1024
+# An episode's calls vary by this share of their mean, and long ones read more at each call.
+_LENGTH_SD = 0.55
+# Between a short win and the limit. It gives 24 calls in ALFWorld, as GPT-4o-mini takes.
+_SHARE_OF_THE_CALLS = 0.35
+_REPLY_SHARE, _LONGEST_TYPICAL_REPLY = 1 / 8, 2048
+_TOOL_OUTPUT = 300
+# Thinking is so many times the reply and a hundred tokens.
+_THINKING = {"minimal": 0.2, "low": 1, "medium": 3, "high": 6}
+_MOST_THINKING = 10
+# By these factors a model may differ from the typical one.
+_LENGTH_DOUBT, _LOOP_DOUBT, _REPLY_DOUBT, _HISTORY_DOUBT, _SPEED_DOUBT = 1.6, 2.5, 3, 1.5, 1.8
+_PROMPT_DOUBT, _FEW_HITS = 1.15, 0.65
+# It only weighs the cells of an executor that reports its cost, and has no price.
+_ANY_PRICE = Price(input=1, cached=0.1, output=5)
+_SAMPLED_TASKS = 6
+_A_JUDGES_BRIEF, _A_JUDGES_REPLY = 300, 150
+_TOKENS_OF_A_LONG_TURN = 60
+_USEFUL_ROOM = 256
+Counters = Callable[[str], CountTokens]
 
 
 class Estimate(NamedTuple):
@@ -46,7 +65,7 @@ class Estimate(NamedTuple):
 
     @classmethod
     def sum(cls, parts: Iterable["Estimate"]) -> "Estimate":
-        """The ends add up too, since the parts rest on the same assumptions."""
+        """The sum. The ends add up too, since the parts rest on the same assumptions."""
         return cls(*map(sum, zip(cls(0, 0, 0), *parts, strict=True)))
 
     @property
@@ -57,7 +76,7 @@ class Estimate(NamedTuple):
         return Estimate(*(count * it for it in self))
 
     def product(self, other: "Estimate") -> "Estimate":
-        """Of two figures whose errors are independent."""
+        """The product of two figures whose errors are independent."""
         if not (likely := self.likely * other.likely):
             return Estimate(0, 0, 0)
         down = math.hypot(*(math.log(it.likely / it.low) for it in (self, other)))
@@ -66,7 +85,7 @@ class Estimate(NamedTuple):
 
 
 class RunningTotal:
-    """Of one measure, such as the dollars of an executor's episodes.
+    """Estimates the rest of a sum, such as dollars, from a guess and the parts known so far.
 
     Each part is taken as a ratio to the guess for its cell. The mean ratio and the guess are
     weighed by their precision, on a log scale, so the range narrows with each part.
@@ -127,7 +146,7 @@ class RunningTotal:
         return max(self._sum / self.known, _TINY)
 
     def _variances(self, running: int) -> tuple[float, float]:
-        """Of a part and of a task's mean, relative to the mean. A task's parts go together."""
+        """The relative variance of one part, and of a task's mean, whose parts go together."""
         tasks, mean = len(self._by_task), self._mean
         parts = max(0, self._squares / mean**2 - self.known) * tasks / self.known
         misses = sum((total / mean - count) ** 2 for total, count in self._by_task.values())
@@ -151,26 +170,6 @@ class RunningTotal:
             ratio += share * (1 + trust * (total / count / self._mean - 1) if count else 1)
             doubt += max(0, share - count / self.known) * _CELL_SD * math.sqrt(1 - trust)
         return math.log(ratio), doubt**2
-
-
-# What an episode typically takes, before any is played. `docs/paid-runs.md` states this model.
-
-SECONDS_A_CALL, TOKENS_A_SECOND = 0.6, 60
-_SHORTEST_CACHED = 1024
-# An episode's calls vary by this share of their mean, and long ones read more at each call.
-_LENGTH_SD = 0.55
-# Between a short win and the limit. It gives 24 calls in ALFWorld, as GPT-4o-mini takes.
-_SHARE_OF_THE_CALLS = 0.35
-_REPLY_SHARE, _LONGEST_TYPICAL_REPLY = 1 / 8, 2048
-_TOOL_OUTPUT = 300
-# Thinking is so many times the reply and a hundred tokens.
-_THINKING = {"minimal": 0.2, "low": 1, "medium": 3, "high": 6}
-_MOST_THINKING = 10
-# By these factors a model may differ from the typical one.
-_LENGTH_DOUBT, _LOOP_DOUBT, _REPLY_DOUBT, _HISTORY_DOUBT, _SPEED_DOUBT = 1.6, 2.5, 3, 1.5, 1.8
-_PROMPT_DOUBT, _FEW_HITS = 1.15, 0.65
-# It only weighs the cells of an executor that reports its cost, and has no price.
-_ANY_PRICE = Price(input=1, cached=0.1, output=5)
 
 
 class Prompt(NamedTuple):
@@ -208,6 +207,7 @@ class Shape:
 
 
 def shape_of(design: Design, cell: CellDesign, prompts: Sequence[Prompt]) -> Shape:
+    """The assumed shape of a cell's episodes. `docs/paid-runs.md` states this model."""
     env = design.environment(cell)
     env = env.suites["train"] if isinstance(env, Splits) else env
     fewest, most = design.player(cell).calls
@@ -230,7 +230,7 @@ def shape_of(design: Design, cell: CellDesign, prompts: Sequence[Prompt]) -> Sha
 
 
 def typical(executor: ExecutorDesign, shape: Shape) -> Usage:
-    """Each assumption is changed in turn, and the changes add up as independent errors do."""
+    """What one episode of this shape takes. The range is from varying each assumption in turn."""
     wider = [Prompt(it.system, it.user + sum(it) * (_PROMPT_DOUBT - 1)) for it in shape.prompts]
     others = [
         _usage(executor, replace(shape, calls=_longer(shape))),
@@ -291,16 +291,9 @@ def _average_call(price: Price, shape: Shape, system: float, prompt: float, outp
     return Reply("", round(prompt), cached, max(1, round(output)), cache_write_tokens=written)
 
 
-_SAMPLED_TASKS = 6
-_A_JUDGES_BRIEF, _A_JUDGES_REPLY = 300, 150
-_TOKENS_OF_A_LONG_TURN = 60
-_USEFUL_ROOM = 256
-Counters = Callable[[str], CountTokens]
-
-
 @dataclass(frozen=True)
 class Forecast:
-    """Of the episodes that one model has yet to play or to judge."""
+    """What the episodes that one model has yet to play or judge are likely to take."""
 
     executor: str
     planned: int
@@ -349,14 +342,14 @@ class Forecaster:
 
 
 def judging(episode: Shape) -> Shape:
-    """One call, in which the judge reads its own instructions, the task and the reply."""
+    """The shape of a judge's call: it reads its own instructions, the task and the reply."""
     prompts = [Prompt(_A_JUDGES_BRIEF, it.user + episode.reply) for it in episode.prompts]
     return Shape(prompts, _A_JUDGES_REPLY)
 
 
 @dataclass
 class _Charged:
-    """For an episode that has not finished."""
+    """What has been spent on an episode that has not finished."""
 
     calls: int = 0
     tokens: int = 0
@@ -413,7 +406,7 @@ class Account:
                 so_far.dollars = (so_far.dollars or 0) + cost
 
     def _at_todays_price(self, call: Call) -> float | None:
-        """The user may have set or corrected the price since."""
+        """An episode's cost at the price that is set now, which may have been corrected."""
         price = self._model.price
         if call.reply.cost is not None or price is None:
             return call.cost
@@ -456,11 +449,11 @@ class Account:
         return self._rest("dollars", min(self._lanes, self.left) if playing else 0)
 
     def forecast(self) -> Forecast:
-        """Of the episodes that are left."""
+        """The forecast for the episodes that are left."""
         return self._forecast(self._planned, self.left, self._rest)
 
     def forecast_more(self, episodes: int, tasks: int) -> Forecast:
-        """Of further episodes, which are like the plan's own but not in it."""
+        """The forecast for further episodes, which are like the plan's own but not in it."""
         cells = Counter(self._cells)
         return self._forecast(
             episodes,
@@ -493,7 +486,7 @@ class Account:
 def forecaster_after(
     design: Design, plan: Plan, counter: Counters, played: Iterable[Episode] | None = None
 ) -> Forecaster:
-    """One that knows the study's calls and faults, and these episodes or else the study's."""
+    """A forecaster that has read the study's calls, and these episodes or else the study's."""
     forecaster = Forecaster(design, plan, counter)
     episodes = design.folder.episodes().values() if played is None else played
     records: Iterable[Episode | Charge] = chain(design.folder.charges(), episodes)

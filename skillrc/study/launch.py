@@ -17,10 +17,9 @@ from skillrc.study.kind import StudyKind
 from skillrc.study.planning import Planner
 from skillrc.study.selection import Preparer
 
-# What `max_cost` means for a launch, before its jobs start.
 
-
-def check_cap(design: Design, say: Callable[[str], None]) -> None:
+def _check_cap(design: Design, say: Callable[[str], None]) -> None:
+    """Refuses a `max_cost` that cannot hold, since a model has no price."""
     unpriced = {name: it for name, it in design.called.items() if not it.has_a_cost}
     for name, executor in unpriced.items() if design.max_cost else ():
         if not executor.self_hosted or len(unpriced) == len(design.called):
@@ -33,7 +32,7 @@ def check_cap(design: Design, say: Callable[[str], None]) -> None:
 
 
 def spent_so_far(design: Design) -> tuple[float, float]:
-    """In all, and on the calls that were made before their executor had a price."""
+    """Dollars spent in all, and the part of them from before an executor had a price."""
     spent = repriced = 0.0
     whole = design.whole_folder
     folders = (whole, whole.test, *whole.tests_set_aside()) if design.max_cost else ()
@@ -46,7 +45,7 @@ def spent_so_far(design: Design) -> tuple[float, float]:
     return spent + repriced, repriced
 
 
-def free_jobs(
+def _free_jobs(
     design: Design, plan: Plan, jobs: Sequence[Job], done: set[str]
 ) -> tuple[tuple[Job, ...], int | None]:
     """With the cap spent: the jobs that can catch up at no cost, and the task to stop at."""
@@ -68,9 +67,6 @@ def free_jobs(
     return tuple(job for job in jobs if next_tasks[job] < stop), stop
 
 
-# Checks a design, freezes its plan and divides the work, all before the first episode.
-
-
 @contextmanager
 def prepare_launch(
     kind: StudyKind, design: Design, say: Say, preparer: Preparer | None = None
@@ -84,7 +80,7 @@ def prepare_launch(
             folder.launch(folder.newest_launch())
             held.enter_context(_only_launcher(design))
         frozen = folder.binding_plan()
-        earlier, checks, planner = begin_planning(kind, design, frozen, source, say, preparer)
+        earlier, checks, planner = _begin_planning(kind, design, frozen, source, say, preparer)
         # A new executor is checked before its tokenizer is fetched, an old one if work is left.
         checks.check(checks.newcomers)
         executors = {name: checks.planned(name) for name in design.called}
@@ -114,7 +110,7 @@ def prepare_launch(
         yield number
 
 
-def begin_planning(
+def _begin_planning(
     kind: StudyKind,
     design: Design,
     frozen: Plan | None,
@@ -122,13 +118,13 @@ def begin_planning(
     say: Say,
     preparer: Preparer | None,
 ) -> tuple[Plan | None, ExecutorChecks, Planner]:
-    """Checks what needs no call. Also gives the plan whose selections the new one keeps."""
+    """Checks all that needs no call. Also returns the plan whose selections are kept."""
     if design.kept and not design.test_of:
         say(_what_is_kept(design, resumes=bool(frozen)))
     checks = ExecutorChecks(design, frozen)
     earlier = frozen or (source.plan() if source else None)
     planner = kind.planner(design, earlier, checks.token_counter, preparer)
-    check_cap(design, say)
+    _check_cap(design, say)
     return earlier, checks, planner
 
 
@@ -144,6 +140,7 @@ def _what_is_kept(design: Design, *, resumes: bool) -> str:
 
 
 def wait_for_jobs(folder: StudyFolder) -> None:
+    """Returns once no job of the study is running."""
     with lock(folder, "jobs"):
         pass
 
@@ -186,14 +183,14 @@ def _add_launch(
     done = folder.finished_keys() | folder.episodes_set_aside().keys()
     taken_over = []
     for study in [source] if source else reuse.earlier_tests(design, plan):
-        reused = reusable_from(study, plan, done, say)
+        reused = _reusable_from(study, plan, done, say)
         taken_over.append((study, reused))
         done |= reused.keys()
     jobs = tuple(kind.jobs(design, plan, done))
     spent, repriced = spent_so_far(design)
     capped_at = None
     if design.max_cost and spent >= design.max_cost:
-        jobs, capped_at = free_jobs(design, plan, jobs, done)
+        jobs, capped_at = _free_jobs(design, plan, jobs, done)
     checks.check(job.executor for job in jobs)
     checks.check(design.helpers if jobs else ())
     design = checks.settle(design)
@@ -236,7 +233,7 @@ def _revise(kind: StudyKind, design: Design, frozen: Plan, asked: Plan) -> Plan 
     return kind.revise(frozen, asked, lambda: reuse.ways_on(design, asked))
 
 
-def reusable_from(source: StudyFolder, plan: Plan, done: set[str], say: Say) -> dict[str, Episode]:
+def _reusable_from(source: StudyFolder, plan: Plan, done: set[str], say: Say) -> dict[str, Episode]:
     if episodes := reuse.reusable(source, plan, done):
         say(f"Reusing from {source.path}: {reuse.describe(episodes)}.")
     return episodes
@@ -259,14 +256,11 @@ def _only_launcher(design: Design) -> Iterator[None]:
 
 
 def _stop_leftover_jobs(folder: StudyFolder, say: Say) -> None:
-    """Jobs outlive a launcher that was killed."""
+    """Asks the jobs of a launcher that was killed to stop."""
     with lock(folder, "jobs", wait=False) as idle:
         if not idle:
             say("Jobs of an earlier launch are still running. Taking over once their calls end.")
             folder.request_stop(folder.newest_launch())
-
-
-# A dry run.
 
 
 def preview(
@@ -275,7 +269,7 @@ def preview(
     """What a launch would do. Makes no call, needs no key and writes nothing."""
     folder, source = design.folder, reuse.source_of(design)
     frozen = folder.binding_plan()
-    _, checks, planner = begin_planning(kind, design, frozen, source, say, preparer)
+    _, checks, planner = _begin_planning(kind, design, frozen, source, say, preparer)
     executors = {}
     for name, executor in design.called.items():
         try:
@@ -298,7 +292,7 @@ def preview(
         source = reuse.find_twin(design, plan, say)
     sources = [source] if source else reuse.earlier_tests(design, plan)
     for study in sources:
-        played |= reusable_from(study, plan, set(played), say)
+        played |= _reusable_from(study, plan, set(played), say)
     for note in check_context_windows(design, plan, checks.token_counter):
         say(f"Note: {note}")
     stored = {
@@ -325,7 +319,7 @@ def preview(
 
 
 def _up_to_the_stop(folder: StudyFolder, asked: Plan, say: Say) -> Plan:
-    """What a command that changes nothing still has to play."""
+    """The plan cut at the look where the study stopped early, if it did."""
     stop = folder.early_stop(frozen) if asked.stopping and (frozen := folder.plan()) else None
     if stop is None:
         return asked

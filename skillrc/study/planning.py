@@ -29,13 +29,11 @@ from skillrc.study.design import CellDesign, Design
 from skillrc.study.selection import Preparer, Selection, Selector, unseen
 from skillrc.study.splits import playing_order
 
-# The tasks that a plan names for an analysis of their own, such as the paper's frozen 60.
-
 _FIELD = re.compile(r'[^,;\t"]+')
 
 
-def choose_subset(design: Design, tasks: Sequence[Task]) -> tuple[tuple[str, ...], int]:
-    """Their ids, and how many more its file names that the study does not play."""
+def _choose_subset(design: Design, tasks: Sequence[Task]) -> tuple[tuple[str, ...], int]:
+    """The ids of the subset's tasks, and how many more its file names that are not played."""
     if not isinstance(design.subset, Path):
         # Families take turns in the playing order, so its start is balanced.
         return tuple(task.id for task in tasks[: design.subset or 0]), 0
@@ -65,7 +63,7 @@ def episode_key(
     skill: Block,
     judge: PlannedExecutor | None = None,
 ) -> str:
-    """Covers all that can change a result but the repeat, whose number is appended to it."""
+    """A hash of all that can change an episode's result. The repeat's number is appended later."""
     block = player.skill_identity(skill)
     attempt = digest(executor, player.identity(task), block, task.id, task.content_hash)
     if (grading := player.grading(task)) is None:
@@ -93,7 +91,7 @@ class Planner:
         self._selector = Selector(design, frozen, self._tasks, preparer, counter)
         players = dict.fromkeys(map(design.player, design.cells))
         self._of_the_players = dict.fromkeys(it for player in players for it in player.notices())
-        self._subset, self._beyond_the_tasks = choose_subset(design, self._tasks)
+        self._subset, self._beyond_the_tasks = _choose_subset(design, self._tasks)
         self._block_tokens = cache(block_tokens)
         self._items: dict[str, int] = {}
         self._blocks: dict[Block, int] = {}
@@ -242,7 +240,7 @@ class Planner:
 
     @cached_property
     def _budget_counts(self) -> list[CountTokens]:
-        """The study's other executors count too, so that a part of it selects as the whole did."""
+        """The tokenizers of all the study's executors, so that a part selects as the whole did."""
         counts = list(self._counts.values())
         for name, executor in self._frozen.executors.items() if self._frozen else ():
             if name not in self._counts:
@@ -263,6 +261,7 @@ class Planner:
 
 
 def sample_of(analysis: AnalysisPlan, tasks: Sequence[Task]) -> Sample:
+    """How the analysis will draw and weigh these tasks."""
     return Sample.for_method(
         np.unique([task.family for task in tasks], return_inverse=True)[1],
         np.unique([task.cluster for task in tasks], return_inverse=True)[1],

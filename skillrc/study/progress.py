@@ -1,3 +1,5 @@
+"""How far a study is, and what it has cost, read from its logs as they grow."""
+
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,7 +11,7 @@ from skillrc.store.records import Call, Charge, Episode, Fault, Probe, SetAside
 
 @dataclass
 class Tally:
-    """Of one executor."""
+    """One executor's episodes, calls and cost."""
 
     planned: Counter[str] = field(default_factory=Counter)
     """Episodes, by arm."""

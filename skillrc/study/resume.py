@@ -44,7 +44,7 @@ def revise(frozen: Plan, asked: Plan, ways_on: Callable[[], str]) -> Plan | None
 
 
 def covers(outer: Plan, inner: Plan) -> bool:
-    """Whether it has all the same replies, however they are graded."""
+    """Whether `outer` has all the replies that `inner` needs, however they are graded."""
     size = len(inner.tasks)
     episodes = {(cell.levels["content"], _attempts(cell)[:size]) for cell in outer.cells}
     return (
@@ -75,7 +75,7 @@ def _regraded_tasks(frozen: Plan, asked: Plan) -> int:
 
 
 def _unseen_change(frozen: Plan, asked: Plan) -> str | None:
-    """One that leaves the episodes so far as they are, but not later ones or the results."""
+    """A change that leaves the episodes so far as they are, but alters later ones or results."""
     if None not in (frozen.irrelevant, asked.irrelevant) and frozen.irrelevant != asked.irrelevant:
         return "another text for the irrelevant control"
     if change := _regrouping(frozen, asked):

@@ -15,12 +15,12 @@ from skillrc.study.resume import covers
 
 
 def source_of(design: Design) -> StudyFolder | None:
-    """An attribution's test has `earlier_tests` instead."""
+    """The study that `reuse=` names. A follow-up has `earlier_tests` instead."""
     return None if design.test_of else _named_source(design)
 
 
 def earlier_tests(design: Design, plan: Plan) -> list[StudyFolder]:
-    """Those with replies for an attribution's test: set aside, or of a study that it reused."""
+    """Earlier follow-ups with replies for this one: set aside, or of a study that was reused."""
     if not design.test_of:
         return []
     whole = design.whole_folder
@@ -57,6 +57,7 @@ def _named_source(design: Design) -> StudyFolder | None:
 
 
 def reusable(source: StudyFolder, plan: Plan, done: set[str]) -> dict[str, Episode]:
+    """The source's finished episodes that the plan still needs."""
     keys, fitting = {slot.key for slot in plan.slots()}, same_replies(source, plan)
     if not fitting:
         raise InputError(
@@ -67,7 +68,7 @@ def reusable(source: StudyFolder, plan: Plan, done: set[str]) -> dict[str, Episo
 
 
 def same_replies(folder: StudyFolder, plan: Plan) -> dict[str, Episode]:
-    """Its finished episodes that the plan would play, though it may grade them in another way."""
+    """The folder's finished episodes that the plan would play, however it grades them."""
     attempts = {attempt_of(slot.key) for slot in plan.slots()}
     finished = (it for it in folder.episodes().values() if it.finished)
     return {it.key: it for it in finished if attempt_of(it.key) in attempts}
@@ -81,6 +82,7 @@ def describe(episodes: dict[str, Episode]) -> str:
 def copy(
     source: StudyFolder, episodes: dict[str, Episode], folder: StudyFolder, launch: int
 ) -> None:
+    """Copies episodes and their transcripts into `folder`, marked as reused."""
     name, waiting = source.require_plan().study, set(episodes)
     with closing(folder.writer(Transcript, launch)) as writer:
         for transcript in source.reader(Transcript):
@@ -93,7 +95,7 @@ def copy(
 
 
 def copy_replies(source: StudyFolder, keys: set[str], folder: StudyFolder, launch: int) -> None:
-    """Those that these episodes may yet need: to go on from, or to be graded anew.
+    """Copies the replies that these episodes may need: to go on from, or to be graded anew.
 
     Playing a begun episode anew would buy it twice, and draw only the long episodes again.
     """
@@ -132,7 +134,7 @@ def find_twin(design: Design, plan: Plan, say: Callable[[str], None]) -> StudyFo
 
 
 def ways_on(design: Design, plan: Plan) -> str:
-    """The choice for someone whose command no longer fits their study."""
+    """The end of a refusal: how to start anew, or to keep the episodes that still fit."""
     names = (f"{design.test_of or plan.study}-{number}" for number in range(2, 10_000))
     name = next(it for it in names if not (design.whole_folder.path.parent / it).exists())
     if design.test_of:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain, groupby, takewhile
 from operator import attrgetter
 
-from skillrc.engine.budget import Cap, Experience, Share, SharedCap
+from skillrc.engine.budget import CostCap, Experience, Share, SharedCap
 from skillrc.engine.open_files import calls_that_fit
 from skillrc.engine.recorder import (
     Journal,
@@ -25,10 +25,13 @@ from skillrc.store.records import Call, Episode, Fault, SetAside, attempt_of
 from skillrc.study.design import Design
 from skillrc.study.planning import episode_key
 
-# What a job finds in the study folder as it starts: the work left, and the money.
+# So many unfinished episodes in a row, if not all of one task, mean an outage.
+_OUTAGE = 8
 
 
-class Backlog:
+class _Backlog:
+    """What a job finds in the study folder as it starts: the work left, and the money."""
+
     def __init__(
         self, folder: StudyFolder, number: int, launch: Launch, job: int, tasks: int
     ) -> None:
@@ -56,9 +59,9 @@ class Backlog:
         played = {it.key: it for it in episodes if attempt_of(it.key) in waiting}
         return journal_of(calls, played.values())
 
-    def cap(self, design: Design, stopping: asyncio.Event) -> Cap:
+    def cap(self, design: Design, stopping: asyncio.Event) -> CostCap:
         if design.max_cost is None:
-            return Cap()
+            return CostCap()
         folder, launch, plan = self._folder, self._launch, self._launch.plan
         shares = []
         for index, job in enumerate(launch.jobs):
@@ -94,10 +97,6 @@ class Backlog:
                 yield slot
 
 
-# So many unfinished episodes in a row, if not all of one task, mean an outage.
-_OUTAGE = 8
-
-
 def play_share(folder: StudyFolder, launch: int, job: int, tasks: int | None = None) -> bool:
     """Plays the job's share of the first `tasks`, by default of all.
 
@@ -105,15 +104,17 @@ def play_share(folder: StudyFolder, launch: int, job: int, tasks: int | None = N
     """
     record = folder.launch(launch)
     tasks = len(record.plan.tasks) if tasks is None else tasks
-    backlog = Backlog(folder, launch, record, job, tasks)
+    backlog = _Backlog(folder, launch, record, job, tasks)
     if record.plan.stopping and not backlog.size:
         return True
     return asyncio.run(_Runner(folder, launch, job, record, backlog).run(tasks))
 
 
 class _Runner:
+    """Plays a job's episodes with a fixed number of workers, and retries those that failed."""
+
     def __init__(
-        self, folder: StudyFolder, launch: int, job: int, record: Launch, backlog: Backlog
+        self, folder: StudyFolder, launch: int, job: int, record: Launch, backlog: _Backlog
     ) -> None:
         design = Design.model_validate(record.design)
         self._folder, self._plan, asked = folder, record.plan, record.jobs[job]

@@ -30,7 +30,8 @@ from skillrc.store.evolution import own_id, split_of
 from skillrc.store.plan import Notice, Plan
 from skillrc.study.design import CellDesign, Design
 
-# What an audit does about a skill that was learned from tasks.
+_LISTED_PLACES = 8
+_OF_A_SERVICE = ("base_url", "base_url_env", "default_base_url", "api_key", "api_key_env")
 
 
 class Preparer(Protocol):
@@ -42,7 +43,7 @@ class Preparer(Protocol):
     """Dollars that are spent, but not yet in the study's folder."""
 
     def identity(self, checkpoint: Path) -> str:
-        """A hash of all that its skills are made from."""
+        """A hash of all that the checkpoint's skills are made from."""
 
     def skills(
         self, checkpoint: Path, tasks: Sequence[str], count: CountTokens, *, buy: bool
@@ -50,13 +51,14 @@ class Preparer(Protocol):
         """Without `buy` it calls nothing, and gives a stand-in for each skill that it lacks."""
 
 
-def confirm_held_out(
+def _confirm_held_out(
     design: Design,
     cell: CellDesign,
     skill: Skill,
     checkpoint: Checkpoint | None,
     tasks: Sequence[Task],
 ) -> None:
+    """Refuses to test a skill on tasks that it was learned from."""
     name, ids = cell.levels["representation"], {task.id for task in tasks}
     if design.splits:
         tasks = [it for it in design.environment(cell).tasks() if split_of(it) == "held_out"]
@@ -81,7 +83,7 @@ def confirm_held_out(
 
 
 def unseen(design: Design, tasks: Sequence[Task]) -> list[Task]:
-    """Those that no checkpoint of the study learned from, nor from a near-duplicate."""
+    """The tasks that no checkpoint of the study learned from, nor from a near-duplicate of them."""
     found = filter(None, map(read_checkpoint, {cell.skill for cell in design.cells}))
     if not (taught := {content for checkpoint in found for content in checkpoint.tasks}):
         raise InputError("unseen_only is for a checkpoint, and skill= names none. Leave it out.")
@@ -91,7 +93,7 @@ def unseen(design: Design, tasks: Sequence[Task]) -> list[Task]:
     return left
 
 
-def notes_on(skill: Skill, checkpoint: Checkpoint | None, of_reading: Sequence[str]) -> list[str]:
+def _notes_on(skill: Skill, checkpoint: Checkpoint | None, of_reading: Sequence[str]) -> list[str]:
     notes = list(of_reading)
     if checkpoint is None:
         return notes
@@ -103,18 +105,16 @@ def notes_on(skill: Skill, checkpoint: Checkpoint | None, of_reading: Sequence[s
     return notes
 
 
-def tokenizing_executor(design: Design, checkpoint: Checkpoint) -> str:
-    """Whose tokens the limit of a prepared skill is in: evolution's, if that is here."""
+def _tokenizing_executor(design: Design, checkpoint: Checkpoint) -> str:
+    """The executor whose tokenizer limits a prepared skill: the one that evolved it, if present."""
     wanted = checkpoint.recipe and checkpoint.recipe.tokenizer
     return min(design.executors, key=lambda it: (design.executors[it].tokenizer != wanted, it))
 
 
-_LISTED_PLACES = 8
-_OF_A_SERVICE = ("base_url", "base_url_env", "default_base_url", "api_key", "api_key_env")
-
-
 @dataclass(frozen=True)
 class Selection:
+    """The true items that one skill and presentation give each task."""
+
     blocks: list[Block]
     """One a task."""
     pools: list[Block]
@@ -155,8 +155,8 @@ class Selector:
             self._retriever(cell)
             if cell.content != "none" and isinstance(skill := self.skill(cell), Skill):
                 checkpoint = self._checkpoint(cell.skill)
-                confirm_held_out(design, cell, skill, checkpoint, tasks)
-                notes = notes_on(skill, checkpoint, design.player(cell).skill_notes(skill))
+                _confirm_held_out(design, cell, skill, checkpoint, tasks)
+                notes = _notes_on(skill, checkpoint, design.player(cell).skill_notes(skill))
                 self._notices |= {Notice(kind="skill", message=it): None for it in notes}
                 if self._is_prepared(cell):
                     self._source(cell, skill)
@@ -253,7 +253,7 @@ class Selector:
         assert checkpoint
         new = [task for task in self._tasks if task not in kept]
         texts = [str(self.query(design.environment(cell), task)) for task in new]
-        count = self._counter(tokenizing_executor(design, checkpoint))
+        count = self._counter(_tokenizing_executor(design, checkpoint))
         made = self._preparer.skills(self._path(cell), texts, count, buy=not design.dry_run)
         pools = kept | dict(zip(new, made, strict=True))
         if not any(pools.values()):
@@ -305,7 +305,7 @@ class Selector:
 
 
 def is_sent_as_written(skill: Path | None) -> bool:
-    """Unless a presentation is named."""
+    """Whether `presentation=auto` sends this skill whole, as it does a document."""
     if skill is None or names_an_object(skill):
         return skill is not None
     # A pipe can be read only once, and a missing file is reported when the study is planned.
@@ -314,7 +314,7 @@ def is_sent_as_written(skill: Path | None) -> bool:
 
 
 def _confirm_names(cells: Sequence[CellDesign]) -> None:
-    """Under two presentations, two skills of one name would pass for one skill."""
+    """Refuses two skills of one name, which would pass for one skill under two presentations."""
     paths: dict[str, Path | None] = {}
     for cell in cells:
         name = cell.levels["representation"]
@@ -338,7 +338,7 @@ def _load(path: Path) -> Skill | LoadedMemory:
 
 
 def _without_addresses(settings: object) -> object:
-    """A key's handle, or a URL's, may differ from one launch to the next."""
+    """The settings without URLs and keys, which may differ from one launch to the next."""
     if not isinstance(settings, dict):
         return settings
     kept = (key for key, it in settings.items() if not _is_an_address(key, it))
@@ -350,7 +350,7 @@ def _is_an_address(key: str, value: object) -> bool:
 
 
 def _places(skill: Skill, items: list[int]) -> str:
-    """Runs of items, by the lines that they start on."""
+    """Where these items stand, as `file:first-last` for each run of them."""
     places = []
     runs = groupby(enumerate(items), lambda it: (it[1] - it[0], skill.origins[it[1]].file))
     for (_, file), run in runs:

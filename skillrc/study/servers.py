@@ -18,7 +18,7 @@ _QUEUE_SECONDS = 30
 
 
 def jobs_by_server(launch: Launch) -> dict[str | None, list[int]]:
-    """None for those whose executor needs none."""
+    """The numbers of the jobs that use each server. None holds those that need no server."""
     executors = Design.model_validate(launch.design).executors
     jobs: dict[str | None, list[int]] = {}
     for number, job in enumerate(launch.jobs):
@@ -28,7 +28,7 @@ def jobs_by_server(launch: Launch) -> dict[str | None, list[int]]:
 
 
 def as_started(design: Design, name: str) -> Server:
-    """With the largest window that any of its users needs, and no slot that would stay idle."""
+    """A shared server's settings: the largest window that is needed, and no idle slot."""
     shared = [it.server for it in design.called.values() if it.server]
     shared = [it for it in shared if note_name(it) == name]
     largest = max(shared, key=lambda it: it.context_window or 0)
@@ -46,7 +46,7 @@ def run_server(
     interrupted: Callable[[], bool],
     announce: Callable[[], None] = lambda: None,
 ) -> None:
-    """`announce` is called once jobs can see that a server is coming."""
+    """Runs a server until its jobs end. `announce` is called once they can see it coming."""
     launch = folder.launch(number)
     jobs, study = jobs_by_server(launch)[name], Design.model_validate(launch.design)
     playing = dict.fromkeys(launch.jobs[job].executor for job in jobs)

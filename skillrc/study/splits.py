@@ -17,6 +17,8 @@ from skillrc.skills.skill import Skill
 from skillrc.store.evolution import SPLITS, own_id, split_of
 from skillrc.store.plan import Notice
 
+_FEWEST = 2
+
 
 def playing_order(tasks: Iterable[Task], seed: int) -> list[Task]:
     """Families take turns, so every prefix is a balanced sample. The given order plays no part."""
@@ -44,12 +46,9 @@ def proportional_order(tasks: Iterable[Task], seed: int) -> list[Task]:
     return sorted(places, key=places.__getitem__)
 
 
-# An environment's training, validation and held-out tasks, as one suite with one player.
-
-_FEWEST = 2
-
-
 class Splits(Suite):
+    """An environment's training, validation and held-out tasks, as one suite."""
+
     env: dict[str, Any]
     sizes: dict[Split, int]
     seed: int
@@ -96,7 +95,7 @@ class Splits(Suite):
         return list(dict.fromkeys(notes))
 
     def draw_from(self, other: "Splits") -> None:
-        """It differs only in its sizes, so the tasks that it has read are not read again."""
+        """Takes over the tasks of a suite that differs only in its sizes, to read them once."""
         self._pools.update(other._pools)
 
     @cached_property
@@ -132,6 +131,8 @@ class Splits(Suite):
 
 
 class SplitPlayer(Player):
+    """Plays each task with the player of its own split."""
+
     def __init__(self, splits: Splits, player_of: Callable[[Suite], Player]) -> None:
         self._players = {split: player_of(suite) for split, suite in splits.suites.items()}
         self.takes_any_replies = self._players["train"].takes_any_replies

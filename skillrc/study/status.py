@@ -16,11 +16,13 @@ from skillrc.store.locks import Queued, QueueError, cancel, is_held, job_lock, q
 from skillrc.store.records import Ending, ServerNote, Start, Submission
 from skillrc.study.progress import Progress, Tally
 
-# What became of a launch's Slurm jobs, for a user who was not there. Needs no accounting.
-
 Waiting = Mapping[str, Queued]
 _VERDICT = re.compile(r"(?<=\*\*\* )JOB \d+ ON [ -~]*?(?= \*\*\*)|Detected \d+ oom[-_]kill event")
 _SECONDS_FOR_A_FILE = 15
+# Longer than a call may take by default.
+_PATIENCE_SECONDS = 150
+_POLL_SECONDS = 0.2
+_QUEUE_SECONDS = 2
 
 
 def wait_for_endings(folder: StudyFolder, launch: int) -> None:
@@ -34,7 +36,7 @@ def wait_for_endings(folder: StudyFolder, launch: int) -> None:
 
 
 def lost_jobs(folder: StudyFolder, launch: int, waiting: Waiting) -> list[str]:
-    """A problem, if some left the queue with no ending. Ask the queue before calling this."""
+    """A message about jobs that left the queue with no ending. Ask the queue first."""
     submission = folder.read_note(launch, "slurm", Submission)
     if submission is None or not shutil.which("squeue"):
         return []
@@ -55,7 +57,7 @@ def lost_jobs(folder: StudyFolder, launch: int, waiting: Waiting) -> list[str]:
 
 
 def requeues(folder: StudyFolder, launch: int, waiting: Waiting) -> int:
-    """Those that are over, and those of jobs that now wait for their next turn."""
+    """How often the launch's jobs were requeued, counting those that wait for their next turn."""
     pending = (role for role, job in waiting.items() if job.state == "PENDING")
     again = sum(bool(folder.read_note(launch, f"started-{role}", Start)) for role in pending)
     return again + sum(start.requeues for start in folder.notes(launch, "started-", Start))
@@ -71,7 +73,7 @@ def _without_an_ending(folder: StudyFolder, launch: int) -> dict[str, str]:
 
 
 def _refresh(folder: StudyFolder) -> bool:
-    """NFS remembers that a file was absent until its folder changes. Only the owner can do this."""
+    """Makes NFS forget that a note was absent, by touching its folder. Only the owner can."""
     notes = folder.path / "launches"
     with suppress(OSError):
         notes.chmod(notes.stat().st_mode)
@@ -89,10 +91,8 @@ def _last_verdict(log: Path) -> str:
     return ""
 
 
-# Where a study stands, from its folder alone.
-
-
 def status(folder: StudyFolder) -> dict[str, Any]:
+    """Where a study stands, as `skillrc status --json` prints it."""
     plan, number = folder.require_plan(), folder.newest_launch()
     launch = folder.launch(number) if number else None
     locks = ["launcher", *map(job_lock, range(len(launch.jobs) if launch else 0))]
@@ -177,16 +177,8 @@ def _row(tally: Tally, identity: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-# Stops a launch, wherever its jobs run, without losing a call in flight.
-
-# Longer than a call may take by default.
-_PATIENCE_SECONDS = 150
-_POLL_SECONDS = 0.2
-_QUEUE_SECONDS = 2
-
-
 def cancel_study(folder: StudyFolder, say: Callable[[str], None]) -> bool:
-    """Returns whether there was anything to stop."""
+    """Stops a study without losing a call in flight. Returns whether anything was running."""
     stopped, deadline = 0, time.monotonic() + 2 * _PATIENCE_SECONDS
     running = _is_running(folder, folder.newest_launch())
     # A launcher that is still getting ready has yet to add the launch that must be stopped.

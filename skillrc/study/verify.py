@@ -41,7 +41,7 @@ class _Case:
 
 
 class Verification:
-    """Yields for each episode its first difference, or None."""
+    """Replays each episode, and yields its first difference or None."""
 
     def __init__(self, folder: StudyFolder, sample: int | None, data: Path | None) -> None:
         self._folder = folder

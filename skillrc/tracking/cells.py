@@ -15,14 +15,15 @@ from skillrc.store.plan import Cell, Plan
 from skillrc.store.records import Episode
 from skillrc.tracking.records import ANALYSIS, EVOLUTION, FORMAT, Heading
 
-# How a study's cells are named and measured in W&B, alike while it runs and afterwards.
-
 METRICS = ("score", "steps", "calls", "invalid_actions", "tokens", "cost")
 _GROUPS = ("content", "representation", "presentation", "demo_pair")
+STEP = "round"
+CONCLUSIONS = ("reported/", "retention/")
+"""What the summary's keys start with, where they hold only until another round comes."""
 
 
 class Naming:
-    """Ids come from what the folder can never change: its first launch, and its earlier plans."""
+    """The ids and names of a study's runs, from its first launch and plans, which never change."""
 
     def __init__(self, folder: StudyFolder, plan: Plan) -> None:
         self._plan = plan
@@ -57,7 +58,7 @@ class Naming:
         )
 
     def method_id(self, method: str) -> str:
-        """Graded anew, a method begins its rounds again, and a run cannot take a row back."""
+        """A method's run id. Graded anew it gets another, since a run cannot take a row back."""
         return digest(method, self._plan.cells[0].keys)[:12]
 
     def method(self, method: str, simulated: bool) -> Heading:
@@ -109,7 +110,7 @@ def _plans(folder: StudyFolder, last: Plan) -> Iterator[Plan]:
 
 
 def _inherit(earlier: dict[str, Cell], plan: Plan) -> list[str]:
-    """Sweeping another setting gives old cells new levels, but they keep their episodes."""
+    """Gives a cell the id of the earlier cell whose episodes it has, though its levels are new."""
     ids: dict[int, str] = {}
     free = dict(earlier)
     for factors in (tuple(plan.cells[0].levels), _GROUPS):
@@ -148,17 +149,10 @@ def metrics_of(episode: Episode) -> dict[str, Any]:
     return {**episode.model_dump(include=set(METRICS)), "tokens": tokens}
 
 
-# How a method's rounds are measured in W&B, alike while it runs and afterwards.
-
-STEP = "round"
-CONCLUSIONS = ("reported/", "retention/")
-"""What the summary's keys start with, where they hold only until another round comes."""
-
-
 def history(
     plan: Plan, rounds: Sequence[Round], left_out: Set[int] = frozenset()
 ) -> list[dict[str, float]]:
-    """A row for each, from No Skill in round 0 on. `left_out` has the places of tasks."""
+    """A row for each round, from No Skill in round 0 on. `left_out` has the places of tasks."""
     left_out = left_out | unscored(record.scores for record in rounds)
     rows: list[dict[str, float]] = []
     for record in rounds:
@@ -180,7 +174,7 @@ def history(
 
 
 def _means(plan: Plan, record: Round, left_out: Set[int]) -> dict[str, float]:
-    """Weighed as in the report."""
+    """Means with the tasks weighed as in the report."""
     groups: dict[str, dict[str, list[float]]] = {split: defaultdict(list) for split in SPLITS}
     for place, (task, score) in enumerate(zip(plan.tasks, record.scores, strict=True)):
         if score is not None and place not in left_out:

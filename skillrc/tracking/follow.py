@@ -13,10 +13,10 @@ from skillrc.tracking.cells import CONCLUSIONS, STEP, Naming, Running, history, 
 from skillrc.tracking.records import Listed, Mirroring
 from skillrc.tracking.runs import AT_ONCE, Opener, Server, log_point, refuse_older_copy
 
-# Sends each method's rounds as they reach the folder. Runs in the worker.
+_LOOK_SECONDS = 1.0
 
 
-class RoundFollower:
+class _RoundFollower:
     def __init__(
         self, job: Mirroring, plan: Plan, naming: Naming, known: dict[str, Listed]
     ) -> None:
@@ -68,13 +68,8 @@ class RoundFollower:
         return by_name or any(it.identity.get("simulated") for it in planned)
 
 
-# Sends each cell's running means as its episodes reach the folder. Runs in the worker.
-
-_LOOK_SECONDS = 1.0
-
-
 def follow(job: Mirroring) -> None:
-    """A cell that is not complete at the end stays running, for the next mirror to resume."""
+    """Mirrors a running study. An incomplete cell's run stays open for the next mirror."""
     folder = StudyFolder(job.folder)
     plan = folder.require_plan()
     naming = Naming(folder, plan)
@@ -82,7 +77,7 @@ def follow(job: Mirroring) -> None:
     job = job.model_copy(update={"address": server.address})
     known = server.own_runs()
     refuse_older_copy(job, known)
-    follower = (RoundFollower if plan.evolution else _Follower)(job, plan, naming, known)
+    follower = (_RoundFollower if plan.rounds else _Follower)(job, plan, naming, known)
     while not process.ending.is_set():
         follower.update()
         process.ending.wait(_LOOK_SECONDS)

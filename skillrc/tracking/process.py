@@ -1,4 +1,9 @@
-"""Runs W&B's client in a worker process, so that it can never block an episode."""
+"""Runs W&B's client in a worker process, so that it can never block an episode.
+
+There it can be killed when it hangs, and it shares no state with a run that the user has open. The
+worker writes to its output whenever it gets on, and ends when its input is closed, as it is when
+this process dies.
+"""
 
 import configparser
 import json
@@ -27,11 +32,24 @@ from skillrc.store.locks import locked_file
 from skillrc.store.records import now
 from skillrc.tracking.records import Address, Mirroring, WandbError
 
-# Whether someone is logged in to W&B. Its own check would prompt, or call home.
-
 Mode = Literal["online", "offline", "disabled"]
 # The client's default address has moved, and it takes a key that was stored for either.
 _HOSTED = {"api.wandb.ai", "api.forge.coreweave.com"}
+Action = Literal["upload", "follow", "pull", "workspace"]
+PATIENCE = "SKILLRC_WANDB_TIMEOUT"
+LAST_WORDS_SECONDS = 2.0
+_PATHS = ("NETRC", "WANDB_CONFIG_DIR", "WANDB_CREDENTIALS_FILE", "WANDB_IDENTITY_TOKEN_FILE")
+# Any other WANDB_ variable could rename our runs, merge them, or attach something to them.
+_ABOUT_THE_CONNECTION = (
+    *("API_KEY", "BASE_URL", "APP_URL", "ENTITY", "ORGANIZATION", "USERNAME", "USER_EMAIL"),
+    *("INSECURE_DISABLE_SSL", "HTTP_PROXY", "HTTPS_PROXY", "_PROXIES"),
+    *("_EXTRA_HTTP_HEADERS", "X_EXTRA_HTTP_HEADERS"),
+)
+ending = threading.Event()
+"""Set when the parent wants no more, or is dead."""
+has_last_words = threading.Event()
+LOCK = "wandb"
+_LOCK_SECONDS = 1.0
 
 
 def default_mode() -> Mode:
@@ -49,6 +67,7 @@ def require_login(what: str) -> None:
 
 
 def logged_in() -> bool:
+    """Whether someone is logged in to W&B. The client's own check would prompt, or call home."""
     if os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
         return True
     host = urlsplit(os.environ.get("WANDB_BASE_URL") or _saved_url()).netloc
@@ -68,22 +87,6 @@ def _saved_url() -> str:
     except (UnicodeError, configparser.Error):
         return ""
     return settings.get("default", "base_url", fallback="")
-
-
-# Runs W&B's client in a process of its own.  There it can be killed when it hangs, and it shares
-# no state with a run that the user has open. The worker writes to its output whenever it gets on,
-# and ends when its input is closed, as it is when this process dies.
-
-Action = Literal["upload", "follow", "pull", "workspace"]
-PATIENCE = "SKILLRC_WANDB_TIMEOUT"
-LAST_WORDS_SECONDS = 2.0
-_PATHS = ("NETRC", "WANDB_CONFIG_DIR", "WANDB_CREDENTIALS_FILE", "WANDB_IDENTITY_TOKEN_FILE")
-# Any other WANDB_ variable could rename our runs, merge them, or attach something to them.
-_ABOUT_THE_CONNECTION = (
-    *("API_KEY", "BASE_URL", "APP_URL", "ENTITY", "ORGANIZATION", "USERNAME", "USER_EMAIL"),
-    *("INSECURE_DISABLE_SSL", "HTTP_PROXY", "HTTPS_PROXY", "_PROXIES"),
-    *("_EXTRA_HTTP_HEADERS", "X_EXTRA_HTTP_HEADERS"),
-)
 
 
 def patience() -> float:
@@ -198,19 +201,14 @@ def _environment(home: Path, scratch: Path) -> dict[str, str]:
     }
 
 
-# The worker's side of its tie to the process that started it.
-
-ending = threading.Event()
-"""Set when the parent wants no more, or is dead."""
-has_last_words = threading.Event()
-
-
 def report_progress() -> None:
+    """In the worker: tells the parent that it is not hanging."""
     with suppress(BrokenPipeError):
         os.write(1, b".")
 
 
 def end_with_parent(scratch: Path) -> None:
+    """In the worker: exits when the parent process ends or wants no more."""
     os.read(0, 1)
     ending.set()
     if has_last_words.is_set():
@@ -228,15 +226,12 @@ def leave(scratch: Path) -> None:
         os._exit(0)
 
 
-# Keeps one live mirror going for a study, in whichever of its jobs holds the lock.
-
-LOCK = "wandb"
-_LOCK_SECONDS = 1.0
-
-
 @contextmanager
 def live_mirror(folder: StudyFolder, launch: int, address: Address) -> Iterator[None]:
-    """Never raises on W&B's account, and delays the end of the block by a few seconds at most."""
+    """Mirrors the study while the block runs, in whichever of its jobs holds the lock.
+
+    It never raises on W&B's account, and delays the end of the block by a few seconds at most.
+    """
     stop = threading.Event()
     job = Mirroring(folder=folder.path.absolute(), launch=launch, address=address)
     thread = threading.Thread(target=_keep_mirroring, args=(folder, job, stop), daemon=True)

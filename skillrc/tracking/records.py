@@ -11,15 +11,23 @@ from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest
 from skillrc.store.records import Frozen
 
-# Where a study is in W&B: `wandb://entity/project/study`, with `@id` if the name is shared.
-
 SCHEME = "wandb://"
 _ADDRESS = re.compile(r"wandb://([^/@]+)/([^/]+)/([^/@]+)(?:@(\w+))?/?")
 _PROJECT = re.compile(r"[^/\\#?%:]{1,128}")
 _ENTITY = re.compile(r"[\w.-]+")
+FORMAT = 1
+"""Of the config keys and the files in W&B."""
+ANALYSIS = "analysis"
+"""The analysis run's job type, and its `part`."""
+EVOLUTION = "evolution"
+"""The config key that marks the runs of an evolution study. Its value tells gradings apart."""
+ATTRIBUTION = "attribution"
+"""The config key that marks the run of an attribution."""
 
 
 class Address(Frozen):
+    """Where a study is in W&B: `wandb://entity/project/study`, with `@id` if the name is shared."""
+
     entity: str | None
     """None stands for the user's default."""
     project: str
@@ -46,18 +54,6 @@ def check_names(entity: str | None, project: str) -> None:
         )
     if entity is not None and not _ENTITY.fullmatch(entity):
         raise InputError(f"W&B has no entity named \"{entity}\". Give a user's or a team's name.")
-
-
-# What passes between skillrc and its W&B worker.
-
-FORMAT = 1
-"""Of the config keys and the files in W&B."""
-ANALYSIS = "analysis"
-"""The analysis run's job type, and its `part`."""
-EVOLUTION = "evolution"
-"""The config key that marks the runs of an evolution study. Its value tells gradings apart."""
-ATTRIBUTION = "attribution"
-"""The config key that marks the run of an attribution."""
 
 
 class WandbError(Exception):
@@ -100,11 +96,13 @@ class Upload(Frozen):
     """For the artifact, beside `data`."""
 
     def version(self) -> str:
-        """Changes when the run has to be logged again."""
+        """A hash that changes when the run has to be logged again."""
         return digest(self.heading.model_dump(), self.data, self.failed, self.summary)
 
 
 class Mirroring(Frozen):
+    """A request to the worker: which study to mirror, and where."""
+
     folder: Path
     launch: int
     address: Address
@@ -114,7 +112,7 @@ class Mirroring(Frozen):
 
     @property
     def home(self) -> Path:
-        """Of the client's staging files, cache and logs."""
+        """The folder for the client's staging files, cache and logs."""
         return self.folder / "wandb" / ("online" if self.online else "")
 
 
@@ -143,7 +141,7 @@ class Pulled(Frozen):
 
 
 def data_file(data_digest: str) -> str:
-    """Named by its content, so that a later upload never changes what a reader is fetching."""
+    """The name of a run's data file. It hashes the content, so no upload alters a download."""
     return f"skillrc-{data_digest}.json"
 
 
@@ -154,10 +152,8 @@ def check_format(version: object, what: object) -> None:
         )
 
 
-# Keeps one offline run for each cell. Such a run cannot be resumed, so it is replaced.
-
-
 def outdated(job: Mirroring) -> list[Upload]:
+    """The uploads whose offline runs are missing or old. Such a run is replaced, not resumed."""
     *cells, analysis = job.uploads
     logged = {path.name for path in job.home.glob("offline-run-*/skillrc-*")}
     changed = [cell for cell in cells if _mark(job, cell) not in logged]

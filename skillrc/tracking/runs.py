@@ -27,14 +27,15 @@ from skillrc.tracking.records import (
     data_file,
 )
 
-# Opens a study's runs for writing. Runs in the worker.
-
 _SEND_SECONDS = 5
 # W&B limits a project's requests, and each open run sends its own.
 _MOST_SENDS_A_SECOND = 10
+AT_ONCE = 8
+_PAGE = 100
 
 
 def refuse_older_copy(job: Mirroring, known: dict[str, Listed]) -> None:
+    """Refuses to overwrite runs that a later launch of the study has logged."""
     if (newest := max((run.launch for run in known.values()), default=0)) > job.launch:
         raise WandbError(
             f"it has launch {newest} of this study, and this folder ends at launch {job.launch}; "
@@ -103,12 +104,6 @@ def _open(job: Mirroring, heading: Heading, name: str, pause: float) -> wandb.Ru
     return run
 
 
-# Reads what W&B holds of a study. Runs in the worker.
-
-AT_ONCE = 8
-_PAGE = 100
-
-
 class Server:
     def __init__(self, address: Address) -> None:
         report_progress()
@@ -120,7 +115,7 @@ class Server:
         self._handles: dict[str, Any] = {}
 
     def own_runs(self) -> dict[str, Listed]:
-        """By part. For a writer, who knows the study's id."""
+        """The runs of the study with this address's id, by part."""
         runs = self._list({"group": self.address.study}) or []
         mine = [run for run in runs if run.config["study_id"] == self.address.study_id]
         for run in mine:
@@ -177,7 +172,7 @@ class Server:
             return list(pool.map(lambda it: it.model_copy(update={"data": self._data(it)}), runs))
 
     def _list(self, filters: dict[str, str]) -> list[Listed] | None:
-        """None if there is no such project. Runs that skillrc did not write are passed over."""
+        """The runs that skillrc wrote, or None if there is no such project."""
         report_progress()
         self._api.flush()
         path = f"{self.address.entity}/{self.address.project}"

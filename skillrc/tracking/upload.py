@@ -70,7 +70,7 @@ def _lacking(server: Server, uploads: list[Upload], known: dict[str, Listed]) ->
 
 
 def _log_and_confirm(server: Server, opener: Opener, uploads: list[Upload]) -> None:
-    """The client finishes a run quietly when an upload was refused, so each is read back."""
+    """Logs the runs and reads each back, since the client hides a refused upload."""
     _log_all(opener, uploads, AT_ONCE)
     waited, pause = 0.0, 0.5
     while uploads and (uploads := _lacking(server, uploads, server.own_runs())):

@@ -15,7 +15,7 @@ _ROOM_TO_GROW = 500
 
 
 def save_workspace(address: Address) -> str:
-    """Returns its URL."""
+    """Saves the view, and returns its URL."""
     server = Server(address)
     runs = server.find()
     label = " (simulated)" if any(run.config.get("simulated") for run in runs) else ""
