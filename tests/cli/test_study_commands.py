@@ -67,14 +67,14 @@ def test_help_loads_nothing_heavy():
 
 
 def test_an_audits_job_loads_no_library_of_the_analysis():
-    job = "import skillrc.launchers.job, skillrc.study.runner"
+    job = "import skillrc.launchers.job, skillrc.audit.kind"
     _, loaded = run_and_list_imports(job)
     assert "skillrc.study.planning" in loaded
     assert not loaded & {"matplotlib", "polars", "scipy", "torch", "wandb"}
 
 
 def test_an_analysis_starts_without_the_slow_parts_of_scipy():
-    _, loaded = run_and_list_imports("import skillrc.kinds")
+    _, loaded = run_and_list_imports("import skillrc.attribution.results, skillrc.evolve.results")
     assert "skillrc.stats.attribution" in loaded
     assert not loaded & {"scipy.optimize", "scipy.stats"}
 

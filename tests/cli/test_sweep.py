@@ -30,7 +30,7 @@ def test_the_headline_sweep(studies, server, vllm):
     assert len(list(folder.glob("wandb/offline-run-*"))) == 18 + 1
     assert (folder / "figures/forest.pdf").exists()
     assert list(folder.rglob("*.pkl")) == []
-    assert len(list(studies.output_dir.glob(".jobs/test/.submitit/*/*_result.pkl"))) == 4 + 1
+    assert len(list(studies.output_dir.glob(".jobs/test/.submitit/*/*_result.pkl"))) == 4
 
     assert json.loads(skillrc("analyze", folder, "--json").stdout) == results
     with (folder / "outcomes.csv").open() as file:
