@@ -28,13 +28,24 @@ from skillrc.skills.pools import NOT_JSON, STRING, Entry, Records, field_name, h
 from skillrc.skills.read import OF_A_REPOSITORY
 from skillrc.skills.split import Block, blocks, split
 
-# A skill's file as it was saved, so that a changed text can be saved alike.
-
 _ENCODINGS = ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be", *CODE_PAGES)
 _MARK = "\ufeff"
 
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_TAG = re.compile(r"\s*<(/?)([A-Za-z][\w-]*)(?:\s[^<>]*)?(?<!/)>\s*")
+_BOLD = re.compile(r"\s*\*\*[^*:]+\*\*\s*")
+_LATER_STEP = re.compile(r" {0,3}(?!1[.)])\d{1,9}[.)]\s")
+_LISTED = ("list_item", "entry")
+_BELOW_HEADINGS = 7
+
+_TOKEN = re.compile(rf"({STRING})(\s*:)?|[\[\]{{}}]|[^\s,\[\]{{}}\"]+")
+_COMMA = re.compile(r"\s*,")
+_REST_OF_LINE = re.compile(r"[ \t]*(?:(?://[^\r\n]*)?(\r\n|\r|\n|\Z))?")
+
 
 class Saved:
+    """A skill's file with its encoding, so that a changed text can be saved in the same way."""
+
     def __init__(self, file: Path) -> None:
         raw = read_bytes(file, "skill", limit_mb=LIMIT_MB)
         self.text = decode_prose(raw, f"The skill {file}")[0].lstrip(_MARK)
@@ -45,7 +56,7 @@ class Saved:
         )
 
     def encode(self, text: str) -> bytes:
-        """In UTF-8 if too little is left to tell the code page by."""
+        """Encodes as the file was, or as UTF-8 if too little is left to tell the code page by."""
         with suppress(InputError, UnicodeEncodeError):
             raw = (self._mark + text).encode(self._encoding)
             if decode_prose(raw, "It")[0].lstrip(_MARK) == text:
@@ -53,17 +64,12 @@ class Saved:
         return text.encode()
 
 
-# Takes items out of one file of a document, and leaves what the others need of them.
-
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
-_TAG = re.compile(r"\s*<(/?)([A-Za-z][\w-]*)(?:\s[^<>]*)?(?<!/)>\s*")
-_BOLD = re.compile(r"\s*\*\*[^*:]+\*\*\s*")
-_LATER_STEP = re.compile(r" {0,3}(?!1[.)])\d{1,9}[.)]\s")
-_LISTED = ("list_item", "entry")
-_BELOW_HEADINGS = 7
+# Documents
 
 
 class PrunedDocument:
+    """One file of a document less some items, with the headings that the others need."""
+
     def __init__(self, text: str, kept: Sequence[bool], *, has_header_row: bool = False) -> None:
         """`text` has the file's own line ends, and `kept` an entry for each of its items."""
         self._written = _LINE.findall(text)
@@ -88,11 +94,11 @@ class PrunedDocument:
         return line in self._staying
 
     def lines(self) -> list[str]:
-        """Those that stay, as they are read, without blank ones."""
+        """The lines that stay, as they are read, without blank ones."""
         return [self._lines[line] for line in sorted(self._staying)]
 
     def text(self, pointers: Mapping[int, Sequence[str]]) -> str:
-        """`pointers` are paragraphs to put in, by the line of the dropped item that they are of."""
+        """The pruned text. `pointers` are links to put in, by the line of a dropped item."""
         written = self._written
         if not self._item:
             return "".join(written)
@@ -110,7 +116,7 @@ class PrunedDocument:
         return "".join([*parts, *written[len(self._lines) :]])
 
     def _gap(self, before: int, after: int) -> list[str]:
-        """The blank lines between two that stay. A tight list stays tight."""
+        """The blank lines between two lines that stay. A tight list stays tight."""
         between = groupby(range(before + 1, after), self._item.__contains__)
         runs = [list(run) for is_filled, run in between if not is_filled]
         edges = [run for run in runs[::-1] if run[-1] == after - 1 or run[0] == before + 1]
@@ -118,7 +124,7 @@ class PrunedDocument:
         return [self._written[line] for line in next(iter(edges + parting), [])]
 
     def _runs_in(self, before: int, after: int) -> bool:
-        """Steps keep their numbers, and in Markdown only step 1 may interrupt a paragraph."""
+        """Whether a step would join the paragraph above it, which only step 1 may interrupt."""
         if after == before + 1 or not _LATER_STEP.match(self._lines[after]):
             return False
         block = self._blocks[bisect_left(self._blocks, before + 1, key=lambda it: it.start) - 1]
@@ -147,7 +153,7 @@ class PrunedDocument:
         return _BELOW_HEADINGS if is_title and _BOLD.fullmatch(first) else 0
 
     def _end_of_list(self, lead_in: int) -> int:
-        """A list is of bullets or entries, or else of lines with no blank one between them."""
+        """Where the list after a lead-in ends: bullets, entries, or lines with no gap."""
         last = self._blocks[lead_in]
         for at in range(lead_in + 1, len(self._blocks)):
             block = self._blocks[at]
@@ -158,7 +164,7 @@ class PrunedDocument:
         return last.end
 
     def _tags(self) -> Iterator[int]:
-        """Both of a pair stay, or neither."""
+        """Yields the lines of each pair of tags that encloses a kept item."""
         opened: dict[str, list[int]] = {}
         for line in self._item:
             if line not in self.fenced and (tag := _TAG.fullmatch(self._lines[line])):
@@ -169,7 +175,7 @@ class PrunedDocument:
                     yield from (start, line)
 
     def _rules(self) -> list[int]:
-        """A horizontal rule stays where it still parts kept items."""
+        """The horizontal rules that still separate kept items."""
         rules = [block.start for block in self._blocks if block.kind == "hr"]
         return [
             rule
@@ -181,10 +187,10 @@ class PrunedDocument:
         ]
 
 
-# A bare link stands in for a dropped item that was the only way to a side file.
+# Links to side files
 
 
-class _Way(NamedTuple):
+class _Link(NamedTuple):
     file: Path
     source: Path
     line: int
@@ -194,9 +200,12 @@ class _Way(NamedTuple):
 def pointers_to(
     needed: Collection[Path], documents: Mapping[Path, PrunedDocument], mains: list[Path]
 ) -> defaultdict[Path, dict[int, list[str]]]:
-    """The links to put into each file, by line. `documents` are in the order of reading."""
-    ways: defaultdict[Path, list[_Way]] = defaultdict(list)
-    for way in _ways(documents, mains):
+    """Links that replace a dropped item which was the only way to a side file, by file and line.
+
+    `documents` are in the order of reading.
+    """
+    ways: defaultdict[Path, list[_Link]] = defaultdict(list)
+    for way in _links(documents, mains):
         ways[way.file].append(way)
     pointers: defaultdict[Path, dict[int, list[str]]] = defaultdict(dict)
     reached = set(needed)
@@ -211,8 +220,8 @@ def pointers_to(
     return pointers
 
 
-def _ways(documents: Mapping[Path, PrunedDocument], mains: list[Path]) -> Iterator[_Way]:
-    """Each mention that has a later file read, by the rules of `read_documents`."""
+def _links(documents: Mapping[Path, PrunedDocument], mains: list[Path]) -> Iterator[_Link]:
+    """Yields each mention that causes a later file to be read, by the rules of `read_skill`."""
     folder, name = Folder(mains[0].parent), mains[0].name.lower()
     owns_folder, follows_names = name == "skill.md", not OF_A_REPOSITORY.match(name)
     later = {real(file): file for file in documents if file not in mains}
@@ -227,20 +236,16 @@ def _ways(documents: Mapping[Path, PrunedDocument], mains: list[Path]) -> Iterat
                 mention.how != "name" or follows_names
             )
             if mention.how == "import":
-                yield _Way(file, source, mention.line, "@" + path.replace(" ", "\\ "))
+                yield _Link(file, source, mention.line, "@" + path.replace(" ", "\\ "))
             elif is_wanted and file.suffix.lower() in MARKDOWN:
-                yield _Way(file, source, mention.line, f"See [{path}]({quote(path)}).")
+                yield _Link(file, source, mention.line, f"See [{path}]({quote(path)}).")
 
 
-# Cuts records out of a pool's text, so that its layout, comments and other fields stay.
-
-_TOKEN = re.compile(rf"({STRING})(\s*:)?|[\[\]{{}}]|[^\s,\[\]{{}}\"]+")
-_COMMA = re.compile(r"\s*,")
-_REST_OF_LINE = re.compile(r"[ \t]*(?:(?://[^\r\n]*)?(\r\n|\r|\n|\Z))?")
+# Pools
 
 
 class _String(str):
-    """Unlike equal strings, two of these are never one object."""
+    """A string with an identity of its own, even where it equals another."""
 
     __slots__ = ()
 
@@ -249,12 +254,12 @@ class _String(str):
 class _Member:
     value: Any
     start: int
-    """In an object, that of its key."""
+    """In an object, this is the start of the member's key."""
     end: int
 
 
 class _Traced(Records):
-    """Says which record each entry came from."""
+    """A reader of records that also says which record each entry came from."""
 
     def __init__(self, values: list[object]) -> None:
         super().__init__(values)
@@ -272,8 +277,9 @@ class _Traced(Records):
 
 
 class PrunedPool:
+    """A valid pool's text less some records. Its layout, comments and other fields stay."""
+
     def __init__(self, text: str, kept: Collection[int]) -> None:
-        """`text` has been read as a pool, so it is sound."""
         self._text, self._kept = text, sorted(kept)
         plain = text.replace("\r", "\n").replace("\ufeff", " ")
         # Commas stay, and everything keeps its place.
@@ -297,7 +303,7 @@ class PrunedPool:
         return "".join([*parts, self._text[reached:]])
 
     def spelled_out(self, items: Sequence[str]) -> str:
-        """Each record with its item as its `text`, for those that read otherwise when alone."""
+        """The pool with each item as its record's `text`, for records that read otherwise alone."""
         records = list(self._header)
         for index in self._kept:
             fields = record if isinstance(record := self._records[index], dict) else {}

@@ -19,16 +19,10 @@ from skillrc.skills.skill import Skill, join
 _TABLES = (".csv", ".tsv")
 
 
-def confirm_prunable(source: Path, skill: Skill, *, tasks: Path | None = None) -> None:
-    """Refuses what `write_pruned` would refuse whichever items were kept."""
-    with TemporaryDirectory() as scratch:
-        _Pruning(source, skill, range(len(skill.items)), tasks).write(Path(scratch))
-
-
 def write_pruned(
     source: Path, kept: Collection[int], out: Path, *, tasks: Path | None = None
 ) -> Path:
-    """The path of the pruned skill in `out`. `kept` counts from 0.
+    """Writes the pruned skill into `out`, and returns its path. `kept` counts from 0.
 
     `tasks` is the study's task file, which is never copied, since an agent would be given it.
     """
@@ -49,6 +43,12 @@ def write_pruned(
     except OSError as error:
         raise InputError(f"The pruned skill cannot be written to {out}: {error}.") from None
     return out / pruning.name
+
+
+def confirm_prunable(source: Path, skill: Skill, *, tasks: Path | None = None) -> None:
+    """Refuses what `write_pruned` would refuse whichever items were kept."""
+    with TemporaryDirectory() as scratch:
+        _Pruning(source, skill, range(len(skill.items)), tasks).write(Path(scratch))
 
 
 class _Pruning:
@@ -90,7 +90,7 @@ class _Pruning:
             self._write_pool(out)
 
     def _other_files(self, tasks: Path | None) -> list[str]:
-        """Those that an agent is given with the full skill."""
+        """The side files without items that an agent is given with the full skill."""
         if not self._skill.is_document:
             return []
         files = Package(self._skill, tasks).files(self._skill.as_written)
@@ -117,9 +117,7 @@ class _Pruning:
             kept[origin.file].append(index in self._kept)
         saved = {file: Saved(file) for file in self.files}
         documents = {
-            file: PrunedDocument(
-                it.text, kept[file], has_header_row=file.suffix in (".csv", ".tsv")
-            )
+            file: PrunedDocument(it.text, kept[file], has_header_row=file.suffix in _TABLES)
             for file, it in saved.items()
         }
         mains = Folder(self._source).main_files() if self._source.is_dir() else self.files[:1]

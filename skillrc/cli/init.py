@@ -1,4 +1,4 @@
-"""`skillrc init`: a project to edit, around the user's own files where there are some."""
+"""`skillrc init`: writes a project around the user's own files, or around an example."""
 
 import json
 import shlex
@@ -68,6 +68,7 @@ def _find(folder: Path, patterns: Sequence[str], option: str) -> Path | None:
 
 
 def _describe(skill: Path, tasks: Path) -> None:
+    """Prints what was read from the skill and the tasks."""
     from skillrc.base.text import printable
     from skillrc.envs.tasks.environment import OwnTasks
     from skillrc.skills.read import read_skill

@@ -16,13 +16,26 @@ from skillrc.base.errors import InputError, suggest
 from skillrc.base.version import RESULTS_FORMAT
 from skillrc.cli.analyze import AsJson, as_mapping
 
-# `skillrc skill show`, and what the other `skill` commands share with it.
-
 if TYPE_CHECKING:
+    from skillrc.lint.judge import Judgement
+    from skillrc.lint.lines import Finding
+    from skillrc.lint.rules import Rule
     from skillrc.skills.skill import Skill
 
+_Tokenizer = Annotated[
+    str, typer.Option(help="A tiktoken encoding, a Hugging Face name or a folder.")
+]
+_Budget = Annotated[int, typer.Option(min=1, help="The most tokens that are sent.")]
+_Corpus = Annotated[
+    Path | None,
+    typer.Option(help="For irrelevant: a file of text on another subject, in place of ours."),
+]
 
-def _written_down(skill: Path) -> Path:
+_CONTROL_CODE = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_PREVIEW = 60
+
+
+def _refuse_python(skill: Path) -> Path:
     from skillrc.skills.retrievers import names_an_object
 
     if names_an_object(skill) or skill.suffix == ".py":
@@ -35,22 +48,19 @@ def _written_down(skill: Path) -> Path:
     return skill
 
 
-SkillFile = Annotated[
-    Path, typer.Argument(help="A skill's file or folder.", callback=_written_down)
+_SkillFile = Annotated[
+    Path, typer.Argument(help="A skill's file or folder.", callback=_refuse_python)
 ]
-Tokenizer = Annotated[
-    str, typer.Option(help="A tiktoken encoding, a Hugging Face name or a folder.")
-]
-Budget = Annotated[int, typer.Option(min=1, help="The most tokens that are sent.")]
 
-_CONTROL_CODE = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_PREVIEW = 60
+
+def _option(text: str, metavar: str) -> Any:
+    return typer.Option(help=text, metavar=metavar, show_default=False)
 
 
 def show(
-    file: SkillFile,
-    tokenizer: Tokenizer = "o200k_base",
-    budget: Budget = 2048,
+    file: _SkillFile,
+    tokenizer: _Tokenizer = "o200k_base",
+    budget: _Budget = 2048,
     as_json: AsJson = False,
 ) -> None:
     """Print a skill's items, their tokens, and what would be sent."""
@@ -58,7 +68,7 @@ def show(
     from skillrc.skills.skill import SEPARATOR, block_tokens, join, pack
 
     skill = read_skill(file)
-    count = load_counter(tokenizer)
+    count = _load_counter(tokenizer)
     notes = list(skill.notes)
     try:
         sent = pack(skill.as_written, budget, [count])
@@ -68,7 +78,7 @@ def show(
     total, item_tokens = count(SEPARATOR.join(skill.items)), list(map(count, skill.items))
     sent_tokens = block_tokens(sent, count)
     if len(sent) < len(skill.items):
-        notes.append(_dropped(skill, len(sent), budget, block_tokens(skill.as_written, count)))
+        notes.append(_dropped_note(skill, len(sent), budget, block_tokens(skill.as_written, count)))
     if as_json:
         shown = {
             "format": RESULTS_FORMAT,
@@ -85,75 +95,21 @@ def show(
         }
         print(json.dumps(shown, indent=2))
         return
-    print_text(f"Sent as written, under a budget of {budget:,} tokens:\n\n{join(sent)}\n")
-    print_text("\n".join(_rows(skill, item_tokens, len(sent))))
-    print_text(
+    _print_text(f"Sent as written, under a budget of {budget:,} tokens:\n\n{join(sent)}\n")
+    _print_text("\n".join(_item_rows(skill, item_tokens, len(sent))))
+    _print_text(
         f"\n{len(skill.items):,} items, {total:,} tokens under {tokenizer}. "
         f"Sent: {len(sent):,} items, {sent_tokens:,} tokens."
     )
-    print_notes(notes)
-
-
-def load_counter(tokenizer: str) -> Callable[[str], int]:
-    """`load_tokenizer`, with errors that name the flag and not a study's config key."""
-    from skillrc.skills.tokenizers import load_tokenizer
-
-    try:
-        return load_tokenizer(tokenizer)
-    except InputError as error:
-        message = re.sub(r":? with executor\.tokenizer.*", " with --tokenizer.", str(error))
-        raise InputError(message) from None
-
-
-def print_text(text: str, stream: TextIO | None = None) -> None:
-    """Control codes, and letters that the terminal lacks, are printed as escapes."""
-    stream = stream or sys.stdout
-    text = _CONTROL_CODE.sub(lambda code: ascii(code[0])[1:-1], text)
-    encoding = stream.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
-
-
-def print_notes(notes: Iterable[str]) -> None:
-    for note in notes:
-        print_text(f"Note: {note}", sys.stderr)
-
-
-def _rows(skill: "Skill", item_tokens: list[int], sent: int) -> Iterable[str]:
-    folder = skill.origins[0].file.parent
-    yield "item  line  tokens  sent  text"
-    previous = None
-    for index, (item, origin) in enumerate(zip(skill.items, skill.origins, strict=True)):
-        if origin.file != previous:
-            previous = origin.file
-            yield os.path.relpath(origin.file, folder)
-        text = " ".join(item[: 4 * _PREVIEW].split())
-        preview = text if len(text) <= _PREVIEW else text[: _PREVIEW - 3] + "..."
-        mark = "yes" if index < sent else "no"
-        yield f"{index + 1:4}  {origin.line:4}  {item_tokens[index]:6}  {mark:4}  {preview}"
-
-
-def _dropped(skill: "Skill", sent: int, budget: int, needed: int) -> str:
-    first, last = skill.origins[sent], len(skill.items)
-    which = f"item {last} is" if sent + 1 == last else f"items {sent + 1} to {last} are"
-    return (
-        f"Over the budget of {budget:,} tokens, {which} dropped, from line {first.line} of "
-        f"{first.file.name} on. Ranking chooses other items for each task. A budget of {needed} "
-        "sends them all."
-    )
-
-
-Corpus = Annotated[
-    Path | None,
-    typer.Option(help="For irrelevant: a file of text on another subject, in place of ours."),
-]
+    _print_notes(*notes)
 
 
 def control(
-    file: SkillFile,
+    file: _SkillFile,
     kind: Annotated[str, typer.Option(help="placebo or irrelevant.")] = "placebo",
     seed: Annotated[int, typer.Option(help="Another seed gives another control.")] = 0,
-    tokenizer: Tokenizer = "o200k_base",
-    corpus: Corpus = None,
+    tokenizer: _Tokenizer = "o200k_base",
+    corpus: _Corpus = None,
     as_json: AsJson = False,
 ) -> None:
     """Print a control of the same footprint, and its audit."""
@@ -166,7 +122,7 @@ def control(
         raise InputError(f"There is no control {kind}. {suggest(kind, KINDS)}")
     if corpus and kind != "irrelevant":
         raise InputError("Only the irrelevant control takes a --corpus. Add --kind irrelevant.")
-    skill, count = read_skill(file), load_counter(tokenizer)
+    skill, count = read_skill(file), _load_counter(tokenizer)
     controls = Controls({tokenizer: count}, seed, None, corpus=corpus, heading="")
     items = controls.of(kind, skill.items, tokenizer)
     text = SEPARATOR.join(items)
@@ -177,30 +133,18 @@ def control(
         print(json.dumps({"format": RESULTS_FORMAT, **shown, **found._asdict()}, indent=2))
     else:
         match = f"{off:+,} ({off / true_tokens:+.2%}) against" if off else "the same as"
-        print_text(
+        _print_text(
             f"{text}\n\n"
             f"{len(items):,} items, {tokens:,} tokens under {tokenizer}, {match} the skill.\n"
             f"Surviving pairs: {found.surviving_pairs}. Reversed pairs: {found.reversed_pairs}. "
             f"Filler words: {found.filler_words}. Unscrambled items: {found.unscrambled_items}. "
             f"Vocabulary overlap: {found.vocabulary_overlap:.0%}."
         )
-    print_notes([*skill.notes, *(notice.message for notice in controls.notices())])
-
-
-# `skillrc skill lint`.
-
-if TYPE_CHECKING:
-    from skillrc.lint.judge import Judgement
-    from skillrc.lint.lines import Finding
-    from skillrc.lint.rules import Rule
-
-
-def _option(text: str, metavar: str) -> Any:
-    return typer.Option(help=text, metavar=metavar, show_default=False)
+    _print_notes(*skill.notes, *(notice.message for notice in controls.notices()))
 
 
 def lint(
-    file: SkillFile,
+    file: _SkillFile,
     overrides: Annotated[
         list[str] | None,
         typer.Argument(help="For the judge, as in executor.model=NAME or max_cost=0.10."),
@@ -228,8 +172,7 @@ def lint(
         if given and not needed:
             raise InputError(message)
     skill = read_skill(file)
-    for note in skill.notes:
-        _note(note)
+    _print_notes(*skill.notes)
     lines = lines_of(skill)
     rules = [*FAILURE_MODES]
     rules += _table_rules(tasks, as_mapping("--column", column)) if tasks else []
@@ -242,67 +185,12 @@ def lint(
         findings += judgement.findings
     findings = in_order(findings, lines)
     if as_json:
-        print(json.dumps(_document(findings, skill.origins[0].file, judgement), indent=2))
+        print(json.dumps(_lint_json(findings, skill.origins[0].file, judgement), indent=2))
     else:
-        _print(findings, judgement)
+        _print_findings(findings, judgement)
     if judgement and judgement.unjudged_lines:
-        _note(f"{judgement.unjudged_lines:,} lines were not judged. {judgement.error}")
+        _print_notes(f"{judgement.unjudged_lines:,} lines were not judged. {judgement.error}")
         raise typer.Exit(UNFINISHED)
-
-
-def _table_rules(path: Path, columns: dict[str, str]) -> list["Rule"]:
-    from skillrc.lint.leaks import Leaks, read_tasks
-
-    tasks, note = read_tasks(path, columns)
-    _note(note)
-    return [Leaks(tasks).find]
-
-
-def _game_rules(env: str, data: Path | None, split: str | None) -> list["Rule"]:
-    from skillrc.cli.lint_config import configured_environment
-    from skillrc.lint.commands import read_games
-    from skillrc.lint.leaks import Leaks
-
-    tasks, grammar = read_games(configured_environment(env, data, split))
-    _note(f"Checked the ids of {len(tasks):,} tasks{', and their grammar' if grammar else ''}.")
-    return [Leaks(tasks).find, *([grammar.find] if grammar else [])]
-
-
-def _document(
-    findings: list["Finding"], main: Path, judgement: "Judgement | None"
-) -> dict[str, object]:
-    rows = []
-    for it in findings:
-        row: dict[str, object] = {"kind": it.kind, "line": it.line, "message": it.message}
-        if it.file != main:
-            row["file"] = Path(os.path.relpath(it.file, main.parent)).as_posix()
-        rows.append(row | ({"model_judged": True} if it.model_judged else {}))
-    if judgement is None:
-        return {"format": RESULTS_FORMAT, "findings": rows}
-    spent = {key: value for key, value in asdict(judgement).items() if key != "findings"}
-    return {"format": RESULTS_FORMAT, "findings": rows, "judge": spent}
-
-
-def _print(findings: list["Finding"], judgement: "Judgement | None") -> None:
-    from skillrc.base.text import one_line
-
-    for it in findings:
-        kind = f"{it.kind} (model-judged)" if it.model_judged else it.kind
-        print(f"{one_line(str(it.file), 4096)}:{it.line}: {kind}: {it.message}")
-    if findings:
-        print(
-            f"\n{len(findings):,} hint{'s' * (len(findings) > 1)}. Only a study shows what helps."
-        )
-    else:
-        print("No hints. Lint misses much, so only a study shows that the skill carries over.")
-    if judgement:
-        about = "about " * judgement.cost_is_estimate
-        cost = "no known price" if judgement.cost is None else f"{about}${judgement.cost:.4f}"
-        print(f"The judge took {judgement.calls:,} calls, at {cost}.")
-
-
-def _note(message: str) -> None:
-    print(f"Note: {message}", file=sys.stderr)
 
 
 def distill(
@@ -341,3 +229,104 @@ def distill(
 
     settings = Overrides(overrides or [], config_dir, collecting=study is None)
     run_distillation(settings, settings.recipe(pools, examples), study, out, force, as_json)
+
+
+def _load_counter(tokenizer: str) -> Callable[[str], int]:
+    """Loads a tokenizer, with errors that name the flag and not a study's config key."""
+    from skillrc.skills.tokenizers import load_tokenizer
+
+    try:
+        return load_tokenizer(tokenizer)
+    except InputError as error:
+        message = re.sub(r":? with executor\.tokenizer.*", " with --tokenizer.", str(error))
+        raise InputError(message) from None
+
+
+def _print_text(text: str, stream: TextIO | None = None) -> None:
+    """Prints a text, with escapes for control codes and for letters that the terminal lacks."""
+    stream = stream or sys.stdout
+    text = _CONTROL_CODE.sub(lambda code: ascii(code[0])[1:-1], text)
+    encoding = stream.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
+def _print_notes(*notes: str) -> None:
+    for note in notes:
+        _print_text(f"Note: {note}", sys.stderr)
+
+
+def _item_rows(skill: "Skill", item_tokens: list[int], sent: int) -> Iterable[str]:
+    folder = skill.origins[0].file.parent
+    yield "item  line  tokens  sent  text"
+    previous = None
+    for index, (item, origin) in enumerate(zip(skill.items, skill.origins, strict=True)):
+        if origin.file != previous:
+            previous = origin.file
+            yield os.path.relpath(origin.file, folder)
+        text = " ".join(item[: 4 * _PREVIEW].split())
+        preview = text if len(text) <= _PREVIEW else text[: _PREVIEW - 3] + "..."
+        mark = "yes" if index < sent else "no"
+        yield f"{index + 1:4}  {origin.line:4}  {item_tokens[index]:6}  {mark:4}  {preview}"
+
+
+def _dropped_note(skill: "Skill", sent: int, budget: int, needed: int) -> str:
+    first, last = skill.origins[sent], len(skill.items)
+    which = f"item {last} is" if sent + 1 == last else f"items {sent + 1} to {last} are"
+    return (
+        f"Over the budget of {budget:,} tokens, {which} dropped, from line {first.line} of "
+        f"{first.file.name} on. Ranking chooses other items for each task. A budget of {needed} "
+        "sends them all."
+    )
+
+
+def _table_rules(path: Path, columns: dict[str, str]) -> list["Rule"]:
+    from skillrc.lint.leaks import Leaks, read_tasks
+
+    tasks, note = read_tasks(path, columns)
+    _print_notes(note)
+    return [Leaks(tasks).find]
+
+
+def _game_rules(env: str, data: Path | None, split: str | None) -> list["Rule"]:
+    from skillrc.cli.lint_config import configured_environment
+    from skillrc.lint.commands import read_games
+    from skillrc.lint.leaks import Leaks
+
+    tasks, grammar = read_games(configured_environment(env, data, split))
+    _print_notes(
+        f"Checked the ids of {len(tasks):,} tasks{', and their grammar' if grammar else ''}."
+    )
+    return [Leaks(tasks).find, *([grammar.find] if grammar else [])]
+
+
+def _lint_json(
+    findings: list["Finding"], main: Path, judgement: "Judgement | None"
+) -> dict[str, object]:
+    rows = []
+    for it in findings:
+        row: dict[str, object] = {"kind": it.kind, "line": it.line, "message": it.message}
+        if it.file != main:
+            row["file"] = Path(os.path.relpath(it.file, main.parent)).as_posix()
+        rows.append(row | ({"model_judged": True} if it.model_judged else {}))
+    if judgement is None:
+        return {"format": RESULTS_FORMAT, "findings": rows}
+    spent = {key: value for key, value in asdict(judgement).items() if key != "findings"}
+    return {"format": RESULTS_FORMAT, "findings": rows, "judge": spent}
+
+
+def _print_findings(findings: list["Finding"], judgement: "Judgement | None") -> None:
+    from skillrc.base.text import one_line
+
+    for it in findings:
+        kind = f"{it.kind} (model-judged)" if it.model_judged else it.kind
+        print(f"{one_line(str(it.file), 4096)}:{it.line}: {kind}: {it.message}")
+    if findings:
+        print(
+            f"\n{len(findings):,} hint{'s' * (len(findings) > 1)}. Only a study shows what helps."
+        )
+    else:
+        print("No hints. Lint misses much, so only a study shows that the skill carries over.")
+    if judgement:
+        about = "about " * judgement.cost_is_estimate
+        cost = "no known price" if judgement.cost is None else f"{about}${judgement.cost:.4f}"
+        print(f"The judge took {judgement.calls:,} calls, at {cost}.")

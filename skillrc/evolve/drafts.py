@@ -1,4 +1,4 @@
-"""A draft as a SKILL.md folder: whether it may be one, writing it, and what an edit changed."""
+"""A draft as a SKILL.md folder: checking it, writing it, and showing what an edit changed."""
 
 import difflib
 import re
@@ -17,32 +17,6 @@ _MOST_FILES = 100
 _MOST_CHARACTERS = 900_000
 _DESCRIPTION = "What was learned from earlier tasks of this kind. Use it for every task here."
 _NAME_IN_PLAY = "learned-skill"
-
-
-def write_draft(draft: Draft, folder: Path) -> None:
-    """`folder` is new, and its name is the skill's."""
-    if fault := _fault_of_shape(draft):
-        raise ValueError(fault)
-    main = f"---\nname: {folder.name}\ndescription: {_DESCRIPTION}\n---\n\n{draft.body}\n"
-    for name, text in {MAIN: main, **draft.files}.items():
-        (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, "utf-8")
-
-
-def diff(before: Draft, after: Draft) -> str:
-    old, new = markdown_of(before), markdown_of(after)
-    return "\n".join(
-        line
-        for name in old | new
-        for line in difflib.unified_diff(
-            old.get(name, "").splitlines(), new.get(name, "").splitlines(), name, name, lineterm=""
-        )
-    )
-
-
-def markdown_of(draft: Draft) -> dict[str, str]:
-    sides = {name: it for name, it in draft.files.items() if name.endswith(".md") and name != MAIN}
-    return {MAIN: draft.body, **sides}
 
 
 class Shelf:
@@ -66,7 +40,8 @@ class Shelf:
         return block_tokens(self.items(draft), self._count)
 
     def fault(self, draft: Draft) -> str | None:
-        if fault := _fault_of_shape(draft):
+        """Why the draft is invalid or too long, or None."""
+        if fault := next(_faults_of_shape(draft), None):
             return fault
         try:
             tokens = self.tokens(draft)
@@ -78,8 +53,31 @@ class Shelf:
         return None
 
 
-def _fault_of_shape(draft: Draft) -> str | None:
-    return next(_faults_of_shape(draft), None)
+def write_draft(draft: Draft, folder: Path) -> None:
+    """Writes the draft into a new folder, whose name becomes the skill's."""
+    if fault := next(_faults_of_shape(draft), None):
+        raise ValueError(fault)
+    main = f"---\nname: {folder.name}\ndescription: {_DESCRIPTION}\n---\n\n{draft.body}\n"
+    for name, text in {MAIN: main, **draft.files}.items():
+        (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, "utf-8")
+
+
+def diff(before: Draft, after: Draft) -> str:
+    old, new = markdown_of(before), markdown_of(after)
+    return "\n".join(
+        line
+        for name in old | new
+        for line in difflib.unified_diff(
+            old.get(name, "").splitlines(), new.get(name, "").splitlines(), name, name, lineterm=""
+        )
+    )
+
+
+def markdown_of(draft: Draft) -> dict[str, str]:
+    """The draft's Markdown files by name, SKILL.md first."""
+    sides = {name: it for name, it in draft.files.items() if name.endswith(".md") and name != MAIN}
+    return {MAIN: draft.body, **sides}
 
 
 def _faults_of_shape(draft: Draft) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Vectors for the methods that cluster or retrieve, kept in the study."""
+"""Embeddings for the methods that cluster or retrieve. They are stored in the study."""
 
 import asyncio
 from collections.abc import Sequence

@@ -17,7 +17,8 @@ from skillrc.evolve.drafts import diff
 from skillrc.evolve.forms import Complete, Form, fill_in
 from skillrc.store.evolution import Decision, Draft
 
-# All that a method can reach. The held-out tasks are no part of it.
+_Gate = Callable[["Lab", Draft, Draft], Awaitable[str | None]]
+"""Returns the reason to reject an edit, or None to let it pass."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Rollout:
     """What the executor did and was told. A long one lacks its middle."""
     feedback: str
     skill: Draft
-    """As it was prepared for this task."""
+    """The skill as it was prepared for this task."""
 
     @property
     def won(self) -> bool:
@@ -49,27 +50,15 @@ class Rollout:
         return f"Task: {self.case.text}\n{self.trace}\nScore: {self.score:g}. {self.feedback}"
 
 
-class Bench(Protocol):
-    """Plays the training and validation tasks, and no others."""
-
-    async def roll(self, skill: Draft, case: Case, attempt: int, hint: str) -> Rollout: ...
-
-    async def try_out(self, case: Case, replies: Sequence[str]) -> Rollout | None: ...
-
-
-Gate = Callable[["Lab", Draft, Draft], Awaitable[str | None]]
-"""Says why an edit must not pass, if it must not."""
-
-
 @dataclass
 class Desk:
     """What a method has when it prepares a skill for one task."""
 
     _complete: Complete
     embed: Callable[[Sequence[str]], Awaitable[NDArray[np.float64]]]
-    """A row of length one for each text."""
+    """Returns a unit vector for each text."""
     fault: Callable[[Draft], str | None]
-    """Why this is no valid skill, or too long a one. Only one without a fault may be run."""
+    """Returns why a draft is invalid or too long, or None. Only then may it be run."""
 
     async def ask(
         self,
@@ -78,13 +67,21 @@ class Desk:
         material: Mapping[str, object],
         check: Callable[[Form], object] | None = None,
     ) -> Form | None:
-        """Has the refiner fill in a form. None if it could not, even when asked again.
+        """Has the refiner fill in a form. Returns None if it could not, even when asked again.
 
         The form is a pydantic model. Each value of `material` is shown under its key, and a list
-        member by member. `check` may raise `ValueError` to say what is wrong with a reply that
-        fits the form.
+        member by member. `check` may raise `ValueError` to say what is wrong with a reply that fits
+        the form.
         """
         return await fill_in(self._complete, instruction, form, material, check)
+
+
+class _Bench(Protocol):
+    """Plays the training and validation tasks, and no others."""
+
+    async def roll(self, skill: Draft, case: Case, attempt: int, hint: str) -> Rollout: ...
+
+    async def try_out(self, case: Case, replies: Sequence[str]) -> Rollout | None: ...
 
 
 @dataclass
@@ -95,19 +92,19 @@ class Lab(Desk):
     validation: tuple[Case, ...]
     start: Draft
     """The skill to begin with. Empty unless the user gave one."""
-    _bench: Bench
+    _bench: _Bench
     _seed: int
     _record: Callable[[Decision], None]
-    _gate: Gate | None = None
+    _gate: _Gate | None = None
 
     def random(self, *purpose: object) -> random.Random:
-        """The same purpose, such as a name and a round, gets the same numbers."""
+        """A generator seeded by its purpose, such as a name and a round."""
         return random.Random(digest(self._seed, *purpose))
 
     async def run(
         self, skill: Draft, cases: Sequence[Case], *, attempt: int = 0, hint: str = ""
     ) -> list[Rollout]:
-        """What was played before is not played again, unless as another `attempt`.
+        """Plays the cases with the skill. A stored episode is reused, unless `attempt` differs.
 
         `hint` follows the skill, and is no part of it.
         """
@@ -131,7 +128,7 @@ class Lab(Desk):
     async def decide(
         self, before: Draft, after: Draft, accepted: bool, reason: str, on: Sequence[Case] = ()
     ) -> bool:
-        """Records the method's verdict on an edit, and gives the one that holds.
+        """Records the method's verdict on an edit, and returns whether the edit is accepted.
 
         The extra gate may turn an acceptance down. `on` are the tasks that both were run on.
         """
@@ -168,7 +165,7 @@ class Method(Settings):
     """
 
     version: ClassVar[int] = 1
-    """Raise it when a prompt or a rule changes."""
+    """Raise this when a prompt or a rule changes."""
     needs_embeddings: ClassVar[bool] = False
 
     @abstractmethod
@@ -176,7 +173,7 @@ class Method(Settings):
         """Yields a checkpoint after each pass over the training tasks. To return is to stop."""
 
     async def prepare(self, skill: Draft, task: str, desk: Desk) -> Draft:
-        """The skill for one task, which may be held out. Nothing of it may be kept."""
+        """Returns the skill for one task. The task may be held out, so keep nothing of it."""
         return skill
 
     def effort(self, train: int, validation: int) -> tuple[int, int]:

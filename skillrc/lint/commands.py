@@ -1,4 +1,4 @@
-"""Finds commands that an environment's grammar would refuse."""
+"""Finds commands that ALFWorld's grammar would refuse, and reads the games that lint checks."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -8,8 +8,6 @@ from skillrc.envs.alfworld.environment import Alfworld
 from skillrc.envs.protocol import Suite
 from skillrc.lint.leaks import KnownTask
 from skillrc.lint.lines import Finding, Line, pattern, quoted
-
-# Finds commands that ALFWorld's grammar would refuse.
 
 _SLOT = r"(?:[XYZ]\b|[<{\[(][\w -]{1,30}[>}\])]|[a-z]{2,20} \d{1,2}\b)"
 _THING = rf"(?:{_SLOT}|[a-z]{{2,20}})"
@@ -56,6 +54,7 @@ class Grammar:
                 return
 
     def _commands(self, line: Line) -> Iterator[tuple[str, str]]:
+        """Yields each command in a line, with the verb that the game would want for it."""
         spans = [(it.start(), it[it.lastindex or 0]) for it in _SET_APART.finditer(line.text)]
         spans += [(0, line.text)] if line.role == "code" and len(line.text) <= 80 else []
         spans = [(start, text) for start, text in spans if _HAS_SLOT.search(text)]
@@ -75,10 +74,8 @@ class Grammar:
         return message
 
 
-# What lint can learn from an environment.
-
-
 def read_games(env: Suite) -> tuple[list[KnownTask], Grammar | None]:
+    """An environment's tasks, as lint knows them, and its grammar if lint can check that."""
     tasks = env.tasks()
     if not isinstance(env, Alfworld):
         return [KnownTask(f"task {task.id}", (task.id,)) for task in tasks], None

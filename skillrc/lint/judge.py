@@ -37,22 +37,14 @@ _MOST_CHARACTERS = 6000
 _MOST_REPLIES = 3
 
 
-class _Verdict(BaseModel):
-    line: int
-    kind: Literal["hard_coded", "unconditioned", "global_rule"]
-    why: str = Field(min_length=1)
-
-
-class _Verdicts(BaseModel):
-    findings: list[_Verdict]
-
-
 @dataclass
 class Judgement:
+    """The judge's findings, and what they cost."""
+
     findings: list[Finding] = field(default_factory=list)
     calls: int = 0
     cost: float | None = None
-    """Dollars, the probe included. None for a model without a price."""
+    """In dollars, the probe included. None for a model without a price."""
     cost_is_estimate: bool = False
     unjudged_lines: int = 0
     error: str | None = None
@@ -145,6 +137,16 @@ class Judge:
             result.cost_is_estimate |= charge["cost"] is None
 
 
+class _Verdict(BaseModel):
+    line: int
+    kind: Literal["hard_coded", "unconditioned", "global_rule"]
+    why: str = Field(min_length=1)
+
+
+class _Verdicts(BaseModel):
+    findings: list[_Verdict]
+
+
 def _batches(lines: Sequence[Line]) -> Iterator[list[Line]]:
     batch: list[Line] = []
     for line in lines:
@@ -160,7 +162,7 @@ def _batches(lines: Sequence[Line]) -> Iterator[list[Line]]:
 
 
 def _findings(reply: str, batch: list[Line]) -> list[Finding] | None:
-    """None unless the whole reply is valid."""
+    """The findings in a reply, or None unless the whole reply is valid."""
     try:
         verdicts = _Verdicts.model_validate(next(json_objects(answer_of(reply)), None)).findings
     except ValidationError:

@@ -1,4 +1,4 @@
-"""A skill as numbered lines, and a finding on one of them."""
+"""A skill as numbered lines, each with its headings and context, and a finding on a line."""
 
 import re
 from collections.abc import Iterator
@@ -11,26 +11,18 @@ from skillrc.base.text import one_line
 from skillrc.skills.skill import Skill
 
 Kind = Literal["hard_coded", "unconditioned", "global_rule", "leak", "refused_command"]
+Role = Literal["prose", "code", "heading"]
 
-
-@dataclass(frozen=True)
-class Finding:
-    kind: Kind
-    file: Path
-    line: int
-    message: str
-    model_judged: bool = False
-
-
-def quoted(text: str) -> str:
-    return '"' + one_line(text.strip("`'\"“”‘’* "), 60) + '"'  # noqa: RUF001
-
-
-# What counts as a condition, an example and a narrow subject.  Every repetition in lint's patterns
-# is bounded, so a search takes time linear in the text.
+SENTENCE_END = re.compile(r"(?<!e\.g\.)(?<!i\.e\.)(?<=[.!?])\s|[。\uff01\uff1f]")
+_FENCE = re.compile(r"(`{3,}+|~{3,}+)[^`]*+$")
+_HEADING = re.compile(r"(#{1,6}) ")
+_BULLET = re.compile(r"(?:[-*+•]|\d{1,3}[.)]) ++(?:\[[ xX]\] ++)?|\[[\w-]{1,30}\] ++")
+_CONTEXT = 400
+_SHORT_RECORD = 5
 
 
 def pattern(*choices: str, cased: bool = False) -> re.Pattern[str]:
+    """Compiles alternatives. Lint bounds every repetition, so a search takes linear time."""
     # ASCII, so that a word has a boundary where it meets a script without spaces.
     return re.compile("|".join(choices), re.ASCII | (0 if cased else re.IGNORECASE))
 
@@ -66,18 +58,15 @@ SPECIAL_CASE = pattern(
     r"\bsummary (?:file|sheet|row|table)\b|\bcase-(?:in)?sensitiv\w{1,3}",
     r"重复值|空值|时区|合并单元格",
 )
-SENTENCE_END = re.compile(r"(?<!e\.g\.)(?<!i\.e\.)(?<=[.!?])\s|[。\uff01\uff1f]")
 
 
-# A skill as numbered lines, each knowing what stands over it.
-
-_FENCE = re.compile(r"(`{3,}+|~{3,}+)[^`]*+$")
-_HEADING = re.compile(r"(#{1,6}) ")
-_BULLET = re.compile(r"(?:[-*+•]|\d{1,3}[.)]) ++(?:\[[ xX]\] ++)?|\[[\w-]{1,30}\] ++")
-_CONTEXT = 400
-_SHORT_RECORD = 5
-
-Role = Literal["prose", "code", "heading"]
+@dataclass(frozen=True)
+class Finding:
+    kind: Kind
+    file: Path
+    line: int
+    message: str
+    model_judged: bool = False
 
 
 @dataclass(frozen=True)
@@ -85,11 +74,11 @@ class Line:
     file: Path
     number: int
     text: str
-    """Without its bullet or id."""
+    """The line without its bullet or id."""
     role: Role = "prose"
     headings: str = ""
     context: str = ""
-    """What leads into it, and the rest of its paragraph or record."""
+    """What leads into the line, and the rest of its paragraph or record."""
 
 
 def lines_of(skill: Skill) -> list[Line]:
@@ -106,6 +95,10 @@ def lines_of(skill: Skill) -> list[Line]:
             record = " ".join(texts)[-_CONTEXT:] if 1 < len(texts) <= _SHORT_RECORD else ""
             lines += _outline(file, [(first, text) for text in texts], record)
     return lines
+
+
+def quoted(text: str) -> str:
+    return '"' + one_line(text.strip("`'\"“”‘’* "), 60) + '"'  # noqa: RUF001
 
 
 def _outline(file: Path, rows: list[tuple[int, str]], record: str = "") -> Iterator[Line]:
@@ -149,7 +142,7 @@ def _outline(file: Path, rows: list[tuple[int, str]], record: str = "") -> Itera
 
 
 def _blocks(rows: list[tuple[int, str]]) -> Iterator[list[tuple[int, str]]]:
-    """Lines that were wrapped from one paragraph or bullet. Fences and headings stand alone."""
+    """Groups the lines of each paragraph or bullet. Fences and headings stand alone."""
     block: list[tuple[int, str]] = []
     for number, raw in rows:
         text = raw.strip()

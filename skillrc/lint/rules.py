@@ -16,8 +16,7 @@ from skillrc.lint.lines import (
     quoted,
 )
 
-# Finds orders that do not say when they apply.
-
+# Orders that do not say when they apply.
 _CHECK = pattern(
     r"(?:^|: |\*\* ?)(?:always |also |then |first )?(verify|validate|check|double-check|re-?check"
     r"|confirm|scan|remove|strip|convert (?:all|every)|deduplicate"
@@ -52,74 +51,7 @@ _DESCRIPTION = pattern(r"\b(?:is|are|was|almost|not|it|they|will|may|can) $")
 # A project's own conventions are meant to hold everywhere in it.
 _PROJECT_RULES = pattern(r"^(?:agents|claude|gemini|copilot-instructions)\b|\.mdc$|rules$")
 
-
-def unconfined(line: Line) -> Iterator[Finding]:
-    if line.role != "prose" or line.text.startswith("|"):
-        return
-    sentences = SENTENCE_END.split(line.text)
-    confined = bool(CONDITION.search(line.context) or CONDITION.search(line.headings))
-    confined |= bool(_PROJECT_RULES.search(line.file.name))
-    confined |= bool(_AFTERTHOUGHT.search(line.text))
-    for sentence in sentences:
-        # A condition governs what follows it. A later "if" is mostly about the step's result.
-        confined = confined or bool(CONDITION.search(sentence))
-        if message := _for_every_task(sentence) or (not confined and _absolute(sentence, line)):
-            yield Finding("global_rule", line.file, line.number, message)
-            return
-        if not confined and (message := _check(sentence, line)):
-            yield Finding("unconditioned", line.file, line.number, message)
-            return
-
-
-def _for_every_task(sentence: str) -> str | None:
-    reach = _EVERYWHERE.search(sentence)
-    if not reach or CONDITION.search(_EVERYWHERE.sub("", sentence)):
-        return None
-    subject = SPECIAL_CASE.search(sentence) or CODE.search(sentence)
-    if subject and (_ABSOLUTE.search(sentence) or _EXTRA_WORK.search(sentence)):
-        return _too_wide(reach[0], subject[0])
-    return None
-
-
-def _absolute(sentence: str, line: Line) -> str | None:
-    word = _ABSOLUTE.search(sentence)
-    if not word or _DESCRIPTION.search(sentence[: word.start()][-10:]):
-        return None
-    order = sentence[word.end() :]
-    if not _REMEDY.match(order) or _is_under_its_topic(order, line):
-        return None
-    subject = SPECIAL_CASE.search(order) or CODE.search(order)
-    return _too_wide(word[0], subject[0]) if subject else None
-
-
-def _check(sentence: str, line: Line) -> str | None:
-    verb = _CHECK.search(sentence)
-    if not verb or _AS_THE_TASK_SAYS.search(sentence) or _is_under_its_topic(sentence, line):
-        return None
-    cases = (it for it in SPECIAL_CASE.finditer(sentence, verb.end()) if not _EVERYDAY.match(it[0]))
-    if not (subject := next(cases, None) or _REPEATED.search(sentence)):
-        return None
-    return (
-        f"This orders extra work ({quoted(subject[0])}) and does not say when it applies, so it "
-        "will also be run where it is useless or wrong. Name the sign that calls for it."
-    )
-
-
-def _is_under_its_topic(order: str, line: Line) -> bool:
-    """A step about dates, under a heading about dates, has its condition there."""
-    topics = {it.lower()[:4] for it in SPECIAL_CASE.findall(f"{line.headings} {line.context}")}
-    return any(it.lower()[:4] in topics for it in SPECIAL_CASE.findall(order))
-
-
-def _too_wide(word: str, subject: str) -> str:
-    return (
-        f"{quoted(word)} makes something as narrow as {quoted(subject)} a rule for every task. If "
-        "it mended one kind of task, name that kind."
-    )
-
-
-# Finds values that belong to particular tasks.
-
+# Values that belong to particular tasks.
 _OPEN, _CLOSE = "['\"`\u2018\u201c]", "['\"`\u2019\u201d]"
 _NAME = rf"{_OPEN}[A-Z\u4e00-\u9fff][\w /%&\u4e00-\u9fff-]{{1,40}}{_CLOSE}"
 _CELL = r"\$?[A-Z]{1,2}\$?[1-9]\d{0,4}"
@@ -136,17 +68,24 @@ _STAND_IN = pattern(
     r"\b(?:data|workbook|report|document|out|in|model)\.|\W(?:sheet|col|column) ?[\dA-C]?['\"`]",
 )
 
+_PLACEHOLDER_NEXT = ("<", "{", "$", "*", "[")
+_DENIAL = pattern(r"\b(?:never|not|don't|avoid|no longer)\b")
+
+Rule = Callable[[Line], Iterable[Finding]]
+
 
 class _Value(NamedTuple):
+    """A kind of task-specific value, and how to recognise it."""
+
     what: str
     shape: re.Pattern[str]
     in_code: bool = False
     as_example: bool = False
-    """Whether it gives its task away even when it is offered as an example."""
+    """Whether the value gives its task away even when it is offered as an example."""
     stand_in: re.Pattern[str] | None = _STAND_IN
     """Words that show the value to be made up."""
     cue: re.Pattern[str] | None = None
-    """What must come before it in its sentence."""
+    """What must come before the value in its sentence."""
 
 
 _VALUES = (
@@ -235,11 +174,76 @@ _VALUES = (
         as_example=True,
     ),
 )
-_PLACEHOLDER_NEXT = ("<", "{", "$", "*", "[")
-_DENIAL = pattern(r"\b(?:never|not|don't|avoid|no longer)\b")
 
 
-def hard_coded(line: Line) -> Iterator[Finding]:
+def _unconfined(line: Line) -> Iterator[Finding]:
+    """Finds an order that does not say when it applies."""
+    if line.role != "prose" or line.text.startswith("|"):
+        return
+    sentences = SENTENCE_END.split(line.text)
+    confined = bool(CONDITION.search(line.context) or CONDITION.search(line.headings))
+    confined |= bool(_PROJECT_RULES.search(line.file.name))
+    confined |= bool(_AFTERTHOUGHT.search(line.text))
+    for sentence in sentences:
+        # A condition governs what follows it. A later "if" is mostly about the step's result.
+        confined = confined or bool(CONDITION.search(sentence))
+        if message := _for_every_task(sentence) or (not confined and _absolute(sentence, line)):
+            yield Finding("global_rule", line.file, line.number, message)
+            return
+        if not confined and (message := _check(sentence, line)):
+            yield Finding("unconditioned", line.file, line.number, message)
+            return
+
+
+def _for_every_task(sentence: str) -> str | None:
+    reach = _EVERYWHERE.search(sentence)
+    if not reach or CONDITION.search(_EVERYWHERE.sub("", sentence)):
+        return None
+    subject = SPECIAL_CASE.search(sentence) or CODE.search(sentence)
+    if subject and (_ABSOLUTE.search(sentence) or _EXTRA_WORK.search(sentence)):
+        return _too_wide(reach[0], subject[0])
+    return None
+
+
+def _absolute(sentence: str, line: Line) -> str | None:
+    word = _ABSOLUTE.search(sentence)
+    if not word or _DESCRIPTION.search(sentence[: word.start()][-10:]):
+        return None
+    order = sentence[word.end() :]
+    if not _REMEDY.match(order) or _is_under_its_topic(order, line):
+        return None
+    subject = SPECIAL_CASE.search(order) or CODE.search(order)
+    return _too_wide(word[0], subject[0]) if subject else None
+
+
+def _check(sentence: str, line: Line) -> str | None:
+    verb = _CHECK.search(sentence)
+    if not verb or _AS_THE_TASK_SAYS.search(sentence) or _is_under_its_topic(sentence, line):
+        return None
+    cases = (it for it in SPECIAL_CASE.finditer(sentence, verb.end()) if not _EVERYDAY.match(it[0]))
+    if not (subject := next(cases, None) or _REPEATED.search(sentence)):
+        return None
+    return (
+        f"This orders extra work ({quoted(subject[0])}) and does not say when it applies, so it "
+        "will also be run where it is useless or wrong. Name the sign that calls for it."
+    )
+
+
+def _is_under_its_topic(order: str, line: Line) -> bool:
+    """Whether the heading or context names the order's subject, which is then its condition."""
+    topics = {it.lower()[:4] for it in SPECIAL_CASE.findall(f"{line.headings} {line.context}")}
+    return any(it.lower()[:4] in topics for it in SPECIAL_CASE.findall(order))
+
+
+def _too_wide(word: str, subject: str) -> str:
+    return (
+        f"{quoted(word)} makes something as narrow as {quoted(subject)} a rule for every task. If "
+        "it mended one kind of task, name that kind."
+    )
+
+
+def _hard_coded(line: Line) -> Iterator[Finding]:
+    """Finds a value that belongs to particular tasks."""
     if line.role == "heading":
         return
     for value in _VALUES:
@@ -270,8 +274,7 @@ def _is_harmless(line: Line, match: re.Match[str], value: _Value) -> bool:
     )
 
 
-Rule = Callable[[Line], Iterable[Finding]]
-FAILURE_MODES: tuple[Rule, ...] = (hard_coded, unconfined)
+FAILURE_MODES: tuple[Rule, ...] = (_hard_coded, _unconfined)
 
 
 def apply(lines: Sequence[Line], rules: Sequence[Rule] = FAILURE_MODES) -> list[Finding]:
@@ -279,6 +282,6 @@ def apply(lines: Sequence[Line], rules: Sequence[Rule] = FAILURE_MODES) -> list[
 
 
 def in_order(findings: Iterable[Finding], lines: Sequence[Line]) -> list[Finding]:
-    """As the skill is read, and without repeats."""
+    """The findings in the skill's order, without repeats."""
     files = {file: place for place, file in enumerate(dict.fromkeys(it.file for it in lines))}
     return sorted(dict.fromkeys(findings), key=lambda it: (files[it.file], it.line))

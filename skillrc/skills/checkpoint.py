@@ -12,7 +12,7 @@ from skillrc.base.settings import Count
 from skillrc.skills.folder import is_file, real
 
 FILE = ".skillrc-checkpoint.json"
-FORMAT = 1
+_FORMAT = 1
 _LIMIT_MB = 20
 
 
@@ -21,29 +21,29 @@ class _Frozen(BaseModel):
 
 
 class Recipe(_Frozen):
-    """How each task gets a skill of its own. A stranger may have written any of it."""
+    """How a method prepares a skill for each task. Untrusted: a stranger may have written it."""
 
     target: str = Field(pattern=r"^[\w.:]{1,200}$")
     version: int
     settings: dict[str, JsonValue]
     embeddings: dict[str, str] | None
-    """Their class and model, and never an address."""
+    """The embedder's class and model, and never its address."""
     tokenizer: str
     skill_tokens: Count
     files: tuple[str, ...] = Field(max_length=1000)
 
 
 class Checkpoint(_Frozen):
-    format: int = FORMAT
+    format: int = _FORMAT
     study: str
     method: str = Field(pattern=r"^[a-z0-9-]{1,64}$")
     round: int = Field(ge=0, lt=10_000)
     draft: str
     """The hash of the round's skill."""
     text: str
-    """A hash of its items as written, to tell whether they were edited."""
+    """A hash of the skill's items as written, which tells whether they were edited."""
     tasks: dict[str, str]
-    """The id of each task that trained or validated it, by the hash of its content."""
+    """The id of each task that trained or validated the skill, by the hash of the task."""
     recipe: Recipe | None = None
 
     @property
@@ -52,20 +52,21 @@ class Checkpoint(_Frozen):
 
 
 def folder_of(skill: Path) -> Path:
+    """The skill's folder, given that folder or its SKILL.md."""
     path = Path(os.path.expanduser(skill))  # noqa: PTH111 (Path's raises on a name like ~draft.md)
     return real(path).parent if path.name.lower() == "skill.md" else path
 
 
 def read_checkpoint(skill: Path | None) -> Checkpoint | None:
-    """None for any other kind of skill."""
+    """Reads the skill's hidden file. Returns None if the skill is not a checkpoint."""
     if skill is None or not is_file(path := folder_of(skill) / FILE):
         return None
     text = read_text(path, "checkpoint's file", limit_mb=_LIMIT_MB)
     try:
-        if (version := int(json.loads(text)["format"])) <= FORMAT:
+        if (version := int(json.loads(text)["format"])) <= _FORMAT:
             return Checkpoint.model_validate_json(text)
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
         raise InputError(f"{path} is damaged. Copy the checkpoint from its study again.") from None
     raise InputError(
-        f"{path} is in format {version}, and this skillrc reads up to {FORMAT}. Upgrade it."
+        f"{path} is in format {version}, and this skillrc reads up to {_FORMAT}. Upgrade it."
     )

@@ -1,4 +1,4 @@
-"""Turns texts into vectors, and ranks items by their cosine with the task."""
+"""Text embeddings, from word counts, a local model or an endpoint, and the dense retriever."""
 
 import asyncio
 import importlib.util
@@ -26,11 +26,14 @@ from skillrc.executors.protocol import ExecutorError
 from skillrc.executors.service import Rejection, Service
 from skillrc.skills.skeleton import terms
 
-# Turns texts into vectors, with a model here or through an endpoint.
-
 _ATTEMPTS = 6
-_PLACES = 512
+_DIMENSIONS = 512
 _LONGEST_WAIT = 60
+
+# The number is the format's. A cache is never migrated, only started anew.
+_CACHE_FILE = "embeddings-1.sqlite"
+_BATCH = 64
+_Vector = NDArray[np.float32]
 
 
 class Embedder(Protocol):
@@ -41,19 +44,61 @@ class Embedder(Protocol):
     def embed(self, texts: Sequence[str]) -> list[list[float]]: ...
 
 
+class Dense(Settings):
+    """Ranks items by the cosine of their embedding with the task's. Vectors are cached on disk."""
+
+    embeddings: dict[str, Any]
+
+    @property
+    def is_paid(self) -> bool:
+        return self._embedder.is_paid
+
+    def prepare(self, texts: Iterable[str]) -> None:
+        """Embeds, in batches, the texts that `rank` will need."""
+        keys = {text: digest(self._identity, text) for text in texts if text not in self._vectors}
+        stored = _load(keys.values()) if keys else {}
+        missing = [text for text, key in keys.items() if key not in stored]
+        for start in range(0, len(missing), _BATCH):
+            batch = missing[start : start + _BATCH]
+            vectors = np.array(self._embedder.embed(batch), np.float32)
+            fresh = {keys[text]: it for text, it in zip(batch, vectors, strict=True)}
+            _store(fresh)
+            stored |= fresh
+        for text, key in keys.items():
+            self._vectors[text] = stored[key] / (np.linalg.norm(stored[key]) or 1)
+
+    def rank(self, items: Sequence[str], query: str) -> list[int]:
+        self.prepare([*items, query])
+        scores = [float(self._vectors[item] @ self._vectors[query]) for item in items]
+        return sorted(range(len(items)), key=lambda index: -scores[index])
+
+    @cached_property
+    def _embedder(self) -> Embedder:
+        embedder: Embedder = build("embeddings", self.embeddings)
+        return embedder
+
+    @cached_property
+    def _identity(self) -> object:
+        return self._embedder.identity()
+
+    @cached_property
+    def _vectors(self) -> dict[str, _Vector]:
+        return {}
+
+
 class Words(Settings):
-    """Counts of words, hashed into a fixed number of places. It needs no model."""
+    """Embeds a text as its word counts, hashed into a fixed number of dimensions."""
 
     is_paid: ClassVar[bool] = False
 
     def identity(self) -> object:
-        return f"words/{_PLACES}"
+        return f"words/{_DIMENSIONS}"
 
     def embed(self, texts: Sequence[str]) -> list[list[float]]:
-        vectors = [[0.0] * _PLACES for _ in texts]
+        vectors = [[0.0] * _DIMENSIONS for _ in texts]
         for vector, text in zip(vectors, texts, strict=True):
             for term, count in Counter(terms(text)).items():
-                vector[zlib.crc32(term.encode()) % _PLACES] += 1 + math.log(count)
+                vector[zlib.crc32(term.encode()) % _DIMENSIONS] += 1 + math.log(count)
         return vectors
 
 
@@ -65,7 +110,7 @@ class SentenceTransformer(Settings):
         return folder_digest(self._folder) if Path(self.model).is_dir() else self._folder.name
 
     def embed(self, texts: Sequence[str]) -> list[list[float]]:
-        """A text beyond the model's window is embedded in pieces, whose mean is taken.
+        """Embeds a text that exceeds the model's window in pieces, and takes their mean.
 
         The model would cut it instead, and an ALFWorld room's long list comes before the goal.
         """
@@ -109,6 +154,8 @@ class SentenceTransformer(Settings):
 
 
 class Endpoint(Service):
+    """An OpenAI-compatible embeddings endpoint."""
+
     is_paid: ClassVar[bool] = True
 
     def identity(self) -> object:
@@ -151,61 +198,13 @@ class Endpoint(Service):
             raise ExecutorError(problem, fault="malformed") from None
 
 
-# Ranks items by the cosine of their embedding with the task's.
-
-# The number is the format's. A cache is never migrated, only started anew.
-_CACHE_FILE = "embeddings-1.sqlite"
-_BATCH = 64
-Vector = NDArray[np.float32]
-
-
-class Dense(Settings):
-    embeddings: dict[str, Any]
-
-    @property
-    def is_paid(self) -> bool:
-        return self._embedder.is_paid
-
-    def prepare(self, texts: Iterable[str]) -> None:
-        """Embeds in batches what `rank` will need."""
-        keys = {text: digest(self._identity, text) for text in texts if text not in self._vectors}
-        stored = _load(keys.values()) if keys else {}
-        missing = [text for text, key in keys.items() if key not in stored]
-        for start in range(0, len(missing), _BATCH):
-            batch = missing[start : start + _BATCH]
-            vectors = np.array(self._embedder.embed(batch), np.float32)
-            fresh = {keys[text]: it for text, it in zip(batch, vectors, strict=True)}
-            _store(fresh)
-            stored |= fresh
-        for text, key in keys.items():
-            self._vectors[text] = stored[key] / (np.linalg.norm(stored[key]) or 1)
-
-    def rank(self, items: Sequence[str], query: str) -> list[int]:
-        self.prepare([*items, query])
-        scores = [float(self._vectors[item] @ self._vectors[query]) for item in items]
-        return sorted(range(len(items)), key=lambda index: -scores[index])
-
-    @cached_property
-    def _embedder(self) -> Embedder:
-        embedder: Embedder = build("embeddings", self.embeddings)
-        return embedder
-
-    @cached_property
-    def _identity(self) -> object:
-        return self._embedder.identity()
-
-    @cached_property
-    def _vectors(self) -> dict[str, Vector]:
-        return {}
-
-
 def _open_cache() -> sqlite3.Connection:
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "skillrc")
     folder.mkdir(parents=True, exist_ok=True)
     return sqlite3.connect(folder / _CACHE_FILE, timeout=30)
 
 
-def _load(keys: Iterable[str]) -> dict[str, Vector]:
+def _load(keys: Iterable[str]) -> dict[str, _Vector]:
     found = {}
     # Without a cache, as under a read-only home, everything is embedded anew.
     with suppress(OSError, sqlite3.Error), closing(_open_cache()) as cache:
@@ -215,7 +214,7 @@ def _load(keys: Iterable[str]) -> dict[str, Vector]:
     return found
 
 
-def _store(vectors: dict[str, Vector]) -> None:
+def _store(vectors: dict[str, _Vector]) -> None:
     with suppress(OSError, sqlite3.Error), closing(_open_cache()) as cache, cache:
         cache.execute("CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector BLOB)")
         rows = ((key, vector.tobytes()) for key, vector in vectors.items())

@@ -1,4 +1,7 @@
-"""A skill's folder: its main file, the files that it mentions, and their text."""
+"""A skill's folder: its main file, the files that it mentions, and their text.
+
+Every pattern here takes linear time.
+"""
 
 import os
 import re
@@ -14,10 +17,9 @@ from skillrc.base.errors import InputError
 from skillrc.base.files import decode_prose, read_bytes
 from skillrc.base.text import printable
 
-# The files that a document points at. Every pattern here takes linear time.
-
 MARKDOWN = (".md", ".markdown", ".mdc", ".mdx")
 
+# Mentions of files.
 _CODE = re.compile(r"``[^\n]{1,300}?``|`[^`]+`")
 _BARE = r"(?:[^\s()<>\[\]]|\([^\s()]{0,50}\)){1,300}+"
 # Markdown allows a space only between angle brackets, but people write it anyway.
@@ -30,52 +32,40 @@ _WEB = re.compile(r"://[^\s)>`]+")
 _SCHEME = re.compile(r"[a-z][a-z\d+.-]+:|//|www\.", re.I)
 _OWN_FOLDER = re.compile(r"\$?\{(?:baseDir|CLAUDE_SKILL_DIR|SKILL_DIR)\}/")
 
+POOLS = (".json", ".jsonl", ".ndjson")
+_MAIN_NAMES = ("skill.md", "agents.md", "claude.md", ".cursorrules")
+_PAPERWORK = re.compile(r"(licen[cs]e|copying|notice|changelog|contributing|code.of.conduct)(\.|$)")
+_IGNORED = ("node_modules", "outputs", "skillrc.yaml")
+_MOST_LISTED = 2000
+
+LIMIT_MB = 5
+# Python orders a run of combining marks in quadratic time, so it gets a stretch at a time.
+_STRETCH = re.compile(r".{1,1000}(?:\s|\Z)|.{1,1000}", re.DOTALL)
+
+# Front matter, which tells an agent when to load a skill, and is no part of what is loaded.
+_FENCED = re.compile(r"\s*^---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
+_KEY = re.compile(r"^[\"']?([\w-]+)[\"']?[ \t]*:", re.MULTILINE)
+_USUAL_KEYS = {"name", "description", "globs", "alwaysApply", "applyTo", "paths"}
+
 
 class Mention(NamedTuple):
+    """A place where a document names, links or imports a file."""
+
     target: str
     how: Literal["import", "link", "image", "name"]
     line: int
 
 
-def mentions(text: str, fenced: frozenset[int]) -> Iterator[Mention]:
-    """In reading order. Code can name a file, but a link or an import there is only an example."""
-    for index, line in enumerate(text.split("\n")):
-        line = _OWN_FOLDER.sub("", line)
-        prose = "" if index in fenced else _CODE.sub(_blank, line)
-        found: list[tuple[int, Mention]] = []
-        for link in (*_LINK.finditer(prose), *_DEFINITION.finditer(prose)):
-            target = (link[2] or link[3]).removeprefix("file://")
-            if not _SCHEME.match(target) and (path := unquote(re.split("[#?]", target)[0])):
-                found.append((link.start(), Mention(path, "image" if link[1] else "link", index)))
-        for imported in _IMPORT.finditer(prose):
-            path = imported[1].rstrip(".").replace("\\ ", " ")
-            found.append((imported.start(), Mention(path, "import", index)))
-        for name in _NAME.finditer(_WEB.sub(_blank, _LINK.sub(_blank, line))):
-            found.append((name.start(), Mention(name[0], "name", index)))
-        yield from (mention for _, mention in sorted(found))
-
-
-def _blank(found: re.Match[str]) -> str:
-    return " " * len(found[0])
-
-
-# A skill's folder: which file is the skill, and which file a mention means.
-
-POOLS = (".json", ".jsonl", ".ndjson")
-_MAIN_NAMES = ("skill.md", "agents.md", "claude.md", ".cursorrules")
-_PAPERWORK = re.compile(r"(licen[cs]e|copying|notice|changelog|contributing|code.of.conduct)(\.|$)")
-_NO_PART = ("node_modules", "outputs", "skillrc.yaml")
-_MOST_LISTED = 2000
-
-
 class Folder:
+    """Lists a skill's folder, and finds the files that its documents mention."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._real = real(path)
 
     @cached_property
     def files(self) -> list[Path]:
-        """Only the first ones, where the folder is a whole repository."""
+        """The folder's files. Of a whole repository, only the first ones are listed."""
         return list(islice(filter(None, islice(self._walk(), 5 * _MOST_LISTED)), _MOST_LISTED))
 
     def main_files(self) -> list[Path]:
@@ -108,7 +98,7 @@ class Folder:
         return os.path.relpath(path, self.path)
 
     def locate(self, mention: Mention, source: Path, *, search: bool) -> Path:
-        """Where a mention points, whether or not a file is there.
+        """The path that a mention points to, whether or not a file is there.
 
         With `search`, a file is also found in another case, or by a name that only it has.
         """
@@ -135,55 +125,39 @@ class Folder:
 
     def _walk(self) -> Iterator[Path | None]:
         for parent, folders, names in os.walk(self.path):
-            folders[:] = sorted(it for it in folders if it[0] not in "._" and it not in _NO_PART)
+            folders[:] = sorted(it for it in folders if it[0] not in "._" and it not in _IGNORED)
             # Folders count towards the limit too.
             yield None
             for name in sorted(names):
-                if (name[0] != "." and name not in _NO_PART) or name in _MAIN_NAMES:
+                if (name[0] != "." and name not in _IGNORED) or name in _MAIN_NAMES:
                     yield Path(parent, name)
 
 
-def is_paperwork(path: Path) -> bool:
-    return bool(_PAPERWORK.match(path.name.lower()))
+def mentions(text: str, fenced: frozenset[int]) -> Iterator[Mention]:
+    """Yields the files that a text mentions, in order. In code, only a plain name counts."""
+    for index, line in enumerate(text.split("\n")):
+        line = _OWN_FOLDER.sub("", line)
+        prose = "" if index in fenced else _CODE.sub(_blank, line)
+        found: list[tuple[int, Mention]] = []
+        for link in (*_LINK.finditer(prose), *_DEFINITION.finditer(prose)):
+            target = (link[2] or link[3]).removeprefix("file://")
+            if not _SCHEME.match(target) and (path := unquote(re.split("[#?]", target)[0])):
+                found.append((link.start(), Mention(path, "image" if link[1] else "link", index)))
+        for imported in _IMPORT.finditer(prose):
+            path = imported[1].rstrip(".").replace("\\ ", " ")
+            found.append((imported.start(), Mention(path, "import", index)))
+        for name in _NAME.finditer(_WEB.sub(_blank, _LINK.sub(_blank, line))):
+            found.append((name.start(), Mention(name[0], "name", index)))
+        yield from (mention for _, mention in sorted(found))
 
 
-def is_file(path: Path) -> bool:
-    # Unlike Path.is_file, this takes a name that the system could not hold.
-    return os.path.isfile(path)  # noqa: PTH113
-
-
-def real(path: Path) -> Path:
-    """Unlike Path.resolve, this takes a loop of symlinks, and a name that cannot be encoded."""
-    try:
-        return Path(os.path.realpath(path))
-    except ValueError:
-        return real(path.parent) / path.name
-
-
-def listed(names: Iterable[str], most: int = 8) -> str:
-    """Names from a user's file, short and without control codes, for a message."""
-    unique = list(dict.fromkeys(names))
-    shown = ", ".join(name[:100] for name in unique[:most])
-    more = f" and {len(unique) - most:,} more" if len(unique) > most else ""
-    return shown_name(shown) + more
-
-
-def shown_name(text: str) -> str:
-    return printable(text, "?")
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
-
-
-# The text of a skill's files, under one size limit for them all.
-
-LIMIT_MB = 5
-# Python orders a run of combining marks in quadratic time, so it gets a stretch at a time.
-_STRETCH = re.compile(r".{1,1000}(?:\s|\Z)|.{1,1000}", re.DOTALL)
+def _blank(found: re.Match[str]) -> str:
+    return " " * len(found[0])
 
 
 class Texts:
+    """Reads and decodes a skill's files, under one size limit for them all."""
+
     def __init__(self, skill: Path) -> None:
         self.notes: list[str] = []
         self._skill = skill
@@ -191,13 +165,13 @@ class Texts:
         self._read: dict[Path, str] = {}
 
     def read(self, file: Path) -> str:
-        """Once only, since the file may be a pipe."""
+        """The file's text. Each file is read only once, since it may be a pipe."""
         if file not in self._read:
             try:
                 self._read[file] = self._decode(file)
             except InputError as error:
                 # A side file's name is its author's text.
-                raise InputError(shown_name(str(error))) from None
+                raise InputError(printable(str(error), "?")) from None
         return self._read[file]
 
     def _decode(self, file: Path) -> str:
@@ -230,17 +204,11 @@ def normalised(text: str) -> str:
     return _STRETCH.sub(lambda stretch: unicodedata.normalize("NFC", stretch[0]), text)
 
 
-# Front matter tells an agent when to load a skill, and is no part of what is loaded.
-
-_FENCED = re.compile(r"\s*^---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
-_KEY = re.compile(r"^[\"']?([\w-]+)[\"']?[ \t]*:", re.MULTILINE)
-_USUAL_KEYS = {"name", "description", "globs", "alwaysApply", "applyTo", "paths"}
-
-
 def without_front_matter(text: str) -> tuple[str, list[str]]:
-    """The text with its front matter blanked, so that lines keep their numbers, and its keys.
+    """The text with its front matter blanked, so that lines keep their numbers, and the keys.
 
-    It is told by its shape, since Cursor's `globs: **/*` and many descriptions are not YAML.
+    Front matter is recognised by its shape, since Cursor's `globs: **/*` and many descriptions are
+    not YAML.
     """
     found = _FENCED.match(text)
     if not found:
@@ -251,3 +219,33 @@ def without_front_matter(text: str) -> tuple[str, list[str]]:
     if found[1].strip() and not (is_usual or 0 < len(keys) == len(lines)):
         return text, []
     return "\n" * found[0].count("\n") + text[found.end() :], keys
+
+
+def is_paperwork(path: Path) -> bool:
+    """Whether the file is a licence, a change log or a guide for contributors."""
+    return bool(_PAPERWORK.match(path.name.lower()))
+
+
+def is_file(path: Path) -> bool:
+    # Unlike Path.is_file, this takes a name that the system could not hold.
+    return os.path.isfile(path)  # noqa: PTH113
+
+
+def real(path: Path) -> Path:
+    """Like Path.resolve, but accepts a loop of symlinks and a name that cannot be encoded."""
+    try:
+        return Path(os.path.realpath(path))
+    except ValueError:
+        return real(path.parent) / path.name
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    """Joins names from a user's file for a message, shortened and without control codes."""
+    unique = list(dict.fromkeys(names))
+    shown = ", ".join(name[:100] for name in unique[:most])
+    more = f" and {len(unique) - most:,} more" if len(unique) > most else ""
+    return printable(shown, "?") + more
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()

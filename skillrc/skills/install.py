@@ -7,17 +7,16 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from skillrc.base.errors import InputError
+from skillrc.base.text import printable
 from skillrc.executors.programs.workspace import is_executable, walk
 from skillrc.executors.protocol import Installed
 from skillrc.skills.checkpoint import read_checkpoint
-from skillrc.skills.folder import MARKDOWN, listed, normalised, real, shown_name
+from skillrc.skills.folder import MARKDOWN, listed, normalised, real
 from skillrc.skills.read import UNTRUE_IN_A_SKILLS_FOLDER, read_skill
 from skillrc.skills.skill import Skill, join
 
-# A skill as the files of a skills folder, with any items in the places of its own.
-
 LIMIT_MB = 50
-LIMIT_FILES = 2000
+_LIMIT_FILES = 2000
 _NAME = re.compile(r"^[\"']?name[\"']?[ \t]*:[ \t]*[\"']?([^\"'#\n]*)", re.MULTILINE)
 _DESCRIPTION = re.compile(r"^[\"']?description[\"']?[ \t]*:", re.MULTILINE)
 _ONLY_ON_REQUEST = re.compile(r"^disable-model-invocation:\s*true", re.MULTILINE)
@@ -25,29 +24,29 @@ _SUPPORT = ("scripts", "references", "reference", "assets", "templates", "exampl
 # These hold a skill's tests and their answers.
 _PRIVATE = ("evals", "outputs")
 
-
-def declared_name(text: str) -> str | None:
-    found = _NAME.search(text)
-    return found[1].strip() or None if found else None
+_PROMPT = "prompt"
+_LARGEST_COMPARED = 5_000_000
 
 
 class Package:
+    """A skill as the files of a skills folder, with any items in the places of its own."""
+
     def __init__(self, skill: Skill, tasks: Path | None) -> None:
         """`tasks` is the task file, which must never be installed."""
         self._skill, self._tasks = skill, tasks and real(tasks)
         self._main = next(iter(skill.heads))
         self._folder = self._main.parent
-        name = declared_name(skill.heads[self._main]) or real(self._folder).name
+        name = _declared_name(skill.heads[self._main]) or real(self._folder).name
         self.name = re.sub(r"[^\w-]+", "-", name).strip("-")[:64] or "skill"
 
     @staticmethod
     def suits(skill: Skill) -> bool:
-        """Agents choose a skill by its description."""
+        """Whether the skill has a description, by which agents choose from a skills folder."""
         main = next(iter(skill.heads), None)
         return bool(main and main.suffix != ".mdc" and _DESCRIPTION.search(skill.heads[main]))
 
     def files(self, items: Sequence[str]) -> list[Installed]:
-        """The nth item stands where the skill's own nth does, so all arms have one layout."""
+        """The files to install. The nth item takes the place of the skill's nth, in every arm."""
         homes = [origin.file for origin in self._skill.origins]
         own = (self._skill.as_written, self._skill.items)
         is_in_order = any(tuple(items) == it[: len(items)] for it in own)
@@ -63,15 +62,15 @@ class Package:
             Installed(self._name_of(file), f"{self._skill.heads[file]}{join(body)}\n".encode())
             for file, body in bodies.items()
         ]
-        return [*texts, *self._as_they_are]
+        return [*texts, *self._unchanged_files]
 
     def notes(self) -> Iterator[str]:
         yield (
             "A control keeps the skill's front matter, so that it loads alike. The agent decides "
             "whether to read the rest."
         )
-        if self._as_they_are:
-            names = listed((file.path for file in self._as_they_are), most=20)
+        if self._unchanged_files:
+            names = listed((file.path for file in self._unchanged_files), most=20)
             yield (
                 "These side files are left as they are in the controls, so what they add counts "
                 f"as context and not as content: {names}."
@@ -90,13 +89,14 @@ class Package:
 
     @cached_property
     def _shares_its_folder(self) -> bool:
-        """With a project, whose answers and checks are no part of the skill."""
+        """Whether the folder is also a project's, whose answers and checks must stay out."""
         others = filter(None, (self._tasks, real(Path.cwd())))
         is_project = any(it.is_relative_to(real(self._folder)) for it in others)
         return is_project or self._main.name.lower() != "skill.md"
 
     @cached_property
-    def _as_they_are(self) -> list[Installed]:
+    def _unchanged_files(self) -> list[Installed]:
+        """The side files that hold no items, and so are the same in the controls."""
         files: list[Installed] = []
         size, taken = 0, {self._tasks, *map(real, self._skill.heads)}
         checkpoint = read_checkpoint(self._main)
@@ -108,10 +108,10 @@ class Package:
                 path = real(self._folder / name)
                 if path.is_file() and path.is_relative_to(real(self._folder)) and path not in taken:
                     size += path.stat().st_size
-                    if size > LIMIT_MB * 1_000_000 or len(files) >= LIMIT_FILES:
+                    if size > LIMIT_MB * 1_000_000 or len(files) >= _LIMIT_FILES:
                         raise InputError(
                             f"The skill's folder {self._folder} is over the limit of {LIMIT_MB} MB "
-                            f"or {LIMIT_FILES:,} files. Move out what the agent does not need."
+                            f"or {_LIMIT_FILES:,} files. Move out what the agent does not need."
                         )
                     files.append(Installed(name, path.read_bytes(), is_executable(path)))
         except OSError as error:
@@ -131,18 +131,16 @@ class Package:
         )
 
 
-PROMPT = "prompt"
-_LARGEST_COMPARED = 5_000_000
-
-
 class Installer:
+    """Delivers a skill's items to an agent program: in its prompt, a rules file or a folder."""
+
     def __init__(self, places: Sequence[str], source: Path | None, tasks: Path | None) -> None:
         """`source` is the user's skill, and `tasks` their task file."""
         self._places, self._source, self._tasks = places, source, tasks
 
     @cached_property
     def place(self) -> str:
-        """The first that suits the skill."""
+        """The first of the executor's install locations that suits the skill."""
         for place in self._places:
             if not _is_a_folder(place):
                 return place
@@ -155,11 +153,11 @@ class Installer:
         )
 
     def text(self, items: Sequence[str]) -> str:
-        """For the prompt."""
-        return join(items) if items and self.place == PROMPT else ""
+        """The text that goes into the prompt. Empty if the skill is installed as files."""
+        return join(items) if items and self.place == _PROMPT else ""
 
     def files(self, items: Sequence[str]) -> tuple[Installed, ...]:
-        if not items or self.place == PROMPT:
+        if not items or self.place == _PROMPT:
             return ()
         if package := self._package:
             return tuple(
@@ -171,15 +169,15 @@ class Installer:
         return (Installed(self.place, f"{next(iter(heads), '')}{join(items)}\n".encode()),)
 
     def notes(self, folders: Iterable[Path]) -> Iterator[str]:
-        """`folders` are the tasks'."""
-        if self.place == PROMPT:
+        """What the user should know about the installation. `folders` are the tasks' folders."""
+        if self.place == _PROMPT:
             yield "The agent program gets the skill in its prompt."
         elif self._package:
             yield f"The skill is installed as {self.place}{self._package.name}."
             yield from self._package.notes()
         else:
             yield f"The skill is installed in {self.place}, after what a task has there."
-        if self.place != PROMPT and any((folder / ".git").is_dir() for folder in folders):
+        if self.place != _PROMPT and any((folder / ".git").is_dir() for folder in folders):
             yield (
                 "In a task's git repository the installed skill is an uncommitted change. If the "
                 "agent commits it, a check of git's status or history can fail in every arm but "
@@ -187,11 +185,12 @@ class Installer:
             )
 
     def still_holds(self, note: str) -> bool:
-        """Of the reader's notes, which speak of a skill that is sent in a prompt."""
+        """Whether a note from reading the skill, which assumes a prompt, is true as installed."""
         return not (self._package and note.startswith(UNTRUE_IN_A_SKILLS_FOLDER))
 
     def confirm_room_in(self, folder: Path) -> None:
-        if self.place != PROMPT and not real(folder / self.place).is_relative_to(real(folder)):
+        """Refuses a task's folder where the skill cannot be installed, or is present already."""
+        if self.place != _PROMPT and not real(folder / self.place).is_relative_to(real(folder)):
             raise InputError(
                 f"{folder / self.place} is a symlink that leaves the task's folder, so the skill "
                 "cannot be installed there. Put a copy in its place."
@@ -201,7 +200,7 @@ class Installer:
         self.confirm_absent(folder)
 
     def confirm_absent(self, place: Path) -> None:
-        """From a file or folder that the agent reads in every arm."""
+        """Refuses a copy of the skill in a file or folder that the agent reads in every arm."""
         try:
             if self._skill and place.exists():
                 self._search(place)
@@ -215,7 +214,7 @@ class Installer:
             # Skills are often linked into a skills folder.
             files += [link / "SKILL.md" for link in files if link.is_symlink()]
         for file in files:
-            is_text = file.suffix.lower() in (*MARKDOWN, ".mdc") or file.name == ".cursorrules"
+            is_text = file.suffix.lower() in MARKDOWN or file.name == ".cursorrules"
             if is_text and file.is_file() and self._is_a_copy(file):
                 raise _contamination(file)
 
@@ -223,7 +222,7 @@ class Installer:
         assert self._skill
         with file.open("rb") as opened:
             text = normalised(opened.read(_LARGEST_COMPARED).decode(errors="replace"))
-        if file.name == "SKILL.md" and self._name and declared_name(text) == self._name:
+        if file.name == "SKILL.md" and self._name and _declared_name(text) == self._name:
             return True
         main = self._skill.origins[0].file
         pairs = zip(self._skill.items, self._skill.origins, strict=True)
@@ -233,11 +232,11 @@ class Installer:
 
     @cached_property
     def _name(self) -> str | None:
-        return declared_name(next(iter(self._skill.heads.values()), "")) if self._skill else None
+        return _declared_name(next(iter(self._skill.heads.values()), "")) if self._skill else None
 
     @cached_property
     def _skill(self) -> Skill | None:
-        """None for a memory object or a pipe."""
+        """The skill as read, or None for a memory object or a pipe."""
         path = self._source and Path(os.path.expanduser(self._source))  # noqa: PTH111
         return read_skill(path) if path and (path.is_file() or path.is_dir()) else None
 
@@ -246,13 +245,18 @@ class Installer:
         return Package(self._skill, self._tasks) if self._skill and self.place[-1] == "/" else None
 
 
+def _declared_name(text: str) -> str | None:
+    found = _NAME.search(text)
+    return found[1].strip() or None if found else None
+
+
 def _is_a_folder(place: str) -> bool:
     return place.endswith("/") or PurePosixPath(place).name == "skills"
 
 
 def _contamination(place: Path) -> InputError:
     return InputError(
-        f"The skill is also at {shown_name(str(place))}, where "
+        f"The skill is also at {printable(str(place), '?')}, where "
         "the agent would find it in every arm, the one without a skill included. Move it out "
         "for the time of the study."
     )

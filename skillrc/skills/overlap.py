@@ -1,4 +1,4 @@
-"""What a control shares with the true skill. It needs no tokenizer, so a report can rerun it."""
+"""Measures what a control shares with the true skill. It needs no tokenizer."""
 
 import itertools
 from collections import Counter
@@ -33,6 +33,7 @@ def audit(true: Sequence[str], control: Sequence[str]) -> Audit:
 
 
 def filler_words(true: Sequence[str], control: Sequence[str]) -> int:
+    """How many filler words the control has."""
     return sum(
         ATOM.findall(after.replace("|", " ")).count(_filler_for(before))
         for before, after in zip(true, control, strict=True)
@@ -40,7 +41,7 @@ def filler_words(true: Sequence[str], control: Sequence[str]) -> int:
 
 
 def unchanged(true: Sequence[str], control: Sequence[str]) -> list[str]:
-    """The items that stand as they were, but for those without a word, such as a rule."""
+    """The items that the control left as they were, except those with no word in them."""
     return [
         before
         for before, after in zip(true, control, strict=True)
@@ -55,7 +56,7 @@ def vocabulary_overlap(true: Sequence[str], control: Sequence[str]) -> float:
 
 
 def repeats(control: Sequence[str]) -> int:
-    """How many sentences and phrases stand earlier in the control too."""
+    """How many of the control's sentences and phrases repeat an earlier one."""
     texts = (it for item in control for text in slot_texts(item) for it in sentences(text))
     seen = Counter(text for text in texts if any(map(str.isalnum, text)))
     return seen.total() - len(seen)
@@ -68,6 +69,7 @@ def _terms(item: str) -> list[str]:
 
 @lru_cache(1 << 14)
 def _pairs_kept(true: str, control: str) -> tuple[int, int]:
+    """How many of an item's adjacent word pairs the control keeps: in order, and reversed."""
     before, after = ("\n".join(slot_texts(item)) for item in (true, control))
     if len(set(ATOM.findall(before))) < 2:
         return 0, 0

@@ -1,4 +1,9 @@
-"""The order placebo: a skill's words, skeleton and token count, without its word order."""
+"""The order placebo: a skill's words, skeleton and token count, without its word order.
+
+A word's tokens depend on its place only at an edge: next to a line break, to markup, or to another
+word without a space. So the search moves words to and from edges and counts just those spots. Whole
+items and blocks are counted only to confirm, which keeps the work linear in the skill's size.
+"""
 
 import itertools
 import operator
@@ -11,18 +16,31 @@ from skillrc.skills.skeleton import ATOM, Kind, alters_skeleton, is_unspaced, sl
 from skillrc.skills.skill import HEADING, SEPARATOR, join
 from skillrc.skills.tokenizers import CountTokens
 
-# Counts tokens under several tokenizers at once, a piece at a time.
-
 Tokens = tuple[int, ...]
 """A count, or a difference of counts, under each tokenizer."""
 
-TOLERANCE = 0.005
+_TOLERANCE = 0.005
 """The share of its tokens by which a control may be off, where no exact match is found."""
-ANCHOR = "A"
+_ANCHOR = "A"
 """Stands in for the text on the far side of whitespace, which tokens seldom reach across."""
+
+_FILLERS = "xyzqjkvw"
+_TRY_ALL_UP_TO = 5
+_SWAPS_PER_FAULT = 8
+
+_Order = list[str]
+_Changes = Callable[["_Item", _Order, Tokens, bool, random.Random], Iterator[_Order]]
+
+_MID_LINE = (_ANCHOR + " ", " " + _ANCHOR)
+_RESTARTS = 3
+_PARTNERS = 48
+_FILLER_PLACES = 24
+_IDLE_ROUNDS = 3
 
 
 class Meter:
+    """Counts tokens under several tokenizers at once, with a cache."""
+
     def __init__(self, counts: Sequence[CountTokens], heading: str = HEADING) -> None:
         self._heading = heading
         self.text = lru_cache(1 << 18)(lambda text: tuple(count(text) for count in counts))
@@ -33,57 +51,18 @@ class Meter:
 
     def is_close(self, true: Sequence[str], control: Sequence[str]) -> bool:
         pairs = zip(self.miss(true, control), self.text(join(true)), strict=True)
-        return all(abs(miss) <= TOLERANCE * tokens for miss, tokens in pairs)
+        return all(abs(miss) <= _TOLERANCE * tokens for miss, tokens in pairs)
 
     def merges(self, left: str, right: str) -> bool:
+        """Whether a token spans the join of the two texts, under any tokenizer."""
         return self.text(left + right) != plus(self.text(left), self.text(right))
 
     def _block(self, items: Sequence[str]) -> Tokens:
         return self.text(self._heading + join(items))
 
 
-def in_place(item: str, *, last: bool) -> str:
-    """The item between stand-ins for its neighbours."""
-    return join([ANCHOR, item] if last else [ANCHOR, item, ANCHOR])
-
-
-def surroundings(frames: Sequence[str], *, last: bool) -> list[tuple[str, str]]:
-    """What stands left and right of each text, given the `frames` around an item's texts."""
-    end = "" if last else ("" if frames[-1].endswith("\n") else SEPARATOR) + ANCHOR
-    lefts = [ANCHOR + SEPARATOR + frames[0], *(ANCHOR + frame for frame in frames[1:-1])]
-    rights = [frame + ANCHOR for frame in frames[1:-1]]
-    rights.append(frames[-1].rstrip() if last else frames[-1] + end)
-    return list(zip(lefts, rights, strict=True))[: len(frames) - 1]
-
-
-def plus(first: Tokens, second: Tokens) -> Tokens:
-    return tuple(map(operator.add, first, second))
-
-
-def minus(first: Tokens, second: Tokens) -> Tokens:
-    return tuple(map(operator.sub, first, second))
-
-
-def distance(miss: Tokens) -> int:
-    return sum(map(abs, miss))
-
-
-# Shuffles one item's words, so that no adjacent pair survives and its skeleton stands.
-
-_FILLERS = "xyzqjkvw"
-_TRY_ALL_UP_TO = 5
-_SWAPS_PER_FAULT = 8
-
-
-def filler_for(item: str) -> str:
-    """A short word that the item lacks, so that the audit can count it."""
-    taken = set(ATOM.findall(item.replace("|", " ")))
-    spare = itertools.chain(_FILLERS, map(str, itertools.count()))
-    return next(word for word in spare if word not in taken)
-
-
-class Item:
-    """Words, which move, and the `frames` of skeleton and whitespace around them, which stay."""
+class _Item:
+    """An item as words, which move, and `frames` of skeleton and whitespace, which stay."""
 
     def __init__(self, text: str, merges: Callable[[str, str], bool]) -> None:
         self.true = text
@@ -104,7 +83,7 @@ class Item:
 
     @cached_property
     def all_orders(self) -> list[list[str]]:
-        """Every shuffle of a short item, and none of a longer one."""
+        """Every valid shuffle of a short item. Empty for a longer one."""
         if len(self.words) > _TRY_ALL_UP_TO:
             return []
         orders = sorted(set(itertools.permutations(self.words)))
@@ -114,7 +93,7 @@ class Item:
         return "".join(map(str.__add__, self.frames, [*order, ""]))
 
     def shuffle(self, rng: random.Random) -> list[str]:
-        """For words such as `a b a`, which keep a pair in any order, filler breaks it."""
+        """An order that keeps no adjacent pair. Where none exists, as for `a b a`, adds filler."""
         if self.all_orders:
             return list(rng.choice(self.all_orders))
         order = rng.sample(self.words, len(self.words))
@@ -148,7 +127,7 @@ class Item:
     def bring(
         self, order: list[str], edge: int, other: int, inner: Sequence[int], rng: random.Random
     ) -> bool:
-        """Swaps two words. If a neighbour is in the way, `inner` words, which cost none, move."""
+        """Swaps two words, first moving a neighbour that is in the way among the `inner` places."""
         for _ in range(_SWAPS_PER_FAULT):
             if self._swap(order, edge, other):
                 return True
@@ -188,25 +167,6 @@ class Item:
         return left, self.frames[place + 1] if place + 1 < len(self.words) else " "
 
 
-def _fuse(left: str, right: str) -> bool:
-    return not (is_unspaced(left[-1]) or is_unspaced(right) or " " in (left[-1], right[0]))
-
-
-# The order placebo: a skill's words, skeleton and token count, without its word order.  A word's
-# tokens depend on its place only at an edge: next to a line break, to markup, or to another word
-# without a space. So the search moves words to and from edges and counts just those spots. Whole
-# items and blocks are counted only to confirm, which keeps the work linear in the skill's size.
-
-Order = list[str]
-_Changes = Callable[[Item, Order, Tokens, bool, random.Random], Iterator[Order]]
-
-_MID_LINE = (ANCHOR + " ", " " + ANCHOR)
-_RESTARTS = 3
-_PARTNERS = 48
-_FILLER_PLACES = 24
-_IDLE_ROUNDS = 3
-
-
 class Placebo:
     """Builds placebos whose block matches the true one under all of a meter's tokenizers at once.
 
@@ -215,7 +175,7 @@ class Placebo:
 
     def __init__(self, meter: Meter, seed: int) -> None:
         self._meter, self._seed = meter, seed
-        self._item = cache(lambda text: Item(text, meter.merges))
+        self._item = cache(lambda text: _Item(text, meter.merges))
         self._spots = cache(lambda item, last: surroundings(item.frames, last=last))
         self._shuffle = cache(self._matched_shuffle)
         self._surcharge = lru_cache(1 << 18)(self._tokens_over_mid_line)
@@ -231,7 +191,7 @@ class Placebo:
         filler: bool = True,
         intact: Collection[int] = (),
     ) -> tuple[str, ...]:
-        """The closest match that was found. Callers count it to learn whether it is exact.
+        """The closest placebo that was found. Callers count its tokens to see if it is exact.
 
         The items at the places `intact` stay true.
         """
@@ -246,7 +206,7 @@ class Placebo:
         turns = [n for n in turns if items[n].can_scramble and n not in intact]
 
         def control() -> tuple[str, ...]:
-            return tuple(map(Item.text, items, orders))
+            return tuple(map(_Item.text, items, orders))
 
         def improve(changes: _Changes, size: Callable[[Tokens], int], level: bool = False) -> None:
             """Each round changes an item at most once, which spreads filler evenly."""
@@ -272,7 +232,7 @@ class Placebo:
             improve(_with_filler, lambda miss: sum(max(100 * off, -off) for off in miss))
         return control()
 
-    def _matched_shuffle(self, item: Item, draw: int) -> Order:
+    def _matched_shuffle(self, item: _Item, draw: int) -> _Order:
         if not item.can_scramble:
             return item.words
         rng = random.Random(digest(self._seed, draw, item.true))
@@ -283,7 +243,7 @@ class Placebo:
             found.append((distance(miss), order))
         return min(found, key=lambda it: it[0])[1]
 
-    def _attempts(self, item: Item, rng: random.Random) -> Iterator[tuple[Order, Tokens]]:
+    def _attempts(self, item: _Item, rng: random.Random) -> Iterator[tuple[_Order, Tokens]]:
         for _ in range(1 if item.all_orders else _RESTARTS):
             order = item.shuffle(rng)
             yield order, (miss := self._change(item, item.words, order, False))
@@ -291,8 +251,8 @@ class Placebo:
                 yield trial, self._change(item, item.words, trial, False)
 
     def _reorderings(
-        self, item: Item, order: Order, miss: Tokens, last: bool, rng: random.Random
-    ) -> Iterator[Order]:
+        self, item: _Item, order: _Order, miss: Tokens, last: bool, rng: random.Random
+    ) -> Iterator[_Order]:
         if item.all_orders:
             yield from rng.sample(item.all_orders, len(item.all_orders))
             return
@@ -304,8 +264,8 @@ class Placebo:
         def spot(place: int) -> tuple[str, str]:
             left, right = spots[place]
             return (
-                order[place - 1] if left == ANCHOR else left,
-                order[place + 1] if right == ANCHOR else right,
+                order[place - 1] if left == _ANCHOR else left,
+                order[place + 1] if right == _ANCHOR else right,
             )
 
         for edge in rng.sample(edges, len(edges)) * 2:
@@ -335,14 +295,14 @@ class Placebo:
     def _tokens_over_mid_line(self, spot: tuple[str, str], word: str) -> Tokens:
         return minus(self._meter.text(word.join(spot)), self._meter.text(word.join(_MID_LINE)))
 
-    def _change(self, item: Item, old: Order, new: Order, last: bool) -> Tokens:
-        return minus(*(self._meter.text(in_place(item.text(it), last=last)) for it in (new, old)))
+    def _change(self, item: _Item, old: _Order, new: _Order, last: bool) -> Tokens:
+        return minus(*(self._meter.text(_in_place(item.text(it), last=last)) for it in (new, old)))
 
 
 def _with_filler(
-    item: Item, order: Order, miss: Tokens, last: bool, rng: random.Random
-) -> Iterator[Order]:
-    """Filler in place of a word, which can shorten, then beside one, which lengthens."""
+    item: _Item, order: _Order, miss: Tokens, last: bool, rng: random.Random
+) -> Iterator[_Order]:
+    """Yields orders with filler in place of a word, which can shorten, and then beside one."""
     places = rng.sample(range(len(order)), min(len(order), _FILLER_PLACES))
     changes = [(place, item.filler) for place in places]
     changes += [(place, f"{order[place]} {item.filler}") for place in places[:8]]
@@ -351,3 +311,41 @@ def _with_filler(
         trial = [*order[:place], word, *order[place + 1 :]]
         if not item.faults(trial, range(place, min(place + 2, len(order)))):
             yield trial
+
+
+def filler_for(item: str) -> str:
+    """A short word that the item lacks, so that filler can be counted afterwards."""
+    taken = set(ATOM.findall(item.replace("|", " ")))
+    spare = itertools.chain(_FILLERS, map(str, itertools.count()))
+    return next(word for word in spare if word not in taken)
+
+
+def _fuse(left: str, right: str) -> bool:
+    """Whether the two would read as one word if nothing stood between them."""
+    return not (is_unspaced(left[-1]) or is_unspaced(right) or " " in (left[-1], right[0]))
+
+
+def _in_place(item: str, *, last: bool) -> str:
+    """The item between stand-ins for its neighbours."""
+    return join([_ANCHOR, item] if last else [_ANCHOR, item, _ANCHOR])
+
+
+def surroundings(frames: Sequence[str], *, last: bool) -> list[tuple[str, str]]:
+    """The context left and right of each text, given the `frames` around an item's texts."""
+    end = "" if last else ("" if frames[-1].endswith("\n") else SEPARATOR) + _ANCHOR
+    lefts = [_ANCHOR + SEPARATOR + frames[0], *(_ANCHOR + frame for frame in frames[1:-1])]
+    rights = [frame + _ANCHOR for frame in frames[1:-1]]
+    rights.append(frames[-1].rstrip() if last else frames[-1] + end)
+    return list(zip(lefts, rights, strict=True))[: len(frames) - 1]
+
+
+def plus(first: Tokens, second: Tokens) -> Tokens:
+    return tuple(map(operator.add, first, second))
+
+
+def minus(first: Tokens, second: Tokens) -> Tokens:
+    return tuple(map(operator.sub, first, second))
+
+
+def distance(miss: Tokens) -> int:
+    return sum(map(abs, miss))

@@ -12,8 +12,7 @@ from skillrc.base.errors import InputError
 from skillrc.skills.folder import listed, normalised
 from skillrc.skills.skill import Origin, Skill
 
-# Turns the records of a pool or a skill bank into text.
-
+# The fields of a record that make up its item.
 # Fields are sent in this order, so that the order of a file's keys does not matter.
 _TITLES = ("title", "name")
 _BODIES = (
@@ -33,26 +32,86 @@ _BOOKKEEPING = re.compile(
 )
 _PROSE = re.compile(r"\w \w|[^\0-\u0dff]{4}")
 
+FORMAT = 1
+_LIMIT_VALUES = 500_000
+_EXAMPLE = '{"text": "Open a drawer before you search it."}'
+STRING = r'"(?:[^"\\\n]|\\.)*+"?'
+# What editors and chats add: comments, a comma before a bracket, a code fence.
+NOT_JSON = re.compile(rf"({STRING})|//.*|,(?=\s*[\]}}])|^```.*", re.MULTILINE)
+_VALUE_OR_KEY = re.compile(rf"({STRING})(\s*:)?|\n")
+_VERSION = re.compile(r" *\d{1,9}(\.\d+)? *")
+_BETWEEN = re.compile(r"[\s,\ufeff]*")
+_OPENING = re.compile(rf'\s*(?:\[\s*)?\{{\s*"|\s*\[\s*{STRING}\s*(?:,|\]\s*\Z)')
+_QUOTED_LINES = re.compile(rf'(?:\s*+{STRING}(?<="),?[ \t]*(?:\n|\Z))++\s*')
 
-class UnreadableError(Exception):
-    def __init__(self, problem: str, record: object) -> None:
-        super().__init__(problem)
-        self.record = record
+
+def read_pool(path: Path, text: str) -> Skill:
+    if sum(map(text.count, '"[{')) > _LIMIT_VALUES:
+        raise InputError(
+            f"The skill {path} is over the limit of {_LIMIT_VALUES:,} quotes and brackets. "
+            "Shorten it, or keep only each item's text."
+        )
+    text = NOT_JSON.sub(lambda found: found[1] or "", text)
+    values = list(_values(path, text))
+    provenance: Mapping[str, object] = {}
+    if values and (header := header_of(values[0][1])):
+        provenance = _provenance(path, header)
+        del values[0]
+    records, lines = Records([value for _, value in values]), _lines_of_strings(text)
+    entries: list[Entry] = []
+    origins: list[Origin] = []
+    empty = 0
+    for line, value in values:
+        try:
+            if header_of(value):
+                raise _UnreadableError("is the header of a second pool", value)
+            found = records.entries(value)
+        except _UnreadableError as error:
+            raise _refusal(path, _line_of(error.record, lines, line), str(error)) from None
+        except RecursionError:
+            raise _refusal(path, line, "is nested too deeply") from None
+        for entry in found:
+            places = lines[entry.source]
+            origin = Origin(path, places.popleft() if places else line)
+            if item := normalised(entry.text).strip():
+                entries.append(entry._replace(text=item))
+                origins.append(origin)
+            else:
+                empty += 1
+    if not entries:
+        raise InputError(f"The skill {path} is empty. Write one item a line, as in {_EXAMPLE}")
+    notes = [*records.notes(), *([f"Empty items are left out: {empty:,}."] if empty else [])]
+    return Skill(_tagged(entries), tuple(origins), (), provenance, tuple(notes))
+
+
+def is_json(text: str) -> bool:
+    """Whether a file with no telling suffix is JSON. A playbook opens with a bracket too."""
+    return bool(_OPENING.match(text) or _QUOTED_LINES.fullmatch(text))
+
+
+def header_of(value: object) -> dict[str, object] | None:
+    """The value's fields if it is a pool's header line, and otherwise None."""
+    if not isinstance(value, dict):
+        return None
+    fields = {field_name(key): it for key, it in value.items()}
+    is_numbered = _VERSION.fullmatch(str(fields.get("format", "")))
+    holds_items = "text" in fields or any(isinstance(it, list) for it in fields.values())
+    is_bare = fields.keys() == {"format", "provenance"}
+    return fields if is_bare or (is_numbered and not holds_items) else None
 
 
 class Entry(NamedTuple):
+    """The text of one record, and the bank's list that it stood in."""
+
     text: str
     source: str
-    """The JSON string that it chiefly came from, by which its line is found."""
+    """The JSON string that the text chiefly came from, by which its line is found."""
     group: str = ""
 
 
-@lru_cache(maxsize=1024)
-def field_name(key: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|[ -]", "_", key.strip()).lower()
-
-
 class Records:
+    """Turns the records of a pool or a skill bank into text, and notes the fields it used."""
+
     def __init__(self, values: list[object]) -> None:
         self._is_alone = len(values) == 1
         # Among records with a text, one without is a mistake and not another kind of record.
@@ -74,7 +133,7 @@ class Records:
             yield f"These fields are not sent: {listed(sorted(left_out), 20)}."
 
     def _grouped(self, bank: dict[str, object], has_body: bool) -> Iterator[Entry]:
-        """With `has_body`, the object may be a record itself, and only its lists are groups."""
+        """Yields a bank's entries. With `has_body`, only its lists count as groups."""
         is_flat = not any(isinstance(it, list | dict) for it in bank.values())
         for key, value in bank.items():
             name = field_name(key)
@@ -100,7 +159,7 @@ class Records:
         if isinstance(text := fields.get("text"), str):
             return Entry(text, text)
         if self._needs_text or "text" in fields:
-            raise UnreadableError('has no "text" that is a string', record)
+            raise _UnreadableError('has no "text" that is a string', record)
         written = {name: text for name, value in fields.items() if (text := _written(value))}
         names = [name for name in _SENT if name in written]
         if not _body(fields):
@@ -109,21 +168,33 @@ class Records:
                 it for it in others if _is_prose(written[it]) and not _BOOKKEEPING.fullmatch(it)
             ]
         if not names:
-            raise UnreadableError('has no "text" that is a string', record)
+            raise _UnreadableError('has no "text" that is a string', record)
         self._sent.update(names)
         self._left_out.update(fields.keys() - names)
         return _composed({name: written[name] for name in names}, fields, group)
 
 
-def tagged(entries: list[Entry]) -> tuple[str, ...]:
-    """A bank's groups often say when an item applies, so each item is tagged with its own."""
+class _UnreadableError(Exception):
+    def __init__(self, problem: str, record: object) -> None:
+        super().__init__(problem)
+        self.record = record
+
+
+@lru_cache(maxsize=1024)
+def field_name(key: str) -> str:
+    """The key in snake case."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[ -]", "_", key.strip()).lower()
+
+
+def _tagged(entries: list[Entry]) -> tuple[str, ...]:
+    """The entries' texts, each tagged with its group, which often says when it applies."""
     if len({entry.group for entry in entries}) == 1:
         return tuple(entry.text for entry in entries)
     return tuple(f"[{it.group}] {it.text}" if it.group else it.text for it in entries)
 
 
 def _composed(written: dict[str, str], fields: dict[str, object], group: str) -> Entry:
-    """As in "Title: body", with each further field on a line of its own under its name."""
+    """A record as "Title: body", with each further field on a line of its own under its name."""
     body = _body(fields) or (next(iter(written)) if len(written) == 1 else None)
     title = next((name for name in _TITLES if name in written), None)
     opening = ": ".join(written[name] for name in dict.fromkeys((title, body)) if name)
@@ -156,65 +227,6 @@ def _is_prose(value: object) -> bool:
     return isinstance(value, str) and bool(_PROSE.search(value))
 
 
-# JSON and JSONL pools, and skill banks that group their records.
-
-FORMAT = 1
-LIMIT_VALUES = 500_000
-_EXAMPLE = '{"text": "Open a drawer before you search it."}'
-STRING = r'"(?:[^"\\\n]|\\.)*+"?'
-# What editors and chats add: comments, a comma before a bracket, a code fence.
-NOT_JSON = re.compile(rf"({STRING})|//.*|,(?=\s*[\]}}])|^```.*", re.MULTILINE)
-_VALUE_OR_KEY = re.compile(rf"({STRING})(\s*:)?|\n")
-_VERSION = re.compile(r" *\d{1,9}(\.\d+)? *")
-_BETWEEN = re.compile(r"[\s,\ufeff]*")
-_OPENING = re.compile(rf'\s*(?:\[\s*)?\{{\s*"|\s*\[\s*{STRING}\s*(?:,|\]\s*\Z)')
-_QUOTED_LINES = re.compile(rf'(?:\s*+{STRING}(?<="),?[ \t]*(?:\n|\Z))++\s*')
-
-
-def is_json(text: str) -> bool:
-    """For a file whose name does not say. A playbook opens with a bracket too."""
-    return bool(_OPENING.match(text) or _QUOTED_LINES.fullmatch(text))
-
-
-def read_pool(path: Path, text: str) -> Skill:
-    if sum(map(text.count, '"[{')) > LIMIT_VALUES:
-        raise InputError(
-            f"The skill {path} is over the limit of {LIMIT_VALUES:,} quotes and brackets. "
-            "Shorten it, or keep only each item's text."
-        )
-    text = NOT_JSON.sub(lambda found: found[1] or "", text)
-    values = list(_values(path, text))
-    provenance: Mapping[str, object] = {}
-    if values and (header := header_of(values[0][1])):
-        provenance = _provenance(path, header)
-        del values[0]
-    records, lines = Records([value for _, value in values]), _lines_of_strings(text)
-    entries: list[Entry] = []
-    origins: list[Origin] = []
-    empty = 0
-    for line, value in values:
-        try:
-            if header_of(value):
-                raise UnreadableError("is the header of a second pool", value)
-            found = records.entries(value)
-        except UnreadableError as error:
-            raise _refusal(path, _line_of(error.record, lines, line), str(error)) from None
-        except RecursionError:
-            raise _refusal(path, line, "is nested too deeply") from None
-        for entry in found:
-            places = lines[entry.source]
-            origin = Origin(path, places.popleft() if places else line)
-            if item := normalised(entry.text).strip():
-                entries.append(entry._replace(text=item))
-                origins.append(origin)
-            else:
-                empty += 1
-    if not entries:
-        raise InputError(f"The skill {path} is empty. Write one item a line, as in {_EXAMPLE}")
-    notes = [*records.notes(), *([f"Empty items are left out: {empty:,}."] if empty else [])]
-    return Skill(tagged(entries), tuple(origins), (), provenance, tuple(notes))
-
-
 def _values(path: Path, text: str) -> Iterator[tuple[int, object]]:
     """Each top-level value with its line. Records may span lines, or stand in a list."""
     decoder, counted, end, line = json.JSONDecoder(), 0, 0, 1
@@ -233,16 +245,6 @@ def _values(path: Path, text: str) -> Iterator[tuple[int, object]]:
         yield from ((line, record) for record in (value if isinstance(value, list) else [value]))
 
 
-def header_of(value: object) -> dict[str, object] | None:
-    if not isinstance(value, dict):
-        return None
-    fields = {field_name(key): it for key, it in value.items()}
-    is_numbered = _VERSION.fullmatch(str(fields.get("format", "")))
-    holds_items = "text" in fields or any(isinstance(it, list) for it in fields.values())
-    is_bare = fields.keys() == {"format", "provenance"}
-    return fields if is_bare or (is_numbered and not holds_items) else None
-
-
 def _provenance(path: Path, header: dict[str, object]) -> Mapping[str, object]:
     if not _VERSION.fullmatch(str(header["format"])):
         raise InputError(f'The "format" of {path} is not a number. Mend its first line.')
@@ -258,7 +260,7 @@ def _provenance(path: Path, header: dict[str, object]) -> Mapping[str, object]:
 
 
 def _lines_of_strings(text: str) -> defaultdict[str, deque[int]]:
-    """Where each string value stands, which Python's parser does not tell."""
+    """The lines on which each string value stands, which Python's parser does not tell."""
     lines: defaultdict[str, deque[int]] = defaultdict(deque)
     line = 1
     for found in _VALUE_OR_KEY.finditer(text):

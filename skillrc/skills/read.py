@@ -24,11 +24,9 @@ from skillrc.skills.pools import is_json, read_pool
 from skillrc.skills.skill import Origin, Skill
 from skillrc.skills.split import Piece, split
 
-# Reads a document and then its side files.
-
-LIMIT_LINES = 50_000
-LIMIT_MENTIONS = 5000
-MOST_LINKED = 20
+_LIMIT_LINES = 50_000
+_LIMIT_MENTIONS = 5000
+_MOST_LINKED = 20
 
 # These speak of a repository's files in passing, so a bare name there means no side file.
 OF_A_REPOSITORY = re.compile(r"(agents|claude|gemini|readme|copilot-instructions)\b|.*\.mdc$|\.")
@@ -42,18 +40,65 @@ _OUTSIDE = "These files lie outside the skill's folder, and are not sent"
 _PAPERWORK = "Licences, change logs and guides for contributors are not sent"
 _UNMENTIONED = "The skill does not mention these Markdown files, so they are not sent"
 _TOO_MANY = (
-    f"The skill points at more than {MOST_LINKED} Markdown files, as an index does, so these are "
+    f"The skill points at more than {_MOST_LINKED} Markdown files, as an index does, so these are "
     "not sent (import those that should be, as in @docs/testing.md)"
 )
 
 UNTRUE_IN_A_SKILLS_FOLDER = (_FRONT_MATTER, _FOLLOWING, _NOT_MARKDOWN, _PAPERWORK, _UNMENTIONED)
 
+# tiktoken overflows its stack on a long enough run.
+_LIMIT_SPACES = 50_000
+_TOO_MUCH_SPACE = re.compile(rf"(?<!\s)\s{{{_LIMIT_SPACES + 1}}}")
 
-def read_documents(mains: list[Path], folder: Folder, texts: Texts) -> Skill:
-    return _Reading(mains, folder, texts).skill()
+
+def read_skill(path: Path) -> Skill:
+    """Reads a pool or a document, from its file or its folder. docs/skills.md has the rules."""
+    path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises on a name like ~draft.md)
+    skill = _read(path)
+    for item, (file, line) in zip(skill.as_written, skill.origins, strict=True):
+        if _TOO_MUCH_SPACE.search(item):
+            raise InputError(
+                f"The item at line {line} of {listed([file.name])} is over the limit of "
+                f"{_LIMIT_SPACES:,} spaces in a row. Remove them."
+            )
+    return skill
 
 
-class _Reading:
+def _read(path: Path) -> Skill:
+    mains, folder = _main_files(path)
+    main, texts = mains[0], Texts(path)
+    text, suffix = texts.read(main), main.suffix.lower()
+    if suffix in POOLS or is_json(text):
+        pool = read_pool(main, text)
+        return replace(pool, notes=(*texts.notes, *pool.notes))
+    if suffix not in (*MARKDOWN, ".txt", ""):
+        texts.notes.append(f"{listed([main.name])} was read as Markdown or plain text.")
+    return _DocumentReader(mains, folder, texts).skill()
+
+
+def _main_files(path: Path) -> tuple[list[Path], Folder]:
+    if os.path.isdir(path):  # noqa: PTH112 (Path's raises on a name that is too long)
+        mains = Folder(path).main_files()
+    elif path.name.lower() == "skill.md":
+        mains = [path]
+    else:
+        # The user chose this file. If it is a symlink, its side files lie beside its target.
+        is_moved = real(path).parent != real(path.parent) and path.is_file()
+        main = real(path) if is_moved and real(path).suffix else path
+        return [main], Folder(main.parent)
+    folder = Folder(mains[0].parent)
+    for main in mains:
+        if not folder.holds(main):
+            raise InputError(
+                f"{listed([main.name])} in {folder.path} is a symlink to a file outside the "
+                "skill's folder. Copy that file in, or name it in place of the symlink."
+            )
+    return mains, folder
+
+
+class _DocumentReader:
+    """Reads a document and then its side files, and notes what it leaves out."""
+
     def __init__(self, mains: list[Path], folder: Folder, texts: Texts) -> None:
         self._mains, self._folder, self._texts = mains, folder, texts
         self._owns_folder = mains[0].name.lower() == "skill.md"
@@ -94,25 +139,26 @@ class _Reading:
     def _body(self, file: Path) -> str:
         text = self._texts.read(file)
         self._lines += text.rstrip().count("\n") + 1 + len(_STACKED_BULLET.findall(text))
-        if self._lines > LIMIT_LINES:
+        if self._lines > _LIMIT_LINES:
             raise InputError(
-                f"The skill {self._mains[0]} is over the limit of {LIMIT_LINES:,} lines and nested "
-                "bullets, side files included. Shorten it, or save it as a JSONL pool."
+                f"The skill {self._mains[0]} is over the limit of {_LIMIT_LINES:,} lines and "
+                "nested bullets, side files included. Shorten it, or save it as a JSONL pool."
             )
         body, keys = without_front_matter(text.rstrip())
         self._notes[_FRONT_MATTER] += keys
         return body
 
     def _distinct(self, file: Path, text: str, fenced: frozenset[int]) -> list[Mention]:
+        """The mentions in a file that may lead to a side file, each once."""
         is_followed = self._owns_folder or file in self._mains
         found: dict[tuple[str, str], Mention] = {}
         for mention in mentions(text, fenced):
             is_wanted = is_followed and (mention.how != "name" or self._follows_names)
             if is_wanted or mention.how == "import":
                 found.setdefault((mention.target, mention.how), mention)
-            if self._mentions + len(found) > LIMIT_MENTIONS:
+            if self._mentions + len(found) > _LIMIT_MENTIONS:
                 raise InputError(
-                    f"The skill {self._mains[0]} is over the limit of {LIMIT_MENTIONS:,} links "
+                    f"The skill {self._mains[0]} is over the limit of {_LIMIT_MENTIONS:,} links "
                     f"and file names, in {listed([file.name])}. Shorten it."
                 )
         self._mentions += len(found)
@@ -128,7 +174,7 @@ class _Reading:
                 if mention.how == "import":
                     imported.add(real(file))
         linked = [key for key in files if key not in imported]
-        if not self._owns_folder and len(linked) > MOST_LINKED:
+        if not self._owns_folder and len(linked) > _MOST_LINKED:
             self._notes[_TOO_MANY] += [self._folder.name(files.pop(key)) for key in linked]
         self._seen.update(files)
         return list(files.values())
@@ -171,53 +217,3 @@ class _Reading:
             if real(file) not in self._seen and not is_paperwork(file):
                 note = _UNMENTIONED if file.suffix.lower() in MARKDOWN else _NOT_MARKDOWN
                 self._notes[note].append(self._folder.name(file))
-
-
-# tiktoken overflows its stack on a long enough run.
-LIMIT_SPACES = 50_000
-_TOO_MUCH_SPACE = re.compile(rf"(?<!\s)\s{{{LIMIT_SPACES + 1}}}")
-
-
-def read_skill(path: Path) -> Skill:
-    """A pool or a document, from its file or its folder. docs/skills.md gives the rules."""
-    path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises on a name like ~draft.md)
-    skill = _read(path)
-    for item, (file, line) in zip(skill.as_written, skill.origins, strict=True):
-        if _TOO_MUCH_SPACE.search(item):
-            raise InputError(
-                f"The item at line {line} of {listed([file.name])} is over the limit of "
-                f"{LIMIT_SPACES:,} spaces in a row. Remove them."
-            )
-    return skill
-
-
-def _read(path: Path) -> Skill:
-    mains, folder = _main_files(path)
-    main, texts = mains[0], Texts(path)
-    text, suffix = texts.read(main), main.suffix.lower()
-    if suffix in POOLS or is_json(text):
-        pool = read_pool(main, text)
-        return replace(pool, notes=(*texts.notes, *pool.notes))
-    if suffix not in (*MARKDOWN, ".txt", ""):
-        texts.notes.append(f"{listed([main.name])} was read as Markdown or plain text.")
-    return read_documents(mains, folder, texts)
-
-
-def _main_files(path: Path) -> tuple[list[Path], Folder]:
-    if os.path.isdir(path):  # noqa: PTH112 (Path's raises on a name that is too long)
-        mains = Folder(path).main_files()
-    elif path.name.lower() == "skill.md":
-        mains = [path]
-    else:
-        # The user chose this file. If it is a symlink, its side files lie beside its target.
-        is_moved = real(path).parent != real(path.parent) and path.is_file()
-        main = real(path) if is_moved and real(path).suffix else path
-        return [main], Folder(main.parent)
-    folder = Folder(mains[0].parent)
-    for main in mains:
-        if not folder.holds(main):
-            raise InputError(
-                f"{listed([main.name])} in {folder.path} is a symlink to a file outside the "
-                "skill's folder. Copy that file in, or name it in place of the symlink."
-            )
-    return mains, folder

@@ -12,10 +12,30 @@ from typing import Any, Protocol, Self
 from skillrc.base.errors import InputError
 from skillrc.base.settings import OBJECT, Settings, described, import_file
 
+_EXAMPLE = "as in skill=memory.py:MyMemory or skill=package.module:memory"
+
 
 class Retriever(Protocol):
     def rank(self, items: Sequence[str], query: str) -> list[int]:
         """The items' indices, best first. The query is the task's first observation."""
+
+
+class Query(str):
+    """A task's first observation, which also knows the task's `id` and `family`."""
+
+    id: str
+    family: str
+
+    @classmethod
+    def _of(cls, text: str, id: str, family: str) -> Self:
+        query = cls(text)
+        query.id, query.family = id, family
+        return query
+
+
+class Memory(Protocol):
+    def retrieve(self, task: Query) -> str | Iterable[str] | None:
+        """The items for this task, best first. The same task must always get the same ones."""
 
 
 class AsWritten(Settings):
@@ -38,35 +58,13 @@ def _index(items: tuple[str, ...]) -> Any:
     return BM25Okapi([item.lower().split() for item in items])
 
 
-# A Python object that stands in for a skill's file.
-
-_EXAMPLE = "as in skill=memory.py:MyMemory or skill=package.module:memory"
-
-
-class Query(str):
-    """A task's first observation, which also knows the task's `id` and `family`."""
-
-    id: str
-    family: str
-
-    @classmethod
-    def _of(cls, text: str, id: str, family: str) -> Self:
-        query = cls(text)
-        query.id, query.family = id, family
-        return query
-
-
-class Memory(Protocol):
-    def retrieve(self, task: Query) -> str | Iterable[str] | None:
-        """The items for this task, best first. The same task must always get the same ones."""
-
-
 def names_an_object(skill: Path) -> bool:
+    """Whether the skill is a Python object, given as FILE.py:NAME or MODULE:NAME."""
     return bool(OBJECT.fullmatch(str(skill))) and not skill.expanduser().exists()
 
 
 def refuse_source_code(skill: Path) -> None:
-    """Without its object's name, a memory's source would be audited as if it were advice."""
+    """Refuses a .py file without an object's name, which would be audited as if it were advice."""
     if skill.suffix == ".py":
         raise InputError(
             f"{skill} is Python code. Name the object that retrieves, as in "
@@ -75,7 +73,7 @@ def refuse_source_code(skill: Path) -> None:
 
 
 class LoadedMemory:
-    """Keeps a file's own modules apart, since a copy of its folder has others of the same names."""
+    """A user's memory system. Its modules are kept apart from those of a copy of its folder."""
 
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
@@ -105,7 +103,7 @@ class LoadedMemory:
 
 
 def load_memory(skill: Path) -> LoadedMemory:
-    """A class, or a function that makes the object, is called without arguments."""
+    """Imports the memory object. A class or a factory function is called without arguments."""
     source, _, name = str(skill).rpartition(":")
     file = Path(source).expanduser().absolute() if source.endswith(".py") else None
     if file and not file.is_file():
@@ -127,6 +125,7 @@ def load_memory(skill: Path) -> LoadedMemory:
 
 
 def retrieve(memory: LoadedMemory, query: Query) -> tuple[str, ...]:
+    """The memory's items for a task. Its failures become input errors."""
     try:
         items = memory.retrieve(query)
     except Exception as error:

@@ -1,4 +1,7 @@
-"""Tells an item's words from its Markdown skeleton, which every control keeps."""
+"""Tells an item's words from its Markdown skeleton, which every control keeps.
+
+It reads line by line, since a parser's tree does not say in which column a text starts.
+"""
 
 import re
 import unicodedata
@@ -6,23 +9,22 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-# What a word is, in scripts with spaces and without.
-
+# Words, in scripts with spaces and without.
 HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
 # Thai, Lao, Tibetan, Myanmar and Khmer; kana; the punctuation of Chinese and Japanese.
-UNSPACED = HAN + "\u0e01-\u109f\u1780-\u17ff\u3001-\u30ff\uff01-\uff9f"
+_UNSPACED = HAN + "\u0e01-\u109f\u1780-\u17ff\u3001-\u30ff\uff01-\uff9f"
 
 _LEADING_VOWELS = "\u0e40-\u0e44\u0ec0-\u0ec4"
 _MARKS = "\u0e33\u0eb3\u3099\u309a\ufe00-\ufe0f\uff9e\uff9f" + "".join(
     mark for mark in map(chr, range(0xE01, 0x1800)) if unicodedata.category(mark)[0] == "M"
 )
-_CHARACTER = f"(?>[{_LEADING_VOWELS}]?[{UNSPACED}][{_MARKS}]*)"
-ATOM = re.compile(rf"{_CHARACTER}|[^\s{UNSPACED}]+")
+_CHARACTER = f"(?>[{_LEADING_VOWELS}]?[{_UNSPACED}][{_MARKS}]*)"
+ATOM = re.compile(rf"{_CHARACTER}|[^\s{_UNSPACED}]+")
 """A word between spaces or, in a script without them, one character with its marks."""
-_STRETCH = re.compile(rf"({_CHARACTER}+)|[^\s{UNSPACED}]+")
+_STRETCH = re.compile(rf"({_CHARACTER}+)|[^\s{_UNSPACED}]+")
 _LONG_RUN = re.compile(f"(?=([{HAN}]{{5}}|{_CHARACTER}{{9}}))")
-_UNSPACED = re.compile(f"[{UNSPACED}]")
-_TERM = re.compile(rf"[^\W\d_{UNSPACED}]{{3,}}|(?=((?:(?=\w){_CHARACTER}){{2}}))")
+_ONE_UNSPACED = re.compile(f"[{_UNSPACED}]")
+_TERM = re.compile(rf"[^\W\d_{_UNSPACED}]{{3,}}|(?=((?:(?=\w){_CHARACTER}){{2}}))")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?![a-z])|(?<=[\u3002\uff01\uff1f])\s*")
 _FUNCTION_WORDS = """
     about above across after again against all almost along already also although always among and
@@ -37,47 +39,10 @@ _FUNCTION_WORDS = """
 """
 _IGNORED = frozenset(_FUNCTION_WORDS.split())
 
-
-def is_unspaced(text: str) -> bool:
-    return _UNSPACED.match(text) is not None
-
-
-def word_spans(text: str, merges: Callable[[str, str], bool]) -> Iterator[tuple[int, int]]:
-    """Without spaces, a word ends where no token `merges` across, so it can move at no cost."""
-    for stretch in _STRETCH.finditer(text):
-        start, end = stretch.span()
-        for character in list(ATOM.finditer(text, start, end))[1:] if stretch[1] else ():
-            cut = character.start()
-            too_long = _LONG_RUN.search(text, start, character.end())
-            if too_long or not merges(text[start:cut], text[cut : min(cut + 8, end)]):
-                yield start, cut
-                start = cut
-        yield start, end
-
-
-def long_runs(text: str) -> list[str]:
-    """The stretches without spaces that are just too long to be one word."""
-    return _LONG_RUN.findall(text)
-
-
-def terms(text: str) -> list[str]:
-    """Content words without their endings or, without spaces, pairs of characters."""
-    words = (match[1] or match[0] for match in _TERM.finditer(text.casefold()))
-    return [
-        re.sub(r"(?<=...)(?:ing|ed|e?s|e)$", "", word) for word in words if word not in _IGNORED
-    ]
-
-
-def sentences(text: str) -> list[str]:
-    return list(filter(None, _SENTENCE_END.split(text)))
-
-
-# Tells an item's text from its Markdown skeleton, which every control keeps.  It reads line by
-# line, since a parser's tree does not say in which column a text starts.
-
-_NUMBER = rf"\d{{1,9}}(?:[.)](?=\s|$|[{UNSPACED}])|\u3001)"
+# Markdown's skeleton.
+_NUMBER = rf"\d{{1,9}}(?:[.)](?=\s|$|[{_UNSPACED}])|\u3001)"
 _MARKERS = re.compile(rf"(?:\s|>|<!--|(?:[-*+•]|#{{1,6}}|\[[ xX]\])(?=\s|$)|{_NUMBER})*+")
-_TAG_END = rf"(?=\s|$|[{UNSPACED}])\s*(?:helpful=\d+ harmful=\d+ ::\s*)?"
+_TAG_END = rf"(?=\s|$|[{_UNSPACED}])\s*(?:helpful=\d+ harmful=\d+ ::\s*)?"
 _FIRST_TAG = re.compile(rf"\[(?:[^\s\]]+|[^\]]{{1,40}})\]{_TAG_END}")
 _LATER_TAG = re.compile(rf"\[[\w./:-]+\]{_TAG_END}")
 _FENCE = re.compile(r"(`{3,}+)[^`]*$|(~{3,})")
@@ -103,6 +68,7 @@ class Slot(NamedTuple):
 
 @lru_cache(maxsize=1 << 14)
 def slots(item: str) -> tuple[Slot, ...]:
+    """The places in an item that hold text, as opposed to markup."""
     found, offset = [], 0
     lines = item.split("\n")
     for line, spans in zip(lines, _spans(lines), strict=True):
@@ -162,3 +128,38 @@ def _spans(lines: list[str]) -> Iterator[list[Slot]]:
 
 def _skip(pattern: re.Pattern[str], line: str, start: int) -> int:
     return match.end() if (match := pattern.match(line, start)) else start
+
+
+def is_unspaced(text: str) -> bool:
+    """Whether the text starts in a script that is written without spaces."""
+    return _ONE_UNSPACED.match(text) is not None
+
+
+def word_spans(text: str, merges: Callable[[str, str], bool]) -> Iterator[tuple[int, int]]:
+    """Yields each word's span. Without spaces, a word ends where no token `merges` across."""
+    for stretch in _STRETCH.finditer(text):
+        start, end = stretch.span()
+        for character in list(ATOM.finditer(text, start, end))[1:] if stretch[1] else ():
+            cut = character.start()
+            too_long = _LONG_RUN.search(text, start, character.end())
+            if too_long or not merges(text[start:cut], text[cut : min(cut + 8, end)]):
+                yield start, cut
+                start = cut
+        yield start, end
+
+
+def long_runs(text: str) -> list[str]:
+    """The stretches without spaces that are just too long to be one word."""
+    return _LONG_RUN.findall(text)
+
+
+def terms(text: str) -> list[str]:
+    """The content words without their endings or, in a script without spaces, character pairs."""
+    words = (match[1] or match[0] for match in _TERM.finditer(text.casefold()))
+    return [
+        re.sub(r"(?<=...)(?:ing|ed|e?s|e)$", "", word) for word in words if word not in _IGNORED
+    ]
+
+
+def sentences(text: str) -> list[str]:
+    return list(filter(None, _SENTENCE_END.split(text)))

@@ -9,16 +9,44 @@ from typing import NamedTuple
 from skillrc.base.errors import InputError
 from skillrc.skills.tokenizers import CountTokens
 
-# The skill block: what is sent, and how much of a skill fits.
-
 Block = tuple[str, ...]
 
 SEPARATOR = "\n\n"
 HEADING = "## Retrieved experience" + SEPARATOR
 
 
+class Origin(NamedTuple):
+    file: Path
+    line: int
+    """Where the item starts, counted from 1."""
+
+
+@dataclass(frozen=True)
+class Skill:
+    items: tuple[str, ...]
+    origins: tuple[Origin, ...]
+    gaps: tuple[str, ...] = ()
+    """Only for a document: the whitespace after each item, up to the last line break."""
+    provenance: Mapping[str, object] = field(default_factory=dict)
+    """Only for a distilled pool: its `method`, its `pool` number, and its `tasks` and cost."""
+    notes: tuple[str, ...] = ()
+    """What the user should know about how the skill was read."""
+    heads: Mapping[Path, str] = field(default_factory=dict)
+    """Only for a document: what stands before the first item of each file, as its front matter."""
+
+    @property
+    def is_document(self) -> bool:
+        return bool(self.gaps)
+
+    @property
+    def as_written(self) -> tuple[str, ...]:
+        """The items with their own spacing, so that `join` gives the author's text."""
+        pairs = zip(self.items, self.gaps or [SEPARATOR] * len(self.items), strict=True)
+        return tuple(item if gap == SEPARATOR else item + gap for item, gap in pairs)
+
+
 def join(items: Sequence[str]) -> str:
-    """With blank lines, except after an item that brings its own line break."""
+    """Joins items with blank lines, except after an item that brings its own line break."""
     return "".join(it if it.endswith("\n") else it + SEPARATOR for it in items).rstrip()
 
 
@@ -27,7 +55,7 @@ def render_block(items: Sequence[str]) -> str:
 
 
 def block_tokens(items: Sequence[str], count: CountTokens) -> int:
-    """What the items add to the prompt, counted in place: tokens can merge across their edges."""
+    """The tokens that the items add to the prompt, counted in place, as tokens merge at edges."""
     if not items:
         return 0
     # A word stands in for the first item, so that the heading splits as it does when sent.
@@ -53,33 +81,3 @@ def pack(ranked: Sequence[str], budget: int, counts: Sequence[CountTokens]) -> t
             "Items are never cut, so raise the budget or split the item."
         )
     return tuple(ranked[:fitting])
-
-
-class Origin(NamedTuple):
-    file: Path
-    line: int
-    """Where the item starts, counted from 1."""
-
-
-@dataclass(frozen=True)
-class Skill:
-    items: tuple[str, ...]
-    origins: tuple[Origin, ...]
-    gaps: tuple[str, ...] = ()
-    """Only for a document: the whitespace after each item, up to the last line break."""
-    provenance: Mapping[str, object] = field(default_factory=dict)
-    """Only for a distilled pool: its `method`, its `pool` number, and its `tasks` and cost."""
-    notes: tuple[str, ...] = ()
-    """What the user should know about how it was read."""
-    heads: Mapping[Path, str] = field(default_factory=dict)
-    """Only for a document: what stands before the first item of each file, as its front matter."""
-
-    @property
-    def is_document(self) -> bool:
-        return bool(self.gaps)
-
-    @property
-    def as_written(self) -> tuple[str, ...]:
-        """Items that `join` puts together as the author did."""
-        pairs = zip(self.items, self.gaps or [SEPARATOR] * len(self.items), strict=True)
-        return tuple(item if gap == SEPARATOR else item + gap for item, gap in pairs)

@@ -1,18 +1,17 @@
-"""Cuts a document into items and sections, so that it can be put together unchanged."""
+"""Cuts a document into items and sections, at line starts only, so that it can be rejoined."""
 
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from functools import cache
 from itertools import accumulate, groupby, pairwise
-from typing import NamedTuple
-
-from markdown_it import MarkdownIt
-from markdown_it.token import Token
+from typing import TYPE_CHECKING, NamedTuple
 
 from skillrc.skills.skill import SEPARATOR, Skill
 
-# Cuts a document into items, at line starts only, so that it can be put together unchanged.
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.token import Token
 
 # Half the default budget in English, and within it in denser text.
 LARGE_BYTES = 4000
@@ -26,8 +25,14 @@ _OPENS = re.compile(r"(?:[:\uff1a][*_]{0,3}|^<[A-Za-z][^<>/]*>|^\*\*[^*.!?。]{1
 _CLOSES = re.compile(r"</[\w-]+>$")
 _SENTENCE_END = re.compile(r"[.!?。\uff01\uff1f][\"')*`”]{0,3}$")
 
+# A bank's list, a category, or an id less its number.
+_TAG = re.compile(r"\[([^\[\]\n]{1,100}?)[-_ ]?\d*\]\s")
+_TITLE = re.compile(r"\s*(?:\*\*[^*\n]{1,80}\*\*:?|<[A-Za-z][^<>/\n]*>)[ \t]*\n")
+
 
 class Piece(NamedTuple):
+    """An item, the whitespace after it, and the line on which it starts."""
+
     text: str
     gap: str
     line: int
@@ -37,12 +42,6 @@ class Document(NamedTuple):
     pieces: list[Piece]
     fenced: frozenset[int]
     """The lines that are fenced code. All lines are counted from 0."""
-
-
-class Block(NamedTuple):
-    start: int
-    end: int
-    kind: str
 
 
 def split(text: str) -> Document:
@@ -57,9 +56,25 @@ def split(text: str) -> Document:
     return Document(pieces, outline.fenced)
 
 
+class Block(NamedTuple):
+    start: int
+    end: int
+    kind: str
+
+
 def blocks(text: str) -> list[Block]:
-    """What items are made of. A paragraph may be told to be an `entry` or a `lead_in`."""
+    """The Markdown blocks of a text. A paragraph may be classed as an `entry` or a `lead_in`."""
     return list(_outline(text).named_blocks())
+
+
+def sections(skill: Skill) -> list[tuple[int, ...]]:
+    """The items' indices by heading and file, or else by tag, in the order of their first items.
+
+    The items of one tag need not stand together.
+    """
+    if skill.is_document and len(found := _grouped(accumulate(_starts(skill)))) > 1:
+        return found
+    return _grouped(tag[1] if (tag := _TAG.match(item)) else None for item in skill.items)
 
 
 def _outline(text: str) -> "_Outline":
@@ -69,14 +84,18 @@ def _outline(text: str) -> "_Outline":
 
 
 @cache
-def _parser() -> MarkdownIt:
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
     # Quotes, tables and link definitions end where a paragraph does, and their own rules take
     # quadratic time on odd input. HTML is off, as prompts put tags around lists and fences.
     return MarkdownIt("zero").enable(["code", "fence", "heading", "hr", "lheading", "list"])
 
 
 class _Outline:
-    def __init__(self, lines: list[str], tokens: list[Token]) -> None:
+    """Finds a document's blocks, and the lines on which its items start."""
+
+    def __init__(self, lines: list[str], tokens: list["Token"]) -> None:
         self._lines = lines
         self._offsets = [0, *accumulate(len(line.encode()) + 1 for line in lines)]
         self._blocks = list(self._outer_blocks(tokens))
@@ -120,8 +139,8 @@ class _Outline:
             else:
                 yield block
 
-    def _outer_blocks(self, tokens: list[Token]) -> Iterator[Block]:
-        """A list item takes its children along, unless that makes it large."""
+    def _outer_blocks(self, tokens: list["Token"]) -> Iterator[Block]:
+        """Yields top-level blocks. A list item includes its children, unless that is large."""
         reached = 0
         for token in tokens:
             kind = token.type.removesuffix("_open")
@@ -165,7 +184,7 @@ class _Outline:
         fresh = {line for line, (before, after) in breaks if not _wraps(before, after)}
         return fresh if 2 * len(fresh) > len(paragraph) - 1 else set()
 
-    def _is_closed_fence(self, token: Token) -> bool:
+    def _is_closed_fence(self, token: "Token") -> bool:
         if token.type != "fence" or not token.map:
             return False
         start, end = token.map
@@ -184,25 +203,8 @@ def _wraps(before: str, after: str) -> bool:
     return before.endswith((",", "\uff0c")) or (len(before) >= 50 and runs_on)
 
 
-# A skill's items in the groups that its author made.
-
-# A bank's list, a category, or an id less its number.
-_TAG = re.compile(r"\[([^\[\]\n]{1,100}?)[-_ ]?\d*\]\s")
-_TITLE = re.compile(r"\s*(?:\*\*[^*\n]{1,80}\*\*:?|<[A-Za-z][^<>/\n]*>)[ \t]*\n")
-
-
-def sections(skill: Skill) -> list[tuple[int, ...]]:
-    """The items' indices by heading and file, or else by tag, in the order of their first items.
-
-    The items of one tag need not stand together.
-    """
-    if skill.is_document and len(found := _grouped(accumulate(_starts(skill)))) > 1:
-        return found
-    return _grouped(tag[1] if (tag := _TAG.match(item)) else None for item in skill.items)
-
-
 def _starts(skill: Skill) -> Iterator[int]:
-    """1 for each item that starts a section. Bold lines and tags do, in a file without headings."""
+    """Yields 1 for an item that starts a section. Without headings, bold lines and tags do."""
     for _, pairs in groupby(zip(skill.origins, skill.items, strict=True), lambda it: it[0].file):
         items = [item for _, item in pairs]
         starts = [any(block.kind == "heading" for block in blocks(item)) for item in items]

@@ -31,7 +31,7 @@ _QWEN_PIECES = "|".join(
 
 
 def load_tokenizer(name: str, revision: str | None = None) -> CountTokens:
-    """The same object each time, by which callers see that executors share a tokenizer."""
+    """Returns a token counter. It is cached, so callers can see that executors share one."""
     return _load(name, revision)
 
 

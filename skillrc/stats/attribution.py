@@ -18,58 +18,18 @@ from skillrc.stats.sample import (
     verdict,
 )
 
-# Which half of a skill is true in each episode of an attribution.
-
 PAIRS_AN_ITEM = 2
-"""The fewest that a stage needs. With less, little is left to estimate the noise from."""
+"""The fewest pairs for each item in a stage. Fewer leave too little to estimate the noise."""
 
-
-def balanced_halves(pairs: int, items: int, rng: np.random.Generator) -> Mask:
-    """Shape (pairs, items): what is true in each pair's first episode.
-
-    Rows of Hadamard matrices, so no item is confounded with another. Each matrix is shuffled anew.
-    """
-    # Every job imports this module, and SciPy would double its memory.
-    from scipy.linalg import hadamard
-
-    order = 1 << (items - 1).bit_length()
-    matrices = []
-    for _ in range(-(-pairs // order)):
-        shuffled = hadamard(order)[rng.permutation(order)][:, rng.permutation(order)[:items]]
-        matrices.append(shuffled * rng.choice([-1, 1], (order, 1)) * rng.choice([-1, 1], items))
-    return np.asarray(np.concatenate(matrices)[:pairs] > 0)
-
-
-POWER = 0.8
+_POWER = 0.8
 # The confirmation alone bounds the rate of false discoveries, so the screen can be more lenient.
 LENIENCE = 2
 
 
-def effects_by_task(differences: Floats, halves: Mask) -> Floats:
-    """Shape (tasks, items), from (tasks, pairs) and (tasks, pairs, items).
-
-    A difference is a pair's first score less its second, which cancels the task's difficulty and
-    every interaction of two items. The columns' means are the least-squares effects, and their
-    spread gives Bell and McCaffrey's variance with tasks as clusters.
-    """
-    tasks, pairs, items = halves.shape
-    signs = np.where(halves, 1.0, -1.0)
-    rows = signs.reshape(-1, items)
-    if tasks < 2 or tasks * pairs < PAIRS_AN_ITEM * items or np.linalg.matrix_rank(rows) < items:
-        raise TooFewError(f"{tasks * pairs} pair(s) of episodes cannot tell {items} items apart")
-    inverse = np.linalg.inv(rows.T @ rows)
-    effects = inverse @ rows.T @ differences.ravel()
-    pulls = signs @ inverse
-    left, axes = np.linalg.eigh(np.eye(pairs) - pulls @ signs.transpose(0, 2, 1))
-    along = np.einsum("tpa,tp->ta", axes, differences - signs @ effects)
-    residuals = np.einsum("tpa,ta->tp", axes, along / np.sqrt(np.maximum(left, 1e-9)))
-    influence = np.einsum("tpi,tp->ti", pulls, residuals)
-    spread = np.sqrt(tasks * (tasks - 1)) * (influence - influence.mean(axis=0))
-    return np.asarray(effects + spread).round(12)
-
-
 @dataclass(frozen=True)
 class Stage:
+    """The episodes of the screen, the confirmation or both, as `effects_by_task` takes them."""
+
     differences: Floats
     halves: Mask
     sample: Sample
@@ -92,8 +52,7 @@ class Attribution:
 def attribute(
     screen: Stage, confirmation: Stage, both: Stage, margin: float, fdr: float
 ) -> Attribution:
-    """Benjamini and Hochberg's rule twice: on all items, then one-sided on those that passed."""
-    # Every analysis imports this module, and scipy.stats would double its start-up.
+    """Applies Benjamini and Hochberg's rule to all items, then one-sided to those that passed."""
     from scipy.stats import false_discovery_control
 
     # The tests need only guard against a variance of zero. To say that an item does nothing, the
@@ -119,6 +78,44 @@ def attribute(
     return Attribution(first, second, pooled, screened, confirmed, verdicts)
 
 
+def balanced_halves(pairs: int, items: int, rng: np.random.Generator) -> Mask:
+    """Which items are true in each pair's first episode, with shape (pairs, items).
+
+    They are rows of shuffled Hadamard matrices, so no item is confounded with another.
+    """
+    from scipy.linalg import hadamard
+
+    order = 1 << (items - 1).bit_length()
+    matrices = []
+    for _ in range(-(-pairs // order)):
+        shuffled = hadamard(order)[rng.permutation(order)][:, rng.permutation(order)[:items]]
+        matrices.append(shuffled * rng.choice([-1, 1], (order, 1)) * rng.choice([-1, 1], items))
+    return np.asarray(np.concatenate(matrices)[:pairs] > 0)
+
+
+def effects_by_task(differences: Floats, halves: Mask) -> Floats:
+    """Item effects of shape (tasks, items), from arrays (tasks, pairs) and (tasks, pairs, items).
+
+    A difference is a pair's first score less its second, which cancels the task's difficulty and
+    every interaction of two items. The columns' means are the least-squares effects, and their
+    spread gives Bell and McCaffrey's variance with tasks as clusters.
+    """
+    tasks, pairs, items = halves.shape
+    signs = np.where(halves, 1.0, -1.0)
+    rows = signs.reshape(-1, items)
+    if tasks < 2 or tasks * pairs < PAIRS_AN_ITEM * items or np.linalg.matrix_rank(rows) < items:
+        raise TooFewError(f"{tasks * pairs} pair(s) of episodes cannot tell {items} items apart")
+    inverse = np.linalg.inv(rows.T @ rows)
+    effects = inverse @ rows.T @ differences.ravel()
+    pulls = signs @ inverse
+    left, axes = np.linalg.eigh(np.eye(pairs) - pulls @ signs.transpose(0, 2, 1))
+    along = np.einsum("tpa,tp->ta", axes, differences - signs @ effects)
+    residuals = np.einsum("tpa,ta->tp", axes, along / np.sqrt(np.maximum(left, 1e-9)))
+    influence = np.einsum("tpi,tp->ti", pulls, residuals)
+    spread = np.sqrt(tasks * (tasks - 1)) * (influence - influence.mean(axis=0))
+    return np.asarray(effects + spread).round(12)
+
+
 def detectable_item_effect(errors: Sequence[float], items: int, fdr: float) -> float:
     """The effect that is found with 80% power, if it is the only one.
 
@@ -130,7 +127,7 @@ def detectable_item_effect(errors: Sequence[float], items: int, fdr: float) -> f
 
     def shortfall(effect: float) -> float:
         screened = ndtr(effect / screen + ndtri(LENIENCE * fdr / items / 2))
-        return float(screened * ndtr(effect / confirmation + ndtri(fdr)) - POWER)
+        return float(screened * ndtr(effect / confirmation + ndtri(fdr)) - _POWER)
 
     through_the_stages = brentq(shortfall, 0, 10 * max(screen, confirmation))
-    return float(max(through_the_stages, both * (ndtri(1 - ALPHA / 2) + ndtri(POWER))))
+    return float(max(through_the_stages, both * (ndtri(1 - ALPHA / 2) + ndtri(_POWER))))

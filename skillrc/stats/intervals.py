@@ -8,9 +8,9 @@ from scipy.special import ndtri, stdtr, stdtrit
 
 from skillrc.stats.sample import ALPHA, Codes, Floats, Intervals, Sample, sum_by
 
-# A paired t interval with two pseudo-tasks, after Bonett and Price's for paired proportions.
-
 CLUSTERS_TO_HALVE_DOUBT = 15
+
+_DRAWS_AT_ONCE = 1_000_000
 
 
 def adjusted_t(
@@ -21,10 +21,11 @@ def adjusted_t(
     *,
     alpha: float = ALPHA,
 ) -> Intervals:
-    """`differences` has shape (tasks, contrasts). The pseudo-tasks differ by +-`pseudo`.
+    """A paired t interval with two pseudo-tasks, after Bonett and Price's for proportions.
 
-    They stand for the discordant tasks that a small sample may have missed, and fade as it grows.
-    With plain sampling this is the textbook interval on the tasks and those two.
+    `differences` has shape (tasks, contrasts). The pseudo-tasks differ by +-`pseudo`. They stand
+    for the discordant tasks that a small sample may have missed, and fade as it grows. With plain
+    sampling this is the textbook interval on the tasks and those two.
     """
     estimate = sample.weights @ differences
     variance, freedom = _variance(differences, sample)
@@ -48,38 +49,6 @@ def adjusted_t(
     )
 
 
-def _size(differences: Floats, sample: Sample) -> Floats:
-    """The sample's weight in pseudo-tasks, for each contrast.
-
-    Until several clusters have shown a difference, nothing says that their tasks do not all move
-    together. So a pseudo-task starts as heavy as a cluster, and shrinks towards one task.
-    """
-    task = (sample.weights**2).sum()
-    if not sample.clustered:
-        return np.full(differences.shape[1], 1 / task)
-    cluster = (np.bincount(sample.units, sample.weights) ** 2).sum()
-    differing = np.count_nonzero(sum_by(sample.units, np.abs(differences)) > 1e-12, axis=0)
-    doubt = 1 / (1 + (differing / CLUSTERS_TO_HALVE_DOUBT) ** 2)
-    return np.asarray(1 / (task + (cluster - task) * doubt))
-
-
-def _variance(differences: Floats, sample: Sample) -> tuple[Floats, float]:
-    """Of the weighted mean, with Bell and McCaffrey's correction, and its degrees of freedom."""
-    if len(differences) == 1:
-        return np.zeros(differences.shape[1]), 0
-    means = sum_by(sample.strata, differences) / sample.stratum_sizes[:, None]
-    scale = sample.weights / np.sqrt(1 - sample.leverage)
-    totals = sum_by(sample.units, (differences - means[sample.strata]) * scale[:, None])
-    shares = np.bincount(sample.units, sample.weights**2)
-    freedom = shares.sum() ** 2 / (shares**2).sum() - len(sample.stratum_sizes)
-    return (totals**2).sum(axis=0), max(float(freedom), 0)
-
-
-# The percentile bootstrap of the SkillRC paper.
-
-_DRAWS_AT_ONCE = 1_000_000
-
-
 def bootstrap(
     differences: Floats,
     sample: Sample,
@@ -89,7 +58,7 @@ def bootstrap(
     *,
     alpha: float = ALPHA,
 ) -> Intervals:
-    """`differences` has shape (tasks, contrasts). Rows are drawn whole, which keeps them paired."""
+    """The SkillRC paper's percentile bootstrap. Rows of (tasks, contrasts) are drawn whole."""
     batch = max(1, _DRAWS_AT_ONCE // len(differences))
     means = np.concatenate(
         [
@@ -112,30 +81,6 @@ def bootstrap(
     )
 
 
-def _resampled_weights(sample: Sample, resamples: int, rng: np.random.Generator) -> Floats:
-    """Shape (resamples, tasks). Each row adds up to 1."""
-    members = [np.flatnonzero(sample.strata == s) for s in range(len(sample.stratum_sizes))]
-    if sample.clustered:
-        weights = _times_drawn(int(sample.units.max()) + 1, resamples, rng)[:, sample.units]
-    else:
-        weights = np.empty((resamples, len(sample.units)))
-        for tasks in members:
-            weights[:, tasks] = _times_drawn(len(tasks), resamples, rng)
-    if sample.equal_strata:
-        for tasks in members:
-            weights[:, tasks] /= np.maximum(weights[:, tasks].sum(1, keepdims=True), 1)
-    weights /= weights.sum(1, keepdims=True)
-    return weights
-
-
-def _times_drawn(units: int, resamples: int, rng: np.random.Generator) -> Floats:
-    draws = rng.integers(units, size=(resamples, units)) + units * np.arange(resamples)[:, None]
-    return np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape).astype(float)
-
-
-# Uncertainty that more tasks do not remove: from the placebo's seeds, or from replicate pools.
-
-
 def allowing_for_seeds(
     found: Intervals,
     differences: Floats,
@@ -145,7 +90,7 @@ def allowing_for_seeds(
     *,
     alpha: float = ALPHA,
 ) -> Intervals:
-    """Tasks that share a seed form a cluster. The wider of the two intervals counts."""
+    """Widens the intervals to those that treat the tasks of a placebo seed as a cluster."""
     groups = np.unique(seeds, return_inverse=True)[1]
     count = groups.max() + 1
     # A seed for each task is in the tasks' own spread already, and one for all cannot be judged.
@@ -176,14 +121,15 @@ class OverPools(NamedTuple):
     spread: float
     """The standard deviation of the pools' estimates."""
     beyond_noise: float
-    """The same, less what task-level noise alone would give."""
+    """That spread, less what task-level noise alone would give."""
 
 
 def over_pools(
     differences: Floats, weights: Floats, low: float, high: float, alpha: float = ALPHA
 ) -> OverPools:
-    """`differences` has shape (tasks, pools). `low` and `high` treat these pools as all there are.
+    """Widens an interval for the variation among pools. `differences` is (tasks, pools).
 
+    `low` and `high` treat these pools as all there are.
     Tasks and pools are crossed random effects. Their half-widths add in squares (Zou and Donner's
     method of variance estimates recovery), less the noise that stands in both.
     """
@@ -202,3 +148,51 @@ def over_pools(
         spread=float(np.sqrt(variance)),
         beyond_noise=float(np.sqrt(max(0, variance - noise))),
     )
+
+
+def _size(differences: Floats, sample: Sample) -> Floats:
+    """The sample's weight in pseudo-tasks, for each contrast.
+
+    Until several clusters have shown a difference, nothing says that their tasks do not all move
+    together. So a pseudo-task starts as heavy as a cluster, and shrinks towards one task.
+    """
+    task = (sample.weights**2).sum()
+    if not sample.clustered:
+        return np.full(differences.shape[1], 1 / task)
+    cluster = (np.bincount(sample.units, sample.weights) ** 2).sum()
+    differing = np.count_nonzero(sum_by(sample.units, np.abs(differences)) > 1e-12, axis=0)
+    doubt = 1 / (1 + (differing / CLUSTERS_TO_HALVE_DOUBT) ** 2)
+    return np.asarray(1 / (task + (cluster - task) * doubt))
+
+
+def _variance(differences: Floats, sample: Sample) -> tuple[Floats, float]:
+    """The weighted mean's variance, with Bell and McCaffrey's correction, and its freedom."""
+    if len(differences) == 1:
+        return np.zeros(differences.shape[1]), 0
+    means = sum_by(sample.strata, differences) / sample.stratum_sizes[:, None]
+    scale = sample.weights / np.sqrt(1 - sample.leverage)
+    totals = sum_by(sample.units, (differences - means[sample.strata]) * scale[:, None])
+    shares = np.bincount(sample.units, sample.weights**2)
+    freedom = shares.sum() ** 2 / (shares**2).sum() - len(sample.stratum_sizes)
+    return (totals**2).sum(axis=0), max(float(freedom), 0)
+
+
+def _resampled_weights(sample: Sample, resamples: int, rng: np.random.Generator) -> Floats:
+    """Task weights of shape (resamples, tasks). Each row adds up to 1."""
+    members = [np.flatnonzero(sample.strata == s) for s in range(len(sample.stratum_sizes))]
+    if sample.clustered:
+        weights = _times_drawn(int(sample.units.max()) + 1, resamples, rng)[:, sample.units]
+    else:
+        weights = np.empty((resamples, len(sample.units)))
+        for tasks in members:
+            weights[:, tasks] = _times_drawn(len(tasks), resamples, rng)
+    if sample.equal_strata:
+        for tasks in members:
+            weights[:, tasks] /= np.maximum(weights[:, tasks].sum(1, keepdims=True), 1)
+    weights /= weights.sum(1, keepdims=True)
+    return weights
+
+
+def _times_drawn(units: int, resamples: int, rng: np.random.Generator) -> Floats:
+    draws = rng.integers(units, size=(resamples, units)) + units * np.arange(resamples)[:, None]
+    return np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape).astype(float)

@@ -1,4 +1,8 @@
-"""The power of a study that has not been run, and the spread of effects in a pilot."""
+"""The power of a study that has not been run, and the spread of effects in a pilot.
+
+It predicts what `adjusted_t` and `verdict` will say. `alpha` is the interval's two-sided level. A
+number of tasks is None where `MOST_TASKS` would not do.
+"""
 
 import math
 from collections.abc import Callable
@@ -12,9 +16,6 @@ from scipy.special import bdtr, gammaincinv, ndtr, stdtrit
 from skillrc.stats.intervals import CLUSTERS_TO_HALVE_DOUBT
 from skillrc.stats.sample import ALPHA, FEWEST_CLUSTERS, Floats, Sample, sum_by
 
-# What `adjusted_t` and `verdict` will say of a study that has not been run.  `alpha` is the
-# interval's two-sided level. A size is None where `MOST_TASKS` would not do.
-
 Goal = Literal["helps", "hurts", "equivalent", "no_worse", "decided"]
 POWER = 0.8
 MOST_TASKS = 1_000_000
@@ -26,7 +27,7 @@ class Spread:
     """How tasks' differences vary. The defaults are for tasks that are drawn one by one."""
 
     sd: float
-    """Of a task's difference. With clusters or strata: the standard error times √tasks."""
+    """The SD of a task's difference. With clusters or strata: the standard error times √tasks."""
     binary: bool = False
     """Whether every difference is -1, 0 or 1. The chances are then exact."""
     step: float | None = None
@@ -35,11 +36,11 @@ class Spread:
     task_weight: float = 1
     """What a task weighs on average, in tasks of equal weight. Above 1 if families weigh alike."""
     unit_weight: float = 1
-    """The same of its cluster."""
+    """What a task's cluster weighs, in the same unit."""
     freedom: float = 1
     """The degrees of freedom that a task adds."""
     differing: float = 0
-    """Clusters that show a difference, for each task. Zero without clusters."""
+    """The number of clusters that show a difference, per task. Zero without clusters."""
 
     @property
     def fewest_tasks(self) -> int:
@@ -52,7 +53,7 @@ class Chances(NamedTuple):
     hurts: float
     equivalent: float
     no_worse: float
-    """That the interval lies above minus the margin."""
+    """The chance that the interval lies above minus the margin."""
 
     @property
     def decided(self) -> float:
@@ -62,7 +63,7 @@ class Chances(NamedTuple):
 def chances(
     spread: Spread, tasks: int, effect: float, margin: float, alpha: float = ALPHA
 ) -> Chances:
-    """Of each verdict, if the true effect is `effect`."""
+    """The chance of each verdict, if the true effect is `effect`."""
     plain = (spread.strata, spread.task_weight, spread.unit_weight) == (1, 1, 1)
     model = _counted if spread.binary and plain else _normal
     weights, floor, slope, beyond = model(spread, tasks, effect, alpha)
@@ -83,7 +84,7 @@ def chances(
 
 
 def half_width(spread: Spread, tasks: int, alpha: float = ALPHA) -> float:
-    """If the study's SD is the spread's, and its estimate is small."""
+    """The interval's half-width, if the study's SD is the spread's and its estimate is small."""
     size, scale = _size_and_scale(spread, tasks, alpha, spread.differing * tasks)
     return math.sqrt(scale * (spread.sd**2 / tasks * size * (size - 1) + 2))
 
@@ -101,6 +102,8 @@ def tasks_for(
     power: float = POWER,
     alpha: float = ALPHA,
 ) -> int | None:
+    """The fewest tasks that reach the goal with that power."""
+
     def enough(tasks: int) -> bool:
         return bool(getattr(chances(spread, tasks, effect, margin, alpha), goal) >= power)
 
@@ -112,14 +115,14 @@ def tasks_for(
 def smallest_effect(
     spread: Spread, tasks: int, margin: float, power: float = POWER, alpha: float = ALPHA
 ) -> float | None:
-    """That gets `helps` with that power."""
+    """The smallest effect that gets `helps` with that power."""
     return _least(lambda effect: chances(spread, tasks, effect, margin, alpha).helps >= power)
 
 
 def smallest_margin(
     spread: Spread, tasks: int, power: float = POWER, alpha: float = ALPHA
 ) -> float | None:
-    """At which no effect gets `equivalent` with that power."""
+    """The smallest margin at which a zero effect gets `equivalent` with that power."""
     return _least(lambda margin: chances(spread, tasks, 0, margin, alpha).equivalent >= power)
 
 
@@ -130,7 +133,7 @@ class _Model(NamedTuple):
     floor: Floats
     slope: Floats
     beyond: Callable[[Floats], Floats]
-    """In each, the chance that the interval's centre lies above a value."""
+    """For each spread, the chance that the interval's centre lies above a value."""
 
 
 def _freedom(spread: Spread, tasks: int) -> float:
@@ -148,7 +151,7 @@ def _size_and_scale(
 
 
 def _normal(spread: Spread, tasks: int, effect: float, alpha: float) -> _Model:
-    """The variance that is seen has a gamma distribution. Given it, the estimate is normal."""
+    """Models the observed variance as gamma, and the estimate, given that, as normal."""
     skew, kurtosis = _tails(spread, effect)
     shape = max(_freedom(spread, tasks), 1) / (kurtosis - 1)
     ratios = gammaincinv(shape, _QUANTILES) / shape
@@ -182,7 +185,7 @@ def _tails(spread: Spread, effect: float) -> tuple[float, float]:
 
 
 def _counted(spread: Spread, tasks: int, effect: float, alpha: float) -> _Model:
-    """Sums over the number of tasks that differ. An effect needs at least its own share of them."""
+    """Models the number of tasks that differ, whose share is at least the effect."""
     share = min(max(spread.sd**2 + effect**2, abs(effect), 1e-12), 1)
     reach = 4.5 * math.sqrt(tasks * share * (1 - share)) + 3
     ends = np.clip([tasks * share - reach, tasks * share + reach], 0, tasks).astype(int)
@@ -199,6 +202,7 @@ def _counted(spread: Spread, tasks: int, effect: float, alpha: float) -> _Model:
 
 
 def _fewest(enough: Callable[[int], bool], start: int, growth: float = 4) -> int | None:
+    """The least number from `start` that is enough, by growing and then bisecting."""
     too_few, tasks = start - 1, start
     while not enough(tasks):
         if tasks >= MOST_TASKS:
@@ -211,7 +215,7 @@ def _fewest(enough: Callable[[int], bool], start: int, growth: float = 4) -> int
 
 
 def _least(enough: Callable[[float], bool]) -> float | None:
-    """Below 1, and rounded up to four decimals."""
+    """The least value below 1 that is enough, rounded up to four decimals."""
     steps = _fewest(lambda step: step >= 10_000 or enough(step / 10_000), 1)
     return steps / 10_000 if steps and steps < 10_000 else None
 
@@ -220,7 +224,7 @@ def _least(enough: Callable[[float], bool]) -> float | None:
 
 
 def spread_over(sample: Sample, sd: float) -> Spread:
-    """For more tasks that are drawn and weighted as these are. Every cluster is taken to differ."""
+    """The spread of more tasks, drawn and weighted like these. Every cluster is taken to differ."""
     tasks, shares = len(sample.weights), np.bincount(sample.units, sample.weights)
     variances = np.bincount(sample.units, sample.weights**2)
     return Spread(
@@ -234,11 +238,11 @@ def spread_over(sample: Sample, sd: float) -> Spread:
 
 
 def measure_spread(differences: Floats, sample: Sample) -> tuple[Spread, float, float]:
-    """With a 95% interval for its SD. `differences` has one entry for each of two tasks or more.
+    """The spread of two or more tasks' differences, and a 95% interval for its SD.
 
     Most tasks tie, which makes the chi-squared interval too narrow. So the sum of squares gets a
-    gamma distribution with the variance that is seen, and the upper end allows for one more
-    square, as Fay and Feuer's interval for a weighted sum of counts does.
+    gamma distribution with the variance that is seen, and the upper end allows for one more square,
+    as Fay and Feuer's interval for a weighted sum of counts does.
     """
     tasks = len(differences)
     means = sum_by(sample.strata, differences) / sample.stratum_sizes
@@ -268,12 +272,12 @@ class Noise(NamedTuple):
     """Parts of the variance of a task's mean difference. None where the runs cannot tell."""
 
     pairs: float | None
-    """From demonstration pairs. Without repeats, it holds the run-to-run noise too."""
+    """The part from demonstration pairs. Without repeats, it holds the run-to-run noise too."""
     repeats: float | None
 
 
 def split_noise(runs: Floats) -> Noise:
-    """`runs` are differences of shape (pairs, repeats, tasks), with NaN for a run that is lacking.
+    """Splits the variance of differences of shape (pairs, repeats, tasks). NaN is a missing run.
 
     It is the analysis of variance with repeats nested in pairs, and pairs crossed with tasks. Each
     task needs one run in each pair.

@@ -22,12 +22,6 @@ class Retention(NamedTuple):
         return self.bounds is None or class_of(self.bounds[0]) != class_of(self.bounds[1])
 
 
-def class_of(ratio: float) -> RetentionClass:
-    if ratio >= 1:
-        return "full"
-    return "partial" if ratio > 0 else "none"
-
-
 def retention(held_out: Gain, train: Gain) -> Retention | None:
     """Fieller's interval for the ratio of two independent gains. None without a training gain.
 
@@ -43,6 +37,12 @@ def retention(held_out: Gain, train: Gain) -> Retention | None:
     mirrored = Gain(-held_out.estimate, -held_out.high, -held_out.low)
     low, high = _lower_bound(held_out, train), -_lower_bound(mirrored, train)
     return Retention(ratio, (round(low, 9) + 0.0, round(high, 9) + 0.0))
+
+
+def class_of(ratio: float) -> RetentionClass:
+    if ratio >= 1:
+        return "full"
+    return "partial" if ratio > 0 else "none"
 
 
 def _lower_bound(top: Gain, bottom: Gain) -> float:

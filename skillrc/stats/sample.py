@@ -8,8 +8,6 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-# How tasks were drawn and weighted, and what an interval method returns.
-
 Floats = NDArray[np.float64]
 Codes = NDArray[np.intp]
 Mask = NDArray[np.bool_]
@@ -18,17 +16,15 @@ ALPHA = 0.05
 # ALFWorld's four rooms, taken as clusters, give about 80% coverage.
 FEWEST_CLUSTERS = 10
 
-
-class TooFewError(ValueError):
-    """The tasks cannot bear an interval of this design."""
+Verdict = Literal["equivalent", "helps", "hurts", "undecided"]
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Each array has one entry a task."""
+    """How tasks were drawn and weighted. Each array has an entry for each task."""
 
     strata: Codes
-    """Tasks are compared within these. All zero where there are none."""
+    """Each task's stratum, within which tasks are compared. All zero where there are none."""
     units: Codes
     """What is drawn as a whole: a task, or its cluster."""
     equal_strata: bool
@@ -58,7 +54,7 @@ class Sample:
 
     @classmethod
     def for_method(cls, families: Codes, clusters: Codes, resample: str, weights: str) -> "Sample":
-        """Families that weigh the same are fixed, not drawn, so they are strata too."""
+        """The sample of an analysis plan. Equally weighted families are strata."""
         return cls.of(
             len(families),
             families=families if "family" in (resample, weights) else None,
@@ -83,7 +79,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class Intervals:
-    """Each array has one entry a contrast. P-values are two-sided, to match 95% intervals."""
+    """Arrays with an entry for each contrast. P-values are two-sided, like the intervals."""
 
     estimate: Floats
     low: Floats
@@ -91,30 +87,11 @@ class Intervals:
     se: Floats
     p_zero: Floats
     p_margin: Floats
-    """Against a difference as large as the margin."""
-
-
-def task_weights(strata: Codes, *, equal_strata: bool) -> Floats:
-    codes = _renumber(strata)
-    weights = 1 / np.bincount(codes)[codes] if equal_strata else np.ones(len(codes))
-    return np.asarray(weights / weights.sum())
-
-
-def sum_by(codes: Codes, rows: Floats) -> Floats:
-    """Adds up the rows that share a code. Every code from 0 to the largest must occur."""
-    order = np.argsort(codes, kind="stable")
-    return np.add.reduceat(rows[order], np.searchsorted(codes[order], np.arange(codes.max() + 1)))
-
-
-def _renumber(codes: Codes) -> Codes:
-    return np.unique(codes, return_inverse=True)[1]
-
-
-Verdict = Literal["equivalent", "helps", "hurts", "undecided"]
+    """The p-value against a difference as large as the margin."""
 
 
 def verdict(low: float, high: float, margin: float | None) -> Verdict:
-    """The first that fits. Without a margin, nothing is equivalent."""
+    """The verdict on an interval. `equivalent` comes first, and needs a margin."""
     if margin is not None and -margin <= low and high <= margin:
         return "equivalent"
     if low > 0:
@@ -138,3 +115,23 @@ def adjusted_verdict(
     if plain == "undecided" or (plain == "equivalent" and p_margin <= ALPHA):
         return plain
     return verdict(low, high, None) if p_zero <= ALPHA else "undecided"
+
+
+class TooFewError(ValueError):
+    """There are too few tasks or clusters for an interval of this design."""
+
+
+def task_weights(strata: Codes, *, equal_strata: bool) -> Floats:
+    codes = _renumber(strata)
+    weights = 1 / np.bincount(codes)[codes] if equal_strata else np.ones(len(codes))
+    return np.asarray(weights / weights.sum())
+
+
+def sum_by(codes: Codes, rows: Floats) -> Floats:
+    """Adds up the rows that share a code. Every code from 0 to the largest must occur."""
+    order = np.argsort(codes, kind="stable")
+    return np.add.reduceat(rows[order], np.searchsorted(codes[order], np.arange(codes.max() + 1)))
+
+
+def _renumber(codes: Codes) -> Codes:
+    return np.unique(codes, return_inverse=True)[1]

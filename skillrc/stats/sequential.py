@@ -17,7 +17,7 @@ _OVERALL_ALPHAS = np.array([1e-8, 1e-6, 1e-4, 1e-3, 0.003, 0.01, 0.025, ALPHA, 0
 
 
 def even_looks(tasks: int, looks: int) -> tuple[int, ...]:
-    """The number of tasks at each."""
+    """The number of tasks at each of so many evenly spaced looks."""
     return tuple(round(tasks * look / looks) for look in range(1, looks + 1))
 
 
@@ -55,15 +55,15 @@ def _quadrature() -> tuple[Floats, Floats]:
 
 @dataclass(frozen=True)
 class Level:
-    """What it takes, at one look, for 95% to hold over all the looks together."""
+    """The significance level at one look, such that 95% holds over all the looks together."""
 
     looks: tuple[int, ...]
     look: int
-    """From 1."""
+    """Counted from 1."""
 
     @property
     def alpha(self) -> float:
-        """Two-sided, for this look by itself."""
+        """The two-sided nominal level of this look by itself."""
         return self._nominal(ALPHA)
 
     def repeated(self, p_values: Floats) -> Floats:
@@ -78,7 +78,7 @@ class Level:
 
 
 def chance_of_a_verdict(estimate: Floats, se: Floats, level: Level, margin: float) -> Floats:
-    """That the last look gives any verdict, `equivalent` too: predictive, under a flat prior."""
+    """The predictive chance, under a flat prior, that the last look gives any verdict."""
     tasks, last = level.looks[level.look - 1], level.looks[-1]
     # The pseudo-tasks' part of the error fades faster than the tasks' own.
     variance = np.maximum(se**2 * (tasks + 1) * (tasks + 2) - 2, 0) / tasks

@@ -19,7 +19,7 @@ Follow = Callable[[Progress, Callable[[float], bool]], None]
 
 
 def on_training_tasks(design: Design, default_size: int | None) -> Design:
-    """Refuses any other task. `default_size` stands in for `tasks`, as far as there are any."""
+    """The design with its number of tasks settled. Refuses a task that is not for training."""
     if len(design.executors) > 1 or any(it.env != design.cells[0].env for it in design.cells):
         raise InputError("Trajectories come from one executor and one environment. Sweep neither.")
     env = design.environment(design.cells[0])
@@ -29,6 +29,7 @@ def on_training_tasks(design: Design, default_size: int | None) -> Design:
 
 
 def collect(design: Design, distiller: Distiller | None, say: Say, follow: Follow) -> Source:
+    """Plays the study, and returns its trajectories. Raises unless every episode is finished."""
     folder, audit = design.folder, Audit()
     with prepare_launch(audit, design, say) as number:
         launch = folder.launch(number)

@@ -51,9 +51,7 @@ _FORM = ("a short title", "the task is of such a kind.", "first step.", "next st
 
 _Kind = Literal["heading", "paragraph", "bullet", "step"]
 
-
-class MalformedError(Exception):
-    """The message completes "The reply ...", for the user and for the distiller."""
+_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
@@ -61,6 +59,100 @@ class Question:
     subject: str
     prompt: str
     read: Callable[[str], list[str]]
+
+
+@dataclass(frozen=True)
+class Answer:
+    items: list[str]
+    calls: list[Call]
+
+
+class Distiller(StandaloneCaller):
+    """Puts questions to a model, and stores each reply so that none is bought twice."""
+
+    def __init__(self, design: ExecutorDesign, study: StudyFolder) -> None:
+        # Apart from the study's own calls, which its results count as the cost of its episodes.
+        super().__init__("distiller", design, StudyFolder(study.path / "distillation"))
+
+    def unanswered(self, questions: Sequence[Question]) -> list[Question]:
+        """The questions that still need a call."""
+        journal = journal_of(self.folder.reader(Call))
+
+        async def needs_a_call(question: Question) -> bool:
+            numbers = iter(range(_ATTEMPTS))
+
+            async def recall(request: Request) -> Reply:
+                if reply := stored_reply(journal, self._key(question), next(numbers), request):
+                    return reply
+                raise StoppedError
+
+            try:
+                await _ask_until_valid(question, recall)
+            except StoppedError:
+                return True
+            return False
+
+        async def sift() -> list[Question]:
+            return [question for question in questions if await needs_a_call(question)]
+
+        return asyncio.run(sift())
+
+    def most_cost(self, question: Question) -> float | None:
+        return most_cost(self.design, Request(SYSTEM, question.prompt))
+
+    def answer(
+        self, questions: Sequence[Question], concurrency: int, dollars: float
+    ) -> dict[Question, Answer]:
+        """Answers the questions, spending at most `dollars`."""
+        journal, answers = journal_of(self.folder.reader(Call)), {}
+
+        async def ask(caller: Caller, question: Question) -> None:
+            conversation = Conversation(caller, journal, self._key(question), repeat=0)
+            answers[question] = Answer(
+                await _ask_until_valid(question, conversation.ask), conversation.calls
+            )
+
+        requests = {question: Request(SYSTEM, question.prompt) for question in questions}
+        self.work_through(requests, ask, concurrency, dollars)
+        return answers
+
+    def _key(self, question: Question) -> str:
+        return digest(self.identity, SYSTEM, question.prompt)
+
+
+async def _ask_until_valid(question: Question, ask: Ask) -> list[str]:
+    """Returns the items of a reply. Asks again, a few times, if the reply is malformed."""
+    prompt = question.prompt
+    for _ in range(_ATTEMPTS):
+        try:
+            reply = await ask(Request(SYSTEM, prompt))
+        except ContextOverflowError:
+            raise UnfinishedError(
+                f"The request for {question.subject} is too long for the distiller. Lower "
+                "--examples, or name one with a larger window, as with distiller=gpt."
+            ) from None
+        except ExecutorError as error:
+            raise UnfinishedError(f"{error} The same command again resumes.") from None
+        try:
+            if reply.refused:
+                raise MalformedError("was a refusal")
+            if reply.truncated:
+                raise MalformedError("was cut off by the token limit")
+            return question.read(answer_of(reply.text))
+        except MalformedError as error:
+            problem = str(error)
+        # At temperature 0, only another prompt gets another reply.
+        prompt += f"\n\nAn earlier reply {problem}. Be brief, and keep to the form."
+    raise UnfinishedError(
+        f"Asked {_ATTEMPTS} times for {question.subject}, the distiller gave nothing usable. Its "
+        f'last reply {problem}: "{" ".join(reply.text.split())[:200]}". '
+        f"{'Raise distiller.max_tokens, or name' if reply.truncated else 'Name'} a stronger "
+        "model, as with distiller=gpt, or leave this representation out."
+    )
+
+
+class MalformedError(Exception):
+    """A reply of the wrong form. The message completes "The reply ..."."""
 
 
 def insights_question(family: str, trajectories: Sequence[Trajectory]) -> Question:
@@ -136,96 +228,3 @@ def _blocks(reply: str) -> Iterator[tuple[_Kind, str]]:
 
 def _one_line(text: str) -> str:
     return " ".join(text.split())
-
-
-# Asks again, a few times, when a reply is malformed.
-
-ATTEMPTS = 3
-
-
-async def insist(question: Question, ask: Ask) -> list[str]:
-    prompt = question.prompt
-    for _ in range(ATTEMPTS):
-        try:
-            reply = await ask(Request(SYSTEM, prompt))
-        except ContextOverflowError:
-            raise UnfinishedError(
-                f"The request for {question.subject} is too long for the distiller. Lower "
-                "--examples, or name one with a larger window, as with distiller=gpt."
-            ) from None
-        except ExecutorError as error:
-            raise UnfinishedError(f"{error} The same command again resumes.") from None
-        try:
-            if reply.refused:
-                raise MalformedError("was a refusal")
-            if reply.truncated:
-                raise MalformedError("was cut off by the token limit")
-            return question.read(answer_of(reply.text))
-        except MalformedError as error:
-            problem = str(error)
-        # At temperature 0, only another prompt gets another reply.
-        prompt += f"\n\nAn earlier reply {problem}. Be brief, and keep to the form."
-    raise UnfinishedError(
-        f"Asked {ATTEMPTS} times for {question.subject}, the distiller gave nothing usable. Its "
-        f'last reply {problem}: "{" ".join(reply.text.split())[:200]}". '
-        f"{'Raise distiller.max_tokens, or name' if reply.truncated else 'Name'} a stronger "
-        "model, as with distiller=gpt, or leave this representation out."
-    )
-
-
-# Puts questions to the distiller through a study's caller and journal.
-
-
-@dataclass(frozen=True)
-class Answer:
-    items: list[str]
-    calls: list[Call]
-
-
-class Distiller(StandaloneCaller):
-    def __init__(self, design: ExecutorDesign, study: StudyFolder) -> None:
-        # Apart from the study's own calls, which its results count as the cost of its episodes.
-        super().__init__("distiller", design, StudyFolder(study.path / "distillation"))
-
-    def unanswered(self, questions: Sequence[Question]) -> list[Question]:
-        """Those for which a call would be made."""
-        journal = journal_of(self.folder.reader(Call))
-
-        async def needs_a_call(question: Question) -> bool:
-            numbers = iter(range(ATTEMPTS))
-
-            async def recall(request: Request) -> Reply:
-                if reply := stored_reply(journal, self._key(question), next(numbers), request):
-                    return reply
-                raise StoppedError
-
-            try:
-                await insist(question, recall)
-            except StoppedError:
-                return True
-            return False
-
-        async def sift() -> list[Question]:
-            return [question for question in questions if await needs_a_call(question)]
-
-        return asyncio.run(sift())
-
-    def most_cost(self, question: Question) -> float | None:
-        return most_cost(self.design, Request(SYSTEM, question.prompt))
-
-    def answer(
-        self, questions: Sequence[Question], concurrency: int, dollars: float
-    ) -> dict[Question, Answer]:
-        """`dollars` is what may still be spent."""
-        journal, answers = journal_of(self.folder.reader(Call)), {}
-
-        async def ask(caller: Caller, question: Question) -> None:
-            conversation = Conversation(caller, journal, self._key(question), repeat=0)
-            answers[question] = Answer(await insist(question, conversation.ask), conversation.calls)
-
-        requests = {question: Request(SYSTEM, question.prompt) for question in questions}
-        self.work_through(requests, ask, concurrency, dollars)
-        return answers
-
-    def _key(self, question: Question) -> str:
-        return digest(self.identity, SYSTEM, question.prompt)

@@ -1,4 +1,7 @@
-"""From trajectories to pools on disk."""
+"""Turns trajectories into pools on disk.
+
+For graded tasks it follows the SkillRC study: one list of rules, from the best runs of all.
+"""
 
 import json
 import math
@@ -26,47 +29,11 @@ from skillrc.evolve.distill.trajectories import Sample, Source, Trajectory, draw
 from skillrc.skills.pools import FORMAT
 from skillrc.store.locks import lock
 
-# A pool's file: a line of provenance, then a line for each item.
-
 # Costs are left out, since they grow with a study whose pools stay the same.
 _DEFINING = ("method", "pool", "tasks")
 
-
-@dataclass(frozen=True)
-class Pool:
-    path: Path
-    provenance: Mapping[str, Any]
-    items: Sequence[str] | None = None
-    """None until they are bought."""
-
-    def is_on_disk(self) -> bool:
-        try:
-            lines = self.path.read_text(encoding="utf-8-sig").split("\n")
-            header, *records = (json.loads(line) for line in lines if line.strip())
-            return all(header["provenance"][key] == self.provenance[key] for key in _DEFINING) and (
-                self.items is None or [it["text"] for it in records] == list(self.items)
-            )
-        except (OSError, ValueError, LookupError, TypeError, RecursionError):
-            return False
-
-    def confirm_free(self) -> None:
-        if self.path.exists() and not self.is_on_disk():
-            raise InputError(
-                f"{self.path} exists, and is not the pool that this command makes. Name another "
-                "folder with --out, or replace it with --force."
-            )
-
-    def write(self) -> None:
-        assert self.items
-        header = {"format": FORMAT, "provenance": self.provenance}
-        records = [header, *({"text": item} for item in self.items)]
-        write_atomically(self.path, "".join(json.dumps(record) + "\n" for record in records))
-
-
-# The SkillRC study's recipe for graded tasks: one list of rules, from the best runs of all.
-
-EXAMPLES = 12
-RULES = (
+_BEST_RUNS = 12
+_RULES = (
     "Each record gives a goal, the reward from 0 to 1 that the agent earned, and its actions. What "
     "would help it to earn full reward on a new goal? Write 6 to 10 rules as a list, each on one "
     'line that starts with "- ". Phrase each as an instruction. A rule must hold beyond these '
@@ -74,40 +41,6 @@ RULES = (
 )
 _FEWEST_RUNS = 4
 _FEWEST_RULES, _MOST_RULES, _FEWEST_WORDS = 6, 10, 4
-
-
-def best_samples(source: Source, tag: str, pools: int, examples: int, seed: int) -> list[Sample]:
-    """Samples of one size that share no task, each with its best run first."""
-    size, needed = min(examples, len(source.trajectories) // pools), min(_FEWEST_RUNS, examples)
-    if size < needed:
-        raise InputError(
-            f"{source.summary}, and {pools} pool(s) need {needed * pools}. Collect more tasks, or "
-            "with a stronger executor."
-        )
-    best = _best_first(source.trajectories, seed)[: size * pools]
-    # Dealt like cards, so that no pool gets all the good runs.
-    return [{tag: best[pool::pools]} for pool in range(pools)]
-
-
-def _best_first(runs: Iterable[Trajectory], seed: int) -> list[Trajectory]:
-    return sorted(runs, key=lambda it: (-it.score, uniform(seed, it.task.id)))
-
-
-def rules_question(tag: str, runs: Sequence[Trajectory]) -> Question:
-    records = (f"Record {n}:\n{it.text}" for n, it in enumerate(runs, start=1))
-    return Question(f"insights on {tag}", "\n\n".join([*records, RULES]), read_rules)
-
-
-def read_rules(reply: str) -> list[str]:
-    rules = [rule for rule in listed_rules(reply) if len(rule.split()) >= _FEWEST_WORDS]
-    if len(rules) < _FEWEST_RULES:
-        raise MalformedError(
-            f"listed {len(rules)} different rule(s) of four or more words, not 6 to 10"
-        )
-    return rules[:_MOST_RULES]
-
-
-# From a source's trajectories to pools on disk.
 
 Representation = Literal["insights", "procedures", "trajectories"]
 _PROMPTS = {"insights": questions.INSIGHTS, "procedures": questions.PROCEDURE}
@@ -129,7 +62,41 @@ class Recipe(Settings):
 
 
 @dataclass(frozen=True)
-class _Draft:
+class Pool:
+    """A pool's file: a line of provenance, then a line for each item."""
+
+    path: Path
+    provenance: Mapping[str, Any]
+    items: Sequence[str] | None = None
+    """None until the items are bought."""
+
+    def is_on_disk(self) -> bool:
+        try:
+            lines = self.path.read_text(encoding="utf-8-sig").split("\n")
+            header, *records = (json.loads(line) for line in lines if line.strip())
+            return all(header["provenance"][key] == self.provenance[key] for key in _DEFINING) and (
+                self.items is None or [it["text"] for it in records] == list(self.items)
+            )
+        except (OSError, ValueError, LookupError, TypeError, RecursionError):
+            return False
+
+    def confirm_free(self) -> None:
+        """Refuses to overwrite a file that holds another pool."""
+        if self.path.exists() and not self.is_on_disk():
+            raise InputError(
+                f"{self.path} exists, and is not the pool that this command makes. Name another "
+                "folder with --out, or replace it with --force."
+            )
+
+    def write(self) -> None:
+        assert self.items
+        header = {"format": FORMAT, "provenance": self.provenance}
+        records = [header, *({"text": item} for item in self.items)]
+        write_atomically(self.path, "".join(json.dumps(record) + "\n" for record in records))
+
+
+@dataclass(frozen=True)
+class _PlannedPool:
     representation: Representation
     number: int
     sample: Sample
@@ -138,15 +105,15 @@ class _Draft:
     @property
     def prompt(self) -> str | None:
         if self.of_best_runs and self.representation == "insights":
-            return RULES
+            return _RULES
         return _PROMPTS.get(self.representation)
 
     @property
     def questions(self) -> list[tuple[str, Question]]:
-        """Each with the tag that its items get."""
+        """The questions to ask, each with the tag that its items get."""
         families = self.sample.items()
         if self.representation == "insights":
-            ask = rules_question if self.of_best_runs else questions.insights_question
+            ask = _rules_question if self.of_best_runs else questions.insights_question
             return [(f"[{it}] ", ask(it, wins)) for it, wins in families]
         if self.representation == "procedures":
             return [("", questions.procedure_question(it)) for _, wins in families for it in wins]
@@ -160,14 +127,14 @@ class _Draft:
 
 
 class Distillation:
-    """`distiller` may be None if the recipe needs none."""
+    """Plans the pools, buys their items and writes them. Some recipes need no distiller."""
 
     def __init__(
         self, source: Source, recipe: Recipe, distiller: Distiller | None, out: Path
     ) -> None:
         self._source, self._recipe, self._distiller, self._out = source, recipe, distiller, out
         tag = source.best_runs_tag
-        self.examples = recipe.examples or (EXAMPLES if tag else _EXAMPLES)
+        self.examples = recipe.examples or (_BEST_RUNS if tag else _EXAMPLES)
         shape = (recipe.pools, self.examples, recipe.seed)
         if tag:
             self.samples = best_samples(source, tag, *shape)
@@ -179,7 +146,7 @@ class Distillation:
                 wins += f", and {recipe.pools} pools need as many wins in one family"
             raise InputError(f"{wins}. Collect more tasks, or with a stronger executor.")
         self._drafts = [
-            _Draft(name, number, sample, bool(tag))
+            _PlannedPool(name, number, sample, bool(tag))
             for name in recipe.representations
             for number, sample in enumerate(self.samples, start=1)
         ]
@@ -190,7 +157,7 @@ class Distillation:
             Pool(self._path(draft), self._provenance(draft)).confirm_free()
 
     def run(self, spent_elsewhere: float, force: bool, say: Callable[[str], None]) -> list[Pool]:
-        """`spent_elsewhere` counts towards `max_cost`. No pool is written unless all can be."""
+        """Writes all pools or none. `spent_elsewhere` counts towards `max_cost`."""
         answers = self._buy(spent_elsewhere, say)
         pools = [
             Pool(self._path(it), self._provenance(it) | self._costs(it, answers), it.items(answers))
@@ -222,10 +189,10 @@ class Distillation:
                 say(f"Note: {note}")
             return distiller.answer(self.questions, self._recipe.concurrency, left())
 
-    def _path(self, draft: _Draft) -> Path:
+    def _path(self, draft: _PlannedPool) -> Path:
         return self._out / f"{draft.representation}-{draft.number}.jsonl"
 
-    def _provenance(self, draft: _Draft) -> dict[str, object]:
+    def _provenance(self, draft: _PlannedPool) -> dict[str, object]:
         source, prompt = self._source, draft.prompt
         distiller = self._distiller.identity if self._distiller and prompt else None
         sizes = {family: len(wins) for family, wins in draft.sample.items()}
@@ -248,7 +215,7 @@ class Distillation:
             "skillrc": __version__,
         }
 
-    def _costs(self, draft: _Draft, answers: Mapping[Question, Answer]) -> dict[str, object]:
+    def _costs(self, draft: _PlannedPool, answers: Mapping[Question, Answer]) -> dict[str, object]:
         asked = dict.fromkeys(question for _, question in draft.questions)
         calls = [call for question in asked for call in answers[question].calls]
         return {
@@ -257,6 +224,37 @@ class Distillation:
             "cost": _rounded([call.cost for call in calls]),
             "collection_cost": _rounded([self._source.cost]),
         }
+
+
+def best_samples(source: Source, tag: str, pools: int, examples: int, seed: int) -> list[Sample]:
+    """Samples of one size that share no task, each with its best run first."""
+    size, needed = min(examples, len(source.trajectories) // pools), min(_FEWEST_RUNS, examples)
+    if size < needed:
+        raise InputError(
+            f"{source.summary}, and {pools} pool(s) need {needed * pools}. Collect more tasks, or "
+            "with a stronger executor."
+        )
+    best = _best_first(source.trajectories, seed)[: size * pools]
+    # Dealt like cards, so that no pool gets all the good runs.
+    return [{tag: best[pool::pools]} for pool in range(pools)]
+
+
+def _best_first(runs: Iterable[Trajectory], seed: int) -> list[Trajectory]:
+    return sorted(runs, key=lambda it: (-it.score, uniform(seed, it.task.id)))
+
+
+def _rules_question(tag: str, runs: Sequence[Trajectory]) -> Question:
+    records = (f"Record {n}:\n{it.text}" for n, it in enumerate(runs, start=1))
+    return Question(f"insights on {tag}", "\n\n".join([*records, _RULES]), read_rules)
+
+
+def read_rules(reply: str) -> list[str]:
+    rules = [rule for rule in listed_rules(reply) if len(rule.split()) >= _FEWEST_WORDS]
+    if len(rules) < _FEWEST_RULES:
+        raise MalformedError(
+            f"listed {len(rules)} different rule(s) of four or more words, not 6 to 10"
+        )
+    return rules[:_MOST_RULES]
 
 
 def _rounded(costs: Sequence[float | None]) -> float | None:

@@ -1,4 +1,7 @@
-"""The episodes that a skill may be distilled from, and their division among replicate pools."""
+"""The episodes that a skill may be distilled from, and their division among replicate pools.
+
+Only episodes of training tasks, played without a skill, qualify.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -16,8 +19,6 @@ from skillrc.store.plan import Plan
 from skillrc.store.records import Transcript
 from skillrc.study.design import Design
 
-# The episodes that a skill may be distilled from: won without a skill, on training tasks.
-
 # Where the games lie and what runs them changes no trajectory.
 _INCIDENTAL = ("data", "engine", "download_url", "download_sha256")
 
@@ -31,6 +32,8 @@ class Trajectory:
 
 @dataclass(frozen=True)
 class Source:
+    """The trajectories of one executor in one study, and where they came from."""
+
     study: str
     player: ExecutorDesign
     identity: dict[str, JsonValue]
@@ -42,7 +45,7 @@ class Source:
     tasks_played: int
     episodes_left: int
     cost: float | None
-    """Of all that was played, won or not."""
+    """The cost of all that was played, won or not."""
 
     @property
     def summary(self) -> str:
@@ -50,25 +53,12 @@ class Source:
         return f"{len(self.trajectories)} of {self.tasks_played} tasks {outcome}"
 
 
-def confirm_training(env: Suite, tasks: Sequence[Task]) -> None:
-    for task in tasks:
-        allowed = env.is_for_training(task)
-        if allowed is None:
-            raise InputError(
-                f"{type(env).__name__} cannot say whether {task.id} is for training, so a skill "
-                "from it might be audited on its own source. Use a training split, or give the "
-                "environment an is_for_training method."
-            )
-        if not allowed:
-            way = " ".join(f"env.{key}={value}" for key, value in env.training_settings().items())
-            raise InputError(
-                f"{task.id} is an evaluation task, and no skill is distilled from those. "
-                f"Collect on training tasks{f', as with {way}' if way else ''}."
-            )
+Sample = dict[str, list[Trajectory]]
+"""The trajectories for one pool, by family, in alphabetical order."""
 
 
 def read_source(folder: StudyFolder, executor: str | None, plan: Plan | None = None) -> Source:
-    """`plan` may be a part of the study's. `executor` is needed only if it has several."""
+    """Reads a study's trajectories. `plan` may be a part of its plan."""
     plan = plan or folder.require_plan()
     name = _choose_executor(plan, executor)
     design = _newest_design(folder, name)
@@ -93,7 +83,7 @@ def read_source(folder: StudyFolder, executor: str | None, plan: Plan | None = N
         chosen = {it.task: it.key for it in reversed(best_first) if scores[it.key] > 0}
     wanted = set(chosen.values())
     texts = {
-        it.episode: outline(it, scores[it.episode]) if env.best_runs_tag else render(it)
+        it.episode: _outline(it, scores[it.episode]) if env.best_runs_tag else _render(it)
         for it in folder.reader(Transcript)
         if it.episode in wanted
     }
@@ -123,8 +113,47 @@ def read_source(folder: StudyFolder, executor: str | None, plan: Plan | None = N
     )
 
 
-def render(transcript: Transcript) -> str:
-    """As the agent saw it, but with commands as the game got them, and without blank lines."""
+def confirm_training(env: Suite, tasks: Sequence[Task]) -> None:
+    for task in tasks:
+        allowed = env.is_for_training(task)
+        if allowed is None:
+            raise InputError(
+                f"{type(env).__name__} cannot say whether {task.id} is for training, so a skill "
+                "from it might be audited on its own source. Use a training split, or give the "
+                "environment an is_for_training method."
+            )
+        if not allowed:
+            way = " ".join(f"env.{key}={value}" for key, value in env.training_settings().items())
+            raise InputError(
+                f"{task.id} is an evaluation task, and no skill is distilled from those. "
+                f"Collect on training tasks{f', as with {way}' if way else ''}."
+            )
+
+
+def draw_samples(
+    trajectories: Iterable[Trajectory], pools: int, examples: int, seed: int
+) -> list[Sample]:
+    """Draws a sample for each pool, all of one shape, with up to `examples` of each family.
+
+    They share no task, since pools that did would understate how much a method varies.
+    """
+    families = defaultdict(list)
+    # The order in which a study plays, so that collecting more leaves full samples as they were.
+    for trajectory in sorted(trajectories, key=lambda it: uniform(seed, it.task.id)):
+        families[trajectory.task.family].append(trajectory)
+    sizes = {family: min(examples, len(wins) // pools) for family, wins in sorted(families.items())}
+    return [
+        {
+            family: families[family][pool * size : (pool + 1) * size]
+            for family, size in sizes.items()
+            if size
+        }
+        for pool in range(pools)
+    ]
+
+
+def _render(transcript: Transcript) -> str:
+    """The episode as the agent saw it, but with commands as the game got them, and no gaps."""
     turns = (
         history_entry(turn.command or first_line(turn.reply), turn.observation)
         for turn in transcript.turns
@@ -133,7 +162,7 @@ def render(transcript: Transcript) -> str:
     return "\n".join(line for line in lines if line.strip())
 
 
-def outline(transcript: Transcript, score: float) -> str:
+def _outline(transcript: Transcript, score: float) -> str:
     """The goal, the reward and the actions, without what the agent saw on the way."""
     actions = (f"> {turn.command}" for turn in transcript.turns if turn.command)
     goal = " ".join(transcript.opening.split())
@@ -160,31 +189,3 @@ def _newest_design(folder: StudyFolder, executor: str) -> Design:
         if executor in design.executors:
             return design
     raise InputError(f"{folder.path} has no launch of {executor}. Restore its launches folder.")
-
-
-# Divides trajectories among replicate pools.
-
-Sample = dict[str, list[Trajectory]]
-"""By family, in alphabetical order."""
-
-
-def draw_samples(
-    trajectories: Iterable[Trajectory], pools: int, examples: int, seed: int
-) -> list[Sample]:
-    """Samples of one shape, with up to `examples` of each family.
-
-    They share no task, since pools that did would understate how much a method varies.
-    """
-    families = defaultdict(list)
-    # The order in which a study plays, so that collecting more leaves full samples as they were.
-    for trajectory in sorted(trajectories, key=lambda it: uniform(seed, it.task.id)):
-        families[trajectory.task.family].append(trajectory)
-    sizes = {family: min(examples, len(wins) // pools) for family, wins in sorted(families.items())}
-    return [
-        {
-            family: families[family][pool * size : (pool + 1) * size]
-            for family, size in sizes.items()
-            if size
-        }
-        for pool in range(pools)
-    ]

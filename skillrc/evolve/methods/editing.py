@@ -12,11 +12,22 @@ from skillrc.evolve.forms import Form
 from skillrc.evolve.lab import Desk
 from skillrc.store.evolution import Draft
 
-# A skill made of named parts, of which a method rewrites one at a time.
+_T = TypeVar("_T")
+
+Text = Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]
+"""A string that may be null, as models write for a field that their operation does not use."""
+FanIn = Annotated[int, Field(strict=True, ge=2)]
+
+GOOD_ADVICE = """
+A skill is a set of instructions that an agent reads before each task of one kind. It will be used
+on new tasks, so it must hold no answer, name or value that is true of only one task. Good advice
+is short and concrete, says when it applies, and does not repeat what the skill says already.
+Scores run from 0 to 1, and 1 is a full success. In an attempt, > marks the agent's replies.
+"""
 
 
 def assembled(components: Mapping[str, str], opening: str = "") -> Draft:
-    """Each under its name as a heading. An empty one is left out."""
+    """A skill with each component under its name as a heading. An empty one is left out."""
     sections = [f"## {name}\n\n{text}" for name, text in components.items() if text]
     return Draft(body="\n\n".join([opening, *sections]))
 
@@ -44,32 +55,16 @@ class SkillCheck(Generic[Form]):
         return f"The {role} gave no usable reply. {self._fault or ''}".strip()
 
 
-# What the methods that edit a skill by patches have in common.
-
-T = TypeVar("T")
-
-Text = Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]
-"""Models write null for a field that their operation does not use."""
-FanIn = Annotated[int, Field(strict=True, ge=2)]
-
-GOOD_ADVICE = """
-A skill is a set of instructions that an agent reads before each task of one kind. It will be used
-on new tasks, so it must hold no answer, name or value that is true of only one task. Good advice
-is short and concrete, says when it applies, and does not repeat what the skill says already.
-Scores run from 0 to 1, and 1 is a full success. In an attempt, > marks the agent's replies.
-"""
-
-
-def groups_of(size: int, items: Sequence[T]) -> list[Sequence[T]]:
+def groups_of(size: int, items: Sequence[_T]) -> list[Sequence[_T]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 async def merge_in_a_tree(
-    patches: Sequence[T], fan_in: int, merge: Callable[[Sequence[T]], Awaitable[T]]
-) -> T | None:
-    """None if there are no patches. One that is alone in its group moves up as it is."""
+    patches: Sequence[_T], fan_in: int, merge: Callable[[Sequence[_T]], Awaitable[_T]]
+) -> _T | None:
+    """Merges patches in groups of `fan_in` until one is left. None if there are none."""
 
-    async def merged(group: Sequence[T]) -> T:
+    async def merged(group: Sequence[_T]) -> _T:
         return await merge(group) if len(group) > 1 else group[0]
 
     while len(patches) > 1:
@@ -78,7 +73,7 @@ async def merge_in_a_tree(
 
 
 def merges_of(patches: int, fan_in: int) -> int:
-    """How many calls the tree takes."""
+    """How many calls `merge_in_a_tree` makes."""
     if patches < 2:
         return 0
     full, rest = divmod(patches, fan_in)

@@ -13,52 +13,13 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel, Field
 
 from skillrc.base.settings import Count
+from skillrc.base.text import printable
 from skillrc.evolve.lab import Case, Lab, Method, Rollout
 from skillrc.evolve.methods.editing import SkillCheck, under_heading
-from skillrc.skills.folder import shown_name
 from skillrc.store.evolution import Draft
-
-# EvoSkill's program: a system prompt and skill folders.
 
 _MOST_IN_A_NAME = 64
 _MOST_IN_A_DESCRIPTION = 1024
-
-
-def folder_name(written: str) -> str:
-    """A valid skill's name, which can be no path. Empty if nothing of it is left."""
-    return "-".join(re.findall(r"[a-z0-9]+", written.lower()))[:_MOST_IN_A_NAME].strip("-")
-
-
-@dataclass(frozen=True)
-class Folder:
-    description: str
-    text: str
-
-
-@dataclass(frozen=True)
-class Program:
-    prompt: str
-    skills: Mapping[str, Folder] = field(default_factory=dict)
-
-    def with_skill(self, name: str, description: str, text: str) -> "Program":
-        line = shown_name(" ".join(description.split()))[:_MOST_IN_A_DESCRIPTION]
-        return Program(self.prompt, {**self.skills, name: Folder(line, text)})
-
-    @cached_property
-    def draft(self) -> Draft:
-        """The body links to each skill, so that the reader sends it."""
-        index, files = [], {}
-        for name, skill in self.skills.items():
-            path = f"skills/{name}/SKILL.md"
-            # The extra gate keeps a line that has a link, so the description gets its own.
-            index.append(f"- [{name}]({path})\n  {skill.description}")
-            # A JSON string is YAML too. Unquoted, a name such as 12 or null would be no string.
-            quoted = json.dumps(skill.description, ensure_ascii=False)
-            front_matter = f'---\nname: "{name}"\ndescription: {quoted}\n---'
-            files[path] = f"{front_matter}\n\n# {name}\n\n{skill.text}\n"
-        listing = "\n".join(["## Skills\n", *index]) if index else ""
-        return Draft(body=f"{self.prompt}\n\n{listing}", files=files)
-
 
 _PASS_MARK = 0.8
 _MOST_REMEMBERED = 20
@@ -97,11 +58,6 @@ class EvoSkillFolder(BaseModel):
     text: str = Field(pattern=r"\w", description="In Markdown, with no front matter.")
 
 
-class _Member(NamedTuple):
-    program: Program
-    score: float
-
-
 class EvoSkill(Method):
     frontier: Count = 3
     parent: Literal["best", "random", "round_robin"] = "best"
@@ -124,7 +80,7 @@ class EvoSkill(Method):
         return train + (1 + iterations) * validation, 2 * iterations
 
     def _batches(self, train: Sequence[Case], order: random.Random) -> list[list[Case]]:
-        """One pass. The families take turns, and one that has run out of tasks sits out."""
+        """The batches of one pass. Families take turns, until each has run out of tasks."""
         families: dict[str, list[Case]] = {}
         for case in order.sample(train, len(train)):
             families.setdefault(case.family, []).append(case)
@@ -137,12 +93,52 @@ class EvoSkill(Method):
         ]
 
 
+@dataclass(frozen=True)
+class _Folder:
+    description: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Program:
+    """What EvoSkill evolves: a system prompt and skill folders."""
+
+    prompt: str
+    skills: Mapping[str, _Folder] = field(default_factory=dict)
+
+    def with_skill(self, name: str, description: str, text: str) -> "Program":
+        line = printable(" ".join(description.split()), "?")[:_MOST_IN_A_DESCRIPTION]
+        return Program(self.prompt, {**self.skills, name: _Folder(line, text)})
+
+    @cached_property
+    def draft(self) -> Draft:
+        """The program as a skill, whose body links to each folder so that all are sent."""
+        index, files = [], {}
+        for name, skill in self.skills.items():
+            path = f"skills/{name}/SKILL.md"
+            # The extra gate keeps a line that has a link, so the description gets its own.
+            index.append(f"- [{name}]({path})\n  {skill.description}")
+            # A JSON string is YAML too. Unquoted, a name such as 12 or null would be no string.
+            quoted = json.dumps(skill.description, ensure_ascii=False)
+            front_matter = f'---\nname: "{name}"\ndescription: {quoted}\n---'
+            files[path] = f"{front_matter}\n\n# {name}\n\n{skill.text}\n"
+        listing = "\n".join(["## Skills\n", *index]) if index else ""
+        return Draft(body=f"{self.prompt}\n\n{listing}", files=files)
+
+
+class _Member(NamedTuple):
+    program: Program
+    score: float
+
+
 class _Search:
+    """The frontier of the best programs, and the history of proposals."""
+
     def __init__(self, settings: EvoSkill, lab: Lab, score: float) -> None:
         self.misses_in_a_row = 0
         self._settings, self._lab, self._iteration = settings, lab, 0
         self._frontier = [_Member(Program(lab.start.body), score)]
-        """The best first, and of equals the oldest."""
+        """Sorted by score, and among equals by age."""
         self._history: list[str] = []
 
     @property
@@ -235,3 +231,8 @@ class _Search:
         self._frontier = sorted(members, key=lambda it: -round(it.score, 9))
         self.misses_in_a_row = 0
         return f"Kept. It scored {scores}"
+
+
+def folder_name(written: str) -> str:
+    """The text as a valid skill name, which cannot be a path. Empty if nothing is left."""
+    return "-".join(re.findall(r"[a-z0-9]+", written.lower()))[:_MOST_IN_A_NAME].strip("-")

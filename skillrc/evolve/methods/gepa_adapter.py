@@ -1,4 +1,4 @@
-"""The lab, as the `gepa` package sees it. The package does the search."""
+"""Adapts the lab to the `gepa` package, which does the search."""
 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,90 +19,15 @@ from skillrc.evolve.lab import Case, Lab, Rollout
 from skillrc.evolve.methods.editing import SkillCheck, assembled, under_heading
 from skillrc.store.evolution import Draft
 
-# Runs a library's blocking loop as if it were an async generator.
+_T = TypeVar("_T")
+_Item = TypeVar("_Item")
 
-T = TypeVar("T")
-Item = TypeVar("Item")
+_Candidate = dict[str, str]
+_Examples = Mapping[str, Sequence[Mapping[str, Any]]]
 
-
-class _Closed(BaseException):
-    """Ends the thread. It is no `Exception`, since the library would swallow one."""
-
-
-@dataclass(frozen=True)
-class _Work:
-    start: Callable[[], Awaitable[object]]
-
-
-@dataclass(frozen=True)
-class _Yield(Generic[Item]):
-    item: Item
-
-
-@dataclass(frozen=True)
-class _End:
-    error: BaseException | None
-
-
-class Lockstep(Generic[Item]):
-    """The thread and the event loop take turns, so nothing depends on timing.
-
-    What the work raises comes straight out of `run`, and the library never sees it.
-    """
-
-    def __init__(self) -> None:
-        self._requests: SimpleQueue[_Work | _Yield[Item] | _End] = SimpleQueue()
-        self._answers: SimpleQueue[Any] = SimpleQueue()
-
-    def wait_for(self, work: Callable[[], Awaitable[T]]) -> T:
-        """In the thread: an `await`."""
-        result: T = self._hand_over(_Work(work))
-        return result
-
-    def give(self, item: Item) -> None:
-        """In the thread: a `yield`."""
-        self._hand_over(_Yield(item))
-
-    async def run(self, blocking: Callable[[], object]) -> AsyncGenerator[Item]:
-        thread = Thread(target=self._run_to_the_end, args=(blocking,), name="lockstep", daemon=True)
-        thread.start()
-        try:
-            # The thread only keeps books between two requests, so this wait is short.
-            while not isinstance(request := self._requests.get(), _End):
-                if isinstance(request, _Work):
-                    self._answers.put(await request.start())
-                else:
-                    yield request.item
-                    self._answers.put(None)
-            if request.error:
-                raise request.error
-        finally:
-            self._answers.put(_Closed)
-            thread.join()
-
-    def _hand_over(self, request: _Work | _Yield[Item]) -> Any:
-        self._requests.put(request)
-        if (answer := self._answers.get()) is _Closed:
-            # For any request that the library makes on its way out.
-            self._answers.put(_Closed)
-            raise _Closed
-        return answer
-
-    def _run_to_the_end(self, blocking: Callable[[], object]) -> None:
-        try:
-            blocking()
-        except BaseException as error:
-            self._requests.put(_End(error))
-        else:
-            self._requests.put(_End(None))
-
-
-Candidate = dict[str, str]
-Examples = Mapping[str, Sequence[Mapping[str, Any]]]
-
-OPENING = "Opening"
+_OPENING = "Opening"
 _OPENING_PURPOSE = "The text that the skill began with, which stands before the other sections."
-SECTIONS = {
+_SECTIONS = {
     "Approach": "How to read a task of this kind, and the steps that solve it.",
     "Knowledge": "Facts and rules of this domain that the agent cannot be expected to know.",
     "Checks": "Mistakes to avoid, how to recover from them, and what to check before finishing.",
@@ -125,42 +50,38 @@ class GepaReflection(BaseModel):
     text: str = Field(min_length=1, description="The section's whole new text, with no heading.")
 
 
-def skill_of(candidate: Candidate) -> Draft:
-    return assembled({name: candidate[name] for name in SECTIONS}, candidate.get(OPENING, ""))
-
-
 class Adapter:
-    """Also the package's acceptance criterion and logger. It calls all of them in its thread."""
+    """The package's adapter, acceptance criterion and logger. It calls them in its thread."""
 
     def __init__(self, lab: Lab, minibatch: int) -> None:
         self._lab, self._minibatch = lab, minibatch
-        self._thread = Lockstep[Draft]()
+        self._thread = _Lockstep[Draft]()
         self.propose_new_texts: ProposalFn | None = self.propose
 
     def checkpoints(self) -> AsyncGenerator[Draft]:
         return self._thread.run(self._optimize)
 
     def evaluate(
-        self, batch: list[Case], candidate: Candidate, capture_traces: bool = False
+        self, batch: list[Case], candidate: _Candidate, capture_traces: bool = False
     ) -> EvaluationBatch[Rollout, None]:
-        rollouts = self._thread.wait_for(lambda: self._lab.run(skill_of(candidate), batch))
+        rollouts = self._thread.wait_for(lambda: self._lab.run(_skill_of(candidate), batch))
         scores = [it.score for it in rollouts]
         return EvaluationBatch([None] * len(batch), scores, rollouts if capture_traces else None)
 
     def make_reflective_dataset(
         self,
-        candidate: Candidate,
+        candidate: _Candidate,
         eval_batch: EvaluationBatch[Rollout, None],
         components_to_update: list[str],
-    ) -> Examples:
+    ) -> _Examples:
         # The package pads the last minibatch of a pass by repeating a task.
         attempts = {it.case: {"attempt": str(it)} for it in eval_batch.trajectories or ()}
         return {name: list(attempts.values()) for name in components_to_update}
 
     def propose(
-        self, candidate: Candidate, reflective_dataset: Examples, components_to_update: list[str]
-    ) -> Candidate:
-        """Empty where there is no child to run."""
+        self, candidate: _Candidate, reflective_dataset: _Examples, components_to_update: list[str]
+    ) -> _Candidate:
+        """The changed section, or an empty dict if there is no child to run."""
         (name,) = components_to_update
         attempts = [it["attempt"] for it in reflective_dataset[name]]
         return self._thread.wait_for(lambda: self._reflect(candidate, name, attempts))
@@ -176,17 +97,17 @@ class Adapter:
         )
         cases = [self._lab.train[n] for n in dict.fromkeys(proposal.subsample_indices or ())]
         return self._thread.wait_for(
-            lambda: self._lab.decide(skill_of(parent), skill_of(child), better, reason, cases)
+            lambda: self._lab.decide(_skill_of(parent), _skill_of(child), better, reason, cases)
         )
 
     def log(self, message: str) -> None:
-        """The decisions are stored, and the package's own lines would only be printed."""
+        """Drops the package's log lines, since the decisions are stored."""
 
     def _optimize(self) -> None:
         lab = self._lab
-        opening = {OPENING: lab.start.body} if lab.start else {}
+        opening = {_OPENING: lab.start.body} if lab.start else {}
         optimize(
-            seed_candidate=opening | dict.fromkeys(SECTIONS, ""),
+            seed_candidate=opening | dict.fromkeys(_SECTIONS, ""),
             trainset=list(lab.train),
             valset=list(lab.validation),
             adapter=self,
@@ -199,25 +120,25 @@ class Adapter:
         )
 
     def _pause_after_a_pass(self, gepa_state: GEPAState[Any, Any]) -> bool:
-        """Asked before each iteration whether to stop. Only closing the checkpoints does that."""
+        """The package's stop callback: yields a checkpoint after each pass, and never stops."""
         done = gepa_state.i + 1
         if done and done % ceil(len(self._lab.train) / self._minibatch) == 0:
             best = FullEvaluationPolicy().get_best_program(gepa_state)
-            self._thread.give(skill_of(gepa_state.program_candidates[best]))
+            self._thread.give(_skill_of(gepa_state.program_candidates[best]))
         return False
 
-    async def _reflect(self, parent: Candidate, name: str, attempts: list[str]) -> Candidate:
-        def change(reply: GepaReflection) -> Candidate:
+    async def _reflect(self, parent: _Candidate, name: str, attempts: list[str]) -> _Candidate:
+        def change(reply: GepaReflection) -> _Candidate:
             return {name: under_heading(name, reply.text)}
 
-        lab, before = self._lab, skill_of(parent)
+        lab, before = self._lab, _skill_of(parent)
         material = {
             "skill": before,
-            "section": f"{name}: {SECTIONS.get(name, _OPENING_PURPOSE)}",
+            "section": f"{name}: {_SECTIONS.get(name, _OPENING_PURPOSE)}",
             "text": parent[name],
             "attempt": attempts,
         }
-        check = SkillCheck[GepaReflection](lab, lambda it: skill_of(parent | change(it)))
+        check = SkillCheck[GepaReflection](lab, lambda it: _skill_of(parent | change(it)))
         if not (reply := await lab.ask(_REFLECT, GepaReflection, material, check)):
             lab.reject(check.failure("reflector"))
         elif check.skill_of(reply) == before:
@@ -225,3 +146,80 @@ class Adapter:
         else:
             return change(reply)
         return {}
+
+
+def _skill_of(candidate: _Candidate) -> Draft:
+    return assembled({name: candidate[name] for name in _SECTIONS}, candidate.get(_OPENING, ""))
+
+
+class _Closed(BaseException):
+    """Ends the thread. It is no `Exception`, since the library would swallow one."""
+
+
+@dataclass(frozen=True)
+class _Work:
+    start: Callable[[], Awaitable[object]]
+
+
+@dataclass(frozen=True)
+class _Yield(Generic[_Item]):
+    item: _Item
+
+
+@dataclass(frozen=True)
+class _End:
+    error: BaseException | None
+
+
+class _Lockstep(Generic[_Item]):
+    """Runs a library's blocking loop in a thread, as if it were an async generator.
+
+    The thread and the event loop take turns, so nothing depends on timing. What the work raises
+    comes straight out of `run`, and the library never sees it.
+    """
+
+    def __init__(self) -> None:
+        self._requests: SimpleQueue[_Work | _Yield[_Item] | _End] = SimpleQueue()
+        self._answers: SimpleQueue[Any] = SimpleQueue()
+
+    def wait_for(self, work: Callable[[], Awaitable[_T]]) -> _T:
+        """Called in the thread, in place of `await`."""
+        result: _T = self._hand_over(_Work(work))
+        return result
+
+    def give(self, item: _Item) -> None:
+        """Called in the thread, in place of `yield`."""
+        self._hand_over(_Yield(item))
+
+    async def run(self, blocking: Callable[[], object]) -> AsyncGenerator[_Item]:
+        thread = Thread(target=self._run_to_the_end, args=(blocking,), name="lockstep", daemon=True)
+        thread.start()
+        try:
+            # The thread only keeps books between two requests, so this wait is short.
+            while not isinstance(request := self._requests.get(), _End):
+                if isinstance(request, _Work):
+                    self._answers.put(await request.start())
+                else:
+                    yield request.item
+                    self._answers.put(None)
+            if request.error:
+                raise request.error
+        finally:
+            self._answers.put(_Closed)
+            thread.join()
+
+    def _hand_over(self, request: _Work | _Yield[_Item]) -> Any:
+        self._requests.put(request)
+        if (answer := self._answers.get()) is _Closed:
+            # For any request that the library makes on its way out.
+            self._answers.put(_Closed)
+            raise _Closed
+        return answer
+
+    def _run_to_the_end(self, blocking: Callable[[], object]) -> None:
+        try:
+            blocking()
+        except BaseException as error:
+            self._requests.put(_End(error))
+        else:
+            self._requests.put(_End(None))

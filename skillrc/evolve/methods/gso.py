@@ -12,7 +12,7 @@ from skillrc.evolve.lab import Desk, Lab, Method, Rollout
 from skillrc.evolve.methods.editing import SkillCheck, assembled, under_heading
 from skillrc.store.evolution import Draft
 
-Component = Literal[
+_Component = Literal[
     "Task interpretation",
     "Tool and source choice",
     "Procedure writing",
@@ -64,7 +64,7 @@ class GsoTaskSkill(BaseModel):
 
 class GsoDiagnosis(BaseModel):
     evidence: str = Field(min_length=1)
-    component: Component
+    component: _Component
 
     @field_validator("component", mode="before")
     @classmethod
@@ -109,7 +109,7 @@ class Gso(Method):
     async def _revised(
         self, lab: Lab, components: dict[str, str], failed: Sequence[Rollout], history: list[str]
     ) -> dict[str, str]:
-        """The components that hold after one proposal, which is added to the history."""
+        """Proposes one revision, adds it to the history, and returns the components that hold."""
         before = assembled(components, lab.start.body)
         material = {
             "meta_skill": before,

@@ -22,76 +22,7 @@ from skillrc.evolve.methods.editing import (
 )
 from skillrc.store.evolution import Draft
 
-# SkillOpt's document, and the edits that a step may make to it.
-
-GUIDANCE_HEADING = "## Standing guidance"
-
-
-class StepEdit(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-    op: Literal["append", "insert_after", "replace", "delete"]
-    target: Text = Field("", description="Copied exactly from the skill. Empty for append.")
-    content: Text = Field("", description="The new Markdown. Empty for delete.")
-
-
-class MergedEdit(StepEdit):
-    support: int = Field(1, description="How many of the analysts proposed it, in any wording.")
-    origin: Literal["failure", "success"] = "failure"
-
-
-@dataclass(frozen=True)
-class Document:
-    """The guidance is kept apart from the text, so that no step's edit can reach it."""
-
-    text: str
-    guidance: str = ""
-
-    @classmethod
-    def of(cls, skill: Draft) -> "Document":
-        """A run that starts from a checkpoint of another takes over its guidance."""
-        text, _, guidance = f"\n{skill.body}".partition(f"\n{GUIDANCE_HEADING}\n")
-        return cls(text.strip(), guidance.strip())
-
-    @property
-    def draft(self) -> Draft:
-        block = f"{GUIDANCE_HEADING}\n\n{self.guidance}" if self.guidance else ""
-        return Draft(body=f"{self.text}\n\n{block}")
-
-    def guided(self, guidance: str) -> "Document":
-        return replace(self, guidance=_without_heading(guidance))
-
-    def edited(self, edits: Iterable[StepEdit]) -> "Document":
-        text = self.text
-        for edit in edits:
-            target = edit.target.strip()
-            if not target or target in text or target not in self.guidance:
-                text = _apply(text, edit.op, target, _without_heading(edit.content))
-        return replace(self, text=Draft(body=text).body)
-
-
-def _without_heading(content: str) -> str:
-    return content.replace(GUIDANCE_HEADING, "").strip()
-
-
-def _apply(text: str, op: str, target: str, content: str) -> str:
-    before, found, after = text.partition(target) if target else (text, "", "")
-    if op in ("replace", "delete"):
-        if not found:
-            return text
-        if op == "replace" and content:
-            return before + content + after
-        took_whole_lines = before[-1:] in ("", "\n")
-        return before + (after.removeprefix("\n") if took_whole_lines else after)
-    if not content:
-        return text
-    if op == "insert_after" and found:
-        rest_of_line, newline, below = after.partition("\n")
-        return f"{before}{found}{rest_of_line}\n{content}{newline}{below}"
-    return f"{text.rstrip()}\n\n{content}"
-
-
-# What SkillOpt asks the refiner, and the forms of the replies.
+_GUIDANCE_HEADING = "## Standing guidance"
 
 _EDITING = f"""{GOOD_ADVICE}
 An edit appends to the skill, inserts after the line that holds its target, replaces its target, or
@@ -106,7 +37,7 @@ epoch: put failures that keep coming back first, and do not propose a rejected e
 is a "format_warning", a recent proposal was refused for that reason, so avoid it; if the skill was
 too long, make room.
 """
-ANALYSE = {
+_ANALYSE = {
     "failure": f"""
 You improve a skill from attempts that fell short. Read all of them, and find the causes that
 several share: missing knowledge, a wrong or skipped step, a misread task, a badly formed answer.
@@ -123,37 +54,57 @@ Join edits that make the same point into one, in the best wording, and add up th
 point that only one patch makes, if it is general. No two edits may touch the same text. Keep each
 edit's origin, copy targets exactly, and put the most valuable edits first.
 """
-MERGE = f"""
+_MERGE = f"""
 Analysts proposed patches to one skill, each from other attempts. Merge them into one patch. Where
 edits conflict, keep the one with more support.
 {_MERGING}{_EDITING}"""
-MERGE_KINDS = f"""
+_MERGE_KINDS = f"""
 Merge two patches to one skill. The first comes from failures and has priority: keep an edit of the
 second, which comes from successes, only if it neither repeats nor contradicts the first.
 {_MERGING}{_EDITING}"""
-RANK = f"""
+_RANK = f"""
 More edits to a skill were proposed than "edit_budget" allows. Give the numbers of those to keep,
 best first. Prefer edits that remove a frequent cause of failure, have much support, fill a real gap
 in the skill, and will carry over to new tasks.
 {_EDITING}"""
-_COMPARISON = """
+_EPOCH = """
 An epoch of small edits turned "previous_skill" into "skill". Each "comparison" is one training task
 under both.
 """
-GUIDE = f"""
+_GUIDE = f"""
 You write the standing guidance at the end of a skill, which small edits cannot change.
-{_COMPARISON}
+{_EPOCH}
 Look for what single edits miss: what the epoch broke, what still fails, and what it gained that
 must not be lost, in this order. Your text replaces "protected_guidance", so carry over what of that
 helped and drop the rest. Address the agent directly, in a few points that add to the skill.
 {GOOD_ADVICE}"""
-REMEMBER = f"""
+_REMEMBER = f"""
 You keep notes for the analysts who will edit a skill in the next epoch. The agent never sees them.
-{_COMPARISON}
+{_EPOCH}
 Say which kinds of edit helped, which were vague, too narrow or harmful, and what to try next. Write
 about editing, and not about solving tasks. Your text replaces "optimizer_memory", so carry over
 what the evidence still supports. Be brief.
 {GOOD_ADVICE}"""
+
+# Equal means of graded scores may differ in their last bits.
+_TIE = 1e-9
+_NO_CHANGE = "They changed nothing: a target must be editable text, copied exactly."
+
+
+class StepEdit(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    op: Literal["append", "insert_after", "replace", "delete"]
+    target: Text = Field("", description="Copied exactly from the skill. Empty for append.")
+    content: Text = Field("", description="The new Markdown. Empty for delete.")
+
+
+class MergedEdit(StepEdit):
+    support: int = Field(1, description="How many of the analysts proposed it, in any wording.")
+    origin: Literal["failure", "success"] = "failure"
+
+
+_Edits = Sequence[MergedEdit]
 
 
 class SkillOptAnalysis(BaseModel):
@@ -175,23 +126,6 @@ class SkillOptGuidance(BaseModel):
 
 class SkillOptMemory(BaseModel):
     memory: str = Field(min_length=1)
-
-
-def comparison(old: Rollout, new: Rollout) -> str:
-    """Both attempts are shown only where the score moved, which keeps the request short."""
-    if new.score != old.score:
-        change = "Improved" if new.score > old.score else "Regressed"
-        return f"{change}.\nWith the previous skill:\n{old}\nWith the current skill:\n{new}"
-    if new.won:
-        return f"Solved with both.\n{new.case.text}"
-    return f"Short of success with both. With the current skill:\n{new}"
-
-
-Edits = Sequence[MergedEdit]
-
-# Equal means of graded scores may differ in their last bits.
-_TIE = 1e-9
-_NO_CHANGE = "They changed nothing: a target must be editable text, copied exactly."
 
 
 class SkillOpt(Method):
@@ -224,7 +158,7 @@ class SkillOpt(Method):
             yield optimizer.best.draft
 
     def edit_budget(self, step: int, steps_per_epoch: int) -> int:
-        """Steps count from 1, over all epochs."""
+        """The most edits in a step, on a cosine decay. Steps count from 1, over all epochs."""
         progress = min(1, step / (self.decay_epochs * steps_per_epoch))
         share = (1 + math.cos(math.pi * progress)) / 2
         return round(self.last_edits + (self.first_edits - self.last_edits) * share)
@@ -236,6 +170,36 @@ class SkillOpt(Method):
         asked = sum(it + merges_of(it, self.patches_per_merge) + 2 for it in analysts) + 2
         compared = 2 * min(self.slow_update_tasks, train)
         return train + compared + (len(batches) + 1) * validation, asked
+
+
+@dataclass(frozen=True)
+class Document:
+    """A skill as editable text, and standing guidance that no step's edit can reach."""
+
+    text: str
+    guidance: str = ""
+
+    @classmethod
+    def of(cls, skill: Draft) -> "Document":
+        """Splits a skill, so that a run which starts from a checkpoint takes over its guidance."""
+        text, _, guidance = f"\n{skill.body}".partition(f"\n{_GUIDANCE_HEADING}\n")
+        return cls(text.strip(), guidance.strip())
+
+    @property
+    def draft(self) -> Draft:
+        block = f"{_GUIDANCE_HEADING}\n\n{self.guidance}" if self.guidance else ""
+        return Draft(body=f"{self.text}\n\n{block}")
+
+    def guided(self, guidance: str) -> "Document":
+        return replace(self, guidance=_without_heading(guidance))
+
+    def edited(self, edits: Iterable[StepEdit]) -> "Document":
+        text = self.text
+        for edit in edits:
+            target = edit.target.strip()
+            if not target or target in text or target not in self.guidance:
+                text = _apply(text, edit.op, target, _without_heading(edit.content))
+        return replace(self, text=Draft(body=text).body)
 
 
 class _Optimizer:
@@ -255,7 +219,7 @@ class _Optimizer:
         )
         edits = fixes or habits
         if fixes and habits:
-            edits = await self._merge(MERGE_KINDS, [fixes, habits])
+            edits = await self._merge(_MERGE_KINDS, [fixes, habits])
         edits = await self._cut(edits, budget)
         notes = [f"{len(lost)} of {len(batch)} tasks fell short.", *patterns]
         if edits:
@@ -267,13 +231,14 @@ class _Optimizer:
         self.buffer.append("\n".join(notes))
 
     async def look_back(self, previous: Document, cases: Sequence[Case]) -> None:
+        """The slow update: compares two epochs, and rewrites the guidance and the memory."""
         lab, current = self._lab, self.current
         old, new = await asyncio.gather(*(lab.run(it.draft, cases) for it in (previous, current)))
         material = {
             "previous_skill": previous.text,
             "skill": current.text,
             "protected_guidance": current.guidance,
-            "comparison": list(map(comparison, old, new)),
+            "comparison": list(map(_comparison, old, new)),
         }
 
         def fits(reply: SkillOptGuidance) -> None:
@@ -282,8 +247,8 @@ class _Optimizer:
 
         noted = material | {"optimizer_memory": self._memory}
         guide, notes = await asyncio.gather(
-            lab.ask(GUIDE, SkillOptGuidance, material, fits),
-            lab.ask(REMEMBER, SkillOptMemory, noted),
+            lab.ask(_GUIDE, SkillOptGuidance, material, fits),
+            lab.ask(_REMEMBER, SkillOptMemory, noted),
         )
         self._memory = notes.memory if notes else self._memory
         if guide:
@@ -292,7 +257,7 @@ class _Optimizer:
             lab.reject("The slow update gave no usable guidance.")
 
     async def _propose(self, candidate: Document, *, gated: bool) -> tuple[bool, str]:
-        """Whether it was accepted, and what the next analysts are told."""
+        """Returns whether the candidate was accepted, and what the next analysts are told."""
         lab, before, after = self._lab, self.current.draft, candidate.draft
         if after == before:
             return await lab.decide(before, after, False, _NO_CHANGE), _NO_CHANGE
@@ -314,31 +279,31 @@ class _Optimizer:
 
     async def _analyse(
         self, origin: str, rollouts: Sequence[Rollout], budget: int
-    ) -> tuple[list[str], Edits]:
+    ) -> tuple[list[str], _Edits]:
         """The patterns in these rollouts, and one patch for them all."""
         material = self._context() | {"edit_budget": budget, "earlier_step": self.buffer}
         if self._fault:
             material["format_warning"] = self._fault
-        ask = partial(self._lab.ask, ANALYSE[origin], SkillOptAnalysis)
+        ask = partial(self._lab.ask, _ANALYSE[origin], SkillOptAnalysis)
         groups = groups_of(self._settings.tasks_per_analyst, rollouts)
         replies = await asyncio.gather(*(ask(material | {"attempt": it}) for it in groups))
         analyses = [it for it in replies if it]
-        patches: list[Edits] = [
+        patches: list[_Edits] = [
             [MergedEdit(**edit.model_dump(), origin=origin) for edit in it.edits]
             for it in analyses
             if it.edits
         ]
-        merge = partial(self._merge, MERGE)
+        merge = partial(self._merge, _MERGE)
         merged = await merge_in_a_tree(patches, self._settings.patches_per_merge, merge)
         return [pattern for it in analyses for pattern in it.patterns], merged or []
 
-    async def _merge(self, instruction: str, patches: Sequence[Edits]) -> Edits:
+    async def _merge(self, instruction: str, patches: Sequence[_Edits]) -> _Edits:
         material = self._context() | {"patch": [SkillOptPatch(edits=it) for it in patches]}
         if merged := await self._lab.ask(instruction, SkillOptPatch, material):
             return merged.edits
         return list(dict.fromkeys(edit for patch in patches for edit in patch))
 
-    async def _cut(self, edits: Edits, budget: int) -> Edits:
+    async def _cut(self, edits: _Edits, budget: int) -> _Edits:
         if len(edits) <= budget:
             return edits
 
@@ -347,7 +312,7 @@ class _Optimizer:
                 raise ValueError(f"The edits are numbered from 1 to {len(edits)}.")
 
         material = self._context() | {"edit_budget": budget, "edit": edits}
-        if ranking := await self._lab.ask(RANK, SkillOptRanking, material, names_edits):
+        if ranking := await self._lab.ask(_RANK, SkillOptRanking, material, names_edits):
             edits = [edits[number - 1] for number in dict.fromkeys(ranking.numbers)]
         return edits[:budget]
 
@@ -357,3 +322,34 @@ class _Optimizer:
             "protected_guidance": self.current.guidance,
             "optimizer_memory": self._memory,
         }
+
+
+def _without_heading(content: str) -> str:
+    return content.replace(_GUIDANCE_HEADING, "").strip()
+
+
+def _apply(text: str, op: str, target: str, content: str) -> str:
+    before, found, after = text.partition(target) if target else (text, "", "")
+    if op in ("replace", "delete"):
+        if not found:
+            return text
+        if op == "replace" and content:
+            return before + content + after
+        took_whole_lines = before[-1:] in ("", "\n")
+        return before + (after.removeprefix("\n") if took_whole_lines else after)
+    if not content:
+        return text
+    if op == "insert_after" and found:
+        rest_of_line, newline, below = after.partition("\n")
+        return f"{before}{found}{rest_of_line}\n{content}{newline}{below}"
+    return f"{text.rstrip()}\n\n{content}"
+
+
+def _comparison(old: Rollout, new: Rollout) -> str:
+    """Describes a task under both skills. Both attempts are shown only if the score moved."""
+    if new.score != old.score:
+        change = "Improved" if new.score > old.score else "Regressed"
+        return f"{change}.\nWith the previous skill:\n{old}\nWith the current skill:\n{new}"
+    if new.won:
+        return f"Solved with both.\n{new.case.text}"
+    return f"Short of success with both. With the current skill:\n{new}"
