@@ -21,7 +21,7 @@ from skillrc.skills.folder import (
     Folder,
     mentions,
     normalised,
-    real,
+    real_path,
     without_front_matter,
 )
 from skillrc.skills.pools import NOT_JSON, STRING, Entry, Records, field_name, header_of
@@ -43,7 +43,7 @@ _COMMA = re.compile(r"\s*,")
 _REST_OF_LINE = re.compile(r"[ \t]*(?:(?://[^\r\n]*)?(\r\n|\r|\n|\Z))?")
 
 
-class Saved:
+class SavedFile:
     """A skill's file with its encoding, so that a changed text can be saved in the same way."""
 
     def __init__(self, file: Path) -> None:
@@ -224,11 +224,11 @@ def _links(documents: Mapping[Path, PrunedDocument], mains: list[Path]) -> Itera
     """Yields each mention that causes a later file to be read, by the rules of `read_skill`."""
     folder, name = Folder(mains[0].parent), mains[0].name.lower()
     owns_folder, follows_names = name == "skill.md", not OF_A_REPOSITORY.match(name)
-    later = {real(file): file for file in documents if file not in mains}
+    later = {real_path(file): file for file in documents if file not in mains}
     for source, document in documents.items():
-        later.pop(real(source), None)
+        later.pop(real_path(source), None)
         for mention in mentions(document.body, document.fenced) if later else ():
-            file = later.get(real(folder.locate(mention, source, search=owns_folder)))
+            file = later.get(real_path(folder.locate(mention, source, search=owns_folder)))
             if file is None:
                 continue
             path = os.path.relpath(file, source.parent)

@@ -10,7 +10,7 @@ import numpy as np
 from skillrc.base.errors import InputError
 from skillrc.envs.protocol import Task
 from skillrc.skills.checkpoint import Checkpoint, read_checkpoint
-from skillrc.skills.placebo import Meter, Placebo
+from skillrc.skills.placebo import Placebo, TokenMeter
 from skillrc.skills.skill import Block, Skill, join
 from skillrc.skills.split import sections
 from skillrc.skills.tokenizers import CountTokens
@@ -89,7 +89,7 @@ class Mixer:
         assert design.attribution
         self._true, self._seeds = skill.as_written, design.placebo_seeds
         self._counts = counts
-        self._meters = {count: Meter([count]) for count in counts.values()}
+        self._meters = {count: TokenMeter([count]) for count in counts.values()}
         self._placebos = {count: Placebo(it, design.seed) for count, it in self._meters.items()}
         self._pairs = len({cell.levels[DRAW] for cell in design.cells}) // 2
         self._tasks, self._misses = tasks, [0]

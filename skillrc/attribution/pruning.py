@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from skillrc.attribution.cutting import PrunedDocument, PrunedPool, Saved, pointers_to
+from skillrc.attribution.cutting import PrunedDocument, PrunedPool, SavedFile, pointers_to
 from skillrc.base.errors import InputError
 from skillrc.base.files import read_bytes
 from skillrc.skills import checkpoint as _checkpoint
-from skillrc.skills.folder import Folder, is_file, listed, real
+from skillrc.skills.folder import Folder, is_file, name_list, real_path
 from skillrc.skills.install import LIMIT_MB, Package
 from skillrc.skills.read import read_skill
 from skillrc.skills.skill import Skill, join
@@ -28,7 +28,9 @@ def write_pruned(
     """
     pruning = _Pruning(source, read_skill(source), kept, tasks)
     places = [out / name for name in pruning.top_names]
-    if any(real(it).is_relative_to(real(place)) for it in pruning.files for place in places):
+    if any(
+        real_path(it).is_relative_to(real_path(place)) for it in pruning.files for place in places
+    ):
         raise InputError(f"The pruned skill would replace {source} itself. Write it elsewhere.")
     try:
         out.mkdir(parents=True, exist_ok=True)
@@ -97,7 +99,7 @@ class _Pruning:
         return [file.path for file in files[len(self.files) :]]
 
     def _write_pool(self, out: Path) -> None:
-        saved, items = Saved(self.files[0]), self._skill.items
+        saved, items = SavedFile(self.files[0]), self._skill.items
         pool, wanted = PrunedPool(saved.text, self._kept), [items[it] for it in sorted(self._kept)]
         # A bank's items are tagged with their list only while several lists have any.
         untagged = [item.partition("] ")[2] for item in wanted]
@@ -115,7 +117,7 @@ class _Pruning:
         kept: defaultdict[Path, list[bool]] = defaultdict(list)
         for index, origin in enumerate(self._skill.origins):
             kept[origin.file].append(index in self._kept)
-        saved = {file: Saved(file) for file in self.files}
+        saved = {file: SavedFile(file) for file in self.files}
         documents = {
             file: PrunedDocument(it.text, kept[file], has_header_row=file.suffix in _TABLES)
             for file, it in saved.items()
@@ -154,7 +156,7 @@ class _Pruning:
         )
 
     def _refusal(self, problem: str, fix: str) -> InputError:
-        name = listed([str(self._source)])
+        name = name_list([str(self._source)])
         return InputError(f"The skill {name} {problem}, so it cannot be pruned. {fix}.")
 
 

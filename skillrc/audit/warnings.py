@@ -9,7 +9,7 @@ import polars as pl
 
 from skillrc.audit.panel import Panel, Part
 from skillrc.report.labels import Row, where_label
-from skillrc.skills.overlap import Audit, audit
+from skillrc.skills.overlap import Overlap, overlap_of
 from skillrc.sources.outcomes import CONTENTS, NOT_RUN, SET_ASIDE, SharedPlan, examples
 from skillrc.store.plan import Notice, Plan
 
@@ -21,7 +21,7 @@ def footprint(plan: Plan) -> Iterator[Row]:
     if isinstance(plan, SharedPlan):
         yield from plan.footprint
         return
-    audited = cache(lambda true, control: audit(plan.block(true), plan.block(control)))
+    audited = cache(lambda true, control: overlap_of(plan.block(true), plan.block(control)))
     true_tokens = {
         (cell.levels["executor"], block): tokens
         for cell in plan.cells
@@ -46,7 +46,7 @@ def footprint(plan: Plan) -> Iterator[Row]:
             "tokenizer": plan.executors[executor].tokenizer,
             "tokens": max(tokens for _, _, tokens in distinct),
             "tokens_off": max(misses, default=None),
-            **dict(zip(Audit._fields, map(max, zip(*audits, strict=True)), strict=True)),
+            **dict(zip(Overlap._fields, map(max, zip(*audits, strict=True)), strict=True)),
         }
 
 

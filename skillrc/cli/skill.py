@@ -113,7 +113,7 @@ def control(
     as_json: AsJson = False,
 ) -> None:
     """Print a control of the same footprint, and its audit."""
-    from skillrc.skills.overlap import audit
+    from skillrc.skills.overlap import overlap_of
     from skillrc.skills.read import read_skill
     from skillrc.skills.skill import SEPARATOR
     from skillrc.study.controls import KINDS, Controls
@@ -127,7 +127,7 @@ def control(
     items = controls.of(kind, skill.items, tokenizer)
     text = SEPARATOR.join(items)
     tokens, true_tokens = count(text), count(SEPARATOR.join(skill.items))
-    off, found = tokens - true_tokens, audit(skill.items, items)
+    off, found = tokens - true_tokens, overlap_of(skill.items, items)
     if as_json:
         shown = {"items": items, "tokens": tokens, "true_tokens": true_tokens, "tokens_off": off}
         print(json.dumps({"format": RESULTS_FORMAT, **shown, **found._asdict()}, indent=2))

@@ -10,7 +10,7 @@ from skillrc.base.errors import UnfinishedError
 from skillrc.base.hashing import digest
 from skillrc.engine.recorder import Recorder
 from skillrc.envs.protocol import Task
-from skillrc.evolve.drafts import Shelf
+from skillrc.evolve.drafts import DraftReader
 from skillrc.evolve.embeddings import Embeddings
 from skillrc.evolve.forms import Complete
 from skillrc.evolve.lab import Case, Desk, Method, Rollout
@@ -100,7 +100,7 @@ class Workbench:
     plan: Plan
     recorder: Recorder
     purchases: Purchases
-    shelf: Shelf
+    drafts: DraftReader
     embed: Embeddings
 
     def __post_init__(self) -> None:
@@ -131,7 +131,7 @@ class Workbench:
         async def work() -> None:
             calls: list[tuple[Call, bool]] = []
             complete = self.asking(lambda request: "prepare", lambda *call: calls.append(call))
-            desk = Desk(complete, self.embed, self.shelf.fault)
+            desk = Desk(complete, self.embed, self.drafts.fault)
             own = await self.method.prepare(skill, self.opening(task), desk)
             self._prepared[key] = Prepared(own, calls)
 
@@ -142,20 +142,20 @@ class Workbench:
         return self._prepared[key]
 
     def key(self, skill: Draft, task: Task, repeat: int) -> str:
-        player, items = self.player(skill), self.shelf.items(skill)
+        player, items = self.player(skill), self.drafts.items(skill)
         key = (
             f"{episode_key(self.recorder.identity, player, task, items, self.plan.judge)}-{repeat}"
         )
         return key if key in self._shared else f"{self.name}_{key}"
 
     async def play(self, key: str, skill: Draft, task: Task, repeat: int) -> Played:
-        items = self.shelf.items(skill)
+        items = self.drafts.items(skill)
         return await self.purchases.episode(key, repeat, self.player(skill), task, items)
 
     def player(self, skill: Draft) -> Player:
         cell = self.design.cells[0]
         if skill and self.design.installs_skills:
-            cell = cell.model_copy(update={"content": "true", "skill": self.shelf.folder(skill)})
+            cell = cell.model_copy(update={"content": "true", "skill": self.drafts.folder(skill)})
         return self.design.player(cell)
 
     def asking(
@@ -205,7 +205,7 @@ class MethodsBench:
         for call in prepared.calls:
             self._count(*call)
         sent = prepared.skill
-        if hint and not bench.shelf.fault(hinted := sent.with_body(f"{sent.body}\n\n{hint}")):
+        if hint and not bench.drafts.fault(hinted := sent.with_body(f"{sent.body}\n\n{hint}")):
             sent = hinted
         is_new = self._account.reserve(key := bench.key(sent, task, attempt))
         played = await bench.play(key, sent, task, attempt)

@@ -16,7 +16,7 @@ from skillrc.base.stored_names import import_path, stored_name
 from skillrc.evolve.drafts import MAIN, write_draft
 from skillrc.evolve.lab import Method
 from skillrc.skills.checkpoint import FILE, Checkpoint, Recipe, folder_of, read_checkpoint
-from skillrc.skills.folder import Folder, Texts, is_file, listed
+from skillrc.skills.folder import Folder, TextReader, is_file, name_list
 from skillrc.skills.read import read_skill
 from skillrc.store.evolution import Draft, Round, own_id, split_of
 from skillrc.store.folder import StudyFolder
@@ -190,11 +190,11 @@ def _method(name: str, recipe: Recipe, design: PreparationDesign) -> Method:
 
 
 def _draft(path: Path, recipe: Recipe) -> Draft:
-    folder, texts = Folder(path), Texts(path)
+    folder, texts = Folder(path), TextReader(path)
     for name in (MAIN, *recipe.files):
         if not (is_file(path / name) and folder.holds(path / name)):
             raise InputError(
-                f"The checkpoint {path} has no file {listed([name])} inside its folder. Copy it "
+                f"The checkpoint {path} has no file {name_list([name])} inside its folder. Copy it "
                 "from its study again."
             )
     files = {name: texts.read(path / name) for name in recipe.files}
@@ -212,6 +212,6 @@ def _embeddings(name: str, recipe: Recipe, design: PreparationDesign) -> dict[st
         arguments = f"embeddings={level}" + f" embeddings.model={model}" * bool(model)
         raise InputError(
             f"{name} finds similar tasks with other embeddings than this study's. If you trust "
-            f"them, add {listed([arguments])}"
+            f"them, add {name_list([arguments])}"
         )
     return design.embeddings

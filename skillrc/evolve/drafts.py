@@ -19,7 +19,7 @@ _DESCRIPTION = "What was learned from earlier tasks of this kind. Use it for eve
 _NAME_IN_PLAY = "learned-skill"
 
 
-class Shelf:
+class DraftReader:
     """Reads drafts as an audit will read their checkpoints, so that both send the same text."""
 
     def __init__(self, scratch: Path, count: CountTokens, most_tokens: int) -> None:

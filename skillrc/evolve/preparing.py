@@ -15,7 +15,7 @@ from skillrc.engine.caller import Caller
 from skillrc.engine.settings import ExecutorDesign
 from skillrc.engine.standalone import StandaloneCaller, most_cost
 from skillrc.evolve.checkpoints import Loaded, load_checkpoint
-from skillrc.evolve.drafts import Shelf, markdown_of
+from skillrc.evolve.drafts import DraftReader, markdown_of
 from skillrc.evolve.embeddings import Embeddings
 from skillrc.evolve.lab import Desk
 from skillrc.evolve.purchases import DECLINED, buy_reply, standing_replies
@@ -78,7 +78,7 @@ class Preparation:
         waiting: dict[str, Request | None] = {}
 
         async def prepare(caller: Caller | None, task: str) -> None:
-            desk = Desk(partial(self._complete, caller), embed, shelf.fault)
+            desk = Desk(partial(self._complete, caller), embed, drafts.fault)
             own = await loaded.method.prepare(loaded.skill, task, desk)
             has_side_files = own.files or len(markdown_of(loaded.skill)) > 1
             if has_side_files and self._design.installs_skills:
@@ -86,7 +86,7 @@ class Preparation:
                     f"{loaded.name} prepares skills with side files, which an audit cannot "
                     "install for an agent program. Choose another executor."
                 )
-            made[task] = shelf.items(own)
+            made[task] = drafts.items(own)
 
         async def recall() -> None:
             for task in dict.fromkeys(tasks):
@@ -96,14 +96,14 @@ class Preparation:
                     waiting[task] = error.request
 
         with TemporaryDirectory(prefix="skillrc-") as scratch:
-            shelf = Shelf(Path(scratch), count, loaded.recipe.skill_tokens)
-            if fault := Shelf(Path(scratch), len, 10**9).fault(loaded.skill):
+            drafts = DraftReader(Path(scratch), count, loaded.recipe.skill_tokens)
+            if fault := DraftReader(Path(scratch), len, 10**9).fault(loaded.skill):
                 raise InputError(f"{loaded.name} is no valid checkpoint. {fault}")
             asyncio.run(recall())
             requests = {task: it for task, it in waiting.items() if it}
             if waiting and not buy:
                 self._foresee(loaded, len(waiting), list(requests.values()))
-                stand_in = shelf.items(loaded.skill) if self._design.dry_run else _STAND_IN
+                stand_in = drafts.items(loaded.skill) if self._design.dry_run else _STAND_IN
                 made |= dict.fromkeys(waiting, stand_in)
             elif waiting:
                 self._say(f"{loaded.name}: preparing a skill for each of {len(waiting)} task(s).")

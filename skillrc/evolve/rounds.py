@@ -20,13 +20,13 @@ from skillrc.engine.recorder import Recorder, chief_reason
 from skillrc.envs.protocol import Task
 from skillrc.evolve.bench import Account, BudgetSpentError, MethodsBench, Workbench
 from skillrc.evolve.checkpoints import Checkpoints
-from skillrc.evolve.drafts import MAIN, Shelf, markdown_of
+from skillrc.evolve.drafts import MAIN, DraftReader, markdown_of
 from skillrc.evolve.embeddings import Embeddings
 from skillrc.evolve.lab import Lab
 from skillrc.evolve.purchases import DIVERGED, Purchases
 from skillrc.executors.protocol import StoppedError
 from skillrc.skills.folder import without_front_matter
-from skillrc.skills.placebo import Meter, Placebo
+from skillrc.skills.placebo import Placebo, TokenMeter
 from skillrc.skills.skill import join
 from skillrc.stats.intervals import adjusted_t
 from skillrc.stats.sample import Sample
@@ -129,7 +129,7 @@ class _Evolution:
             record.plan,
             self._recorder,
             self._purchases,
-            Shelf(scratch, self._count, self._settings.skill_tokens),
+            DraftReader(scratch, self._count, self._settings.skill_tokens),
             Embeddings(design.evolution.embeddings, folder, job.method),
         )
         self._checkpoints = Checkpoints(
@@ -229,7 +229,7 @@ class _Evolution:
 
     async def _freeze(self, number: int, skill: Draft, stopped: str | None = None) -> Round:
         bench = self._bench
-        if fault := bench.shelf.fault(skill):
+        if fault := bench.drafts.fault(skill):
             raise UnfinishedError(f"{self._name} gave a checkpoint that is no valid skill. {fault}")
 
         async def score(place: int, task: Task) -> tuple[str, float | None, int | None]:
@@ -240,7 +240,7 @@ class _Evolution:
             played = [await bench.play(key, own, task, n) for n, key in enumerate(keys)]
             known = [it.episode.score for it in played if it.episode.score is not None]
             mean = fmean(known) if len(known) == len(played) else None
-            return keys[0].removesuffix("-0"), mean, bench.shelf.tokens(own)
+            return keys[0].removesuffix("-0"), mean, bench.drafts.tokens(own)
 
         counts = stopped in (None, _ENDED)
         effort, decisions = self._account.effort, tuple(self._decisions)
@@ -267,11 +267,11 @@ class _Evolution:
 
     def _lab(self, methods: MethodsBench) -> Lab:
         splits = {case: split_of(task) for case, task in methods.tasks.items()}
-        placebo = Placebo(Meter([self._count]), self._plan.seed)
+        placebo = Placebo(TokenMeter([self._count]), self._plan.seed)
         return Lab(
             methods.complete,
             self._bench.embed,
-            self._bench.shelf.fault,
+            self._bench.drafts.fault,
             train=tuple(case for case in splits if splits[case] == "train"),
             validation=tuple(case for case in splits if splits[case] == "validation"),
             start=starting_skill(self._plan),

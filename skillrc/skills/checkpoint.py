@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 from skillrc.base.errors import InputError
 from skillrc.base.files import read_text
 from skillrc.base.settings import Count
-from skillrc.skills.folder import is_file, real
+from skillrc.skills.folder import is_file, real_path
 
 FILE = ".skillrc-checkpoint.json"
 _FORMAT = 1
@@ -54,7 +54,7 @@ class Checkpoint(_Frozen):
 def folder_of(skill: Path) -> Path:
     """The skill's folder, given that folder or its SKILL.md."""
     path = Path(os.path.expanduser(skill))  # noqa: PTH111 (Path's raises on a name like ~draft.md)
-    return real(path).parent if path.name.lower() == "skill.md" else path
+    return real_path(path).parent if path.name.lower() == "skill.md" else path
 
 
 def read_checkpoint(skill: Path | None) -> Checkpoint | None:

@@ -61,7 +61,7 @@ class Folder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._real = real(path)
+        self._real = real_path(path)
 
     @cached_property
     def files(self) -> list[Path]:
@@ -87,12 +87,12 @@ class Folder:
                 "Name the skill's file."
             )
         if len(choices) > 1 and any(file.suffix.lower() != ".mdc" for file in choices):
-            names = listed(map(self.name, choices))
+            names = name_list(map(self.name, choices))
             raise InputError(f"The folder {self.path} holds several skills. Name one: {names}.")
         return choices
 
     def holds(self, path: Path) -> bool:
-        return real(path).is_relative_to(self._real)
+        return real_path(path).is_relative_to(self._real)
 
     def name(self, path: Path) -> str:
         return os.path.relpath(path, self.path)
@@ -155,7 +155,7 @@ def _blank(found: re.Match[str]) -> str:
     return " " * len(found[0])
 
 
-class Texts:
+class TextReader:
     """Reads and decodes a skill's files, under one size limit for them all."""
 
     def __init__(self, skill: Path) -> None:
@@ -188,8 +188,8 @@ class Texts:
             start = next((at for at, mark in enumerate(line) if not mark.isascii()), 0)
             sample = line[max(start - 15, 0) : start + 25].strip()
             self.notes.append(
-                f"{listed([file.name])} is not UTF-8, and was read as {code_page}: "
-                f'"{listed([sample])}". If that is wrong, save it as UTF-8.'
+                f"{name_list([file.name])} is not UTF-8, and was read as {code_page}: "
+                f'"{name_list([sample])}". If that is wrong, save it as UTF-8.'
             )
         return normalised(text)
 
@@ -231,15 +231,15 @@ def is_file(path: Path) -> bool:
     return os.path.isfile(path)  # noqa: PTH113
 
 
-def real(path: Path) -> Path:
+def real_path(path: Path) -> Path:
     """Like Path.resolve, but accepts a loop of symlinks and a name that cannot be encoded."""
     try:
         return Path(os.path.realpath(path))
     except ValueError:
-        return real(path.parent) / path.name
+        return real_path(path.parent) / path.name
 
 
-def listed(names: Iterable[str], most: int = 8) -> str:
+def name_list(names: Iterable[str], most: int = 8) -> str:
     """Joins names from a user's file for a message, shortened and without control codes."""
     unique = list(dict.fromkeys(names))
     shown = ", ".join(name[:100] for name in unique[:most])

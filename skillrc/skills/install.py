@@ -11,7 +11,7 @@ from skillrc.base.text import printable
 from skillrc.executors.programs.workspace import is_executable, walk
 from skillrc.executors.protocol import Installed
 from skillrc.skills.checkpoint import read_checkpoint
-from skillrc.skills.folder import MARKDOWN, listed, normalised, real
+from skillrc.skills.folder import MARKDOWN, name_list, normalised, real_path
 from skillrc.skills.read import UNTRUE_IN_A_SKILLS_FOLDER, read_skill
 from skillrc.skills.skill import Skill, join
 
@@ -33,10 +33,10 @@ class Package:
 
     def __init__(self, skill: Skill, tasks: Path | None) -> None:
         """`tasks` is the task file, which must never be installed."""
-        self._skill, self._tasks = skill, tasks and real(tasks)
+        self._skill, self._tasks = skill, tasks and real_path(tasks)
         self._main = next(iter(skill.heads))
         self._folder = self._main.parent
-        name = _declared_name(skill.heads[self._main]) or real(self._folder).name
+        name = _declared_name(skill.heads[self._main]) or real_path(self._folder).name
         self.name = re.sub(r"[^\w-]+", "-", name).strip("-")[:64] or "skill"
 
     @staticmethod
@@ -70,14 +70,14 @@ class Package:
             "whether to read the rest."
         )
         if self._unchanged_files:
-            names = listed((file.path for file in self._unchanged_files), most=20)
+            names = name_list((file.path for file in self._unchanged_files), most=20)
             yield (
                 "These side files are left as they are in the controls, so what they add counts "
                 f"as context and not as content: {names}."
             )
         if self._shares_its_folder:
             yield (
-                f"{listed([self._main.name])} has no folder of its own, so besides its Markdown "
+                f"{name_list([self._main.name])} has no folder of its own, so besides its Markdown "
                 f"side files only those that it names under {'/, '.join(_SUPPORT)}/ are "
                 "installed. Move it to NAME/SKILL.md to install all that lies beside it."
             )
@@ -90,23 +90,27 @@ class Package:
     @cached_property
     def _shares_its_folder(self) -> bool:
         """Whether the folder is also a project's, whose answers and checks must stay out."""
-        others = filter(None, (self._tasks, real(Path.cwd())))
-        is_project = any(it.is_relative_to(real(self._folder)) for it in others)
+        others = filter(None, (self._tasks, real_path(Path.cwd())))
+        is_project = any(it.is_relative_to(real_path(self._folder)) for it in others)
         return is_project or self._main.name.lower() != "skill.md"
 
     @cached_property
     def _unchanged_files(self) -> list[Installed]:
         """The side files that hold no items, and so are the same in the controls."""
         files: list[Installed] = []
-        size, taken = 0, {self._tasks, *map(real, self._skill.heads)}
+        size, taken = 0, {self._tasks, *map(real_path, self._skill.heads)}
         checkpoint = read_checkpoint(self._main)
         if checkpoint and checkpoint.recipe:
             # Each task's skill is prepared from them, and the agent gets only that.
             return files
         try:
             for name in self._candidates():
-                path = real(self._folder / name)
-                if path.is_file() and path.is_relative_to(real(self._folder)) and path not in taken:
+                path = real_path(self._folder / name)
+                if (
+                    path.is_file()
+                    and path.is_relative_to(real_path(self._folder))
+                    and path not in taken
+                ):
                     size += path.stat().st_size
                     if size > LIMIT_MB * 1_000_000 or len(files) >= _LIMIT_FILES:
                         raise InputError(
@@ -190,7 +194,9 @@ class Installer:
 
     def confirm_room_in(self, folder: Path) -> None:
         """Refuses a task's folder where the skill cannot be installed, or is present already."""
-        if self.place != _PROMPT and not real(folder / self.place).is_relative_to(real(folder)):
+        if self.place != _PROMPT and not real_path(folder / self.place).is_relative_to(
+            real_path(folder)
+        ):
             raise InputError(
                 f"{folder / self.place} is a symlink that leaves the task's folder, so the skill "
                 "cannot be installed there. Put a copy in its place."
@@ -228,7 +234,7 @@ class Installer:
         pairs = zip(self._skill.items, self._skill.origins, strict=True)
         items = [item for item, origin in pairs if origin.file == main]
         found = sum(len(item) for item in items if item in text)
-        return real(file) == real(main) or found >= 0.9 * sum(map(len, items))
+        return real_path(file) == real_path(main) or found >= 0.9 * sum(map(len, items))
 
     @cached_property
     def _name(self) -> str | None:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skillrc.base.hashing import digest
-from skillrc.skills.placebo import Meter, Tokens, distance, minus, plus, surroundings
+from skillrc.skills.placebo import TokenMeter, Tokens, distance, minus, plus, surroundings
 from skillrc.skills.skeleton import (
     ATOM,
     HAN,
@@ -52,7 +52,7 @@ class _Corpus:
     A passage is known by its index. `uses` counts how often one block has used each.
     """
 
-    def __init__(self, passages: Sequence[Passage], meter: Meter) -> None:
+    def __init__(self, passages: Sequence[Passage], meter: TokenMeter) -> None:
         self.passages = passages
         self.sizes = [meter.text(_gap(it.text) + it.text) for it in passages]
         self._sizes = np.array(self.sizes).T.copy()
@@ -136,7 +136,7 @@ class Irrelevant:
     The same items get the same passages in any order, but for what it takes to match the block.
     """
 
-    def __init__(self, meter: Meter, seed: int, passages: Sequence[Passage]) -> None:
+    def __init__(self, meter: TokenMeter, seed: int, passages: Sequence[Passage]) -> None:
         self._meter, self._seed = meter, seed
         shuffled = random.Random(digest(seed)).sample(passages, len(passages))
         self._subjects = 1 + max(it.subject for it in passages)
@@ -277,7 +277,7 @@ def _gap(text: str) -> str:
 class _Filling:
     """Fills the lines of one block, and counts the passages that it has used."""
 
-    def __init__(self, meter: Meter) -> None:
+    def __init__(self, meter: TokenMeter) -> None:
         self._meter = meter
         self._uses = cache(_Corpus.unused)
 

@@ -12,7 +12,9 @@ from skillrc.skills.skeleton import ATOM, is_unspaced, long_runs, sentences, slo
 _filler_for = lru_cache(1 << 14)(filler_for)
 
 
-class Audit(NamedTuple):
+class Overlap(NamedTuple):
+    """What a control has kept of the true skill."""
+
     surviving_pairs: int
     reversed_pairs: int
     filler_words: int
@@ -21,9 +23,9 @@ class Audit(NamedTuple):
     """The share of the control's content words that the true skill has too."""
 
 
-def audit(true: Sequence[str], control: Sequence[str]) -> Audit:
+def overlap_of(true: Sequence[str], control: Sequence[str]) -> Overlap:
     kept = list(map(_pairs_kept, true, control))
-    return Audit(
+    return Overlap(
         sum(in_order for in_order, _ in kept),
         sum(in_reverse for _, in_reverse in kept),
         filler_words(true, control),

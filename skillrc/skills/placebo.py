@@ -38,7 +38,7 @@ _FILLER_PLACES = 24
 _IDLE_ROUNDS = 3
 
 
-class Meter:
+class TokenMeter:
     """Counts tokens under several tokenizers at once, with a cache."""
 
     def __init__(self, counts: Sequence[CountTokens], heading: str = HEADING) -> None:
@@ -173,7 +173,7 @@ class Placebo:
     In one draw an item keeps its shuffle, whichever block it is in, unless that would not match.
     """
 
-    def __init__(self, meter: Meter, seed: int) -> None:
+    def __init__(self, meter: TokenMeter, seed: int) -> None:
         self._meter, self._seed = meter, seed
         self._item = cache(lambda text: _Item(text, meter.merges))
         self._spots = cache(lambda item, last: surroundings(item.frames, last=last))

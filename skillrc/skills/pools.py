@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skillrc.base.errors import InputError
-from skillrc.skills.folder import listed, normalised
+from skillrc.skills.folder import name_list, normalised
 from skillrc.skills.skill import Origin, Skill
 
 # The fields of a record that make up its item.
@@ -128,9 +128,9 @@ class Records:
 
     def notes(self) -> Iterator[str]:
         if self._sent:
-            yield f"Items are made of these fields: {listed(sorted(self._sent), 20)}."
+            yield f"Items are made of these fields: {name_list(sorted(self._sent), 20)}."
         if left_out := self._left_out - self._sent:
-            yield f"These fields are not sent: {listed(sorted(left_out), 20)}."
+            yield f"These fields are not sent: {name_list(sorted(left_out), 20)}."
 
     def _grouped(self, bank: dict[str, object], has_body: bool) -> Iterator[Entry]:
         """Yields a bank's entries. With `has_body`, only its lists count as groups."""

@@ -12,12 +12,12 @@ from skillrc.skills.folder import (
     POOLS,
     Folder,
     Mention,
-    Texts,
+    TextReader,
     is_file,
     is_paperwork,
-    listed,
     mentions,
-    real,
+    name_list,
+    real_path,
     without_front_matter,
 )
 from skillrc.skills.pools import is_json, read_pool
@@ -58,7 +58,7 @@ def read_skill(path: Path) -> Skill:
     for item, (file, line) in zip(skill.as_written, skill.origins, strict=True):
         if _TOO_MUCH_SPACE.search(item):
             raise InputError(
-                f"The item at line {line} of {listed([file.name])} is over the limit of "
+                f"The item at line {line} of {name_list([file.name])} is over the limit of "
                 f"{_LIMIT_SPACES:,} spaces in a row. Remove them."
             )
     return skill
@@ -66,13 +66,13 @@ def read_skill(path: Path) -> Skill:
 
 def _read(path: Path) -> Skill:
     mains, folder = _main_files(path)
-    main, texts = mains[0], Texts(path)
+    main, texts = mains[0], TextReader(path)
     text, suffix = texts.read(main), main.suffix.lower()
     if suffix in POOLS or is_json(text):
         pool = read_pool(main, text)
         return replace(pool, notes=(*texts.notes, *pool.notes))
     if suffix not in (*MARKDOWN, ".txt", ""):
-        texts.notes.append(f"{listed([main.name])} was read as Markdown or plain text.")
+        texts.notes.append(f"{name_list([main.name])} was read as Markdown or plain text.")
     return _DocumentReader(mains, folder, texts).skill()
 
 
@@ -83,14 +83,14 @@ def _main_files(path: Path) -> tuple[list[Path], Folder]:
         mains = [path]
     else:
         # The user chose this file. If it is a symlink, its side files lie beside its target.
-        is_moved = real(path).parent != real(path.parent) and path.is_file()
-        main = real(path) if is_moved and real(path).suffix else path
+        is_moved = real_path(path).parent != real_path(path.parent) and path.is_file()
+        main = real_path(path) if is_moved and real_path(path).suffix else path
         return [main], Folder(main.parent)
     folder = Folder(mains[0].parent)
     for main in mains:
         if not folder.holds(main):
             raise InputError(
-                f"{listed([main.name])} in {folder.path} is a symlink to a file outside the "
+                f"{name_list([main.name])} in {folder.path} is a symlink to a file outside the "
                 "skill's folder. Copy that file in, or name it in place of the symlink."
             )
     return mains, folder
@@ -99,11 +99,11 @@ def _main_files(path: Path) -> tuple[list[Path], Folder]:
 class _DocumentReader:
     """Reads a document and then its side files, and notes what it leaves out."""
 
-    def __init__(self, mains: list[Path], folder: Folder, texts: Texts) -> None:
+    def __init__(self, mains: list[Path], folder: Folder, texts: TextReader) -> None:
         self._mains, self._folder, self._texts = mains, folder, texts
         self._owns_folder = mains[0].name.lower() == "skill.md"
         self._follows_names = not OF_A_REPOSITORY.match(mains[0].name.lower())
-        self._seen = set(map(real, mains))
+        self._seen = set(map(real_path, mains))
         self._lines = self._mentions = 0
         self._notes: defaultdict[str, list[str]] = defaultdict(list)
 
@@ -127,7 +127,7 @@ class _DocumentReader:
             raise InputError(f"The skill {self._mains[0]} is empty{but}. Write its text there.")
         if self._owns_folder:
             self._note_the_rest()
-        notes = [f"{note}: {listed(names)}." for note, names in self._notes.items() if names]
+        notes = [f"{note}: {name_list(names)}." for note, names in self._notes.items() if names]
         return Skill(
             items=tuple(piece.text for _, piece in pieces),
             origins=tuple(Origin(file, piece.line + 1) for file, piece in pieces),
@@ -159,7 +159,7 @@ class _DocumentReader:
             if self._mentions + len(found) > _LIMIT_MENTIONS:
                 raise InputError(
                     f"The skill {self._mains[0]} is over the limit of {_LIMIT_MENTIONS:,} links "
-                    f"and file names, in {listed([file.name])}. Shorten it."
+                    f"and file names, in {name_list([file.name])}. Shorten it."
                 )
         self._mentions += len(found)
         return list(found.values())
@@ -169,10 +169,10 @@ class _DocumentReader:
         imported = set()
         for mention in found:
             file = self._side_file(source, mention)
-            if file and real(file) not in self._seen:
-                files.setdefault(real(file), file)
+            if file and real_path(file) not in self._seen:
+                files.setdefault(real_path(file), file)
                 if mention.how == "import":
-                    imported.add(real(file))
+                    imported.add(real_path(file))
         linked = [key for key in files if key not in imported]
         if not self._owns_folder and len(linked) > _MOST_LINKED:
             self._notes[_TOO_MANY] += [self._folder.name(files.pop(key)) for key in linked]
@@ -207,13 +207,13 @@ class _DocumentReader:
     def _refusal(self, source: Path, mention: Mention, is_symlink: bool) -> InputError:
         where = "a symlink to a file outside" if is_symlink else "outside"
         return InputError(
-            f"Line {mention.line + 1} of {listed([self._folder.name(source)])} points at "
-            f"{listed([mention.target])}, which is {where} the skill's folder "
+            f"Line {mention.line + 1} of {name_list([self._folder.name(source)])} points at "
+            f"{name_list([mention.target])}, which is {where} the skill's folder "
             f"{self._folder.path.absolute()}. Copy that file into the folder, or remove the link."
         )
 
     def _note_the_rest(self) -> None:
         for file in self._folder.files:
-            if real(file) not in self._seen and not is_paperwork(file):
+            if real_path(file) not in self._seen and not is_paperwork(file):
                 note = _UNMENTIONED if file.suffix.lower() in MARKDOWN else _NOT_MARKDOWN
                 self._notes[note].append(self._folder.name(file))

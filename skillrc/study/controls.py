@@ -12,7 +12,7 @@ from skillrc.base.errors import InputError
 from skillrc.base.text import printable
 from skillrc.skills.irrelevant import Irrelevant, Passage, our_passages, passages_of
 from skillrc.skills.overlap import filler_words, repeats, unchanged, vocabulary_overlap
-from skillrc.skills.placebo import Meter, Placebo
+from skillrc.skills.placebo import TokenMeter, Placebo
 from skillrc.skills.read import read_skill
 from skillrc.skills.skeleton import sentences, skeleton, slot_texts, terms
 from skillrc.skills.skill import HEADING, Block, block_tokens
@@ -31,7 +31,7 @@ class Source:
     """Where the irrelevant control's text comes from: our corpus, or the user's file."""
 
     def __init__(
-        self, file: Path | None, vocabulary: Callable[[], Iterable[str]], meter: Meter, seed: int
+        self, file: Path | None, vocabulary: Callable[[], Iterable[str]], meter: TokenMeter, seed: int
     ) -> None:
         self.file, self._vocabulary, self._meter, self._seed = file, vocabulary, meter, seed
         self._partners = cache(self._find_partners)
@@ -213,9 +213,9 @@ class Controls:
     ) -> None:
         """`vocabulary` gives the tasks' texts, and `heading` is what precedes a block."""
         remembering = {count: lru_cache(1 << 12)(count) for count in counts.values()}
-        meters = {count: Meter([it], heading) for count, it in remembering.items()}
+        meters = {count: TokenMeter([it], heading) for count, it in remembering.items()}
         self._own = {executor: meters[count] for executor, count in counts.items()}
-        self._joint = Meter(list(remembering.values()), heading)
+        self._joint = TokenMeter(list(remembering.values()), heading)
         if len(meters) == 1:
             (self._joint,) = meters.values()
         self._source = source = Source(corpus, vocabulary, self._joint, seed)
@@ -261,13 +261,13 @@ class Controls:
             matched = self._source.matched(true, pool)
 
         @cache
-        def build(meter: Meter, at_any_cost: bool) -> Block:
+        def build(meter: TokenMeter, at_any_cost: bool) -> Block:
             """The cost is filler in a placebo, and repeats in an irrelevant control."""
             if kind == "placebo":
                 return self._best_placebo(meter, true, draw, filler=at_any_cost)
             return matched or self._irrelevant(meter).of(true, at_any_cost=at_any_cost)
 
-        def choose(executor: str, meter: Meter) -> Block:
+        def choose(executor: str, meter: TokenMeter) -> Block:
             if executor in frozen:
                 control, tokens = stored[executor]
                 same_tokenizer = block_tokens(control, self._counts[executor]) == tokens
@@ -286,7 +286,7 @@ class Controls:
 
         return {executor: choose(executor, meter) for executor, meter in self._own.items()}
 
-    def _best_placebo(self, meter: Meter, true: Block, draw: int, *, filler: bool) -> Block:
+    def _best_placebo(self, meter: TokenMeter, true: Block, draw: int, *, filler: bool) -> Block:
         """Tries a few starts, since a search that ends a token short may succeed from another."""
         placebo = self._placebo(meter)
         first = placebo.of(true, draw, filler=filler)

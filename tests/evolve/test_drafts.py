@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from skillrc.evolve import Draft
-from skillrc.evolve.drafts import Shelf, write_draft
+from skillrc.evolve.drafts import DraftReader, write_draft
 from skillrc.evolve.forms import fill_in, sections_of
 from skillrc.evolve.methods.one_shot import OneShot
 from skillrc.evolve.rounds import PlaceboGate, scrambled_edit
@@ -21,7 +21,7 @@ from tests.support.evolution import ScriptedLab
 
 
 def shelf_in(folder):
-    return Shelf(Path(folder), lambda text: len(text.split()), 50)
+    return DraftReader(Path(folder), lambda text: len(text.split()), 50)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from skillrc import InputError
 from skillrc.cli.app import app
-from skillrc.skills.overlap import audit
+from skillrc.skills.overlap import overlap_of
 from skillrc.skills.read import read_skill
 from skillrc.skills.skill import block_tokens, join, pack
 from skillrc.skills.tokenizers import load_tokenizer
@@ -211,9 +211,9 @@ def test_a_study_keeps_each_draw_when_an_executor_joins(kind, tmp_path):
 def test_the_audit_counts_what_a_reader_would():
     true = ["- [t] open red drawer slowly", "Hurry", "---", "先打开抽屉再搜索"]
     control = ["- [t] drawer red x open red otters", "Hurry", "---", "索先打开抽屉再搜"]
-    found = audit(true, control)
+    found = overlap_of(true, control)
     assert found[:4] == (1 + 3, 1, 1, 1)
-    assert audit(true[:1], control[:1]).vocabulary_overlap == 0.8
+    assert overlap_of(true[:1], control[:1]).vocabulary_overlap == 0.8
 
 
 def command(*arguments):
@@ -276,4 +276,4 @@ def test_the_studys_own_irrelevant_pool_stands_unchanged(real_data, real_tokeniz
     controls = Controls(counts, 0, None, corpus=file)
     for name in counts:
         assert controls.of("irrelevant", true[::-1], name, pool=true) == theirs[::-1]
-    assert audit(true, theirs).filler_words == 30
+    assert overlap_of(true, theirs).filler_words == 30

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillrc.simulation.executor import reads_in_order
-from skillrc.skills.overlap import audit, filler_words, unchanged
-from skillrc.skills.placebo import Meter, Placebo
+from skillrc.skills.overlap import overlap_of, filler_words, unchanged
+from skillrc.skills.placebo import TokenMeter, Placebo
 from skillrc.skills.read import read_skill
 from skillrc.skills.skill import render_block
 from skillrc.skills.tokenizers import load_tokenizer
@@ -37,7 +37,7 @@ def pairs(text):
 @given(skills, st.sampled_from(["gpt2", "joining"]), st.integers(0, 99))
 def test_promises_hold_on_arbitrary_text(skill, style, seed):
     true, count = [tag + body for tag, body in skill], counter(style)
-    placebo = Placebo(Meter([count]), seed).of(true)
+    placebo = Placebo(TokenMeter([count]), seed).of(true)
     assert count(render_block(placebo)) == count(render_block(true))
     foreign = 0
     for (tag, body), item in zip(skill, placebo, strict=True):
@@ -54,20 +54,20 @@ def test_promises_hold_on_arbitrary_text(skill, style, seed):
             assert sorted(shuffled.split()) == sorted(body.split())
             assert re.findall(r"\s+", shuffled) == re.findall(r"\s+", body)
     assert foreign == filler_words(true, placebo)
-    assert placebo == Placebo(Meter([count]), seed).of(true)
+    assert placebo == Placebo(TokenMeter([count]), seed).of(true)
 
 
 @given(st.permutations(SKILL))
 @settings(max_examples=10)
 def test_any_order_of_items_matches_under_two_tokenizers_at_once(true):
     counts = [counter("gpt2"), counter("joining")]
-    placebo = Placebo(Meter(counts), seed=1).of(true)
+    placebo = Placebo(TokenMeter(counts), seed=1).of(true)
     assert filler_words(true, placebo) == 0
     assert [c(render_block(placebo)) for c in counts] == [c(render_block(true)) for c in counts]
 
 
 def test_seeds_differ():
-    assert len({Placebo(Meter([counter("gpt2")]), seed).of(SKILL) for seed in range(5)}) == 5
+    assert len({Placebo(TokenMeter([counter("gpt2")]), seed).of(SKILL) for seed in range(5)}) == 5
 
 
 def test_filler_is_spread_over_the_items():
@@ -78,7 +78,7 @@ def test_filler_is_spread_over_the_items():
         intact = sum(item in text for item in true)
         return sum(2 - (word == "x") for word in text.split()) - intact
 
-    placebo = Placebo(Meter([count]), seed=0).of(true)
+    placebo = Placebo(TokenMeter([count]), seed=0).of(true)
     assert count(render_block(placebo)) == count(render_block(true))
     assert [item.split().count("x") for item in placebo] == [1] * 12
 
@@ -87,7 +87,7 @@ def test_a_length_is_reached_even_if_every_shortening_goes_too_far():
     def count(text):
         return sum(1 if word == "x" else 3 for word in text.split()) - ("one two" in text)
 
-    placebo = Placebo(Meter([count]), seed=0).of(["one two"])
+    placebo = Placebo(TokenMeter([count]), seed=0).of(["one two"])
     assert count(render_block(placebo)) == count(render_block(["one two"]))
 
 
@@ -121,11 +121,11 @@ def test_executors_get_their_own_shuffle_only_where_tokenizers_force_it():
 
 
 def test_draws_are_independent_and_the_simulated_executor_sees_that_each_is_scrambled():
-    placebo = Placebo(Meter([counter("joining")]), seed=0)
+    placebo = Placebo(TokenMeter([counter("joining")]), seed=0)
     draws = [placebo.of(SKILL, draw) for draw in range(20)]
     assert len({item for control in draws for item in control}) == 20 * len(SKILL)
     assert not any(reads_in_order("\n\n".join(control)) for control in draws)
-    assert draws[7] == Placebo(Meter([counter("joining")]), seed=0).of(SKILL, 7)
+    assert draws[7] == Placebo(TokenMeter([counter("joining")]), seed=0).of(SKILL, 7)
 
 
 @pytest.mark.parametrize(
@@ -139,11 +139,11 @@ def test_draws_are_independent_and_the_simulated_executor_sees_that_each_is_scra
 @pytest.mark.parametrize("count", [counter("gpt2"), len])
 def test_scripts_without_spaces_keep_their_characters_but_not_their_order(text, count):
     for seed in range(5):
-        (placebo,) = Placebo(Meter([count]), seed).of([text])
+        (placebo,) = Placebo(TokenMeter([count]), seed).of([text])
         assert sorted(placebo) == sorted(text)
         assert count(placebo) == count(text)
         assert sorted(re.findall("[a-z]+", placebo)) == sorted(re.findall("[a-z]+", text))
-        assert audit([text], [placebo]).surviving_pairs == 0
+        assert overlap_of([text], [placebo]).surviving_pairs == 0
         assert SequenceMatcher(None, text, placebo).find_longest_match().size <= 8
         # A Thai tone or vowel mark stays on its consonant.
         marked = "[ก-ฮ][\u0e31\u0e34-\u0e3a\u0e47-\u0e4e]+"
@@ -156,7 +156,7 @@ def test_characters_that_make_one_token_move_together():
     def count(text):
         return len(re.findall("|".join([*vocabulary, r"\S"]), text))
 
-    (placebo,) = Placebo(Meter([count]), seed=0).of(["".join(vocabulary)])
+    (placebo,) = Placebo(TokenMeter([count]), seed=0).of(["".join(vocabulary)])
     shuffled = re.findall("..", placebo)
     assert sorted(shuffled) == sorted(vocabulary)
     assert not pairs(" ".join(shuffled)) & pairs(" ".join(vocabulary))
@@ -171,7 +171,7 @@ def test_the_text_that_is_counted_grows_in_step_with_the_skill():
             return len(re.findall(r"\.\n+|\w+|\S|\n+", text))
 
         true = [f"{n} {item[item.index(' ') + 1 :]}" for n in range(copies) for item in SKILL]
-        Placebo(Meter([count]), seed=0).of(true)
+        Placebo(TokenMeter([count]), seed=0).of(true)
         return sum(lengths)
 
     assert counted(10) <= 12 * counted(1)
@@ -186,7 +186,7 @@ def test_the_studys_insights_and_100_placebos_count_645_tokens(real_data, real_t
     counts = [load_tokenizer(name) for name in real_tokenizers.values()]
     assert (len(true), len(encode("\n\n".join(true)))) == (33, 645)
     for seed, tokenizers in itertools.product(range(100), (counts[:1], counts)):
-        placebo = Placebo(Meter(tokenizers), seed).of(true)
+        placebo = Placebo(TokenMeter(tokenizers), seed).of(true)
         assert len(encode("\n\n".join(placebo))) == tokenizers[-1]("\n\n".join(placebo)) == 645
         for before, after in zip(true, placebo, strict=True):
             assert sorted(after.split()) == sorted(before.split())

@@ -9,7 +9,7 @@ import numpy as np
 
 from skillrc.config.conf import CONF
 from skillrc.evolve import Case, Desk, Draft, Lab, Rollout
-from skillrc.evolve.drafts import Shelf
+from skillrc.evolve.drafts import DraftReader
 from skillrc.evolve.forms import FORM_LINE, sections_of
 from skillrc.executors import Reply, Request
 from skillrc.simulation.players import sort_parcel
@@ -52,7 +52,7 @@ class ScriptedLab:
         self.asked, self.played, self.decisions = [], [], []
         self.try_score = lambda case, replies: None
         self._rollouts, self._scratch = {}, tempfile.TemporaryDirectory()
-        shelf = Shelf(Path(self._scratch.name), lambda text: len(text.split()), 4096)
+        shelf = DraftReader(Path(self._scratch.name), lambda text: len(text.split()), 4096)
         tools = (self._complete, self._embed, shelf.fault)
         self.desk = Desk(*tools)
         self.lab = Lab(

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillrc.evolve import Draft
-from skillrc.evolve.drafts import Shelf
+from skillrc.evolve.drafts import DraftReader
 from skillrc.evolve.methods.trace2skill import FileEdit, Trace2Skill, apply
 from tests.support.evolution import ScriptedLab
 
@@ -137,7 +137,7 @@ EDITS = st.builds(
 @given(edits=st.lists(EDITS, max_size=6))
 def test_after_any_patch_every_file_is_sent_and_every_link_leads_to_one(edits, tmp_path_factory):
     skill = apply(Draft(body="Look."), edits).skill
-    sent = " ".join(Shelf(tmp_path_factory.mktemp("shelf"), len, 10_000).items(skill))
+    sent = " ".join(DraftReader(tmp_path_factory.mktemp("shelf"), len, 10_000).items(skill))
     assert sorted(sent.split()) == sorted(" ".join([skill.body, *skill.files.values()]).split())
     assert set(re.findall(r"references/\w\.md", sent)) == set(skill.files)
 

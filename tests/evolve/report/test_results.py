@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from skillrc import InputError, analyze
 from skillrc.cli.app import app
-from skillrc.evolve.drafts import Shelf
+from skillrc.evolve.drafts import DraftReader
 from skillrc.evolve.figures import moving_average
 from skillrc.evolve.report import evolution_results, print_evolution
 from skillrc.evolve.results import new_hints
@@ -133,7 +133,7 @@ TEXTS = st.lists(PIECES, max_size=6).map("\n".join)
 @given(TEXTS, TEXTS)
 def test_any_valid_checkpoint_can_be_linted(tmp_path_factory, body, side):
     skill = Draft(body=body, files={"refs/r.md": side})
-    assume(not Shelf(tmp_path_factory.mktemp("shelf"), len, 4096).fault(skill))
+    assume(not DraftReader(tmp_path_factory.mktemp("shelf"), len, 4096).fault(skill))
     for hint in new_hints(Draft(), skill):
         assert "a_1.csv" in hint.text
         assert "a_1.csv" in {"SKILL.md": body, "refs/r.md": side}[hint.file]
