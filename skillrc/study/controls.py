@@ -12,7 +12,7 @@ from skillrc.base.errors import InputError
 from skillrc.base.text import printable
 from skillrc.skills.irrelevant import Irrelevant, Passage, our_passages, passages_of
 from skillrc.skills.overlap import filler_words, repeats, unchanged, vocabulary_overlap
-from skillrc.skills.placebo import TokenMeter, Placebo
+from skillrc.skills.placebo import Placebo, TokenMeter
 from skillrc.skills.read import read_skill
 from skillrc.skills.skeleton import sentences, skeleton, slot_texts, terms
 from skillrc.skills.skill import HEADING, Block, block_tokens
@@ -31,7 +31,11 @@ class Source:
     """Where the irrelevant control's text comes from: our corpus, or the user's file."""
 
     def __init__(
-        self, file: Path | None, vocabulary: Callable[[], Iterable[str]], meter: TokenMeter, seed: int
+        self,
+        file: Path | None,
+        vocabulary: Callable[[], Iterable[str]],
+        meter: TokenMeter,
+        seed: int,
     ) -> None:
         self.file, self._vocabulary, self._meter, self._seed = file, vocabulary, meter, seed
         self._partners = cache(self._find_partners)

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillrc.simulation.executor import reads_in_order
-from skillrc.skills.overlap import overlap_of, filler_words, unchanged
-from skillrc.skills.placebo import TokenMeter, Placebo
+from skillrc.skills.overlap import filler_words, overlap_of, unchanged
+from skillrc.skills.placebo import Placebo, TokenMeter
 from skillrc.skills.read import read_skill
 from skillrc.skills.skill import render_block
 from skillrc.skills.tokenizers import load_tokenizer
