@@ -35,7 +35,7 @@ def main() -> None:
     else:
         install(["test"])
         # Tests start many processes, and under PYTHONDONTWRITEBYTECODE each would compile anew.
-        subprocess.run([PYTHON, "-m", "compileall", "-q", "skillrc", "tests/support"], check=False)
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         workers = ["-n", "auto", "--maxprocesses", "4", "--dist", "worksteal"]
         os.execv(PYTHON, [PYTHON, "-m", "pytest", *workers, *arguments])
 
@@ -49,20 +49,26 @@ def install(extras: "list[str]") -> None:
     print(f"Installing skillrc{target[1:]} into .venv. This takes a few minutes.", flush=True)
     if not (VENV / "bin" / "pip").exists():
         subprocess.run([sys.executable, "-m", "venv", str(VENV)], check=True)
+    # Little of what `dev` brings is ever imported, and Python compiles that itself if it may.
+    compiling = "--no-compile" if "dev" in extras and not sys.dont_write_bytecode else "--compile"
+    installer = [PYTHON, "-m", "pip", "install", "-q", compiling]
     if {"local", "dense", "dev"} & set(extras) and sys.platform == "linux":
-        install_cpu_torch()
-    subprocess.run([PYTHON, "-m", "pip", "install", "-q", "-e", target], check=True)
+        install_cpu_torch(installer)
+    if "dev" in extras:
+        # It has some 240 packages, which uv installs in a fraction of pip's time.
+        subprocess.run([*installer, "uv"], check=True)
+        installer = [PYTHON, "-m", "uv", "pip", "install", "-q", compiling, "--python", PYTHON]
+    subprocess.run([*installer, "-e", target], check=True)
     stamp.touch()
 
 
-def install_cpu_torch() -> None:
+def install_cpu_torch(pip_install: "list[str]") -> None:
     """On Linux, plain `torch` brings several GB of CUDA libraries."""
-    pip = [PYTHON, "-m", "pip"]
-    for present in (["show", "torch"], ["install", f"{TORCH}+cpu"]):
-        if subprocess.run([*pip, *present], capture_output=True).returncode == 0:
+    for present in ([PYTHON, "-m", "pip", "show", "torch"], [*pip_install, f"{TORCH}+cpu"]):
+        if subprocess.run(present, capture_output=True).returncode == 0:
             return
     cpu_builds = ["--index-url", "https://download.pytorch.org/whl/cpu"]
-    subprocess.run([*pip, "install", "-q", TORCH, *cpu_builds], check=True)
+    subprocess.run([*pip_install, TORCH, *cpu_builds], check=True)
 
 
 if __name__ == "__main__":

@@ -1,3 +1,5 @@
+import fcntl
+import gc
 import os
 import socket
 import tarfile
@@ -7,6 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from benchmarks.games import unpack_as_downloaded
+from tests.support.composing import remember_configs
 from tests.support.server import Server
 from tests.support.studies import Studies
 from tests.support.toy_games import write_games
@@ -22,6 +25,30 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+# By default the collector walks all imported objects often, and finds little.
+gc.set_threshold(50_000)
+
+
+def pytest_ignore_collect(collection_path, config):
+    """The quick tier does not import a file whose tests are all slow."""
+    if config.option.markexpr == "not slow" and collection_path.match("test_*.py"):
+        return b"\npytestmark = pytest.mark.slow\n" in collection_path.read_bytes() or None
+    return None
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Files with a long test go first, so that no core waits for one at the end."""
+    first = {it.path for it in items if it.get_closest_marker("long")}
+    items.sort(key=lambda it: it.path not in first)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def remembered_configs(made_once):
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        remember_configs(monkeypatch, made_once("configs", lambda folder: None))
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -91,18 +118,33 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
-def real_games(real_data, tmp_path_factory):
-    """As downloaded today: release 2.1.2, in the `move` grammar."""
-    return unpack_as_downloaded(real_data, tmp_path_factory.mktemp("alfworld"))
+def made_once(tmp_path_factory):
+    """Gives a folder that all workers share. The first to ask for it fills it."""
+    scratch = tmp_path_factory.getbasetemp()
+    shared = scratch.parent if "PYTEST_XDIST_WORKER" in os.environ else scratch
+
+    def made_once(name, fill):
+        with (shared / f"{name}.lock").open("w") as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            if not (shared / name).exists():
+                fill(unfinished := tmp_path_factory.mktemp(name))
+                unfinished.rename(shared / name)
+        return shared / name
+
+    return made_once
 
 
 @pytest.fixture(scope="session")
-def older_games(real_data, tmp_path_factory):
+def real_games(real_data, made_once):
+    """As downloaded today: release 2.1.2, in the `move` grammar."""
+    return made_once("alfworld", lambda folder: unpack_as_downloaded(real_data, folder))
+
+
+@pytest.fixture(scope="session")
+def older_games(real_data, made_once):
     """Release 2.1.1, in the `put` grammar."""
-    folder = tmp_path_factory.mktemp("alfworld")
     with tarfile.open(real_data / "alfworld" / "games.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
-    return folder
+        return made_once("older_alfworld", lambda folder: archive.extractall(folder, filter="data"))
 
 
 @pytest.fixture

@@ -75,7 +75,6 @@ def mini(server, tmp_path, monkeypatch):
     # Compiling LiteLLM anew would take most of each run.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ.update(
-        PYTHONPYCACHEPREFIX=str(tmp_path.parent / "bytecode"),
         LITELLM_LOCAL_MODEL_COST_MAP="True",
         MSWEA_GLOBAL_CONFIG_DIR=str(tmp_path / "mini"),
         MSWEA_MODEL_RETRY_STOP_AFTER_ATTEMPT="1",

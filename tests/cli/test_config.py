@@ -1,9 +1,13 @@
+import json
+
+import hydra
 import pytest
+from omegaconf import OmegaConf
 
 from skillrc import InputError
 from skillrc.base.secrets import redact
 from skillrc.config.conf import CONF
-from tests.support.studies import design_of
+from tests.support.studies import design_of, run
 
 OPTIONS = [
     f"{path.parent.name}={path.stem}"
@@ -110,3 +114,19 @@ def test_a_key_under_any_usual_name_is_kept_out_of_text_and_settings(monkeypatch
         "env=tasks", "executor=command", "executor.command=true", f"executor.env.X_KEY={key}x"
     )
     assert key not in design.model_dump_json() + str(design.executors["command"].identity())
+
+
+COMPOSE = """
+import json, sys, hydra, omegaconf
+with hydra.initialize_config_dir(sys.argv[1], version_base="1.3"):
+    print(json.dumps(omegaconf.OmegaConf.to_container(hydra.compose("config", sys.argv[2:]))))
+"""
+
+
+@pytest.mark.slow
+def test_the_configs_that_tests_remember_are_those_of_a_new_process():
+    groups = ["experiment=evolve", "executor=qwen", "method=gepa", "env=depot"]
+    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+        hydra.compose("config", [*groups, "seed=7", "executor.model=other"])
+        remembered = OmegaConf.to_container(hydra.compose("config", [*groups, "tasks=3"]))
+    assert remembered == json.loads(run("-c", COMPOSE, CONF, *groups, "tasks=3").stdout)
