@@ -20,7 +20,7 @@ from skillrc.config.compose import compose_design
 from skillrc.config.conf import CONF
 from skillrc.envs.depot import Depot
 from skillrc.evolve import Draft, Lab
-from skillrc.evolve.report import evolution_results
+from skillrc.evolve.results import analyze_evolution
 from skillrc.evolve.rounds import PlaceboGate
 from skillrc.kinds import kind_of
 from skillrc.study.launch import prepare_launch
@@ -46,7 +46,7 @@ def evolve(*arguments: str) -> dict[str, Any]:
         design = compose_design([*given])
         with prepare_launch(kind_of(design), design, print) as number:
             kind_of(design).run_job(design.folder, number, 0)
-        entry: dict[str, Any] = evolution_results([design.folder])["methods"][0]
+        entry: dict[str, Any] = {**analyze_evolution([design.folder]).results["methods"][0]}
         return entry
 
 

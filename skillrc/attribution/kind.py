@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from rich.console import Console
 
@@ -30,6 +31,9 @@ from skillrc.study.kind import Analysed, Asked, Config, StudyKind
 from skillrc.study.launch import preview
 from skillrc.study.status import is_analysed, status
 from skillrc.tracking.records import Address
+
+if TYPE_CHECKING:
+    from skillrc.attribution.results import Results
 
 _NOT_FOR_ATTRIBUTION = ("subset", "unseen_only", "irrelevant", "pool_method", "budget", "method")
 
@@ -127,17 +131,20 @@ class Attribution(StudyKind):
         return stages | {"state": state, "spent": _spent_with_the_tests(folder), "test": test}
 
     def analyse(self, folders: Sequence[StudyFolder], out: Path | None) -> Analysed:
-        from skillrc.attribution.report import write_attribution_report
+        from skillrc.attribution.report import attribution_report
         from skillrc.attribution.results import analyze_attribution
+        from skillrc.report.files import write_report
 
         results, outcomes = analyze_attribution(folders[0])
         if out:
-            write_attribution_report(results, outcomes, out)
-        return Analysed(results, not results["complete"])
+            write_report(attribution_report(results, outcomes), out)
+        return Analysed({**results}, not results["complete"])
 
     def finish(self, design: Design) -> Callable[[Address, bool], object]:
+        from skillrc.attribution.report import attribution_report
         from skillrc.attribution.results import analyze_attribution, store_pruned
-        from skillrc.report.wandb import mirror_attribution
+        from skillrc.report.files import write_report
+        from skillrc.report.wandb import mirror
 
         folder = design.whole_folder
         try:
@@ -145,19 +152,22 @@ class Attribution(StudyKind):
                 items = analyze_attribution(folder).results["items"]
                 store_pruned(folder, source, design.cells[0].task_file, items)
         finally:
-            results = self.analyse([folder], folder.path).results
-        return lambda address, online: mirror_attribution(folder, results, address, online=online)
+            write_report(report := attribution_report(*analyze_attribution(folder)), folder.path)
+        return partial(mirror, report, folder)
 
     def sync(self, folder: StudyFolder, address: Address) -> Address:
-        from skillrc.report.wandb import mirror_attribution
+        from skillrc.attribution.report import attribution_report
+        from skillrc.attribution.results import analyze_attribution
+        from skillrc.report.wandb import mirror
 
-        results = self.analyse([folder], None).results
-        return mirror_attribution(folder, results, address, online=True)
+        report = attribution_report(*analyze_attribution(folder))
+        return mirror(report, folder, address, online=True)
 
     def show(self, results: dict[str, Any], console: Console) -> None:
-        from skillrc.attribution.report import print_attribution
+        from skillrc.attribution.report import attribution_report
+        from skillrc.report.terminal import print_report
 
-        print_attribution(results, console)
+        print_report(attribution_report(cast("Results", results)), console)
 
 
 def _settings(config: Config) -> AttributeSettings:

@@ -1,119 +1,141 @@
-"""An attribution's report."""
+"""An attribution's report: the marked-up skill, its tables and figure, and its run in W&B."""
 
+from __future__ import annotations
+
+import json
 import math
 import re
-import sys
+import textwrap
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from statistics import fmean
+from typing import TYPE_CHECKING, NamedTuple
 
-import polars as pl
-from rich.console import Console
 from rich.text import Text
 
-from skillrc.audit.panel import Column, Definition, number
-from skillrc.audit.tables import Table, build_tables
-from skillrc.base.files import write_atomically
 from skillrc.base.text import dollars, listing, printable
 from skillrc.base.version import __version__
-from skillrc.report.figures import Picture, render
-from skillrc.report.files import outcomes_csv, results_json, write_files, writing_to
-from skillrc.report.labels import Row, executor_label, interval_text, signed
-from skillrc.report.markup import latex_text, markdown_text
-from skillrc.report.page import page_templates
-from skillrc.report.terminal import table_lines
-from skillrc.stats.attribution import LENIENCE
+from skillrc.report.canvas import BLUE, ORANGE, RED, Drawn, first_few, new_figure, zero_and_margin
+from skillrc.report.files import outcomes_csv, results_json
+from skillrc.report.labels import AnyRow, Row, executor_label, interval_text, signed
+from skillrc.report.model import (
+    Block,
+    Column,
+    Figure,
+    Html,
+    Paragraph,
+    Report,
+    Section,
+    Table,
+    Verdict,
+)
+from skillrc.report.wandb import as_table
+from skillrc.stats import LENIENCE
+from skillrc.store.folder import StudyFolder
+from skillrc.tracking.cells import Naming
+from skillrc.tracking.records import ATTRIBUTION, FORMAT, Upload
 
-# Words and marks that an attribution's page, figure, tables and terminal share.
+if TYPE_CHECKING:
+    import polars as pl
+    from matplotlib.axes import Axes
 
-_BULLET = re.compile(r"^(?:[-*+]|\[[A-Za-z_]+[-_]?\d+\]) ")
+    from skillrc.attribution.results import Effect, ExecutorSummary, Item, Results
 
 
-class Standing(NamedTuple):
+class _Standing(NamedTuple):
     mark: str
     words: str
     meaning: str
 
 
-STANDINGS = {
-    "helps": Standing("▲", "helps", "better than its placebo, and confirmed on fresh tasks"),
-    "hurts": Standing("▼", "hurts", "worse than its placebo, and confirmed on fresh tasks"),
-    "equivalent": Standing("=", "equivalent", "its whole interval lies within the margin"),
-    "unconfirmed": Standing("!", "unconfirmed", "undecided: passed the screen, and then failed"),
-    "undecided": Standing("?", "undecided", "not resolved, which is no evidence of no effect"),
-    "mixed": Standing("▲▼", "mixed", "helps on one executor, and hurts on another"),
-    "untested": Standing("\N{EN DASH}", "not tested", "has no placebo, so it is always kept"),
-    "waiting": Standing("…", "no estimate", "too few episodes have been played"),
+_STANDINGS = {
+    "helps": _Standing("▲", "helps", "better than its placebo, and confirmed on fresh tasks"),
+    "hurts": _Standing("▼", "hurts", "worse than its placebo, and confirmed on fresh tasks"),
+    "equivalent": _Standing("=", "equivalent", "its whole interval lies within the margin"),
+    "unconfirmed": _Standing("!", "unconfirmed", "undecided: passed the screen, and then failed"),
+    "undecided": _Standing("?", "undecided", "not resolved, which is no evidence of no effect"),
+    "mixed": _Standing("▲▼", "mixed", "helps on one executor, and hurts on another"),
+    "untested": _Standing("\N{EN DASH}", "not tested", "has no placebo, so it is always kept"),
+    "waiting": _Standing("…", "no estimate", "too few episodes have been played"),
 }
-FINDINGS = ("helps", "hurts", "unconfirmed")
-"""What is shown first where not everything fits."""
+_FINDINGS = ("helps", "hurts", "unconfirmed")
+"""The standings that are shown first where not everything fits."""
+# What is resolved is filled, and what is not is hollow.
+_STYLES = {
+    "helps": (BLUE, "^", BLUE),
+    "hurts": (RED, "v", RED),
+    "equivalent": ("0.15", "s", "0.15"),
+    "unconfirmed": (ORANGE, "D", "white"),
+    "undecided": ("0.55", "o", "white"),
+}
+_MOST_ITEMS, _MOST_EXECUTORS = 40, 4
+# The figure's font has Latin, Greek and Cyrillic letters, and punctuation.
+_DRAWABLE = frozenset(map(chr, (*range(0x530), *range(0x1E00, 0x2300))))
+_BULLET = re.compile(r"^(?:[-*+]|\[[A-Za-z_]+[-_]?\d+\]) ")
+# Control codes, and the marks that would show a text in another order than a model reads it.
+_HIDDEN = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_TEXT_WIDTH = 48
+_MOST_ROWS = 18
+_ROOMY = 100
+_TEMPLATE = Path(__file__).with_name("page") / "skill.html"
+_INTERVAL = ("estimate", "low", "high")
+_STAGES = ("screen", "confirmation")
+_VERDICTS = ("helps", "hurts", "equivalent", "undecided")
 
 
-def standing(effect: Row) -> str:
-    """The verdict, but that a lead which failed its confirmation is told from the undecided."""
-    is_lead = effect["verdict"] == "undecided" and effect["screen"]["passed"]
-    return "unconfirmed" if is_lead else str(effect["verdict"])
+def attribution_report(results: Results, outcomes: pl.DataFrame | None = None) -> Report:
+    """From the results alone, the report lacks only `outcomes.csv`."""
+    tables = {it.name: it for it in _tables(results, results["effects"])}
+    public = Figure("forest", partial(_forest, results, with_text=False))
+    forest, methods = Figure("forest", partial(_forest, results), public), _methods(results)
+    marked_up = Html(_TEMPLATE, partial(_skill_context, results))
+    heading = f"The skill, {results['by']} by {results['by']}"
+    sections = [Section("skill", "The skill", heading, [marked_up])]
+    if blocks := _about_the_pruned(results, tables["test"]):
+        sections.append(Section("pruned", "The pruned skill", "The pruned skill", blocks))
+    if results["effects"]:
+        blocks = [forest, tables["effects"].fold(), tables["stages"].fold()]
+        sections.append(Section("effects", "Effects", "Effects", blocks))
+    return Report(
+        kind="Attribution",
+        title=_title(results),
+        verdicts=[Verdict(results["sentence"])],
+        notes=[it["message"] for it in results["warnings"]],
+        main_figure=forest,
+        overview=[tables["executors"]],
+        sections=[*sections, Section("methods", "Methods", "Methods", [Paragraph(methods)])],
+        terminal_tables=partial(_terminal_tables, results),
+        methods=methods,
+        data_files={"attribution.json": partial(results_json, results)}
+        | ({} if outcomes is None else {"outcomes.csv": partial(outcomes_csv, outcomes)}),
+        wandb_runs=partial(_wandb_runs, results),
+    )
 
 
-def overall_standing(results: Row, item: Row, effects: dict[str, Row]) -> str:
-    """A finding on any executor counts. Equivalence needs them all."""
-    found = {standing(effect) for effect in effects.values()}
-    if not found:
-        return "waiting" if item["tested"] else "untested"
-    if {"helps", "hurts"} <= found:
-        return "mixed"
-    is_idle = found == {"equivalent"} and len(effects) == len(results["executors"])
-    return next((it for it in FINDINGS if it in found), "equivalent" if is_idle else "undecided")
+def _about_the_pruned(results: Results, test: Table) -> list[Block]:
+    if not (pruned := results["pruned"]):
+        return []
+    size = (
+        f"It keeps {_keep_rule(results)}: {pruned['items']:,} of {len(results['items']):,} "
+        f"{results['by']}s, and {pruned['tokens']:,} of {pruned['full_tokens']:,} tokens. It is "
+        f"{pruned['path']} in the study's folder."
+    )
+    after = Paragraph("It has not been tested against the full skill yet.")
+    if results["test"]:
+        after = Paragraph(
+            "That test has a report of its own, with its transcripts: test/report.html in the "
+            "study's folder.",
+            faint=True,
+            code="test/report.html",
+        )
+    return [Paragraph(size, code=pruned["path"]), test, after]
 
 
-def effects_by_item(results: Row) -> dict[int, dict[str, Row]]:
-    """For every item, by executor."""
-    found: dict[int, dict[str, Row]] = {item["item"]: {} for item in results["items"]}
-    for effect in results["effects"]:
-        found[effect["item"]][effect["executor"]] = effect
-    return found
-
-
-def most_telling(effects: list[Row]) -> list[Row]:
-    """Verdicts first, then leads, and each kind by the size of its estimate."""
-    ranks = {"helps": 0, "hurts": 0, "unconfirmed": 1}
-    return sorted(effects, key=lambda it: (ranks.get(standing(it), 2), -abs(it["estimate"])))
-
-
-def fate(results: Row, item: Row) -> str:
-    if item["kept"] is None:
-        return ""
-    return "kept" if item["kept"] else "pruned" if results["pruned"] else "would go"
-
-
-def opening(results: Row, item: Row, width: int) -> str:
-    """An item's first words. Its bullet or id, and a heading that it carries, say little of it."""
-    lines = item["text"].split("\n")
-    body = [it for it in lines if results["by"] == "section" or not it.startswith("#")]
-    text = _BULLET.sub("", " ".join(printable(" ".join(body).strip() or item["text"]).split()))
-    return text if len(text) <= width else text[: width - 1].rstrip() + "…"
-
-
-def title(results: Row) -> str:
-    count = len(results["items"])
-    size = f"{count:,} {results['by']}{'s' * (count != 1)}"
-    state = "" if results["complete"] else ", incomplete"
-    return printable(f"{results['study']}: {size} of {results['skill']}{state}")
-
-
-def keep_rule(results: Row) -> str:
-    if results["keep"] == "helpful":
-        return "what is confirmed to help on some executor"
-    return f"what appears to help, or might still add {results['margin']:g}, on some executor"
-
-
-# A paragraph for a paper's methods section, from what was really done.
-
-
-def methods_paragraph(results: Row) -> str:
+def _methods(results: Results) -> str:
+    """A paragraph for a paper's methods section, from what was really done."""
     unit, margin = results["by"], f"{results['margin']:g}"
     tested = sum(item["tested"] for item in results["items"])
     sentences = [
@@ -136,7 +158,7 @@ def methods_paragraph(results: Row) -> str:
         sentences.append(f"Another {untested:,} had no placebo, and stayed true throughout.")
     if pruned := results["pruned"]:
         sentences.append(
-            f"The pruned skill keeps {keep_rule(results)}: {pruned['items']:,} of "
+            f"The pruned skill keeps {_keep_rule(results)}: {pruned['items']:,} of "
             f"{len(results['items']):,} {unit}s, and {pruned['tokens']:,} of "
             f"{pruned['full_tokens']:,} tokens."
         )
@@ -152,7 +174,7 @@ def methods_paragraph(results: Row) -> str:
     return " ".join([*sentences, f"The analysis used skillrc {__version__}."])
 
 
-def _executor(results: Row, summary: Row) -> str:
+def _executor(results: Results, summary: ExecutorSummary) -> str:
     tasks, name = summary["tasks"], executor_label(results, summary["executor"])
     models = [] if summary["simulated"] else summary.get("models", [])[:3]
     return (
@@ -161,23 +183,80 @@ def _executor(results: Row, summary: Row) -> str:
     )
 
 
-_TEXT_WIDTH = 48
+# Words that the tables, the figure and the page share
 
 
-def tables(results: Row) -> dict[str, Table]:
-    """By file name. Those with nothing to show are left out."""
-    return build_tables(_definitions(results))
+def _standing(effect: AnyRow) -> str:
+    """The verdict, or `unconfirmed` for an undecided effect that had passed the screen."""
+    is_lead = effect["verdict"] == "undecided" and effect["screen"]["passed"]
+    return "unconfirmed" if is_lead else str(effect["verdict"])
 
 
-def _definitions(results: Row) -> Iterator[Definition]:
+def _overall_standing(results: Results, item: Item, effects: dict[str, Effect]) -> str:
+    """An item's standing over executors: a finding on any counts, and equivalence needs all."""
+    found = {_standing(effect) for effect in effects.values()}
+    if not found:
+        return "waiting" if item["tested"] else "untested"
+    if {"helps", "hurts"} <= found:
+        return "mixed"
+    is_idle = found == {"equivalent"} and len(effects) == len(results["executors"])
+    return next((it for it in _FINDINGS if it in found), "equivalent" if is_idle else "undecided")
+
+
+def _effects_by_item(results: Results) -> dict[int, dict[str, Effect]]:
+    """Each item's effects, by executor."""
+    found: dict[int, dict[str, Effect]] = {item["item"]: {} for item in results["items"]}
+    for effect in results["effects"]:
+        found[effect["item"]][effect["executor"]] = effect
+    return found
+
+
+def _most_telling(effects: list[Effect]) -> list[Effect]:
+    """Sorts effects: the confirmed first, then the unconfirmed, and each group by size."""
+    ranks = {"helps": 0, "hurts": 0, "unconfirmed": 1}
+    return sorted(effects, key=lambda it: (ranks.get(_standing(it), 2), -abs(it["estimate"])))
+
+
+def _fate(results: Results, item: Item) -> str:
+    if item["kept"] is None:
+        return ""
+    return "kept" if item["kept"] else "pruned" if results["pruned"] else "would go"
+
+
+def _opening(results: Results, item: Item, width: int) -> str:
+    """An item's first words. Its bullet or id, and a heading that it carries, say little of it."""
+    lines = item["text"].split("\n")
+    body = [it for it in lines if results["by"] == "section" or not it.startswith("#")]
+    text = _BULLET.sub("", " ".join(printable(" ".join(body).strip() or item["text"]).split()))
+    return text if len(text) <= width else text[: width - 1].rstrip() + "…"
+
+
+def _title(results: Results) -> str:
+    count = len(results["items"])
+    size = f"{count:,} {results['by']}{'s' * (count != 1)}"
+    state = "" if results["complete"] else ", incomplete"
+    return printable(f"{results['study']}: {size} of {results['skill']}{state}")
+
+
+def _keep_rule(results: Results) -> str:
+    if results["keep"] == "helpful":
+        return "what is confirmed to help on some executor"
+    return f"what appears to help, or might still add {results['margin']:g}, on some executor"
+
+
+# The tables
+
+
+def _tables(results: Results, shown: list[Effect]) -> Iterator[Table]:
+    """The tables of effects and of stages have a row for each of `shown`."""
     items, unit = {item["item"]: item for item in results["items"]}, results["by"]
     order = [it["executor"] for it in results["executors"]]
-    effects = sorted(results["effects"], key=lambda it: (order.index(it["executor"]), it["item"]))
+    effects = sorted(shown, key=lambda it: (order.index(it["executor"]), it["item"]))
     who = Column("executor", lambda row: executor_label(results, row["executor"]), numeric=False)
     which = Column(unit, lambda row: str(row["item"]))
     estimate = Column("estimate", lambda row: signed(row["estimate"], row))
     interval = Column("95% interval", interval_text)
-    yield (
+    yield Table.of(
         "effects",
         f"Effect of each {unit}",
         f"True less placebo, averaged over the states of the other {unit}s. Unconfirmed: "
@@ -185,13 +264,13 @@ def _definitions(results: Row) -> Iterator[Definition]:
         effects,
         [
             *(who, which),
-            Column("text", lambda row: opening(results, items[row["item"]], _TEXT_WIDTH), False),
+            Column("text", lambda row: _opening(results, items[row["item"]], _TEXT_WIDTH), False),
             Column("tokens", lambda row: f"{items[row['item']]['tokens']:,}"),
-            *(estimate, interval, Column("verdict", standing, numeric=False)),
-            Column("pruning", lambda row: fate(results, items[row["item"]]), numeric=False),
+            *(estimate, interval, Column("verdict", _standing, numeric=False)),
+            Column("pruning", lambda row: _fate(results, items[row["item"]]), numeric=False),
         ],
     )
-    yield (
+    yield Table.of(
         "stages",
         "Screen and confirmation",
         f"The confirmation holds the false discovery rate to {results['fdr']:g}. It is on "
@@ -199,19 +278,25 @@ def _definitions(results: Row) -> Iterator[Definition]:
         effects,
         [who, which, *_stage("screen"), *_stage("confirmation")],
     )
-    yield (
+    yield Table.of(
         "test",
         "The pruned skill against the full one",
         "On held-out tasks. No worse: the interval of pruned less full lies above "
         f"-{results['margin']:g}.",
         results["test"],
         [
-            *(who, number("full", ".3f"), number("pruned", ".3f"), estimate, interval),
-            number("tasks"),
+            *(
+                who,
+                Column.number("full", ".3f"),
+                Column.number("pruned", ".3f"),
+                estimate,
+                interval,
+            ),
+            Column.number("tasks"),
             Column("no worse", lambda row: "yes" if row["no_worse"] else "not shown", False),
         ],
     )
-    yield (
+    yield Table.of(
         "executors",
         "What the study could see",
         "Detectable: the effect that is found with 80% power, if it is alike on all tasks. "
@@ -219,17 +304,17 @@ def _definitions(results: Row) -> Iterator[Definition]:
         f"{unit}s true.",
         results["executors"],
         [
-            *(who, number("detectable", ".3f"), number("episodes")),
+            *(who, Column.number("detectable", ".3f"), Column.number("episodes")),
             Column("screen tasks", lambda row: f"{row['tasks']['screen']:,}"),
             Column("fresh tasks", lambda row: f"{row['tasks']['confirmation']:,}"),
-            number("mean", ".3f"),
+            Column.number("mean", ".3f"),
             Column("cost", lambda row: dollars(row["cost"]).removeprefix("cost ")),
         ],
     )
 
 
 def _stage(name: str) -> list[Column]:
-    def passed(row: Row) -> str:
+    def passed(row: AnyRow) -> str:
         is_at_stake = name == "screen" or row["screen"]["passed"]
         return "yes" if row[name]["passed"] else "no" if is_at_stake else ""
 
@@ -241,50 +326,33 @@ def _stage(name: str) -> list[Column]:
     ]
 
 
-_MOST_ROWS = 18
-_ROOMY = 100
-
-
-def print_attribution(results: Row, console: Console) -> None:
-    def say(text: str, style: str = "") -> None:
-        console.print(Text(printable(text), style), soft_wrap=not console.is_terminal)
-
+def _terminal_tables(results: Results, width: int) -> Iterator[Table]:
     shown = _shown(results)
-    built = tables({**results, "effects": shown})
-    console.print()
-    say(title(results), "bold")
-    for name in ("effects", "executors", "test"):
-        if table := built.get(name):
-            console.print()
-            say(table.title, "bold")
-            for line in table_lines(_fitted(table, console.width), console.width):
-                console.print(line, soft_wrap=True)
-            if name == "effects" and (more := len(results["effects"]) - len(shown)):
-                say(f"The report has the other {more:,}.")
-            say(table.note, "dim")
-    console.print()
-    for warning in results["warnings"]:
-        say(f"Note: {warning['message']}", "yellow")
-    say(results["sentence"], "bold")
+    effects, _, test, executors = _tables(results, shown)
+    if more := len(results["effects"]) - len(shown):
+        effects = replace(effects, note=f"The report has the other {more:,}. {effects.note}")
+    yield from (_fitted(effects, width), executors, test)
 
 
-def _shown(results: Row) -> list[Row]:
-    """All of a few effects. Of many, each executor's findings, or else its largest."""
+def _shown(results: Results) -> list[Effect]:
+    """The terminal's effects: all of a few, or else each executor's findings or its largest."""
     if len(results["effects"]) <= _MOST_ROWS:
         return list(results["effects"])
     shown, most = [], max(3, _MOST_ROWS // len(results["executors"]))
     for it in results["executors"]:
-        own = most_telling([row for row in results["effects"] if row["executor"] == it["executor"]])
-        shown += [row for row in own if standing(row) in FINDINGS][:most] or own[:3]
+        own = _most_telling(
+            [row for row in results["effects"] if row["executor"] == it["executor"]]
+        )
+        shown += [row for row in own if _standing(row) in _FINDINGS][:most] or own[:3]
     return shown
 
 
 def _fitted(table: Table, width: int) -> Table:
-    """The text gets the room that the numbers leave, and stands last, as its width is unsure."""
+    """Cuts the text to the room that the numbers leave, and puts it last, as its width varies."""
     if "text" not in table.headings:
         return table
     at = table.headings.index("text")
-    rest = table.without(at, *[table.headings.index("tokens")] * (width < _ROOMY))
+    rest = table.without("text", *["tokens"] * (width < _ROOMY))
     taken = sum(max(map(len, it)) + 2 for it in [*zip(rest.headings, *rest.rows, strict=True)][1:])
     texts = [Text(row[at]) for row in table.rows]
     for text in texts:
@@ -293,16 +361,85 @@ def _fitted(table: Table, width: int) -> Table:
     return Table(table.title, table.note, [*rest.headings, "text"], [*rest.numeric, False], rows)
 
 
-# `report.html`: one file, which has no script and fetches nothing.
+# The figure
 
-_ASSETS = Path(__file__).parents[1] / "report/page"
-# Control codes, and the marks that would show a text in another order than a model reads it.
-_HIDDEN = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+def _forest(results: Results, *, with_text: bool = True) -> Drawn:
+    """Draws each item's effect. Without text, items go by number, so that it may be shared."""
+    from matplotlib.lines import Line2D
+
+    if not results["effects"]:
+        return None
+    by_item, unit = _effects_by_item(results), results["by"]
+    played = dict.fromkeys(effect["executor"] for effect in results["effects"])
+    executors, others = first_few(played, _MOST_EXECUTORS)
+    telling = _most_telling([it for it in results["effects"] if it["executor"] in executors])
+    every = list(dict.fromkeys(effect["item"] for effect in telling))
+    numbers = sorted(
+        every[:_MOST_ITEMS], key=lambda it: -fmean(row["estimate"] for row in by_item[it].values())
+    )
+    figure = new_figure(1.3 + 0.17 * len(numbers))
+    grid = figure.subplots(1, len(executors), squeeze=False, sharex=True)[0]
+    for axes, name in zip(grid, executors, strict=True):
+        _panel(axes, [by_item[number].get(name) for number in numbers], results["margin"])
+        axes.set_title(_heading(results, name, 44 // len(executors)), weight="bold")
+    items = {item["item"]: item for item in results["items"]}
+    width = (46 if len(executors) < 3 else 32) * with_text
+    labels = [_label(results, items[number], width) for number in numbers]
+    grid[0].set_yticks(range(len(numbers)), labels, size=7.5)
+    figure.supxlabel("True less placebo in mean score, with 95% interval", size=9, x=0.6)
+    drawn = {_standing(it) for it in telling if it["item"] in numbers}
+    handles = [
+        Line2D([], [], color=colour, marker=marker, markerfacecolor=face, label=name)
+        for name, (colour, marker, face) in _STYLES.items()
+        if name in drawn
+    ]
+    figure.legend(handles=handles, loc="outside upper center", ncols=len(handles))
+    caption = (
+        f"Effect of each {unit}, with its tokens in brackets. The band is the equivalence margin, "
+        f"±{results['margin']:g}. Hollow marks are undecided."
+    )
+    if len(every) > len(numbers):
+        caption += f" Of {len(every):,} {unit}s, {len(numbers)} are shown: findings, then by size."
+    if others:
+        caption += f" The first {len(executors)} of {len(played)} executors are shown."
+    return figure, caption + " The study is incomplete." * (not results["complete"])
+
+
+def _panel(axes: Axes, effects: list[Effect | None], margin: float) -> None:
+    zero_and_margin(axes, margin)
+    for name, (colour, marker, face) in _STYLES.items():
+        if rows := {y: it for y, it in enumerate(effects) if it and _standing(it) == name}:
+            ends = ((it["low"], it["high"], it["estimate"]) for it in rows.values())
+            low, high, at = zip(*ends, strict=True)
+            axes.hlines(list(rows), low, high, color=colour, linewidth=1.2)
+            axes.plot(at, list(rows), marker, color=colour, markerfacecolor=face, markersize=4.5)
+    axes.set(ylim=(len(effects) - 0.4, -0.6), yticks=[])
+    axes.tick_params(axis="y", length=0)
+    axes.tick_params(axis="x", labelsize=8)
+    axes.spines["left"].set_visible(False)
+
+
+def _heading(results: Results, executor: str, width: int) -> str:
+    """A panel's title. It cuts a long name, but never the mark of a simulated executor."""
+    is_simulated = "simulated" in executor_label(results, executor).lower()
+    name = textwrap.fill(printable(executor), width, max_lines=3, placeholder="…")
+    return name + "\n(simulated)" * (is_simulated and "simulated" not in name.lower())
+
+
+def _label(results: Results, item: Item, width: int) -> str:
+    text = _opening(results, item, width) if width else ""
+    if not text or sum(mark not in _DRAWABLE for mark in text) > len(text) / 4:
+        return f"{results['by']} {item['item']} ({item['tokens']:,})"
+    return f"{item['item']}: {''.join(filter(_DRAWABLE.__contains__, text))} ({item['tokens']:,})"
+
+
+# The marked-up skill
 
 
 @dataclass(frozen=True)
 class _Scale:
-    """One for all intervals, even about zero."""
+    """Places a value on the axis that all intervals share, whose middle is zero."""
 
     reach: float
 
@@ -310,17 +447,15 @@ class _Scale:
         return f"{50 + 47 * value / self.reach:.1f}%"
 
 
-def render_page(
-    results: Row, tables: dict[str, Table], pictures: list[Picture], methods: str
-) -> str:
-    by_item = effects_by_item(results)
-    rows = [
+def _skill_context(results: Results) -> Row:
+    by_item = _effects_by_item(results)
+    rows: list[Row] = [
         {
             **item,
             "text": _HIDDEN.sub("\N{REPLACEMENT CHARACTER}", item["text"]),
             "effects": by_item[item["item"]],
-            "standing": overall_standing(results, item, by_item[item["item"]]),
-            "fate": fate(results, item),
+            "standing": _overall_standing(results, item, by_item[item["item"]]),
+            "fate": _fate(results, item),
         }
         for item in results["items"]
     ]
@@ -328,38 +463,73 @@ def render_page(
     for row in rows:
         tokens[row["standing"]] += row["tokens"]
     ends = [abs(effect[end]) for effect in results["effects"] for end in ("low", "high")]
-    templates = page_templates(_ASSETS)
-    templates.filters.update(printable=printable, interval=interval_text)
-    return templates.get_template("attribution.html").render(
-        results=results,
-        rows=rows,
-        counts=Counter(row["standing"] for row in rows),
-        tokens=tokens,
-        used={*tokens, *map(standing, results["effects"])},
-        x=_Scale(math.ceil(20 * max([*ends, 1.5 * results["margin"], 0.05])) / 20),
-        tables=tables,
-        pictures={picture.name: picture for picture in pictures},
-        methods=methods,
-        labels=sys.modules[__name__],
-        who=partial(executor_label, results),
-        signed=signed,
+    return {
+        "results": results,
+        "rows": rows,
+        "counts": Counter(row["standing"] for row in rows),
+        "tokens": tokens,
+        "used": {*tokens, *map(_standing, results["effects"])},
+        "x": _Scale(math.ceil(20 * max([*ends, 1.5 * results["margin"], 0.05])) / 20),
+        "standings": _STANDINGS,
+        "standing_of": _standing,
+        "who": partial(executor_label, results),
+        "signed": signed,
+        "interval": interval_text,
+    }
+
+
+# W&B
+
+
+def _wandb_runs(results: Results, folder: StudyFolder) -> list[Upload]:
+    """One run, with numbers and none of the skill's words."""
+    simulated = any(it["simulated"] for it in results["executors"])
+    heading = Naming(folder, folder.require_plan()).analysis(simulated)
+    settings = {f"attribute_{key}": results[key] for key in ("by", "fdr", "keep")}
+    effects = _shared_effects(results)
+    run = Upload(
+        heading=heading.model_copy(
+            update={"config": {**heading.config, **settings, ATTRIBUTION: True}}
+        ),
+        data=json.dumps({"format": FORMAT, "effects": effects}),
+        failed=not results["complete"],
+        summary=_run_summary(results),
+        tables={"effects": as_table(effects)} if effects else {},
     )
+    return [run]
 
 
-def write_attribution_report(results: Row, outcomes: pl.DataFrame, out: Path) -> list[Picture]:
-    """The numbers are written first, so that no trouble with a figure can cost them."""
-    with writing_to(out):
-        write_atomically(out / "attribution.json", results_json(results))
-        write_atomically(out / "outcomes.csv", outcomes_csv(outcomes))
-
-        from skillrc.attribution.figure import forest
-
-        built, drawn = tables(results), list(render({"forest": partial(forest, results)}))
-        methods = methods_paragraph(results)
-        texts = {
-            "report.html": render_page(results, built, drawn, methods),
-            "methods.md": markdown_text(methods) + "\n",
-            "methods.tex": latex_text(methods) + "\n",
+def _shared_effects(results: AnyRow) -> list[Row]:
+    """The effects without each item's text, and without its file, whose name is text too."""
+    items = {item["item"]: item for item in results["items"]}
+    return [
+        {
+            "executor": executor_label(results, row["executor"]),
+            **{key: items[row["item"]][key] for key in ("item", "line", "tokens", "kept")},
+            **{key: row[key] for key in (*_INTERVAL, "verdict")},
+            **{
+                f"{stage}_{key}": row[stage][key]
+                for stage in _STAGES
+                for key in (*_INTERVAL, "p", "passed")
+            },
         }
-        write_files(out, texts, built, drawn)
-    return drawn
+        for row in results["effects"]
+    ]
+
+
+def _run_summary(results: AnyRow) -> Row:
+    """Has every key, even without a value, so that no number of an earlier analysis stays."""
+    pruned, tests = results["pruned"] or {}, {row["executor"]: row for row in results["test"]}
+    summary = {
+        "complete": results["complete"],
+        "conclusion": results["sentence"],
+        **{f"pruned/{key}": pruned.get(key) for key in ("items", "tokens", "full_tokens")},
+    }
+    for it in results["executors"]:
+        name = it["executor"]
+        label, test = executor_label(results, name).replace(".", "_"), tests.get(name, {})
+        counts = Counter(row["verdict"] for row in results["effects"] if row["executor"] == name)
+        summary |= {f"verdicts/{label}/{verdict}": counts[verdict] for verdict in _VERDICTS}
+        summary |= {f"executors/{label}/{k}": it[k] for k in ("episodes", "cost", "detectable")}
+        summary |= {f"test/{label}/{key}": test.get(key) for key in (*_INTERVAL, "no_worse")}
+    return summary

@@ -4,29 +4,33 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from skillrc.audit.paper import paper_gate
+from skillrc.audit.schema import Conclusion, Effect, Results
 from skillrc.base.text import listing
-from skillrc.report.labels import Row, executor_label
+from skillrc.report.labels import executor_label
 from skillrc.stats.sample import verdict
 
 
-def conclude(results: Row, where: Row, reference: str) -> Row:
+def conclude(results: Results, levels: dict[str, str] | None, reference: str) -> Conclusion:
+    """The conclusion at one level of each swept factor. `levels` is None if none is swept."""
     effects, gaps = (
-        {
-            (r["executor"], r["effect"]): r
-            for r in results[key]
-            if r.get("where") == where.get("where")
-        }
-        for key in ("effects", "gaps")
+        {(it["executor"], it["effect"]): it for it in rows if it.get("where") == levels}
+        for rows in (results["effects"], results["gaps"])
     )
 
     def names(executors: Sequence[str]) -> str:
         return listing([executor_label(results, name) for name in executors])
 
+    def finished(found: Conclusion) -> Conclusion:
+        found["sentence"] += _ending(effects, results)
+        if levels:
+            found["where"] = levels
+        return found
+
     controlled = any(effect != "gain" for _, effect in effects)
-    if results["analysis"]["rule"] == "paper" and (controlled or not where):
-        subset = [row for row in results["subset"] if row.get("where") == where.get("where")]
+    if results["analysis"]["rule"] == "paper" and (controlled or not levels):
+        subset = [row for row in results["subset"] if row.get("where") == levels]
         found = paper_gate([*effects.values(), *gaps.values()], subset, reference, names, results)
-        return {**found, "sentence": found["sentence"] + _doubt(effects, results), **where}
+        return finished(found)
     verdicts: dict[str, dict[str, str]] = defaultdict(dict)
     for (executor, effect), row in effects.items():
         verdicts[executor][effect] = row["verdict"]
@@ -51,11 +55,11 @@ def conclude(results: Row, where: Row, reference: str) -> Row:
     unjudged = [it["executor"] for it in results["executors"] if it["executor"] not in gains]
     if gains and unjudged:
         sentence += f"; {names(unjudged)} could not be judged"
-    return {"sentence": sentence + _doubt(effects, results), **where}
+    return finished({"sentence": sentence})
 
 
-def _doubt(effects: dict[tuple[str, str], Row], results: Row) -> str:
-    """Ends the sentence."""
+def _ending(effects: dict[tuple[str, str], Effect], results: Results) -> str:
+    """A full stop, after a caveat if the missing episodes could overturn a verdict."""
     margin = results["analysis"]["margin"]
     for row in effects.values():
         if "bounds" in row and row["verdict"] != "undecided":
@@ -65,7 +69,9 @@ def _doubt(effects: dict[tuple[str, str], Row], results: Row) -> str:
     return "."
 
 
-def _outcomes(gains: dict[str, str], names: Callable[[Sequence[str]], str], results: Row) -> str:
+def _outcomes(
+    gains: dict[str, str], names: Callable[[Sequence[str]], str], results: Results
+) -> str:
     phrases = {
         "hurts": "hurts {}",
         "equivalent": f"is within ±{results['analysis']['margin']:g} of no skill on {{}}",
@@ -81,7 +87,7 @@ def _outcomes(gains: dict[str, str], names: Callable[[Sequence[str]], str], resu
 def _transfer(
     gains: dict[str, str],
     helped: list[str],
-    gaps: dict[tuple[str, str], Row],
+    gaps: dict[tuple[str, str], Effect],
     reference: str,
     names: Callable[[Sequence[str]], str],
 ) -> str:
@@ -107,7 +113,7 @@ def _transfer(
 
 
 def _source(verdicts: dict[str, str]) -> str:
-    """Content must beat every control that was run."""
+    """Says whether the gain is content or context. Content must beat every control that ran."""
     content = {verdicts[name] for name in ("content", "relevance") if name in verdicts}
     context = {verdicts[name] for name in ("context", "coherent_context") if name in verdicts}
     if not content:

@@ -6,15 +6,16 @@ from typing import TypeVar
 
 import numpy as np
 
-from skillrc.audit.panel import CONTRASTS, split
+from skillrc.audit.panel import split
 from skillrc.audit.pilot import Pilot, pilots
 from skillrc.audit.power_report import size_text
+from skillrc.audit.schema import CONTRASTS
 from skillrc.base.text import listing
 from skillrc.report.labels import spaced, where_label
 from skillrc.sources.repair import repair
 from skillrc.sources.studies import join_studies, read_study
+from skillrc.stats import POWER
 from skillrc.stats.power import (
-    POWER,
     Spread,
     chances,
     half_width,

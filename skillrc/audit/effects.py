@@ -7,8 +7,9 @@ from itertools import combinations
 
 import numpy as np
 
-from skillrc.audit.panel import CONTRASTS, SUCCESS, Panel, Part, tidy
+from skillrc.audit.panel import SUCCESS, Panel, Part, tidy
 from skillrc.audit.pilot import fresh_study
+from skillrc.audit.schema import CONTRASTS
 from skillrc.report.labels import Row
 from skillrc.sources.outcomes import MEASURES
 from skillrc.stats.intervals import adjusted_t, allowing_for_seeds, bootstrap, over_pools
@@ -25,31 +26,38 @@ from skillrc.stats.sample import (
 from skillrc.stats.sequential import Level
 from skillrc.store.plan import AnalysisPlan
 
-# Applies the analysis plan to task-level differences.
-
 FEW_FOR_A_BOOTSTRAP = 9
 # A gap, or a change in cost, is neither good nor bad in itself.
 _DIRECTIONS = {"helps": "higher", "hurts": "lower"}
+_MOST_LEVELS = 40
+_MOST_FOR_ALL_PAIRS = 4
+_SKILL = "representation"
 
 
 @dataclass(frozen=True)
 class Contrast:
+    """Paired differences to estimate the mean of."""
+
     names: Row
+    """The keys that identify its row of results."""
     differences: Floats
     """One a task; NaN for those that are left out."""
     reach: float
     """The largest possible difference. Infinite for a measure such as cost, which has no margin."""
     by_task: bool
+    """Whether tasks count as independent, whatever the plan says."""
 
 
 @dataclass
 class Estimator:
+    """Applies the analysis plan to contrasts, and keeps count of what calls for a warning."""
+
     plan: AnalysisPlan
     seed: int
     withheld: int = 0
     """How often the bootstrap's `equivalent` was not believed."""
     fewest_units: float = np.inf
-    """In any stratum of the main tables."""
+    """The fewest tasks or clusters in any stratum of the main tables."""
     too_few: dict[str, str] = field(default_factory=dict)
     """Why an executor lacks some of its estimates."""
     level: Level | None = None
@@ -60,6 +68,7 @@ class Estimator:
         return self.level.alpha if self.level else ALPHA
 
     def mean(self, part: Part, values: Floats) -> float:
+        """The mean over the tasks that have a value, weighted as the plan says."""
         known = ~np.isnan(values)
         weights = task_weights(part.families[known], equal_strata=self.plan.weights == "family")
         return tidy(float(weights @ values[known]))
@@ -130,7 +139,7 @@ class Estimator:
             }
 
 
-def finish(rows: list[Row]) -> None:
+def _add_holm(rows: list[Row]) -> None:
     """Adds verdicts that allow for all the rows being tested together."""
     against_zero = holm([row["p"] for row in rows])
     against_margin = holm([row.pop("p_margin") for row in rows])
@@ -143,12 +152,8 @@ def finish(rows: list[Row]) -> None:
                 row[f"reading{suffix}"] = _DIRECTIONS.get(found, found)
 
 
-# Every contrast, for each executor and as gaps: overall, by pair, by family and for costs.
-
-_MOST_LEVELS = 40
-
-
 def decompose(parts: list[Part], reference: str, estimator: Estimator) -> Row:
+    """The means, effects, gaps and breakdowns of the results, by their keys."""
     tables: dict[str, list[Row]] = {
         name: [] for name in ("effects", "gaps", SUCCESS, "measures", "demo_pair", "family")
     }
@@ -163,11 +168,11 @@ def decompose(parts: list[Part], reference: str, estimator: Estimator) -> Row:
                 fresh = fresh_study(part, row, estimator.plan)
                 tables["effects"].append(row | _bounds(part, row, estimator) | fresh)
     for rows in tables.values():
-        finish(rows)
+        _add_holm(rows)
     breakdowns = tables.pop("demo_pair") + tables.pop("family")
     means = [row for part in parts for row in _means(part, estimator, graded)]
     subset = [row for part in parts for row in _on_the_subset(part, reference, estimator)]
-    finish(subset)
+    _add_holm(subset)
     return {"means": means, **tables, "breakdowns": breakdowns, "subset": subset}
 
 
@@ -249,6 +254,7 @@ def _means(part: Part, estimator: Estimator, graded: bool) -> Iterator[Row]:
 
 
 def _bounds(part: Part, row: Row, estimator: Estimator) -> Row:
+    """If episodes are missing, the least and the greatest estimate that they could give."""
     panels: dict[str, Panel] = {panel.executor: panel for panel in part.panels}
     involved = [panels[row[key]] for key in ("executor", "reference") if key in row]
     if not any(panel.missing.any() for panel in involved):
@@ -260,14 +266,8 @@ def _bounds(part: Part, row: Row, estimator: Estimator) -> Row:
     return {"bounds": [estimator.mean(part, bound) for bound in (low, high)]}
 
 
-# Across the levels of swept factors: one skill against another, and a method over its pools.
-
-_MOST_FOR_ALL_PAIRS = 4
-_SKILL = "representation"
-
-
 def comparisons(parts: list[Part], estimator: Estimator) -> list[Row]:
-    """Each pair of a few parts, or each of many against the first."""
+    """Compares skills or levels: each pair of a few, or each of many with the first."""
     pairs = combinations(parts, 2) if len(parts) <= _MOST_FOR_ALL_PAIRS else _against_first(parts)
     rows = []
     for base, part in pairs:
@@ -277,18 +277,20 @@ def comparisons(parts: list[Part], estimator: Estimator) -> list[Row]:
             if (other := others.get(panel.executor)) and {"true"} <= {*panel.arms} & {*other.arms}:
                 # Where a factor changes the baseline too, only the gains are comparable.
                 effect = "gain" if "none" in panel.arms and "none" in other.arms else "score"
-                difference = aligned(_of(other, effect), part, base) - _of(panel, effect)
+                difference = aligned(_gain_or_score(other, effect), part, base) - _gain_or_score(
+                    panel, effect
+                )
                 names = {"effect": effect, "executor": panel.executor}
                 reach = 1 if effect == "score" else 2
                 contrasts.append(Contrast(names, difference, reach, by_task=False))
         for row in estimator.estimate(base, contrasts):
             rows.append(row | part.where | {"versus": base.where["where"]})
-    finish(rows)
+    _add_holm(rows)
     return rows
 
 
 def pool_effects(parts: list[Part], estimator: Estimator) -> list[Row]:
-    """For each method with several pools, the effects of a pool that it has yet to make."""
+    """For each method with several pools, its effects, with the pools as a random sample."""
     groups: dict[tuple[str, ...], dict[str, Part]] = defaultdict(dict)
     for part in parts:
         # One pool under two names, or at two budgets, is no replicate of itself.
@@ -299,7 +301,7 @@ def pool_effects(parts: list[Part], estimator: Estimator) -> list[Row]:
         row | _other_levels(pools[0])
         for pools in (list(group.values()) for group in groups.values())
         if len(pools) > 1
-        for row in _over(pools, estimator)
+        for row in _over_pools(pools, estimator)
     ]
 
 
@@ -308,7 +310,7 @@ def _other_levels(part: Part) -> Row:
     return {"where": levels} if levels else {}
 
 
-def _over(pools: list[Part], estimator: Estimator) -> Iterator[Row]:
+def _over_pools(pools: list[Part], estimator: Estimator) -> Iterator[Row]:
     base = pools[0]
     vectors: dict[tuple[str, str], list[Floats]] = defaultdict(list)
     for part in pools:
@@ -343,14 +345,14 @@ def _against_first(parts: list[Part]) -> Iterator[tuple[Part, Part]]:
     return ((parts[0], part) for part in parts[1:])
 
 
-def _of(panel: Panel, effect: str) -> Floats:
+def _gain_or_score(panel: Panel, effect: str) -> Floats:
     if effect == "gain":
         return panel.differences()["gain"]
     return np.asarray(panel.task_means()[panel.arm("true")])
 
 
 def aligned(values: Floats, part: Part, base: Part) -> Floats:
-    """In the order of `base`'s tasks."""
+    """Reorders a value for each of `part`'s tasks into the order of `base`'s."""
     if part.tasks.equals(base.tasks):
         return values
     by_task = dict(zip(part.tasks, values, strict=True))

@@ -9,16 +9,17 @@ import polars as pl
 
 from skillrc.audit.panel import Panel, Part
 from skillrc.audit.results import Analysis
+from skillrc.audit.schema import Results
 from skillrc.report.labels import Row, row_label
 from skillrc.store.records import Transcript
 
-MOST_TRANSCRIPT_BYTES = 40_000_000
+_MOST_TRANSCRIPT_BYTES = 40_000_000
 _START_CHARACTERS = 120
 _MOST_TASK_ROWS = 200_000
 
 
-def explorer_data(analysis: Analysis) -> Row:
-    """Transcripts are compressed one by one, so that the page opens without unpacking any."""
+def explorer_context(analysis: Analysis) -> dict[str, str]:
+    """What `page/explorer.html` is rendered with: the tasks and transcripts, as JSON."""
     starts: dict[str, str] = {}
     transcripts, paragraphs, cut = _transcripts(analysis, starts)
     series, room = [], _MOST_TASK_ROWS
@@ -26,16 +27,19 @@ def explorer_data(analysis: Analysis) -> Row:
         for panel in part.panels:
             if (room := room - int(panel.usable.sum())) >= 0:
                 series.append(_series(analysis.results, part, panel, transcripts, starts))
-    return {
+    data = {
         "series": series,
         "transcripts": transcripts,
         "paragraphs": paragraphs,
         "cut": cut or room < 0,
     }
+    # Without a `<`, no text can close the element that holds the data.
+    text = json.dumps(data, separators=(",", ":"), allow_nan=False)
+    return {"data": text.replace("<", "\\u003c")}
 
 
 def _series(
-    results: Row, part: Part, panel: Panel, transcripts: dict[str, str], starts: dict[str, str]
+    results: Results, part: Part, panel: Panel, transcripts: dict[str, str], starts: dict[str, str]
 ) -> Row:
     used = np.flatnonzero(panel.usable)
     episodes: dict[str, dict[str, dict[str, list[object]]]] = {}
@@ -67,12 +71,16 @@ def _series(
 def _transcripts(
     analysis: Analysis, starts: dict[str, str]
 ) -> tuple[dict[str, str], list[str], bool]:
-    """Fills in `starts`, since a user's own task may have only a hash for its name."""
+    """The transcripts, their system messages' paragraphs, and whether some did not fit.
+
+    Each is compressed by itself, so that the page opens without unpacking any. `starts` gets each
+    one's first words, since a user's own task may have only a hash for its name.
+    """
     studies = analysis.outcomes.studies
     wanted = set(analysis.outcomes.table["episode"].drop_nulls()) if studies else set()
     packed: dict[str, str] = {}
     paragraphs: dict[str, int] = {}
-    room = MOST_TRANSCRIPT_BYTES
+    room = _MOST_TRANSCRIPT_BYTES
     for number, (folder, plan) in enumerate(studies, start=1):
         for transcript in folder.reader(Transcript) if folder else ():
             key = f"{number}/{transcript.episode}" if len(studies) > 1 else transcript.episode

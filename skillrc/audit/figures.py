@@ -1,57 +1,68 @@
-"""An audit's figures."""
+"""An audit's figures. Each function returns a figure and its caption, if it has data to draw."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter, StrMethodFormatter
-
-from skillrc.audit.pilot import Pilot
-from skillrc.audit.power import Question
-from skillrc.audit.power_report import goal_label
-from skillrc.audit.results import Analysis
-from skillrc.audit.transport import SIGNS, signs
+from skillrc.audit.schema import SIGNS, Effect, Results, audited_levels
 from skillrc.report.canvas import (
-    ARM_STYLES,
+    BLACK,
     BLUE,
-    EFFECT_STYLES,
     GREEN,
     GREY,
     ORANGE,
+    PURPLE,
     RED,
-    WIDTH,
+    SKY,
     Drawn,
     first_few,
     legend_above,
+    new_figure,
     panels,
     shorten,
     wrap,
     zero_and_margin,
 )
 from skillrc.report.labels import (
-    Row,
+    AnyRow,
     by_label,
     executor_label,
     interval_text,
     judgement,
+    levels_label,
     row_label,
     spaced,
     where_label,
 )
-from skillrc.stats.power import half_width
 
-# Figures of means and effects.
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
+    from skillrc.audit.results import Analysis
+
+ARM_STYLES = {
+    "none": (GREY, ""),
+    "placebo": (ORANGE, "///"),
+    "irrelevant": (GREEN, "..."),
+    "true": (BLUE, ""),
+}
+"""The colour and hatching of each arm, in the order in which the arms are shown."""
+_EFFECT_STYLES = {
+    "gain": (BLACK, "o"),
+    "context": (ORANGE, "s"),
+    "content": (BLUE, "D"),
+    "coherent_context": (GREEN, "^"),
+    "relevance": (SKY, "v"),
+    "coherence": (PURPLE, "P"),
+}
+_STYLES = list(_EFFECT_STYLES.values())
 _AXIS = "Difference in mean score, with 95% interval"
+_TASKS_SHOWN = 5
 
 
-def scores(analysis: Analysis) -> Drawn:
-    groups, remark = first_few(by_label(analysis.results, analysis.results["means"]))
+def scores(results: Results) -> Drawn:
+    groups, remark = first_few(by_label(results, results["means"]))
     if not groups:
         return None
-    arms = [
-        arm for arm in ARM_STYLES if any(row["content"] == arm for row in analysis.results["means"])
-    ]
+    arms = [arm for arm in ARM_STYLES if any(row["content"] == arm for row in results["means"])]
     figure, grid = panels(list(groups), 1.9, columns=3 if len(arms) < 4 else 2)
     for axes, rows in zip(grid, groups.values(), strict=True):
         for row in rows:
@@ -65,13 +76,12 @@ def scores(analysis: Analysis) -> Drawn:
     return figure, f"Mean score of each executor in each arm.{remark}"
 
 
-def forest(analysis: Analysis) -> Drawn:
-    results = analysis.results
+def forest(results: Results) -> Drawn:
     groups, remark = first_few(by_label(results, results["effects"] + results["gaps"]), 36)
     if not groups:
         return None
     lines = sum(len(rows) + 1.4 for rows in groups.values())
-    figure = Figure(figsize=(WIDTH, 0.6 + 0.21 * lines), layout="constrained")
+    figure = new_figure(0.6 + 0.21 * lines)
     axes = figure.subplots()
     margin = results["analysis"]["margin"]
     zero_and_margin(axes, margin)
@@ -99,16 +109,16 @@ def forest(analysis: Analysis) -> Drawn:
     return figure, f"Effects and gaps. The band is the equivalence margin, ±{margin:g}.{remark}"
 
 
-def by_pair(analysis: Analysis) -> Drawn:
-    return _breakdown(analysis.results, "demo_pair", "demonstration pair")
+def by_pair(results: Results) -> Drawn:
+    return _breakdown(results, "demo_pair", "demonstration pair")
 
 
-def by_family(analysis: Analysis) -> Drawn:
-    return _breakdown(analysis.results, "family", "family")
+def by_family(results: Results) -> Drawn:
+    return _breakdown(results, "family", "family")
 
 
-def _breakdown(results: Row, by: str, noun: str) -> Drawn:
-    def gains(rows: list[Row]) -> list[Row]:
+def _breakdown(results: Results, by: str, noun: str) -> Drawn:
+    def gains(rows: list[Effect]) -> list[Effect]:
         return [row for row in rows if row["effect"] == "gain" and "reference" not in row]
 
     rows = [row for row in gains(results["breakdowns"]) if row["by"] == by]
@@ -133,43 +143,39 @@ def _breakdown(results: Row, by: str, noun: str) -> Drawn:
     return figure, f"Gain for each {noun}. Exploratory.{remark}"
 
 
-def _mark(axes: Any, row: Row, y: float, colour: str | None = None, hollow: bool = False) -> None:
-    own, marker = EFFECT_STYLES[row["effect"]]
+def _mark(
+    axes: "Axes", row: Effect, y: float, colour: str | None = None, hollow: bool = False
+) -> None:
+    own, marker = _EFFECT_STYLES[row["effect"]]
     colour = colour or own
     axes.plot([row["low"], row["high"]], [y, y], color=colour, linewidth=1.5)
     face = "white" if hollow else colour
     axes.plot(row["estimate"], y, marker, color=colour, markerfacecolor=face, markersize=5.5)
 
 
-# Figures that set one skill, or one level of a factor, against another.
-
-_STYLES = list(EFFECT_STYLES.values())
-
-
-def comparisons(analysis: Analysis) -> Drawn:
-    results = analysis.results
+def comparisons(results: Results) -> Drawn:
     paired = [row for row in results["comparisons"] if row["effect"] == "gain"]
     if not paired:
         return None
     first = paired[0]["versus"]
     gains = [row for row in results["effects"] if row["effect"] == "gain"]
-    levels, remark = first_few(dict.fromkeys(map(_name, gains)))
+    levels, remark = first_few(dict.fromkeys(map(levels_label, gains)))
     executors, more = first_few(dict.fromkeys(row["executor"] for row in gains), len(_STYLES))
     height = 1.1 + len(levels) * (0.1 + 0.1 * len(executors))
-    figure = Figure(figsize=(WIDTH, height), layout="constrained")
+    figure = new_figure(height)
     grid = list(figure.subplots(1, 2, sharey=True))
     sides = {
         "Gain (true - none)": gains,
-        f"Gain, less that of {_name({'where': first})}": [
+        f"Gain, less that of {levels_label({'where': first})}": [
             row for row in paired if row["versus"] == first
         ],
     }
     for axes, (label, rows) in zip(grid, sides.items(), strict=True):
         zero_and_margin(axes, results["analysis"]["margin"])
         for row in rows:
-            if _name(row) in levels and row["executor"] in executors:
+            if levels_label(row) in levels and row["executor"] in executors:
                 n = list(executors).index(row["executor"])
-                y = list(levels).index(_name(row)) + 0.6 * ((n + 0.5) / len(executors) - 0.5)
+                y = list(levels).index(levels_label(row)) + 0.6 * ((n + 0.5) / len(executors) - 0.5)
                 colour, marker = _STYLES[n]
                 name = shorten(executor_label(results, row["executor"]), 40)
                 axes.plot([row["low"], row["high"]], [y, y], color=colour, linewidth=1.4)
@@ -185,8 +191,7 @@ def comparisons(analysis: Analysis) -> Drawn:
     )
 
 
-def by_size(analysis: Analysis) -> Drawn:
-    results = analysis.results
+def by_size(results: Results) -> Drawn:
     sizes = {
         (row["executor"], where_label(row)): row["skill_tokens"]
         for row in results["means"]
@@ -227,35 +232,26 @@ def by_size(analysis: Analysis) -> Drawn:
     return figure, f"Is more context better? Gain against the size of the skill.{remark}{more}"
 
 
-def _name(row: Row) -> str:
-    return where_label(row).removeprefix(", ")
-
-
-# Figures about single tasks.
-
-_TASKS_SHOWN = 5
-
-
-def transport(analysis: Analysis) -> Drawn:
-    results = analysis.results
+def transport(results: Results) -> Drawn:
     groups, remark = first_few(by_label(results, results["transport"]))
     if not groups:
         return None
-    titles = [where_label(rows[0]).removeprefix(", ") for rows in groups.values()]
+    titles = [levels_label(rows[0]) for rows in groups.values()]
     figure, grid = panels(titles, 3.0, columns=2, share=False)
     for axes, rows in zip(grid, groups.values(), strict=True):
-        counts = np.reshape([row["tasks"] for row in rows], (3, 3))
-        axes.pcolormesh(counts, cmap="Blues", vmin=0, vmax=counts.max(), edgecolors="white")
+        counts = [row["tasks"] for row in rows]
+        square = [counts[:3], counts[3:6], counts[6:]]
+        axes.pcolormesh(square, cmap="Blues", vmin=0, vmax=max(counts), edgecolors="white")
         for n, row in enumerate(rows):
             x, y = n % 3 + 0.5, n // 3 + 0.5
-            ink = "white" if row["tasks"] > 0.6 * counts.max() else "black"
+            ink = "white" if row["tasks"] > 0.6 * max(counts) else "black"
             axes.text(x, y - 0.2, row["tasks"], ha="center", va="center", size=13, color=ink)
             if row["tasks"]:
                 detail = (
                     f"{row['reference_gain']:+.2f} | {row['gain']:+.2f}\nbase {row['baseline']:.2f}"
                 )
                 axes.text(x, y + 0.18, detail, ha="center", va="center", size=7, color=ink)
-        ticks = np.arange(3) + 0.5
+        ticks = [0.5, 1.5, 2.5]
         axes.set_xticks(ticks, SIGNS)
         axes.set_yticks(ticks, SIGNS)
         axes.set_xlabel(wrap(f"Skill on {executor_label(results, rows[0]['executor'])}", 40))
@@ -270,20 +266,19 @@ def transport(analysis: Analysis) -> Drawn:
     )
 
 
-def changes(analysis: Analysis) -> Drawn:
-    results = analysis.results
+def changes(results: Results) -> Drawn:
     groups, remark = first_few(by_label(results, results["changes"]))
     noise = by_label(results, results["noise"])
-    bars = []
-    for label, (row,) in groups.items():
-        bars.append((wrap(label, 34, 3), row, 1.0))
+    bars: list[tuple[str, AnyRow, float]] = []
+    for label, (whole,) in groups.items():
+        bars.append((wrap(label, 34, 3), whole, 1.0))
         bars += [
             (f"half the repeats, {it['comparison']}", it, 0.5) for it in noise.get(label, ())[::-1]
         ]
     if not bars:
         return None
     tallest = max(name.count("\n") for name, _, _ in bars)
-    figure = Figure(figsize=(WIDTH, 1 + (0.3 + 0.08 * tallest) * len(bars)), layout="constrained")
+    figure = new_figure(1 + (0.3 + 0.08 * tallest) * len(bars))
     axes = figure.subplots()
     most = max(max(row["repaired"], row["broken"], 1) for _, row, _ in bars)
     for y, (_, row, alpha) in enumerate(bars):
@@ -321,26 +316,20 @@ def changes(analysis: Analysis) -> Drawn:
     )
 
 
-def steps(analysis: Analysis) -> Drawn:
-    found = {}
+def steps(analysis: "Analysis") -> Drawn:
+    from skillrc.audit.transport import largest_step_changes
+
+    audited, found = audited_levels(analysis.results), {}
     for part in analysis.parts:
-        for panel in part.panels:
-            if {"none", "true"} <= {*panel.arms}:
-                none, true = panel.task_means("steps")[[panel.arm("none"), panel.arm("true")]]
-                tied = np.flatnonzero(
-                    (signs(panel.differences()["gain"]) == 0) & (abs(true - none) > 0)
-                )
-                largest = tied[np.argsort(-abs(true - none)[tied], kind="stable")][:_TASKS_SHOWN]
-                if len(largest):
-                    label = row_label(analysis.results, {"executor": panel.executor, **part.where})
-                    found[label] = [(part.tasks[int(n)], none[n], true[n]) for n in largest]
+        if not audited or part.where["where"] in audited:
+            for panel in part.panels:
+                who = {"executor": panel.executor, **({} if len(audited) == 1 else part.where)}
+                if tasks := largest_step_changes(part, panel, _TASKS_SHOWN):
+                    found[row_label(analysis.results, who)] = tasks
     found, remark = first_few(found, 6)
     if not found:
         return None
-    figure = Figure(
-        figsize=(WIDTH, 0.7 + sum(0.45 + 0.2 * len(it) for it in found.values())),
-        layout="constrained",
-    )
+    figure = new_figure(0.7 + sum(0.45 + 0.2 * len(it) for it in found.values()))
     heights = [len(tasks) for tasks in found.values()]
     grid = figure.subplots(len(found), squeeze=False, sharex=True, height_ratios=heights).ravel()
     for axes, (label, tasks) in zip(grid, found.items(), strict=True):
@@ -362,65 +351,8 @@ def steps(analysis: Analysis) -> Drawn:
 
 
 def _task_name(task: str) -> str:
-    """In a game's path, one folder names the goal, and the end of the next tells trials apart."""
+    """A short name. Of a game's path it keeps the goal's folder, and the end of the trial's."""
     if len(pieces := task.split("/")) <= 3:
         return shorten(task, 56)
     goal, trial = pieces[-3:-1]
     return f"{shorten(goal, 62)}/{trial if len(trial) <= 7 else '…' + trial[-6:]}"
-
-
-# The power curve.
-
-_POWER_STYLES = {
-    "half_width": (BLUE, "-"),
-    "helps": (BLUE, "-"),
-    "hurts": (RED, "-"),
-    "equivalent": (ORANGE, "--"),
-    "no_worse": (GREEN, "-."),
-}
-
-
-def power_curve(results: Row, found: list[Pilot], question: Question) -> Drawn:
-    """If a half-width is the only goal, that is what is drawn."""
-    shown, remark = first_few({_title(results, it, question): it for it in found})
-    goals = list(zip(question.goals, results["effects"][0]["goals"], strict=True))
-    verdicts = [it for it in goals if it[0].name != "half_width"]
-    sizes = [it["tasks"] or 1000 for row in results["effects"] for it in row["goals"]]
-    sizes += [question.available] if question.available else []
-    first = max(*(it.spread.fewest_tasks for it in found), min(sizes) // 5)
-    counts = np.unique(np.geomspace(first, 3 * max(*sizes, first), 70).astype(int)).tolist()
-    figure, grid = panels(list(shown), 1.9 if len(shown) > 1 else 2.7)
-    for axes, pilot in zip(grid, shown.values(), strict=True):
-        spreads = [pilot.at(question.repeats, sd) for sd in (None, *(pilot.sd_range or ()))]
-        for goal, row in verdicts or goals:
-            curves = [
-                [goal.chance(it, n) if verdicts else half_width(it, n) for n in counts]
-                for it in spreads
-            ]
-            colour, line = _POWER_STYLES[goal.name]
-            label = goal_label(row, goal.margin) if verdicts else "half-width"
-            axes.plot(counts, np.array(curves[0]), color=colour, linestyle=line, label=label)
-            if pilot.sd_range:
-                axes.fill_between(counts, *np.array(curves[1:]), color=colour, alpha=0.15, lw=0)
-        axes.axhline(goal.power if verdicts else goal.value, color="0.5", linewidth=0.8)
-        if tasks := question.available:
-            axes.axvline(tasks, color="0.3", linewidth=1, linestyle=":", label=f"{tasks:,} tasks")
-        axes.set_xscale("log")
-        narrow = counts[-1] / counts[0] < 300
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if narrow else (1,)))
-        axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-        axes.xaxis.set_minor_formatter(NullFormatter())
-        if verdicts:
-            axes.set_ylim(0, 1.02)
-            axes.yaxis.set_major_formatter(PercentFormatter(1))
-    bands = "; bands span the SD's 95% interval" if found[0].sd_range else ""
-    figure.supxlabel(f"tasks, at {question.repeats} repeat(s){bands}", fontsize=9)
-    figure.supylabel("power" if verdicts else "half-width", fontsize=9)
-    legend_above(figure, grid)
-    return figure, remark
-
-
-def _title(results: Row, pilot: Pilot, question: Question) -> str:
-    if not pilot.names:
-        return f"SD {pilot.at(question.repeats).sd:.3g}, assumed"
-    return f"{row_label(results, pilot.names)}: {spaced(pilot.names['effect'])}"

@@ -15,23 +15,47 @@ from skillrc.audit.results import Analysis, level_of
 from skillrc.audit.warnings import INCOMPLETE, part_warnings, reported_models
 from skillrc.base.errors import InputError, suggest
 from skillrc.base.version import RESULTS_FORMAT
-from skillrc.report.labels import Row, where_label
+from skillrc.report.labels import AnyRow, Row, where_label
 from skillrc.sources.studies import identity_hashes
 from skillrc.stats.sample import Floats
-from skillrc.store.plan import AnalysisPlan, Notice, Plan
+from skillrc.store.plan import Notice, Plan
 from skillrc.store.records import Call, attempt_of
 
-# What the gate is asked, and which executors and levels of a study that means.
-
-ARMS = {"gain": "none", "content": "placebo", "relevance": "irrelevant"}
+_ARM_TO_BEAT = {"gain": "none", "content": "placebo", "relevance": "irrelevant"}
 """The effects that can be a bar, each with the arm that the skill must beat."""
 PREVIOUS = "previous"
-MISSING = "missing"
-MARKS = ("enlarged", "regraded", "plan_changed", "several_studies", "duplicates", "chosen", MISSING)
+_MISSING = "missing"
+MARKS = (
+    "enlarged",
+    "regraded",
+    "plan_changed",
+    "several_studies",
+    "duplicates",
+    "chosen",
+    _MISSING,
+)
+_OF_A_PLAN = ("enlarged", "regraded")
+_OF_AN_ANALYSIS = ("plan_changed", "several_studies", "duplicates")
+_REPLAY = "Play the previous version again, with the same settings."
+_OF_A_BAR = ("estimate", "low", "high", "tasks", "verdict")
+_ALSO_OF_THE_PREVIOUS = (
+    "unfinished",
+    "set_aside",
+    "missing_tasks",
+    "missing_repeats",
+    "capped",
+    "stopped",
+    "looks",
+    "played_on",
+)
+
+_ReadEarlier = Callable[[str], Analysis | None]
 
 
 @dataclass(frozen=True)
 class Request:
+    """What the gate is asked: the bars, and the executors and levels that must pass them."""
+
     bars: tuple[str, ...]
     previous: str | None
     executors: tuple[str, ...]
@@ -47,11 +71,12 @@ class Request:
         where: Sequence[str] = (),
         allowed: Sequence[str] = (),
     ) -> Self:
-        chosen = _among("--bar", bars, (*ARMS, PREVIOUS))
+        chosen = _among("--bar", bars, (*_ARM_TO_BEAT, PREVIOUS))
         # An unset variable in a script must not drop the bar.
         if previous == "" or (PREVIOUS in chosen and previous is None):
             raise InputError("Name the previous version, as in --previous outputs/before.")
-        levels = {factor: level for factor, is_pair, level in map(_halves, where) if is_pair}
+        pairs = (it.partition("=") for it in where)
+        levels = {factor: level for factor, is_pair, level in pairs if is_pair}
         if len(levels) < len(where):
             raise InputError("--where takes one level of each factor, as in --where skill=new.md.")
         return cls(chosen, previous, tuple(executors), levels, _among("--allow", allowed, MARKS))
@@ -60,7 +85,7 @@ class Request:
         return _among("--executor", self.executors, known) or tuple(known)
 
     def parts_among(self, parts: Sequence[Part], levels: Mapping[str, list[str]]) -> list[Part]:
-        """`levels` has every factor of the source, whether or not it was swept."""
+        """The parts that `--where` chooses. `levels` has every factor, swept or not."""
         for typed_factor, typed in self.where.items():
             # A study files its skills under the representation that they replace.
             is_alias = typed_factor == "skill" and "skill" not in levels
@@ -68,57 +93,18 @@ class Request:
             if factor not in levels:
                 fix = suggest(factor, levels) if levels else "Leave --where out."
                 raise InputError(f"There is no factor {typed_factor}. {fix}")
-            if (level := level_named(typed, levels[factor])) is None:
+            if (level := _level_named(typed, levels[factor])) is None:
                 raise InputError(f"There is no {factor}={typed}. {suggest(typed, levels[factor])}")
-            parts = [part for part in parts if levels_of(part).get(factor, level) == level]
+            parts = [part for part in parts if _levels_of(part).get(factor, level) == level]
         if not parts:
             raise InputError("No skill to judge has those levels. Check --where and --previous.")
         return list(parts)
 
 
-def levels_of(part: Part) -> dict[str, str]:
-    return dict(part.where.get("where", {}))
-
-
-def level_named(typed: str, levels: Sequence[str]) -> str | None:
-    """A skill's level is its path as it was typed, and ./old/ is the same as old."""
-    if typed in levels:
-        return typed
-    return next((level for level in levels if PurePath(level) == PurePath(typed)), None)
-
-
-def confirm_audit(plan: Plan) -> None:
-    if plan.evolution:
-        raise InputError(
-            f"{plan.study} is an evolution study, and the gate judges audits. Audit one of its "
-            "checkpoints, with skill=FOLDER content=none,true,placebo, and name that study."
-        )
-    if plan.attribution:
-        raise InputError(
-            f"{plan.study} is an attribution, and the gate judges audits. Audit the skill, or its "
-            "pruned form, with content=none,true,placebo."
-        )
-
-
-def _halves(pair: str) -> tuple[str, str, str]:
-    return pair.partition("=")
-
-
-def _among(flag: str, given: Iterable[str], known: Sequence[str]) -> tuple[str, ...]:
-    """In the order of `known`. An executor's own name may hold a comma."""
-    lists = ([text] if text in known else text.split(",") for text in given)
-    names = [name.strip() for listed in lists for name in listed]
-    for name in names:
-        if name not in known:
-            raise InputError(f"There is no {flag} {name or repr(name)}. {suggest(name, known)}")
-    return tuple(name for name in known if name in names)
-
-
-# One executor's arms at one level, as far as a bar needs them.
-
-
 @dataclass(frozen=True)
-class Arms:
+class _Arms:
+    """One executor's arms at one level of each swept factor."""
+
     analysis: Analysis
     part: Part
     executor: str
@@ -143,7 +129,7 @@ class Arms:
 
     @cached_property
     def gaps(self) -> set[str]:
-        """The kinds of incompleteness. Another executor's outage is not among them."""
+        """The kinds of warning by which this executor's own data are incomplete."""
         if self.analysis.results["complete"]:
             return set()
         alone = replace(self.part, all_panels=[self.panel])
@@ -158,7 +144,7 @@ class Arms:
         return not self.gaps & {"missing_arm", "missing_pair", "unknown_tasks"}
 
     def scores(self, arm: str, missing_as: float) -> Floats:
-        """One for each task of the part."""
+        """The arm's mean score on each task, with missing episodes counted as `missing_as`."""
         panel = self.panel
         if not self.gaps:
             return np.asarray(panel.task_means()[panel.arm(arm)])
@@ -166,217 +152,27 @@ class Arms:
         return np.asarray(panel.pair_means(filled).mean(axis=1)[panel.arm(arm)])
 
 
-# What could have been chosen after a look at the results. Each needs `--allow` to pass.
-
-_OF_A_PLAN = ("enlarged", "regraded")
-_OF_AN_ANALYSIS = ("plan_changed", "several_studies", "duplicates")
-
-
-def marks_of(analysis: Analysis, judged: Sequence[Arms]) -> Iterator[Notice]:
-    """`judged` leaves out the previous version, whose episodes may be reused freely."""
-    outcomes = analysis.outcomes
-    for _, plan in outcomes.studies:
-        yield from (notice for notice in plan.warnings if notice.kind in _OF_A_PLAN)
-    yield from (
-        Notice(**it) for it in analysis.results["warnings"] if it["kind"] in _OF_AN_ANALYSIS
-    )
-    if outcomes.studies and len(outcomes.sources) > len(outcomes.studies):
-        message = "Tables or logs were added to a study, whose frozen plan does not cover them."
-        yield Notice(kind="several_studies", message=message)
-    if _were_reused(analysis, judged):
-        yield Notice(
-            kind="enlarged",
-            message="This skill's replies come from an earlier study, so they were in before "
-            "these tasks, this grader and this rule were frozen.",
-        )
-
-
-def chosen(judged: int, candidates: int) -> Iterator[Notice]:
-    if judged < candidates:
-        yield Notice(
-            kind="chosen",
-            message=f"Only {judged} of {candidates} skills or levels are judged. The best of "
-            "several passes by luck more often than one that was named beforehand.",
-        )
-
-
-def _were_reused(analysis: Analysis, judged: Sequence[Arms]) -> bool:
-    if any(arms.skill_rows["reused_from"].count() for arms in judged):
-        return True
-    # Replies that were graded anew make episodes of this study's own.
-    keys = (key for arms in judged for key in arms.skill_rows["episode"].drop_nulls())
-    attempts = {attempt_of(key.rpartition("/")[2]) for key in keys}
-    return any(
-        call.reused and attempt_of(call.episode) in attempts
-        for folder, plan in analysis.outcomes.studies
-        if folder and plan.scoring and attempts
-        for call in folder.reader(Call)
-    )
-
-
-# The previous version: another level of the same study, or an earlier study.
-
-ReadEarlier = Callable[[str], Analysis | None]
-
-_REPLAY = "Play the previous version again, with the same settings."
-
-
-@dataclass(frozen=True)
-class Previous:
-    name: str
-    analysis: Analysis
-    level: dict[str, str]
-    """Empty for an earlier study."""
-
-    @classmethod
-    def find(cls, name: str, analysis: Analysis, read_earlier: ReadEarlier) -> Self:
-        swept = {it: factor_levels(analysis)[it] for it in analysis.outcomes.factors}
-        found = {k: level for k, levels in swept.items() if (level := level_named(name, levels))}
-        if len(found) > 1:
-            raise InputError(f"{name} is a level of {' and of '.join(found)}. Rename one of them.")
-        if found:
-            return cls(name, analysis, found)
-        if (earlier := read_earlier(name)) is None:
-            levels = ", ".join(level for levels in swept.values() for level in levels)
-            fix = f"Choose from: {levels}." if levels else "Play both, with skill=OLD,NEW."
-            raise InputError(
-                f"--previous {name} is no skill of this study, and no study. {fix} Or name the "
-                "folder of its own study."
-            )
-        if _origins(earlier) & _origins(analysis):
-            raise InputError(f"--previous {name} is what is being judged. Name an earlier study.")
-        for _, plan in earlier.outcomes.studies:
-            confirm_audit(plan)
-        return cls(name, earlier, {})
-
-    def is_in(self, part: Part) -> bool:
-        return bool(self.level) and self.level.items() <= levels_of(part).items()
-
-    def of(self, new: Arms) -> Arms:
-        """The same executor, at the same level of every other factor."""
-        wanted = _all_levels(new) | self.level
-        parts = [
-            part
-            for part in self.analysis.parts
-            if all(wanted.get(factor, level) == level for factor, level in levels_of(part).items())
-        ]
-        if len(parts) != 1:
-            raise InputError(
-                f"--previous {self.name} has {'several' if parts else 'no'} skills or levels that "
-                f"match {new.label}. Play the previous version in a study of its own."
-            )
-        old = Arms(self.analysis, parts[0], new.executor)
-        if "true" not in old.named:
-            raise InputError(
-                f"--previous {self.name} has no episodes of content=true on {new.executor}. Play "
-                "them, or leave that executor out with --executor."
-            )
-        if not self.level:
-            self._confirm_alike(new, old)
-        return old
-
-    def _confirm_alike(self, new: Arms, old: Arms) -> None:
-        """Within a study, the plan sees to this."""
-        if not {*new.part.tasks} & {*old.part.tasks}:
-            raise InputError(f"--previous {self.name} played none of these tasks. {_REPLAY}")
-        for what, of in _MUST_AGREE.items():
-            ours, theirs = of(new), of(old)
-            if any(ours[key] != theirs[key] for key in ours.keys() & theirs.keys()):
-                raise InputError(
-                    f"--previous {self.name} was played with {what} on {new.executor}, so more "
-                    f"than the skill differs. {_REPLAY}"
-                )
-
-
-def is_unchanged(new: Arms, old: Arms) -> bool:
-    """A key covers all that the executor was sent. A table's may be any label."""
-    if not (new.analysis.outcomes.studies and old.analysis.outcomes.studies):
-        return False
-    return not new.skill_rows["episode"].null_count() and (
-        {*new.skill_rows["episode"]} == {*old.skill_rows["episode"]}
-    )
-
-
-def factor_levels(analysis: Analysis) -> dict[str, list[str]]:
-    outcomes = analysis.outcomes
-    return {
-        factor: outcomes.table[factor].unique(maintain_order=True).to_list()
-        for factor in outcomes.factor_columns
-    }
-
-
-def _origins(analysis: Analysis) -> set[object]:
-    return {it.get("hash") or Path(it["name"]).resolve() for it in analysis.outcomes.sources}
-
-
-def _all_levels(arms: Arms) -> dict[str, str]:
-    return {factor: arms.skill_rows[factor][0] for factor in arms.analysis.outcomes.factor_columns}
-
-
-def _identity(arms: Arms) -> dict[object, object]:
-    known = {identity_hashes(plan).get(arms.executor) for _, plan in arms.analysis.outcomes.studies}
-    return {arms.executor: known - {None}} if known else {}
-
-
-def _models(arms: Arms) -> dict[object, object]:
-    models = reported_models(arms.skill_rows).to_list()
-    return {arms.executor: models} if models else {}
-
-
-def _pairs(arms: Arms) -> dict[object, object]:
-    return {arms.executor: {*arms.skill_rows["demo_pair"]}}
-
-
-def _setups(arms: Arms) -> dict[object, object]:
-    own = _all_levels(arms) | {"executor": arms.executor, "content": "true"}
-    return {
-        (task.id, cell.levels["demo_pair"]): setup
-        for _, plan in arms.analysis.outcomes.studies
-        for cell in plan.cells
-        if cell.levels.items() >= own.items()
-        for task, setup in zip(plan.tasks, cell.setups, strict=True)
-    }
-
-
-_MUST_AGREE = {
-    "another model, server or decoding": _identity,
-    "another version of the model": _models,
-    "other demonstrations": _pairs,
-    "other questions, prompts, limits or grading": _setups,
-}
-
-
-_NUMBERS = ("estimate", "low", "high", "tasks")
-_ALSO_OF_THE_PREVIOUS = (
-    "unfinished",
-    "set_aside",
-    "missing_tasks",
-    "missing_repeats",
-    "capped",
-    "stopped",
-    "looks",
-    "played_on",
-)
-
-
-def judge(analysis: Analysis, request: Request, read_earlier: ReadEarlier) -> Row:
+def judge(analysis: Analysis, request: Request, read_earlier: _ReadEarlier) -> Row:
+    """The gate's decision, as `skillrc gate --json` prints it."""
     results = analysis.results
     for _, plan in analysis.outcomes.studies:
         confirm_audit(plan)
-    previous = Previous.find(request.previous, analysis, read_earlier) if request.previous else None
+    previous = (
+        _Previous.find(request.previous, analysis, read_earlier) if request.previous else None
+    )
     known = [row["executor"] for row in results["executors"]]
     executors = request.executors_among(known)
     candidates = [part for part in analysis.parts if not (previous and previous.is_in(part))]
-    parts = request.parts_among(candidates, factor_levels(analysis))
-    judged = [Arms(analysis, part, executor) for part in parts for executor in executors]
+    parts = request.parts_among(candidates, _factor_levels(analysis))
+    judged = [_Arms(analysis, part, executor) for part in parts for executor in executors]
     effects = _effects_asked_for(request, judged)
     pairs = [(arms, previous.of(arms) if previous else None) for arms in judged]
 
-    bars = [row for pair in pairs for row in _bars(*pair, effects, MISSING in request.allowed)]
-    marks = [*_marks(analysis, pairs), *chosen(len(parts), len(candidates))]
+    bars = [row for pair in pairs for row in _bars(*pair, effects, _MISSING in request.allowed)]
+    marks = [*_marks(analysis, pairs), *_chosen_mark(len(parts), len(candidates))]
     if any(row["worst_case"] for row in bars):
         message = "Missing episodes count as 0 for the skill, and as 1 for what it must beat."
-        marks.append(Notice(kind=MISSING, message=message))
+        marks.append(Notice(kind=_MISSING, message=message))
     outcomes = {row["outcome"] for row in bars}
     outcomes |= {"not_passed" for mark in marks if mark.kind not in request.allowed}
     outcome = next(it for it in ("unfinished", "not_passed", "passed") if it in outcomes)
@@ -399,12 +195,12 @@ def judge(analysis: Analysis, request: Request, read_earlier: ReadEarlier) -> Ro
     }
 
 
-def _effects_asked_for(request: Request, judged: Sequence[Arms]) -> list[str]:
+def _effects_asked_for(request: Request, judged: Sequence[_Arms]) -> list[str]:
     ran = {"none"}.union(*(arms.named for arms in judged))
-    usual = [effect for effect, arm in ARMS.items() if arm in ran]
+    usual = [effect for effect, arm in _ARM_TO_BEAT.items() if arm in ran]
     effects = [bar for bar in request.bars if bar != PREVIOUS] if request.bars else usual
     for arms in judged:
-        for arm in ("true", *(ARMS[effect] for effect in effects)):
+        for arm in ("true", *(_ARM_TO_BEAT[effect] for effect in effects)):
             if arm not in arms.named:
                 raise InputError(
                     f"{arms.label} has no episodes of content={arm}, so it cannot be judged. Play "
@@ -413,13 +209,13 @@ def _effects_asked_for(request: Request, judged: Sequence[Arms]) -> list[str]:
     return effects
 
 
-def _bars(new: Arms, old: Arms | None, effects: Sequence[str], bound: bool) -> Iterator[Row]:
+def _bars(new: _Arms, old: _Arms | None, effects: Sequence[str], bound: bool) -> Iterator[Row]:
     for bar in (*effects, *[PREVIOUS] * bool(old)):
         other = old if old and bar == PREVIOUS else new
         whole = not (new.gaps or other.gaps)
         worst_case = not whole and bound and new.can_be_bounded and other.can_be_bounded
         row: Row = {"bar": bar, "executor": new.executor, **new.part.where}
-        row |= dict.fromkeys((*_NUMBERS, "verdict"))
+        row |= dict.fromkeys(_OF_A_BAR)
         if whole or worst_case:
             row |= _against(new, other) if bar == PREVIOUS else _effect(new, bar)
         # What fails only for episodes that were lost is an outage, not a bad skill.
@@ -428,18 +224,20 @@ def _bars(new: Arms, old: Arms | None, effects: Sequence[str], bound: bool) -> I
         yield row | {"worst_case": worst_case, "outcome": "passed" if passed else failure}
 
 
-def _effect(arms: Arms, effect: str) -> Row:
+def _effect(arms: _Arms, effect: str) -> Row:
     if arms.gaps:
-        return _estimate(arms, arms, effect, arms.scores("true", 0) - arms.scores(ARMS[effect], 1))
+        return _estimate(
+            arms, arms, effect, arms.scores("true", 0) - arms.scores(_ARM_TO_BEAT[effect], 1)
+        )
     for row in arms.analysis.results["effects"]:
         place = (row["effect"], row["executor"], row.get("where"))
         if place == (effect, arms.executor, arms.part.where.get("where")):
-            return {key: row[key] for key in (*_NUMBERS, "verdict")}
+            return _numbers(row)
     raise _too_few(arms, effect)
 
 
-def _against(new: Arms, old: Arms) -> Row:
-    if is_unchanged(new, old) and not new.gaps:
+def _against(new: _Arms, old: _Arms) -> Row:
+    if _is_unchanged(new, old) and not new.gaps:
         tasks = int(new.panel.usable.sum())
         return {"estimate": 0.0, "low": 0.0, "high": 0.0, "tasks": tasks, "verdict": "unchanged"}
     before = aligned(old.scores("true", 1), old.part, new.part)
@@ -449,41 +247,43 @@ def _against(new: Arms, old: Arms) -> Row:
     return row | {"verdict": "no_worse" if row["low"] > floor else otherwise}
 
 
-def _estimate(arms: Arms, other: Arms, effect: str, differences: Floats) -> Row:
-    method = {key: arms.analysis.results["analysis"][key] for key in AnalysisPlan.model_fields}
+def _estimate(arms: _Arms, other: _Arms, effect: str, differences: Floats) -> Row:
     looks = filter(None, (level_of(it.analysis.outcomes) for it in (arms, other)))
     strictest = min(looks, key=lambda level: level.alpha, default=None)
     # Two versions tie on most tasks, and there a bootstrap is too narrow.
-    estimator = Estimator(
-        AnalysisPlan(**method | {"interval": "adjusted_t"}), seed=0, level=strictest
-    )
+    method = arms.analysis.method.model_copy(update={"interval": "adjusted_t"})
+    estimator = Estimator(method, seed=0, level=strictest)
     names = {"effect": effect, "executor": arms.executor}
     for row in estimator.estimate(arms.part, [Contrast(names, differences, 1, by_task=False)]):
-        return {key: row[key] for key in (*_NUMBERS, "verdict")}
+        return _numbers(row)
     raise _too_few(arms, effect)
 
 
-def _too_few(arms: Arms, bar: str) -> InputError:
+def _numbers(effect: AnyRow) -> Row:
+    return {key: effect[key] for key in _OF_A_BAR}
+
+
+def _too_few(arms: _Arms, bar: str) -> InputError:
     return InputError(f"{arms.label} has too few tasks for an interval of {bar}. Add tasks.")
 
 
-def _marks(analysis: Analysis, pairs: Sequence[tuple[Arms, Arms | None]]) -> Iterator[Notice]:
-    """A copy of the previous version's study chooses nothing anew, and has that study's marks."""
+def _marks(analysis: Analysis, pairs: Sequence[tuple[_Arms, _Arms | None]]) -> Iterator[Notice]:
+    """All marks. A version that is the previous one unchanged has that one's marks."""
     own = []
     for new, old in pairs:
         if (
             old is not None
             and old.analysis is not analysis
-            and is_unchanged(new, old)
+            and _is_unchanged(new, old)
             and old.analysis.results["analysis"] == analysis.results["analysis"]
         ):
-            yield from marks_of(old.analysis, [old])
+            yield from _marks_of(old.analysis, [old])
         else:
             own.append(new)
-    yield from marks_of(analysis, own)
+    yield from _marks_of(analysis, own)
 
 
-def _unshared_tasks(pairs: Sequence[tuple[Arms, Arms | None]]) -> Iterator[Notice]:
+def _unshared_tasks(pairs: Sequence[tuple[_Arms, _Arms | None]]) -> Iterator[Notice]:
     for new, old in pairs:
         if old and (lone := {*new.part.tasks} ^ {*old.part.tasks}):
             message = (
@@ -493,7 +293,10 @@ def _unshared_tasks(pairs: Sequence[tuple[Arms, Arms | None]]) -> Iterator[Notic
 
 
 def _notes(
-    analysis: Analysis, effects: Sequence[str], previous: Previous | None, left_out: Sequence[str]
+    analysis: Analysis,
+    effects: Sequence[str],
+    previous: "_Previous | None",
+    left_out: Sequence[str],
 ) -> Iterator[Notice]:
     if left_out:
         yield Notice(kind="not_judged", message=f"Executors not judged: {', '.join(left_out)}.")
@@ -510,3 +313,212 @@ def _notes(
             if it["kind"] in _ALSO_OF_THE_PREVIOUS:
                 yield Notice(kind=it["kind"], message=f"Previous version: {it['message']}")
     yield from (Notice(**it) for it in analysis.results["warnings"])
+
+
+def _levels_of(part: Part) -> dict[str, str]:
+    return dict(part.where.get("where", {}))
+
+
+def _level_named(typed: str, levels: Sequence[str]) -> str | None:
+    """The level that the user means, if any. A skill's is a path, so ./old/ matches old."""
+    if typed in levels:
+        return typed
+    return next((level for level in levels if PurePath(level) == PurePath(typed)), None)
+
+
+def confirm_audit(plan: Plan) -> None:
+    if plan.evolution:
+        raise InputError(
+            f"{plan.study} is an evolution study, and the gate judges audits. Audit one of its "
+            "checkpoints, with skill=FOLDER content=none,true,placebo, and name that study."
+        )
+    if plan.attribution:
+        raise InputError(
+            f"{plan.study} is an attribution, and the gate judges audits. Audit the skill, or its "
+            "pruned form, with content=none,true,placebo."
+        )
+
+
+def _among(flag: str, given: Iterable[str], known: Sequence[str]) -> tuple[str, ...]:
+    """The given names, in the order of `known`. Commas divide them, unless a name has one."""
+    lists = ([text] if text in known else text.split(",") for text in given)
+    names = [name.strip() for listed in lists for name in listed]
+    for name in names:
+        if name not in known:
+            raise InputError(f"There is no {flag} {name or repr(name)}. {suggest(name, known)}")
+    return tuple(name for name in known if name in names)
+
+
+# Marks: what could have been chosen after a look at the results. Each needs `--allow` to pass.
+
+
+def _marks_of(analysis: Analysis, judged: Sequence[_Arms]) -> Iterator[Notice]:
+    """A study's marks. `judged` lacks the previous version, whose episodes may be reused."""
+    outcomes = analysis.outcomes
+    for _, plan in outcomes.studies:
+        yield from (notice for notice in plan.warnings if notice.kind in _OF_A_PLAN)
+    yield from (
+        Notice(**it) for it in analysis.results["warnings"] if it["kind"] in _OF_AN_ANALYSIS
+    )
+    if outcomes.studies and len(outcomes.sources) > len(outcomes.studies):
+        message = "Tables or logs were added to a study, whose frozen plan does not cover them."
+        yield Notice(kind="several_studies", message=message)
+    if _were_reused(analysis, judged):
+        yield Notice(
+            kind="enlarged",
+            message="This skill's replies come from an earlier study, so they were in before "
+            "these tasks, this grader and this rule were frozen.",
+        )
+
+
+def _chosen_mark(judged: int, candidates: int) -> Iterator[Notice]:
+    if judged < candidates:
+        yield Notice(
+            kind="chosen",
+            message=f"Only {judged} of {candidates} skills or levels are judged. The best of "
+            "several passes by luck more often than one that was named beforehand.",
+        )
+
+
+def _were_reused(analysis: Analysis, judged: Sequence[_Arms]) -> bool:
+    if any(arms.skill_rows["reused_from"].count() for arms in judged):
+        return True
+    # Replies that were graded anew make episodes of this study's own.
+    keys = (key for arms in judged for key in arms.skill_rows["episode"].drop_nulls())
+    attempts = {attempt_of(key.rpartition("/")[2]) for key in keys}
+    return any(
+        call.reused and attempt_of(call.episode) in attempts
+        for folder, plan in analysis.outcomes.studies
+        if folder and plan.scoring and attempts
+        for call in folder.reader(Call)
+    )
+
+
+# The previous version
+
+
+@dataclass(frozen=True)
+class _Previous:
+    """The version to be no worse than: another level of the same study, or an earlier study."""
+
+    name: str
+    analysis: Analysis
+    level: dict[str, str]
+    """Empty for an earlier study."""
+
+    @classmethod
+    def find(cls, name: str, analysis: Analysis, read_earlier: _ReadEarlier) -> Self:
+        swept = {it: _factor_levels(analysis)[it] for it in analysis.outcomes.factors}
+        found = {k: level for k, levels in swept.items() if (level := _level_named(name, levels))}
+        if len(found) > 1:
+            raise InputError(f"{name} is a level of {' and of '.join(found)}. Rename one of them.")
+        if found:
+            return cls(name, analysis, found)
+        if (earlier := read_earlier(name)) is None:
+            levels = ", ".join(level for levels in swept.values() for level in levels)
+            fix = f"Choose from: {levels}." if levels else "Play both, with skill=OLD,NEW."
+            raise InputError(
+                f"--previous {name} is no skill of this study, and no study. {fix} Or name the "
+                "folder of its own study."
+            )
+        if _origins(earlier) & _origins(analysis):
+            raise InputError(f"--previous {name} is what is being judged. Name an earlier study.")
+        for _, plan in earlier.outcomes.studies:
+            confirm_audit(plan)
+        return cls(name, earlier, {})
+
+    def is_in(self, part: Part) -> bool:
+        return bool(self.level) and self.level.items() <= _levels_of(part).items()
+
+    def of(self, new: _Arms) -> _Arms:
+        """This version's arms for the same executor, at the same level of every other factor."""
+        wanted = _all_levels(new) | self.level
+        parts = [
+            part
+            for part in self.analysis.parts
+            if all(wanted.get(factor, level) == level for factor, level in _levels_of(part).items())
+        ]
+        if len(parts) != 1:
+            raise InputError(
+                f"--previous {self.name} has {'several' if parts else 'no'} skills or levels that "
+                f"match {new.label}. Play the previous version in a study of its own."
+            )
+        old = _Arms(self.analysis, parts[0], new.executor)
+        if "true" not in old.named:
+            raise InputError(
+                f"--previous {self.name} has no episodes of content=true on {new.executor}. Play "
+                "them, or leave that executor out with --executor."
+            )
+        if not self.level:
+            self._confirm_alike(new, old)
+        return old
+
+    def _confirm_alike(self, new: _Arms, old: _Arms) -> None:
+        """Refuses an earlier study that differs in more than the skill."""
+        if not {*new.part.tasks} & {*old.part.tasks}:
+            raise InputError(f"--previous {self.name} played none of these tasks. {_REPLAY}")
+        for what, of in _MUST_AGREE.items():
+            ours, theirs = of(new), of(old)
+            if any(ours[key] != theirs[key] for key in ours.keys() & theirs.keys()):
+                raise InputError(
+                    f"--previous {self.name} was played with {what} on {new.executor}, so more "
+                    f"than the skill differs. {_REPLAY}"
+                )
+
+
+def _is_unchanged(new: _Arms, old: _Arms) -> bool:
+    """Whether both versions have the same episode keys. A table's keys prove nothing."""
+    if not (new.analysis.outcomes.studies and old.analysis.outcomes.studies):
+        return False
+    return not new.skill_rows["episode"].null_count() and (
+        {*new.skill_rows["episode"]} == {*old.skill_rows["episode"]}
+    )
+
+
+def _factor_levels(analysis: Analysis) -> dict[str, list[str]]:
+    outcomes = analysis.outcomes
+    return {
+        factor: outcomes.table[factor].unique(maintain_order=True).to_list()
+        for factor in outcomes.factor_columns
+    }
+
+
+def _origins(analysis: Analysis) -> set[object]:
+    return {it.get("hash") or Path(it["name"]).resolve() for it in analysis.outcomes.sources}
+
+
+def _all_levels(arms: _Arms) -> dict[str, str]:
+    return {factor: arms.skill_rows[factor][0] for factor in arms.analysis.outcomes.factor_columns}
+
+
+def _identity(arms: _Arms) -> dict[object, object]:
+    known = {identity_hashes(plan).get(arms.executor) for _, plan in arms.analysis.outcomes.studies}
+    return {arms.executor: known - {None}} if known else {}
+
+
+def _models(arms: _Arms) -> dict[object, object]:
+    models = reported_models(arms.skill_rows).to_list()
+    return {arms.executor: models} if models else {}
+
+
+def _pairs(arms: _Arms) -> dict[object, object]:
+    return {arms.executor: {*arms.skill_rows["demo_pair"]}}
+
+
+def _setups(arms: _Arms) -> dict[object, object]:
+    own = _all_levels(arms) | {"executor": arms.executor, "content": "true"}
+    return {
+        (task.id, cell.levels["demo_pair"]): setup
+        for _, plan in arms.analysis.outcomes.studies
+        for cell in plan.cells
+        if cell.levels.items() >= own.items()
+        for task, setup in zip(plan.tasks, cell.setups, strict=True)
+    }
+
+
+_MUST_AGREE = {
+    "another model, server or decoding": _identity,
+    "another version of the model": _models,
+    "other demonstrations": _pairs,
+    "other questions, prompts, limits or grading": _setups,
+}

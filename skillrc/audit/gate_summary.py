@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
 from skillrc.audit.gate import MARKS, PREVIOUS
+from skillrc.report.files import comment_text
 from skillrc.report.labels import Row, interval_text, row_label, signed, spaced
-from skillrc.report.markup import comment_text
 
 _BARS = {
     "gain": "beats no skill",
@@ -134,7 +134,7 @@ def _bullets(lines: Sequence[str]) -> str:
 
 
 def _text(text: str, most: int) -> str:
-    """Paths differ at either end, so the middle goes."""
+    """Escapes the text, and cuts out the middle of a long one, since paths differ at the ends."""
     shown, half = comment_text(text), most // 2
     if len(text) <= most and len(shown) <= 2 * most:
         return shown

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from rich.console import Console
 
@@ -22,6 +22,7 @@ from skillrc.tracking.records import Address, WandbError
 
 if TYPE_CHECKING:
     from skillrc.audit.results import Analysis
+    from skillrc.audit.schema import Results
 
 
 class _Planner(Planner):
@@ -73,46 +74,49 @@ class Audit(StudyKind):
 
     def analyse_source(self, source: Any, options: dict[str, Any], out: Path | None) -> Analysed:
         """The same for any source of outcomes: studies, tables, logs or a data frame."""
+        from skillrc.audit.report import audit_report
         from skillrc.audit.results import analyze_source
         from skillrc.report.files import write_report
 
         analysis = analyze_source(source, **options)
         if out:
-            write_report(analysis, out)
+            write_report(audit_report(analysis.results, analysis), out)
         kinds = {warning["kind"] for warning in analysis.results["warnings"]}
-        return Analysed(analysis.results, bool(analysis.outcomes.studies) and "unfinished" in kinds)
+        unfinished = bool(analysis.outcomes.studies) and "unfinished" in kinds
+        return Analysed({**analysis.results}, unfinished)
 
     def finish(self, design: Design) -> Callable[[Address, bool], object]:
+        from skillrc.audit.report import audit_report
         from skillrc.audit.results import analyze_study
         from skillrc.report.files import write_report
         from skillrc.report.wandb import mirror
         from skillrc.sources.studies import read_study
 
-        study = read_study(design.folder)
-        analysis = analyze_study(study)
-        pictures = write_report(analysis, design.folder.path)
+        analysis = analyze_study(read_study(design.folder))
+        write_report(report := audit_report(analysis.results, analysis), design.folder.path)
 
         def send(address: Address, online: bool) -> None:
-            address = mirror(study, analysis, pictures, address, online=online)
+            address = mirror(report, design.folder, address, online)
             if design.analysis_source == "wandb":
-                write_report(_analyze_from_wandb(address, analysis), design.folder.path)
+                pulled = _analyze_from_wandb(address, analysis)
+                write_report(audit_report(pulled.results, pulled), design.folder.path)
 
         return send
 
     def sync(self, folder: StudyFolder, address: Address) -> Address:
+        from skillrc.audit.report import audit_report
         from skillrc.audit.results import analyze_study
-        from skillrc.report.figures import pictures
         from skillrc.report.wandb import mirror
         from skillrc.sources.studies import read_study
 
-        study = read_study(folder)
-        analysis = analyze_study(study)
-        return mirror(study, analysis, list(pictures(analysis)), address, online=True)
+        analysis = analyze_study(read_study(folder))
+        return mirror(audit_report(analysis.results, analysis), folder, address, online=True)
 
     def show(self, results: dict[str, Any], console: Console) -> None:
-        from skillrc.report.terminal import print_results
+        from skillrc.audit.report import audit_report
+        from skillrc.report.terminal import print_report
 
-        print_results(results, console)
+        print_report(audit_report(cast("Results", results)), console)
 
 
 def _take_look(folder: StudyFolder, plan: Plan, number: int) -> Look:
@@ -125,7 +129,8 @@ def _analyze_from_wandb(address: Address, local: "Analysis") -> "Analysis":
     """W&B's numbers, with what only the folder has: transcripts, and the whole text of errors."""
     from skillrc.audit.results import analyze_source
 
-    results = {**analyze_source(str(address)).results, "warnings": local.results["warnings"]}
+    results = analyze_source(str(address)).results
+    results["warnings"] = local.results["warnings"]
     if {**results, "sources": None} != {**local.results, "sources": None}:
         raise WandbError(f"{address} gives other results than the folder, whose report stands")
     return replace(local, results=results)

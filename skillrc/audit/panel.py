@@ -1,47 +1,20 @@
 """Outcomes as arrays, and which tasks can be compared across arms without bias."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
+from skillrc.audit.schema import CONTRASTS
 from skillrc.base.errors import InputError
-from skillrc.report.labels import Row, spaced
+from skillrc.report.labels import Row
 from skillrc.sources.outcomes import CONTENTS, NOT_RUN, WAS_CUT, Outcomes
 from skillrc.stats.sample import Codes, Floats, Mask
 
-
-@dataclass(frozen=True)
-class Column:
-    heading: str
-    text: Callable[[Row], str]
-    numeric: bool = True
-
-
-Definition = tuple[str, str, str, list[Row], list[Column]]
-"""A table's file name, title, note, rows and columns."""
-
-
-def word(key: str) -> Column:
-    return Column(key, lambda row: spaced(row[key]), numeric=False)
-
-
-def number(key: str, style: str = ",") -> Column:
-    return Column(spaced(key), lambda row: "" if row.get(key) is None else format(row[key], style))
-
-
-CONTRASTS = {
-    "gain": ("true", "none"),
-    "context": ("placebo", "none"),
-    "content": ("true", "placebo"),
-    "coherent_context": ("irrelevant", "none"),
-    "relevance": ("true", "irrelevant"),
-    "coherence": ("irrelevant", "placebo"),
-}
 SUCCESS = "success"
-"""Stands for a column: 1 where the score is 1, and 0 where it is less."""
+"""The name of a derived column: 1 where the score is 1, and 0 where it is less."""
 _MOST_CELLS = 30_000_000
 
 
@@ -73,6 +46,7 @@ class Panel:
         self._by_pair: dict[str, Floats] = {}
 
     def _cube(self, column: str) -> Floats:
+        """Shape (arms, runs, tasks), with NaN where a value is missing."""
         if column == SUCCESS:
             return np.where(np.isnan(self.scores), np.nan, self.scores >= 1)
         cube = np.full(self._shape, np.nan)
@@ -134,6 +108,7 @@ class Panel:
         return np.where(self.usable & ~np.isnan(means).any(axis=0), means, np.nan)
 
     def differences(self, column: str = "score", pair: str | None = None) -> dict[str, Floats]:
+        """For each effect, the difference between its two arms on each task."""
         means = self.task_means(column, pair)
         return {effect: means[a] - means[b] for effect, (a, b) in self._contrasts.items()}
 
@@ -160,10 +135,10 @@ class Panel:
 
 @dataclass(frozen=True)
 class Part:
-    """One level of each swept factor. Its tasks are sorted, so row order changes no result."""
+    """The outcomes at one level of each swept factor, with the tasks in sorted order."""
 
     where: Row
-    """Ready to be merged into a row of the results."""
+    """`{"where": levels}`, or empty if nothing is swept, to merge into a row of results."""
     tasks: pl.Series
     family_names: list[str]
     families: Codes
@@ -176,10 +151,12 @@ class Part:
 
     @cached_property
     def panels(self) -> list[Panel]:
+        """The panels that have a usable task."""
         return [panel for panel in self.all_panels if panel.usable.any()]
 
 
 def split(outcomes: Outcomes, executors: list[str]) -> Iterator[Part]:
+    """Divides the outcomes into a part for each combination of the swept factors' levels."""
     factors = outcomes.factors
     table = outcomes.table.with_columns(
         pl.col("demo_pair").fill_null(""),
@@ -211,7 +188,7 @@ def split(outcomes: Outcomes, executors: list[str]) -> Iterator[Part]:
 
 
 def tidy(value: float) -> float:
-    """Rounding error must not carry a bound of exactly zero to either side."""
+    """Rounds away floating-point error, which could move a bound of zero to either side."""
     return round(float(value), 12) + 0.0
 
 

@@ -1,24 +1,24 @@
-"""The SkillRC paper's decision rules and its five questions."""
+"""The SkillRC paper's rules, for `rule=paper` and `rule=paper_webshop`, and its five questions."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import polars as pl
 
-from skillrc.audit.panel import Column, Definition, Panel, Part, number, tidy, word
+from skillrc.audit.panel import Panel, Part, tidy
+from skillrc.audit.schema import Answer, Conclusion, Effect, Results
 from skillrc.audit.transport import signs
 from skillrc.report.labels import (
+    AnyRow,
     Row,
     interval_text,
     judgement,
+    levels_label,
     row_label,
     signed,
     spaced,
-    where_label,
 )
 from skillrc.sources.outcomes import Outcomes
 from skillrc.store.records import Transcript
-
-# The SkillRC study's two decision rules, for `rule=paper`.
 
 _GATE = {
     "executor_dependent": "the content helps {reference}, and helps {other} less",
@@ -32,16 +32,22 @@ _SECOND_GATE = {
     "coherence_and_relevance": "coherence and relevance both count",
     "inconclusive": "whether relevance matters is inconclusive",
 }
+# The paper's counts out of 20 sessions, as shares.
+_FLOORS = {"complete": 1, "valid_syntax": 0.95, "searched": 15 / 20, "tried_to_buy": 5 / 20}
+_SUCCESS, _REWARD = 2 / 20, 0.2
+_CHANGED, _EACH_WAY = 20, 5
+_NO_DATA = "This study has no data for it."
+_REVERSED = {"higher": "lower", "lower": "higher"}
 
 
 def paper_gate(
-    whole: list[Row],
-    subset: list[Row],
+    whole: list[Effect],
+    subset: list[Effect],
     reference: str,
     names: Callable[[Sequence[str]], str],
-    results: Row,
-) -> Row:
-    """The gates are judged on the subset if there is one, and the gap in gains on all tasks."""
+    results: Results,
+) -> Conclusion:
+    """The paper's conclusion. Its gates use the subset, if any, and its gap uses all tasks."""
     rows = subset or whole
     content, lesser = _effects(rows, "content").get(reference), _below_reference(rows, "content")
     gate = "inconclusive"
@@ -50,7 +56,7 @@ def paper_gate(
     elif content and content["verdict"] == "equivalent":
         gate = "prompt_effect"
     finding = _GATE[gate].format(reference=names([reference]), other=lesser and names(lesser))
-    found: Row = {"gate": gate}
+    found: Conclusion = {"sentence": "", "gate": gate}
     if second := _second_gate(rows, reference, results["analysis"]["margin"]):
         found["second_gate"] = second
         finding += f"; by its second, {_SECOND_GATE[second]}"
@@ -61,16 +67,16 @@ def paper_gate(
     if moderated:
         transfer = f"the gain is smaller on {names(moderated)} than on"
     sentence = f"By the paper's gate, {finding}; {transfer} {names([reference])}"
-    return {"sentence": sentence, **found, "moderation": bool(moderated)}
+    return {**found, "sentence": sentence, "moderation": bool(moderated)}
 
 
-def _second_gate(rows: list[Row], reference: str, margin: float) -> str | None:
-    """As its author ran it, this tests equivalence on point estimates."""
+def _second_gate(rows: list[Effect], reference: str, margin: float) -> str | None:
+    """The gate on relevance. As its author ran it, it tests equivalence on point estimates."""
     relevance, coherence = _effects(rows, "relevance"), _effects(rows, "coherence")
     if not (relevance and coherence):
         return None
 
-    def is_small(effects: dict[str, Row]) -> bool:
+    def is_small(effects: dict[str, Effect]) -> bool:
         return all(abs(round(row["estimate"], 4)) <= margin for row in effects.values())
 
     relevant = _is_above_zero(relevance.get(reference))
@@ -83,28 +89,23 @@ def _second_gate(rows: list[Row], reference: str, margin: float) -> str | None:
     return "inconclusive"
 
 
-def _effects(rows: list[Row], effect: str) -> dict[str, Row]:
+def _effects(rows: list[Effect], effect: str) -> dict[str, Effect]:
     return {it["executor"]: it for it in rows if it["effect"] == effect and "reference" not in it}
 
 
-def _is_above_zero(row: Row | None) -> bool:
+def _is_above_zero(row: Effect | None) -> bool:
     return row is not None and row["low"] > 0 and row["verdict"] != "undecided"
 
 
-def _below_reference(rows: list[Row], effect: str) -> list[str]:
+def _below_reference(rows: list[Effect], effect: str) -> list[str]:
     gaps = (row for row in rows if row["effect"] == effect and "reference" in row)
     return [row["executor"] for row in gaps if row["high"] < 0 and row["reading"] != "undecided"]
 
 
-# The SkillRC study's two rules for WebShop, for `rule=paper_webshop`.
-
-# The paper's counts out of 20 sessions, as shares.
-_FLOORS = {"complete": 1, "valid_syntax": 0.95, "searched": 15 / 20, "tried_to_buy": 5 / 20}
-_SUCCESS, _REWARD = 2 / 20, 0.2
-_CHANGED, _EACH_WAY = 20, 5
-
-
-def paper_webshop(outcomes: Outcomes, parts: list[Part], effects: list[Row]) -> Row:
+def paper_webshop(
+    outcomes: Outcomes, parts: list[Part], effects: list[Effect]
+) -> tuple[list[Row], list[Row]]:
+    """The `feasibility` and `support` of the results: the paper's two rules for WebShop."""
     commands = _commands(outcomes)
     feasibility = [
         {"executor": panel.executor, **row, **part.where}
@@ -113,10 +114,10 @@ def paper_webshop(outcomes: Outcomes, parts: list[Part], effects: list[Row]) -> 
         if (row := _feasibility(panel, commands))
     ]
     support = [row for part in parts for row in _support(part, effects)]
-    return {"feasibility": feasibility, "support": support}
+    return feasibility, support
 
 
-def _support(part: Part, effects: list[Row]) -> Iterator[Row]:
+def _support(part: Part, effects: list[Effect]) -> Iterator[Row]:
     differences = {panel.executor: panel.differences() for panel in part.panels}
     for row in effects:
         if row.get("where") == part.where.get("where"):
@@ -125,7 +126,7 @@ def _support(part: Part, effects: list[Row]) -> Iterator[Row]:
             excludes_zero = row["low"] > 0 or row["high"] < 0
             many_change = up + down >= _CHANGED and min(up, down) >= _EACH_WAY
             yield {
-                **{key: row[key] for key in ("effect", "executor", "verdict")},
+                **{"effect": row["effect"], "executor": row["executor"], "verdict": row["verdict"]},
                 **{"up": up, "down": down, "tied": tied},
                 "excludes_zero": excludes_zero,
                 "many_change": many_change,
@@ -157,7 +158,7 @@ def _feasibility(panel: Panel, commands: Mapping[str, list[str]]) -> Row | None:
 
 
 def _conduct(played: list[list[str] | None]) -> Row:
-    """Unknown without every transcript, as in a table of outcomes."""
+    """The shares of valid commands, searches and tries to buy. None if a transcript is missing."""
     episodes = [it for it in played if it is not None]
     flags = {
         "valid_syntax": [it.startswith(("search[", "click[")) for own in episodes for it in own],
@@ -171,7 +172,7 @@ def _conduct(played: list[list[str] | None]) -> Row:
 
 
 def _commands(outcomes: Outcomes) -> dict[str, list[str]]:
-    """Of each episode without a skill, by its name in the table."""
+    """The commands of each episode without a skill, by the episode's name in the table."""
     wanted = set(outcomes.table.filter(pl.col("content") == "none")["episode"])
     found: dict[str, list[str]] = {}
     for place, (folder, _) in enumerate(outcomes.studies, 1):
@@ -182,75 +183,31 @@ def _commands(outcomes: Outcomes) -> dict[str, list[str]]:
     return found
 
 
-def paper_webshop_tables(results: Row, who: Column) -> Iterator[Definition]:
-    def gate(row: Row) -> str:
-        if row["failed"]:
-            return f"fails on {', '.join(map(spaced, row['failed']))}"
-        return "passes" if row["passed"] else "needs transcripts"
-
-    note = (
-        "Supported, as the paper meant it: the interval excludes 0, or 20 or more sessions change, "
-        "at least 5 each way. Harm meets that rule, and so can noise. The paper applied it only to "
-        "the gain."
-    )
-    columns = [
-        who,
-        word("effect"),
-        *map(number, ("up", "down", "tied")),
-        Column("paper's rule", lambda row: "not " * (not row["supported"]) + "supported", False),
-        Column("verdict", judgement, numeric=False),
-    ]
-    rows = results.get("support", [])
-    yield "support", "The paper's rule, beside our verdict", note, rows, columns
-    note = (
-        "Without a skill. The paper's bars for 20 sessions, as shares: all complete, no errors, "
-        "95% valid syntax, 75% with a search, 25% with a try to buy, and 10% success or a mean "
-        "reward of 0.20."
-    )
-    columns = [
-        who,
-        number("complete", ".0%"),
-        number("errors"),
-        number("valid_syntax", ".1%"),
-        *(number(name, ".0%") for name in ("searched", "tried_to_buy", "success")),
-        number("reward", ".3f"),
-        Column("gate", gate, numeric=False),
-    ]
-    rows = results.get("feasibility", [])
-    yield "feasibility", "The paper's feasibility gate", note, rows, columns
-
-
-# The SkillRC paper's five questions, answered from the tables of its first skill.
-
-_NO_DATA = "This study has no data for it."
-_REVERSED = {"higher": "lower", "lower": "higher"}
-
-
-def answer_questions(results: Row) -> list[Row]:
+def answer_questions(results: Results) -> list[Answer]:
+    """Answers the paper's five questions for the first skill."""
     where = results["conclusions"][0].get("where")
 
-    def rows(table: str, *effects: str) -> list[Row]:
-        found = results[table]
-        return [it for it in found if it.get("where") == where and it["effect"] in effects]
+    def rows(table: list[Effect], *effects: str) -> list[Effect]:
+        return [it for it in table if it.get("where") == where and it["effect"] in effects]
 
-    def stated(found: Iterable[Row], named: bool = False) -> str:
+    def stated(found: Iterable[Effect], named: bool = False) -> str:
         return "; ".join(
             " ".join([_who(results, it), *[spaced(it["effect"])] * named, _estimate(it)])
             for it in found
         )
 
     controls = ("context", "content", "relevance")
-    subset = [it for it in rows("subset", *controls) if "reference" not in it]
-    content = stated(subset or rows("effects", *controls), named=True)
+    subset = [it for it in rows(results["subset"], *controls) if "reference" not in it]
+    content = stated(subset or rows(results["effects"], *controls), named=True)
     scope = f"On the subset of {subset[0]['tasks']} tasks; " if subset else ""
-    gains = stated(rows("effects", "gain"))
-    whose = f"For {where_label({'where': where}).removeprefix(', ')}; " if where else ""
+    gains = stated(rows(results["effects"], "gain"))
+    whose = f"For {levels_label({'where': where})}; " if where else ""
     whose += "The data are incomplete; " * (not results["complete"])
     answers = {
         "Does the skill help?": gains and whose + gains,
-        "Does the gain transfer?": stated(rows("gaps", "gain")),
+        "Does the gain transfer?": stated(rows(results["gaps"], "gain")),
         "Is it the content?": content and scope + content,
-        "On which tasks?": _tasks(results, where, rows("breakdowns", "gain")),
+        "On which tasks?": _tasks(results, where, rows(results["breakdowns"], "gain")),
         "Is more context better?": _more_context(results, where),
     }
     return [
@@ -259,7 +216,7 @@ def answer_questions(results: Row) -> list[Row]:
     ]
 
 
-def _tasks(results: Row, where: Row | None, breakdowns: list[Row]) -> str:
+def _tasks(results: Results, where: dict[str, str] | None, breakdowns: list[Effect]) -> str:
     parts = []
     for row in (it for it in results["changes"] if it.get("where") == where):
         text = f"{_who(results, row)}: {row['repaired']} repaired, {row['broken']} broken"
@@ -278,7 +235,7 @@ def _tasks(results: Row, where: Row | None, breakdowns: list[Row]) -> str:
     return "; ".join(parts) + " (exploratory)" * bool(parts)
 
 
-def _more_context(results: Row, where: Row | None) -> str:
+def _more_context(results: Results, where: dict[str, str] | None) -> str:
     tokens = {
         (it["executor"], str(it.get("where"))): it.get("skill_tokens", 0)
         for it in results["means"]
@@ -301,9 +258,9 @@ def _more_context(results: Row, where: Row | None) -> str:
     )
 
 
-def _who(results: Row, row: Row) -> str:
+def _who(results: Results, row: AnyRow) -> str:
     return row_label(results, {key: value for key, value in row.items() if key != "where"})
 
 
-def _estimate(row: Row) -> str:
+def _estimate(row: AnyRow) -> str:
     return f"{signed(row['estimate'], row)} {interval_text(row)}, {judgement(row)}"

@@ -7,11 +7,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from skillrc.audit.panel import CONTRASTS, Column, Definition, Panel, Part, word
+from skillrc.audit.panel import Panel, Part
+from skillrc.audit.schema import CONTRASTS
 from skillrc.report.labels import Row
 from skillrc.stats.power import (
-    MOST_TASKS,
-    POWER,
     Noise,
     Spread,
     measure_spread,
@@ -21,14 +20,12 @@ from skillrc.stats.power import (
 from skillrc.stats.sample import Floats, Sample, TooFewError
 from skillrc.store.plan import AnalysisPlan
 
-# What a pilot, or the user, says of an effect's spread and of its price.
-
 FEWEST_PILOT_TASKS = 5
 
 
 @dataclass(frozen=True)
 class Pilot:
-    """Of one effect on one executor, or else what is assumed."""
+    """The spread and price of one effect on one executor, as measured or as assumed."""
 
     spread: Spread
     names: Row = field(default_factory=dict)
@@ -42,11 +39,11 @@ class Pilot:
     binary_runs: bool = False
     """Whether one repeat would make every difference -1, 0 or 1."""
     cost: float | None = None
-    """Of an episode, on average over the two arms."""
+    """The mean cost of an episode in the two arms."""
 
     @property
     def shares(self) -> Row:
-        """Of the variance. Noise that seems to exceed the whole is the whole."""
+        """The shares of the variance that come from tasks, demonstration pairs and repeats."""
         parts = [(it or 0) * self.spread.task_weight for it in self.noise]
         whole = max(self.spread.sd**2, sum(parts))
         if not whole or self.noise == (None, None):
@@ -59,7 +56,7 @@ class Pilot:
         }
 
     def at(self, repeats: float, sd: float | None = None) -> Spread:
-        """With that many repeats, if the true SD is `sd`. Unknown noise counts as none."""
+        """The spread at that many repeats, if the true SD is `sd`. Unknown noise counts as none."""
         sd = self.spread.sd if sd is None else sd
         noise = min((self.shares["repeats"] or 0) * self.spread.sd**2, sd**2)
         if not noise or math.isclose(repeats, self.repeats):
@@ -70,10 +67,10 @@ class Pilot:
 
 
 def pilots(part: Part, method: AnalysisPlan) -> Iterator[Pilot]:
-    """Those with enough tasks to bear an interval by that method."""
+    """A pilot for each effect that has enough tasks for an interval by that method."""
     for panel in part.panels:
         for effect, differences in panel.differences().items():
-            if not (measured := spread_of(part, panel, differences, method)):
+            if not (measured := _spread_of(part, panel, differences, method)):
                 continue
             spread, *sd_range = measured
             used, arms = ~np.isnan(differences), CONTRASTS[effect]
@@ -95,10 +92,10 @@ def pilots(part: Part, method: AnalysisPlan) -> Iterator[Pilot]:
             )
 
 
-def spread_of(
+def _spread_of(
     part: Part, panel: Panel, differences: Floats, method: AnalysisPlan
 ) -> tuple[Spread, float, float] | None:
-    """With the ends of its SD's interval."""
+    """The spread of the differences and its SD's interval, or None with too few tasks."""
     used = ~np.isnan(differences)
     if used.sum() < FEWEST_PILOT_TASKS:
         return None
@@ -125,15 +122,12 @@ def _by_repeat(panel: Panel, arm: str) -> Floats:
     return cube
 
 
-# How large a fresh study would have to be, where a verdict is `undecided`.
-
-
 def fresh_study(part: Part, row: Row, method: AnalysisPlan) -> Row:
-    """To be merged into a row of effects. Sizes are for any verdict, at the study's own repeats."""
+    """For an undecided effect, the tasks that a new study needs for any verdict, to merge in."""
     if row["verdict"] != "undecided":
         return {}
     panel = next(it for it in part.panels if it.executor == row["executor"])
-    if not (measured := spread_of(part, panel, panel.differences()[row["effect"]], method)):
+    if not (measured := _spread_of(part, panel, panel.differences()[row["effect"]], method)):
         return {}
     # Half the margin is the effect that is hardest to tell both from zero and from the margin.
     hardest, estimated = (
@@ -142,26 +136,3 @@ def fresh_study(part: Part, row: Row, method: AnalysisPlan) -> Row:
     )
     tasks = hardest and estimated and max(hardest, estimated)
     return {"fresh_study": {"tasks": tasks, "tasks_at_estimate": estimated}}
-
-
-def fresh_study_table(results: Row, who: Column) -> Definition:
-    def size(heading: str, key: str) -> Column:
-        def text(row: Row) -> str:
-            tasks = row["fresh_study"][key]
-            return f"{tasks:,}" if tasks else f"over {MOST_TASKS:,}"
-
-        return Column(heading, text)
-
-    stopping = results["stopping"]
-    note = (
-        f"For a verdict with {POWER:.0%} power{' and one look' * bool(stopping)}, at this study's "
-        "spread and repeats. Estimates are often too hopeful. "
-    )
-    if stopping and stopping["reason"] == "decided":
-        note += "First, stop.early=false plays this study's own remaining tasks, and stays valid."
-    else:
-        note += "Adding tasks to this study instead makes false verdicts likelier."
-    sizes = [size("whatever the effect", "tasks"), size("if as estimated", "tasks_at_estimate")]
-    rows = [row for row in results["effects"] if "fresh_study" in row]
-    title = "Undecided: the tasks that a fresh study would need"
-    return "fresh_study", title, note, rows, [who, word("effect"), *sizes]

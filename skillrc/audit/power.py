@@ -1,4 +1,4 @@
-"""How large a study must be, and what it would cost."""
+"""`skillrc power`: how large a study must be, and what it would cost."""
 
 import math
 from collections.abc import Iterator
@@ -13,9 +13,8 @@ from skillrc.audit.results import Analysis
 from skillrc.base.errors import InputError, suggest
 from skillrc.base.version import RESULTS_FORMAT
 from skillrc.report.labels import Row, row_label
+from skillrc.stats import MOST_TASKS, POWER
 from skillrc.stats.power import (
-    MOST_TASKS,
-    POWER,
     Noise,
     Spread,
     chances,
@@ -27,17 +26,30 @@ from skillrc.stats.power import (
 )
 from skillrc.store.plan import AnalysisPlan, Notice
 
-# How large a study must be, and what it would cost: `skillrc power`'s JSON.
-
-Aim = Literal["half_width", "helps", "hurts", "equivalent", "no_worse"]
+_Aim = Literal["half_width", "helps", "hurts", "equivalent", "no_worse"]
 MOST_REPEATS = 20
 _FEW_DIFFERING = 10
 _OF_ITS_VERDICTS = ("plan_changed", "stopped", "looks", "played_on")
+_TINY = 1e-6
+_SCALE = "Scores run from 0 to 1, so 5 points is 0.05."
+_LIMITS = {
+    "half_width": (_TINY, 1, f"above 0, and at most 1. {_SCALE}"),
+    "effect": (-1, 1, f"from -1 to 1. {_SCALE}"),
+    "margin": (_TINY, 1 - _TINY, f"between 0 and 1. {_SCALE}"),
+    "power": (0.1, 0.999, "from 0.1 to 0.999, as in 0.8."),
+    "tasks": (2, MOST_TASKS, f"from 2 to {MOST_TASKS:,}."),
+    "repeats": (1, 1000, "from 1 to 1,000."),
+    "cost": (0, 1e6, "in dollars, from 0 to 1,000,000."),
+    "sd": (_TINY, 1, f"above 0, and at most 1. {_SCALE}"),
+    "noise": (0, 1, "a share, from 0 to 1."),
+}
 
 
 @dataclass(frozen=True)
 class Goal:
-    name: Aim
+    """What a study should achieve: an interval of some half-width, or a verdict."""
+
+    name: _Aim
     value: float
     """The wanted half-width, or else the true effect."""
     margin: float
@@ -62,17 +74,18 @@ class Goal:
 
 @dataclass(frozen=True)
 class Question:
+    """What is to be sized: the flags, with what they leave open taken from the pilot."""
+
     goals: list[Goal]
     """The first sets the size of the study."""
     repeats: int
     available: int | None
     cost: float | None
-    """Of an episode, in place of the pilot's."""
+    """The cost of an episode, in place of the pilot's."""
 
 
 def measured_pilots(analysis: Analysis) -> list[Pilot]:
-    method = AnalysisPlan(**{k: analysis.results["analysis"][k] for k in ("resample", "weights")})
-    if found := [pilot for part in analysis.parts for pilot in pilots(part, method)]:
+    if found := [pilot for part in analysis.parts for pilot in pilots(part, analysis.method)]:
         return found
     raise InputError(
         f"A pilot needs {FEWEST_PILOT_TASKS} tasks with a score in two arms, such as none and "
@@ -81,6 +94,7 @@ def measured_pilots(analysis: Analysis) -> list[Pilot]:
 
 
 def power_results(found: list[Pilot], question: Question, analysis: Analysis | None) -> Row:
+    """What `skillrc power --json` prints. Without an analysis, the spread is assumed."""
     goal, rows = question.goals[0], [_row(pilot, question) for pilot in found]
     sizes: Row = {}
     for key in ("tasks", "tasks_low", "tasks_high"):
@@ -98,7 +112,9 @@ def power_results(found: list[Pilot], question: Question, analysis: Analysis | N
         "power": goal.power,
         "margin": goal.margin,
         "effects": rows,
-        "executors": [{key: it[key] for key in ("executor", "simulated")} for it in executors],
+        "executors": [
+            {"executor": it["executor"], "simulated": it["simulated"]} for it in executors
+        ],
         "sources": analysis.results["sources"] if analysis else [],
         "warnings": [it.model_dump() for it in _warnings(found, question, analysis)],
     }
@@ -157,7 +173,7 @@ def _repeats(pilot: Pilot, goal: Goal, tasks: int, sd: float | None) -> int | No
 
 
 def _price(tasks: int | None, repeats: int, a_task: list[tuple[float, float | None]]) -> Row:
-    """`a_task` has, for each executor, the episodes of a task and repeat, and the cost of one."""
+    """Episodes and cost, from each executor's episodes for one task and the cost of one."""
     if tasks is None:
         return {"episodes": None, "cost": None}
     runs, known = tasks * repeats, [count * cost for count, cost in a_task if cost is not None]
@@ -168,7 +184,7 @@ def _price(tasks: int | None, repeats: int, a_task: list[tuple[float, float | No
 
 
 def _episodes_a_task(analysis: Analysis) -> Iterator[tuple[float, float | None]]:
-    """Over all of an executor's cells. An episode that several share counts once."""
+    """Each executor's distinct episodes for one task and repeat, and the mean cost of one."""
     usable = [
         panel.rows.filter(pl.col("task").is_in(part.tasks.filter(panel.usable).implode()))
         for part in analysis.parts
@@ -222,25 +238,10 @@ def _warnings(
         yield Notice(kind="judge_cost", message="The costs leave out the judge's calls.")
 
 
-# Checks `skillrc power`'s flags, and fills in what they leave open.
-
-_TINY = 1e-6
-_SCALE = "Scores run from 0 to 1, so 5 points is 0.05."
-_LIMITS = {
-    "half_width": (_TINY, 1, f"above 0, and at most 1. {_SCALE}"),
-    "effect": (-1, 1, f"from -1 to 1. {_SCALE}"),
-    "margin": (_TINY, 1 - _TINY, f"between 0 and 1. {_SCALE}"),
-    "power": (0.1, 0.999, "from 0.1 to 0.999, as in 0.8."),
-    "tasks": (2, MOST_TASKS, f"from 2 to {MOST_TASKS:,}."),
-    "repeats": (1, 1000, "from 1 to 1,000."),
-    "cost": (0, 1e6, "in dollars, from 0 to 1,000,000."),
-    "sd": (_TINY, 1, f"above 0, and at most 1. {_SCALE}"),
-    "noise": (0, 1, "a share, from 0 to 1."),
-}
-
-
 @dataclass(frozen=True)
 class Request:
+    """The command's flags. None means that one was left out."""
+
     half_width: float | None = None
     effect: float | None = None
     margin: float | None = None
@@ -264,8 +265,8 @@ class Request:
             raise InputError(
                 "Name a pilot, or assume a spread, as in: skillrc power --sd 0.36 --half-width 0.05"
             )
-        if self.goal is not None and self.goal not in get_args(Aim):
-            raise InputError(f"There is no goal {self.goal}. {suggest(self.goal, get_args(Aim))}")
+        if self.goal is not None and self.goal not in get_args(_Aim):
+            raise InputError(f"There is no goal {self.goal}. {suggest(self.goal, get_args(_Aim))}")
         if self.goal == "half_width" and self.effect is not None:
             raise InputError("--goal half_width assumes no effect. Leave out --goal or --effect.")
         if self.goal not in (None, "half_width") and self.half_width is not None:
@@ -294,7 +295,7 @@ class Request:
         asked = {"half_width": self.half_width, detect: self.effect, "equivalent": self.margin}
         first = self.goal or next((name for name, it in asked.items() if it), "half_width")
         names = [first] if self.goal else sorted(values, key=lambda name: name != first)
-        goals = [Goal(cast(Aim, it), values[it], margin, self.power or POWER) for it in names]
+        goals = [Goal(cast(_Aim, it), values[it], margin, self.power or POWER) for it in names]
         repeats = max(math.floor(it.repeats + 0.5) for it in found)
         known = _planned_tasks(analysis) if analysis else None
         return Question(goals, self.repeats or repeats, self.tasks or known, self.cost)
@@ -304,6 +305,6 @@ class Request:
 
 
 def _planned_tasks(analysis: Analysis) -> int:
-    """A study that was cut off, or read at a look, had more than it played."""
+    """The pilot's planned tasks, which are more than it played if it stopped early."""
     looks = (analysis.results["stopping"] or {}).get("looks", ())
     return max([len(part.tasks) for part in analysis.parts] + [it["tasks"] for it in looks])

@@ -1,43 +1,93 @@
-"""`skillrc power`'s results, as the terminal shows them."""
+"""`skillrc power`'s report: its tables, its answer and its power curve."""
 
 from collections.abc import Callable, Iterator
 
-from rich.console import Console
-from rich.text import Text
+import numpy as np
 
-from skillrc.audit.power import MOST_REPEATS
-from skillrc.audit.tables import Table
-from skillrc.base.text import dollars, printable
+from skillrc.audit.pilot import Pilot
+from skillrc.audit.power import MOST_REPEATS, Question
+from skillrc.base.text import dollars
+from skillrc.report.canvas import BLUE, GREEN, ORANGE, RED, Drawn, first_few, legend_above, panels
 from skillrc.report.labels import Row, row_label, spaced
-from skillrc.report.terminal import table_lines
-from skillrc.stats.power import MOST_TASKS
+from skillrc.report.model import Report, Table, Verdict
+from skillrc.stats import MOST_TASKS
+from skillrc.stats.power import half_width
 
 _WORTH_REPEATING = 0.25
+_POWER_STYLES = {
+    "half_width": (BLUE, "-"),
+    "helps": (BLUE, "-"),
+    "hurts": (RED, "-"),
+    "equivalent": (ORANGE, "--"),
+    "no_worse": (GREEN, "-."),
+}
 
 
-def goal_label(goal: Row, margin: float) -> str:
+def power_report(results: Row) -> Report:
+    return Report(
+        kind="Power analysis",
+        title="",
+        verdicts=[Verdict(_answer(results))],
+        notes=[it["message"] for it in results["warnings"]],
+        terminal_tables=lambda width: _tables(results),
+        terminal_lines=list(_on_repeats(results)),
+    )
+
+
+def power_curve(results: Row, found: list[Pilot], question: Question) -> Drawn:
+    """Draws power against the number of tasks, or the half-width if that is the only goal."""
+    from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter, StrMethodFormatter
+
+    shown, remark = first_few({_title(results, it, question): it for it in found})
+    goals = list(zip(question.goals, results["effects"][0]["goals"], strict=True))
+    verdicts = [it for it in goals if it[0].name != "half_width"]
+    sizes = [it["tasks"] or 1000 for row in results["effects"] for it in row["goals"]]
+    sizes += [question.available] if question.available else []
+    first = max(*(it.spread.fewest_tasks for it in found), min(sizes) // 5)
+    counts = np.unique(np.geomspace(first, 3 * max(*sizes, first), 70).astype(int)).tolist()
+    figure, grid = panels(list(shown), 1.9 if len(shown) > 1 else 2.7)
+    for axes, pilot in zip(grid, shown.values(), strict=True):
+        spreads = [pilot.at(question.repeats, sd) for sd in (None, *(pilot.sd_range or ()))]
+        for goal, row in verdicts or goals:
+            curves = [
+                [goal.chance(it, n) if verdicts else half_width(it, n) for n in counts]
+                for it in spreads
+            ]
+            colour, line = _POWER_STYLES[goal.name]
+            label = _goal_label(row, goal.margin) if verdicts else "half-width"
+            axes.plot(counts, np.array(curves[0]), color=colour, linestyle=line, label=label)
+            if pilot.sd_range:
+                axes.fill_between(counts, *np.array(curves[1:]), color=colour, alpha=0.15, lw=0)
+        axes.axhline(goal.power if verdicts else goal.value, color="0.5", linewidth=0.8)
+        if tasks := question.available:
+            axes.axvline(tasks, color="0.3", linewidth=1, linestyle=":", label=f"{tasks:,} tasks")
+        axes.set_xscale("log")
+        narrow = counts[-1] / counts[0] < 300
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if narrow else (1,)))
+        axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+        axes.xaxis.set_minor_formatter(NullFormatter())
+        if verdicts:
+            axes.set_ylim(0, 1.02)
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
+    bands = "; bands span the SD's 95% interval" if found[0].sd_range else ""
+    figure.supxlabel(f"tasks, at {question.repeats} repeat(s){bands}", fontsize=9)
+    figure.supylabel("power" if verdicts else "half-width", fontsize=9)
+    legend_above(figure, grid)
+    return figure, remark
+
+
+def _title(results: Row, pilot: Pilot, question: Question) -> str:
+    if not pilot.names:
+        return f"SD {pilot.at(question.repeats).sd:.3g}, assumed"
+    return f"{row_label(results, pilot.names)}: {spaced(pilot.names['effect'])}"
+
+
+def _goal_label(goal: Row, margin: float) -> str:
     if goal["goal"] == "half_width":
         return f"half-width {goal['half_width']:g}"
     name = {"equivalent": f"equivalent ±{margin:g}", "no_worse": f"no worse by {margin:g}"}
     assumed = f" at {goal['effect']:+g}" if goal["effect"] else ""
     return name.get(goal["goal"], str(goal["goal"])) + assumed
-
-
-def print_power(results: Row, console: Console) -> None:
-    def say(text: str, style: str = "") -> None:
-        console.print(Text(printable(text), style), soft_wrap=not console.is_terminal)
-
-    for table in (it for it in _tables(results) if it.rows):
-        say(table.title, "bold")
-        for line in table_lines(table, console.width):
-            console.print(line, soft_wrap=True)
-        say(table.note, "dim")
-        console.print()
-    for sentence in _on_repeats(results):
-        say(sentence)
-    for warning in results["warnings"]:
-        say(f"Note: {warning['message']}", "yellow")
-    say(_answer(results), "bold")
 
 
 def _tables(results: Row) -> Iterator[Table]:
@@ -55,11 +105,10 @@ def _tables(results: Row) -> Iterator[Table]:
                 for (row, _), rest in zip(lines, cells, strict=True)
             ]
         numeric = [heading not in ("executor", "effect", "goal") for heading in headings]
-        empty = [n for n in range(len(headings)) if not any(line[n] for line in cells)]
-        return Table(title, note, headings, numeric, cells).without(*empty)
+        return Table(title, note, headings, numeric, cells).without_empty_columns()
 
     def goal(it: Row) -> str:
-        return goal_label(it, results["margin"])
+        return _goal_label(it, results["margin"])
 
     if piloted:
         shares = [row["variance"] for row in rows]
@@ -172,7 +221,9 @@ def _advice(variances: list[Row]) -> str:
 
 def _answer(results: Row) -> str:
     first = results["effects"][0]["goals"][0]
-    goal = goal_label(first, results["margin"]) + " in every effect" * (len(results["effects"]) > 1)
+    goal = _goal_label(first, results["margin"]) + " in every effect" * (
+        len(results["effects"]) > 1
+    )
     if results["tasks"] is None:
         inside = first["goal"] in ("helps", "hurts") and abs(first["effect"]) < results["margin"]
         why = " An effect within the margin reads `equivalent` first: lower --margin." * inside

@@ -1,8 +1,8 @@
-"""From outcomes to `results.json`."""
+"""Analyses an audit: from its outcomes to what `results.json` holds."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -15,15 +15,16 @@ from skillrc.audit.effects import (
     decompose,
     pool_effects,
 )
-from skillrc.audit.panel import CONTRASTS, Part, split, tidy
+from skillrc.audit.panel import Part, split, tidy
 from skillrc.audit.paper import answer_questions, paper_webshop
+from skillrc.audit.schema import CONTRASTS, Effect, ExecutorTotals, Results
 from skillrc.audit.transport import task_level_results
 from skillrc.audit.warnings import (
     INCOMPLETE,
-    confirmation,
     executor_warnings,
     footprint,
     part_warnings,
+    reported_difference,
     reported_models,
     token_warnings,
 )
@@ -32,7 +33,6 @@ from skillrc.base.settings import validate
 from skillrc.base.text import listing
 from skillrc.base.version import RESULTS_FORMAT
 from skillrc.report.labels import Row, spaced, where_label
-from skillrc.sources.load import load
 from skillrc.sources.outcomes import NOT_RUN, Outcomes, Reading
 from skillrc.sources.repair import repair
 from skillrc.sources.studies import Study, join_studies, marked_looks, study_at_look
@@ -40,18 +40,247 @@ from skillrc.stats.sequential import OUT_OF_REACH, Level, chance_of_a_verdict, i
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import AnalysisPlan, Awaited, Look, Notice, Plan, Reason
 
-# What the results say of a study that had several looks.
-
+_MOST_EXECUTORS = 100
+_MOST_PARTS = 200
 _MOST_NAMED = 4
 
 
+@dataclass(frozen=True)
+class Analysis:
+    """An audit's results, with the outcomes that they come from."""
+
+    outcomes: Outcomes
+    parts: list[Part]
+    method: AnalysisPlan
+    results: Results
+    study: Study | None = None
+    """The study, if one was analysed by its frozen plan."""
+
+
+def analyze_source(source: Any, **options: Any) -> Analysis:
+    """Analyses studies, tables or logs. An option of None is left to the plan or the default."""
+    # A study's own analysis needs none of the readers that this imports.
+    from skillrc.sources.load import load
+
+    given = {name: value for name, value in options.items() if value is not None}
+    reading = validate(Reading, {k: given.pop(k) for k in Reading.model_fields if k in given})
+    reference = given.pop("reference", None)
+    # Bad options are refused before a large file is read.
+    _method(AnalysisPlan(), given)
+    return _analyze(load(source, reading), reference, given)
+
+
+def analyze_study(study: Study) -> Analysis:
+    """Analyses one study by its frozen plan."""
+    return replace(_analyze(repair(join_studies([study])), None, {}), study=study)
+
+
+def _method(frozen: AnalysisPlan, changes: Mapping[str, Any]) -> AnalysisPlan:
+    if not isinstance(seed := changes.get("seed", 0), int) or seed < 0:
+        raise InputError(f"seed={seed} is not valid. Give a whole number from 0.")
+    return validate(
+        AnalysisPlan, {k: v for k, v in {**dict(frozen), **changes}.items() if k != "seed"}
+    )
+
+
+def _analyze(outcomes: Outcomes, reference: str | None, changes: Mapping[str, Any]) -> Analysis:
+    table, plans = outcomes.table, [plan for _, plan in outcomes.studies]
+    method = _method(plans[0].analysis if plans else AnalysisPlan(), changes)
+    seed = changes.get("seed", plans[0].seed if plans else 0)
+    executors = table["executor"].unique(maintain_order=True).to_list()
+    _check(outcomes, method, executors, reference)
+    changed = list(
+        _departures_from_the_plan(outcomes, method, seed, reference not in (None, executors[0]))
+    )
+    executors.sort(key=lambda name: name != reference)
+
+    parts = list(split(outcomes, executors))
+    estimator = Estimator(method, seed, level=level_of(outcomes))
+    stopping = _stopping_results(outcomes, estimator.level)
+    effects = decompose(parts, executors[0], estimator)
+    episodes = table.filter(pl.col("episode").is_null() | pl.col("episode").is_first_distinct())
+    by_executor = episodes.partition_by("executor", as_dict=True)
+    effects |= {
+        "comparisons": comparisons(parts, estimator),
+        "pools": pool_effects(parts, estimator),
+    }
+    # A plan may give some of its parts fewer arms on purpose, and has a row for all it asks for.
+    arms = table["content"].unique().to_list() if table["position"].null_count() else None
+    audits = [row | reported_difference(row, parts) for plan in plans for row in footprint(plan)]
+    notices = [*_stopping_warnings(stopping), *outcomes.notices, *changed]
+    notices += [notice for part in parts for notice in part_warnings(part, arms, executors)]
+    notices += [notice for name in executors for notice in executor_warnings(by_executor[name,])]
+    notices += token_warnings(audits)
+    complete = not any(notice.kind in INCOMPLETE for notice in notices)
+    unfinished_study = bool(plans) and not complete and not changed
+    if estimator.too_few and not effects["effects"] and not unfinished_study:
+        raise InputError(
+            f"No interval can be given: {next(iter(estimator.too_few.values()))}. "
+            "Use --resample task --weights task, or add tasks."
+        )
+    notices += interval_warnings(estimator)
+
+    used = [part.tasks.filter(panel.usable) for part in parts for panel in part.panels]
+    found = {
+        "format": RESULTS_FORMAT,
+        "tasks": pl.concat(used).n_unique() if used else 0,
+        "complete": complete,
+        "conclusions": [],
+        **effects,
+        **task_level_results(parts, executors[0]),
+        "footprint": audits,
+        "executors": [executor_summary(by_executor[name,]) for name in executors],
+        "analysis": {
+            **method.model_dump(),
+            "seed": seed,
+            "frozen": len(plans) == len(outcomes.sources) == 1 and not changed,
+        },
+        "stopping": stopping,
+        "sources": outcomes.sources,
+        "warnings": [notice.model_dump() for notice in notices],
+    }
+    results = cast(Results, found)
+    results["conclusions"] = [
+        conclude(results, it.where.get("where"), executors[0]) for it in parts
+    ]
+    if method.rule == "paper":
+        results["questions"] = answer_questions(results)
+    if method.rule == "paper_webshop":
+        results["feasibility"], results["support"] = paper_webshop(
+            outcomes, parts, results["effects"]
+        )
+    return Analysis(outcomes, parts, method, results)
+
+
+def _check(
+    outcomes: Outcomes, method: AnalysisPlan, executors: list[str], reference: str | None
+) -> None:
+    table = outcomes.table
+    if reference is not None and reference not in executors:
+        raise InputError(f"There is no executor {reference}. {suggest(reference, executors)}")
+    if len(executors) > _MOST_EXECUTORS:
+        raise InputError(
+            f"There are {len(executors):,} executors, over the limit of {_MOST_EXECUTORS}. "
+            "Check the executor column, or analyse them in groups."
+        )
+    if (factors := outcomes.factors) and table.n_unique(factors) > _MOST_PARTS:
+        raise InputError(
+            f"{' and '.join(factors)} have {table.n_unique(factors):,} levels, over the limit "
+            f"of {_MOST_PARTS}. Analyse them in groups."
+        )
+    for column in {method.resample, method.weights} - {"task"}:
+        if table[column].null_count():
+            raise InputError(
+                f"Analysis by {column} needs a {column} for every task. Fill in that column, or "
+                f"name it with --column {column}=NAME."
+            )
+
+
+def _departures_from_the_plan(
+    outcomes: Outcomes, method: AnalysisPlan, seed: int, other_reference: bool
+) -> Iterator[Notice]:
+    for _, plan in outcomes.studies:
+        used = {**dict(method), "seed": seed if method.interval == "bootstrap" else plan.seed}
+        frozen = {**dict(plan.analysis), "seed": plan.seed}
+        changes = [f"{k} {frozen[k]} -> {used[k]}" for k in frozen if frozen[k] != used[k]]
+        if changes := changes + ["another reference executor"] * other_reference:
+            message = f"This is not the analysis frozen for {plan.study}: {', '.join(changes)}."
+            yield Notice(kind="plan_changed", message=message)
+
+
+def interval_warnings(estimator: Estimator) -> Iterator[Notice]:
+    for who, why in estimator.too_few.items():
+        yield Notice(kind="too_few", message=f"{who}: estimates are left out, because {why}.")
+    if estimator.plan.interval == "bootstrap" and estimator.fewest_units < FEW_FOR_A_BOOTSTRAP:
+        yield Notice(
+            kind="small_bootstrap",
+            message=f"The bootstrap draws from only {estimator.fewest_units} tasks or clusters, "
+            "in all or in one family, which makes it too narrow. Prefer the adjusted_t interval.",
+        )
+    if withheld := estimator.withheld:
+        yield Notice(
+            kind="narrow_bootstrap",
+            message=f"Over all the tables, {withheld} bootstrap interval(s) rest on too few "
+            "differing tasks to be believed, so they read undecided.",
+        )
+
+
+def executor_summary(rows: pl.DataFrame) -> ExecutorTotals:
+    """The totals of one executor. `rows` has each of its episodes once."""
+    played = rows.filter(pl.col("end").ne_missing(NOT_RUN))
+
+    def total(name: str) -> float | None:
+        return None if played[name].null_count() else tidy(played[name].to_numpy().sum())
+
+    def count(name: str) -> int | None:
+        return None if (value := total(name)) is None else round(value)
+
+    told = played.drop_nulls("prompt_tokens")
+    read = told["prompt_tokens"].sum() if told["cached_tokens"].count() else 0
+    return {
+        "executor": rows["executor"][0],
+        "simulated": bool(rows["simulated"].any()) or "simulated" in rows["executor"][0].lower(),
+        "models": reported_models(rows).to_list(),
+        "episodes": rows["score"].count(),
+        "ends": dict(sorted(rows["end"].drop_nulls().value_counts().iter_rows())),
+        "calls": count("calls"),
+        "prompt_tokens": count("prompt_tokens"),
+        "cached_tokens": count("cached_tokens"),
+        "output_tokens": count("output_tokens"),
+        "tokens": count("tokens"),
+        "cost": total("cost"),
+        "cached_share": tidy(float(told["cached_tokens"].sum()) / float(read)) if read else None,
+    }
+
+
+# Studies with several looks
+
+
+def take_look(folder: StudyFolder, plan: Plan, number: int) -> Look:
+    """Decides whether a running study stops at this look, by the analysis that will report it."""
+    assert plan.stopping
+    level = Level(plan.stopping.looks, number)
+    analysis = analyze_study(study_at_look(folder, plan, number))
+    awaited = tuple(
+        _awaited(names, analysis.results["effects"], level, plan.analysis.margin)
+        for names in _planned(analysis, plan.stopping.verdicts)
+    )
+    reason: Reason | None = None
+    if awaited and all(is_settled(it.verdict, _or_certain(it.chance)) for it in awaited):
+        reason = "out_of_reach" if any(it.verdict == "undecided" for it in awaited) else "decided"
+    return Look(number=number, tasks=level.looks[number - 1], reason=reason, awaited=awaited)
+
+
+def _planned(analysis: Analysis, effects: tuple[str, ...]) -> Iterator[Row]:
+    """Names the effects to wait for. It goes by the arms, since an estimate may be missing."""
+    for part in analysis.parts:
+        for panel in part.all_panels:
+            arms = set(panel.all_rows["content"].unique())
+            where = part.where.get("where", {})
+            for effect in effects:
+                if arms.issuperset(CONTRASTS[effect]):
+                    yield {"effect": effect, "executor": panel.executor, "where": where}
+
+
+def _awaited(names: Row, effects: list[Effect], level: Level, margin: float) -> Awaited:
+    row = next((it for it in effects if all(it.get(k, {}) == v for k, v in names.items())), None)
+    if row is None or row["verdict"] != "undecided":
+        return Awaited(**names, verdict=row["verdict"] if row else "undecided", chance=None)
+    chance = chance_of_a_verdict(np.array(row["estimate"]), np.array(row["se"]), level, margin)
+    return Awaited(**names, verdict="undecided", chance=round(float(chance), 6))
+
+
+def _or_certain(chance: float | None) -> float:
+    return 1 if chance is None else chance
+
+
 def level_of(outcomes: Outcomes) -> Level | None:
-    """The strictest, where the rows come from several studies."""
+    """The look at which the outcomes stand, if any: the strictest, among several studies."""
     levels = (Level(*mark) for mark in marked_looks(outcomes.table))
     return min(levels, key=lambda level: level.alpha, default=None)
 
 
-def stopping_results(outcomes: Outcomes, level: Level | None) -> Row | None:
+def _stopping_results(outcomes: Outcomes, level: Level | None) -> Row | None:
     if level is None:
         return None
     looks = [Level(level.looks, number) for number in range(1, len(level.looks) + 1)]
@@ -72,7 +301,7 @@ def stopping_results(outcomes: Outcomes, level: Level | None) -> Row | None:
     return found
 
 
-def stopping_warnings(stopping: Row | None) -> Iterator[Notice]:
+def _stopping_warnings(stopping: Row | None) -> Iterator[Notice]:
     if stopping is None:
         return
     kind, text = "looks", f"The study is analysed at {_place(stopping)}."
@@ -94,7 +323,7 @@ def stopping_warnings(stopping: Row | None) -> Iterator[Notice]:
 
 
 def stopping_sentences(stopping: Row | None) -> Iterator[str]:
-    """For the methods paragraph."""
+    """What the methods paragraph says of the looks."""
     if stopping is None:
         return
     sizes = listing([f"{it['tasks']:,}" for it in stopping["looks"]])
@@ -144,247 +373,3 @@ def _confidence(stopping: Row) -> str:
 
 def _rounded(alpha: float) -> float:
     return float(f"{alpha:.6g}")
-
-
-_MOST_EXECUTORS = 100
-_MOST_PARTS = 200
-
-
-@dataclass(frozen=True)
-class Analysis:
-    outcomes: Outcomes
-    parts: list[Part]
-    results: Row
-
-
-def analyze_source(source: Any, **options: Any) -> Analysis:
-    """Options that are None are left to the frozen plan, or to the defaults."""
-    given = {name: value for name, value in options.items() if value is not None}
-    reading = validate(Reading, {k: given.pop(k) for k in Reading.model_fields if k in given})
-    reference = given.pop("reference", None)
-    # Bad options are refused before a large file is read.
-    _method(AnalysisPlan(), given)
-    return _analyze(load(source, reading), reference, given)
-
-
-def analyze_study(study: Study) -> Analysis:
-    """By its frozen plan."""
-    return _analyze(repair(join_studies([study])), None, {})
-
-
-def _method(frozen: AnalysisPlan, changes: Mapping[str, Any]) -> AnalysisPlan:
-    if not isinstance(seed := changes.get("seed", 0), int) or seed < 0:
-        raise InputError(f"seed={seed} is not valid. Give a whole number from 0.")
-    return validate(
-        AnalysisPlan, {k: v for k, v in {**dict(frozen), **changes}.items() if k != "seed"}
-    )
-
-
-def _analyze(outcomes: Outcomes, reference: str | None, changes: Mapping[str, Any]) -> Analysis:
-    table, plans = outcomes.table, [plan for _, plan in outcomes.studies]
-    method = _method(plans[0].analysis if plans else AnalysisPlan(), changes)
-    seed = changes.get("seed", plans[0].seed if plans else 0)
-    executors = table["executor"].unique(maintain_order=True).to_list()
-    _check(outcomes, method, executors, reference)
-    changed = list(_changes(outcomes, method, seed, reference not in (None, executors[0])))
-    executors.sort(key=lambda name: name != reference)
-
-    parts = list(split(outcomes, executors))
-    estimator = Estimator(method, seed, level=level_of(outcomes))
-    stopping = stopping_results(outcomes, estimator.level)
-    effects = decompose(parts, executors[0], estimator)
-    episodes = table.filter(pl.col("episode").is_null() | pl.col("episode").is_first_distinct())
-    by_executor = episodes.partition_by("executor", as_dict=True)
-    effects |= {
-        "comparisons": comparisons(parts, estimator),
-        "pools": pool_effects(parts, estimator),
-    }
-    # A plan may give some of its parts fewer arms on purpose, and has a row for all it asks for.
-    arms = table["content"].unique().to_list() if table["position"].null_count() else None
-    audits = [row | confirmation(row, parts) for plan in plans for row in footprint(plan)]
-    notices = [*stopping_warnings(stopping), *outcomes.notices, *changed]
-    notices += [notice for part in parts for notice in part_warnings(part, arms, executors)]
-    notices += [notice for name in executors for notice in executor_warnings(by_executor[name,])]
-    notices += token_warnings(audits)
-    complete = not any(notice.kind in INCOMPLETE for notice in notices)
-    unfinished_study = bool(plans) and not complete and not changed
-    if estimator.too_few and not effects["effects"] and not unfinished_study:
-        raise InputError(
-            f"No interval can be given: {next(iter(estimator.too_few.values()))}. "
-            "Use --resample task --weights task, or add tasks."
-        )
-    notices += interval_warnings(estimator)
-
-    used = [part.tasks.filter(panel.usable) for part in parts for panel in part.panels]
-    results = {
-        "format": RESULTS_FORMAT,
-        "tasks": pl.concat(used).n_unique() if used else 0,
-        "complete": complete,
-        "conclusions": [],
-        **effects,
-        **task_level_results(parts, executors[0]),
-        "footprint": audits,
-        "executors": [executor_summary(by_executor[name,]) for name in executors],
-        "analysis": {
-            **method.model_dump(),
-            "seed": seed,
-            "frozen": len(plans) == len(outcomes.sources) == 1 and not changed,
-        },
-        "stopping": stopping,
-        "sources": outcomes.sources,
-        "warnings": [notice.model_dump() for notice in notices],
-    }
-    results["conclusions"] = [conclude(results, part.where, executors[0]) for part in parts]
-    if method.rule == "paper":
-        results["questions"] = answer_questions(results)
-    if method.rule == "paper_webshop":
-        results |= paper_webshop(outcomes, parts, effects["effects"])
-    return Analysis(outcomes, parts, results)
-
-
-def _check(
-    outcomes: Outcomes, method: AnalysisPlan, executors: list[str], reference: str | None
-) -> None:
-    table = outcomes.table
-    if reference is not None and reference not in executors:
-        raise InputError(f"There is no executor {reference}. {suggest(reference, executors)}")
-    if len(executors) > _MOST_EXECUTORS:
-        raise InputError(
-            f"There are {len(executors):,} executors, over the limit of {_MOST_EXECUTORS}. "
-            "Check the executor column, or analyse them in groups."
-        )
-    if (factors := outcomes.factors) and table.n_unique(factors) > _MOST_PARTS:
-        raise InputError(
-            f"{' and '.join(factors)} have {table.n_unique(factors):,} levels, over the limit "
-            f"of {_MOST_PARTS}. Analyse them in groups."
-        )
-    for column in {method.resample, method.weights} - {"task"}:
-        if table[column].null_count():
-            raise InputError(
-                f"Analysis by {column} needs a {column} for every task. Fill in that column, or "
-                f"name it with --column {column}=NAME."
-            )
-
-
-def _changes(
-    outcomes: Outcomes, method: AnalysisPlan, seed: int, other_reference: bool
-) -> Iterator[Notice]:
-    for _, plan in outcomes.studies:
-        used = {**dict(method), "seed": seed if method.interval == "bootstrap" else plan.seed}
-        frozen = {**dict(plan.analysis), "seed": plan.seed}
-        changes = [f"{k} {frozen[k]} -> {used[k]}" for k in frozen if frozen[k] != used[k]]
-        if changes := changes + ["another reference executor"] * other_reference:
-            message = f"This is not the analysis frozen for {plan.study}: {', '.join(changes)}."
-            yield Notice(kind="plan_changed", message=message)
-
-
-def interval_warnings(estimator: Estimator) -> Iterator[Notice]:
-    for who, why in estimator.too_few.items():
-        yield Notice(kind="too_few", message=f"{who}: estimates are left out, because {why}.")
-    if estimator.plan.interval == "bootstrap" and estimator.fewest_units < FEW_FOR_A_BOOTSTRAP:
-        yield Notice(
-            kind="small_bootstrap",
-            message=f"The bootstrap draws from only {estimator.fewest_units} tasks or clusters, "
-            "in all or in one family, which makes it too narrow. Prefer the adjusted_t interval.",
-        )
-    if withheld := estimator.withheld:
-        yield Notice(
-            kind="narrow_bootstrap",
-            message=f"Over all the tables, {withheld} bootstrap interval(s) rest on too few "
-            "differing tasks to be believed, so they read undecided.",
-        )
-
-
-def executor_summary(rows: pl.DataFrame) -> Row:
-    played = rows.filter(pl.col("end").ne_missing(NOT_RUN))
-    totals: Row = {}
-    for name in ("calls", "prompt_tokens", "cached_tokens", "output_tokens", "tokens", "cost"):
-        total = tidy(played[name].to_numpy().sum())
-        totals[name] = (
-            None if played[name].null_count() else total if name == "cost" else round(total)
-        )
-    told = played.drop_nulls("prompt_tokens")
-    read = told["prompt_tokens"].sum() if told["cached_tokens"].count() else 0
-    return {
-        "executor": rows["executor"][0],
-        "simulated": bool(rows["simulated"].any()) or "simulated" in rows["executor"][0].lower(),
-        "models": reported_models(rows).to_list(),
-        "episodes": rows["score"].count(),
-        "ends": dict(sorted(rows["end"].drop_nulls().value_counts().iter_rows())),
-        **totals,
-        "cached_share": tidy(float(told["cached_tokens"].sum()) / float(read)) if read else None,
-    }
-
-
-# Where only some of a study's skills have controls, those are audited. The rest are baselines.
-
-_BY_SKILL = ("means", "effects", "gaps", "breakdowns", "transport", "changes", "noise")
-
-
-def audited_parts(parts: list[Part]) -> list[Part]:
-    def has_a_control(part: Part) -> bool:
-        return any({"placebo", "irrelevant"} & {*panel.arms} for panel in part.panels)
-
-    return list(filter(has_a_control, parts)) or parts
-
-
-def part_names(parts: list[Part]) -> str:
-    levels = (where_label(part.where).removeprefix(", ").partition(", ") for part in parts)
-    return listing([f"{first} ({rest})" if rest else first for first, _, rest in levels])
-
-
-def without_baselines(analysis: Analysis) -> tuple[Analysis, str]:
-    """And a remark for a caption. A lone skill is named there, and not in each label."""
-    parts = audited_parts(analysis.parts)
-    if len(parts) == len(analysis.parts):
-        return analysis, ""
-    kept, alone = [part.where["where"] for part in parts], len(parts) == 1
-    remark = f" For {part_names(parts)}."
-
-    def own(rows: list[Row]) -> list[Row]:
-        rows = [row for row in rows if row["where"] in kept]
-        return [{k: v for k, v in row.items() if k != "where"} for row in rows] if alone else rows
-
-    results = analysis.results | {key: own(analysis.results[key]) for key in _BY_SKILL}
-    parts = [replace(part, where={}) for part in parts] if alone else parts
-    return Analysis(analysis.outcomes, parts, results), remark
-
-
-# Takes one look at a running study, with the analysis that will report it.
-
-
-def take_look(folder: StudyFolder, plan: Plan, number: int) -> Look:
-    assert plan.stopping
-    level = Level(plan.stopping.looks, number)
-    analysis = analyze_study(study_at_look(folder, plan, number))
-    awaited = tuple(
-        _awaited(names, analysis.results["effects"], level, plan.analysis.margin)
-        for names in _planned(analysis, plan.stopping.verdicts)
-    )
-    reason: Reason | None = None
-    if awaited and all(is_settled(it.verdict, _or_certain(it.chance)) for it in awaited):
-        reason = "out_of_reach" if any(it.verdict == "undecided" for it in awaited) else "decided"
-    return Look(number=number, tasks=level.looks[number - 1], reason=reason, awaited=awaited)
-
-
-def _planned(analysis: Analysis, effects: tuple[str, ...]) -> Iterator[Row]:
-    """From the arms and not the estimates, so that one which is missing is still waited for."""
-    for part in analysis.parts:
-        for panel in part.all_panels:
-            arms = set(panel.all_rows["content"].unique())
-            where = part.where.get("where", {})
-            for effect in effects:
-                if arms.issuperset(CONTRASTS[effect]):
-                    yield {"effect": effect, "executor": panel.executor, "where": where}
-
-
-def _awaited(names: Row, effects: list[Row], level: Level, margin: float) -> Awaited:
-    row = next((it for it in effects if all(it.get(k, {}) == v for k, v in names.items())), None)
-    if row is None or row["verdict"] != "undecided":
-        return Awaited(**names, verdict=row["verdict"] if row else "undecided", chance=None)
-    chance = chance_of_a_verdict(np.array(row["estimate"]), np.array(row["se"]), level, margin)
-    return Awaited(**names, verdict="undecided", chance=round(float(chance), 6))
-
-
-def _or_certain(chance: float | None) -> float:
-    return 1 if chance is None else chance

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import chain
 
+from skillrc.audit.schema import CONTRASTS
 from skillrc.base.errors import InputError, suggest
 from skillrc.engine.recorder import interruption
 from skillrc.envs.protocol import Task
@@ -31,8 +32,6 @@ def check_stop(design: Design) -> None:
     """Refuses `stop` settings that wait for no verdict, or for one whose arms are not played."""
     if design.stop == StopDesign():
         return
-    from skillrc.audit.panel import CONTRASTS
-
     if not design.stop.verdicts:
         raise InputError("stop needs the verdicts to wait for. Add stop.verdicts=gain.")
     for effect in design.stop.verdicts:

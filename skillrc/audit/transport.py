@@ -5,14 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from skillrc.audit.panel import Panel, Part, tidy
+from skillrc.audit.schema import SIGNS
 from skillrc.report.labels import Row
 from skillrc.stats.sample import Floats
 
-SIGNS = {"help": 1, "neutral": 0, "hurt": -1}
 _HIGH_BASELINE = 2 / 3
 
 
 def task_level_results(parts: list[Part], reference: str) -> Row:
+    """The `changes`, `noise`, `difficulty` and `transport` of the results."""
     results: Row = {"changes": [], "noise": [], "difficulty": [], "transport": []}
     for part in parts:
         panels = {it.executor: it for it in part.panels if {"none", "true"} <= {*it.arms}}
@@ -21,13 +22,25 @@ def task_level_results(parts: list[Part], reference: str) -> Row:
                 "changes": [_changes(panel.differences()["gain"])],
                 "noise": _noise(panel),
                 "difficulty": _by_difficulty(panel),
-                "transport": _map(panels[reference], panel) if reference in panels else (),
+                "transport": _transport_map(panels[reference], panel)
+                if reference in panels
+                else (),
             }
             for key, rows in found.items():
                 results[key] += [
                     {"executor": name, **row, **part.where, "exploratory": True} for row in rows
                 ]
     return results
+
+
+def largest_step_changes(part: Part, panel: Panel, most: int) -> list[tuple[str, float, float]]:
+    """The tied tasks whose steps change most, with their steps without and with the skill."""
+    if not {"none", "true"} <= {*panel.arms}:
+        return []
+    none, true = panel.task_means("steps")[[panel.arm("none"), panel.arm("true")]]
+    tied = np.flatnonzero((signs(panel.differences()["gain"]) == 0) & (abs(true - none) > 0))
+    largest = tied[np.argsort(-abs(true - none)[tied], kind="stable")][:most]
+    return [(part.tasks[int(n)], none[n], true[n]) for n in largest]
 
 
 def signs(differences: Floats) -> Floats:
@@ -40,7 +53,7 @@ def _changes(differences: Floats) -> Row:
 
 
 def _noise(panel: Panel) -> Iterator[Row]:
-    """The no-skill arm against its own repeats, beside the skill against it on as many episodes."""
+    """Compares half of the no-skill repeats with the other half, and with as many of the skill."""
     none, true = (panel.scores[panel.arm(arm)][:, panel.usable] for arm in ("none", "true"))
     first: list[int] = []
     second: list[int] = []
@@ -63,7 +76,7 @@ def _noise(panel: Panel) -> Iterator[Row]:
 
 
 def _by_difficulty(panel: Panel) -> Iterator[Row]:
-    """Each run is classed by its task's other no-skill runs, so that no mean is regressed to."""
+    """Gain by difficulty, which the task's other runs decide, to avoid regression to the mean."""
     none, true = (panel.scores[panel.arm(arm)][:, panel.usable] for arm in ("none", "true"))
     others = (~np.isnan(none)).sum(axis=0) - 1
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -84,7 +97,8 @@ def _by_difficulty(panel: Panel) -> Iterator[Row]:
             }
 
 
-def _map(reference: Panel, other: Panel) -> Iterator[Row]:
+def _transport_map(reference: Panel, other: Panel) -> Iterator[Row]:
+    """Counts the tasks by the sign of their gain on each of two executors."""
     both = reference.usable & other.usable
     if reference is other or not both.any():
         return

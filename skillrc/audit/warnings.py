@@ -1,4 +1,4 @@
-"""What a reader must know before trusting the numbers."""
+"""An audit's warnings, which a reader must know before trusting the numbers."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -13,79 +13,10 @@ from skillrc.skills.overlap import Overlap, overlap_of
 from skillrc.sources.outcomes import CONTENTS, NOT_RUN, SET_ASIDE, SharedPlan, examples
 from skillrc.store.plan import Notice, Plan
 
-# Checks each control, as it was really sent, against the true skill.
-
-
-def footprint(plan: Plan) -> Iterator[Row]:
-    """A row for each executor and control. Counts are the worst over the tasks."""
-    if isinstance(plan, SharedPlan):
-        yield from plan.footprint
-        return
-    audited = cache(lambda true, control: overlap_of(plan.block(true), plan.block(control)))
-    true_tokens = {
-        (cell.levels["executor"], block): tokens
-        for cell in plan.cells
-        if cell.levels["content"] == "true"
-        for block, tokens in zip(cell.selected, cell.skill_tokens, strict=True)
-    }
-    sent: dict[tuple[str, str], set[tuple[int, int, int]]] = {}
-    for cell in plan.cells:
-        if cell.levels["content"] not in ("none", "true"):
-            blocks = zip(cell.selected, cell.sent, cell.skill_tokens, strict=True)
-            sent.setdefault((cell.levels["executor"], cell.levels["content"]), set()).update(blocks)
-    for (executor, content), distinct in sent.items():
-        audits = [audited(true, control) for true, control, _ in distinct]
-        misses = [
-            abs(tokens - true_tokens[executor, true])
-            for true, _, tokens in distinct
-            if (executor, true) in true_tokens
-        ]
-        yield {
-            "executor": executor,
-            "content": content,
-            "tokenizer": plan.executors[executor].tokenizer,
-            "tokens": max(tokens for _, _, tokens in distinct),
-            "tokens_off": max(misses, default=None),
-            **dict(zip(Overlap._fields, map(max, zip(*audits, strict=True)), strict=True)),
-        }
-
-
-# Checks the controls' lengths against what the servers counted.
-
-_TOLERANCE = 0.005
-
-
-def confirmation(audit: Row, parts: list[Part]) -> Row:
-    """A pair's first prompts differ in the skill block alone."""
-    tokens, arm = pl.col("first_prompt_tokens"), pl.col("content")
-    difference = tokens.filter(arm == audit["content"]).mean() - tokens.filter(arm == "true").mean()
-    differences = [
-        abs(value)
-        for part in parts
-        for panel in part.all_panels
-        if panel.executor == audit["executor"]
-        for value in panel.all_rows.group_by("task", "demo_pair").agg(off=difference)["off"]
-        if value is not None
-    ]
-    return {"reported_off": round(max(differences)) if differences else None}
-
-
-def token_warnings(audits: list[Row]) -> Iterator[Notice]:
-    for row in audits:
-        expected = max(row["tokens_off"] or 0, _TOLERANCE * row["tokens"], 1)
-        if (row["reported_off"] or 0) > expected:
-            yield Notice(
-                kind="reported_tokens",
-                message=f"{row['executor']}: by the server's count, {row['content']} is up to "
-                f"{row['reported_off']} tokens off the skill's length. Its tokenizer may not be "
-                "the one that the control was matched with.",
-            )
-
-
 INCOMPLETE = frozenset(
     {"unfinished", "missing_tasks", "missing_repeats", "missing_arm", "missing_pair", "duplicates"}
 )
-"""The kinds that make results incomplete."""
+"""The kinds of warning that make results incomplete."""
 
 FLOOR, CEILING = 0.1, 0.9
 _ENDINGS = {
@@ -99,10 +30,11 @@ _ANY_ARM = {"overflow": 0.0, "time_limit": 0.0}
 _OFTEN_CUT = 0.2
 _MOSTLY = 0.75
 _IS_ASIDE = pl.col("end").eq_missing(SET_ASIDE)
+_TOLERANCE = 0.005
 
 
 def part_warnings(part: Part, arms: list[str] | None, executors: list[str]) -> Iterator[Notice]:
-    """`arms` and `executors` are all that should occur. Without `arms`, the part's own."""
+    """Warns of missing data, and of limits. `arms` should all occur; None means the part's own."""
     suffix = where_label(part.where)
     own = [arm for it in part.all_panels for arm in it.all_rows["content"].unique()]
     for name in executors:
@@ -124,7 +56,7 @@ def part_warnings(part: Part, arms: list[str] | None, executors: list[str]) -> I
 
 
 def executor_warnings(rows: pl.DataFrame) -> Iterator[Notice]:
-    """`rows` has each of one executor's episodes once."""
+    """Warns of an executor's odd replies. `rows` has each of its episodes once."""
     found = []
     if rows["simulated"].any():
         found.append(
@@ -145,7 +77,7 @@ def executor_warnings(rows: pl.DataFrame) -> Iterator[Notice]:
 
 
 def reported_models(rows: pl.DataFrame) -> pl.Series:
-    """An episode in which the model changed names both."""
+    """The models that the server named, including both where one changed within an episode."""
     return rows["model"].drop_nulls().unique().str.split(" + ").explode().unique().sort()
 
 
@@ -238,3 +170,67 @@ def _limits(panel: Panel) -> Iterator[tuple[str, str]]:
         if answers_cut or most - min(shares.values()) > tolerance or most > _ANY_ARM.get(kind, 1):
             listing = ", ".join(f"{arm} {shares[arm]:.1%}" for arm in panel.arms)
             yield kind, f"episodes that {what}: {listing}. The limit may be part of the effect."
+
+
+# The footprint audit: each control, as it was really sent, against the true skill.
+
+
+def footprint(plan: Plan) -> Iterator[Row]:
+    """A row for each executor and control. Counts are the worst over the tasks."""
+    if isinstance(plan, SharedPlan):
+        yield from plan.footprint
+        return
+    audited = cache(lambda true, control: overlap_of(plan.block(true), plan.block(control)))
+    true_tokens = {
+        (cell.levels["executor"], block): tokens
+        for cell in plan.cells
+        if cell.levels["content"] == "true"
+        for block, tokens in zip(cell.selected, cell.skill_tokens, strict=True)
+    }
+    sent: dict[tuple[str, str], set[tuple[int, int, int]]] = {}
+    for cell in plan.cells:
+        if cell.levels["content"] not in ("none", "true"):
+            blocks = zip(cell.selected, cell.sent, cell.skill_tokens, strict=True)
+            sent.setdefault((cell.levels["executor"], cell.levels["content"]), set()).update(blocks)
+    for (executor, content), distinct in sent.items():
+        audits = [audited(true, control) for true, control, _ in distinct]
+        misses = [
+            abs(tokens - true_tokens[executor, true])
+            for true, _, tokens in distinct
+            if (executor, true) in true_tokens
+        ]
+        yield {
+            "executor": executor,
+            "content": content,
+            "tokenizer": plan.executors[executor].tokenizer,
+            "tokens": max(tokens for _, _, tokens in distinct),
+            "tokens_off": max(misses, default=None),
+            **dict(zip(Overlap._fields, map(max, zip(*audits, strict=True)), strict=True)),
+        }
+
+
+def reported_difference(audit: Row, parts: list[Part]) -> Row:
+    """How far the server's token count for a control is off the skill's, in the first prompt."""
+    tokens, arm = pl.col("first_prompt_tokens"), pl.col("content")
+    difference = tokens.filter(arm == audit["content"]).mean() - tokens.filter(arm == "true").mean()
+    differences = [
+        abs(value)
+        for part in parts
+        for panel in part.all_panels
+        if panel.executor == audit["executor"]
+        for value in panel.all_rows.group_by("task", "demo_pair").agg(off=difference)["off"]
+        if value is not None
+    ]
+    return {"reported_off": round(max(differences)) if differences else None}
+
+
+def token_warnings(audits: list[Row]) -> Iterator[Notice]:
+    for row in audits:
+        expected = max(row["tokens_off"] or 0, _TOLERANCE * row["tokens"], 1)
+        if (row["reported_off"] or 0) > expected:
+            yield Notice(
+                kind="reported_tokens",
+                message=f"{row['executor']}: by the server's count, {row['content']} is up to "
+                f"{row['reported_off']} tokens off the skill's length. Its tokenizer may not be "
+                "the one that the control was matched with.",
+            )

@@ -1,3 +1,5 @@
+"""`skillrc analyze`, and the flags that `gate` and `power` share with it."""
+
 from pathlib import Path
 from typing import Annotated, Any
 

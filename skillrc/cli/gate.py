@@ -1,13 +1,20 @@
 """`skillrc gate`: a study as an exit code, and a summary for a pull request."""
 
-from typing import Annotated, Any
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
 
 import typer
 
 from skillrc.base.console import NOT_PASSED, UNFINISHED
+from skillrc.base.errors import InputError
 from skillrc.cli import analyze as shared
 
 _EXITS = {"passed": 0, "not_passed": NOT_PASSED, "unfinished": UNFINISHED}
+_MADE_FROM_A_STUDY = ("results.json", "outcomes.csv", "evolution.json", "attribution.json")
+_SKILL_FILES = (".md", ".txt", ".py")
+_MOST_NAMED = 8
 
 
 def _bars(text: str, metavar: str) -> Any:
@@ -63,20 +70,83 @@ def gate(
     from skillrc.audit.gate_summary import summary
     from skillrc.audit.results import Analysis, analyze_source
     from skillrc.base.secrets import redact
-    from skillrc.cli.gate_sources import audit_source, earlier_source, refuse_to_guess
     from skillrc.report.files import results_json
 
     if not sources:
-        refuse_to_guess()
+        _refuse_to_guess()
     request = Request.of(bar or (), previous, executor or (), where or (), allow or ())
     method = {"margin": margin, "interval": interval, "resample": resample, "weights": weights}
     reading = shared.reading(column, level, factor, score_range, decimal, sheet, metric)
 
     def read_earlier(name: str) -> Analysis | None:
-        source = earlier_source(name)
+        source = _earlier_source(name)
         return analyze_source(source, **reading) if source else None
 
-    analysis = analyze_source([*map(audit_source, sources)], **method, **reading)
+    analysis = analyze_source([*map(_audit_source, sources)], **method, **reading)
     decision = judge(analysis, request, read_earlier)
     print(redact(results_json(decision) if as_json else summary(decision)), end="")
     raise typer.Exit(_EXITS[decision["outcome"]])
+
+
+def _audit_source(name: str) -> str:
+    """The source that a name stands for. Refuses what the gate cannot judge."""
+    from skillrc.audit.gate import confirm_audit
+    from skillrc.store.folder import StudyFolder
+
+    # The loader says what is wrong with a path that cannot be read.
+    with suppress(OSError):
+        path = _study_or_file(name)
+        if path.is_dir():
+            if plan := StudyFolder(path).plan():
+                confirm_audit(plan)
+                return str(path)
+            _refuse_a_folder_of_studies(path, f"{path} is not a study")
+        elif path.name == "results.json" and path.is_file() and _is_ours(path):
+            raise InputError(
+                f"{name} holds no episodes, and may be out of date. Name its study's folder, or "
+                "the tables that it was made from."
+            )
+    return name
+
+
+def _refuse_to_guess() -> NoReturn:
+    with suppress(OSError):
+        _refuse_a_folder_of_studies(Path(), "No study is named")
+    raise InputError("No study is named. Name one, as in: skillrc gate outputs/NAME")
+
+
+def _earlier_source(name: str) -> str | None:
+    """The source that `--previous` names, or None if it can only mean a skill."""
+    if name.startswith("wandb:") or "=" in name:
+        return _audit_source(name)
+    with suppress(OSError):
+        path = _study_or_file(name)
+        if (path / "plans").is_dir() or (path.is_file() and path.suffix not in _SKILL_FILES):
+            return _audit_source(name)
+    return None
+
+
+def _study_or_file(name: str) -> Path:
+    from skillrc.config.project import study_named
+
+    path = Path(os.path.expanduser(name))  # noqa: PTH111
+    # These may be older than the episodes, and the table lacks the study's plan and marks.
+    if path.name in _MADE_FROM_A_STUDY and (path.parent / "plans").is_dir():
+        return path.parent
+    return Path(study_named(str(path)))
+
+
+def _refuse_a_folder_of_studies(path: Path, problem: str) -> None:
+    """Lists its studies. None is guessed, since the newest may be a rehearsal."""
+    from skillrc.config.project import output_dir
+
+    found = [*path.glob("*/plans"), *output_dir(path).glob("*/plans")]
+    if found:
+        found.sort(key=lambda it: it.stat().st_mtime, reverse=True)
+        names = ", ".join(str(it.parent) for it in found[:_MOST_NAMED])
+        raise InputError(f"{problem}. Name one of these, newest first: {names}")
+
+
+def _is_ours(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b"".join(file.read(64).split()).startswith(b'{"format":')

@@ -1,3 +1,5 @@
+"""`skillrc power`: how many tasks and repeats a verdict needs."""
+
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -6,12 +8,11 @@ import typer
 from skillrc.base.errors import InputError
 from skillrc.cli import analyze as shared
 
+_GOAL, _STUDY, _ASSUMED = "Goals", "The planned study", "Assumptions, in place of a pilot"
+
 
 def _option(panel: str, text: str, metavar: str) -> Any:
     return typer.Option(help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
-
-
-_GOAL, _STUDY, _ASSUMED = "Goals", "The planned study", "Assumptions, in place of a pilot"
 
 
 def power(
@@ -65,10 +66,11 @@ def power(
     from rich.console import Console
 
     from skillrc.audit.power import Request, measured_pilots, power_results
-    from skillrc.audit.power_report import print_power
+    from skillrc.audit.power_report import power_curve, power_report
     from skillrc.audit.results import analyze_source
     from skillrc.config.project import study_named
-    from skillrc.report.files import results_json
+    from skillrc.report.files import results_json, writing_to
+    from skillrc.report.terminal import print_report
 
     request = Request(
         half_width, effect, margin, power, goal, tasks, repeats, cost, sd, noise, binary
@@ -84,21 +86,20 @@ def power(
     results = power_results(found, question, analysis)
     remark = ""
     if out:
-        from skillrc.audit.figures import power_curve
         from skillrc.base.files import write_atomically
-        from skillrc.report.figures import render
-        from skillrc.report.files import writing_to
+        from skillrc.report.canvas import render
 
         with writing_to(out := out.expanduser()):
             write_atomically(out / "power.json", results_json(results))
-            (picture,) = render({"power": lambda: power_curve(results, found, question)})
+            picture = render(lambda: power_curve(results, found, question))
+            assert picture
             write_atomically(out / "power.png", picture.png)
             write_atomically(out / "power.pdf", picture.pdf)
         remark = picture.caption
     if as_json:
         print(results_json(results), end="")
         return
-    print_power(results, Console())
+    print_report(power_report(results), Console())
     print(
         f"\nThe curve is {out / 'power.png'}{remark}" if out else "\nFor the curve, add --out DIR."
     )

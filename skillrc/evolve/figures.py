@@ -1,14 +1,13 @@
-"""An evolution study's figures."""
+"""An evolution's figures. Each function returns a figure and its caption, if it has data."""
+
+from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
 from statistics import fmean
+from typing import TYPE_CHECKING
 
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
-
-from skillrc.evolve.report import (
+from skillrc.evolve.labels import (
     SPLIT_NAMES,
     method_label,
     methods_of,
@@ -16,8 +15,8 @@ from skillrc.evolve.report import (
     study_label,
     study_names,
     study_remark,
+    with_checkpoints,
 )
-from skillrc.report import canvas
 from skillrc.report.canvas import (
     BLACK,
     BLUE,
@@ -33,23 +32,33 @@ from skillrc.report.canvas import (
     shorten,
     wrap,
 )
-from skillrc.report.labels import Row
+from skillrc.report.labels import AnyRow, Row
 
-# Training and held-out scores, round by round, with a panel for each method.
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from skillrc.evolve.results import Checkpoint, MethodResults, Results, StudySummary
 
 _WINDOW = 3
-# With where its change stands in the panel.
+# Each split's colour and marker, and the place and alignment of its change in the panel.
 _STYLES = {"train": (BLUE, "o", 0.02, "left"), "held_out": (RED, "s", 0.98, "right")}
+_COLOURS = (BLACK, BLUE, RED, GREEN, PURPLE, ORANGE, SKY)
+_MARKERS = "osD^vPX<>*"
+_CLASS_COLOURS = {"full": "#dff1ea", "partial": "#fdf6e7", "none": "#fbe6dc"}
 
 
-def curves(results: Row, study: Row) -> Drawn:
+def curves(results: Results, study: StudySummary) -> Drawn:
+    """Training and held-out scores, round by round, with a panel for each method."""
+    from matplotlib.ticker import MaxNLocator
+
     scored = {method_label(it, study): it for it in methods_of(results, study) if it["checkpoint"]}
     if not scored:
         return None
     shown, remark = first_few(scored)
     figure, grid = panels(list(shown), 1.9 if len(shown) > 1 else 2.8)
     for axes, method in zip(grid, shown.values(), strict=True):
-        _draw(axes, method, study)
+        _curve(axes, method, study)
     low, high = grid[0].get_ylim()
     grid[0].set_yticks([it for it in grid[0].get_yticks() if -1e-9 < it < 1 + 1e-9])
     # The changes stand above the curves.
@@ -74,7 +83,7 @@ def moving_average(values: Sequence[float]) -> list[float]:
     return [fmean(values[max(0, end - _WINDOW) : end]) for end in range(1, len(values) + 1)]
 
 
-def _draw(axes: Axes, method: Row, study: Row) -> None:
+def _curve(axes: Axes, method: AnyRow, study: AnyRow) -> None:
     baseline, *rounds = method["rounds"]
     numbers = [it["round"] for it in rounds]
     for split, (colour, marker, x, side) in _STYLES.items():
@@ -112,14 +121,8 @@ def _draw(axes: Axes, method: Row, study: Row) -> None:
         )
 
 
-# The methods side by side at their reported rounds, with a panel for each study.
-
-_COLOURS = (BLACK, BLUE, RED, GREEN, PURPLE, ORANGE, SKY)
-_MARKERS = "osD^vPX<>*"
-_CLASS_COLOURS = {"full": "#dff1ea", "partial": "#fdf6e7", "none": "#fbe6dc"}
-
-
-def by_benchmark(results: Row) -> Drawn:
+def by_benchmark(results: Results) -> Drawn:
+    """The methods' held-out scores at their reported rounds, with a panel for each study."""
     studies, remark = _scored_studies(results)
     if not studies:
         return None
@@ -129,18 +132,19 @@ def by_benchmark(results: Row) -> Drawn:
     for axes, study in zip(grid, studies, strict=True):
         below = "{count} of {of} below No Skill".format(**study["below_no_skill"])
         axes.set_title(f"{axes.get_title()}\n{below}", weight="bold")
+        assert study["no_skill"]
         baseline = study["no_skill"]["held_out"]
         axes.axvline(baseline, color="0.3", linewidth=0.9, linestyle="--", label="No Skill")
         if start := study["start"]:
             axes.axvline(start["held_out"], color="0.3", linestyle=":", label="starting skill")
-        for method in methods_of(results, study):
-            if method["checkpoint"]:
-                _score(axes, names.index(method["method"]), method, study)
-        axes.set_yticks(range(len(names)), [canvas.shorten(name, 24) for name in names])
+        for method, checkpoint in with_checkpoints(methods_of(results, study)):
+            row = names.index(method["method"])
+            _score(axes, row, checkpoint, baseline, shortfall(method, study))
+        axes.set_yticks(range(len(names)), [shorten(name, 24) for name in names])
         axes.set_ylim(len(names) - 0.5, -0.7)
         spec = axes.get_subplotspec()
         axes.tick_params(labelleft=bool(spec and spec.is_first_col()))
-    canvas.legend_above(figure, grid)
+    legend_above(figure, grid)
     figure.supxlabel("held-out score", size=9)
     below = "{count} of {of}".format(**results["below_no_skill"])
     return figure, (
@@ -149,16 +153,15 @@ def by_benchmark(results: Row) -> Drawn:
     )
 
 
-def _score(axes: Axes, row: int, method: Row, study: Row) -> None:
-    score, gain = method["checkpoint"]["held_out"], method["checkpoint"]["gains"]["held_out"]
+def _score(axes: Axes, row: int, checkpoint: Checkpoint, baseline: float, short: str) -> None:
+    score, gain = checkpoint["held_out"], checkpoint["gains"]["held_out"]
     colour, marker, label = (
         (RED, "v", "below it") if gain["estimate"] < 0 else (BLUE, "o", "at or above")
     )
-    if gain["low"] is not None:
-        ends = [study["no_skill"]["held_out"] + gain[end] for end in ("low", "high")]
+    if ends := [baseline + end for end in (gain["low"], gain["high"]) if end is not None]:
         axes.plot([min(max(end, 0), 1) for end in ends], [row, row], color=colour, linewidth=1.2)
     axes.plot(score, row, marker, color=colour, markersize=5, label=label)
-    if short := shortfall(method, study):
+    if short:
         backdrop = {"color": "white", "pad": 0}
         text = axes.text(
             score, row - 0.25, short, size=6.5, color="0.35", ha="center", bbox=backdrop
@@ -166,7 +169,8 @@ def _score(axes: Axes, row: int, method: Row, study: Row) -> None:
         text.set_in_layout(False)
 
 
-def retention(results: Row) -> Drawn:
+def retention(results: Results) -> Drawn:
+    """Held-out gain against training gain, with a panel for each study."""
     studies, remark = _scored_studies(results)
     if not studies:
         return None
@@ -175,13 +179,12 @@ def retention(results: Row) -> Drawn:
     figure, grid = _panels(results, studies, 2.7 if studies[1:] else 3.9, share=True)
     reached = [0.0]
     for axes, study in zip(grid, studies, strict=True):
-        for method in methods_of(results, study):
-            if method["checkpoint"]:
-                reached += _gains(axes, method, *styles[method["method"]])
+        for method, checkpoint in with_checkpoints(methods_of(results, study)):
+            reached += _gains(axes, method, checkpoint, *styles[method["method"]])
     room = 0.1 * (max(reached) - min(reached)) + 0.01
     for axes in grid:
         _classes(axes, min(reached) - room, max(reached) + room)
-    canvas.legend_above(figure, grid)
+    legend_above(figure, grid)
     figure.supxlabel("training gain over No Skill", size=9)
     figure.supylabel("held-out gain over No Skill", size=9)
     return figure, (
@@ -191,15 +194,16 @@ def retention(results: Row) -> Drawn:
     )
 
 
-def _gains(axes: Axes, method: Row, colour: str, marker: str) -> list[float]:
-    """Returns the values that were drawn."""
-    checkpoint = method["checkpoint"]
+def _gains(
+    axes: Axes, method: MethodResults, checkpoint: Checkpoint, colour: str, marker: str
+) -> list[float]:
+    """Marks one method's gains, and returns the values that were drawn."""
     x, y = (checkpoint["gains"][split] for split in ("train", "held_out"))
-    xs, ys = ([it[end] for end in ("low", "high") if it[end] is not None] for it in (x, y))
+    xs, ys = ([end for end in (it["low"], it["high"]) if end is not None] for it in (x, y))
     axes.plot(xs, [y["estimate"]] * len(xs), color=colour, linewidth=0.7, alpha=0.5)
     axes.plot([x["estimate"]] * len(ys), ys, color=colour, linewidth=0.7, alpha=0.5)
     style: Row = {"color": colour, "marker": marker, "markersize": 6, "linestyle": ""}
-    axes.plot([], [], label=canvas.shorten(method["method"], 24), **style)
+    axes.plot([], [], label=shorten(method["method"], 24), **style)
     certain = checkpoint["retention"] and not checkpoint["retention"]["uncertain"]
     fill, alpha = colour if certain else "none", 1 if method["complete"] else 0.4
     axes.plot(x["estimate"], y["estimate"], markerfacecolor=fill, alpha=alpha, zorder=3, **style)
@@ -219,25 +223,25 @@ def _classes(axes: Axes, low: float, high: float) -> None:
     axes.set(xlim=(low, high), ylim=(low, high))
 
 
-def _scored_studies(results: Row) -> tuple[list[Row], str]:
+def _scored_studies(results: Results) -> tuple[list[StudySummary], str]:
     scored = {it["study"]: it for it in results["studies"] if it["below_no_skill"]["of"]}
-    shown, remark = canvas.first_few(scored)
+    shown, remark = first_few(scored)
     return list(shown.values()), remark
 
 
 def _panels(
-    results: Row, studies: list[Row], height: float, *, share: bool
+    results: Results, studies: list[StudySummary], height: float, *, share: bool
 ) -> tuple[Figure, list[Axes]]:
-    """A long name is cut short, but never the remark after it."""
+    """A panel for each study. Its title cuts a long name, but never the remark after it."""
     labels = [study_label(results, it) for it in studies]
-    figure, grid = canvas.panels(labels, height, share=share)
+    figure, grid = panels(labels, height, share=share)
     width = 25 if studies[1:] else 45
     for axes, study in zip(grid, studies, strict=True):
         parts = ((study_names(results, study), 2), (study_remark(study), 3))
-        lines = (canvas.wrap(text, width, most) for text, most in parts if text)
+        lines = (wrap(text, width, most) for text, most in parts if text)
         axes.set_title("\n".join(lines), weight="bold")
     return figure, grid
 
 
-def _names(results: Row) -> list[str]:
+def _names(results: Results) -> list[str]:
     return list(dict.fromkeys(it["method"] for it in results["methods"] if it["checkpoint"]))

@@ -3,9 +3,9 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from rich.console import Console
 
@@ -22,6 +22,9 @@ from skillrc.study.design import Design, EvolutionDesign, StopDesign
 from skillrc.study.forecast import Forecaster, MethodForecast
 from skillrc.study.kind import Analysed, Asked, Config, StudyKind
 from skillrc.tracking.records import Address
+
+if TYPE_CHECKING:
+    from skillrc.evolve.results import Results
 
 _NOT_FOR_EVOLUTION = ("subset", "unseen_only", "reuse", "irrelevant", "pool_method")
 
@@ -99,33 +102,39 @@ class Evolution(StudyKind):
                 asyncio.run(run_method(folder, launch, job))
 
     def analyse(self, folders: Sequence[StudyFolder], out: Path | None) -> Analysed:
-        from skillrc.evolve.report import evolution_results, write_evolution_report
+        from skillrc.evolve.report import evolution_report
+        from skillrc.evolve.results import analyze_evolution
+        from skillrc.report.files import write_report
 
-        results = write_evolution_report(folders, out) if out else evolution_results(folders)
-        return Analysed(results, not results["complete"])
+        results, studies = analyze_evolution(folders)
+        if out:
+            write_report(evolution_report(results, studies), out)
+        return Analysed({**results}, not results["complete"])
 
     def finish(self, design: Design) -> Callable[[Address, bool], object]:
         from skillrc.evolve.checkpoints import restore_checkpoints
-        from skillrc.report.wandb import mirror_evolution
+        from skillrc.evolve.report import evolution_report
+        from skillrc.evolve.results import analyze_evolution
+        from skillrc.report.files import write_report
+        from skillrc.report.wandb import mirror
 
         folder = design.folder
-        results = self.analyse([folder], folder.path).results
+        write_report(report := evolution_report(*analyze_evolution([folder])), folder.path)
         restore_checkpoints(folder, design)
-        return lambda address, online: mirror_evolution(
-            folder, results, folder.path, address, online=online
-        )
+        return partial(mirror, report, folder)
 
     def sync(self, folder: StudyFolder, address: Address) -> Address:
-        from skillrc.report.wandb import mirror_evolution
+        from skillrc.evolve.report import evolution_report
+        from skillrc.evolve.results import analyze_evolution
+        from skillrc.report.wandb import mirror
 
-        with TemporaryDirectory(prefix="skillrc-") as report:
-            results = self.analyse([folder], Path(report)).results
-            return mirror_evolution(folder, results, Path(report), address, online=True)
+        return mirror(evolution_report(*analyze_evolution([folder])), folder, address, online=True)
 
     def show(self, results: dict[str, Any], console: Console) -> None:
-        from skillrc.evolve.report import print_evolution
+        from skillrc.evolve.report import evolution_report
+        from skillrc.report.terminal import print_report
 
-        print_evolution(results, console)
+        print_report(evolution_report(cast("Results", results)), console)
 
 
 def _settings(config: Config) -> EvolveSettings:

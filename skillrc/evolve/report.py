@@ -1,137 +1,61 @@
 """The report on one or more evolution studies. `docs/evolution.md` explains it."""
 
-import sys
+from __future__ import annotations
+
+import json
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import starmap
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import polars as pl
-from rich.console import Console
-from rich.text import Text
-
-from skillrc.audit.tables import Table
-from skillrc.base.files import write_atomically
-from skillrc.base.text import dollars, listing, printable
+from skillrc.base.text import dollars, printable
+from skillrc.base.version import __version__
+from skillrc.evolve import figures
 from skillrc.evolve.drafts import diff, markdown_of
-from skillrc.evolve.results import Study, before
-from skillrc.report.figures import Picture, render
-from skillrc.report.files import inert_csv, results_json, write_files, writing_to
-from skillrc.report.labels import Row, interval_text, signed
-from skillrc.report.page import page_templates
-from skillrc.report.terminal import table_lines
-from skillrc.store.evolution import SPLITS, Round
+from skillrc.evolve.labels import (
+    SPLIT_NAMES,
+    method_label,
+    methods_of,
+    study_label,
+    with_checkpoints,
+)
+from skillrc.report.files import inert_csv, results_json
+from skillrc.report.labels import AnyRow, Row, interval_text, settings_text, signed
+from skillrc.report.model import (
+    Block,
+    Definitions,
+    Figure,
+    Html,
+    Paragraph,
+    Report,
+    Section,
+    Table,
+    Verdict,
+)
+from skillrc.report.wandb import as_table
+from skillrc.store.evolution import SPLITS, Round, unscored
 from skillrc.store.folder import StudyFolder
+from skillrc.tracking.cells import Naming, history
+from skillrc.tracking.records import FORMAT, Upload
 
-# Words and numbers as the terminal, the tables, the figures and the page show them.
+if TYPE_CHECKING:
+    from skillrc.evolve.results import (
+        Checkpoint,
+        Gain,
+        MethodResults,
+        Results,
+        Retention,
+        RoundResults,
+        Study,
+        StudySummary,
+    )
 
-SPLIT_NAMES = {"train": "training", "validation": "validation", "held_out": "held-out"}
-SELECTION = (
+_SELECTION = (
     "Picking the best method by its held-out score is a selection, which flatters that score: "
     "confirm the winner on fresh tasks."
 )
-
-
-def title(results: Row) -> str:
-    studies = results["studies"]
-    name = ", ".join(it["study"] for it in studies)
-    name = f"{len(studies)} studies" if len(studies) > 1 and len(name) > 60 else name
-    simulated = " (simulated)" * any(it["simulated"] for it in studies)
-    count = len({it["method"] for it in results["methods"]})
-    return f"{name}{simulated}: {count} method{'s' * (count > 1)}" + (
-        "" if results["complete"] else ", incomplete"
-    )
-
-
-def study_label(results: Row, study: Row) -> str:
-    return f"{study_names(results, study)} {study_remark(study)}".strip()
-
-
-def study_names(results: Row, study: Row) -> str:
-    """Its benchmark and executor, and its own name where those do not tell it from another."""
-    names = [study["benchmark"], study["executor"]]
-    if sum([it["benchmark"], it["executor"]] == names for it in results["studies"]) > 1:
-        names.append(study["study"])
-    if study["simulated"] and study["executor"] == "simulated":
-        del names[1]
-    return printable(", ".join(names))
-
-
-def study_remark(study: Row) -> str:
-    remarks = [f"simulated {listing(study['simulated'])}"] * bool(study["simulated"])
-    remarks += ["incomplete"] * (not study["complete"])
-    return f"({'; '.join(remarks)})" if remarks else ""
-
-
-def methods_of(results: Row, study: Row) -> list[Row]:
-    return [it for it in results["methods"] if it["study"] == study["study"]]
-
-
-def method_label(method: Row, study: Row) -> str:
-    return (
-        f"{method['method']} ({short})" if (short := shortfall(method, study)) else method["method"]
-    )
-
-
-def shortfall(method: Row, study: Row) -> str:
-    """Empty for a method that ran all its rounds."""
-    if method["stop"]:
-        return f"stopped after {method['rounds_run']}"
-    return "" if method["complete"] else f"{method['rounds_run']} of {study['rounds']} rounds"
-
-
-def file_name(results: Row, name: str, study: Row) -> str:
-    """Of a table or figure that each study has."""
-    return f"{name}_{results['studies'].index(study) + 1}" if results["studies"][1:] else name
-
-
-def gain_text(gain: Row) -> str:
-    interval = "" if gain["low"] is None else f" {interval_text(gain)}"
-    return signed(gain["estimate"], gain) + interval
-
-
-def retention_text(retention: Row | None) -> str:
-    if retention is None:
-        return "undefined"
-    low, high = retention["low"], retention["high"]
-    interval = "unbounded" if low is None else f"{low:.2f}, {high:.2f}"
-    return f"{retention['estimate']:.2f} [{interval}]"
-
-
-def class_text(retention: Row | None) -> str:
-    if retention is None:
-        return "no training gain"
-    return str(retention["class"]) + ", uncertain" * bool(retention["uncertain"])
-
-
-def conclusion(results: Row) -> str:
-    scored = [it for it in results["methods"] if it["checkpoint"]]
-    if not scored:
-        return "No method has finished a round yet."
-    remarks = ["simulated"] * any(it["simulated"] for it in scored)
-    remarks += ["so far"] * (not results["complete"])
-    lead = f"{', '.join(remarks).capitalize()}: on" if remarks else "On"
-    finding = _counts(results["below_no_skill"], scored) if scored[1:] else _only_gain(scored[0])
-    return f"{lead} held-out tasks, {finding}"
-
-
-def _counts(below: Row, scored: list[Row]) -> str:
-    above = sum((it["checkpoint"]["gains"]["held_out"]["low"] or 0) > 0 for it in scored)
-    clearly = f" ({below['clearly']} clearly)" * bool(below["count"])
-    return (
-        f"{above} of {len(scored)} results {'is' if above == 1 else 'are'} clearly above No Skill, "
-        f"and {below['count']} below it{clearly}."
-    )
-
-
-def _only_gain(method: Row) -> str:
-    gain, retention = method["checkpoint"]["gains"]["held_out"], method["checkpoint"]["retention"]
-    kept = f"Retention: {class_text(retention)}." if retention else "It has no training gain."
-    return f"{method['method']} gains {gain_text(gain)} over No Skill. {kept}"
-
-
-# The report's tables, as plain text in rows.
-
 _WORDS = {"method", "verdict", "class", "class at the last round", "folder"}
 _SCORES = "At the reported round, which is the best on validation, and at the last."
 _GAINS = "With paired 95% intervals. The verdict is on the held-out gain."
@@ -142,41 +66,190 @@ _RETENTION = (
 )
 _EFFORT = "In all rounds. Scoring the checkpoints is not counted."
 _GATED = " Gated: accepted by the method, and stopped by the extra gate."
-
-Definition = tuple[str, str, str, list[str], list[list[str]]]
-
-
-def tables(results: Row) -> dict[str, Table]:
-    """By file name. Those with nothing to show are left out."""
-    built = {}
-    for study in results["studies"]:
-        for name, title, note, headings, rows in _definitions(study, methods_of(results, study)):
-            built[file_name(results, name, study)] = _table(
-                f"{title}: {study_label(results, study)}", note, headings, rows
-            )
-    if results["studies"][1:]:
-        built["benchmarks"] = _benchmarks(results)
-    return {name: table for name, table in built.items() if table.rows}
-
-
-def _table(title: str, note: str, headings: list[str], rows: list[list[str]]) -> Table:
-    table = Table(title, note, headings, [it not in _WORDS for it in headings], rows)
-    return table.without(*(n for n in range(len(headings)) if not any(row[n] for row in rows)))
+# The terminal's tables, each with the columns that only the page has room for.
+_SHOWN = {
+    "scores": ("last: training",),
+    "gains": ("validation",),
+    "retention": ("class at the last round",),
+    "effort": (),
+    "checkpoints": (),
+}
+_TEMPLATE = Path(__file__).with_name("page") / "rounds.html"
+# A study may have thousands of proposals, each of which rewrites the whole skill.
+_ROUND_CHARACTERS, _PROPOSAL_CHARACTERS = 40_000, 3_000
+_LINE_CLASSES = {"+": "added", "-": "removed", "@": "place"}
+_CHANGES = [(split, kind) for split in SPLITS for kind in ("repairs", "regressions")]
+_OF_STUDY = ("study", "benchmark", "executor", "refiner")
+_OF_ROUND = ("round", *SPLITS, "changed", "overfit", "stopped", "skill_tokens", "findings")
+_OF_EFFORT = ("rollouts", "refiner_calls", "unusable_replies", "tokens", "cost")
+_INTERVAL = ("estimate", "low", "high")
 
 
-def _definitions(study: Row, methods: list[Row]) -> Iterator[Definition]:
-    scored = {
+def evolution_report(results: Results, studies: Sequence[Study] = ()) -> Report:
+    """From the results alone, the report lacks only the rounds' edits and the provenance."""
+    several, compares = len(results["studies"]) > 1, results["below_no_skill"]["of"] > 1
+    by_study = [_tables(results, study) for study in results["studies"]]
+    methods = Figure("methods", partial(figures.by_benchmark, results))
+    overview: list[Block] = [methods]
+    if several:
+        overview.append(_benchmarks(results))
+    elif compares:
+        overview.append(Paragraph(_SELECTION, faint=True))
+    gains: list[Block] = [Figure("retention", partial(figures.retention, results))]
+    curves: list[Block] = []
+    effort: list[Block] = []
+    for study, tables in zip(results["studies"], by_study, strict=True):
+        overview.append(tables["scores"].fold(several))
+        gains += [tables["gains"].fold(several), tables["last_gains"].fold()]
+        gains.append(tables["retention"].fold(several))
+        draw = partial(figures.curves, results, study)
+        curves += [Figure(_file_name(results, "curves", study), draw), tables["change"].fold()]
+        effort += [tables["effort"].fold(several), tables["checkpoints"].fold(several)]
+    return Report(
+        kind="Skill evolution",
+        title=_title(results),
+        verdicts=[Verdict(_conclusion(results))],
+        notes=[it["message"] for it in results["warnings"]],
+        main_figure=methods,
+        overview=overview,
+        sections=[
+            Section("gains", "Gains", "Does the gain carry over?", gains),
+            Section("curves", "Curves", "Do more rounds help?", curves),
+            Section("effort", "Effort", "Effort and skills", effort),
+            *(_sections_from_the_folders(results, studies) if studies else ()),
+        ],
+        terminal_tables=lambda width: _terminal_tables(by_study),
+        terminal_lines=[_SELECTION] * compares,
+        data_files={
+            "evolution.json": partial(results_json, results),
+            "rounds.csv": partial(_rounds_csv, results),
+        },
+        wandb_runs=partial(_wandb_runs, results),
+    )
+
+
+def _sections_from_the_folders(results: Results, studies: Sequence[Study]) -> list[Section]:
+    pairs = list(zip(results["studies"], studies, strict=True))
+    rounds = Html(_TEMPLATE, partial(_rounds_context, results, pairs))
+    version = Paragraph(f"Written by skillrc {__version__}.", faint=True)
+    return [
+        Section("rounds", "Round by round", "Round by round", [rounds], exploratory=True),
+        Section("provenance", "Provenance", "Provenance", [*starmap(_provenance, pairs), version]),
+    ]
+
+
+def _provenance(study: StudySummary, source: Study) -> Definitions:
+    plan = {key: study[key] for key in ("hash", "frozen_at", "skillrc", "rounds", "repeats")}
+    settings: list[tuple[str, AnyRow]] = [
+        ("plan", plan),
+        ("tasks", study["tasks"]),
+        ("executor", source.plan.executors[study["executor"]].identity),
+        ("refiner", source.protocol.refiner.identity),
+        ("protocol", study["settings"]),
+        ("analysis", study["analysis"]),
+        *source.protocol.methods.items(),
+    ]
+    return Definitions([(name, settings_text(it)) for name, it in settings], study["study"])
+
+
+def _title(results: Results) -> str:
+    studies = results["studies"]
+    name = ", ".join(it["study"] for it in studies)
+    name = f"{len(studies)} studies" if len(studies) > 1 and len(name) > 60 else name
+    simulated = " (simulated)" * any(it["simulated"] for it in studies)
+    count = len({it["method"] for it in results["methods"]})
+    return f"{name}{simulated}: {count} method{'s' * (count > 1)}" + (
+        "" if results["complete"] else ", incomplete"
+    )
+
+
+def _conclusion(results: Results) -> str:
+    scored = with_checkpoints(results["methods"])
+    if not scored:
+        return "No method has finished a round yet."
+    remarks = ["simulated"] * any(it["simulated"] for it, _ in scored)
+    remarks += ["so far"] * (not results["complete"])
+    lead = f"{', '.join(remarks).capitalize()}: on" if remarks else "On"
+    finding = _counts(results["below_no_skill"], scored) if scored[1:] else _only_gain(*scored[0])
+    return f"{lead} held-out tasks, {finding}"
+
+
+def _counts(below: dict[str, int], scored: list[tuple[MethodResults, Checkpoint]]) -> str:
+    above = sum((it["gains"]["held_out"]["low"] or 0) > 0 for _, it in scored)
+    clearly = f" ({below['clearly']} clearly)" * bool(below["count"])
+    return (
+        f"{above} of {len(scored)} results {'is' if above == 1 else 'are'} clearly above No Skill, "
+        f"and {below['count']} below it{clearly}."
+    )
+
+
+def _only_gain(method: MethodResults, checkpoint: Checkpoint) -> str:
+    gain, retention = checkpoint["gains"]["held_out"], checkpoint["retention"]
+    kept = f"Retention: {_class_text(retention)}." if retention else "It has no training gain."
+    return f"{method['method']} gains {_gain_text(gain)} over No Skill. {kept}"
+
+
+def _file_name(results: Results, name: str, study: StudySummary) -> str:
+    """The name of a table or figure, with the study's number if there are several."""
+    return f"{name}_{results['studies'].index(study) + 1}" if results["studies"][1:] else name
+
+
+def _gain_text(gain: Gain) -> str:
+    interval = "" if gain["low"] is None else f" {interval_text(gain)}"
+    return signed(gain["estimate"], gain) + interval
+
+
+def _retention_text(retention: Retention | None) -> str:
+    if retention is None:
+        return "undefined"
+    low, high = retention["low"], retention["high"]
+    interval = "unbounded" if low is None else f"{low:.2f}, {high:.2f}"
+    return f"{retention['estimate']:.2f} [{interval}]"
+
+
+def _class_text(retention: Retention | None) -> str:
+    if retention is None:
+        return "no training gain"
+    return retention["class"] + ", uncertain" * retention["uncertain"]
+
+
+# The tables
+
+
+def _tables(results: Results, study: StudySummary) -> dict[str, Table]:
+    """One study's tables, by their names without the study's number."""
+    label = study_label(results, study)
+    return {
+        it.name: replace(it, name=_file_name(results, it.name, study), title=f"{it.title}: {label}")
+        for it in _study_tables(study, methods_of(results, study))
+    }
+
+
+def _terminal_tables(by_study: list[dict[str, Table]]) -> Iterator[Table]:
+    for tables in by_study:
+        for name, left_out in _SHOWN.items():
+            table = tables[name].without(*left_out)
+            yield table if tables is by_study[-1] else replace(table, note="")
+
+
+def _table(name: str, title: str, note: str, headings: list[str], rows: list[list[str]]) -> Table:
+    numeric = [it not in _WORDS for it in headings]
+    return Table(title, note, headings, numeric, rows, name).without_empty_columns()
+
+
+def _study_tables(study: StudySummary, methods: list[MethodResults]) -> Iterator[Table]:
+    scored: dict[str, AnyRow] = {
         it["method"] if it["complete"] else method_label(it, study): it
         for it in methods
         if it["checkpoint"]
     }
     ran = {name: f"{it['rounds_run']}/{study['rounds']}" for name, it in scored.items()}
-    start = {"starting skill": study["start"]} if study["start"] else {}
+    start: dict[str, AnyRow] = {"starting skill": study["start"]} if study["start"] else {}
     reported = start | {name: it["checkpoint"] for name, it in scored.items()}
     last = {name: it["last"] for name, it in scored.items()}
-    baseline = {"No Skill": study["no_skill"]} if study["no_skill"] else {}
+    baseline: dict[str, AnyRow] = {"No Skill": study["no_skill"]} if study["no_skill"] else {}
     splits = list(SPLIT_NAMES.values())
-    yield (
+    yield _table(
         "scores",
         "Scores",
         _SCORES,
@@ -192,17 +265,17 @@ def _definitions(study: Row, methods: list[Row]) -> Iterator[Definition]:
         ],
     )
     for name, when, standings in (("gains", "reported", reported), ("last_gains", "last", last)):
-        yield (
+        yield _table(
             name,
             f"Gain over No Skill at the {when} round",
             f"{_GAINS} {_FLATTERED}",
             ["method", *splits, "verdict"],
             [
-                [who, *map(gain_text, it["gains"].values()), it["gains"]["held_out"]["verdict"]]
+                [who, *map(_gain_text, it["gains"].values()), it["gains"]["held_out"]["verdict"]]
                 for who, it in standings.items()
             ],
         )
-    yield (
+    yield _table(
         "retention",
         "Retention",
         _RETENTION,
@@ -212,25 +285,25 @@ def _definitions(study: Row, methods: list[Row]) -> Iterator[Definition]:
             for name, it in scored.items()
         ],
     )
-    yield (
+    yield _table(
         "change",
         "Change from round 1 to the last",
         "With paired 95% intervals.",
         ["method", *splits],
         [
-            [name, *map(gain_text, it["change"].values())]
+            [name, *map(_gain_text, it["change"].values())]
             for name, it in scored.items()
             if it["change"]
         ],
     )
-    yield (
+    yield _table(
         "effort",
         "Effort",
         _EFFORT + _GATED * study["settings"]["gate"],
         ["method", "rollouts", "refiner calls", "unusable", "tokens", "cost", "accepted", "gated"],
         [[name, *_effort(it, study["settings"]["gate"])] for name, it in scored.items()],
     )
-    yield (
+    yield _table(
         "checkpoints",
         "Reported skills",
         "Folders are inside the study's. To audit one, launch with skill=FOLDER.",
@@ -239,11 +312,11 @@ def _definitions(study: Row, methods: list[Row]) -> Iterator[Definition]:
     )
 
 
-def _retention(standing: Row) -> list[str]:
-    return [retention_text(standing["retention"]), class_text(standing["retention"])]
+def _retention(standing: AnyRow) -> list[str]:
+    return [_retention_text(standing["retention"]), _class_text(standing["retention"])]
 
 
-def _effort(method: Row, gated: bool) -> list[str]:
+def _effort(method: AnyRow, gated: bool) -> list[str]:
     effort = method["effort"]
     decisions = [decision for it in method["rounds"] for decision in it["decisions"]]
     return [
@@ -254,11 +327,11 @@ def _effort(method: Row, gated: bool) -> list[str]:
     ]
 
 
-def _skill(row: Row) -> list[str]:
+def _skill(row: RoundResults) -> list[str]:
     return [f"{row['skill_tokens']:,}", str(row["findings"]), row["path"] or "(an empty skill)"]
 
 
-def _benchmarks(results: Row) -> Table:
+def _benchmarks(results: Results) -> Table:
     studies = results["studies"]
     columns: list[dict[str, str]] = []
     for study in studies:
@@ -275,72 +348,29 @@ def _benchmarks(results: Row) -> Table:
         counts = ("{count} of {of}".format(**it["below_no_skill"]) for it in studies)
         rows.append(["below No Skill", *counts])
     headings = ["method", *(study_label(results, it) for it in studies)]
-    note = f"At the reported round, with the gain over No Skill. {SELECTION}"
-    return _table("Held-out scores by benchmark", note, headings, rows)
+    note = f"At the reported round, with the gain over No Skill. {_SELECTION}"
+    return _table("benchmarks", "Held-out scores by benchmark", note, headings, rows)
 
 
-# With the columns that only the page has room for.
-_SHOWN = {
-    "scores": ("last: training",),
-    "gains": ("validation",),
-    "retention": ("class at the last round",),
-    "effort": (),
-    "checkpoints": (),
-}
+# The rounds, on the page and as CSV
 
 
-def print_results(results: Row, console: Console) -> None:
-    def say(text: str, style: str = "") -> None:
-        console.print(Text(printable(text), style), soft_wrap=not console.is_terminal)
-
-    built = tables(results)
-    console.print()
-    say(title(results), "bold")
-    for study in results["studies"]:
-        for name, left_out in _SHOWN.items():
-            if table := built.get(file_name(results, name, study)):
-                columns = (n for n, heading in enumerate(table.headings) if heading in left_out)
-                console.print()
-                say(table.title, "bold")
-                for line in table_lines(table.without(*columns), console.width):
-                    console.print(line, soft_wrap=True)
-                if study is results["studies"][-1]:
-                    say(table.note, "dim")
-    console.print()
-    for warning in results["warnings"]:
-        say(f"Note: {warning['message']}", "yellow")
-    if results["below_no_skill"]["of"] > 1:
-        say(SELECTION)
-    say(conclusion(results), "bold")
-
-
-# `report.html`: one file, which has no script and fetches nothing.
-
-_ASSETS = Path(__file__).parents[1] / "report/page"
-# A study may have thousands of proposals, each of which rewrites the whole skill.
-_ROUND_CHARACTERS, _PROPOSAL_CHARACTERS = 40_000, 3_000
-_LINE_CLASSES = {"+": "added", "-": "removed", "@": "place"}
-
-
-def render_page(
-    studies: Sequence[Study], results: Row, tables: dict[str, Table], pictures: list[Picture]
-) -> str:
-    templates = page_templates(_ASSETS)
-    templates.filters["printable"] = printable
-    return templates.get_template("evolution.html").render(
-        results=results,
-        studies=list(zip(results["studies"], studies, strict=True)),
-        tables=tables,
-        pictures={picture.name: picture for picture in pictures},
-        labels=sys.modules[__name__],
-        named=partial(file_name, results),
-        edit=_edit,
-        proposal=partial(_diff_lines, most=_PROPOSAL_CHARACTERS),
-    )
+def _rounds_context(results: Results, studies: list[tuple[StudySummary, Study]]) -> Row:
+    return {
+        "results": results,
+        "studies": studies,
+        "split_names": SPLIT_NAMES.values(),
+        "study_label": study_label,
+        "method_label": method_label,
+        "methods_of": methods_of,
+        "edit": _edit,
+        "proposal": partial(_diff_lines, most=_PROPOSAL_CHARACTERS),
+    }
 
 
 def _edit(study: Study, record: Round) -> Row:
-    old, new = before(study, record)[0], record.skill
+    """What a round changed in the skill."""
+    old, new = study.before(record)[0], record.skill
     unread = (old.files | new.files).keys() - markdown_of(old).keys() - markdown_of(new).keys()
     text = diff(old, new)
     return {
@@ -351,7 +381,7 @@ def _edit(study: Study, record: Round) -> Row:
 
 
 def _diff_lines(text: str, most: int) -> Iterator[tuple[str, str]]:
-    """Each with its class."""
+    """The lines of a diff's first `most` characters, each after its CSS class."""
     for line in text[:most].splitlines():
         kind = "place" if line.startswith(("--- ", "+++ ")) and line.endswith(".md") else ""
         yield kind or _LINE_CLASSES.get(line[:1], ""), printable(line.expandtabs(4))
@@ -359,33 +389,9 @@ def _diff_lines(text: str, most: int) -> Iterator[tuple[str, str]]:
         yield "place", f"[{len(text) - most:,} more characters are left out]"
 
 
-def write_report(studies: Sequence[Study], results: Row, out: Path) -> None:
-    """The numbers are written first, so that no trouble with a figure can cost them."""
-    with writing_to(out):
-        write_atomically(out / "evolution.json", results_json(results))
-        write_atomically(out / "rounds.csv", _rounds_csv(results))
+def _rounds_csv(results: AnyRow) -> str:
+    import polars as pl
 
-        from skillrc.evolve.figures import by_benchmark, curves, retention
-
-        drawers = {
-            "methods": partial(by_benchmark, results),
-            "retention": partial(retention, results),
-            **{
-                file_name(results, "curves", it): partial(curves, results, it)
-                for it in results["studies"]
-            },
-        }
-        built, drawn = tables(results), list(render(drawers))
-        write_files(out, {"report.html": render_page(studies, results, built, drawn)}, built, drawn)
-
-
-_CHANGES = [(split, kind) for split in SPLITS for kind in ("repairs", "regressions")]
-_OF_STUDY = ("study", "benchmark", "executor", "refiner")
-_OF_ROUND = ("round", *SPLITS, "changed", "overfit", "stopped", "skill_tokens", "findings")
-_OF_EFFORT = ("rollouts", "refiner_calls", "unusable_replies", "tokens", "cost")
-
-
-def _rounds_csv(results: Row) -> str:
     studies = {it["study"]: it for it in results["studies"]}
     headings = [*_OF_STUDY, "simulated", "method", *_OF_ROUND, "reported", "proposals", "accepted"]
     headings += [*map("_".join, _CHANGES), *_OF_EFFORT]
@@ -406,30 +412,56 @@ def _rounds_csv(results: Row) -> str:
     return inert_csv(pl.DataFrame(rows, schema=headings, orient="row", infer_schema_length=None))
 
 
-if TYPE_CHECKING:
-    from rich.console import Console
-
-# `skillrc.analyze` is the public way to these.
-
-# An audit's analysis imports this package to tell the two kinds apart, so the rest loads on use.
+# W&B
 
 
-def evolution_results(folders: Sequence[StudyFolder]) -> dict[str, Any]:
-    """What `evolution.json` holds."""
-    from skillrc.evolve.results import read_studies, results_of
+def _wandb_runs(results: Results, folder: StudyFolder) -> list[Upload]:
+    """A run for each method, and then the analysis, with none of a model's words."""
+    plan = folder.require_plan()
+    naming, runs = Naming(folder, plan), []
+    simulated, rows = any(it["simulated"] for it in results["methods"]), []
+    stored = (it for method in results["methods"] for it in folder.rounds(plan, method["method"]))
+    left_out = unscored(it.scores for it in stored)
+    for method in results["methods"]:
+        name, summary = method["method"], _method_summary(method)
+        points = history(plan, folder.rounds(plan, name)[: len(method["rounds"])], left_out)
+        rows.append({"method": name + " (simulated)" * simulated, **summary})
+        run = Upload(
+            heading=naming.method(name, simulated),
+            data=json.dumps({"format": FORMAT, "rounds": points}),
+            failed=not method["complete"],
+            # The client drops the rows that a run has, so they would not set its summary again.
+            summary={**(points[-1] if points else {}), **summary},
+            history=points,
+        )
+        runs.append(run)
+    below = {f"below_no_skill/{key}": it for key, it in results["below_no_skill"].items()}
+    analysis = Upload(
+        heading=naming.analysis(simulated),
+        data=json.dumps({"format": FORMAT, "methods": rows, "rounds": _reached(results)}),
+        failed=not results["complete"],
+        summary={"complete": results["complete"], **below},
+        tables={"methods": as_table(rows)},
+    )
+    return [*runs, analysis]
 
-    return results_of(read_studies(folders))
+
+def _reached(results: Results) -> dict[str, int]:
+    """Each method's last round, so that the run is logged again when its figures change."""
+    return {method["method"]: len(method["rounds"]) - 1 for method in results["methods"]}
 
 
-def write_evolution_report(folders: Sequence[StudyFolder], out: Path) -> dict[str, Any]:
-    """Writes evolution.json, rounds.csv, report.html, figures/ and tables/. Returns the first."""
-    from skillrc.evolve.results import read_studies, results_of
-
-    results = results_of(studies := read_studies(folders))
-    write_report(studies, results, out)
-    return results
-
-
-def print_evolution(results: dict[str, Any], console: "Console") -> None:
-
-    print_results(results, console)
+def _method_summary(method: AnyRow) -> Row:
+    """Has every key, even without a value, so that no number of an earlier analysis stays."""
+    reported = method["checkpoint"] or {}
+    gains, retention = reported.get("gains", {}), reported.get("retention") or {}
+    return {
+        "complete": method["complete"],
+        **{f"reported/{key}": reported.get(key) for key in ("round", *SPLITS)},
+        **{
+            f"reported/gain/{split}/{key}": gains.get(split, {}).get(key)
+            for split in SPLITS
+            for key in _INTERVAL
+        },
+        **{f"retention/{key}": retention.get(key) for key in (*_INTERVAL, "class", "uncertain")},
+    }

@@ -1,4 +1,4 @@
-"""From stored rounds to `evolution.json`."""
+"""Analyses evolution studies: from their stored rounds to `evolution.json`."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict, cast
 
 import numpy as np
 import polars as pl
@@ -23,25 +23,130 @@ from skillrc.evolve.drafts import write_draft
 from skillrc.evolve.rounds import starting_skill
 from skillrc.lint.lines import lines_of
 from skillrc.lint.rules import apply, in_order
-from skillrc.report.labels import Row
+from skillrc.report.labels import AnyRow, Note, Row
 from skillrc.skills.read import read_skill
 from skillrc.sources.outcomes import SCHEMA, examples
 from skillrc.sources.studies import history_notices
-from skillrc.stats.retention import Gain, class_of, retention
+from skillrc.stats import retention
 from skillrc.stats.sample import Floats
 from skillrc.store.evolution import SPLITS, Draft, Effort, Round, split_of, unscored
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import Cell, EvolutionPlan, Notice, Plan
 from skillrc.store.records import REFINER, Call, Episode, SetAside
 
-# Reads what the report needs from study folders.
+_CEILING = 0.9
+_OFTEN_UNUSABLE = 0.2
+_LIMITS = {
+    "out_of_context": ("overflow", "outgrew the context window"),
+    "out_of_time": ("time_limit", "ran out of time"),
+}
+_LONGEST_QUOTE = 200
 
-Scores = tuple[float | None, ...]
+_Scores = tuple[float | None, ...]
 """One for each of the plan's tasks. None where an episode was set aside."""
+
+
+class Gain(TypedDict):
+    """A paired difference, whose 95% interval is None with too few tasks."""
+
+    estimate: float
+    low: float | None
+    high: float | None
+    verdict: str
+
+
+Retention = TypedDict(
+    "Retention",
+    {"estimate": float, "low": float | None, "high": float | None, "class": str, "uncertain": bool},
+)
+
+
+class Means(TypedDict):
+    train: float
+    validation: float
+    held_out: float
+
+
+class Standing(Means):
+    """A skill's mean scores, and its gains over No Skill by split."""
+
+    gains: dict[str, Gain]
+    retention: Retention | None
+
+
+class Checkpoint(Standing):
+    round: int
+    path: str | None
+    """None for an empty skill."""
+
+
+class RoundResults(Means):
+    round: int
+    changed: bool
+    overfit: bool
+    changes: dict[str, dict[str, int]]
+    skill_tokens: int
+    path: str | None
+    findings: int
+    new_findings: list[dict[str, str]]
+    decisions: list[Row]
+    effort: Row
+    stopped: bool
+
+
+class MethodResults(TypedDict):
+    method: str
+    study: str
+    simulated: bool
+    complete: bool
+    rounds_run: int
+    stop: Row | None
+    retention: float | None
+    checkpoint: Checkpoint | None
+    """The reported round, which is the best on validation. None before round 1 ends."""
+    last: Checkpoint | None
+    change: dict[str, Gain] | None
+    """From round 1 to the last."""
+    effort: Row
+    rounds: list[RoundResults]
+
+
+class StudySummary(TypedDict):
+    study: str
+    benchmark: str
+    executor: str
+    refiner: str
+    simulated: list[str]
+    """The roles that no real model played."""
+    complete: bool
+    rounds: int
+    tasks: dict[str, int]
+    repeats: int
+    no_skill: Means | None
+    start: Standing | None
+    below_no_skill: dict[str, int]
+    settings: Row
+    analysis: Row
+    hash: str
+    frozen_at: str
+    skillrc: str
+
+
+class Results(TypedDict):
+    """What `evolution.json` holds. `docs/evolution.md` explains it."""
+
+    format: int
+    complete: bool
+    below_no_skill: dict[str, int]
+    studies: list[StudySummary]
+    methods: list[MethodResults]
+    warnings: list[Note]
 
 
 @dataclass(frozen=True)
 class Study:
+    """What the analysis reads from an evolution study's folder."""
+
     name: str
     """Unique among those in one report."""
     folder: StudyFolder
@@ -50,7 +155,7 @@ class Study:
     rounds: dict[str, list[Round]]
     episodes: dict[str, Episode]
     refiner_model: str
-    """As its server reports it."""
+    """The refiner's model, as its server reports it."""
 
     @property
     def executor(self) -> str:
@@ -74,7 +179,7 @@ class Study:
         ]
 
     @cached_property
-    def no_skill(self) -> Scores | None:
+    def no_skill(self) -> _Scores | None:
         stored = (rounds[0].scores for rounds in self.rounds.values() if rounds)
         return next(stored, None) or self._scores(self.plan.cells[0])
 
@@ -83,7 +188,7 @@ class Study:
         return starting_skill(self.plan)
 
     @cached_property
-    def start_scores(self) -> Scores | None:
+    def start_scores(self) -> _Scores | None:
         return self._scores(self.plan.cells[1]) if len(self.plan.cells) > 1 else None
 
     @cached_property
@@ -96,8 +201,15 @@ class Study:
         stored = (it.scores for rounds in self.rounds.values() for it in rounds)
         return unscored([self.no_skill or (), self.start_scores or (), *stored])
 
-    def _scores(self, cell: Cell) -> Scores | None:
-        """None until all are in: those that end first are mostly wins."""
+    def before(self, record: Round) -> tuple[Draft, _Scores]:
+        """The skill that a round began with, and its scores."""
+        if record.number == 1 and self.start_scores:
+            return self.start, self.start_scores
+        earlier = self.rounds[record.method][max(record.number - 1, 0)]
+        return earlier.skill, earlier.scores
+
+    def _scores(self, cell: Cell) -> _Scores | None:
+        """The cell's scores, once all are in: the episodes that end first are mostly wins."""
         means: list[float | None] = []
         for key in cell.keys:
             played = [self.episodes.get(f"{key}-{n}") for n in range(self.plan.repeats)]
@@ -109,7 +221,36 @@ class Study:
         return tuple(means)
 
 
-def read_studies(folders: Sequence[StudyFolder]) -> list[Study]:
+class EvolutionAnalysis(NamedTuple):
+    results: Results
+    studies: list[Study]
+
+
+def analyze_evolution(folders: Sequence[StudyFolder]) -> EvolutionAnalysis:
+    studies = _read_studies(folders)
+    summaries, methods, warnings = [], [], []
+    for study in studies:
+        scoring = _Scoring(study.plan, study.left_out)
+        own = [_method(study, scoring, name) for name in study.protocol.methods]
+        methods += own
+        summaries.append(_summary(study, scoring, own))
+        prefix = f"{study.name}: " * (len(studies) > 1)
+        warnings += [
+            Note(kind=it.kind, message=prefix + it.message)
+            for it in _study_warnings(study, summaries[-1], own, scoring.estimator)
+        ]
+    results: Results = {
+        "format": RESULTS_FORMAT,
+        "complete": all(it["complete"] for it in methods),
+        "below_no_skill": _below_no_skill(methods),
+        "studies": summaries,
+        "methods": methods,
+        "warnings": [*warnings, *_joint_warnings(studies)],
+    }
+    return EvolutionAnalysis(results, studies)
+
+
+def _read_studies(folders: Sequence[StudyFolder]) -> list[Study]:
     if not folders:
         raise InputError("Name at least one evolution study.")
     try:
@@ -136,10 +277,102 @@ def _read(name: str, folder: StudyFolder, plan: Plan) -> Study:
     return Study(name, folder, plan, plan.evolution, rounds, folder.episodes(), model)
 
 
-# Means, gains and retention on each split, by the study's frozen analysis plan.
+def _summary(study: Study, scoring: "_Scoring", methods: list[MethodResults]) -> StudySummary:
+    plan, no_skill, start = study.plan, study.no_skill, study.start_scores
+    return {
+        "study": study.name,
+        "benchmark": study.protocol.benchmark,
+        "executor": study.executor,
+        "refiner": cast(str, study.protocol.refiner.identity.get("model", study.refiner_model)),
+        "simulated": study.simulated,
+        "complete": all(it["complete"] for it in methods),
+        "rounds": study.protocol.rounds,
+        "tasks": {split: len(positions) for split, positions in scoring.positions.items()},
+        "repeats": plan.repeats,
+        "no_skill": scoring.means(no_skill) if no_skill else None,
+        "start": scoring.standing(no_skill, start) if no_skill and start else None,
+        "below_no_skill": _below_no_skill(methods),
+        "settings": study.protocol.settings.model_dump(),
+        "analysis": {**plan.analysis.model_dump(), "seed": plan.seed},
+        "hash": plan.hash,
+        "frozen_at": plan.created,
+        "skillrc": plan.skillrc,
+    }
 
 
-class Scoring:
+def _below_no_skill(methods: list[MethodResults]) -> dict[str, int]:
+    reported = (it["checkpoint"] for it in methods if it["rounds_run"])
+    gains = [it["gains"]["held_out"] for it in reported if it]
+    return {
+        "count": sum(it["estimate"] < 0 for it in gains),
+        "clearly": sum((it["high"] or 0) < 0 for it in gains),
+        "of": len(gains),
+    }
+
+
+def _method(study: Study, scoring: "_Scoring", name: str) -> MethodResults:
+    stored = study.rounds[name]
+    rounds = list(_rounds(study, scoring, stored))
+    checkpoint = last = change = None
+    if learned := stored[1:]:
+        # `max` keeps the earliest of equals.
+        best = max(learned, key=lambda it: rounds[it.number]["validation"])
+        checkpoint, last = (_checkpoint(scoring, stored[0], it) for it in (best, learned[-1]))
+        change = scoring.gains(learned[0].scores, learned[-1].scores) if learned[1:] else None
+    stops = ({"round": it.number, "reason": it.stopped} for it in stored if it.stopped)
+    kept = checkpoint["retention"] if checkpoint else None
+    return {
+        "method": name,
+        "study": study.name,
+        "simulated": bool(study.simulated),
+        "complete": len(learned) >= study.protocol.rounds,
+        "rounds_run": sum(not it.stopped for it in learned),
+        "stop": next(stops, None),
+        "retention": kept["estimate"] if kept else None,
+        "checkpoint": checkpoint,
+        "last": last,
+        "change": change,
+        "effort": _effort(stored[-1].effort if stored else Effort()),
+        "rounds": rounds,
+    }
+
+
+def _checkpoint(scoring: "_Scoring", no_skill: Round, record: Round) -> Checkpoint:
+    standing = scoring.standing(no_skill.scores, record.scores)
+    return {"round": record.number, "path": _path(record), **standing}
+
+
+def _rounds(study: Study, scoring: "_Scoring", stored: list[Round]) -> Iterator[RoundResults]:
+    for record in stored:
+        skill, scores = study.before(record)
+        was, now = scoring.means(scores), scoring.means(record.scores)
+        yield {
+            "round": record.number,
+            **now,
+            "changed": record.skill != skill,
+            "overfit": now["train"] > was["train"] and now["held_out"] < was["held_out"],
+            "changes": scoring.changes(scores, record.scores),
+            "skill_tokens": record.skill_tokens,
+            "path": _path(record),
+            "findings": len(_hints(record.skill)),
+            "new_findings": [it._asdict() for it in new_hints(skill, record.skill)],
+            "decisions": [it.model_dump(exclude={"diff"}) for it in record.decisions],
+            "effort": _effort(record.effort),
+            "stopped": bool(record.stopped),
+        }
+
+
+def _path(record: Round) -> str | None:
+    return f"checkpoints/{record.number:02d}/{record.method}" if record.skill else None
+
+
+def _effort(effort: Effort) -> Row:
+    return {**effort.model_dump(), "tokens": effort.tokens}
+
+
+class _Scoring:
+    """Means, gains and retention on each split, by the study's frozen analysis plan."""
+
     def __init__(self, plan: Plan, left_out: Collection[int] = ()) -> None:
         self.estimator = Estimator(plan.analysis, plan.seed)
         # A bootstrap has no width where no task differs, which would make a class look certain.
@@ -153,13 +386,14 @@ class Scoring:
             raise InputError(f"In {plan.study}, the server rejected every task of {split}.")
         self._parts = {split: _part(plan, positions) for split, positions in self.positions.items()}
 
-    def means(self, scores: Scores) -> dict[str, float]:
-        return {
-            split: self.estimator.mean(self._parts[split], np.array(scores, float)[positions])
+    def means(self, scores: _Scores) -> Means:
+        train, validation, held_out = (
+            self.estimator.mean(self._parts[split], np.array(scores, float)[positions])
             for split, positions in self.positions.items()
-        }
+        )
+        return {"train": train, "validation": validation, "held_out": held_out}
 
-    def changes(self, before: Scores, after: Scores) -> Row:
+    def changes(self, before: _Scores, after: _Scores) -> dict[str, dict[str, int]]:
         moved = _moves(before, after).round(12)
         return {
             split: {
@@ -169,47 +403,48 @@ class Scoring:
             for split, at in self.positions.items()
         }
 
-    def gains(self, before: Scores, after: Scores) -> Row:
+    def gains(self, before: _Scores, after: _Scores) -> dict[str, Gain]:
         return {split: self._gain(self.estimator, split, before, after) for split in SPLITS}
 
-    def standing(self, no_skill: Scores, scores: Scores) -> Row:
-        """All that is said of one skill's scores."""
+    def standing(self, no_skill: _Scores, scores: _Scores) -> Standing:
         return {
             **self.means(scores),
             "gains": self.gains(no_skill, scores),
             "retention": self._retention(no_skill, scores),
         }
 
-    def _gain(self, estimator: Estimator, split: str, before: Scores, after: Scores) -> Row:
+    def _gain(self, estimator: Estimator, split: str, before: _Scores, after: _Scores) -> Gain:
         part, differences = self._parts[split], _moves(before, after)[self.positions[split]]
         contrast = Contrast({"effect": "gain", "executor": split}, differences, 1, by_task=False)
         for row in estimator.estimate(part, [contrast]):
-            return {key: row[key] for key in ("estimate", "low", "high", "verdict")}
+            return cast(Gain, {key: row[key] for key in ("estimate", "low", "high", "verdict")})
         estimate = estimator.mean(part, differences)
         return {"estimate": estimate, "low": None, "high": None, "verdict": "undecided"}
 
-    def _retention(self, no_skill: Scores, scores: Scores) -> Row | None:
-        rows = [
+    def _retention(self, no_skill: _Scores, scores: _Scores) -> Retention | None:
+        rows: list[AnyRow] = [
             self._gain(self._for_retention, it, no_skill, scores) for it in ("held_out", "train")
         ]
         has_intervals = all(row["low"] is not None for row in rows)
         held_out, train = (
-            Gain(row["estimate"], *((row["low"], row["high"]) if has_intervals else (-1, 1)))
+            retention.Gain(
+                row["estimate"], *((row["low"], row["high"]) if has_intervals else (-1, 1))
+            )
             for row in rows
         )
-        if (found := retention(held_out, train)) is None:
+        if (found := retention.retention(held_out, train)) is None:
             return None
         low, high = found.bounds or (None, None)
         return {
             "estimate": found.estimate,
             "low": low,
             "high": high,
-            "class": class_of(found.estimate),
+            "class": retention.class_of(found.estimate),
             "uncertain": found.uncertain,
         }
 
 
-def _moves(before: Scores, after: Scores) -> Floats:
+def _moves(before: _Scores, after: _Scores) -> Floats:
     return np.asarray(np.array(after, float) - np.array(before, float))
 
 
@@ -230,50 +465,11 @@ def _part(plan: Plan, positions: list[int]) -> Part:
     )
 
 
-# What lint's free rules find in a checkpoint that they did not find in the one before.
-
-_LONGEST_QUOTE = 200
+# Warnings
 
 
-class Hint(NamedTuple):
-    """It has its line's text and not its number, since an edit above moves the line."""
-
-    kind: str
-    file: str
-    text: str
-    message: str
-
-
-def new_hints(before: Draft, after: Draft) -> list[Hint]:
-    return list((Counter(hints(after)) - Counter(hints(before))).elements())
-
-
-@lru_cache(maxsize=32)
-def hints(skill: Draft) -> tuple[Hint, ...]:
-    if not skill:
-        return ()
-    with TemporaryDirectory(prefix="skillrc-") as scratch:
-        write_draft(skill, folder := Path(scratch).resolve() / "skill")
-        lines = lines_of(read_skill(folder))
-    texts = {(line.file, line.number): one_line(line.text, _LONGEST_QUOTE) for line in lines}
-    return tuple(
-        Hint(it.kind, it.file.relative_to(folder).as_posix(), texts[it.file, it.line], it.message)
-        for it in in_order(apply(lines), lines)
-    )
-
-
-# What a reader must know before trusting an evolution study's numbers.
-
-_CEILING = 0.9
-_OFTEN_UNUSABLE = 0.2
-_LIMITS = {
-    "out_of_context": ("overflow", "outgrew the context window"),
-    "out_of_time": ("time_limit", "ran out of time"),
-}
-
-
-def study_warnings(
-    study: Study, summary: Row, methods: list[Row], estimator: Estimator
+def _study_warnings(
+    study: Study, summary: StudySummary, methods: list[MethodResults], estimator: Estimator
 ) -> Iterator[Notice]:
     found = (
         *_progress(study, methods),
@@ -288,14 +484,14 @@ def study_warnings(
     yield from interval_warnings(estimator)
 
 
-def joint_warnings(studies: Sequence[Study]) -> Iterator[Notice]:
+def _joint_warnings(studies: Sequence[Study]) -> Iterator[Note]:
     if len({it.protocol.rounds for it in studies}) > 1:
         counts = ", ".join(f"{it.name} {it.protocol.rounds}" for it in studies)
         message = f"The studies differ in their number of rounds: {counts}."
-        yield Notice(kind="unequal_rounds", message=message)
+        yield Note(kind="unequal_rounds", message=message)
 
 
-def _progress(study: Study, methods: list[Row]) -> Iterator[tuple[str, str]]:
+def _progress(study: Study, methods: list[MethodResults]) -> Iterator[tuple[str, str]]:
     if waiting := [it for it in methods if not it["complete"]]:
         counts = [f"{it['method']} has {len(it['rounds'][1:])}" for it in waiting]
         message = f"Of {study.protocol.rounds} rounds, {listing(counts)}."
@@ -348,7 +544,9 @@ def _models(study: Study) -> Iterator[tuple[str, str]]:
         yield "model_changed", f"The server reported several models: {models}."
 
 
-def _limits(study: Study, summary: Row, methods: list[Row]) -> Iterator[tuple[str, str]]:
+def _limits(
+    study: Study, summary: StudySummary, methods: list[MethodResults]
+) -> Iterator[tuple[str, str]]:
     if summary["no_skill"] and summary["no_skill"]["held_out"] >= _CEILING:
         yield "ceiling", f"No Skill scores {_CEILING} or more, which leaves little room to gain."
     for end, (kind, what) in _LIMITS.items():
@@ -382,121 +580,32 @@ def _limits(study: Study, summary: Row, methods: list[Row]) -> Iterator[tuple[st
         )
 
 
-def results_of(studies: Sequence[Study]) -> Row:
-    summaries, methods, warnings = [], [], []
-    for study in studies:
-        scoring = Scoring(study.plan, study.left_out)
-        own = [_method(study, scoring, name) for name in study.protocol.methods]
-        methods += own
-        summaries.append(_summary(study, scoring, own))
-        prefix = f"{study.name}: " * (len(studies) > 1)
-        warnings += [
-            {"kind": it.kind, "message": prefix + it.message}
-            for it in study_warnings(study, summaries[-1], own, scoring.estimator)
-        ]
-    return {
-        "format": RESULTS_FORMAT,
-        "complete": all(it["complete"] for it in methods),
-        "below_no_skill": _below_no_skill(methods),
-        "studies": summaries,
-        "methods": methods,
-        "warnings": warnings + [it.model_dump() for it in joint_warnings(studies)],
-    }
+# Lint findings
 
 
-def _summary(study: Study, scoring: Scoring, methods: list[Row]) -> Row:
-    plan, no_skill, start = study.plan, study.no_skill, study.start_scores
-    return {
-        "study": study.name,
-        "benchmark": study.protocol.benchmark,
-        "executor": study.executor,
-        "refiner": study.protocol.refiner.identity.get("model", study.refiner_model),
-        "simulated": study.simulated,
-        "complete": all(it["complete"] for it in methods),
-        "rounds": study.protocol.rounds,
-        "tasks": {split: len(positions) for split, positions in scoring.positions.items()},
-        "repeats": plan.repeats,
-        "no_skill": scoring.means(no_skill) if no_skill else None,
-        "start": scoring.standing(no_skill, start) if no_skill and start else None,
-        "below_no_skill": _below_no_skill(methods),
-        "settings": study.protocol.settings.model_dump(),
-        "analysis": {**plan.analysis.model_dump(), "seed": plan.seed},
-        "hash": plan.hash,
-        "frozen_at": plan.created,
-        "skillrc": plan.skillrc,
-    }
+class _Hint(NamedTuple):
+    """A lint finding. It has its line's text and not its number, which an edit above changes."""
+
+    kind: str
+    file: str
+    text: str
+    message: str
 
 
-def _below_no_skill(methods: list[Row]) -> Row:
-    gains = [it["checkpoint"]["gains"]["held_out"] for it in methods if it["rounds_run"]]
-    return {
-        "count": sum(it["estimate"] < 0 for it in gains),
-        "clearly": sum((it["high"] or 0) < 0 for it in gains),
-        "of": len(gains),
-    }
+def new_hints(before: Draft, after: Draft) -> list[_Hint]:
+    """The lint findings in a skill that were not in the one before."""
+    return list((Counter(_hints(after)) - Counter(_hints(before))).elements())
 
 
-def _method(study: Study, scoring: Scoring, name: str) -> Row:
-    stored = study.rounds[name]
-    rounds = list(_rounds(study, scoring, stored))
-    checkpoint = last = change = None
-    if learned := stored[1:]:
-        # `max` keeps the earliest of equals.
-        best = max(learned, key=lambda it: rounds[it.number]["validation"])
-        checkpoint, last = (
-            {"round": it.number, "path": _path(it), **scoring.standing(stored[0].scores, it.scores)}
-            for it in (best, learned[-1])
-        )
-        change = scoring.gains(learned[0].scores, learned[-1].scores) if learned[1:] else None
-    stops = ({"round": it.number, "reason": it.stopped} for it in stored if it.stopped)
-    retention = checkpoint and checkpoint["retention"]
-    return {
-        "method": name,
-        "study": study.name,
-        "simulated": bool(study.simulated),
-        "complete": len(learned) >= study.protocol.rounds,
-        "rounds_run": sum(not it.stopped for it in learned),
-        "stop": next(stops, None),
-        "retention": retention["estimate"] if retention else None,
-        "checkpoint": checkpoint,
-        "last": last,
-        "change": change,
-        "effort": _effort(stored[-1].effort if stored else Effort()),
-        "rounds": rounds,
-    }
-
-
-def _rounds(study: Study, scoring: Scoring, stored: list[Round]) -> Iterator[Row]:
-    for record in stored:
-        skill, scores = before(study, record)
-        was, now = scoring.means(scores), scoring.means(record.scores)
-        yield {
-            "round": record.number,
-            **now,
-            "changed": record.skill != skill,
-            "overfit": now["train"] > was["train"] and now["held_out"] < was["held_out"],
-            "changes": scoring.changes(scores, record.scores),
-            "skill_tokens": record.skill_tokens,
-            "path": _path(record),
-            "findings": len(hints(record.skill)),
-            "new_findings": [it._asdict() for it in new_hints(skill, record.skill)],
-            "decisions": [it.model_dump(exclude={"diff"}) for it in record.decisions],
-            "effort": _effort(record.effort),
-            "stopped": bool(record.stopped),
-        }
-
-
-def before(study: Study, record: Round) -> tuple[Draft, Scores]:
-    """The skill that a round began with, and its scores."""
-    if record.number == 1 and study.start_scores:
-        return study.start, study.start_scores
-    earlier = study.rounds[record.method][max(record.number - 1, 0)]
-    return earlier.skill, earlier.scores
-
-
-def _path(record: Round) -> str | None:
-    return f"checkpoints/{record.number:02d}/{record.method}" if record.skill else None
-
-
-def _effort(effort: Effort) -> Row:
-    return {**effort.model_dump(), "tokens": effort.tokens}
+@lru_cache(maxsize=32)
+def _hints(skill: Draft) -> tuple[_Hint, ...]:
+    if not skill:
+        return ()
+    with TemporaryDirectory(prefix="skillrc-") as scratch:
+        write_draft(skill, folder := Path(scratch).resolve() / "skill")
+        lines = lines_of(read_skill(folder))
+    texts = {(line.file, line.number): one_line(line.text, _LONGEST_QUOTE) for line in lines}
+    return tuple(
+        _Hint(it.kind, it.file.relative_to(folder).as_posix(), texts[it.file, it.line], it.message)
+        for it in in_order(apply(lines), lines)
+    )

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from rich.console import Console
 from rich.text import Text
 
-from skillrc.audit.tables import Table
 from skillrc.base.errors import InputError
 from skillrc.base.text import age, dollars, duration, listing, printable
 from skillrc.engine.recorder import set_aside_lines
 from skillrc.kinds import kind_of, status_of
 from skillrc.launchers.display import about, plus_unknown
 from skillrc.report.labels import Row, executor_label
+from skillrc.report.model import Table
 from skillrc.report.terminal import table_lines
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import Plan

@@ -1,1 +1,1 @@
-"""Effects from outcomes, as tables, figures, files and W&B runs."""
+"""A report as one typed model, and its renderers. No kind of study is known here."""

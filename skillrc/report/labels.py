@@ -1,64 +1,70 @@
-"""Words and numbers as the terminal, the tables and the figures show them."""
+"""Rows of results, and their names and numbers as every renderer shows them."""
 
 import math
-from pathlib import PurePath
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, TypedDict, TypeVar
 
 Row = dict[str, Any]
+"""A row of results that is being built, or whose keys depend on the study."""
+AnyRow = Mapping[str, Any]
+"""Any row of results, typed or not, to read from."""
+_Row = TypeVar("_Row", bound=AnyRow)
 
 
-def title(results: Row) -> str:
-    names = list(dict.fromkeys(PurePath(source["name"]).name for source in results["sources"]))
-    name = ", ".join(names)
-    if len(names) > 1 and len(name) > 60:
-        name = f"{len(results['sources'])} sources"
-    stopped = ", stopped early" * bool((results.get("stopping") or {}).get("reason"))
-    return (
-        f"{name}: {results['tasks']:,} tasks{stopped}{', incomplete' * (not results['complete'])}"
-    )
+class Note(TypedDict):
+    """A row of `warnings`, in the results of every kind of study."""
+
+    kind: str
+    message: str
 
 
-def executor_label(results: Row, name: str) -> str:
+def executor_label(results: AnyRow, name: str) -> str:
+    """The executor's name, marked if it is simulated."""
     simulated = any(it["executor"] == name and it["simulated"] for it in results["executors"])
     return f"{name} (simulated)" if simulated and "simulated" not in name.lower() else name
 
 
-def where_label(row: Row) -> str:
-    return "".join(f", {level_label(*pair)}" for pair in row.get("where", {}).items())
-
-
-def level_label(factor: str, level: str) -> str:
-    """A skill's or a ranking's name speaks for itself."""
-    return level if level and factor in ("representation", "presentation") else f"{factor}={level}"
-
-
-def conclusion_groups(results: Row) -> dict[str, str]:
-    """Each distinct sentence, with the levels that it holds for."""
-    groups: dict[str, list[str]] = {}
-    for it in results["conclusions"]:
-        groups.setdefault(it["sentence"], []).append(where_label(it).removeprefix(", "))
-    return {sentence: "; ".join(levels) for sentence, levels in groups.items()}
-
-
-def row_label(results: Row, row: Row) -> str:
+def row_label(results: AnyRow, row: AnyRow) -> str:
+    """The row's executor, less its reference for a gap, and then its levels."""
     label = executor_label(results, row["executor"])
     if "reference" in row:
         label += f" - {executor_label(results, row['reference'])}"
     return label + where_label(row)
 
 
-def by_label(results: Row, rows: list[Row]) -> dict[str, list[Row]]:
-    groups: dict[str, list[Row]] = {}
+def by_label(results: AnyRow, rows: Iterable[_Row]) -> dict[str, list[_Row]]:
+    """Groups the rows by their `row_label`."""
+    groups: dict[str, list[_Row]] = {}
     for row in rows:
         groups.setdefault(row_label(results, row), []).append(row)
     return groups
+
+
+def where_label(row: AnyRow) -> str:
+    """The row's levels of the swept factors, each after a comma, to follow a name."""
+    return "".join(f", {level_label(*pair)}" for pair in row.get("where", {}).items())
+
+
+def levels_label(row: AnyRow) -> str:
+    """The row's levels of the swept factors, to stand alone."""
+    return where_label(row).removeprefix(", ")
+
+
+def level_label(factor: str, level: str) -> str:
+    """`factor=level`, or the level alone if it names a skill or a ranking."""
+    return level if level and factor in ("representation", "presentation") else f"{factor}={level}"
+
+
+def settings_text(settings: AnyRow) -> str:
+    return "; ".join(f"{key}: {value}" for key, value in settings.items())
 
 
 def spaced(name: str) -> str:
     return name.replace("_", " ")
 
 
-def signed(value: float, row: Row) -> str:
+def signed(value: float, row: AnyRow) -> str:
+    """The value with its sign, to as many digits as suit the row's measure."""
     digits = {"tokens": 0, "steps": 2, "invalid_actions": 2}.get(row.get("measure", ""), 3)
     if row.get("measure") == "cost":
         # An episode may cost a dollar or a millionth of one.
@@ -67,9 +73,10 @@ def signed(value: float, row: Row) -> str:
     return f"{value:+,.{digits}f}"
 
 
-def interval_text(row: Row) -> str:
+def interval_text(row: AnyRow) -> str:
     return f"[{signed(row['low'], row)}, {signed(row['high'], row)}]"
 
 
-def judgement(row: Row, suffix: str = "") -> str:
+def judgement(row: AnyRow, suffix: str = "") -> str:
+    """The row's verdict, or its reading if it is neither good nor bad, as a gap is."""
     return str(row.get(f"verdict{suffix}") or row[f"reading{suffix}"])

@@ -1,59 +1,46 @@
-"""`report.html`: one file, which fetches nothing."""
+"""Renders a report as `report.html`: one file, which fetches nothing."""
 
 import base64
 import hashlib
-import json
 from pathlib import Path
+from typing import Any, get_args
 
-import jinja2
+from skillrc.base.text import printable
+from skillrc.report.model import Block, Html, Report
 
-from skillrc.audit.explorer import explorer_data
-from skillrc.audit.results import Analysis
-from skillrc.audit.tables import Table
-from skillrc.base.version import __version__
-from skillrc.report.figures import Picture
-from skillrc.report.labels import conclusion_groups, title
-
-_ASSETS = Path(__file__).with_name("page")
+_TEMPLATE = Path(__file__).with_name("page") / "report.html"
 
 
-def render_page(
-    analysis: Analysis, tables: dict[str, Table], pictures: list[Picture], methods: str
-) -> str:
-    script = (_ASSETS / "explorer.js").read_text(encoding="utf-8")
-    data = json.dumps(explorer_data(analysis), separators=(",", ":"), allow_nan=False)
-    return (
-        page_templates()
-        .get_template("report.html")
-        .render(
-            title=title(analysis.results),
-            results=analysis.results,
-            conclusions=conclusion_groups(analysis.results),
-            tables=tables,
-            pictures={picture.name: picture for picture in pictures},
-            methods=methods,
-            plans=[plan for _, plan in analysis.outcomes.studies],
-            script=script,
-            script_hash=_base64(hashlib.sha256(script.encode()).digest()),
-            # Without a `<`, no text can close the element that holds the data.
-            data=data.replace("<", "\\u003c"),
-        )
+def render_page(report: Report) -> str:
+    templates = [_TEMPLATE, *(it.template for it in report.blocks if isinstance(it, Html))]
+    script = _joined(templates, ".js")
+    return _render(
+        _TEMPLATE,
+        report=report,
+        own_html=lambda block: _render(block.template, **block.context()),
+        style=_joined(templates, ".css"),
+        script=script,
+        script_hash=hashlib.sha256(script.encode()).digest(),
     )
 
 
-def page_templates(*folders: Path) -> jinja2.Environment:
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader([*folders, _ASSETS]),
+def _joined(templates: list[Path], suffix: str) -> str:
+    """The text of the templates' style sheets, or of their scripts."""
+    paths = (it.with_suffix(suffix) for it in dict.fromkeys(templates))
+    return "".join(path.read_text(encoding="utf-8") for path in paths if path.is_file())
+
+
+def _render(template: Path, /, **context: Any) -> str:
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(template.parent),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters["base64"] = _base64
-    style = (_ASSETS / "report.css").read_text(encoding="utf-8")
-    templates.globals.update(version=__version__, style=style)
-    return templates
-
-
-def _base64(raw: bytes) -> str:
-    return base64.b64encode(raw).decode()
+    environment.filters.update(printable=printable, base64=lambda it: base64.b64encode(it).decode())
+    for kind in get_args(Block):
+        environment.tests[kind.__name__] = lambda block, kind=kind: isinstance(block, kind)
+    return environment.get_template(template.name).render(context)

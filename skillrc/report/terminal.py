@@ -1,64 +1,54 @@
+"""Prints a report, or one table, to a terminal or a pipe."""
+
 from collections.abc import Iterator
-from dataclasses import replace
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from skillrc.audit.tables import Table, tables
-from skillrc.base.text import dollars, printable
-from skillrc.report.labels import Row, conclusion_groups, executor_label, title
+from skillrc.base.text import printable
+from skillrc.report.model import Report, Table
 
 _COLOURS = {"helps": "green", "hurts": "red", "equivalent": "cyan", "undecided": "yellow"}
-_SHOWN = (
-    *("means", "effects", "gaps", "success_rates", "success", "changes", "support", "feasibility"),
-    *("subset", "comparisons", "pools", "measures", "fresh_study"),
-)
 
 
-def print_results(results: Row, console: Console) -> None:
+def print_report(report: Report, console: Console) -> None:
+    """Ends with the verdicts, so that they stay on the screen."""
+
     def say(text: str, style: str = "") -> None:
         console.print(Text(printable(text), style), soft_wrap=not console.is_terminal)
 
-    # The page has every measure; here only the skill's effect on them fits.
-    gains = [it for it in results["measures"] if it["effect"] == "gain" and "reference" not in it]
-    built = tables({**results, "measures": gains})
-    if gains:
-        measures = built["measures"].without(built["measures"].headings.index("effect"))
-        built["measures"] = replace(measures, title="With the skill, against none")
-    # A mean of graded scores hides how many tasks moved. The paper's rule has the same counts.
-    if not results["success"] or "support" in built:
-        built.pop("changes", None)
-    console.print()
-    say(title(results), "bold")
-    for name in _SHOWN:
-        if name in built:
-            console.print()
-            say(built[name].title, "bold")
-            for line in table_lines(built[name], console.width):
+    if report.title:
+        console.print()
+        say(report.title, "bold")
+        console.print()
+    for table in report.terminal_tables(console.width):
+        if table.rows:
+            say(table.title, "bold")
+            for line in table_lines(table, console.width):
                 console.print(line, soft_wrap=True)
-            if name in ("effects", "changes", "support", "feasibility", "fresh_study"):
-                say(built[name].note, "dim")
-    console.print()
-    for it in results["executors"]:
-        calls = "" if it["calls"] is None else f", {it['calls']:,} calls"
-        name = executor_label(results, it["executor"])
-        share = it["cached_share"]
-        cached = "" if share is None else f", {share:.0%} of prompt tokens cached"
-        say(f"{name}: {it['episodes']:,} episodes{calls}, {dollars(it['cost'])}{cached}")
-    for warning in results["warnings"]:
-        say(f"Note: {warning['message']}", "yellow")
-    console.print()
-    for it in results.get("questions", ()):
-        say(it["question"], "bold")
-        for line in it["answer"].split("; "):
-            say(f"  {line}")
-    for sentence, where in conclusion_groups(results).items():
-        say(f"{where}: {sentence}" if where else sentence, "bold")
+            if table.note:
+                say(table.note, "dim")
+            console.print()
+    for text in report.terminal_lines:
+        say(text)
+    for note in report.notes:
+        say(f"Note: {note}", "yellow")
+    if report.terminal_lines or report.notes:
+        console.print()
+    for question, answer in report.answers.items():
+        say(question, "bold")
+        for text in answer:
+            say(f"  {text}")
+    for verdict in report.verdicts:
+        say(verdict.text, "bold")
 
 
 def table_lines(table: Table, width: int) -> Iterator[Text]:
-    """Nothing is cut or wrapped. Where the first column does not fit, it gets lines of its own."""
+    """Aligns the columns. If the table is too wide, its first column gets lines of its own.
+
+    Rich's own table would cut or wrap cells instead, which makes names and intervals unreadable.
+    """
     rows = [[printable(cell) for cell in row] for row in (table.headings, *table.rows)]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     stacked = sum(widths) + 2 * (len(widths) - 1) > width

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from skillrc.stats import LENIENCE, POWER
 from skillrc.stats.intervals import adjusted_t
 from skillrc.stats.sample import (
     ALPHA,
@@ -20,10 +21,6 @@ from skillrc.stats.sample import (
 
 PAIRS_AN_ITEM = 2
 """The fewest pairs for each item in a stage. Fewer leave too little to estimate the noise."""
-
-_POWER = 0.8
-# The confirmation alone bounds the rate of false discoveries, so the screen can be more lenient.
-LENIENCE = 2
 
 
 @dataclass(frozen=True)
@@ -127,7 +124,7 @@ def detectable_item_effect(errors: Sequence[float], items: int, fdr: float) -> f
 
     def shortfall(effect: float) -> float:
         screened = ndtr(effect / screen + ndtri(LENIENCE * fdr / items / 2))
-        return float(screened * ndtr(effect / confirmation + ndtri(fdr)) - _POWER)
+        return float(screened * ndtr(effect / confirmation + ndtri(fdr)) - POWER)
 
     through_the_stages = brentq(shortfall, 0, 10 * max(screen, confirmation))
-    return float(max(through_the_stages, both * (ndtri(1 - ALPHA / 2) + ndtri(_POWER))))
+    return float(max(through_the_stages, both * (ndtri(1 - ALPHA / 2) + ndtri(POWER))))

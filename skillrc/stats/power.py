@@ -13,12 +13,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import bdtr, gammaincinv, ndtr, stdtrit
 
+from skillrc.stats import MOST_TASKS, POWER
 from skillrc.stats.intervals import CLUSTERS_TO_HALVE_DOUBT
 from skillrc.stats.sample import ALPHA, FEWEST_CLUSTERS, Floats, Sample, sum_by
 
 Goal = Literal["helps", "hurts", "equivalent", "no_worse", "decided"]
-POWER = 0.8
-MOST_TASKS = 1_000_000
 _QUANTILES = (np.arange(64) + 0.5) / 64
 
 

@@ -5,7 +5,8 @@ import pytest
 from skillrc import analyze
 from skillrc.audit.figures import comparisons
 from skillrc.audit.methods import methods_paragraph
-from skillrc.audit.results import analyze_source, without_baselines
+from skillrc.audit.results import analyze_source
+from skillrc.audit.schema import without_baselines
 from tests.support.outcomes import rows, tagged
 
 NONE, HALF, ALL = [0] * 40, [0, 1] * 20, [1] * 40
@@ -21,8 +22,8 @@ def table(mine=100, theirs=900):
 
 def test_figures_of_one_skill_leave_the_baselines_out():
     whole = analyze_source(table())
-    audited, remark = without_baselines(whole)
-    assert [(it["content"], it["mean"]) for it in audited.results["means"]] == [
+    audited, remark = without_baselines(whole.results)
+    assert [(it["content"], it["mean"]) for it in audited["means"]] == [
         ("none", 0),
         ("placebo", 0),
         ("true", 1),
@@ -34,12 +35,12 @@ def test_figures_of_one_skill_leave_the_baselines_out():
 
 def test_without_any_control_nothing_is_a_baseline():
     whole = analyze_source([row for row in table() if row["content"] != "placebo"])
-    assert without_baselines(whole) == (whole, "")
+    assert without_baselines(whole.results) == (whole.results, "")
 
 
 @pytest.mark.slow
 def test_the_comparison_shows_each_gain_and_its_difference_from_the_first():
-    figure, _ = comparisons(analyze_source(table()))
+    figure, _ = comparisons(analyze(table()))
     gains, differences = (
         [(*line.get_xdata(), *line.get_ydata()) for line in axes.lines if line.get_label() == "a"]
         for axes in figure.axes

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from skillrc import analyze
+from skillrc.audit.report import audit_report
 from skillrc.base.text import count_words
 from skillrc.report.files import write_report
 from tests.support.server import completion
@@ -68,7 +69,7 @@ def test_a_study_gives_the_same_from_its_table(studies, tmp_path):
     assert np.mean(gains) == pytest.approx(means["true"] - means["none"])
     assert len(results["pools"]) == 3
 
-    write_report(analysis, tmp_path / "report")
+    write_report(audit_report(analysis.results, analysis), tmp_path / "report")
     again = analyze(tmp_path / "report/outcomes.csv")
     for part in ("effects", "subset", "comparisons", "pools"):
         assert again[part] == results[part]

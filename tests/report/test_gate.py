@@ -14,7 +14,7 @@ from skillrc.audit.gate import Request, judge
 from skillrc.audit.gate_summary import summary
 from skillrc.audit.results import analyze_source
 from skillrc.base.errors import InputError
-from skillrc.report.markup import comment_text
+from skillrc.report.files import comment_text
 from tests.support.gating import gate
 from tests.support.outcomes import find, rows, tagged, warning
 

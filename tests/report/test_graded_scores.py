@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from rich.console import Console
 
 from skillrc import analyze
-from skillrc.report.terminal import print_results
+from skillrc.audit.report import audit_report
+from skillrc.report.terminal import print_report
 from tests.support.outcomes import find, rows
 
 SCORES = st.lists(st.sampled_from([0, 0.25, 0.999, 1]), min_size=6, max_size=6)
@@ -17,7 +18,7 @@ SCORES = st.lists(st.sampled_from([0, 0.25, 0.999, 1]), min_size=6, max_size=6)
 
 def printed(results):
     console = Console(file=io.StringIO(), width=200)
-    print_results(results, console)
+    print_report(audit_report(results), console)
     return [" ".join(line.split()) for line in console.file.getvalue().split("\n")]
 
 

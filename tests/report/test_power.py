@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from skillrc import InputError, analyze
 from skillrc.audit.dry_run import power_lines
-from skillrc.audit.tables import tables
+from skillrc.audit.report import audit_report
 from skillrc.cli.app import app
 from skillrc.stats.intervals import adjusted_t
 from skillrc.stats.sample import Sample, verdict
@@ -135,7 +135,7 @@ def test_a_fresh_study_of_the_size_given_reaches_a_verdict():
     results = analyze(rows(none=NONE, true=TRUE, placebo=[0] * 40))
     assert "fresh_study" not in find(results["effects"], effect="content")
     tasks = find(results["effects"], effect="gain")["fresh_study"]["tasks_at_estimate"]
-    assert [row[3] for row in tables(results)["fresh_study"].rows] == [f"{tasks:,}"]
+    assert [row[3] for row in audit_report(results).tables["fresh_study"].rows] == [f"{tasks:,}"]
     studies = np.random.default_rng(0).choice(np.subtract(TRUE, NONE), (tasks, 1000))
     found = adjusted_t(studies.astype(float), Sample.of(tasks), 0.05)
     verdicts = [verdict(*ends, 0.05) for ends in zip(found.low, found.high, strict=True)]

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from skillrc.base.errors import UnfinishedError
 from skillrc.cli.app import app
 from skillrc.evolve import Draft, Method
-from skillrc.evolve.results import read_studies, results_of
+from skillrc.evolve.results import analyze_evolution
 from skillrc.kinds import status_of
 from skillrc.store.folder import StudyFolder
 from skillrc.tracking.cells import history
@@ -194,7 +194,7 @@ def test_an_evolution_leaves_rejected_tasks_out_of_every_score(learn, server):
 
     reject(server, is_rejected, 400, taught)
     rounds = learn()
-    results = results_of(read_studies([learn.folder]))
+    results = analyze_evolution([learn.folder]).results
     (study,), (method,) = results["studies"], results["methods"]
     assert study["tasks"] == {"train": 10, "validation": 9, "held_out": 8}
     assert (method["checkpoint"]["held_out"], results["complete"]) == (1, True)

@@ -8,8 +8,8 @@ from scipy import stats
 
 from skillrc import InputError, analyze
 from skillrc.audit.methods import methods_paragraph
+from skillrc.audit.report import audit_report
 from skillrc.audit.results import analyze_study
-from skillrc.audit.tables import tables
 from skillrc.envs.protocol import Task
 from skillrc.kinds import status_of
 from skillrc.report.files import outcomes_csv
@@ -195,14 +195,14 @@ def test_a_verdict_that_is_out_of_reach_stops_the_study(study, server):
     assert (results["stopping"]["reason"], results["complete"]) == ("out_of_reach", True)
     assert results["effects"][0]["verdict"] == "undecided"
     assert "gain (gpt) was out of reach" in warning(results, "stopped")
-    assert "stop.early=false" not in tables(results)["fresh_study"].note
+    assert "stop.early=false" not in audit_report(results).tables["fresh_study"].note
 
 
 @slow
 def test_an_effect_that_was_not_waited_for_can_have_the_remaining_tasks(study):
     results = study.play("content=none,true,placebo").results
     assert results["stopping"]["reason"] == "decided"
-    assert "stop.early=false" in tables(results)["fresh_study"].note
+    assert "stop.early=false" in audit_report(results).tables["fresh_study"].note
 
 
 @slow

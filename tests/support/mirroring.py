@@ -2,8 +2,10 @@
 
 import time
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 
+from skillrc.audit.report import audit_report
 from skillrc.audit.results import analyze_study
 from skillrc.base.hashing import uniform
 from skillrc.report.wandb import mirror
@@ -18,7 +20,14 @@ SMALL = ("content=none,true", "tasks=3", "demo_pair=01")
 def upload(folder, *, online=True):
     study = read_study(folder)
     address = Address(entity=None, project="skillrc", study=study.plan.study)
-    return mirror(study, analyze_study(study), [], address, online=online)
+    analysis = analyze_study(study)
+    return mirror(
+        without_figures(audit_report(analysis.results, analysis)), folder, address, online
+    )
+
+
+def without_figures(report):
+    return replace(report, overview=(), sections=())
 
 
 def invent_episodes(folder, keys, *, broken=()):

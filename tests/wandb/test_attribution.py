@@ -1,8 +1,9 @@
 import pytest
 
 from skillrc import InputError, analyze
+from skillrc.attribution.report import attribution_report
 from skillrc.launchers.analysis import run_analysis
-from skillrc.report.wandb import mirror_attribution
+from skillrc.report.wandb import mirror
 from skillrc.store.folder import StudyFolder
 from skillrc.tracking.records import Address
 from tests.support.attribution import RULES, Attributions
@@ -36,7 +37,7 @@ def test_online_it_is_sent_once_with_its_test_and_without_the_skills_words(tmp_p
     for text in (*(rule[:20] for rule in RULES), "SKILL.md"):
         assert not any(text.encode() in body for body in wandb.received)
     wandb.operations.clear()
-    mirror_attribution(StudyFolder(sums.path), results, Address.parse(address), online=True)
+    mirror(attribution_report(results), StudyFolder(sums.path), Address.parse(address), online=True)
     assert "upsert_bucket" not in wandb.operations
     with pytest.raises(InputError, match="is an attribution"):
         analyze(address)

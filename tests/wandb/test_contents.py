@@ -7,9 +7,9 @@ import pytest
 
 from skillrc import InputError, analyze
 from skillrc.audit.results import analyze_study
+from skillrc.audit.wandb import audit_runs
 from skillrc.base.hashing import digest
 from skillrc.launchers.analysis import check_wandb
-from skillrc.report.wandb import uploads
 from skillrc.sources.studies import join_studies, read_study
 from skillrc.sources.wandb import study_of
 from skillrc.tracking.cells import Naming
@@ -23,8 +23,7 @@ from tests.support.tokenizers import SKILL
 
 
 def runs_of(folder):
-    study = read_study(folder)
-    return uploads(study, analyze_study(study), [], Naming(folder, study.plan))
+    return audit_runs(analyze_study(read_study(folder)), folder)
 
 
 def listed(upload, launch=1, **changes):

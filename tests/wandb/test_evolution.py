@@ -4,15 +4,16 @@ import shutil
 import pytest
 
 from skillrc import InputError, analyze
-from skillrc.evolve.report import evolution_results
+from skillrc.evolve.report import evolution_report
+from skillrc.evolve.results import analyze_evolution
 from skillrc.launchers.analysis import run_analysis
-from skillrc.report.wandb import mirror_evolution
+from skillrc.report.wandb import mirror
 from skillrc.store.folder import StudyFolder
 from skillrc.tracking.cells import history
 from skillrc.tracking.process import live_mirror
 from skillrc.tracking.records import Address
 from tests.support.evolution import DEPOT, evolve
-from tests.support.mirroring import ADDRESS, wait_until
+from tests.support.mirroring import ADDRESS, wait_until, without_figures
 from tests.support.studies import design_of, skillrc
 from tests.support.wandb_files import read_run
 from tests.support.wandb_server import KEY
@@ -23,8 +24,8 @@ SPLITS = ("train", "validation", "held_out")
 
 
 def upload(folder, *, online=True):
-    results = evolution_results([folder])
-    mirror_evolution(folder, results, folder.path, WHERE, online=online)
+    results = analyze_evolution([folder]).results
+    mirror(without_figures(evolution_report(results)), folder, WHERE, online)
     return {it["method"]: it for it in results["methods"]}
 
 
@@ -42,7 +43,7 @@ def test_the_rows_have_the_reports_means(tmp_path, weights):
         tmp_path, "method=one_shot", "tasks=30", "rounds=1", f"analysis.weights={weights}"
     )
     folder = StudyFolder(tmp_path / "test")
-    (method,) = evolution_results([folder])["methods"]
+    (method,) = analyze_evolution([folder]).results["methods"]
     _, row = history(folder.require_plan(), rounds["one-shot"])
     for split in SPLITS:
         assert row[split] == pytest.approx(method["rounds"][1][split])

@@ -12,13 +12,12 @@ from pathlib import Path
 import pytest
 import yaml
 
+from skillrc import analyze
 from skillrc.base.errors import InputError
 from skillrc.envs.scienceworld import jvm as _jvm
 from skillrc.envs.scienceworld.environment import DEMONSTRATIONS, ScienceWorld
 from skillrc.envs.scienceworld.jvm import EngineError, shared_pool, stop_pools
-from skillrc.evolve.report import write_evolution_report
 from skillrc.skills.read import read_skill
-from skillrc.store.folder import StudyFolder
 from tests.support.evolution import evolve, simulate_both
 from tests.support.science import gold_actions, play, seek_things
 from tests.support.studies import ARMS, GPT, start
@@ -173,7 +172,7 @@ def test_a_sweep_and_two_rounds_of_evolution(studies, server, tmp_path):
     assert means["none"] == means["placebo"] < means["true"] == 1
 
     evolve(tmp_path, *shared, "method=skillopt", "rounds=2")
-    write_evolution_report([StudyFolder(tmp_path / "test")], tmp_path / "report")
+    analyze(tmp_path / "test", out=tmp_path / "report")
     (method,) = json.loads((tmp_path / "report" / "evolution.json").read_text())["methods"]
     assert [it["round"] for it in method["rounds"]] == [0, 1, 2]
     assert (tmp_path / "report" / "report.html").is_file()

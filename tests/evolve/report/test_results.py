@@ -13,9 +13,10 @@ from skillrc import InputError, analyze
 from skillrc.cli.app import app
 from skillrc.evolve.drafts import DraftReader
 from skillrc.evolve.figures import moving_average
-from skillrc.evolve.report import evolution_results, print_evolution
-from skillrc.evolve.results import new_hints
+from skillrc.evolve.report import evolution_report
+from skillrc.evolve.results import analyze_evolution, new_hints
 from skillrc.executors import Reply
+from skillrc.report.terminal import print_report
 from skillrc.store.evolution import Draft, Effort
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import AnalysisPlan, Notice
@@ -32,7 +33,7 @@ def only(folder):
 
 
 def printed(results):
-    print_evolution(results, Console(file=(out := io.StringIO()), width=120))
+    print_report(evolution_report(results), Console(file=(out := io.StringIO()), width=120))
     return out.getvalue()
 
 
@@ -243,7 +244,7 @@ def test_bad_sources_and_options_get_one_message(tmp_path):
         ([], "at least"),
     ):
         with pytest.raises(InputError, match=message):
-            evolution_results(folders)
+            analyze_evolution(folders)
 
 
 def test_the_moving_average_is_of_the_last_three_rounds():

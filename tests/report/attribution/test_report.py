@@ -6,14 +6,10 @@ import polars as pl
 import pytest
 from rich.console import Console
 
-from skillrc.attribution.figure import forest
-from skillrc.attribution.report import (
-    methods_paragraph,
-    print_attribution,
-    render_page,
-    tables,
-    write_attribution_report,
-)
+from skillrc.attribution.report import attribution_report
+from skillrc.report.files import write_report
+from skillrc.report.page import render_page
+from skillrc.report.terminal import print_report
 from tests.support.attribution_results import effect, made_up
 
 TEXTS = ["## Heat\n-  Use\tit.", "<script>x</script> $a_", "Go \x1b[2J on.", "[b]Do", "- e f", "G"]
@@ -21,7 +17,7 @@ MANY = [f"Rule {number} says this." for number in range(200)]
 
 
 def page_of(results):
-    return render_page(results, tables(results), [], methods_paragraph(results))
+    return render_page(attribution_report(results))
 
 
 def marked(page):
@@ -32,7 +28,7 @@ def marked(page):
 def printed(results):
     console = Console(width=80)
     with console.capture() as captured:
-        print_attribution(results, console)
+        print_report(attribution_report(results), console)
     return captured.get()
 
 
@@ -63,7 +59,7 @@ def test_an_unfinished_study_claims_nothing():
     assert 'class="fate"' not in page
     assert "incomplete" in page
     assert "incomplete" in printed(results)
-    assert forest(results) is None
+    assert attribution_report(results).main_figure.picture is None
 
 
 def test_the_terminal_is_short_and_has_the_findings():
@@ -78,15 +74,16 @@ def test_the_terminal_is_short_and_has_the_findings():
 @pytest.mark.slow
 def test_the_files_and_a_figure_of_many_items(tmp_path):
     results = made_up([*TEXTS, *MANY], ("sim",))
-    (picture,) = write_attribution_report(results, pl.DataFrame({"task": ["=1+1"]}), tmp_path)
+    write_report(report := attribution_report(results, pl.DataFrame({"task": ["=1+1"]})), tmp_path)
+    (forest,) = report.figures.values()
     assert json.loads((tmp_path / "attribution.json").read_text()) == results
     assert "'=1+1" in (tmp_path / "outcomes.csv").read_text()
     assert (tmp_path / "figures/forest.pdf").read_bytes().startswith(b"%PDF")
     assert r"\$a\_" in (tmp_path / "tables/effects.tex").read_text()
-    assert "Of 205 items, 40 are shown" in picture.caption
-    for with_text, first in ((True, "1: Use it. (4)"), (False, "item 1 (4)")):
-        (axes,) = forest(results, with_text=with_text)[0].axes
+    assert "Of 205 items, 40 are shown" in forest.picture.caption
+    for figure, first in ((forest, "1: Use it. (4)"), (forest.public, "item 1 (4)")):
+        (axes,) = figure.draw()[0].axes
         assert axes.get_yticklabels()[0].get_text() == first
         assert axes.get_title() == "sim\n(simulated)"
-    write_attribution_report(made_up(TEXTS, finished=False), pl.DataFrame({"a": [1]}), tmp_path)
+    write_report(attribution_report(made_up(TEXTS, finished=False)), tmp_path)
     assert not [*tmp_path.glob("figures/*"), *tmp_path.glob("tables/effects.*")]

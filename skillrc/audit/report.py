@@ -1,0 +1,472 @@
+"""An audit's report: its tables, and where each table and figure stands."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING
+
+from skillrc.audit import figures
+from skillrc.audit.schema import CONTRASTS, Effect, ExecutorTotals, Results, without_baselines
+from skillrc.base.text import dollars
+from skillrc.base.version import __version__
+from skillrc.report.canvas import Drawn
+from skillrc.report.files import outcomes_csv, results_json
+from skillrc.report.labels import (
+    AnyRow,
+    by_label,
+    executor_label,
+    interval_text,
+    judgement,
+    level_label,
+    levels_label,
+    row_label,
+    settings_text,
+    signed,
+    spaced,
+    where_label,
+)
+from skillrc.report.model import (
+    Block,
+    Column,
+    Definitions,
+    Figure,
+    Html,
+    Paragraph,
+    Report,
+    Section,
+    Table,
+    Verdict,
+)
+from skillrc.stats import MOST_TASKS, POWER
+
+if TYPE_CHECKING:
+    from skillrc.audit.results import Analysis
+
+_EXPLORATORY = "Exploratory: not fixed in advance, so read it as a lead, not a finding."
+_HOLM = "Holm: the same, allowing for all the rows being tested together."
+_BOUNDS = "Bounds: the estimate over all tasks, had the missing episodes gone worst and best."
+_NO_FOOTPRINT = "There is no footprint audit: it needs a study folder in which a control was run."
+_OVERVIEW = (
+    *("effects", "gaps", "success", "support", "feasibility", "subset", "comparisons", "pools"),
+    "fresh_study",
+)
+_ON_THE_TERMINAL = (
+    *("means", "effects", "gaps", "success_rates", "success", "changes", "support", "feasibility"),
+    *("subset", "comparisons", "pools", "measures", "fresh_study"),
+)
+_WITH_THEIR_NOTES = ("effects", "changes", "support", "feasibility", "fresh_study")
+_EXPLORER = Path(__file__).with_name("page") / "explorer.html"
+
+
+def audit_report(results: Results, analysis: "Analysis | None" = None) -> Report:
+    """From the results alone, it can be printed, and lacks only what needs the episodes."""
+    tables, drawn = {it.name: it for it in _tables(results)}, _figures(results, analysis)
+    footprint = (
+        tables["footprint"] if results["footprint"] else Paragraph(_NO_FOOTPRINT, faint=True)
+    )
+    report = Report(
+        kind="Skill audit",
+        title=_title(results),
+        verdicts=_verdicts(results),
+        answers={it["question"]: it["answer"].split("; ") for it in results.get("questions", [])},
+        notes=[it["message"] for it in results["warnings"]],
+        main_figure=drawn["forest"],
+        overview=[tables[name] for name in _OVERVIEW],
+        sections=[
+            Section(
+                "effects",
+                "Effects",
+                "Does it help, does it transfer, and is it the content?",
+                [
+                    *(drawn["scores"], tables["means"].fold(), tables["success_rates"]),
+                    *(drawn["forest"], drawn["pairs"], tables["by_demo_pair"].fold()),
+                    *(drawn["comparisons"], drawn["size"]),
+                ],
+            ),
+            Section(
+                "tasks",
+                "Which tasks",
+                "On which tasks?",
+                [
+                    *(drawn["transport"], tables["transport"].fold(), tables["difficulty"].fold()),
+                    *(drawn["families"], tables["by_family"].fold()),
+                    *(drawn["changes"], tables["changes"].fold(not results["success"])),
+                    *(tables["noise"], drawn["steps"]),
+                ],
+                exploratory=True,
+            ),
+            Section(
+                "costs",
+                "Costs",
+                "Footprint and costs",
+                [footprint, tables["costs"], tables["ends"], tables["measures"].fold()],
+            ),
+        ],
+        terminal_tables=lambda width: _terminal_tables(results, tables),
+        terminal_lines=[_totals_line(results, it) for it in results["executors"]],
+    )
+    return _with_episodes(report, analysis) if analysis else report
+
+
+def _with_episodes(report: Report, analysis: "Analysis") -> Report:
+    from skillrc.audit.explorer import explorer_context
+    from skillrc.audit.methods import methods_paragraph
+    from skillrc.audit.wandb import audit_runs
+
+    methods = methods_paragraph(analysis)
+    provenance: list[Block] = [Paragraph(methods), Definitions(list(_provenance(analysis)))]
+    explorer = Html(_EXPLORER, partial(explorer_context, analysis))
+    return replace(
+        report,
+        sections=[
+            *report.sections,
+            Section("provenance", "Provenance", "Provenance", provenance),
+            Section("explorer", "Task explorer", "Task explorer", [explorer]),
+        ],
+        methods=methods,
+        data_files={
+            "results.json": partial(results_json, analysis.results),
+            "outcomes.csv": partial(outcomes_csv, analysis.outcomes.table),
+        },
+        inputs=[it["name"] for it in analysis.outcomes.sources],
+        wandb_runs=partial(audit_runs, analysis),
+    )
+
+
+def _title(results: Results) -> str:
+    names = list(dict.fromkeys(PurePath(source["name"]).name for source in results["sources"]))
+    name = ", ".join(names)
+    if len(names) > 1 and len(name) > 60:
+        name = f"{len(results['sources'])} sources"
+    stopped = ", stopped early" * bool((results["stopping"] or {}).get("reason"))
+    return (
+        f"{name}: {results['tasks']:,} tasks{stopped}{', incomplete' * (not results['complete'])}"
+    )
+
+
+def _verdicts(results: Results) -> list[Verdict]:
+    """Each distinct sentence, with the levels that it holds for."""
+    groups: dict[str, list[str]] = {}
+    for it in results["conclusions"]:
+        groups.setdefault(it["sentence"], []).append(levels_label(it))
+    return [Verdict(sentence, "; ".join(levels)) for sentence, levels in groups.items()]
+
+
+def _figures(results: Results, analysis: "Analysis | None") -> dict[str, Figure]:
+    # A panel for each baseline would make every figure taller than a page.
+    def of_the_audited(draw: Callable[[Results], Drawn]) -> Drawn:
+        audited, remark = without_baselines(results)
+        drawn = draw(audited)
+        return drawn and (drawn[0], drawn[1] + remark)
+
+    by_skill: dict[str, Callable[[Results], Drawn]] = {
+        "scores": figures.scores,
+        "forest": figures.forest,
+        "pairs": figures.by_pair,
+        "families": figures.by_family,
+        "transport": figures.transport,
+        "changes": figures.changes,
+        "steps": lambda _: figures.steps(analysis) if analysis else None,
+    }
+    across = {"comparisons": figures.comparisons, "size": figures.by_size}
+    return {
+        **{name: Figure(name, partial(of_the_audited, it)) for name, it in by_skill.items()},
+        **{name: Figure(name, partial(it, results)) for name, it in across.items()},
+    }
+
+
+def _provenance(analysis: "Analysis") -> Iterator[tuple[str, str]]:
+    for source in analysis.results["sources"]:
+        rest = (f"{key}: {it}" for key, it in source.items() if key not in ("kind", "name"))
+        yield source["kind"], "; ".join([source["name"], *rest])
+    for _, plan in analysis.outcomes.studies:
+        for name, executor in plan.executors.items():
+            yield name, settings_text(executor.identity)
+    yield "analysis", settings_text({**analysis.results["analysis"], "skillrc": __version__})
+
+
+def _terminal_tables(results: Results, tables: dict[str, Table]) -> Iterator[Table]:
+    # The page has every measure; here only the skill's effect on them fits.
+    gains = [it for it in results["measures"] if it["effect"] == "gain" and "reference" not in it]
+    measures = _measures(results, gains).without("effect")
+    tables = tables | {"measures": replace(measures, title="With the skill, against none")}
+    # A mean of graded scores hides how many tasks moved. The paper's rule has the same counts.
+    shows_changes = results["success"] and not tables["support"].rows
+    for name in _ON_THE_TERMINAL:
+        if name != "changes" or shows_changes:
+            yield tables[name] if name in _WITH_THEIR_NOTES else replace(tables[name], note="")
+
+
+def _totals_line(results: Results, totals: ExecutorTotals) -> str:
+    name, share = executor_label(results, totals["executor"]), totals["cached_share"]
+    calls = "" if totals["calls"] is None else f", {totals['calls']:,} calls"
+    cached = "" if share is None else f", {share:.0%} of prompt tokens cached"
+    return f"{name}: {totals['episodes']:,} episodes{calls}, {dollars(totals['cost'])}{cached}"
+
+
+# The tables
+
+
+def _tables(results: Results) -> Iterator[Table]:
+    yield from _mean_tables(results)
+    yield from _effect_tables(results)
+    yield _measures(results, results["measures"])
+    yield _fresh_study(results)
+    yield from _webshop_tables(results)
+    yield from _task_tables(results)
+    yield from _cost_tables(results)
+
+
+def _mean_tables(results: Results) -> Iterator[Table]:
+    arms = [Column.number(arm, ".3f") for arm in figures.ARM_STYLES]
+    means: Sequence[AnyRow] = results["means"]
+    for name, title, key in (
+        ("means", "Mean score", "mean"),
+        ("success_rates", "Exact success: the share of episodes that score 1", "success"),
+    ):
+        rows = [
+            {**cells[0], **{cell["content"]: cell[key] for cell in cells}}
+            for cells in by_label(results, [it for it in means if key in it]).values()
+        ]
+        yield Table.of(name, title, "", rows, [_who(results), *arms, Column.number("tasks")])
+
+
+def _effect_tables(results: Results) -> Iterator[Table]:
+    who, effect, tasks = _who(results), Column.word("effect"), Column.number("tasks")
+
+    rows = results["effects"]
+    shown = {row["effect"] for row in rows}
+    meaning = "; ".join(f"{spaced(k)} = {a} - {b}" for k, (a, b) in CONTRASTS.items() if k in shown)
+    margin = f"Equivalent: the whole interval lies within ±{results['analysis']['margin']:g}."
+    columns = [who, effect, *_estimates(rows, "verdict")]
+    yield Table.of("effects", "Effects", _note(rows, f"{meaning}.", margin), rows, columns)
+
+    rows = results["gaps"]
+    note = _note(rows, "An executor's effect minus the reference's, task by task.")
+    columns = [who, effect, *_estimates(rows, "reading")]
+    yield Table.of("gaps", "Gaps between executors", note, rows, columns)
+
+    rows = results["success"]
+    note = _note(rows, "Secondary: the same episodes, with any score under 1 counted as 0.")
+    columns = [who, effect, *_estimates(rows, "verdict")]
+    yield Table.of("success", "Effects on exact success", note, rows, columns)
+
+    rows = results["subset"]
+    note = _note(rows, "The same effects and gaps, on the tasks that the plan named as its subset.")
+    columns = [who, effect, *_estimates(rows, "verdict"), tasks]
+    yield Table.of("subset", "On the subset", note, rows, columns)
+
+    rows = results["comparisons"]
+    note = _note(rows, "The first minus the second, task by task.")
+    columns = [
+        _executor(results),
+        Column("of", lambda row: _differing(row["where"], row["versus"]), numeric=False),
+        Column("against", lambda row: _differing(row["versus"], row["where"]), numeric=False),
+        effect,
+        *_estimates(rows, "reading"),
+    ]
+    yield Table.of("comparisons", "One against another", note, rows, columns)
+
+    note = (
+        "The mean over a method's pools, with an interval that allows for both tasks and pools. "
+        "Spread is the pools' standard deviation, as seen and less task-level noise."
+    )
+    columns = [
+        Column("method", lambda row: row["method"], numeric=False),
+        who,
+        effect,
+        *_estimates([], "verdict")[:3],
+        Column("pools", lambda row: str(len(row["pools"]))),
+        Column.number("spread", ".3f"),
+        Column.number("spread_beyond_noise", ".3f"),
+    ]
+    yield Table.of("pools", "Methods, over their pools", note, results["pools"], columns)
+
+    for by, title in (("demo_pair", "By demonstration pair"), ("family", "By family")):
+        rows = [row for row in results["breakdowns"] if row["by"] == by]
+        level = Column(spaced(by), lambda row: row["level"], numeric=False)
+        columns = [level, who, effect, *_estimates(rows, "reading"), tasks]
+        note = _note(rows, _EXPLORATORY, *["Tasks count as independent here."] * (by == "family"))
+        yield Table.of(f"by_{by}", title, note, rows, columns)
+
+
+def _measures(results: Results, effects: list[Effect]) -> Table:
+    rows = [row for group in by_label(results, effects).values() for row in group]
+    note = _note(rows, "Paired differences for an episode; cost in dollars.")
+    columns = [_who(results), *map(Column.word, ("measure", "effect"))]
+    title = "Steps, tokens, cost and invalid actions"
+    return Table.of("measures", title, note, rows, [*columns, *_estimates(rows, "reading")])
+
+
+def _fresh_study(results: Results) -> Table:
+    def size(heading: str, key: str) -> Column:
+        def text(row: AnyRow) -> str:
+            tasks = row["fresh_study"][key]
+            return f"{tasks:,}" if tasks else f"over {MOST_TASKS:,}"
+
+        return Column(heading, text)
+
+    stopping = results["stopping"]
+    note = (
+        f"For a verdict with {POWER:.0%} power{' and one look' * bool(stopping)}, at this study's "
+        "spread and repeats. Estimates are often too hopeful. "
+    )
+    if stopping and stopping["reason"] == "decided":
+        note += "First, stop.early=false plays this study's own remaining tasks, and stays valid."
+    else:
+        note += "Adding tasks to this study instead makes false verdicts likelier."
+    sizes = [size("whatever the effect", "tasks"), size("if as estimated", "tasks_at_estimate")]
+    rows = [row for row in results["effects"] if "fresh_study" in row]
+    title = "Undecided: the tasks that a fresh study would need"
+    return Table.of(
+        "fresh_study", title, note, rows, [_who(results), Column.word("effect"), *sizes]
+    )
+
+
+def _webshop_tables(results: Results) -> Iterator[Table]:
+    who = _who(results)
+
+    def gate(row: AnyRow) -> str:
+        if row["failed"]:
+            return f"fails on {', '.join(map(spaced, row['failed']))}"
+        return "passes" if row["passed"] else "needs transcripts"
+
+    note = (
+        "Supported, as the paper meant it: the interval excludes 0, or 20 or more sessions change, "
+        "at least 5 each way. Harm meets that rule, and so can noise. The paper applied it only to "
+        "the gain."
+    )
+    columns = [
+        who,
+        Column.word("effect"),
+        *map(Column.number, ("up", "down", "tied")),
+        Column("paper's rule", lambda row: "not " * (not row["supported"]) + "supported", False),
+        Column("verdict", judgement, numeric=False),
+    ]
+    rows = results.get("support", [])
+    yield Table.of("support", "The paper's rule, beside our verdict", note, rows, columns)
+    note = (
+        "Without a skill. The paper's bars for 20 sessions, as shares: all complete, no errors, "
+        "95% valid syntax, 75% with a search, 25% with a try to buy, and 10% success or a mean "
+        "reward of 0.20."
+    )
+    columns = [
+        who,
+        Column.number("complete", ".0%"),
+        Column.number("errors"),
+        Column.number("valid_syntax", ".1%"),
+        *(Column.number(name, ".0%") for name in ("searched", "tried_to_buy", "success")),
+        Column.number("reward", ".3f"),
+        Column("gate", gate, numeric=False),
+    ]
+    rows = results.get("feasibility", [])
+    yield Table.of("feasibility", "The paper's feasibility gate", note, rows, columns)
+
+
+def _task_tables(results: Results) -> Iterator[Table]:
+    who = _who(results)
+    counts = [Column.number(name) for name in ("repaired", "broken", "tied")]
+    note = f"{_EXPLORATORY} Tasks whose mean score is higher, lower or the same with the skill."
+    if not results["noise"]:
+        note += " Run-to-run noise moves tasks too; repeats=2 would show by how much."
+    yield Table.of("changes", "Repairs and regressions", note, results["changes"], [who, *counts])
+    note = (
+        f"{_EXPLORATORY} Half of the no-skill repeats against the other half, and the skill "
+        "against as many. Disagreement is the share of paired episodes with different scores."
+    )
+    columns = [
+        who,
+        Column.word("comparison"),
+        *counts,
+        Column.number("disagreement", ".1%"),
+        Column.number("episodes"),
+    ]
+    yield Table.of("noise", "Noise floor", note, results["noise"], columns)
+
+    def sign(key: str, name: str) -> Callable[[AnyRow], str]:
+        return lambda row: f"{executor_label(results, row[name])}: {row[key]}"
+
+    columns = [
+        Column("reference", sign("reference_sign", "reference"), numeric=False),
+        Column("executor", lambda row: sign("sign", "executor")(row) + where_label(row), False),
+        Column.number("tasks"),
+        *(Column.number(name, "+.3f") for name in ("reference_gain", "gain")),
+        *(Column.number(name, ".3f") for name in ("reference_baseline", "baseline")),
+        Column.number("high_baseline"),
+    ]
+    note = (
+        f"{_EXPLORATORY} High baseline counts tasks on which the executor scores 2/3 or more "
+        "without the skill. Sorting tasks by their own gain regresses to the mean."
+    )
+    yield Table.of("transport", "Transport map", note, results["transport"], columns)
+    note = f"{_EXPLORATORY} Hard: the task's other no-skill runs all scored 0. Easy: all 1."
+    columns = [
+        who,
+        Column.word("difficulty"),
+        Column.number("episodes"),
+        Column.number("baseline", ".3f"),
+        Column.number("gain", "+.3f"),
+    ]
+    yield Table.of("difficulty", "Gain by difficulty", note, results["difficulty"], columns)
+
+
+def _cost_tables(results: Results) -> Iterator[Table]:
+    name = _executor(results)
+    pairs = ("surviving_pairs", "reversed_pairs")
+    counts = ("tokens", "tokens_off", "reported_off", *pairs, "filler_words", "unscrambled_items")
+    overlap = Column("vocabulary overlap", lambda row: _percent(row["vocabulary_overlap"]))
+    note = "Each control as sent, against the true skill. Counts are the worst over the tasks."
+    tokenizer = Column("tokenizer", lambda row: row["tokenizer"].rstrip("/").split("/")[-1], False)
+    columns = [name, Column.word("content"), tokenizer, *map(Column.number, counts), overlap]
+    yield Table.of("footprint", "Footprint audit", note, results["footprint"], columns)
+    totals = ("episodes", "calls", "prompt_tokens", "cached_tokens", "output_tokens", "tokens")
+    cost = Column("cost", lambda row: "unknown" if row["cost"] is None else f"${row['cost']:,.4f}")
+    cached = Column("cached share", lambda row: _percent(row["cached_share"]))
+    note = "An episode that several cells share counts once. Empty means unknown."
+    columns = [name, *map(Column.number, totals), cached, cost]
+    yield Table.of("costs", "Costs", note, results["executors"], columns)
+    rows = [row for row in results["executors"] if row["ends"]]
+    ends = sorted({end for row in rows for end in row["ends"]})[:12]
+    columns = [name, *(Column(spaced(end), partial(_count_of, end)) for end in ends)]
+    yield Table.of("ends", "How episodes ended", "", rows, columns)
+
+
+def _who(results: Results) -> Column:
+    return Column("executor", partial(row_label, results), numeric=False)
+
+
+def _executor(results: Results) -> Column:
+    return Column("executor", lambda row: executor_label(results, row["executor"]), numeric=False)
+
+
+def _estimates(rows: Sequence[Effect], judged: str) -> list[Column]:
+    """The columns of an estimate. `judged` is the heading of its verdict or reading."""
+    return [
+        Column("estimate", lambda row: signed(row["estimate"], row)),
+        Column("95% interval", interval_text),
+        Column(judged, judgement, numeric=False),
+        Column("Holm", lambda row: judgement(row, "_holm") * (len(rows) > 1), numeric=False),
+        Column(
+            "bounds",
+            lambda r: "[{:+.3f}, {:+.3f}]".format(*r["bounds"]) if "bounds" in r else "",
+        ),
+    ]
+
+
+def _note(rows: Sequence[Effect], *first: str) -> str:
+    """A table's note, followed by the meaning of the optional columns that it has."""
+    bounded = any("bounds" in row for row in rows)
+    return " ".join([*first, *[_HOLM] * (len(rows) > 1), *[_BOUNDS] * bounded])
+
+
+def _differing(levels: AnyRow, others: AnyRow) -> str:
+    return ", ".join(level_label(key, it) for key, it in levels.items() if it != others[key])
+
+
+def _percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.0%}"
+
+
+def _count_of(end: str, row: AnyRow) -> str:
+    return f"{row['ends'].get(end, 0):,}"

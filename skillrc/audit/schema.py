@@ -1,0 +1,183 @@
+"""The effects that an audit estimates, and the types of its `results.json`.
+
+`docs/reference.md` explains each key. This module is cheap to import.
+"""
+
+from typing import Any, NotRequired, TypedDict, cast
+
+from skillrc.base.text import listing
+from skillrc.report.labels import Note, Row, levels_label
+
+CONTRASTS = {
+    "gain": ("true", "none"),
+    "context": ("placebo", "none"),
+    "content": ("true", "placebo"),
+    "coherent_context": ("irrelevant", "none"),
+    "relevance": ("true", "irrelevant"),
+    "coherence": ("irrelevant", "placebo"),
+}
+"""Each effect is the first arm's score less the second's."""
+SIGNS = {"help": 1, "neutral": 0, "hurt": -1}
+"""The names of a task's gain in the transport map."""
+_BY_SKILL = ("means", "effects", "gaps", "breakdowns", "transport", "changes", "noise")
+
+
+class _Located(TypedDict):
+    where: NotRequired[dict[str, str]]
+    """The level of each swept factor. Absent if none is swept."""
+
+
+class Mean(_Located):
+    """One cell: an executor's means over the tasks, in one arm."""
+
+    executor: str
+    content: str
+    mean: float
+    success: NotRequired[float]
+    steps: NotRequired[float]
+    tokens: NotRequired[float]
+    cost: NotRequired[float]
+    invalid_actions: NotRequired[float]
+    skill_tokens: NotRequired[float]
+    episodes: int
+    tasks: int
+
+
+class Effect(_Located):
+    """A paired difference with its 95% interval."""
+
+    effect: str
+    executor: str
+    estimate: float
+    low: float
+    high: float
+    se: float
+    p: float
+    tasks: int
+    verdict: NotRequired[str]
+    verdict_holm: NotRequired[str]
+    reading: NotRequired[str]
+    """In place of a verdict, for what is neither good nor bad: a gap, a measure, a comparison."""
+    reading_holm: NotRequired[str]
+    reference: NotRequired[str]
+    """For a gap: the executor whose effect is subtracted."""
+    versus: NotRequired[dict[str, str]]
+    """For a comparison: the levels whose effect is subtracted."""
+    measure: NotRequired[str]
+    outcome: NotRequired[str]
+    by: NotRequired[str]
+    """For a breakdown: the column of which `level` is a value."""
+    level: NotRequired[str]
+    exploratory: NotRequired[bool]
+    bounds: NotRequired[list[float]]
+    """The estimate over all tasks, had the missing episodes gone worst and best."""
+    fresh_study: NotRequired[dict[str, int | None]]
+
+
+class Changes(_Located):
+    """How many tasks score higher, lower and the same with the skill."""
+
+    executor: str
+    repaired: int
+    broken: int
+    tied: int
+    exploratory: bool
+
+
+class Conclusion(_Located):
+    sentence: str
+    gate: NotRequired[str]
+    second_gate: NotRequired[str]
+    moderation: NotRequired[bool]
+
+
+class Answer(TypedDict):
+    question: str
+    answer: str
+
+
+class ExecutorTotals(TypedDict):
+    """Counts and cost over all of an executor's episodes. None means unknown."""
+
+    executor: str
+    simulated: bool
+    models: list[str]
+    episodes: int
+    ends: dict[str, int]
+    calls: int | None
+    prompt_tokens: int | None
+    cached_tokens: int | None
+    output_tokens: int | None
+    tokens: int | None
+    cost: float | None
+    cached_share: float | None
+
+
+class Method(TypedDict):
+    """The analysis plan that was used."""
+
+    margin: float
+    interval: str
+    resample: str
+    weights: str
+    rule: str
+    resamples: int
+    seed: int
+    frozen: bool
+
+
+class Results(TypedDict):
+    format: int
+    tasks: int
+    complete: bool
+    conclusions: list[Conclusion]
+    """One for each combination of the swept factors' levels."""
+    means: list[Mean]
+    effects: list[Effect]
+    gaps: list[Effect]
+    success: list[Effect]
+    measures: list[Effect]
+    breakdowns: list[Effect]
+    subset: list[Effect]
+    comparisons: list[Effect]
+    pools: list[Row]
+    changes: list[Changes]
+    noise: list[Row]
+    difficulty: list[Row]
+    transport: list[Row]
+    footprint: list[Row]
+    executors: list[ExecutorTotals]
+    analysis: Method
+    stopping: Row | None
+    sources: list[dict[str, str]]
+    warnings: list[Note]
+    questions: NotRequired[list[Answer]]
+    feasibility: NotRequired[list[Row]]
+    support: NotRequired[list[Row]]
+
+
+def audited_levels(results: Results) -> list[dict[str, str]]:
+    """The levels that have a control, if only some do. The others are then mere baselines."""
+    controls = (it for it in results["means"] if it["content"] in ("placebo", "irrelevant"))
+    found = list({str(it.get("where")): it.get("where", {}) for it in controls}.values())
+    return found if len(found) < len(results["conclusions"]) else []
+
+
+def level_names(levels: list[dict[str, str]]) -> str:
+    """As in "mine (bm25) and theirs (bm25)"."""
+    parts = (levels_label({"where": it}).partition(", ") for it in levels)
+    return listing([f"{first} ({rest})" if rest else first for first, _, rest in parts])
+
+
+def without_baselines(results: Results) -> tuple[Results, str]:
+    """The results of the audited levels, and a remark for a caption that names them.
+
+    The rows of a lone level lose their `where`, so that no label repeats it.
+    """
+    if not (kept := audited_levels(results)):
+        return results, ""
+    own: dict[str, Any] = dict(results)
+    for key in _BY_SKILL:
+        rows = (row for row in own[key] if row["where"] in kept)
+        own[key] = [{k: v for k, v in it.items() if k != "where" or kept[1:]} for it in rows]
+    return cast(Results, own), f" For {level_names(kept)}."
