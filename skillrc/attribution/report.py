@@ -87,7 +87,7 @@ _VERDICTS = ("helps", "hurts", "equivalent", "undecided")
 
 
 def attribution_report(results: Results, outcomes: pl.DataFrame | None = None) -> Report:
-    """From the results alone, the report lacks only `outcomes.csv`."""
+    """The report. Without the outcomes, it lacks only `outcomes.csv`."""
     tables = {it.name: it for it in _tables(results, results["effects"])}
     public = Figure("forest", partial(_forest, results, with_text=False))
     forest, methods = Figure("forest", partial(_forest, results), public), _methods(results)

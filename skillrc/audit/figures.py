@@ -317,6 +317,7 @@ def changes(results: Results) -> Drawn:
 
 
 def steps(analysis: "Analysis") -> Drawn:
+    """The one figure that needs single tasks' outcomes, which the results do not hold."""
     from skillrc.audit.transport import largest_step_changes
 
     audited, found = audited_levels(analysis.results), {}

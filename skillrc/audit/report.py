@@ -60,7 +60,7 @@ _EXPLORER = Path(__file__).with_name("page") / "explorer.html"
 
 
 def audit_report(results: Results, analysis: "Analysis | None" = None) -> Report:
-    """From the results alone, it can be printed, and lacks only what needs the episodes."""
+    """The report. Without the analysis, it lacks what needs the episodes, and can be printed."""
     tables, drawn = {it.name: it for it in _tables(results)}, _figures(results, analysis)
     footprint = (
         tables["footprint"] if results["footprint"] else Paragraph(_NO_FOOTPRINT, faint=True)

@@ -50,6 +50,7 @@ class Picture:
 
 
 def render(draw: Callable[[], Drawn]) -> Picture | None:
+    """Calls `draw` under our style, and saves the figure that it returns."""
     with _drawing():
         if (drawn := draw()) is None:
             return None

@@ -23,8 +23,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
+    """Only the first three fields are needed. Each further one adds to some of the outputs."""
+
     kind: str
-    """As in "Skill audit"."""
+    """The line above the title, such as "Skill audit"."""
     title: str
     verdicts: Sequence[Verdict]
     answers: Mapping[str, Sequence[str]] = field(default_factory=dict)

@@ -13,7 +13,7 @@ _COLOURS = {"helps": "green", "hurts": "red", "equivalent": "cyan", "undecided":
 
 
 def print_report(report: Report, console: Console) -> None:
-    """Ends with the verdicts, so that they stay on the screen."""
+    """Prints the verdicts last, so that they stay on the screen."""
 
     def say(text: str, style: str = "") -> None:
         console.print(Text(printable(text), style), soft_wrap=not console.is_terminal)
