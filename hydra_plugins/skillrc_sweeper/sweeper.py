@@ -35,7 +35,7 @@ class StudySweeper(Sweeper):
             lambda cell: unambiguous(loader.load_sweep_config(self._config, cell)),
         ).design()
         for listener in study_listeners:
-            listener(design.folder.path)
+            listener(design)
         # The launcher reads this as it is made, and only now is the study's name known.
         with open_dict(self._config):
             self._config.hydra.sweep.dir = str(job_logs(design))

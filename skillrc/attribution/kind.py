@@ -136,9 +136,10 @@ class Attribution(StudyKind):
         from skillrc.report.files import write_report
 
         results, outcomes = analyze_attribution(folders[0])
+        report = partial(attribution_report, results, outcomes)
         if out:
-            write_report(attribution_report(results, outcomes), out)
-        return Analysed({**results}, not results["complete"])
+            write_report(report(), out)
+        return Analysed({**results}, not results["complete"], outcomes, report)
 
     def finish(self, design: Design) -> Callable[[Address, bool], object]:
         from skillrc.attribution.report import attribution_report

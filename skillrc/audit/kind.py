@@ -79,11 +79,12 @@ class Audit(StudyKind):
         from skillrc.report.files import write_report
 
         analysis = analyze_source(source, **options)
+        report = partial(audit_report, analysis.results, analysis)
         if out:
-            write_report(audit_report(analysis.results, analysis), out)
+            write_report(report(), out)
         kinds = {warning["kind"] for warning in analysis.results["warnings"]}
         unfinished = bool(analysis.outcomes.studies) and "unfinished" in kinds
-        return Analysed({**analysis.results}, unfinished)
+        return Analysed({**analysis.results}, unfinished, analysis.outcomes.table, report)
 
     def finish(self, design: Design) -> Callable[[Address, bool], object]:
         from skillrc.audit.report import audit_report

@@ -77,7 +77,7 @@ def analyze(
         "reference": reference,
         **reading(column, level, factor, score_range, decimal, sheet, metric),
     }
-    kind, (results, unfinished) = analyze_any([*map(study_named, sources)], options, out)
+    kind, (results, unfinished, *_) = analyze_any([*map(study_named, sources)], options, out)
     if as_json:
         print(results_json(results), end="")
     else:

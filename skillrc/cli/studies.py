@@ -122,11 +122,8 @@ def episode(
     record = folder.episodes().get(key)
     if record is None:
         raise InputError(f"{study} has no episode {key}. Take a key from its outcomes.csv.")
-    shown = record.model_dump()
-    if transcript := next((it for it in folder.reader(Transcript) if it.episode == key), None):
-        shown |= transcript.model_dump(include={"opening", "turns"})
-        shown["prompts"] = [{"system": s, "user": u} for s, u in transcript.messages()]
-    print(json.dumps(shown, indent=2))
+    transcript = next((it for it in folder.reader(Transcript) if it.episode == key), None)
+    print(json.dumps(record.with_transcript(transcript), indent=2))
 
 
 def located(study: Path) -> Path:

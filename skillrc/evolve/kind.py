@@ -102,14 +102,15 @@ class Evolution(StudyKind):
                 asyncio.run(run_method(folder, launch, job))
 
     def analyse(self, folders: Sequence[StudyFolder], out: Path | None) -> Analysed:
-        from skillrc.evolve.report import evolution_report
+        from skillrc.evolve.report import evolution_report, rounds_table
         from skillrc.evolve.results import analyze_evolution
         from skillrc.report.files import write_report
 
         results, studies = analyze_evolution(folders)
+        report = partial(evolution_report, results, studies)
         if out:
-            write_report(evolution_report(results, studies), out)
-        return Analysed({**results}, not results["complete"])
+            write_report(report(), out)
+        return Analysed({**results}, not results["complete"], rounds_table(results), report)
 
     def finish(self, design: Design) -> Callable[[Address, bool], object]:
         from skillrc.evolve.checkpoints import restore_checkpoints

@@ -41,6 +41,8 @@ from skillrc.tracking.cells import Naming, history
 from skillrc.tracking.records import FORMAT, Upload
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from skillrc.evolve.results import (
         Checkpoint,
         Gain,
@@ -122,7 +124,7 @@ def evolution_report(results: Results, studies: Sequence[Study] = ()) -> Report:
         terminal_lines=[_SELECTION] * compares,
         data_files={
             "evolution.json": partial(results_json, results),
-            "rounds.csv": partial(_rounds_csv, results),
+            "rounds.csv": lambda: inert_csv(rounds_table(results)),
         },
         wandb_runs=partial(_wandb_runs, results),
     )
@@ -389,7 +391,8 @@ def _diff_lines(text: str, most: int) -> Iterator[tuple[str, str]]:
         yield "place", f"[{len(text) - most:,} more characters are left out]"
 
 
-def _rounds_csv(results: AnyRow) -> str:
+def rounds_table(results: AnyRow) -> pl.DataFrame:
+    """A row for each method and round."""
     import polars as pl
 
     studies = {it["study"]: it for it in results["studies"]}
@@ -409,7 +412,7 @@ def _rounds_csv(results: AnyRow) -> str:
         for method in results["methods"]
         for it in method["rounds"]
     ]
-    return inert_csv(pl.DataFrame(rows, schema=headings, orient="row", infer_schema_length=None))
+    return pl.DataFrame(rows, schema=headings, orient="row", infer_schema_length=None)
 
 
 # W&B

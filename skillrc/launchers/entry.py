@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import hydra
 from omegaconf import DictConfig
@@ -17,29 +18,36 @@ from skillrc.config.arguments import rewrite
 from skillrc.config.conf import CONF, explaining_errors
 from skillrc.config.project import with_project
 
+if TYPE_CHECKING:
+    from skillrc.study.design import Design
+
 _SHOWING = re.compile(r"-[chi]$|--(cfg|help|hydra-help|info|run|version|shell|resolve)")
 
+study_listeners: list[Callable[["Design"], None]] = []
+"""The sweeper gives each the study's design, before anything is planned."""
 
-study_listeners: list[Callable[[Path], None]] = []
+
+def launch() -> None:
+    """Runs `skillrc run`, which prints bad input and exits."""
+    with reporting_bad_input():
+        run_arguments()
 
 
-def launch(on_study: Callable[[Path], None] | None = None) -> None:
-    """Runs the study that `sys.argv` asks for. `on_study` is told its folder once that is known."""
-    study_listeners[:] = filter(None, [on_study])
+def run_arguments() -> None:
+    """Runs the study that `sys.argv` asks for."""
     _collect_less_garbage()
     # Hydra would otherwise print errors its own way, and exit with 1.
     os.environ["HYDRA_FULL_ERROR"] = "1"
-    with reporting_bad_input():
-        # Every run is a multirun, and Hydra would reject the flag if it stood between overrides.
-        words = [word for word in sys.argv[1:] if word not in ("-m", "--multirun")]
-        only_shows = any(_SHOWING.match(word) for word in words)
-        sys.argv[1:] = [*["-m"] * (not only_shows), *map(rewrite, with_project(words))]
-        try:
-            with explaining_errors():
-                hydra.main(str(CONF), "config", version_base="1.3")(job)()
-        except KeyboardInterrupt:
-            print("Interrupted. The same command again resumes.", file=sys.stderr)
-            raise SystemExit(UNFINISHED) from None
+    # Every run is a multirun, and Hydra would reject the flag if it stood between overrides.
+    words = [word for word in sys.argv[1:] if word not in ("-m", "--multirun")]
+    only_shows = any(_SHOWING.match(word) for word in words)
+    sys.argv[1:] = [*["-m"] * (not only_shows), *map(rewrite, with_project(words))]
+    try:
+        with explaining_errors():
+            hydra.main(str(CONF), "config", version_base="1.3")(job)()
+    except KeyboardInterrupt:
+        print("Interrupted. The same command again resumes.", file=sys.stderr)
+        raise SystemExit(UNFINISHED) from None
 
 
 def job(config: DictConfig) -> None:

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
@@ -127,6 +127,14 @@ class Episode(Record):
     @property
     def finished(self) -> bool:
         return self.end != "unfinished"
+
+    def with_transcript(self, transcript: "Transcript | None") -> dict[str, Any]:
+        """The episode as JSON data, with its turns and the exact messages of every call."""
+        shown = self.model_dump(mode="json")
+        if transcript:
+            shown |= transcript.model_dump(mode="json", include={"opening", "turns"})
+            shown["prompts"] = [{"system": s, "user": u} for s, u in transcript.messages()]
+        return shown
 
 
 class Turn(Frozen):

@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, final
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, final
 
 from rich.console import Console
 
@@ -27,6 +27,11 @@ from skillrc.study.resume import revise
 from skillrc.study.runner import play_share
 from skillrc.study.status import status
 from skillrc.tracking.records import Address
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from skillrc.report.model import Report
 
 Config = dict[str, Any]
 
@@ -62,6 +67,10 @@ class FollowUp(Protocol):
 class Analysed(NamedTuple):
     results: dict[str, Any]
     unfinished: bool
+    outcomes: "pl.DataFrame | None" = None
+    """For Python's `Study`, which by default has a row for each episode of the plan."""
+    report: Callable[[], "Report"] | None = None
+    """Builds the report whose verdict and main figure a notebook shows."""
 
 
 class StudyKind(ABC):
