@@ -8,13 +8,23 @@ from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path
 
+_PACKAGE = Path(__file__).parents[1]
+
 
 class InputError(ValueError):
     """Something that the user can put right. The message names the cause and the fix."""
 
 
+class UnfinishedError(Exception):
+    """The work cannot go on for now. What was bought is kept."""
+
+
+class CappedError(UnfinishedError):
+    """`max_cost` is spent."""
+
+
 def suggest(typed: str, options: Iterable[str]) -> str:
-    """The end of a message about a mistyped name."""
+    """The closest match and the valid options, to end a message about a mistyped name."""
     known = sorted(options)
     close = [it for it in known if it == f"0{typed}"] or difflib.get_close_matches(
         typed.lower(), known, n=1
@@ -23,13 +33,11 @@ def suggest(typed: str, options: Iterable[str]) -> str:
     return f"{guess}Choose from: {', '.join(known)}."
 
 
-# The command that adds an extra to this very installation, however it was made.
-
-_PACKAGE = Path(__file__).parents[1]
-
-
 def install_command(extra: str) -> str:
-    """Never asks an index for `skillrc`: a package of that name there is not ours."""
+    """The command that adds an extra to this installation, however it was made.
+
+    It never asks an index for `skillrc`: a package of that name there is not ours.
+    """
     ours = next(iter(metadata.distributions(name="skillrc")), None)
     # Only a wheel carries the configs inside the package.
     if ours and (_PACKAGE / "conf").is_dir():
@@ -41,11 +49,3 @@ def install_command(extra: str) -> str:
     if ours and (ours.read_text("INSTALLER") or "").strip() == "uv":
         return shlex.join(["uv", "pip", "install", "--python", sys.executable, *wanted])
     return shlex.join([sys.executable, "-m", "pip", "install", *wanted])
-
-
-class UnfinishedError(Exception):
-    """The work cannot go on for now. What was bought is kept."""
-
-
-class CappedError(UnfinishedError):
-    """`max_cost` is spent."""

@@ -37,7 +37,7 @@ _CLEAR_LEAD = 2
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
-    """Readers see the old file or the whole new one, never a part."""
+    """Writes so that readers see the old file or the whole new one, never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
     try:

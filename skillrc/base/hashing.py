@@ -1,3 +1,5 @@
+"""Stable hashes, for keys and for repeatable random draws."""
+
 import hashlib
 import json
 

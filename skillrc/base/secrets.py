@@ -81,7 +81,7 @@ def _names_a_secret(name: str, value: object) -> bool:
 
 
 def confirm_no_secret_in(commands: Iterable[str], setting: str) -> None:
-    """Commands are written down as they are."""
+    """Refuses commands that hold a secret, since commands are stored as they are."""
     for name, value in _ASSIGNMENT.findall(" ".join(commands)):
         if is_secret(name, value) and not value.startswith(("$", "`")):
             raise InputError(
@@ -111,7 +111,7 @@ def reveal(settings: Any) -> Any:
 
 
 def holds_a_handle(settings: Any) -> bool:
-    """Read from a file, a handle stands for a secret that this process does not have."""
+    """Whether stored settings refer to a secret, which this process then does not have."""
     return _HANDLE_PREFIX in str(settings)
 
 
@@ -146,12 +146,12 @@ def redact(text: str, *also: str) -> str:
 
 
 def redact_error(text: str, *also: str) -> str:
-    """Also hides whatever looks like a credential: servers echo some that we never knew."""
+    """Like `redact`, and also hides what looks like a credential, as servers echo some."""
     return _redact_error(text, _known_secrets(tuple(os.environ.items()), also)[0])
 
 
 def redact_logs() -> None:
-    """From now on, in every logger of this process. Libraries log requests and tracebacks."""
+    """Hides secrets in every later log record, since libraries log requests and tracebacks."""
     logging.setLogRecordFactory(_RedactedRecord)
 
 
@@ -186,7 +186,7 @@ class _Secrets:
         return re.sub(r"(?<=://)[^/\s]*@", "***@", _blank(text, spans))
 
     def hide_pieces(self, text: str) -> str:
-        """What is left of a key that a server cut short, or masked in the middle."""
+        """Hides what is left of a key that a server cut short, or masked in the middle."""
         if not self._values and not self._logins:
             return text
         spans = [it.span() for it in _MASKED.finditer(text) if self._has_ends(it[1], it[2])]
@@ -201,20 +201,20 @@ class _Secrets:
 
     @cached_property
     def _escaped(self) -> list[re.Pattern[str]]:
-        values = [*self._values, *(it for it in self._logins if _is_telling(it))]
-        forms = [_however_escaped(it) for it in values if not (it.isascii() and it.isalnum())]
+        values = [*self._values, *(it for it in self._logins if _is_secret_login(it))]
+        forms = [_escaped_pattern(it) for it in values if not (it.isascii() and it.isalnum())]
         for data in map(_bytes, values):
             for digits in (data.hex(), "%" + data.hex("%")):
                 forms += {digits, digits.upper()}
         # Anywhere else, a very short login could be chance.
         for login in map(_bytes, self._logins):
-            word = _however_escaped(base64.b64encode(login).decode().rstrip("="), in_base64=True)
+            word = _escaped_pattern(base64.b64encode(login).decode().rstrip("="), in_base64=True)
             forms.append(rf"(?<=Basic ){word}=*")
         return [re.compile(form) for form in forms]
 
     @cached_property
     def _in_base64(self) -> list[re.Pattern[str]]:
-        return [re.compile(_however_escaped(it, in_base64=True)) for it in self._base64_forms]
+        return [re.compile(_escaped_pattern(it, in_base64=True)) for it in self._base64_forms]
 
     @cached_property
     def _base64_forms(self) -> list[str]:
@@ -223,7 +223,7 @@ class _Secrets:
 
     @cached_property
     def _pieces(self) -> dict[int, set[str]]:
-        """By length. A piece that reads like a word is none: some keys are placeholders."""
+        """Substrings of the secrets by length, without those that read like a plain word."""
         url_safe = [it.replace("+", "-").replace("/", "_") for it in self._base64_forms]
         forms = {
             _SHORTEST_PIECE: self._values,
@@ -244,7 +244,7 @@ class _Secrets:
 def _known_secrets(
     environment: tuple[tuple[str, str], ...], also: tuple[str, ...]
 ) -> tuple[_Secrets, _Secrets]:
-    """All of them, and those in `also`."""
+    """All the secrets that this process knows, and those in `also` alone."""
     values: list[str] = []
     logins: list[str] = []
 
@@ -296,8 +296,8 @@ def _is_a_login(word: str) -> bool:
     return bool(_LOGIN.fullmatch(base64.b64decode(whole)))
 
 
-def _is_telling(login: str) -> bool:
-    """A user's name alone, as in `alice:`, is ordinary text."""
+def _is_secret_login(login: str) -> bool:
+    """Whether a login is worth hiding. A name alone, as in `alice:`, is ordinary text."""
     return len(login) >= _SHORTEST_SECRET and not login.endswith(":")
 
 
@@ -312,7 +312,7 @@ def _base64_at_any_alignment(data: bytes) -> Iterator[str]:
         yield digits[(8 * before + 5) // 6 : 8 * (before + len(data)) // 6]
 
 
-def _however_escaped(text: str, *, in_base64: bool = False) -> str:
+def _escaped_pattern(text: str, *, in_base64: bool = False) -> str:
     """A pattern for `text` as it is, or as a URL, JSON, Python or HTML would write it."""
 
     other = {"+": "|-", "/": "|_"} if in_base64 else {" ": r"|\+", "\n": r"|\\+n"}

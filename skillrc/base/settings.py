@@ -1,4 +1,4 @@
-"""Turns plain config mappings into typed, frozen objects."""
+"""Turns config mappings into typed, frozen objects, and imports the classes that they name."""
 
 import importlib.util
 import inspect
@@ -17,35 +17,11 @@ from skillrc.base.hashing import digest
 from skillrc.base.secrets import redact, reveal
 from skillrc.base.stored_names import import_path
 
-# Imports a user's Python object, named as `file.py:name` or `package.module:name`.
-
+# A user's Python object, named as `file.py:name` or `package.module:name`.
 OBJECT = re.compile(r"(?P<module>.+\.py|[\w.]+):(?P<name>\w+)")
-
-
-def import_file(file: Path) -> ModuleType:
-    """By path, since a file called random.py must not meet the module of that name."""
-    spec = importlib.util.spec_from_file_location(f"_user_{digest(str(file))}", file)
-    assert spec
-    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
-    # Cached bytecode would hide an edit that keeps the file's size and second.
-    exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
-    return module
-
-
-def described(error: BaseException) -> str:
-    return redact(f"{type(error).__name__}: {error}")[:300]
-
-
-class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
 Count = Annotated[int, Field(strict=True, ge=1)]
-"""Strict, so that `true` is not taken for 1."""
-
-
-S = TypeVar("S", bound=BaseModel)
-
+"""A positive integer. Strict, so that `true` is not taken for 1."""
+_S = TypeVar("_S", bound=BaseModel)
 # For each group that users add to: its public class, and methods that tell a level of it.
 _CONTRACTS = {
     "executor": ("executors.Executor", ("identity", "complete", "check", "close")),
@@ -56,7 +32,26 @@ _CONTRACTS = {
 _AWAITED = ("complete", "check", "close", "prepare")
 
 
-def validate(kind: type[S], values: Mapping[str, Any], prefix: str = "") -> S:
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+def import_file(file: Path) -> ModuleType:
+    """Imports by path, so that a user's random.py does not clash with the standard one."""
+    spec = importlib.util.spec_from_file_location(f"_user_{digest(str(file))}", file)
+    assert spec
+    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+    # Cached bytecode would hide an edit that keeps the file's size and second.
+    exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def described(error: BaseException) -> str:
+    """An exception's type and message, shortened and without secrets."""
+    return redact(f"{type(error).__name__}: {error}")[:300]
+
+
+def validate(kind: type[_S], values: Mapping[str, Any], prefix: str = "") -> _S:
     try:
         return kind.model_validate(values)
     except ValidationError as error:
@@ -105,7 +100,7 @@ def imported(group: str, target: object) -> Any:
 
 
 def _confirm_contract(group: str, target: str, kind: type) -> None:
-    """Here, since some of these are first called when a reply has been paid for."""
+    """Refuses a class that lacks a method, which may else fail only after a paid call."""
     base, names = _CONTRACTS[group]
     methods = {name: getattr(kind, name, None) for name in names}
     missing = [name for name, method in methods.items() if not callable(method)]

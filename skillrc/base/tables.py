@@ -12,7 +12,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from decimal import ROUND_HALF_UP, Context, Decimal
 from functools import lru_cache
 from pathlib import Path
@@ -88,7 +88,7 @@ class Grid:
     has_quoted_tsv: bool = False
     sheet: str | None = None
     sheet_count: int = 0
-    unsure: list[tuple[int, int, object, str]] = field(default_factory=list)
+    unsure: Sequence[tuple[int, int, object, str]] = ()
     """The row number, column, value and format of each cell whose display is not known."""
 
 

@@ -1,4 +1,4 @@
-"""Small helpers for text: counting words, printing safely, and finding JSON in a reply."""
+"""Helpers for text: wording messages, printing safely, and reading JSON and scores."""
 
 import json
 import math
@@ -11,33 +11,29 @@ from typing import Any
 from skillrc.base.secrets import redact
 
 _WORD = re.compile(r"\w+|[^\w\s]")
+_MOST_OPENINGS = 50
+# Scores in letters and words, as Inspect's own metrics read them.
+_GRADES = {"C": 1, "P": 0.5, "I": 0, "N": 0, "yes": 1, "true": 1, "no": 0, "false": 0}
 
 
 def count_words(text: str) -> int:
-    """Words and punctuation marks."""
+    """The number of words and punctuation marks."""
     return len(_WORD.findall(text))
 
 
-# Users' and models' text must not send control codes to a terminal, or break a table's row.
-
-
 def printable(text: str, instead: str = " ") -> str:
+    """The text without control codes, which could command a terminal or break a row."""
     return "".join(mark if mark.isprintable() else instead for mark in text)
 
 
 def one_line(text: str, most: int) -> str:
-    """At most so many characters, and no key."""
+    """The text on one line of at most `most` characters, with secrets hidden."""
     plain = " ".join(printable(redact(text)).split())
     return plain if len(plain) <= most else f"{plain[: most - 3]}..."
 
 
-# Finds the JSON in a model's reply, which may wrap it in fences and remarks.
-
-_MOST_OPENINGS = 50
-
-
 def json_objects(text: str) -> Iterator[dict[str, Any]]:
-    """The outermost ones. What stands inside one that breaks off is not taken for the whole."""
+    """The outermost JSON objects in a model's reply, up to the first that is malformed."""
     decoder, done = json.JSONDecoder(strict=False), 0
     for opening in islice(re.finditer(r'\{\s*["}]', text), _MOST_OPENINGS):
         if opening.start() < done:
@@ -59,13 +55,9 @@ def duration(seconds: float) -> str:
 
 
 def age(then: str, at: str | None = None) -> str:
-    """Between two stored times, or from one until now."""
+    """The time between two ISO timestamps, or from one until now, in words."""
     end = datetime.fromisoformat(at) if at else datetime.now(UTC)
     return duration((end - datetime.fromisoformat(then)).total_seconds())
-
-
-# As Inspect's own metrics read them.
-_GRADES = {"C": 1, "P": 0.5, "I": 0, "N": 0, "yes": 1, "true": 1, "no": 0, "false": 0}
 
 
 def score_number(value: object) -> float | None:

@@ -1,9 +1,11 @@
+"""skillrc's version, and that of the files that other programs read."""
+
 import re
 
 __version__ = "0.1.0"
 
 RESULTS_FORMAT = 1
-"""Of what others read: results, `outcomes.csv` and `--json`. A study's records have their own."""
+"""The format of results, `outcomes.csv` and `--json`. A study's records have their own."""
 
 
 def is_later(version: str) -> bool:

@@ -26,8 +26,6 @@ from skillrc.store.folder import StudyFolder
 from skillrc.store.locks import QueueError, is_held, queued
 from skillrc.store.records import ServerNote
 
-# A server's processes, which end with ours however that ends.
-
 _GRACE_SECONDS = 15
 _TAIL_LINES = 20
 # Standard input is a pipe from us. Even a SIGKILL closes it, and the guard then ends the group.
@@ -37,61 +35,14 @@ exec 3<&0 </dev/null
     >/dev/null 2>&1 &
 exec "$@" 3<&-
 """
-
-
-class ServerProcess:
-    def __init__(self, command: Sequence[str], env: Mapping[str, str], log: Path) -> None:
-        log.parent.mkdir(parents=True, exist_ok=True)
-        self._tail: deque[str] = deque(maxlen=_TAIL_LINES)
-        self._process = subprocess.Popen(
-            ["sh", "-c", _GUARDED, "server", *command],
-            env=env,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            errors="replace",
-            start_new_session=True,
-        )
-        self._copier = threading.Thread(target=self._copy_output, args=[log], daemon=True)
-        self._copier.start()
-
-    @property
-    def exit_code(self) -> int | None:
-        return self._process.poll()
-
-    @property
-    def tail(self) -> list[str]:
-        return list(self._tail)
-
-    def close(self) -> None:
-        assert self._process.stdin
-        for number in (signal.SIGTERM, signal.SIGKILL):
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, number)
-            with suppress(subprocess.TimeoutExpired):
-                self._process.wait(_GRACE_SECONDS)
-        self._process.stdin.close()
-        self._copier.join(2)
-
-    def _copy_output(self, log: Path) -> None:
-        """Through us, so that no key reaches the file."""
-        assert self._process.stdout
-        with self._process.stdout as output:
-            for line in map(redact, output):
-                if line.strip():
-                    self._tail.append(line.rstrip()[:300])
-                # A full disk must not leave the server blocked on its pipe.
-                with suppress(OSError), log.open("a", encoding="utf-8") as file:
-                    file.write(line)
-
-
-# Starts a server, says when it is ready or dead, and shuts it down.
-
 _POLL_SECONDS = 0.25
 # Slurm signals the server and us together, and the server may be the quicker.
 _SECONDS_FOR_A_SIGNAL = 1
 _EVERY_ADDRESS = "0.0.0.0"
+_QUEUE_SECONDS = 30
+# A dying server drops its connections before its supervisor can say so.
+_SECONDS_TO_NOTICE = 3
+_LINES_IN_AN_ERROR = 3
 
 
 def supervise(
@@ -103,7 +54,10 @@ def supervise(
     probe: Callable[[str], None],
     needed: Callable[[], bool],
 ) -> None:
-    """Returns once the server is no longer `needed`. `probe` raises `InputError` for a bad one."""
+    """Runs a server while it is `needed`, and notes its state in the study folder.
+
+    `probe` raises `InputError` for a server that is unfit.
+    """
 
     def tell(note: ServerNote) -> None:
         folder.write_note(launch, note_name(server), note)
@@ -149,35 +103,8 @@ def supervise(
 
 
 def note_name(server: Server) -> str:
-    """Also the name of the lock that its supervisor holds."""
+    """The name of a server's note, and of the lock that its supervisor holds."""
     return f"server-{server.name}"
-
-
-def _free_port(host: str) -> int:
-    with socket.socket() as probe:
-        probe.bind((host, 0))
-        return int(probe.getsockname()[1])
-
-
-def _is_healthy(host: str, port: int, path: str) -> bool:
-    import httpx2
-
-    url = f"http://{host}:{port}/{path.removeprefix('/')}"
-    key = {"Authorization": f"Bearer {os.environ[KEY_VARIABLE]}"}
-    # A site's proxy cannot reach a compute node, and must not see the key.
-    with suppress(httpx2.HTTPError, httpx2.InvalidURL):
-        # The URL is plain HTTP, and loading certificates would cost more than the request.
-        answer = httpx2.get(url, headers=key, timeout=5, trust_env=False, verify=False)
-        return answer.status_code == 200
-    return False
-
-
-# An executor behind a server that the study starts.
-
-_QUEUE_SECONDS = 30
-# A dying server drops its connections before its supervisor can say so.
-_SECONDS_TO_NOTICE = 3
-_LINES_IN_AN_ERROR = 3
 
 
 def executor_at(url: str, server: Server, config: Mapping[str, Any]) -> Executor:
@@ -191,14 +118,14 @@ def executor_at(url: str, server: Server, config: Mapping[str, Any]) -> Executor
 
 
 def served_identity(server: Server, config: Mapping[str, Any]) -> dict[str, JsonValue]:
-    """The port changes from launch to launch, so the server's settings stand in for the URL."""
+    """An executor's identity, with its server's settings in place of the changing URL."""
     identity = dict(build("executor", {**config, "base_url": "http://served/v1"}).identity())
     identity.pop("url", None)
     return identity | server.identity()
 
 
 class Served:
-    """Waits while the server starts or is requeued, and follows it to its new address."""
+    """An executor that waits while its server starts or is requeued, and follows its address."""
 
     def __init__(
         self,
@@ -219,7 +146,7 @@ class Served:
         return served_identity(self._server, self._config)
 
     async def check(self) -> None:
-        """Only waits. The supervisor probes."""
+        """Waits for the server, which its supervisor has probed."""
         await self._address()
 
     async def complete(self, request: Request) -> Reply:
@@ -273,3 +200,71 @@ class Served:
                     return False
             self._queued_until = time.monotonic() + _QUEUE_SECONDS
         return True
+
+
+class ServerProcess:
+    """A server's process group, which ends with this process however that ends."""
+
+    def __init__(self, command: Sequence[str], env: Mapping[str, str], log: Path) -> None:
+        log.parent.mkdir(parents=True, exist_ok=True)
+        self._tail: deque[str] = deque(maxlen=_TAIL_LINES)
+        self._process = subprocess.Popen(
+            ["sh", "-c", _GUARDED, "server", *command],
+            env=env,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            start_new_session=True,
+        )
+        self._copier = threading.Thread(target=self._copy_output, args=[log], daemon=True)
+        self._copier.start()
+
+    @property
+    def exit_code(self) -> int | None:
+        return self._process.poll()
+
+    @property
+    def tail(self) -> list[str]:
+        return list(self._tail)
+
+    def close(self) -> None:
+        assert self._process.stdin
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, number)
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_GRACE_SECONDS)
+        self._process.stdin.close()
+        self._copier.join(2)
+
+    def _copy_output(self, log: Path) -> None:
+        """Copies the server's output to its log, with keys hidden."""
+        assert self._process.stdout
+        with self._process.stdout as output:
+            for line in map(redact, output):
+                if line.strip():
+                    self._tail.append(line.rstrip()[:300])
+                # A full disk must not leave the server blocked on its pipe.
+                with suppress(OSError), log.open("a", encoding="utf-8") as file:
+                    file.write(line)
+
+
+def _free_port(host: str) -> int:
+    with socket.socket() as probe:
+        probe.bind((host, 0))
+        return int(probe.getsockname()[1])
+
+
+def _is_healthy(host: str, port: int, path: str) -> bool:
+    import httpx2
+
+    url = f"http://{host}:{port}/{path.removeprefix('/')}"
+    key = {"Authorization": f"Bearer {os.environ[KEY_VARIABLE]}"}
+    # A site's proxy cannot reach a compute node, and must not see the key.
+    with suppress(httpx2.HTTPError, httpx2.InvalidURL):
+        # The URL is plain HTTP, and loading certificates would cost more than the request.
+        answer = httpx2.get(url, headers=key, timeout=5, trust_env=False, verify=False)
+        return answer.status_code == 200
+    return False

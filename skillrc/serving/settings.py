@@ -20,8 +20,6 @@ from skillrc.base.secrets import confirm_no_secret_in, reveal, without_secrets
 from skillrc.base.settings import Count, Settings
 from skillrc.executors.hub import download_model
 
-# What can be known of a model before its server starts.
-
 # By the start of a model's name, as vLLM's guide to tool calling has them. A wrong parser would
 # miss calls in silence, so none is guessed.
 TOOL_PARSERS = {
@@ -38,62 +36,8 @@ TOOL_PARSERS = {
 _GGUF_WINDOW = re.compile(rb"\.context_length\x04\0\0\0(.{4})", re.DOTALL)
 _GGUF_HEADER_BYTES = 1 << 20
 _OLLAMA_SOURCE = ("registry.ollama.ai", "library")
-
-
-def tool_parser_of(model: str) -> str | None:
-    """vLLM's name for the way in which the model writes tool calls."""
-    name = Path(model).name.lower()
-    return next((it for start, it in TOOL_PARSERS.items() if re.match(start, name)), None)
-
-
-def longest_window(
-    model: str, revision: str | None, *, on_the_hub: bool, env: Mapping[str, str]
-) -> int | None:
-    """None where the model's files do not say. The server is then asked once it has started."""
-    if on_the_hub:
-        return _on_the_hub(model, revision)
-    # Loading the model reports what is wrong with it.
-    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
-        if Path(model).is_dir():
-            return _in_config(Path(model, "config.json"))
-        return _in_gguf(Path(model) if Path(model).is_file() else _pulled_by_ollama(model, env))
-    return None
-
-
-def _in_config(path: Path) -> int:
-    config = json.loads(path.read_bytes())
-    return int(config.get("text_config", config)["max_position_embeddings"])
-
-
-@cache
-def _on_the_hub(model: str, revision: str | None) -> int | None:
-    """A failure is cached too, or each cell of a sweep would wait for a hub that is down."""
-    from huggingface_hub import hf_hub_download
-
-    with suppress(Exception):
-        return _in_config(Path(hf_hub_download(model, "config.json", revision=revision)))
-    return None
-
-
-def _in_gguf(path: Path) -> int | None:
-    with path.open("rb") as file:
-        found = _GGUF_WINDOW.search(file.read(_GGUF_HEADER_BYTES))
-    return int.from_bytes(found[1], "little") if found else None
-
-
-def _pulled_by_ollama(model: str, env: Mapping[str, str]) -> Path:
-    folder = Path(env.get("OLLAMA_MODELS") or Path.home() / ".ollama/models")
-    name, _, tag = model.partition(":")
-    parts = name.split("/")
-    manifest = Path(folder, "manifests", *_OLLAMA_SOURCE[: 3 - len(parts)], *parts, tag or "latest")
-    layers = json.loads(manifest.read_bytes())["layers"]
-    (blob,) = (it["digest"] for it in layers if it["mediaType"].endswith(".model"))
-    return Path(folder, "blobs", blob.replace(":", "-"))
-
-
 KEY_VARIABLE = "SKILLRC_SERVER_API_KEY"
-"""Made at each launch. It reaches the jobs through the environment, and is written nowhere."""
-
+"""Holds the servers' key, which is new at each launch, inherited by jobs and never stored."""
 _PLACEHOLDER = re.compile(r"\{(model|revision|host|port|key|context_window|slots|all_windows)\}")
 PROMPT_TOKENS = 16384
 _TOKENS_WITHOUT_A_LIMIT = 4096
@@ -104,13 +48,13 @@ def _words(value: Any) -> Any:
     return [str(word) for word in words] if isinstance(words, list) else words
 
 
-Words = Annotated[tuple[str, ...], BeforeValidator(_words)]
+_Words = Annotated[tuple[str, ...], BeforeValidator(_words)]
 
 
 class Server(Settings):
     model: str
-    command: Words = Field(min_length=1)
-    args: Words = ()
+    command: _Words = Field(min_length=1)
+    args: _Words = ()
     env: dict[str, Annotated[str, BeforeValidator(str)]] = Field(default_factory=dict)
     revision: Annotated[str, BeforeValidator(str)] | None = None
     served_as: str = "{model}"
@@ -137,7 +81,7 @@ class Server(Settings):
 
     @property
     def name(self) -> str:
-        """Executors whose servers have one name share one."""
+        """A name from the model and the settings. Executors that agree on it share a server."""
         stem = re.sub(r"[^\w.-]+", "-", Path(self.model).name)[:40]
         settings = self.model_dump(mode="json", exclude={"auto_window", "slots", "tool_parser"})
         settings["command"] = self._command
@@ -162,7 +106,7 @@ class Server(Settings):
         }
 
     def sized_for(self, reply_tokens: int | None) -> Self:
-        """With a window for a prompt and such a reply, as far as the model has one."""
+        """A copy whose window holds a prompt and such a reply, as far as the model allows."""
         if not self._takes_a_window:
             # The command sets a window of its own, which must hold the usual prompt.
             return self.model_copy(update={"context_window": PROMPT_TOKENS, "auto_window": False})
@@ -206,7 +150,7 @@ class Server(Settings):
             )
 
     def fetched_revision(self) -> str | None:
-        """Downloads the model here, because the server's node may be offline."""
+        """Downloads the model, as the server's node may be offline, and gives its revision."""
         if not self._is_on_the_hub:
             return self.revision
         return download_model(self.model, self.revision).name
@@ -230,5 +174,58 @@ class Server(Settings):
 
 
 def _search_path() -> str:
-    """An environment's own programs are found even if it was never activated."""
+    """PATH with this environment's programs, in case it was never activated."""
     return os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)])
+
+
+def tool_parser_of(model: str) -> str | None:
+    """vLLM's name for the way in which the model writes tool calls."""
+    name = Path(model).name.lower()
+    return next((it for start, it in TOOL_PARSERS.items() if re.match(start, name)), None)
+
+
+def longest_window(
+    model: str, revision: str | None, *, on_the_hub: bool, env: Mapping[str, str]
+) -> int | None:
+    """The model's longest context, or None if its files do not say."""
+    if on_the_hub:
+        return _window_on_the_hub(model, revision)
+    # Loading the model reports what is wrong with it.
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+        if Path(model).is_dir():
+            return _window_in_config(Path(model, "config.json"))
+        return _window_in_gguf(
+            Path(model) if Path(model).is_file() else _pulled_by_ollama(model, env)
+        )
+    return None
+
+
+def _window_in_config(path: Path) -> int:
+    config = json.loads(path.read_bytes())
+    return int(config.get("text_config", config)["max_position_embeddings"])
+
+
+@cache
+def _window_on_the_hub(model: str, revision: str | None) -> int | None:
+    """Caches a failure too, or each cell of a sweep would wait for a hub that is down."""
+    from huggingface_hub import hf_hub_download
+
+    with suppress(Exception):
+        return _window_in_config(Path(hf_hub_download(model, "config.json", revision=revision)))
+    return None
+
+
+def _window_in_gguf(path: Path) -> int | None:
+    with path.open("rb") as file:
+        found = _GGUF_WINDOW.search(file.read(_GGUF_HEADER_BYTES))
+    return int.from_bytes(found[1], "little") if found else None
+
+
+def _pulled_by_ollama(model: str, env: Mapping[str, str]) -> Path:
+    folder = Path(env.get("OLLAMA_MODELS") or Path.home() / ".ollama/models")
+    name, _, tag = model.partition(":")
+    parts = name.split("/")
+    manifest = Path(folder, "manifests", *_OLLAMA_SOURCE[: 3 - len(parts)], *parts, tag or "latest")
+    layers = json.loads(manifest.read_bytes())["layers"]
+    (blob,) = (it["digest"] for it in layers if it["mediaType"].endswith(".model"))
+    return Path(folder, "blobs", blob.replace(":", "-"))

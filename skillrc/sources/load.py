@@ -1,4 +1,4 @@
-"""Loads whatever the user names, and puts it together."""
+"""Loads the studies, tables and logs that the user names as one table of outcomes."""
 
 import os
 import re
@@ -19,7 +19,7 @@ from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import Notice
 from skillrc.tracking.records import Address
 
-Label = dict[str, str]
+_Label = dict[str, str]
 _LABEL = re.compile(r"(?:(?P<executor>[^=]+):)?(?P<content>\w*)=(?P<path>.+)", re.DOTALL)
 
 
@@ -60,8 +60,8 @@ def _in_memory(table: Any) -> Sheet:
     return from_records("the table", records)
 
 
-def _split_label(text: str) -> tuple[Label, Path | Address]:
-    """`[EXECUTOR:]CONTENT=PATH`, unless the whole text names a file or a study in W&B."""
+def _split_label(text: str) -> tuple[_Label, Path | Address]:
+    """Splits `[EXECUTOR:]CONTENT=PATH`, unless the whole text names a file or a W&B study."""
     if text.startswith("wandb:"):
         return {}, Address.parse(text)
     label, path = {}, Path(text).expanduser()
@@ -75,7 +75,7 @@ def _split_label(text: str) -> tuple[Label, Path | Address]:
     return label, path
 
 
-def _from_files(named: Sequence[tuple[Label, Path | Address]], reading: Reading) -> Outcomes:
+def _from_files(named: Sequence[tuple[_Label, Path | Address]], reading: Reading) -> Outcomes:
     studies, logs, parts = [], [], []
     for label, path in named:
         if isinstance(path, Address):
@@ -113,7 +113,7 @@ def _log_files(path: Path) -> Iterator[Path]:
     yield from logs
 
 
-def _from_logs(logs: list[tuple[Label, Path]], reading: Reading) -> Outcomes:
+def _from_logs(logs: list[tuple[_Label, Path]], reading: Reading) -> Outcomes:
     outcomes, tables = Outcomes(pl.DataFrame(), []), []
     low, high = reading.score_range or (0, 1)
     for label, path in logs:

@@ -16,9 +16,9 @@ from skillrc.base.secrets import redact_error
 from skillrc.base.tables import LIMIT_MB
 from skillrc.base.text import score_number
 
-Json = dict[str, Any]
+_Json = dict[str, Any]
 
-LOG_SCHEMA = {
+_LOG_SCHEMA = {
     **dict.fromkeys(("executor", "family", "task", "target", "error"), pl.String),
     "repeat": pl.Int64,
     **dict.fromkeys(("score", "tokens"), pl.Float64),
@@ -27,6 +27,7 @@ _SAMPLES = re.compile(r"samples_(?P<task>.+)_(?P<date>\d{4}-\d\d-\d\dT[\d.-]+)\.
 
 
 def log_kind(path: Path) -> str | None:
+    """`inspect`, `lm_eval` or `lm_eval_results`, or None if the file is no log."""
     if path.suffix == ".eval":
         return "inspect"
     with path.open("rb") as file:
@@ -41,10 +42,10 @@ def log_kind(path: Path) -> str | None:
 
 
 def read_log(path: Path, kind: str, metric: str | None) -> tuple[pl.DataFrame, int]:
-    """Its samples, and how many more it should have had that cannot be named."""
+    """A log's samples, and the number that are missing from it and have no known id."""
     try:
         rows, absent = _inspect(path, metric) if kind == "inspect" else _lm_eval(path, metric)
-        return pl.DataFrame(rows, schema=LOG_SCHEMA), absent
+        return pl.DataFrame(rows, schema=_LOG_SCHEMA), absent
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError) as error:
@@ -61,7 +62,7 @@ def sample_files(results: Path) -> list[Path]:
     return files
 
 
-def _inspect(path: Path, metric: str | None) -> tuple[list[Json], int]:
+def _inspect(path: Path, metric: str | None) -> tuple[list[_Json], int]:
     header, samples = _eval_archive(path) if path.suffix == ".eval" else _eval_json(path)
     spec = header["eval"]
     rows, scores = {}, {}
@@ -90,13 +91,13 @@ def _inspect(path: Path, metric: str | None) -> tuple[list[Json], int]:
     ], 0
 
 
-def _eval_json(path: Path) -> tuple[Json, Iterator[Json]]:
+def _eval_json(path: Path) -> tuple[_Json, Iterator[_Json]]:
     with open_text(path, "log", limit_mb=LIMIT_MB) as text:
         log = json.load(text)
     return log, iter(log.get("samples") or ())
 
 
-def _eval_archive(path: Path) -> tuple[Json, Iterator[Json]]:
+def _eval_archive(path: Path) -> tuple[_Json, Iterator[_Json]]:
     # Newer logs are compressed with Zstandard, which Python's own zipfile reads only from 3.14.
     from backports.zstd import zipfile
 
@@ -111,7 +112,7 @@ def _eval_archive(path: Path) -> tuple[Json, Iterator[Json]]:
     return header, (json.loads(archive.read(name)) for name in names if name.startswith("samples/"))
 
 
-def _flatten(scores: Json) -> Iterator[tuple[str, object]]:
+def _flatten(scores: _Json) -> Iterator[tuple[str, object]]:
     for scorer, score in scores.items():
         if isinstance(score["value"], dict):
             yield from ((f"{scorer}/{key}", value) for key, value in score["value"].items())
@@ -119,7 +120,7 @@ def _flatten(scores: Json) -> Iterator[tuple[str, object]]:
             yield scorer, score["value"]
 
 
-def _lm_eval(path: Path, metric: str | None) -> tuple[list[Json], int]:
+def _lm_eval(path: Path, metric: str | None) -> tuple[list[_Json], int]:
     name = _SAMPLES.fullmatch(path.name)
     task, results = name["task"] if name else path.stem, {}
     if name and (beside := path.with_name(f"results_{name['date']}.json")).exists():

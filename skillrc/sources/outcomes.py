@@ -44,7 +44,7 @@ WAS_CUT = pl.col("score").is_null() & pl.col("rejected").ne_missing(True)
 
 
 class SharedPlan(Plan):
-    """A plan away from its folder. It lacks the skill's text, and has what is known from that."""
+    """A plan for sharing, with hashes and counts in place of the skill's text."""
 
     block_hashes: tuple[str, ...]
     identity_hashes: dict[str, str]
@@ -53,12 +53,14 @@ class SharedPlan(Plan):
 
 @dataclass
 class Outcomes:
+    """A row for each episode, where the rows came from, and notices about them."""
+
     table: pl.DataFrame
     sources: list[dict[str, str]]
     notices: list[Notice] = field(default_factory=list)
     studies: list[tuple[StudyFolder | None, Plan]] = field(default_factory=list)
     standing: Standing | None = None
-    """Only where the one source is a study that may stop early."""
+    """Set only if the one source is a study that may stop early."""
 
     @property
     def factor_columns(self) -> list[str]:
@@ -66,7 +68,7 @@ class Outcomes:
 
     @property
     def factors(self) -> list[str]:
-        """Those that vary, besides executor, content and demonstration pair."""
+        """The factors that vary, besides executor, content and demonstration pair."""
         return [name for name in self.factor_columns if self.table[name].n_unique() > 1]
 
 
@@ -85,7 +87,7 @@ class Reading(Settings):
 
 
 def conform(table: pl.DataFrame) -> pl.DataFrame:
-    """Our columns in order and of the right types, then the rest as they are."""
+    """The table with the schema's columns in order and of the right types, and its factors."""
     ours = [
         (pl.col(name) if name in table.columns else pl.lit(None)).cast(kind).alias(name)
         for name, kind in SCHEMA.items()

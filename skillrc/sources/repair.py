@@ -6,69 +6,14 @@ from skillrc.sources.outcomes import SCHEMA, UNKNOWN, Outcomes, examples
 from skillrc.sources.tables import one_spelling
 from skillrc.store.plan import Notice
 
-# Finds the columns that tell conditions apart, so that two are never averaged as one.
-
 _NEARLY_ALL = 0.9
-
-
-def resolve_unknown_columns(outcomes: Outcomes, cell: list[str]) -> None:
-    """Each becomes a factor or is dropped. Rows that agree in `cell` are pooled."""
-    table, pooled = outcomes.table, []
-    for column in (name for name in table.columns if name.startswith(UNKNOWN)):
-        name, varies = column.removeprefix(UNKNOWN), pl.col(column).n_unique().over(cell) > 1
-        separates = table[column].n_unique() > 1 and table.select(varies.any()).item()
-        # One value for each repeat is just another name for it, such as a date.
-        names_repeats = (
-            separates
-            and table["repeat"].count()
-            and (table.n_unique([*cell, column]) == table.n_unique([*cell, "repeat"]) == len(table))
-        )
-        if separates and not names_repeats and is_planned(table, cell, column):
-            table, cell = table.rename({column: name}), [*cell, name]
-            message = (
-                f"The column {name} tells rows apart, so each of its levels is analysed alone. "
-                f"If it only counts repeats, add --column repeat={name}"
-            )
-            outcomes.notices.append(Notice(kind="factor", message=message))
-        else:
-            pooled += [column] * separates
-    differing = [c for c in pooled if table.n_unique([*cell, c]) > table.n_unique(cell)]
-    if differing:
-        names = [column.removeprefix(UNKNOWN) for column in differing]
-        message = (
-            f"Rows that differ in {', '.join(names)} are averaged. If they are different "
-            f"conditions or tasks, add --factor {names[0]}"
-        )
-        outcomes.notices.append(Notice(kind="pooled_columns", message=message))
-    outcomes.table = table.drop(name for name in table.columns if name.startswith(UNKNOWN))
-
-
-def is_planned(table: pl.DataFrame, cell: list[str], column: str) -> bool:
-    """Whether a column that varies within cells is part of the design, and not an outcome.
-
-    A design gives a level equally often to every task of an arm, or to every arm of a task.
-    """
-    varies = pl.col(column).n_unique().over(cell) > 1
-    counts = table.group_by(*cell, column).len("rows").with_columns(varies=varies)
-
-    def is_even_over(axis: str) -> bool:
-        others = [name for name in cell if name != axis]
-        affected = counts.filter(pl.col("varies").any().over(others))
-        levels = affected.with_columns(size=pl.col(axis).n_unique().over(others))
-        found = levels.group_by(*others, column).agg(
-            usual=(pl.col("rows") == pl.col("rows").median()).sum(), size=pl.col("size").first()
-        )
-        total = int(found["size"].sum())
-        return total > len(found) and int(found["usual"].sum()) >= _NEARLY_ALL * total
-
-    return is_even_over("task") or is_even_over("content")
 
 
 def repair(outcomes: Outcomes) -> Outcomes:
     if len(outcomes.sources) > len(outcomes.studies):
         _unify_names(outcomes)
         _one_family_a_task(outcomes)
-        resolve_unknown_columns(outcomes, _cell(outcomes))
+        _resolve_unknown_columns(outcomes, _cell(outcomes))
         _number_repeats(outcomes)
     _share_baseline(outcomes)
     table, cell = outcomes.table, _cell(outcomes)
@@ -98,7 +43,7 @@ def _one_family_a_task(outcomes: Outcomes) -> None:
     if table["family"].n_unique() > 1 and len(clashes := table.filter(shared)):
         ids = examples(clashes["task"])
         # Ids that start anew in each family meet in every arm. A slip of the pen does not.
-        if is_planned(clashes, cell, "family"):
+        if _is_planned(clashes, cell, "family"):
             named = pl.format("{}/{}", pl.col("family").fill_null(""), "task")
             table = table.with_columns(task=pl.when(shared).then(named).otherwise("task"))
             message = f"An id that occurs in several families is a task in each: {ids}."
@@ -146,7 +91,7 @@ def _merge_duplicates(table: pl.DataFrame, key: list[str], outcomes: Outcomes) -
 
 
 def _share_baseline(outcomes: Outcomes) -> None:
-    """Controls with an empty level, and no-skill rows with one that no skill has, serve all."""
+    """Copies to every level the controls with none, and baselines with one that no skill has."""
     table, no_skill = outcomes.table, pl.col("content") == "none"
     for factor in ("demo_pair", *outcomes.factors):
         level = pl.col(factor)
@@ -168,3 +113,56 @@ def _share_baseline(outcomes: Outcomes) -> None:
             copies = shared.join(skilled, on="task") if nested else shared.join(levels, how="cross")
             table = pl.concat([table.filter(~loose), copies.select(table.columns)])
     outcomes.table = table.with_columns(pl.col(outcomes.factor_columns).fill_null(""))
+
+
+def _resolve_unknown_columns(outcomes: Outcomes, cell: list[str]) -> None:
+    """Makes a factor of each unknown column that tells conditions apart, and drops the rest."""
+    table, pooled = outcomes.table, []
+    for column in (name for name in table.columns if name.startswith(UNKNOWN)):
+        name, varies = column.removeprefix(UNKNOWN), pl.col(column).n_unique().over(cell) > 1
+        separates = table[column].n_unique() > 1 and table.select(varies.any()).item()
+        # One value for each repeat is just another name for it, such as a date.
+        names_repeats = (
+            separates
+            and table["repeat"].count()
+            and (table.n_unique([*cell, column]) == table.n_unique([*cell, "repeat"]) == len(table))
+        )
+        if separates and not names_repeats and _is_planned(table, cell, column):
+            table, cell = table.rename({column: name}), [*cell, name]
+            message = (
+                f"The column {name} tells rows apart, so each of its levels is analysed alone. "
+                f"If it only counts repeats, add --column repeat={name}"
+            )
+            outcomes.notices.append(Notice(kind="factor", message=message))
+        else:
+            pooled += [column] * separates
+    differing = [c for c in pooled if table.n_unique([*cell, c]) > table.n_unique(cell)]
+    if differing:
+        names = [column.removeprefix(UNKNOWN) for column in differing]
+        message = (
+            f"Rows that differ in {', '.join(names)} are averaged. If they are different "
+            f"conditions or tasks, add --factor {names[0]}"
+        )
+        outcomes.notices.append(Notice(kind="pooled_columns", message=message))
+    outcomes.table = table.drop(name for name in table.columns if name.startswith(UNKNOWN))
+
+
+def _is_planned(table: pl.DataFrame, cell: list[str], column: str) -> bool:
+    """Whether a column that varies within cells is part of the design, and not an outcome.
+
+    A design gives a level equally often to every task of an arm, or to every arm of a task.
+    """
+    varies = pl.col(column).n_unique().over(cell) > 1
+    counts = table.group_by(*cell, column).len("rows").with_columns(varies=varies)
+
+    def is_even_over(axis: str) -> bool:
+        others = [name for name in cell if name != axis]
+        affected = counts.filter(pl.col("varies").any().over(others))
+        levels = affected.with_columns(size=pl.col(axis).n_unique().over(others))
+        found = levels.group_by(*others, column).agg(
+            usual=(pl.col("rows") == pl.col("rows").median()).sum(), size=pl.col("size").first()
+        )
+        total = int(found["size"].sum())
+        return total > len(found) and int(found["usual"].sum()) >= _NEARLY_ALL * total
+
+    return is_even_over("task") or is_even_over("content")

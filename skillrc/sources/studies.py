@@ -26,146 +26,8 @@ from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import MOST_LOOKS, Look, Notice, Plan, PlannedExecutor, Standing, Stopping
 from skillrc.store.records import JUDGE, Call, Episode, Fault
 
-# What happened while a study ran that its outcomes do not show.
-
 _FEW_NEAR_MISSES = 0.05
-
-
-def history_notices(folder: StudyFolder, plan: Plan, table: pl.DataFrame) -> Iterator[Notice]:
-    yield from folder.log_problems()
-    yield from _reused(folder, plan, table)
-    if waiting := set(table.filter(pl.col("end") == NOT_RUN)["episode"]):
-        if folder.capped_at(folder.newest_launch()) is not None:
-            message = (
-                f"{plan.study} stopped at its max_cost, with {len(waiting):,} episode(s) left."
-            )
-            yield Notice(kind="capped", message=message)
-        if costs := [call.cost for call in folder.reader(Call) if call.episode in waiting]:
-            price = "" if None in costs else f" (${sum(filter(None, costs)):.4f})"
-            message = f"The totals leave out {len(costs)} call(s){price} of interrupted episodes."
-            yield Notice(kind="interrupted", message=f"{message} A resume will use them.")
-    yield from _discarded(folder)
-    if plan.scoring:
-        yield from _near_misses(folder, table)
-    if plan.judge:
-        yield _judged(folder, plan.judge)
-
-
-def _near_misses(folder: StudyFolder, table: pl.DataFrame) -> Iterator[Notice]:
-    keys = pl.Series([it.key for it in folder.reader(Episode) if it.near_miss], dtype=pl.String)
-    missed = pl.col("episode").is_in(keys.implode()).mean()
-    shares = dict(table.group_by("content", maintain_order=True).agg(missed).iter_rows())
-    if max(shares.values(), default=0) > _FEW_NEAR_MISSES:
-        listing = ", ".join(f"{arm} {share:.0%}" for arm, share in shares.items())
-        yield Notice(
-            kind="near_misses",
-            message=f"Replies that hold the answer among other words, and so scored 0: {listing}. "
-            "If they are right, env.grader=contains grades them anew at no cost.",
-        )
-
-
-def _judged(folder: StudyFolder, judge: PlannedExecutor) -> Notice:
-    costs = [call.cost for call in folder.reader(Call) if call.executor == JUDGE]
-    price = "" if None in costs else f" (${sum(filter(None, costs)):.4f})"
-    return Notice(
-        kind="judge",
-        message=f"Scores come from {judge.identity.get('model', 'a model')} as a judge, which saw "
-        f"no skill. The executors' totals leave out its {len(costs):,} call(s){price}.",
-    )
-
-
-def _reused(folder: StudyFolder, plan: Plan, table: pl.DataFrame) -> Iterator[Notice]:
-    reused = table.drop_nulls("reused_from")
-    for (source,), rows in reused.group_by("reused_from", maintain_order=True):
-        oldest = min(it.ended for it in folder.reader(Episode) if it.reused_from == source)
-        arms = " and ".join(rows["content"].unique(maintain_order=True))
-        yield Notice(
-            kind="reused",
-            message=f"{rows['episode'].n_unique():,} episode(s) of {arms} come from the study "
-            f"{source}, played up to {age(oldest, plan.created)} before this one was frozen. A "
-            "server's drift since then would look like an effect.",
-        )
-        if (rows["content"] == "true").any():
-            yield Notice(
-                kind="enlarged",
-                message=f"The skill's results in {source} were in before this study's tasks and "
-                "rule were frozen. Choosing those after a look makes false verdicts likelier.",
-            )
-
-
-def _discarded(folder: StudyFolder) -> Iterator[Notice]:
-    kinds: Counter[str] = Counter()
-    dollars = 0.0
-    for fault in folder.reader(Fault):
-        if fault.cost != 0:
-            kinds[fault.kind] += 1
-            dollars += fault.dollars
-    if kinds:
-        listing = ", ".join(f"{kind} {count:,}" for kind, count in kinds.most_common())
-        price = (
-            f" They may have cost ${dollars:.4f}, which the totals leave out." if dollars else ""
-        )
-        yield Notice(
-            kind="discarded_replies",
-            message=f"{kinds.total():,} reply(s) were lost or unusable ({listing}).{price}",
-        )
-
-
-# A study that may stop early is read as it stood at a look, and its rows name that look.
-
 _MARK = re.compile(rf"([0-9]{{1,2}}) of ([0-9]{{1,9}}(?:/[0-9]{{1,9}}){{1,{MOST_LOOKS - 1}}})")
-
-
-def at_look(table: pl.DataFrame, stopping: Stopping, look: int) -> pl.DataFrame:
-    mark = f"{look} of {'/'.join(map(str, stopping.looks))}"
-    rows = table.filter(pl.col("position") < stopping.looks[look - 1])
-    return rows.with_columns(pl.lit(mark).alias(LOOK))
-
-
-def as_it_stands(
-    table: pl.DataFrame, stopping: Stopping, stop: Look | None
-) -> tuple[pl.DataFrame, Standing, list[Notice]]:
-    """Tasks between two looks are left out: to analyse them would be an unplanned look."""
-    look = stop.number if stop else len(stopping.looks)
-    waiting = table.filter(pl.col("end") == NOT_RUN)["episode"].n_unique()
-    notices = []
-    if waiting and not stop:
-        whole = table.filter(WAS_CUT)["position"].to_numpy().min()
-        reached = sum(tasks <= whole for tasks in stopping.looks)
-        look = max(1, int(reached))
-        how = (
-            f"It is analysed at look {look}, the last that is complete"
-            if reached
-            else "No look is complete, so its tasks so far get the first look's level"
-        )
-        message = f"{waiting:,} episode(s) are not yet run, and the study has not stopped. {how}."
-        notices.append(Notice(kind="unfinished", message=message))
-    later = table.filter(pl.col("position") >= stopping.looks[look - 1]).unique("episode")
-    standing = Standing(
-        stop=stop,
-        episodes=table["episode"].n_unique(),
-        episodes_saved=int((later["end"] == NOT_RUN).sum()) if stop else 0,
-        episodes_unused=later["score"].count(),
-    )
-    return at_look(table, stopping, look), standing, notices
-
-
-def marked_looks(table: pl.DataFrame) -> Iterator[tuple[tuple[int, ...], int]]:
-    """The looks of each study that the rows come from, and the one at which they were read."""
-    for mark in table[LOOK].drop_nulls().unique().sort():
-        found = _MARK.fullmatch(mark)
-        looks = tuple(map(int, found[2].split("/"))) if found else ()
-        is_rising = list(looks) == sorted(set(looks) - {0})
-        if not (found and is_rising and 1 <= int(found[1]) <= len(looks)):
-            raise InputError(
-                f"The column {LOOK} has {mark[:40]!r}, which skillrc did not write. Restore it, or "
-                "analyse the study's folder."
-            )
-        yield looks, int(found[1])
-
-
-# Joins plans and episodes into outcomes, for one study or several.
-
 _FIELDS = [name for name in SCHEMA if name in Episode.model_fields]
 _BATCH = 50_000
 
@@ -186,14 +48,14 @@ def read_study(folder: StudyFolder) -> Study:
     table = conform(_table(folder, plan))
     if plan.stopping is None:
         return Study(str(folder.path), folder, plan, table, [*history_notices(folder, plan, table)])
-    rows, standing, notices = as_it_stands(table, plan.stopping, folder.early_stop(plan))
+    rows, standing, notices = _at_latest_look(table, plan.stopping, folder.early_stop(plan))
     notices += history_notices(folder, plan, rows if standing.stop else table)
     return Study(str(folder.path), folder, plan, rows, notices, standing)
 
 
 def study_at_look(folder: StudyFolder, plan: Plan, look: int) -> Study:
     assert plan.stopping
-    table = at_look(conform(_table(folder, plan)), plan.stopping, look)
+    table = _at_look(conform(_table(folder, plan)), plan.stopping, look)
     return Study(str(folder.path), folder, plan, table, [])
 
 
@@ -286,7 +148,7 @@ def _episodes(folder: StudyFolder) -> pl.DataFrame:
 
 
 def _combine(tables: list[pl.DataFrame], plans: list[Plan]) -> pl.DataFrame:
-    """Where one name means two things, it gets its study's name. Replays become repeats."""
+    """Joins studies' tables. A name with two meanings gets its study's; replays become repeats."""
     if len({frozenset(table.columns) for table in tables}) > 1:
         raise InputError("These studies sweep different settings. Analyse them one at a time.")
     if len({plan.irrelevant for plan in plans} - {None}) > 1:
@@ -359,3 +221,133 @@ def _skills(plan: Plan) -> dict[tuple[str, ...], str]:
             for task, block in zip(plan.tasks, cell.selected, strict=True):
                 skills[cell.levels["representation"], *how, task.id] = hashes[block]
     return skills
+
+
+def _at_look(table: pl.DataFrame, stopping: Stopping, look: int) -> pl.DataFrame:
+    """The rows of the tasks up to a look, marked with that look."""
+    mark = f"{look} of {'/'.join(map(str, stopping.looks))}"
+    rows = table.filter(pl.col("position") < stopping.looks[look - 1])
+    return rows.with_columns(pl.lit(mark).alias(LOOK))
+
+
+def _at_latest_look(
+    table: pl.DataFrame, stopping: Stopping, stop: Look | None
+) -> tuple[pl.DataFrame, Standing, list[Notice]]:
+    """The study at its stop or last complete look. Later tasks would be an unplanned look."""
+    look = stop.number if stop else len(stopping.looks)
+    waiting = table.filter(pl.col("end") == NOT_RUN)["episode"].n_unique()
+    notices = []
+    if waiting and not stop:
+        whole = table.filter(WAS_CUT)["position"].to_numpy().min()
+        reached = sum(tasks <= whole for tasks in stopping.looks)
+        look = max(1, int(reached))
+        how = (
+            f"It is analysed at look {look}, the last that is complete"
+            if reached
+            else "No look is complete, so its tasks so far get the first look's level"
+        )
+        message = f"{waiting:,} episode(s) are not yet run, and the study has not stopped. {how}."
+        notices.append(Notice(kind="unfinished", message=message))
+    later = table.filter(pl.col("position") >= stopping.looks[look - 1]).unique("episode")
+    standing = Standing(
+        stop=stop,
+        episodes=table["episode"].n_unique(),
+        episodes_saved=int((later["end"] == NOT_RUN).sum()) if stop else 0,
+        episodes_unused=later["score"].count(),
+    )
+    return _at_look(table, stopping, look), standing, notices
+
+
+def marked_looks(table: pl.DataFrame) -> Iterator[tuple[tuple[int, ...], int]]:
+    """The looks of each study that the rows come from, and the one at which they were read."""
+    for mark in table[LOOK].drop_nulls().unique().sort():
+        found = _MARK.fullmatch(mark)
+        looks = tuple(map(int, found[2].split("/"))) if found else ()
+        is_rising = list(looks) == sorted(set(looks) - {0})
+        if not (found and is_rising and 1 <= int(found[1]) <= len(looks)):
+            raise InputError(
+                f"The column {LOOK} has {mark[:40]!r}, which skillrc did not write. Restore it, or "
+                "analyse the study's folder."
+            )
+        yield looks, int(found[1])
+
+
+def history_notices(folder: StudyFolder, plan: Plan, table: pl.DataFrame) -> Iterator[Notice]:
+    """Notices of what happened while a study ran that its outcomes do not show."""
+    yield from folder.log_problems()
+    yield from _reused(folder, plan, table)
+    if waiting := set(table.filter(pl.col("end") == NOT_RUN)["episode"]):
+        if folder.capped_at(folder.newest_launch()) is not None:
+            message = (
+                f"{plan.study} stopped at its max_cost, with {len(waiting):,} episode(s) left."
+            )
+            yield Notice(kind="capped", message=message)
+        if costs := [call.cost for call in folder.reader(Call) if call.episode in waiting]:
+            price = "" if None in costs else f" (${sum(filter(None, costs)):.4f})"
+            message = f"The totals leave out {len(costs)} call(s){price} of interrupted episodes."
+            yield Notice(kind="interrupted", message=f"{message} A resume will use them.")
+    yield from _discarded(folder)
+    if plan.scoring:
+        yield from _near_misses(folder, table)
+    if plan.judge:
+        yield _judged(folder, plan.judge)
+
+
+def _near_misses(folder: StudyFolder, table: pl.DataFrame) -> Iterator[Notice]:
+    keys = pl.Series([it.key for it in folder.reader(Episode) if it.near_miss], dtype=pl.String)
+    missed = pl.col("episode").is_in(keys.implode()).mean()
+    shares = dict(table.group_by("content", maintain_order=True).agg(missed).iter_rows())
+    if max(shares.values(), default=0) > _FEW_NEAR_MISSES:
+        listing = ", ".join(f"{arm} {share:.0%}" for arm, share in shares.items())
+        yield Notice(
+            kind="near_misses",
+            message=f"Replies that hold the answer among other words, and so scored 0: {listing}. "
+            "If they are right, env.grader=contains grades them anew at no cost.",
+        )
+
+
+def _judged(folder: StudyFolder, judge: PlannedExecutor) -> Notice:
+    costs = [call.cost for call in folder.reader(Call) if call.executor == JUDGE]
+    price = "" if None in costs else f" (${sum(filter(None, costs)):.4f})"
+    return Notice(
+        kind="judge",
+        message=f"Scores come from {judge.identity.get('model', 'a model')} as a judge, which saw "
+        f"no skill. The executors' totals leave out its {len(costs):,} call(s){price}.",
+    )
+
+
+def _reused(folder: StudyFolder, plan: Plan, table: pl.DataFrame) -> Iterator[Notice]:
+    reused = table.drop_nulls("reused_from")
+    for (source,), rows in reused.group_by("reused_from", maintain_order=True):
+        oldest = min(it.ended for it in folder.reader(Episode) if it.reused_from == source)
+        arms = " and ".join(rows["content"].unique(maintain_order=True))
+        yield Notice(
+            kind="reused",
+            message=f"{rows['episode'].n_unique():,} episode(s) of {arms} come from the study "
+            f"{source}, played up to {age(oldest, plan.created)} before this one was frozen. A "
+            "server's drift since then would look like an effect.",
+        )
+        if (rows["content"] == "true").any():
+            yield Notice(
+                kind="enlarged",
+                message=f"The skill's results in {source} were in before this study's tasks and "
+                "rule were frozen. Choosing those after a look makes false verdicts likelier.",
+            )
+
+
+def _discarded(folder: StudyFolder) -> Iterator[Notice]:
+    kinds: Counter[str] = Counter()
+    dollars = 0.0
+    for fault in folder.reader(Fault):
+        if fault.cost != 0:
+            kinds[fault.kind] += 1
+            dollars += fault.dollars
+    if kinds:
+        listing = ", ".join(f"{kind} {count:,}" for kind, count in kinds.most_common())
+        price = (
+            f" They may have cost ${dollars:.4f}, which the totals leave out." if dollars else ""
+        )
+        yield Notice(
+            kind="discarded_replies",
+            message=f"{kinds.total():,} reply(s) were lost or unusable ({listing}).{price}",
+        )

@@ -1,4 +1,4 @@
-"""A study in the form that W&B holds, without skill text, and reading it back."""
+"""Packs a study for W&B, and reads it back if its runs fit together."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -23,11 +23,10 @@ from skillrc.tracking.records import (
     check_format,
 )
 
-# A study in the form that may leave its folder: no skill text, and no words of a server.
-
 # Named one by one, since an identity may hold a command line or parts of a request.
 _IDENTITY_KEYS = ("model", "revision", "temperature", "simulated")
 _LONGEST_CAUSE = 200
+_SYNC = "run skillrc wandb sync on its folder."
 
 
 class Manifest(Frozen):
@@ -42,6 +41,7 @@ class Manifest(Frozen):
 
 
 def shareable(study: Study, footprint: Sequence[dict[str, Any]]) -> Study:
+    """A copy of a study without the skill's text or a server's error text."""
     plan = study.plan
     executors = {
         name: PlannedExecutor(
@@ -73,25 +73,6 @@ def _without_items(notice: Notice) -> Notice:
 def pack_rows(rows: pl.DataFrame) -> str:
     packed = {"format": FORMAT, "columns": rows.columns, "data": rows.rows()}
     return json.dumps(packed, separators=(",", ":"))
-
-
-def unpack(where: str, manifest: Manifest, packed_rows: Mapping[str, str]) -> Study:
-    plan = manifest.plan
-    kinds = {**SCHEMA, **dict.fromkeys([*plan.cells[0].levels, "setup"], pl.String())}
-    tables = []
-    for cell in manifest.cells:
-        packed = json.loads(packed_rows[cell])
-        check_format(packed["format"], where)
-        columns = zip(packed["columns"], zip(*packed["data"], strict=True), strict=True)
-        series = [pl.Series(name, values, kinds[name]) for name, values in columns if name in kinds]
-        tables.append(conform(pl.DataFrame(series)))
-    table = pl.concat(tables).sort("position", "repeat", maintain_order=True)
-    return Study(where, None, plan, table, manifest.notices, manifest.standing)
-
-
-# Reads a study back from W&B, and only if its runs fit together.
-
-_SYNC = "run skillrc wandb sync on its folder."
 
 
 def pull_study(address: Address) -> Study:
@@ -132,7 +113,7 @@ def study_of(pulled: Pulled) -> Study:
             f"{where} lacks {len(problems)} of its {len(manifest.cells)} cells: {problems[0]}. "
             f"Unless the study is running, {_SYNC}"
         )
-    return unpack(where, manifest, rows)
+    return _unpack(where, manifest, rows)
 
 
 def _problem(run: Listed | None, expected: str) -> str | None:
@@ -141,3 +122,17 @@ def _problem(run: Listed | None, expected: str) -> str | None:
     if run.summary.get("data") != expected:
         return "is not the one that was analysed"
     return "has lost its outcomes, or they are damaged" if run.data is None else None
+
+
+def _unpack(where: str, manifest: Manifest, packed_rows: Mapping[str, str]) -> Study:
+    plan = manifest.plan
+    kinds = {**SCHEMA, **dict.fromkeys([*plan.cells[0].levels, "setup"], pl.String())}
+    tables = []
+    for cell in manifest.cells:
+        packed = json.loads(packed_rows[cell])
+        check_format(packed["format"], where)
+        columns = zip(packed["columns"], zip(*packed["data"], strict=True), strict=True)
+        series = [pl.Series(name, values, kinds[name]) for name, values in columns if name in kinds]
+        tables.append(conform(pl.DataFrame(series)))
+    table = pl.concat(tables).sort("position", "repeat", maintain_order=True)
+    return Study(where, None, plan, table, manifest.notices, manifest.standing)

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from skillrc import InputError
 from skillrc.cli.app import app
-from skillrc.envs.webshop.environment import DEMONSTRATIONS, default_skill
+from skillrc.envs.webshop.environment import DEMONSTRATIONS, WebShop
 from skillrc.evolve.forms import FORM_LINE
 from skillrc.executors import Request
 from skillrc.simulation.executor import Simulated
@@ -71,10 +71,10 @@ def test_missing_data_is_named_before_any_call(paper, vllm):
 
 
 def test_the_default_skill_is_ten_tagged_rules_and_nothing_else():
-    items = read_skill(default_skill("insights")).items
+    items = read_skill(WebShop().default_skill("insights")).items
     assert [item.split()[0] for item in items] == ["[webshop_buy]"] * 10
     with pytest.raises(InputError, match="distill env=webshop representation=procedures"):
-        default_skill("procedures")
+        WebShop().default_skill("procedures")
 
 
 def test_demonstrations_replay_to_full_reward(tmp_path):

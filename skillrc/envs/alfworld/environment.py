@@ -29,80 +29,7 @@ from skillrc.envs.alfworld.pddl import UnrecognisedError
 from skillrc.envs.protocol import Environment, Game, Split, Task
 
 BUNDLED = Path(__file__).with_name("demonstrations.yaml")
-
-
-def bundled_demonstrations() -> dict[tuple[str, int], str]:
-    """Transcripts by family and number."""
-    families = yaml.safe_load(BUNDLED.read_text(encoding="utf-8"))
-    return {
-        (family, number): demonstration["transcript"]
-        for family, demonstrations in families.items()
-        for number, demonstration in enumerate(demonstrations)
-    }
-
-
-def read_react_file(path: Path) -> dict[tuple[str, int], str]:
-    """The same, from a file shaped like ReAct's `alfworld_3prompts.json`."""
-    text = read_text(path, "demonstration file", limit_mb=10)
-    try:
-        entries = json.loads(text)
-    except json.JSONDecodeError as error:
-        raise InputError(f"env.demos={path} is not JSON ({error}). Mend that line.") from None
-    if not isinstance(entries, dict):
-        raise InputError(
-            f"env.demos={path} is not a JSON object. Give a file like ReAct's "
-            "alfworld_3prompts.json, with keys such as react_put_0."
-        )
-    found = {}
-    for key, transcript in entries.items():
-        match key.split("_"):
-            case ["react", family, "0" | "1" | "2" as number] if isinstance(transcript, str):
-                found[family, int(number)] = transcript.replace("\r\n", "\n").strip()
-    return found
-
-
 _ENGINES = ("native", "official")
-
-
-def open_game(path: str | PathLike[str], engine: str = "native") -> Game:
-    """The game in a `game.tw-pddl` file, or in the folder that holds one.
-
-    A game that the native engine does not know goes to the official one, with a warning.
-    Raises `InputError` if that is not installed.
-    """
-    game = start_game(read_game_file(Path(path)), engine)
-    if engine == "native" and isinstance(game, OfficialGame):
-        warnings.warn(
-            "The official engine plays the games that the native one does not know.", stacklevel=2
-        )
-    return game
-
-
-def start_game(file: GameFile, engine: str) -> Game:
-    if engine not in _ENGINES:
-        raise InputError(f"There is no engine {engine}. {suggest(engine, _ENGINES)}")
-    if engine == "official":
-        return OfficialGame(file)
-    try:
-        return NativeGame(file)
-    except UnrecognisedError as part:
-        if is_installed():
-            return OfficialGame(file)
-        raise InputError(
-            f"The native engine does not know the {part} of {file.path}. To have the official "
-            f"engine play such games, run: {install_command('alfworld')}"
-        ) from None
-
-
-def unknown_part(file: GameFile) -> str | None:
-    """What keeps the native engine from playing a game, if anything."""
-    try:
-        NativeGame(file)
-    except UnrecognisedError as part:
-        return str(part)
-    return None
-
-
 _INSTRUCTION = (
     "You are doing a household task in a text game. On each turn, reply with exactly one line: "
     'either a command for the game, or your own reasoning after the word "think:".'
@@ -223,7 +150,7 @@ class Alfworld(Environment):
         return self._wording(task).command(line)
 
     def open(self, task: Task) -> Game:
-        return start_game(self._read(task), self.engine)
+        return _start_game(self._read(task), self.engine)
 
     def _read(self, task: Task) -> GameFile:
         file = read_game_file(self._root / task.id)
@@ -234,8 +161,10 @@ class Alfworld(Environment):
     def _recognise(self, task: Task) -> str | None:
         """The part of the game that makes the native engine pass it on, if there is one."""
         if self.engine == "native" and task.id not in self._recognised:
-            if part := unknown_part(self._read(task)):
-                self._unknown[task.id] = part
+            try:
+                NativeGame(self._read(task))
+            except UnrecognisedError as part:
+                self._unknown[task.id] = str(part)
             self._recognised.add(task.id)
         return self._unknown.get(task.id)
 
@@ -256,7 +185,15 @@ class Alfworld(Environment):
 
     @cached_property
     def _demonstrations(self) -> dict[tuple[str, int], str]:
-        return read_react_file(self.demos.expanduser()) if self.demos else bundled_demonstrations()
+        """Transcripts by family and number."""
+        if self.demos:
+            return _read_react_file(self.demos.expanduser())
+        families = yaml.safe_load(BUNDLED.read_text(encoding="utf-8"))
+        return {
+            (family, number): demonstration["transcript"]
+            for family, demonstrations in families.items()
+            for number, demonstration in enumerate(demonstrations)
+        }
 
     @cached_property
     def _wordings(self) -> dict[str, Wording]:
@@ -268,6 +205,7 @@ class Alfworld(Environment):
 
     @cached_property
     def _unknown(self) -> dict[str, str]:
+        """By task id, the part of its game that the native engine does not know."""
         return {}
 
     @cached_property
@@ -297,3 +235,53 @@ class Alfworld(Environment):
                 "to have the games downloaded there."
             )
         return root
+
+
+def open_game(path: str | PathLike[str], engine: str = "native") -> Game:
+    """The game in a `game.tw-pddl` file, or in the folder that holds one.
+
+    A game that the native engine does not know goes to the official one, with a warning.
+    Raises `InputError` if that is not installed.
+    """
+    game = _start_game(read_game_file(Path(path)), engine)
+    if engine == "native" and isinstance(game, OfficialGame):
+        warnings.warn(
+            "The official engine plays the games that the native one does not know.", stacklevel=2
+        )
+    return game
+
+
+def _start_game(file: GameFile, engine: str) -> Game:
+    if engine not in _ENGINES:
+        raise InputError(f"There is no engine {engine}. {suggest(engine, _ENGINES)}")
+    if engine == "official":
+        return OfficialGame(file)
+    try:
+        return NativeGame(file)
+    except UnrecognisedError as part:
+        if is_installed():
+            return OfficialGame(file)
+        raise InputError(
+            f"The native engine does not know the {part} of {file.path}. To have the official "
+            f"engine play such games, run: {install_command('alfworld')}"
+        ) from None
+
+
+def _read_react_file(path: Path) -> dict[tuple[str, int], str]:
+    """Transcripts by family and number, from a file like ReAct's `alfworld_3prompts.json`."""
+    text = read_text(path, "demonstration file", limit_mb=10)
+    try:
+        entries = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InputError(f"env.demos={path} is not JSON ({error}). Mend that line.") from None
+    if not isinstance(entries, dict):
+        raise InputError(
+            f"env.demos={path} is not a JSON object. Give a file like ReAct's "
+            "alfworld_3prompts.json, with keys such as react_put_0."
+        )
+    found = {}
+    for key, transcript in entries.items():
+        match key.split("_"):
+            case ["react", family, "0" | "1" | "2" as number] if isinstance(transcript, str):
+                found[family, int(number)] = transcript.replace("\r\n", "\n").strip()
+    return found

@@ -14,6 +14,9 @@ from skillrc.base.hashing import digest
 from skillrc.base.secrets import public_url, redact_error
 
 FILE_NAME = "game.tw-pddl"
+GAMES_FOLDER = "json_2.1.1"
+_GAMES = f"{GAMES_FOLDER}/*/*/*/{FILE_NAME}"
+_UNFINISHED = ".unfinished-download"
 
 
 @dataclass(frozen=True)
@@ -46,19 +49,14 @@ def read_game_file(path: Path) -> GameFile:
     return GameFile(path, parts[0], parts[1], parts[2], solvable=bool(fields.get("solvable")))
 
 
-GAMES_FOLDER = "json_2.1.1"
-_GAMES = f"{GAMES_FOLDER}/*/*/*/{FILE_NAME}"
-_UNFINISHED = ".unfinished-download"
-
-
 def has_games(data: Path) -> bool:
-    """ALFWorld's other archives make the same folders, with no games in them."""
+    """Whether all games are there. ALFWorld's other archives make the folders, but no games."""
     # In this order, since a download that is running sets the mark before it moves a game.
     return any(data.glob(_GAMES)) and not (data / _UNFINISHED).exists()
 
 
 def download_games(url: str, sha256: str | None, data: Path) -> None:
-    """Add the archive's games to `data/json_2.1.1`. Files that are there already stay."""
+    """Adds the archive's games to `data/json_2.1.1`. Files that are there already stay."""
     import pooch
 
     # It would log the whole URL, with any login.

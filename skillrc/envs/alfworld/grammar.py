@@ -1,4 +1,11 @@
-"""Reads a game's grammar, and puts commands and transcripts in its words."""
+"""Reads a game's grammar, and puts commands and transcripts in its words.
+
+A grammar has the form of each command, and the phrases that the game answers with. A phrase is text
+with four constructs. `#rule#` is the first alternative of that rule whose condition holds.
+`{o.name}` describes what a variable is bound to. `{... | query}` repeats for each match of a query
+over the facts, and `[{... | query}]` makes a list of those. Whatever the official engine would cut
+short or fail on is refused before the game starts.
+"""
 
 import ast
 import json
@@ -21,14 +28,43 @@ from skillrc.envs.alfworld.pddl import (
     read_domain,
 )
 
-# Reads a game's grammar: the form of each command, and the phrases that the game answers with.  A
-# phrase is text with four constructs. `#rule#` is the first alternative of that rule whose
-# condition holds. `{o.name}` describes what a variable is bound to. `{... | query}` repeats for
-# each match of a query over the facts, and `[{... | query}]` makes a list of those.  Whatever the
-# official engine would cut short or fail on is refused, before the game starts.
+# The official engine states a `not_` fact once an action has undone that fact, but only if its
+# planner tracks the fact. Those two it tracks whenever an action could undo them.
+_READABLE = {**FACTS, **{f"not_{it}": FACTS[it] for it in ("inreceptacle", "istoggled")}}
+_ARTICLES = {"indefinite": "a", "definite": "the"}
+_TOKEN = re.compile(r'""".*?"""|"[^"]*"|#[^\n]*|::|[\w/-]+|\S', re.DOTALL)
+_TAG = r"[\w()/!<>\-\s,.]+"
+_PART = re.compile(
+    rf'(?P<text>[^;|"<>\[\]#{{}}]+)|#(?P<rule>{_TAG})#|(?P<listed>\[)?\{{'
+    rf"(?:#(?P<each_rule>{_TAG})#|(?P<expression>[^|\[\]{{}}\n<>]+))"
+    r"(?:\s*\|\s*(?P<query>[^;|{}\n\[\]#]+))?\}(?(listed)\])"
+)
+_ATOM = re.compile(r"\s*(\w+)\s*\(([^()]*)\)\s*")
+# For each rule: its action's name in the released games, and the forms that its command has had.
+_RELEASED = {
+    "look": ("look", "look"),
+    "go": ("gotolocation", "go to {place}"),
+    "open": ("openobject", "open {place}"),
+    "close": ("closeobject", "close {place}"),
+    "take": ("pickupobject", "take {item} from {place}"),
+    "put": ("putobject", "put {item} (?:in/on|in|on) {place}", "move {item} to {place}"),
+    "clean": ("cleanobject", "clean {item} with {place}"),
+    "heat": ("heatobject", "heat {item} with {place}"),
+    "cool": ("coolobject", "cool {item} with {place}"),
+    "use": ("toggleobject", "use {item}"),
+}
+_RELEASED_PARAMETERS = (("item", "o"), ("place", "r"), ("there", "lend"))
+_FORMS = [
+    (rule, re.compile(form.format(item="(?P<item>.+?)", place="(?P<place>.+)")))
+    for rule, (_, *forms) in _RELEASED.items()
+    for form in forms
+]
+_TEMPLATE = re.compile(r'action\s+(\S+?)\s*\{(?:[^{}"]|"[^"]*")*?template\s*::\s*"([^"]*)"')
+_MOVES = re.compile(r'action\s+PutObject\s*\{\s*template\s*::\s*"move ')
+_PLACED = re.compile(r"^You (?:put|move) (the .+?) (?:in/on|in|on|to) (the .+)")
 
 
-class Variable(NamedTuple):
+class _Variable(NamedTuple):
     name: str
     type: str
 
@@ -38,9 +74,9 @@ class World(NamedTuple):
     names: Mapping[str, str]
 
 
-Scope = dict[Variable, str]
-Query = tuple[tuple[str, tuple[Variable, ...]], ...]
-Phrase = Callable[[World, Scope], str]
+_Scope = dict[_Variable, str]
+_Query = tuple[tuple[str, tuple[_Variable, ...]], ...]
+_Phrase = Callable[[World, _Scope], str]
 
 
 @dataclass(frozen=True)
@@ -48,36 +84,21 @@ class Command:
     action: Action
     template: str
     """A format string whose fields are the rule's roles."""
-    variables: dict[str, Variable]
-    """By role."""
-    answer: Phrase
+    variables: dict[str, _Variable]
+    """The variable for each role."""
+    answer: _Phrase
 
 
 @dataclass(frozen=True)
-class Grammar:
-    intro: Phrase
+class _Grammar:
+    intro: _Phrase
     commands: dict[str, list[Command]]
-    """By rule."""
-
-
-# The official engine states a `not_` fact once an action has undone that fact, but only if its
-# planner tracks the fact. Those two it tracks whenever an action could undo them.
-_READABLE = {**FACTS, **{f"not_{it}": FACTS[it] for it in ("inreceptacle", "istoggled")}}
-_ARTICLES = {"indefinite": "a", "definite": "the"}
-
-_TOKEN = re.compile(r'""".*?"""|"[^"]*"|#[^\n]*|::|[\w/-]+|\S', re.DOTALL)
-_TAG = r"[\w()/!<>\-\s,.]+"
-_PART = re.compile(
-    rf'(?P<text>[^;|"<>\[\]#{{}}]+)|#(?P<rule>{_TAG})#|(?P<listed>\[)?\{{'
-    rf"(?:#(?P<each_rule>{_TAG})#|(?P<expression>[^|\[\]{{}}\n<>]+))"
-    r"(?:\s*\|\s*(?P<query>[^;|{}\n\[\]#]+))?\}(?(listed)\])"
-)
-_ATOM = re.compile(r"\s*(\w+)\s*\(([^()]*)\)\s*")
+    """The commands for each rule."""
 
 
 # A grammar holds its game's goal, and all arms of a task are played together.
 @lru_cache(maxsize=32)
-def read_grammar(text: str, domain: Domain) -> Grammar:
+def read_grammar(text: str, domain: Domain) -> _Grammar:
     actions, rules = _read_document(text)
     commands: dict[str, list[Command]] = {rule: [] for rule in RULES}
     forms = set()
@@ -85,8 +106,8 @@ def read_grammar(text: str, domain: Domain) -> Grammar:
         fields = actions.get(action.name, {})
         if not {"template", "feedback"} <= fields.keys():
             raise UnrecognisedError(f"grammar (it has no action {action.name})")
-        variables = {role: Variable(name, ROLE_TYPES[role]) for role, name in action.parameters}
-        template = read_template(fields["template"], action)
+        variables = {role: _Variable(name, ROLE_TYPES[role]) for role, name in action.parameters}
+        template = _read_template(fields["template"], action)
         # Which of two actions with one command is meant would be up to the official planner.
         if (form := template.format_map(ROLE_TYPES)) in forms:
             raise UnrecognisedError(f"command {fields['template']!r}")
@@ -95,7 +116,7 @@ def read_grammar(text: str, domain: Domain) -> Grammar:
         compiler = _Compiler(rules, barred_type="receptacle" if action.rule == "use" else None)
         answer = compiler.phrase(fields["feedback"], tuple(variables.values()))
         commands[action.rule].append(Command(action, template, variables, answer))
-    return Grammar(_Compiler(rules).phrase("#intro#", ()), commands)
+    return _Grammar(_Compiler(rules).phrase("#intro#", ()), commands)
 
 
 def _read_document(text: str) -> tuple[dict[str, dict[str, str]], dict[str, Any]]:
@@ -125,10 +146,10 @@ def _read_document(text: str) -> tuple[dict[str, dict[str, str]], dict[str, Any]
 
 
 @lru_cache(maxsize=256)
-def read_template(text: str, action: Action) -> str:
+def _read_template(text: str, action: Action) -> str:
     """The form of an action's command, as a format string whose fields are the rule's roles."""
     rule = RULES[action.rule]
-    roles = {Variable(name, ROLE_TYPES[role]): role for role, name in action.parameters}
+    roles = {_Variable(name, ROLE_TYPES[role]): role for role, name in action.parameters}
     named = {it.name: role for it, role in roles.items() if role in rule.named}
     template = ""
     for part in _parts(text):
@@ -157,10 +178,10 @@ class _Compiler:
     barred_type: str | None = None
     inside: tuple[str, ...] = ()
 
-    def phrase(self, text: str, bound: tuple[Variable, ...]) -> Phrase:
+    def phrase(self, text: str, bound: tuple[_Variable, ...]) -> _Phrase:
         return _joined([self._part(part, bound) for part in _parts(text)])
 
-    def _part(self, part: Mapping[str, Any], bound: tuple[Variable, ...]) -> Phrase:
+    def _part(self, part: Mapping[str, Any], bound: tuple[_Variable, ...]) -> _Phrase:
         if text := part["text"]:
             return lambda world, scope: str(text)
         query = self._query(part["query"])
@@ -176,7 +197,7 @@ class _Compiler:
             self._rule(name, bound) if part["listed"] else _joined([]) for name in names
         )
 
-        def repeat(world: World, scope: Scope) -> str:
+        def repeat(world: World, scope: _Scope) -> str:
             items = [each(world, found) for found in _matches(query, world.facts, scope)]
             if len(items) < 2:
                 return items[0] if items else empty(world, scope)
@@ -184,10 +205,10 @@ class _Compiler:
 
         return repeat
 
-    def _rule(self, name: str, bound: tuple[Variable, ...]) -> Phrase:
+    def _rule(self, name: str, bound: tuple[_Variable, ...]) -> _Phrase:
         deeper = _Compiler(self.rules, self.barred_type, (*self.inside, name))
         written = self.rules.get(name)
-        choices: list[tuple[Query, Phrase]] = []
+        choices: list[tuple[_Query, _Phrase]] = []
         for choice in written if isinstance(written, list) and name not in self.inside else ():
             match choice:
                 case {"rhs": str(text), **rest} if not rest.get("condition"):
@@ -198,7 +219,7 @@ class _Compiler:
                     break
         raise UnrecognisedError(f"grammar rule {name}")
 
-    def _piece(self, piece: str | tuple[str, str], bound: tuple[Variable, ...]) -> Phrase:
+    def _piece(self, piece: str | tuple[str, str], bound: tuple[_Variable, ...]) -> _Phrase:
         if isinstance(piece, str):
             return lambda world, scope: piece
         name, attribute = piece
@@ -209,21 +230,21 @@ class _Compiler:
             return lambda world, scope: world.names[scope[variable]]
         return lambda world, scope: _ARTICLES.get(attribute, scope[variable])
 
-    def _query(self, text: str | None) -> Query:
+    def _query(self, text: str | None) -> _Query:
         query = _query(text)
         if any(it.type == self.barred_type for _, them in query for it in them):
             raise UnrecognisedError(f"condition {text!r}")
         return query
 
 
-def _joined(parts: list[Phrase]) -> Phrase:
+def _joined(parts: list[_Phrase]) -> _Phrase:
     if len(parts) == 1:
         return parts[0]
     return lambda world, scope: "".join([part(world, scope) for part in parts])
 
 
-def _first(choices: list[tuple[Query, Phrase]], otherwise: Phrase) -> Phrase:
-    def choose(world: World, scope: Scope) -> str:
+def _first(choices: list[tuple[_Query, _Phrase]], otherwise: _Phrase) -> _Phrase:
+    def choose(world: World, scope: _Scope) -> str:
         for condition, phrase in choices:
             if any(True for _ in _matches(condition, world.facts, scope)):
                 return phrase(world, scope)
@@ -232,8 +253,8 @@ def _first(choices: list[tuple[Query, Phrase]], otherwise: Phrase) -> Phrase:
     return choose if choices else otherwise
 
 
-def _matches(query: Query, facts: Facts, scope: Scope) -> Iterator[Scope]:
-    """In the order of the sorted ids. A new variable never takes another variable's value."""
+def _matches(query: _Query, facts: Facts, scope: _Scope) -> Iterator[_Scope]:
+    """The bindings that fit a query, by sorted ids. No two variables take the same value."""
     if not query:
         yield scope
         return
@@ -260,12 +281,12 @@ def _parts(text: str) -> tuple[Mapping[str, Any], ...]:
 
 
 @lru_cache(maxsize=256)
-def _query(text: str | None) -> Query:
+def _query(text: str | None) -> _Query:
     atoms = []
     for written in text.split("&") if text else ():
         atom = _ATOM.fullmatch(written)
         pairs = [it.partition(":") for it in atom[2].split(",")] if atom else []
-        variables = tuple(Variable(name.strip(), kind.strip()) for name, _, kind in pairs)
+        variables = tuple(_Variable(name.strip(), kind.strip()) for name, _, kind in pairs)
         if (
             atom is None
             or _READABLE.get(atom[1]) != tuple(it.type for it in variables)
@@ -300,34 +321,10 @@ def _expression(text: str) -> tuple[str | tuple[str, str], ...]:
     return ((node.id, "name"),) if isinstance(node, ast.Name) else pieces(node)
 
 
-# Puts commands and transcripts that were written for the released games in a game's own words.
-
-# For each rule: its action's name in the released games, and the forms that its command has had.
-_RELEASED = {
-    "look": ("look", "look"),
-    "go": ("gotolocation", "go to {place}"),
-    "open": ("openobject", "open {place}"),
-    "close": ("closeobject", "close {place}"),
-    "take": ("pickupobject", "take {item} from {place}"),
-    "put": ("putobject", "put {item} (?:in/on|in|on) {place}", "move {item} to {place}"),
-    "clean": ("cleanobject", "clean {item} with {place}"),
-    "heat": ("heatobject", "heat {item} with {place}"),
-    "cool": ("coolobject", "cool {item} with {place}"),
-    "use": ("toggleobject", "use {item}"),
-}
-_RELEASED_PARAMETERS = (("item", "o"), ("place", "r"), ("there", "lend"))
-_FORMS = [
-    (rule, re.compile(form.format(item="(?P<item>.+?)", place="(?P<place>.+)")))
-    for rule, (_, *forms) in _RELEASED.items()
-    for form in forms
-]
-_TEMPLATE = re.compile(r'action\s+(\S+?)\s*\{(?:[^{}"]|"[^"]*")*?template\s*::\s*"([^"]*)"')
-_MOVES = re.compile(r'action\s+PutObject\s*\{\s*template\s*::\s*"move ')
-_PLACED = re.compile(r"^You (?:put|move) (the .+?) (?:in/on|in|on|to) (the .+)")
-
-
 @dataclass(frozen=True)
 class Wording:
+    """Rewords text that was written for the released games in one game's own commands."""
+
     templates: tuple[tuple[str, str], ...]
     """Rules and the forms of their commands. A rule is missing if its form could not be read."""
 
@@ -384,11 +381,11 @@ def read_wording(file: GameFile) -> Wording:
     for action in actions:
         if action.rule in _RELEASED and action.name in written:
             with suppress(UnrecognisedError):
-                templates.setdefault(action.rule, read_template(written[action.name], action))
+                templates.setdefault(action.rule, _read_template(written[action.name], action))
     return Wording(tuple(sorted(templates.items())))
 
 
 def read_placing(file: GameFile) -> Wording:
-    """Only how an object is set down, in whichever of the two released forms the game is nearer."""
+    """A wording of the put command alone, in the nearer of its two released forms."""
     form = "move {item} to {place}" if _MOVES.search(file.grammar) else "put {item} in/on {place}"
     return Wording((("put", form),))

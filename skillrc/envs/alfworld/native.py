@@ -1,4 +1,4 @@
-"""Our engine. It matches the official one byte for byte, oddities included."""
+"""Plays ALFWorld in this process, and matches the official engine byte for byte."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,9 +8,9 @@ from skillrc.envs.alfworld.grammar import Command, World, read_grammar
 from skillrc.envs.alfworld.pddl import RULES, Facts, UnrecognisedError, read_domain, read_problem
 from skillrc.envs.protocol import Step
 
-Cast = dict[str, str]
+_Cast = dict[str, str]
 """The id that fills each role of a rule."""
-Moves = dict[str, tuple[Command, Cast]]
+_Moves = dict[str, tuple[Command, _Cast]]
 
 _ABILITIES = {"clean": "cleanable", "heat": "heatable", "cool": "coolable"}
 
@@ -26,11 +26,11 @@ class NativeGame:
             raise UnrecognisedError("problem")
         self._facts: Facts = {}
         self._places_at: defaultdict[str, list[str]] = defaultdict(list)
-        self._journeys: defaultdict[str, Moves] = defaultdict(dict)
+        self._journeys: defaultdict[str, _Moves] = defaultdict(dict)
         for place, there in problem.location.items():
             self._places_at[there].append(place)
             self._journeys[there].update(self._moves("go", place=place, there=there))
-        self._offered: Moves | None = None
+        self._offered: _Moves | None = None
 
     def reset(self) -> Step:
         self._facts = defaultdict(set, {name: set(it) for name, it in self._problem.facts.items()})
@@ -71,8 +71,8 @@ class NativeGame:
 
     def _moves_here(
         self, here: str, held: str | None
-    ) -> Iterator[tuple[str, tuple[Command, Cast]]]:
-        """What the rules' conditions allow. They are spelt out, since a search would be slow."""
+    ) -> Iterator[tuple[str, tuple[Command, _Cast]]]:
+        """The commands that are valid here. The rules are spelt out, as a search would be slow."""
         facts, kind = self._facts, self._problem.kind
         yield from self._moves("tell")
         yield from self._moves("look")
@@ -102,8 +102,8 @@ class NativeGame:
 
     def _moves(
         self, rule: str, kind: str | None = None, /, **cast: str
-    ) -> Iterator[tuple[str, tuple[Command, Cast]]]:
-        """`kind` is that of the appliance or knife, which the action has to accept."""
+    ) -> Iterator[tuple[str, tuple[Command, _Cast]]]:
+        """A rule's commands. `kind` is that of the appliance or knife, which they must accept."""
         for command in self._grammar.commands[rule]:
             if kind is None or kind in command.action.kinds:
                 names = {role: self._problem.names[id_] for role, id_ in cast.items()}

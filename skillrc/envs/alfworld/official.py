@@ -18,82 +18,13 @@ from skillrc.envs.alfworld.games import GameFile
 from skillrc.envs.protocol import Step
 
 _MOST_WORKERS = min(os.cpu_count() or 1, 8)
-
-
-class EngineError(RuntimeError):
-    pass
-
-
-class _Worker:
-    def __init__(self) -> None:
-        self.games: set[int] = set()
-        self.finished: list[int] = []
-        self._lock = threading.Lock()
-        self._process = subprocess.Popen(
-            [sys.executable, "-m", "skillrc.envs.alfworld.worker"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            # Importing alfworld creates its data folder, which would hide a mistyped path.
-            env={**os.environ, "ALFWORLD_DATA": tempfile.gettempdir()},
-        )
-
-    @property
-    def alive(self) -> bool:
-        return self._process.poll() is None
-
-    def release(self, game: int) -> None:
-        """Only takes note: the garbage collector may call this in the middle of a request."""
-        self.games.discard(game)
-        self.finished.append(game)
-
-    def ask(self, action: str, game: int, argument: object = None) -> dict[str, Any]:
-        with self._lock:
-            while self.finished:
-                self._exchange("close", self.finished.pop(), None)
-            answer = self._exchange(action, game, argument)
-        if "error" in answer:
-            raise EngineError(f"The official engine failed: {answer['error']}")
-        return answer
-
-    def _exchange(self, *request: object) -> dict[str, Any]:
-        assert self._process.stdin
-        assert self._process.stdout
-        with contextlib.suppress(BrokenPipeError):
-            print(json.dumps(request), file=self._process.stdin, flush=True)
-        line = self._process.stdout.readline()
-        if not line:
-            raise EngineError(f"The official engine died with exit code {self._process.wait()}.")
-        answer: dict[str, Any] = json.loads(line)
-        return answer
-
-    def stop(self) -> None:
-        try:
-            self._process.communicate(timeout=5)
-        except (subprocess.TimeoutExpired, OSError, ValueError):
-            self._process.kill()
-
-
-_workers: list[_Worker] = []
+_workers: list["_Worker"] = []
 _pool_lock = threading.Lock()
 _game_numbers = itertools.count()
 
 
-def _assign(game: int) -> _Worker:
-    with _pool_lock:
-        _workers[:] = [worker for worker in _workers if worker.alive]
-        if len(_workers) < _MOST_WORKERS and all(worker.games for worker in _workers):
-            _workers.append(_Worker())
-        worker = min(_workers, key=lambda worker: len(worker.games))
-        worker.games.add(game)
-        return worker
-
-
-@atexit.register
-def stop_workers() -> None:
-    with _pool_lock:
-        while _workers:
-            _workers.pop().stop()
+class EngineError(RuntimeError):
+    """The official engine failed or died."""
 
 
 def is_installed() -> bool:
@@ -130,3 +61,70 @@ class OfficialGame:
         answer = self._worker.ask(action, self._number, argument)
         won = answer["won"]
         return Step(answer["observation"], answer["admissible"], done=won, score=float(won))
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self.games: set[int] = set()
+        self.finished: list[int] = []
+        self._lock = threading.Lock()
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", "skillrc.envs.alfworld.worker"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            # Importing alfworld creates its data folder, which would hide a mistyped path.
+            env={**os.environ, "ALFWORLD_DATA": tempfile.gettempdir()},
+        )
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def release(self, game: int) -> None:
+        """Marks a game for closing later, as the garbage collector may call this mid-request."""
+        self.games.discard(game)
+        self.finished.append(game)
+
+    def ask(self, action: str, game: int, argument: object = None) -> dict[str, Any]:
+        with self._lock:
+            while self.finished:
+                self._exchange("close", self.finished.pop(), None)
+            answer = self._exchange(action, game, argument)
+        if "error" in answer:
+            raise EngineError(f"The official engine failed: {answer['error']}")
+        return answer
+
+    def _exchange(self, *request: object) -> dict[str, Any]:
+        assert self._process.stdin
+        assert self._process.stdout
+        with contextlib.suppress(BrokenPipeError):
+            print(json.dumps(request), file=self._process.stdin, flush=True)
+        line = self._process.stdout.readline()
+        if not line:
+            raise EngineError(f"The official engine died with exit code {self._process.wait()}.")
+        answer: dict[str, Any] = json.loads(line)
+        return answer
+
+    def stop(self) -> None:
+        try:
+            self._process.communicate(timeout=5)
+        except (subprocess.TimeoutExpired, OSError, ValueError):
+            self._process.kill()
+
+
+def _assign(game: int) -> _Worker:
+    with _pool_lock:
+        _workers[:] = [worker for worker in _workers if worker.alive]
+        if len(_workers) < _MOST_WORKERS and all(worker.games for worker in _workers):
+            _workers.append(_Worker())
+        worker = min(_workers, key=lambda worker: len(worker.games))
+        worker.games.add(game)
+        return worker
+
+
+@atexit.register
+def stop_workers() -> None:
+    with _pool_lock:
+        while _workers:
+            _workers.pop().stop()

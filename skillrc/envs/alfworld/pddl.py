@@ -8,22 +8,14 @@ from functools import lru_cache
 from itertools import permutations, product
 from typing import Any
 
-# The facts and rules that the native engine implements, under the games' own predicate names.
-
 Literal = tuple[str, ...]
 """A predicate and its arguments. `not_` before the predicate negates it."""
-Condition = frozenset[frozenset[Literal]]
+_Condition = frozenset[frozenset[Literal]]
 """Holds if all the literals of any one set do."""
 Facts = dict[str, set[tuple[str, ...]]]
 """For each predicate, the arguments of which it holds."""
-
-
-class UnrecognisedError(Exception):
-    """Names the part of a game that the native engine does not know."""
-
-
 # The types of each predicate's arguments. A problem may state only these.
-STARTING_FACTS = {
+_STARTING_FACTS = {
     "atlocation": ("agent", "location"),
     "receptacleatlocation": ("receptacle", "location"),
     "objectatlocation": ("object", "location"),
@@ -37,7 +29,7 @@ STARTING_FACTS = {
     **dict.fromkeys(("cleanable", "heatable", "coolable", "iscool"), ("object",)),
 }
 FACTS = {
-    **STARTING_FACTS,
+    **_STARTING_FACTS,
     "holds": ("agent", "object"),
     "holdsany": ("agent",),
     "opened": ("receptacle",),
@@ -53,33 +45,40 @@ ROLE_TYPES = {
     "item_kind": "otype",
     "knife": "object",
 }
-KIND = "KIND"
+_KIND = "KIND"
 """Stands for the kinds of appliance or knife that will do, which each domain lists for itself."""
+_FACING = "atlocation me here, receptacleatlocation place here"
+_REACHING = f"{_FACING}, not_openable place | opened place"
+_TREATING = f"{_FACING}, receptacletype place {_KIND}, holds me item"
+_SECTIONS = re.compile(
+    r" ?\(define ?\(problem [^()]*\) ?\(:domain ([^ ()]+) ?\) ?\(:objects([^()]*)\) ?\(:init"
+)
+_PLACED = "objecttype item, receptacletype place, inreceptacle item place"
+
+
+class UnrecognisedError(Exception):
+    """Names the part of a game that the native engine does not know."""
 
 
 @dataclass(frozen=True)
-class Rule:
+class _Rule:
     roles: tuple[str, ...]
     named: tuple[str, ...]
     """The roles that a command has to name. The state settles the others."""
-    needs: Condition
+    needs: _Condition
     does: frozenset[Literal]
 
 
-def _rule(roles: str, named: str, needs: str = "", does: str = "") -> Rule:
-    """Commas stand for "and"; a bar stands for "or", and binds tighter."""
+def _rule(roles: str, named: str, needs: str = "", does: str = "") -> _Rule:
+    """A rule from its short form: a comma is "and", and a bar is "or", which binds tighter."""
     choices = [[tuple(it.split()) for it in part.split("|")] for part in needs.split(",") if part]
-    return Rule(
+    return _Rule(
         tuple(roles.split()),
         tuple(named.split()),
         frozenset(map(frozenset, product(*choices))),
         frozenset(tuple(part.split()) for part in does.split(",") if part),
     )
 
-
-_FACING = "atlocation me here, receptacleatlocation place here"
-_REACHING = f"{_FACING}, not_openable place | opened place"
-_TREATING = f"{_FACING}, receptacletype place {KIND}, holds me item"
 
 RULES = {
     # Both `inventory` and `help`: only the grammar tells them apart.
@@ -137,24 +136,21 @@ RULES = {
         "me here item knife",
         "item knife",
         "atlocation me here, objectatlocation item here, sliceable item, holds me knife, "
-        f"objecttype knife {KIND}",
+        f"objecttype knife {_KIND}",
         "issliced item",
     ),
 }
 
 
-# The PDDL syntax that domains and problems share.
-
-
-def plain(text: str) -> str:
-    """In lower case, and without comments."""
+def _normalised(text: str) -> str:
+    """The text in lower case, and without comments."""
     return re.sub(r";.*", "", text).lower()
 
 
 def parse(text: str) -> list[Any]:
-    """Nested lists of words. Empty if the brackets do not match."""
+    """PDDL text as nested lists of words. Empty if the brackets do not match."""
     stack: list[list[Any]] = [[]]
-    for token in re.findall(r"[()]|\??[^\s()?]+|\?", plain(text)):
+    for token in re.findall(r"[()]|\??[^\s()?]+|\?", _normalised(text)):
         if token == "(":
             stack.append([])
             stack[-2].append(stack[-1])
@@ -167,7 +163,7 @@ def parse(text: str) -> list[Any]:
     return stack[0] if len(stack) == 1 else []
 
 
-def read_variables(words: list[Any]) -> dict[str, str]:
+def _read_variables(words: list[Any]) -> dict[str, str]:
     """The type of each variable of a list such as `?a ?b - agent ?r - receptacle`."""
     found: dict[str, str] = {}
     waiting: list[str] = []
@@ -183,16 +179,16 @@ def read_variables(words: list[Any]) -> dict[str, str]:
     return found | dict.fromkeys(waiting, "object")
 
 
-def read_literal(formula: Any) -> Literal:
+def _read_literal(formula: Any) -> Literal:
     match formula:
-        case ["not", atom] if not (literal := read_literal(atom))[0].startswith("not_"):
+        case ["not", atom] if not (literal := _read_literal(atom))[0].startswith("not_"):
             return (f"not_{literal[0]}", *literal[1:])
         case [str(name), *_] if all(isinstance(it, str) for it in formula) and name[:4] != "not_":
             return tuple(formula)
     raise UnrecognisedError
 
 
-# Reads a PDDL domain, and finds for each of its actions the rule that does the same.
+# The domain: each of its actions is matched to the rule that does the same.
 
 
 @dataclass(frozen=True)
@@ -200,9 +196,9 @@ class Action:
     name: str
     rule: str
     parameters: tuple[tuple[str, str], ...]
-    """The role of each, and the name by which the grammar knows it."""
+    """Each parameter's role, and the name by which the grammar knows it."""
     kinds: frozenset[str]
-    """Of appliance or knife, where the rule asks for one."""
+    """The kinds of appliance or knife that will do, where the rule asks for one."""
 
 
 @dataclass(frozen=True)
@@ -246,7 +242,7 @@ def _read_action(name: str, fields: list[Any], types: list[Any]) -> Action:
             precondition = []
         case _:
             raise UnrecognisedError
-    parameters = read_variables(declared)
+    parameters = _read_variables(declared)
     variables = dict(parameters)
     needs, kinds = _lift_kinds(_alternatives(precondition, variables, types))
     effects = list(_effects(effect))
@@ -260,9 +256,9 @@ def _read_action(name: str, fields: list[Any], types: list[Any]) -> Action:
         leaves_a_mark = any(always and not it[0].startswith("not_") for it, always in unread)
         if (not rule.does and not leaves_a_mark) or (key == "go" and unread):
             continue
-        for roles in _castings(variables, rule.roles):
-            same_needs = {_cast(it, roles) for it in needs} == rule.needs
-            if same_needs and _cast(does, roles) == rule.does:
+        for roles in _role_assignments(variables, rule.roles):
+            same_needs = {_with_roles(it, roles) for it in needs} == rule.needs
+            if same_needs and _with_roles(does, roles) == rule.does:
                 return Action(name, key, tuple((roles[it], it[1:]) for it in parameters), kinds)
     raise UnrecognisedError
 
@@ -278,7 +274,7 @@ def _alternatives(formula: Any, variables: dict[str, str], types: list[Any]) -> 
         case ["or", *parts]:
             return [way for part in parts for way in _alternatives(part, variables, types)]
         case ["exists", [*declared], body]:
-            new = read_variables(declared)
+            new = _read_variables(declared)
             # Nothing has a type that was never declared. By such a slip, a comma after
             # "location", the released games let one examine only what one holds.
             if any(kind not in (*types, "object") for kind in new.values()):
@@ -287,7 +283,7 @@ def _alternatives(formula: Any, variables: dict[str, str], types: list[Any]) -> 
                 raise UnrecognisedError
             variables.update(new)
             return _alternatives(body, variables, types)
-    return [{read_literal(formula)}]
+    return [{_read_literal(formula)}]
 
 
 def _effects(formula: Any, always: bool = True) -> Iterator[tuple[Literal, bool]]:
@@ -301,7 +297,7 @@ def _effects(formula: Any, always: bool = True) -> Iterator[tuple[Literal, bool]
         case ["when" | "forall", _, body]:
             yield from _effects(body, always=False)
         case _:
-            yield read_literal(formula), always
+            yield _read_literal(formula), always
 
 
 def _lift_kinds(ways: list[set[Literal]]) -> tuple[list[set[Literal]], frozenset[str]]:
@@ -313,12 +309,14 @@ def _lift_kinds(ways: list[set[Literal]]) -> tuple[list[set[Literal]], frozenset
             raise UnrecognisedError
         kinds.update(constants)
         lifted.append(
-            {(it[0], *(KIND if word in constants else word for word in it[1:])) for it in way}
+            {(it[0], *(_KIND if word in constants else word for word in it[1:])) for it in way}
         )
     return lifted, frozenset(kinds)
 
 
-def _castings(variables: dict[str, str], roles: tuple[str, ...]) -> Iterator[dict[str, str]]:
+def _role_assignments(
+    variables: dict[str, str], roles: tuple[str, ...]
+) -> Iterator[dict[str, str]]:
     """Every way to give each variable a role of its type."""
     if len(variables) == len(roles):
         for order in permutations(roles):
@@ -326,21 +324,17 @@ def _castings(variables: dict[str, str], roles: tuple[str, ...]) -> Iterator[dic
                 yield dict(zip(variables, order, strict=True))
 
 
-def _cast(literals: Iterable[Literal], roles: dict[str, str]) -> frozenset[Literal]:
+def _with_roles(literals: Iterable[Literal], roles: dict[str, str]) -> frozenset[Literal]:
     # A constant is marked, so that one called "item" is not taken for that role.
-    words = {KIND: KIND, **roles}
+    words = {_KIND: _KIND, **roles}
     return frozenset((it[0], *(words.get(word, f"'{word}") for word in it[1:])) for it in literals)
 
 
-# Reads a game's PDDL problem: the room as it starts, and the goal.
-
-_SECTIONS = re.compile(
-    r" ?\(define ?\(problem [^()]*\) ?\(:domain ([^ ()]+) ?\) ?\(:objects([^()]*)\) ?\(:init"
-)
+# The problem: the room as it starts, and the goal.
 
 
 @dataclass(frozen=True)
-class Goal:
+class _Goal:
     """`count` objects of a type in one receptacle of a type, or one held by a lit lamp."""
 
     object_type: str
@@ -352,22 +346,22 @@ class Goal:
 
 
 @dataclass(frozen=True)
-class Problem:
+class _Problem:
     domain: str
     facts: dict[str, list[tuple[str, ...]]]
     names: dict[str, str]
     """From PDDL ids to what the player reads, such as `mug 2`."""
     kind: dict[str, str]
     location: dict[str, str]
-    """Of each receptacle."""
-    goal: Goal
+    """Each receptacle's location."""
+    goal: _Goal
 
 
 # All arms of a task are played together.
 @lru_cache(maxsize=32)
-def read_problem(text: str) -> Problem:
+def read_problem(text: str) -> _Problem:
     # A problem has a thousand facts, and splitting text is much quicker than `parse`.
-    text = " ".join(plain(text).split()).replace("( ", "(")
+    text = " ".join(_normalised(text).split()).replace("( ", "(")
     head = _SECTIONS.match(text)
     init, found, goal = text[head.end() if head else 0 :].partition("(:goal")
     if head is None or not found:
@@ -388,7 +382,7 @@ def read_problem(text: str) -> Problem:
     ):
         raise UnrecognisedError("problem")
     try:
-        return Problem(head[1], dict(facts), names, kind, location, _read_goal(goal))
+        return _Problem(head[1], dict(facts), names, kind, location, _read_goal(goal))
     except UnrecognisedError:
         raise UnrecognisedError("goal") from None
 
@@ -410,7 +404,7 @@ def _read_facts(init: str, types: dict[str, str]) -> defaultdict[str, list[tuple
         raise UnrecognisedError("problem")
     for atom in set(atoms):
         opening, *arguments = atom.split() or ["?"]
-        if opening[0] != "(" or STARTING_FACTS.get(opening[1:]) != (*map(types.get, arguments),):
+        if opening[0] != "(" or _STARTING_FACTS.get(opening[1:]) != (*map(types.get, arguments),):
             raise UnrecognisedError(f"fact {atom.strip()})")
         facts[opening[1:]].append(tuple(arguments))
     return defaultdict(list, {name: list(set(rows)) for name, rows in facts.items()})
@@ -424,7 +418,7 @@ def _one_each(pairs: list[tuple[str, ...]]) -> dict[str, str]:
 
 
 def _number(ids: set[str]) -> dict[str, str]:
-    """Things of one name are numbered downwards through their sorted ids."""
+    """Each id's name for the player. Things of one kind are numbered down their sorted ids."""
     names = {}
     seen: Counter[str] = Counter()
     for id_ in sorted(ids, reverse=True):
@@ -442,7 +436,6 @@ def _shape(literals: str) -> frozenset[Literal]:
     return frozenset(tuple(it.split()) for it in literals.split(","))
 
 
-_PLACED = "objecttype item, receptacletype place, inreceptacle item place"
 _TWO = _shape(f"{_PLACED}, objecttype other, inreceptacle other place, not_= item other")
 _BY_A_LAMP = _shape(
     "objecttype item, holds me item, objecttype other, toggleable other, istoggled other, "
@@ -461,8 +454,8 @@ _TREATMENTS = {
 }
 
 
-def _read_goal(text: str) -> Goal:
-    """`text` runs from the goal's formula to the end of the problem."""
+def _read_goal(text: str) -> _Goal:
+    """The goal, from the text between `(:goal` and the end of the problem."""
     match parse(f"(({text}"):
         case [[[formula]]]:
             pass
@@ -477,30 +470,30 @@ def _read_goal(text: str) -> Goal:
             break
         shape = frozenset(it[:2] if it in typing else it for it in literals)
         if shape in _TREATMENTS:
-            return Goal(kinds["item"], kinds["place"], needs=_TREATMENTS[shape])
+            return _Goal(kinds["item"], kinds["place"], needs=_TREATMENTS[shape])
         if shape == _TWO and kinds["item"] == kinds["other"]:
-            return Goal(kinds["item"], kinds["place"], count=2)
+            return _Goal(kinds["item"], kinds["place"], count=2)
         if shape == _BY_A_LAMP:
-            return Goal(kinds["item"], lamp_type=kinds["other"])
+            return _Goal(kinds["item"], lamp_type=kinds["other"])
     raise UnrecognisedError
 
 
 def _conjuncts(
     formula: Any, scope: dict[str, str], roles: dict[str, list[str]]
 ) -> Iterator[Literal]:
-    """Each variable takes the next of `roles` for its type. A constant is marked with a quote."""
+    """A goal's literals, with `roles` for its variables and a quote before each constant."""
     match formula:
         case ["and", *parts]:
             for part in parts:
                 yield from _conjuncts(part, scope, roles)
         case ["exists", [*declared], body]:
             scope = dict(scope)
-            for name, kind in read_variables(declared).items():
+            for name, kind in _read_variables(declared).items():
                 if kind != "agent" and not roles.get(kind):
                     raise UnrecognisedError
                 scope[name] = "me" if kind == "agent" else roles[kind].pop(0)
             yield from _conjuncts(body, scope, roles)
         case _:
-            predicate, *words = read_literal(formula)
+            predicate, *words = _read_literal(formula)
             named = [scope.get(it, it if it[0] == "?" else f"'{it}") for it in words]
             yield (predicate, *(sorted(named) if predicate == "not_=" else named))

@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 
-def serve() -> None:
+def _serve() -> None:
     # The parent decides when to stop, by closing our input.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # The planner prints to standard output, so answers go through a copy of it.
@@ -63,4 +63,4 @@ def _report(state: Any) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    serve()
+    _serve()

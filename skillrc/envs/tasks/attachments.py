@@ -18,21 +18,7 @@ _TEXT_MB = 10
 _IMAGE_MB = 50
 _IMAGE_KINDS = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpg", b"GIF8": "gif", b"RIFF": "webp"}
 
-Stamp = tuple[int, int, int] | None
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "skillrc", "images-1")
-
-
-def stamp(path: Path) -> Stamp:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
+_Stamp = tuple[int, int, int] | None
 # Running the tests in a task's folder, or git status, must not make it another task.
 _STRAY = re.compile(
     r"(^|/)((__pycache__|\.(pytest|mypy|ruff)_cache|\.DS_Store)(/|$)|\.git/(?!HEAD$|refs/heads/))"
@@ -47,7 +33,7 @@ class Attachments:
         self._texts: dict[str, str] = {}
         self._images: dict[str, tuple[Path, str]] = {}
         self._folders: dict[str, tuple[Path, str]] = {}
-        self._stamps: dict[Path, Stamp] = {}
+        self._stamps: dict[Path, _Stamp] = {}
 
     def unchanged(self) -> bool:
         return all(stamp(path) == before for path, before in self._stamps.items())
@@ -63,7 +49,7 @@ class Attachments:
         return self._texts[name]
 
     def image(self, cell: Any) -> tuple[Path, str]:
-        """Its file, and the hash of its bytes."""
+        """The image's file, and the hash of its bytes."""
         if isinstance(cell, dict):
             cell = cell.get("bytes") or cell.get("path")
         if isinstance(cell, bytes):
@@ -147,6 +133,19 @@ class Attachments:
                 ) from None
         self._stamps[path] = stamp(path)
         return path, content
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "skillrc", "images-1")
+
+
+def stamp(path: Path) -> _Stamp:
+    """A file's size and times, which change when it does. None if it is missing."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _hash(raw: bytes) -> str:

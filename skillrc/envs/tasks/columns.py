@@ -12,90 +12,8 @@ from skillrc.base.errors import InputError
 from skillrc.base.settings import Settings
 from skillrc.envs.tasks.table import Row, Table, listing, shown, squashed, text_of, unfolded
 
-# A row's question, answers and choices, from the shapes that they come in.
-
 LETTERS = string.ascii_uppercase
-
-
-class CellError(InputError):
-    """Its message goes on from the row's place: "Row 3 of tasks.csv" + " has no answer."."""
-
-
-def question_of(value: Any) -> Any:
-    """Text, unless it is a conversation of several messages or another structure."""
-    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict):
-        value = value[0]["content"] if isinstance(value[0].get("content"), str) else value
-    return value if isinstance(value, list | dict) else text_of(value)
-
-
-def answers_of(value: Any, *, strict: bool) -> tuple[str, ...]:
-    if isinstance(value, str):
-        return (text,) if (text := text_of(value)) else ()
-    if isinstance(value, dict) and "text" in value:  # as in SQuAD
-        value = value["text"]
-    items = value if isinstance(value, list) else [value]
-    if strict and (nested := [it for it in items if isinstance(it, dict | list)]):
-        keys = f" It has: {listing(list(nested[0]))}." if isinstance(nested[0], dict) else ""
-        raise CellError(
-            "has an answer that is neither text nor a list of texts. Name a part of it, as in "
-            f"env.columns.answer=COLUMN.KEY.{keys}"
-        )
-    return tuple(dict.fromkeys(filter(None, map(text_of, items))))
-
-
-def choices_of(value: Any) -> tuple[str, ...]:
-    value = unfolded(value)
-    if isinstance(value, dict):
-        if isinstance(value.get("text"), list):  # as in ARC
-            value = value["text"]
-        elif sorted(str(key).upper() for key in value) == list(LETTERS[: len(value)]):
-            value = [value[key] for key in sorted(value, key=str.upper)]
-    if isinstance(value, list) and value and all(isinstance(it, dict) for it in value):
-        value = [it.get("text", it) for it in value]
-    items = items_of(value)
-    if any(isinstance(it, dict | list) for it in items) or len(items) == 1:
-        raise CellError(
-            f"has choices that are no list of texts ({shown(value)}). Write them as "
-            '["red", "green"], as red|green, or one a line; or add env.columns.choices=[].'
-        )
-    choices = list(map(text_of, items))
-    while choices and not choices[-1]:
-        choices.pop()
-    if len(choices) > len(LETTERS) or "" in choices:
-        raise CellError("has an empty choice, or over 26. Give one for each letter from A on.")
-    return tuple(choices)
-
-
-def items_of(value: Any) -> list[Any]:
-    """A list, or text with one item a line or with bars between them."""
-    value = unfolded(value)
-    if isinstance(value, str):
-        text = text_of(value)
-        return [it.strip() for it in text.split("\n" if "\n" in text else "|") if it.strip()]
-    if isinstance(value, list | dict | bytes):
-        return value if isinstance(value, list) else [value]
-    return [text] if (text := text_of(value)) else []
-
-
-def choice_columns(headings: Sequence[str]) -> list[str]:
-    """The headings of choices that have a column each: A, B, C or option_1, option_2."""
-    names = {re.sub(r"^(option|choice)", "#", squashed(it)): it for it in headings}
-    for series in (LETTERS.lower(), [f"#{it}" for it in LETTERS.lower()], _NUMBERED):
-        count = next((n for n, name in enumerate(series) if name not in names), len(series))
-        if count > 1:
-            return [names[name] for name in series[:count]]
-    return []
-
-
-def spread_choices(row: Row, headings: Sequence[str]) -> tuple[str, ...]:
-    return choices_of([row.get(heading) for heading in headings])
-
-
 _NUMBERED = [f"#{n}" for n in range(1, len(LETTERS) + 1)]
-
-
-# Works out which column of a task file plays which role.
-
 # After the role's own name: its usual names, then those that are read only for want of a better.
 _NAMES = {
     "id": ("task_id question_id instance_id sample_id problem_id unique_id", "qid uid uuid key"),
@@ -121,28 +39,32 @@ _TIERS = {
 _DISPENSABLE = ("id", "family", "cluster", "split")
 
 
+class CellError(InputError):
+    """A bad cell. Its message follows the row's place, as in "has no answer"."""
+
+
 def _alternatives(value: object) -> object:
     if isinstance(value, str) and value.startswith("[") and value.endswith("]"):
         return [it.strip(" '\"") for it in value[1:-1].split(",") if it.strip()]
     return str(value) if type(value) is int else value
 
 
-Headings = Annotated[str | tuple[str, ...] | None, BeforeValidator(_alternatives)]
+_Headings = Annotated[str | tuple[str, ...] | None, BeforeValidator(_alternatives)]
 
 
 class Columns(Settings):
-    """Each is a heading, a dotted path, or a list of which the first present is taken."""
+    """Each role's column: a heading, a dotted path, or a list whose first match is taken."""
 
-    id: Headings = None
-    question: Headings = None
-    answer: Headings = None
-    choices: Headings = None
-    family: Headings = None
-    cluster: Headings = None
-    split: Headings = None
-    folder: Headings = None
-    images: Headings = None
-    files: Headings = None
+    id: _Headings = None
+    question: _Headings = None
+    answer: _Headings = None
+    choices: _Headings = None
+    family: _Headings = None
+    cluster: _Headings = None
+    split: _Headings = None
+    folder: _Headings = None
+    images: _Headings = None
+    files: _Headings = None
 
     def known(self) -> set[str]:
         """The squashed headings that mark a row as the header."""
@@ -155,7 +77,7 @@ class Columns(Settings):
 class Column:
     heading: str
     steps: tuple[str, ...] = ()
-    """The way into a nested value."""
+    """The keys and indexes that lead into a nested value."""
 
     def __str__(self) -> str:
         return shown(".".join([self.heading, *self.steps]))
@@ -168,17 +90,17 @@ class Column:
 
 
 class Finder:
-    """`option` is how the user names a column, with {} for the role."""
+    """Finds each role's column. `option` is how the user names one, with {} for the role."""
 
     def __init__(self, table: Table, given: Columns, option: str = "env.columns.{}") -> None:
         self._table, self._given, self._option = table, given, option
         named = (next(self._present(_listed(names or ())), None) for _, names in given)
         self._taken = {it.heading for it in named if it and not it.steps}
         self.remarks: list[str] = []
-        """On each choice that was not obvious."""
+        """Notes on each choice that was not obvious."""
 
     def find(self, role: str, *, needed: bool = False) -> Column | None:
-        """A role that is not `needed` is left empty where it is unclear which column has it."""
+        """The column for a role. Where it is unclear: an error if `needed`, or else None."""
         given, option = getattr(self._given, role), self._option.format(role)
         column = self._usual(role, needed) if given is None else self._named(role, given, needed)
         if column is None and needed and role in ("question", "answer"):
@@ -260,3 +182,69 @@ def _inside(value: Any, step: str) -> Any:
     if not step.removeprefix("-").isdecimal():
         return [it for item in value if (it := _inside(item, step)) is not None] or None
     return value[int(step)] if -len(value) <= int(step) < len(value) else None
+
+
+def question_of(value: Any) -> Any:
+    """A cell's question as text, unless it is a conversation or another structure."""
+    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict):
+        value = value[0]["content"] if isinstance(value[0].get("content"), str) else value
+    return value if isinstance(value, list | dict) else text_of(value)
+
+
+def answers_of(value: Any, *, strict: bool) -> tuple[str, ...]:
+    if isinstance(value, str):
+        return (text,) if (text := text_of(value)) else ()
+    if isinstance(value, dict) and "text" in value:  # as in SQuAD
+        value = value["text"]
+    items = value if isinstance(value, list) else [value]
+    if strict and (nested := [it for it in items if isinstance(it, dict | list)]):
+        keys = f" It has: {listing(list(nested[0]))}." if isinstance(nested[0], dict) else ""
+        raise CellError(
+            "has an answer that is neither text nor a list of texts. Name a part of it, as in "
+            f"env.columns.answer=COLUMN.KEY.{keys}"
+        )
+    return tuple(dict.fromkeys(filter(None, map(text_of, items))))
+
+
+def choices_of(value: Any) -> tuple[str, ...]:
+    value = unfolded(value)
+    if isinstance(value, dict):
+        if isinstance(value.get("text"), list):  # as in ARC
+            value = value["text"]
+        elif sorted(str(key).upper() for key in value) == list(LETTERS[: len(value)]):
+            value = [value[key] for key in sorted(value, key=str.upper)]
+    if isinstance(value, list) and value and all(isinstance(it, dict) for it in value):
+        value = [it.get("text", it) for it in value]
+    items = items_of(value)
+    if any(isinstance(it, dict | list) for it in items) or len(items) == 1:
+        raise CellError(
+            f"has choices that are no list of texts ({shown(value)}). Write them as "
+            '["red", "green"], as red|green, or one a line; or add env.columns.choices=[].'
+        )
+    choices = list(map(text_of, items))
+    while choices and not choices[-1]:
+        choices.pop()
+    if len(choices) > len(LETTERS) or "" in choices:
+        raise CellError("has an empty choice, or over 26. Give one for each letter from A on.")
+    return tuple(choices)
+
+
+def items_of(value: Any) -> list[Any]:
+    """A cell's items: a list, or text with one item a line or with bars between them."""
+    value = unfolded(value)
+    if isinstance(value, str):
+        text = text_of(value)
+        return [it.strip() for it in text.split("\n" if "\n" in text else "|") if it.strip()]
+    if isinstance(value, list | dict | bytes):
+        return value if isinstance(value, list) else [value]
+    return [text] if (text := text_of(value)) else []
+
+
+def choice_columns(headings: Sequence[str]) -> list[str]:
+    """The headings of choices that have a column each: A, B, C or option_1, option_2."""
+    names = {re.sub(r"^(option|choice)", "#", squashed(it)): it for it in headings}
+    for series in (LETTERS.lower(), [f"#{it}" for it in LETTERS.lower()], _NUMBERED):
+        count = next((n for n, name in enumerate(series) if name not in names), len(series))
+        if count > 1:
+            return [names[name] for name in series[:count]]
+    return []

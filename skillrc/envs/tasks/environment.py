@@ -20,6 +20,8 @@ from skillrc.envs.tasks.splits import SidedSuite
 from skillrc.graders.protocol import Grader, Problem
 from skillrc.graders.registry import load_grader
 
+_BULLETINS = "treasury_bulletins_parsed/transformed"
+
 
 class OwnTasks(TaskFile, SidedSuite):
     system: str = "Carry out the task that you are given."
@@ -90,15 +92,12 @@ class OwnTasks(TaskFile, SidedSuite):
         return tasks, notes
 
 
-# Benchmarks whose published rows are not yet tasks as they stand.
-
-_BULLETINS = "treasury_bulletins_parsed/transformed"
-
-
 class _Amended(OwnTasks):
+    """A benchmark whose published rows need changing before they are tasks."""
+
     @abstractmethod
     def _amend(self, draft: Draft, loaded: Loaded) -> Draft | None:
-        """None leaves the task out."""
+        """The changed draft, or None to leave the task out."""
 
     @cached_property
     def _loaded(self) -> Loaded:
@@ -119,14 +118,14 @@ class _Amended(OwnTasks):
 
 
 class OmniMath(_Amended):
-    """A few of its problems were published without an answer."""
+    """Leaves out the few problems that were published without an answer."""
 
     def _amend(self, draft: Draft, loaded: Loaded) -> Draft | None:
         return draft if draft.answers else None
 
 
 class LiveMathematicianBench(_Amended):
-    """A row keeps the right option apart from the wrong ones, so they must be shuffled."""
+    """Shuffles the right option in among the wrong ones, which a row keeps apart."""
 
     def _amend(self, draft: Draft, loaded: Loaded) -> Draft:
         if not draft.answers:
@@ -144,7 +143,7 @@ class LiveMathematicianBench(_Amended):
 
 
 class OfficeQa(_Amended):
-    """Every task's folder is the whole corpus."""
+    """Gives every task the whole corpus as its folder."""
 
     def _amend(self, draft: Draft, loaded: Loaded) -> Draft:
         try:

@@ -1,4 +1,4 @@
-"""From a task file's settings to its tasks, once a process."""
+"""Loads a task file's tasks, and caches them until the file changes."""
 
 import gc
 import threading
@@ -50,6 +50,8 @@ class TaskFile(Settings):
 
 @dataclass(frozen=True)
 class Loaded:
+    """A task file, and all that was read from it."""
+
     table: Table
     columns: dict[str, Column]
     attachments: Attachments
@@ -85,29 +87,6 @@ def load(file: TaskFile, *, needs_answer: bool) -> Loaded:
         return _loaded[key]
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """It would walk the rows again and again, and find nothing to free."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
-def _version(path: Path) -> object:
-    """The clock may not tick between two saves of a small file."""
-    if path.is_dir():
-        return tuple(map(stamp, sorted(path.rglob("*"))))
-    found = stamp(path)
-    try:
-        return path.read_bytes() if found and found[0] < _SMALL and path.is_file() else found
-    except OSError:
-        return None
-
-
 def _load(file: TaskFile, path: Path, needs_answer: bool) -> Loaded:
     template = None if file.prompt is None else Template(file.prompt)
     root = Path(file.root).expanduser() if file.root else None
@@ -119,7 +98,8 @@ def _load(file: TaskFile, path: Path, needs_answer: bool) -> Loaded:
         # Cells from the hub have no business with the user's files.
         attachments = Attachments(path.absolute() if path.is_dir() else cache_folder(), root, None)
     else:
-        table = read_table(path, file.columns.known() | _names(template), file.sheet)
+        names = map(squashed, template.names if template else ())
+        table = read_table(path, {*file.columns.known(), *names}, file.sheet)
         attachments = Attachments(path.absolute().parent, root, path)
     if not table.rows:
         raise InputError(f"{table.name} has no tasks. It needs a header, and a row for each.")
@@ -142,5 +122,24 @@ def _load(file: TaskFile, path: Path, needs_answer: bool) -> Loaded:
     return Loaded(table, drafter.columns, attachments, {it.id: it for it in drafts}, tasks, notes)
 
 
-def _names(template: Template | None) -> set[str]:
-    return set(map(squashed, template.names)) if template else set()
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Pauses garbage collection, which would walk the rows often and free nothing."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def _version(path: Path) -> object:
+    """A value that changes with the file: a small one's bytes, as the clock may not tick."""
+    if path.is_dir():
+        return tuple(map(stamp, sorted(path.rglob("*"))))
+    found = stamp(path)
+    try:
+        return path.read_bytes() if found and found[0] < _SMALL and path.is_file() else found
+    except OSError:
+        return None

@@ -10,25 +10,39 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from jinja2 import StrictUndefined, TemplateSyntaxError, meta, nodes
-from jinja2.sandbox import ImmutableSandboxedEnvironment
-
 from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest
 from skillrc.envs.protocol import joined
-from skillrc.envs.tasks import columns as cells
 from skillrc.envs.tasks.attachments import Attachments
-from skillrc.envs.tasks.columns import LETTERS, CellError, Column, Columns, Finder, heading_like
+from skillrc.envs.tasks.columns import (
+    LETTERS,
+    CellError,
+    Column,
+    Columns,
+    Finder,
+    answers_of,
+    choice_columns,
+    choices_of,
+    heading_like,
+    items_of,
+    question_of,
+)
 from skillrc.envs.tasks.table import Row, Table, listing, shown, squashed, text_of, unfolded
 
-# Gives each task its id and its cluster, neither of which depends on its position.
-
 _ID_LENGTH = 12
+_NO_ITEMS: dict[str, tuple[str, ...]] = {"choices": (), "files": ()}
+_OURS = ("row", "file", "letters", "range")
+_ReadFile = Callable[[object], str]
+_CONTEXT = {"context", "contexts", "passage", "passages", "document", "table", "text", "input"}
+_SHOWN_ROLES = {"question", "choices", "files"}
+# Digits come through filters such as upper and int.
+_MARK = "90817263540918"
+_PROBED_ROWS = 50
 
 
 @dataclass(slots=True)
 class Draft:
-    """A row, read but not yet named."""
+    """One row's task. Its id, family and cluster are settled once all rows are read."""
 
     index: int
     id: str
@@ -44,87 +58,13 @@ class Draft:
     split: str
 
 
-def confirm_ids(table: Table, drafts: Sequence[Draft]) -> None:
-    first: dict[str, int] = {}
-    way = "Give each task its own, or have ids made from the content with env.columns.id=[]."
-    for draft in drafts:
-        if not draft.id or not draft.id.isprintable():
-            raise InputError(f"{table.where(draft.index)} has no id that can be printed. {way}")
-        if (earlier := first.setdefault(draft.id, draft.index)) != draft.index:
-            raise InputError(
-                f"{table.where(draft.index)} has the duplicate id {shown(draft.id)}, which "
-                f"{table.place(earlier)} has too. {way}"
-            )
-
-
-def name_by_content(table: Table, drafts: Sequence[Draft]) -> list[Draft]:
-    """Without rows that repeat another. An id rests on as little as tells the task from others."""
-    for draft in drafts:
-        draft.id = digest(draft.question or draft.content_hash)[:_ID_LENGTH]
-    for draft in _sharing_an_id(drafts):
-        draft.id = digest(draft.id, draft.content_hash)[:_ID_LENGTH]
-    for draft in _sharing_an_id(drafts):
-        row = json.dumps(table.rows[draft.index], sort_keys=True, default=repr)
-        draft.id = digest(draft.id, row)[:_ID_LENGTH]
-    return list({draft.id: draft for draft in drafts}.values())
-
-
-def unify_spellings(drafts: Sequence[Draft]) -> None:
-    """Geo, geo and geo. are one family, or one cluster, under the commonest of them."""
-    families = _usual_spellings(draft.family for draft in drafts)
-    labels = _usual_spellings(draft.cluster for draft in drafts)
-    for draft in drafts:
-        draft.family, draft.cluster = families[draft.family], labels[draft.cluster]
-
-
-def clusters(drafts: Sequence[Draft]) -> list[str]:
-    """Tasks share one if a chain of the table's clusters and identical prompts joins them."""
-    labels = {draft.cluster for draft in drafts}
-    names = [it.cluster or (f"task {it.id}" if it.id in labels else it.id) for it in drafts]
-    first: dict[str, str] = {}
-    named = zip(drafts, names, strict=True)
-    return joined(names, ((first.setdefault(it.content_hash, name), name) for it, name in named))
-
-
-def _usual_spellings(labels: Iterable[str]) -> dict[str, str]:
-    counts = Counter(labels)
-    usual: dict[str, str] = {}
-    spellings = {"": ""}
-    for label in sorted(filter(None, counts), key=lambda it: (-counts[it], it)):
-        plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
-        spellings[label] = usual.setdefault(plain, label)
-    return spellings
-
-
-def _sharing_an_id(drafts: Sequence[Draft]) -> list[Draft]:
-    counts = Counter(draft.id for draft in drafts)
-    return [draft for draft in drafts if counts[draft.id] > 1]
-
-
-# Turns a row into what the executor is asked.
-
-_NO_ITEMS: dict[str, tuple[str, ...]] = {"choices": (), "files": ()}
-_OURS = ("row", "file", "letters", "range")
-
-ReadFile = Callable[[object], str]
-
-
-def default_prompt(roles: Mapping[str, Any], file: ReadFile) -> str:
-    question, choices = roles["question"], roles["choices"]
-    if not isinstance(question, str):
-        raise CellError(
-            "has a question that is not text. Name a part of it, as in "
-            "env.columns.question=COLUMN.0.content, or show it all with env.prompt."
-        )
-    parts = [f'<file name="{name}">\n{file(name).rstrip()}\n</file>' for name in roles["files"]]
-    parts.append(question)
-    if choices:
-        parts.append("\n".join(map("{}. {}".format, LETTERS, choices)))
-    return "\n\n".join(parts)
-
-
 class Template:
+    """The Jinja template in `env.prompt`."""
+
     def __init__(self, source: str) -> None:
+        from jinja2 import StrictUndefined, TemplateSyntaxError, meta
+        from jinja2.sandbox import ImmutableSandboxedEnvironment
+
         jinja = ImmutableSandboxedEnvironment(undefined=StrictUndefined, finalize=_printed)
         counting = jinja.globals["range"]
         jinja.globals.clear()
@@ -149,6 +89,8 @@ class Template:
 
     def bind(self, table: Table, roles: Collection[str]) -> list[str]:
         """Ties the template's names to columns, and gives the headings that it reads."""
+        from jinja2 import nodes
+
         tests = [it for it in self._tree.find_all(nodes.Test) if it.name.endswith("defined")]
         defaults = [it for it in self._tree.find_all(nodes.Filter) if it.name in ("default", "d")]
         optional = {getattr(it.node, "name", None) for it in (*tests, *defaults)}
@@ -161,9 +103,13 @@ class Template:
                     f"{table.header_place}. Use one of: {listing(table.headings)}."
                 )
         self._blank = dict.fromkeys(table.headings)
-        return [*self._headings.values(), *self._read_through_row(table.headings)]
+        # Columns may also be read as row.NAME or row["NAME"].
+        words = {it.value for it in self._tree.find_all(nodes.Const) if isinstance(it.value, str)}
+        words |= {it.attr for it in self._tree.find_all(nodes.Getattr)}
+        through_row = [it for it in table.headings if it in words and "row" in self.names]
+        return [*self._headings.values(), *through_row]
 
-    def render(self, row: Row, roles: Mapping[str, Any], file: ReadFile) -> str:
+    def render(self, row: Row, roles: Mapping[str, Any], file: _ReadFile) -> str:
         values = {name: row.get(heading) for name, heading in self._headings.items()}
         values = {**self._constants, **values, **roles, "file": file}
         if "row" in self.names:
@@ -175,27 +121,10 @@ class Template:
         except Exception as error:  # a template can raise whatever Python can
             raise CellError(f"does not fit env.prompt ({shown(error, 200)}). Mend one.") from None
 
-    def _read_through_row(self, headings: Sequence[str]) -> list[str]:
-        words = {it.value for it in self._tree.find_all(nodes.Const) if isinstance(it.value, str)}
-        words |= {it.attr for it in self._tree.find_all(nodes.Getattr)}
-        return [it for it in headings if it in words] if "row" in self.names else []
-
-
-def _printed(value: object) -> object:
-    """An empty cell shows as nothing, and not as None or nan."""
-    return text_of(value) if value is None or type(value) is float else value
-
-
-# Reads each row of a table as a task.
-
-_CONTEXT = {"context", "contexts", "passage", "passages", "document", "table", "text", "input"}
-_SHOWN_ROLES = {"question", "choices", "files"}
-# Digits come through filters such as upper and int.
-_MARK = "90817263540918"
-_PROBED_ROWS = 50
-
 
 class Drafter:
+    """Turns a table's rows into drafts, and collects notes on how it read them."""
+
     def __init__(
         self,
         table: Table,
@@ -216,9 +145,7 @@ class Drafter:
         self._used += template.bind(table, _SHOWN_ROLES & self.columns.keys()) if template else []
         self._spread = []
         if given.choices is None and not found["choices"]:
-            self._spread = cells.choice_columns(
-                [it for it in table.headings if it not in self._used]
-            )
+            self._spread = choice_columns([it for it in table.headings if it not in self._used])
         self._used += self._spread
         self._filled = _SHOWN_ROLES & {*self.columns, *(["choices"] if self._spread else [])}
         for heading in table.doubts.keys() & self._used:
@@ -246,7 +173,7 @@ class Drafter:
         attached: list[str] = []
         images, folder = [], None
         if "images" in values:
-            named = [it for it in cells.items_of(values["images"]) if it]
+            named = [it for it in items_of(values["images"]) if it]
             images = [self._attachments.image(it) for it in named]
             attached += [content for _, content in images]
         if name := text_of(values.get("folder")):
@@ -259,7 +186,7 @@ class Drafter:
             text_of(roles["question"]),
             prompt,
             _content_hash(prompt, attached),
-            cells.answers_of(answer, strict=self._needs_answer),
+            answers_of(answer, strict=self._needs_answer),
             roles["choices"],
             tuple(path for path, _ in images),
             folder,
@@ -269,16 +196,16 @@ class Drafter:
         )
 
     def _roles(self, row: Row, values: dict[str, Any]) -> dict[str, Any]:
-        choices = cells.choices_of(values["choices"]) if "choices" in values else ()
+        choices = [row.get(it) for it in self._spread] if self._spread else values.get("choices")
         return {
-            "question": cells.question_of(values.get("question")),
-            "choices": cells.spread_choices(row, self._spread) if self._spread else choices,
-            "files": cells.items_of(values["files"]) if "files" in values else (),
+            "question": question_of(values.get("question")),
+            "choices": choices_of(choices) if "choices" in self._filled else (),
+            "files": items_of(values["files"]) if "files" in values else (),
         }
 
     def _prompt(self, row: Row, roles: dict[str, Any]) -> str:
         if self._template is None:
-            return default_prompt(roles, self._attachments.text)
+            return _default_prompt(roles, self._attachments.text)
         # A role that no column plays must not hide a column of its name.
         roles = {role: roles[role] for role in self._filled}
         return self._template.render(row, roles, self._attachments.text)
@@ -308,10 +235,29 @@ class Drafter:
         if self._template and "files" in self.columns and "file" not in self._template.names:
             yield f"env.prompt does not show the files in the column {self.columns['files']}."
         if (answer := self.columns.get("answer")) and table.flat and not self._lists_answers:
-            yield from _of_spelled_lists(table, answer)
+            yield from _note_on_list_answers(table, answer)
 
 
-def _of_spelled_lists(table: Table, answer: Column) -> Iterator[str]:
+def _default_prompt(roles: Mapping[str, Any], file: _ReadFile) -> str:
+    question, choices = roles["question"], roles["choices"]
+    if not isinstance(question, str):
+        raise CellError(
+            "has a question that is not text. Name a part of it, as in "
+            "env.columns.question=COLUMN.0.content, or show it all with env.prompt."
+        )
+    parts = [f'<file name="{name}">\n{file(name).rstrip()}\n</file>' for name in roles["files"]]
+    parts.append(question)
+    if choices:
+        parts.append("\n".join(map("{}. {}".format, LETTERS, choices)))
+    return "\n\n".join(parts)
+
+
+def _printed(value: object) -> object:
+    """Shows an empty cell as nothing, and not as None or nan."""
+    return text_of(value) if value is None or type(value) is float else value
+
+
+def _note_on_list_answers(table: Table, answer: Column) -> Iterator[str]:
     for index, row in enumerate(table.rows):
         if text_of(answer.of(row)).startswith(('["', "['")):
             yield (
@@ -322,7 +268,7 @@ def _of_spelled_lists(table: Table, answer: Column) -> Iterator[str]:
 
 
 def _content_hash(prompt: str, attached: list[str]) -> str:
-    """Part of every episode key, so it must never change."""
+    """Hashes what the executor sees. It is in every episode key, so it must never change."""
     seen = f"{','.join(attached)}\n{prompt}"
     return hashlib.sha256(seen.encode(errors="replace")).hexdigest()[:24]
 
@@ -350,3 +296,60 @@ def _marked(value: Any, steps: tuple[str, ...]) -> Any:
         places = (int(steps[0]), int(steps[0]) + len(value))
         return [_marked(it, steps[1:]) if n in places else it for n, it in enumerate(value)]
     return [_marked(it, steps) for it in value]
+
+
+def confirm_ids(table: Table, drafts: Sequence[Draft]) -> None:
+    first: dict[str, int] = {}
+    way = "Give each task its own, or have ids made from the content with env.columns.id=[]."
+    for draft in drafts:
+        if not draft.id or not draft.id.isprintable():
+            raise InputError(f"{table.where(draft.index)} has no id that can be printed. {way}")
+        if (earlier := first.setdefault(draft.id, draft.index)) != draft.index:
+            raise InputError(
+                f"{table.where(draft.index)} has the duplicate id {shown(draft.id)}, which "
+                f"{table.place(earlier)} has too. {way}"
+            )
+
+
+def name_by_content(table: Table, drafts: Sequence[Draft]) -> list[Draft]:
+    """The drafts with ids hashed from as little as tells them apart, and without repeats."""
+    for draft in drafts:
+        draft.id = digest(draft.question or draft.content_hash)[:_ID_LENGTH]
+    for draft in _sharing_an_id(drafts):
+        draft.id = digest(draft.id, draft.content_hash)[:_ID_LENGTH]
+    for draft in _sharing_an_id(drafts):
+        row = json.dumps(table.rows[draft.index], sort_keys=True, default=repr)
+        draft.id = digest(draft.id, row)[:_ID_LENGTH]
+    return list({draft.id: draft for draft in drafts}.values())
+
+
+def unify_spellings(drafts: Sequence[Draft]) -> None:
+    """Gives families or clusters such as Geo, geo and geo. their commonest spelling."""
+    families = _usual_spellings(draft.family for draft in drafts)
+    labels = _usual_spellings(draft.cluster for draft in drafts)
+    for draft in drafts:
+        draft.family, draft.cluster = families[draft.family], labels[draft.cluster]
+
+
+def clusters(drafts: Sequence[Draft]) -> list[str]:
+    """Each task's cluster. Tasks with the same label or the same prompt share one."""
+    labels = {draft.cluster for draft in drafts}
+    names = [it.cluster or (f"task {it.id}" if it.id in labels else it.id) for it in drafts]
+    first: dict[str, str] = {}
+    named = zip(drafts, names, strict=True)
+    return joined(names, ((first.setdefault(it.content_hash, name), name) for it, name in named))
+
+
+def _usual_spellings(labels: Iterable[str]) -> dict[str, str]:
+    counts = Counter(labels)
+    usual: dict[str, str] = {}
+    spellings = {"": ""}
+    for label in sorted(filter(None, counts), key=lambda it: (-counts[it], it)):
+        plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
+        spellings[label] = usual.setdefault(plain, label)
+    return spellings
+
+
+def _sharing_an_id(drafts: Sequence[Draft]) -> list[Draft]:
+    counts = Counter(draft.id for draft in drafts)
+    return [draft for draft in drafts if counts[draft.id] > 1]

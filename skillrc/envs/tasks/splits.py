@@ -1,4 +1,4 @@
-"""Deals tasks to train, validation and test."""
+"""Assigns tasks to the train, validation and test splits, which are called sides here."""
 
 import bisect
 import itertools
@@ -16,50 +16,83 @@ from skillrc.envs.protocol import Split, Suite, Task
 from skillrc.envs.tasks.loading import Name
 from skillrc.envs.tasks.table import shown
 
-SIDES = TRAIN, VALIDATION, TEST = "train", "validation", "test"
-ALL = "all"
+_SIDES = _TRAIN, _VALIDATION, _TEST = "train", "validation", "test"
+_ALL = "all"
 _SPELLINGS = {
-    TRAIN: r"train(ing)?",
-    VALIDATION: r"val|valid|validation|dev|development",
-    TEST: r"test(ing)?|eval|evaluation|heldout|holdout",
+    _TRAIN: r"train(ing)?",
+    _VALIDATION: r"val|valid|validation|dev|development",
+    _TEST: r"test(ing)?|eval|evaluation|heldout|holdout",
 }
 
 
-@cache
-def side_named(label: str) -> str | None:
-    name = re.sub(r"[\W_]+", "", label.lower()).removesuffix("set")
-    return next((side for side, it in _SPELLINGS.items() if re.fullmatch(it, name)), None)
+class SidedSuite(Suite):
+    """A suite whose tasks are split into train, validation and test."""
+
+    split: Name = None
+    split_shares: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] = (0.4, 0.2, 0.4)
+    """The shares of train, validation and test, where the source gives no split."""
+    split_seed: Annotated[int, Field(strict=True)] = 0
+
+    @field_validator("split_shares")
+    @classmethod
+    def _not_all_zero(cls, shares: tuple[float, ...]) -> tuple[float, ...]:
+        if not any(shares):
+            raise ValueError("at least one should be above 0")
+        return shares
+
+    def is_for_training(self, task: Task) -> bool | None:
+        return self._splits.sides.get(task.id) == _TRAIN
+
+    def training_settings(self) -> Mapping[str, str]:
+        return {"split": _TRAIN}
+
+    def split_settings(self) -> Mapping[Split, Mapping[str, str]]:
+        if self.split and _side_of(self.split) != _TEST:
+            raise InputError(f"env.split={self.split} is not held out in evolution. Leave it out.")
+        return {
+            "train": {"split": _TRAIN},
+            "validation": {"split": _VALIDATION},
+            "held_out": {"split": self.split or _TEST},
+        }
+
+    @abstractmethod
+    def _labelled(self) -> tuple[list[Task], Mapping[str, str]]:
+        """All the tasks, and by id the split that the source gives any of them."""
+
+    @cached_property
+    def _splits(self) -> "_Splits":
+        return _Splits(*self._labelled(), self.split_shares, self.split_seed)
 
 
-class Splits:
-    """`labels` holds each task's cell in the split column, by id. It is empty without one."""
+class _Splits:
+    """The splits of some tasks. `labels` has the split that their source gives, by id."""
 
     def __init__(
         self, tasks: Sequence[Task], labels: Mapping[str, str], shares: Sequence[float], seed: int
     ) -> None:
         self._tasks, self._labels, self._seed = tasks, labels, seed
-        self._shares = dict(zip(SIDES, shares, strict=True))
-        self._given = {task.id: side_of(labels.get(task.id, "")) for task in tasks}
+        self._shares = dict(zip(_SIDES, shares, strict=True))
+        self._given = {task.id: _side_of(labels.get(task.id, "")) for task in tasks}
         self._present = set(self._given.values())
         # The sides that the file lacks are taken from the least held-out part that it has.
-        self._donor = next(it for it in (TRAIN, VALIDATION, None, TEST) if it in self._present)
-        self._dealt = [it for it in SIDES if it == self._donor or it not in self._present]
+        self._donor = next(it for it in (_TRAIN, _VALIDATION, None, _TEST) if it in self._present)
+        self._dealt = [it for it in _SIDES if it == self._donor or it not in self._present]
 
     def choose(self, name: str | None) -> tuple[list[Task], list[str]]:
-        """The tasks of a split, and what to tell of them."""
+        """The tasks of a split, and notes on how they were chosen."""
         tasks, total = self._tasks, f"of the {len(self._tasks):,} tasks"
-        if name is None and TEST in self._present and len(self._present) > 1:
-            held_out = [task for task in tasks if self._given[task.id] == TEST]
+        if name is None and _TEST in self._present and len(self._present) > 1:
+            held_out = [task for task in tasks if self._given[task.id] == _TEST]
             return held_out, [
                 f"Only the test split is played: {len(held_out):,} {total}. See env.split."
             ]
-        if name is None or name.lower() == ALL:
+        if name is None or name.lower() == _ALL:
             return list(tasks), []
-        if (side := side_named(name)) is None:
+        if (side := _side_named(name)) is None:
             wanted = name.casefold()
             if chosen := [it for it in tasks if self._labels.get(it.id, "").casefold() == wanted]:
                 return chosen, []
-            names = {ALL, *SIDES, *itertools.islice(map(shown, set(self._labels.values())), 30)}
+            names = {_ALL, *_SIDES, *itertools.islice(map(shown, set(self._labels.values())), 30)}
             raise InputError(f"There is no env.split={name}. {suggest(name, names)}")
         if not (chosen := [task for task in tasks if self.sides[task.id] == side]):
             raise InputError(
@@ -82,7 +115,7 @@ class Splits:
 
     @cached_property
     def sides(self) -> dict[str, str | None]:
-        """By id. A task has none if it would give away one that is more held out."""
+        """Each task's side, by id. None if its cluster has a task that is more held out."""
         donors = {it.cluster for it in self._tasks if self._given[it.id] == self._donor}
         drawn = self._deal(donors)
         sides = {
@@ -90,7 +123,7 @@ class Splits:
             for it in self._tasks
         }
         strictest: dict[str, str | None] = {}
-        for side in SIDES:
+        for side in _SIDES:
             strictest |= {it.cluster: side for it in self._tasks if sides[it.id] == side}
         return {
             it.id: sides[it.id] if sides[it.id] == strictest.get(it.cluster) else None
@@ -98,7 +131,7 @@ class Splits:
         }
 
     def _deal(self, clusters: set[str]) -> dict[str, str]:
-        """Each cluster draws for itself, so adding tasks moves none, unless a side was empty."""
+        """Each cluster's side, by its own draw: new tasks move none, unless a side was empty."""
         sides = [it for it in self._dealt if self._shares[it]] or self._dealt[:1]
         draws = sorted((uniform("split", self._seed, it), it) for it in clusters)
         total = sum(self._shares[it] for it in sides) or 1
@@ -114,46 +147,12 @@ class Splits:
 
 
 @cache
-def side_of(label: str) -> str | None:
-    """A label such as test_unseen counts by its first word."""
-    return side_named(label) or side_named(re.split(r"[\W_\d]", label)[0])
+def _side_named(label: str) -> str | None:
+    name = re.sub(r"[\W_]+", "", label.lower()).removesuffix("set")
+    return next((side for side, it in _SPELLINGS.items() if re.fullmatch(it, name)), None)
 
 
-# A suite whose tasks are dealt to train, validation and test.
-
-
-class SidedSuite(Suite):
-    split: Name = None
-    split_shares: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] = (0.4, 0.2, 0.4)
-    """Of train, validation and test, where the source does not say."""
-    split_seed: Annotated[int, Field(strict=True)] = 0
-
-    @field_validator("split_shares")
-    @classmethod
-    def _not_all_zero(cls, shares: tuple[float, ...]) -> tuple[float, ...]:
-        if not any(shares):
-            raise ValueError("at least one should be above 0")
-        return shares
-
-    def is_for_training(self, task: Task) -> bool | None:
-        return self._splits.sides.get(task.id) == TRAIN
-
-    def training_settings(self) -> Mapping[str, str]:
-        return {"split": TRAIN}
-
-    def split_settings(self) -> Mapping[Split, Mapping[str, str]]:
-        if self.split and side_of(self.split) != TEST:
-            raise InputError(f"env.split={self.split} is not held out in evolution. Leave it out.")
-        return {
-            "train": {"split": TRAIN},
-            "validation": {"split": VALIDATION},
-            "held_out": {"split": self.split or TEST},
-        }
-
-    @abstractmethod
-    def _labelled(self) -> tuple[list[Task], Mapping[str, str]]:
-        """All the tasks, and by id the split that the source gives any of them."""
-
-    @cached_property
-    def _splits(self) -> Splits:
-        return Splits(*self._labelled(), self.split_shares, self.split_seed)
+@cache
+def _side_of(label: str) -> str | None:
+    """The side that a label stands for. One such as test_unseen counts by its first word."""
+    return _side_named(label) or _side_named(re.split(r"[\W_\d]", label)[0])

@@ -1,4 +1,4 @@
-"""The products and their search index, built once into a cache."""
+"""The products and their search index, built once into a cache that jobs read in part."""
 
 import hashlib
 import json
@@ -25,8 +25,6 @@ from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest
 from skillrc.envs.webshop.products import Files, Product, read_products
 
-# BM25 through bm25s, with the parameters and English analysis of the official Lucene index.
-
 _K1, _B = 0.9, 0.4
 _STOP_WORDS = """
 a an and are as at be but by for if in into is it no not of on or such that the their then there
@@ -48,85 +46,6 @@ _WORD = regex.compile(
 )
 _POSSESSIVES = ("'s", "\u2019s", "\uff07s")
 _stemmer, _stemming = Stemmer.Stemmer("porter"), threading.Lock()
-
-
-def terms(text: str) -> list[str]:
-    return [term for piece in text.lower().split() for term in _terms_of_piece(piece)]
-
-
-@lru_cache(maxsize=1 << 17)
-def _terms_of_piece(piece: str) -> tuple[str, ...]:
-    words = (it[:-2] if it.endswith(_POSSESSIVES) else it for it in _WORD.findall(piece))
-    return tuple(_stem(word) for word in words if word not in _STOPPED)
-
-
-def _stem(word: str) -> str:
-    """Lucene has Porter's later version, which spares short words and has two more rules."""
-    if len(word) <= 2:
-        return word
-    with _stemming:
-        stem: str = _stemmer.stemWord(word)
-        if stem.endswith("bli"):
-            stem = _stemmer.stemWord(f"{stem[:-1]}e")
-    return stem[:-1] if stem.endswith("logi") else stem
-
-
-class _Document:
-    """Term numbers, with the length that Lucene keeps in one byte: exact to 24, then four bits."""
-
-    def __init__(self, numbers: list[int]) -> None:
-        self.numbers = array("i", numbers)
-
-    def __iter__(self) -> Iterator[int]:
-        return iter(self.numbers)
-
-    def __len__(self) -> int:
-        if (over := len(self.numbers) - 24) < 0:
-            return len(self.numbers)
-        dropped = max(0, over.bit_length() - 4)
-        return 24 + (over >> dropped << dropped)
-
-
-class IndexWriter:
-    def __init__(self) -> None:
-        self._numbers: dict[str, int] = {}
-        self._documents: list[_Document] = []
-
-    def add(self, text: str) -> None:
-        known = self._numbers
-        self._documents.append(_Document([known.setdefault(it, len(known)) for it in terms(text)]))
-
-    def save(self, folder: Path) -> None:
-        # Lucene divides a rounded length by the mean of the true ones, and bm25s by the mean of the
-        # rounded ones. These parameters make up for that.
-        shrunk = sum(map(len, self._documents)) / sum(len(it.numbers) for it in self._documents)
-        k1 = _K1 * (1 - _B + _B * shrunk)
-        index = bm25s.BM25(k1=k1, b=_K1 * _B * shrunk / k1, method="lucene")
-        index.index((self._documents, self._numbers), create_empty_token=False, show_progress=False)
-        index.save(folder, show_progress=False)
-
-
-class Index:
-    def __init__(self, folder: Path, asins: list[str]) -> None:
-        self._bm25 = bm25s.BM25.load(folder, mmap=True, show_progress=False)
-        self._asins = asins
-
-    def search(self, query: str, most: int) -> list[str]:
-        """The best products that have any of the terms. Ties go by ASIN."""
-        if not (known := self._bm25.get_tokens_ids(terms(query))):
-            return []
-        scores = self._bm25.get_scores_from_ids(known)
-        rows = np.flatnonzero(scores > 0)
-        if len(rows) > most:
-            found = scores[rows]
-            rows = rows[found >= np.partition(found, -most)[-most]]
-        asins = [self._asins[row] for row in rows.tolist()]
-        ranked = sorted(zip((-scores[rows]).tolist(), asins, strict=True))
-        return [asin for _, asin in ranked[:most]]
-
-
-# The products and their index, built once into a cache where jobs read only what they need.
-
 # Raise it when what is stored, or the analysis of text, changes.
 _FORMAT = 1
 # Larger files are known by their size and dates, since every job would have to read them.
@@ -156,7 +75,7 @@ class Catalogue:
         self.wishes: dict[str, list[list[int]]] = contents["wishes"]
         """By kind: a product's row, the number of its wish, and how many goals that makes."""
         self.rows = {asin: row for row, asin in enumerate(self.asins)}
-        self.index = Index(folder, self.asins)
+        self.index = _Index(folder, self.asins)
         self._offsets: list[int] = contents["offsets"]
         with (folder / "products.jsonl").open("rb") as file:
             self._records = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
@@ -179,7 +98,7 @@ def _stamp(path: Path) -> object:
 
 
 def _build(files: Files, folder: Path) -> None:
-    """Others see the whole folder or none."""
+    """Builds the cache in a scratch folder, so that other jobs see all of it or none."""
     scratch = folder.with_name(f".{folder.name}.{uuid.uuid4().hex[:8]}")
     if files.products.stat().st_size > _LARGEST_HASHED:
         print(f"Indexing {files.products}, once. This can take minutes.", file=sys.stderr)
@@ -198,7 +117,7 @@ def _build(files: Files, folder: Path) -> None:
 
 
 def _write(files: Files, folder: Path) -> None:
-    index, content = IndexWriter(), hashlib.sha256()
+    index, content = _IndexWriter(), hashlib.sha256()
     wishes: dict[str, list[list[int]]] = {"synthetic": [], "human": []}
     contents: dict[str, Any] = {"asins": [], "prices": [], "offsets": [0], "wishes": wishes}
     with (folder / "products.jsonl").open("wb") as file:
@@ -215,3 +134,81 @@ def _write(files: Files, folder: Path) -> None:
             wishes["human"] += [[row, number, 1] for number in range(len(product.human))]
     index.save(folder)
     (folder / "contents.json").write_text(json.dumps({**contents, "hash": content.hexdigest()}))
+
+
+# Search: BM25 through bm25s, with the parameters and English analysis of the official Lucene index.
+
+
+def terms(text: str) -> list[str]:
+    return [term for piece in text.lower().split() for term in _terms_of_piece(piece)]
+
+
+@lru_cache(maxsize=1 << 17)
+def _terms_of_piece(piece: str) -> tuple[str, ...]:
+    words = (it[:-2] if it.endswith(_POSSESSIVES) else it for it in _WORD.findall(piece))
+    return tuple(_stem(word) for word in words if word not in _STOPPED)
+
+
+def _stem(word: str) -> str:
+    """Stems as Lucene does: Porter's later version spares short words, and has two more rules."""
+    if len(word) <= 2:
+        return word
+    with _stemming:
+        stem: str = _stemmer.stemWord(word)
+        if stem.endswith("bli"):
+            stem = _stemmer.stemWord(f"{stem[:-1]}e")
+    return stem[:-1] if stem.endswith("logi") else stem
+
+
+class _Document:
+    """Term numbers, with the length that Lucene keeps in one byte: exact to 24, then four bits."""
+
+    def __init__(self, numbers: list[int]) -> None:
+        self.numbers = array("i", numbers)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.numbers)
+
+    def __len__(self) -> int:
+        if (over := len(self.numbers) - 24) < 0:
+            return len(self.numbers)
+        dropped = max(0, over.bit_length() - 4)
+        return 24 + (over >> dropped << dropped)
+
+
+class _IndexWriter:
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+        self._documents: list[_Document] = []
+
+    def add(self, text: str) -> None:
+        known = self._numbers
+        self._documents.append(_Document([known.setdefault(it, len(known)) for it in terms(text)]))
+
+    def save(self, folder: Path) -> None:
+        # Lucene divides a rounded length by the mean of the true ones, and bm25s by the mean of the
+        # rounded ones. These parameters make up for that.
+        shrunk = sum(map(len, self._documents)) / sum(len(it.numbers) for it in self._documents)
+        k1 = _K1 * (1 - _B + _B * shrunk)
+        index = bm25s.BM25(k1=k1, b=_K1 * _B * shrunk / k1, method="lucene")
+        index.index((self._documents, self._numbers), create_empty_token=False, show_progress=False)
+        index.save(folder, show_progress=False)
+
+
+class _Index:
+    def __init__(self, folder: Path, asins: list[str]) -> None:
+        self._bm25 = bm25s.BM25.load(folder, mmap=True, show_progress=False)
+        self._asins = asins
+
+    def search(self, query: str, most: int) -> list[str]:
+        """The best products that have any of the terms. Ties go by ASIN."""
+        if not (known := self._bm25.get_tokens_ids(terms(query))):
+            return []
+        scores = self._bm25.get_scores_from_ids(known)
+        rows = np.flatnonzero(scores > 0)
+        if len(rows) > most:
+            found = scores[rows]
+            rows = rows[found >= np.partition(found, -most)[-most]]
+        asins = [self._asins[row] for row in rows.tolist()]
+        ranked = sorted(zip((-scores[rows]).tolist(), asins, strict=True))
+        return [asin for _, asin in ranked[:most]]

@@ -8,7 +8,6 @@ from difflib import SequenceMatcher
 from functools import lru_cache
 from itertools import accumulate
 from random import Random
-from typing import TYPE_CHECKING
 
 from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest
@@ -30,79 +29,14 @@ from skillrc.envs.webshop.game import (
 from skillrc.envs.webshop.products import Files, Product
 from skillrc.envs.webshop.tagger import INSTALL, OFFICIAL, Tagger, Titles
 
-# Prices and goals, drawn in the official order, so that one seed gives both shops the same.
-
-if TYPE_CHECKING:
-    from skillrc.envs.webshop.catalogue import Catalogue
-
 _ORDER_SEED = 233
 _CAPS = [float(dollars) for dollars in range(10, 1000, 10)]
 _NO_CAP = 1_000_000.0
 
-Option = str | tuple[str, str]
+_Option = str | tuple[str, str]
 """A value, or in a synthetic goal a name and a value."""
-
-
-@dataclass(frozen=True)
-class Goal:
-    product: Product
-    instruction: str
-    attributes: list[str]
-    options: list[Option]
-    price_cap: float
-
-
-class Goals:
-    """By session number. There can be millions, so each is worded when it is asked for."""
-
-    def __init__(self, catalogue: "Catalogue", kind: str, price_seed: int) -> None:
-        self._catalogue, self._kind, self._wishes = catalogue, kind, catalogue.wishes[kind]
-        draw = Random(price_seed)
-        self.prices = [draw.uniform(*it) if len(it) > 1 else it[0] for it in catalogue.prices]
-        self._caps = [_draw_cap(self.prices[row], draw) for row, _, _ in self._wishes]
-        self._starts = [0, *accumulate(count for _, _, count in self._wishes)]
-        self._order = list(range(self._starts[-1]))
-        Random(_ORDER_SEED).shuffle(self._order)
-
-    def __len__(self) -> int:
-        return len(self._order)
-
-    def __getitem__(self, session: int) -> Goal:
-        place = self._order[session]
-        number = bisect_right(self._starts, place) - 1
-        (row, own, _), cap = self._wishes[number], self._caps[number]
-        product = self._catalogue.product(self._catalogue.asins[row])
-        if self._kind == "human":
-            wish = product.human[own]
-            text, options = wish["text"], wish["options"]
-        else:
-            wish, options = product.synthetic[own], _choice(product, place - self._starts[number])
-            named = ", and ".join(f"{name}: {value}" for name, value in options)
-            text = f"{wish['text']} with {named}" if named else wish["text"]
-        if cap != _NO_CAP:
-            text += f", and price lower than {cap:.2f} dollars"
-        return Goal(product, text, wish["attributes"], options, cap)
-
-
-def _draw_cap(price: float, draw: Random) -> float:
-    above = _CAPS[bisect_right(_CAPS, price) :][:4]
-    return max(draw.sample(above, 2)) if len(above) > 1 else _NO_CAP
-
-
-def _choice(product: Product, number: int) -> list[tuple[str, str]]:
-    """That one of all the ways to choose its options, where the last name changes fastest."""
-    chosen = []
-    for name in sorted(product.options, reverse=True):
-        number, place = divmod(number, len(product.options[name]))
-        chosen.append((name, product.options[name][place]))
-    return chosen[::-1]
-
-
-# WebShop's reward: the share of attributes, options and price met, times a factor for type.
-
-Nouns = Callable[[str], Sequence[str]]
+_Nouns = Callable[[str], Sequence[str]]
 """A title's nouns and names in lower case, with repeats."""
-
 # The benchmark reduces an option to the first of these that it contains, even inside a word.
 _COLOUR_WORDS = """
 alabaster apricot aqua ash asphalt azure banana beige black blue blush bordeaux bronze brown
@@ -117,61 +51,16 @@ wheat white wine yellow
 _COLOURS = _COLOUR_WORDS.split()
 _ALIKE_ABOVE = 85
 _DROPPED = dict.fromkeys(range(128, 256))
-
-
-def reward(goal: Goal, bought: Product, chosen: Sequence[str], price: float, nouns: Nouns) -> float:
-    texts = [it.lower() for it in (bought.title, " ".join(bought.features), bought.description)]
-    attributes = sum(
-        any(wanted in text for text in texts) or any(alike(it, wanted) for it in bought.attributes)
-        for wanted in goal.attributes
-    )
-    options = sum(
-        any(alike(_by_colour(it), _by_colour(wanted)) for it in chosen) for wanted in goal.options
-    )
-    met = attributes + options + (price <= goal.price_cap)
-    asked = len(goal.attributes) + len(goal.options) + 1
-    return met / asked * _type_factor(goal.product, bought, nouns)
-
-
-def _type_factor(wanted: Product, bought: Product, nouns: Nouns) -> float:
-    words = nouns(wanted.title)
-    shared = len(set(words) & set(nouns(bought.title))) / len(words) if words else 0.2
-    if shared < 0.1:
-        return 0.1 if shared else 0.0
-    same_shelf = len(_categories(wanted) & _categories(bought)) >= 2
-    return 1.0 if shared > 0.2 or same_shelf or wanted.query == bought.query else 0.5
-
-
-def _categories(product: Product) -> set[str]:
-    return {name.strip() for name in product.category_path.split("\u203a")}
-
-
-def _by_colour(option: Option) -> str:
-    """A name and value are reduced only if one of them is a colour, and else compared together."""
-    return next((colour for colour in _COLOURS if colour in option), str(option))
-
-
-def alike(first: str, second: str) -> bool:
-    """By the token set ratio of thefuzz 0.19, which WebShop pins. Later releases differ."""
-    own, other = (
-        set(re.sub(r"\W", " ", it.translate(_DROPPED)).lower().split()) for it in (first, second)
-    )
-    if not own or not other:
-        return False
-    common = sorted(own & other)
-    both, left, right = (" ".join(common + sorted(it)) for it in ((), own - other, other - own))
-    pairs = ((both, left), (both, right), (left, right))
-    matchers = (SequenceMatcher(None, *pair) for pair in pairs if pair[0])
-    # The quick ratio is an upper bound.
-    return any(
-        100 * it.quick_ratio() > _ALIKE_ABOVE and round(100 * it.ratio()) > _ALIKE_ABOVE
-        for it in matchers
-    )
-
-
-# The shop in this process: the text of the official pages, without their HTML.
-
 _MOST_RESULTS, _PER_PAGE = 50, 10
+
+
+@dataclass(frozen=True)
+class Goal:
+    product: Product
+    instruction: str
+    attributes: list[str]
+    options: list[_Option]
+    price_cap: float
 
 
 class EmbeddedShop:
@@ -179,7 +68,7 @@ class EmbeddedShop:
         self.catalogue, self.tagger = Catalogue(files), tagger
         fills_the_splits = len(self.catalogue.wishes["human"]) > SPLITS["train"].start
         self._kind = kind or ("human" if fills_the_splits else "synthetic")
-        self.goals = Goals(self.catalogue, self._kind, price_seed)
+        self.goals = _Goals(self.catalogue, self._kind, price_seed)
         if not self.goals:
             source = "items_human_ins.json" if self._kind == "human" else "items_ins_v2.json"
             raise InputError(
@@ -202,7 +91,7 @@ class EmbeddedShop:
         content = (self._identity, asin, goal.instruction, goal.attributes, goal.options)
         return task_of(session, content, cluster=asin)
 
-    def site(self, task: Task) -> "EmbeddedSite":
+    def site(self, task: Task) -> "_EmbeddedSite":
         session = session_of(task)
         goal = self.goals[session] if session < len(self.goals) else None
         if goal is None or self._task(session, goal).content_hash != task.content_hash:
@@ -212,7 +101,7 @@ class EmbeddedShop:
             )
         # So that a tagger which cannot load fails before the first call.
         self.titles.nouns(goal.product.title)
-        return EmbeddedSite(self, goal)
+        return _EmbeddedSite(self, goal)
 
     def results(self, query: str) -> list[str]:
         return self._results(query, _MOST_RESULTS)
@@ -231,7 +120,7 @@ class EmbeddedShop:
 
 
 @dataclass(frozen=True)
-class EmbeddedSite:
+class _EmbeddedSite:
     shop: EmbeddedShop
     goal: Goal
 
@@ -269,3 +158,102 @@ def _product_page(heading: list[str], product: Product, tab: str | None) -> Page
     texts += [product.title, f"Price: {product.price_tag}", "Rating: N.A.", *TABS, BUY]
     options = {value: name for name, values in product.options.items() for value in values}
     return Page(texts, [BACK, PREVIOUS, *TABS, BUY], options=options)
+
+
+class _Goals:
+    """Prices and goals by session, drawn in the official order and worded on demand."""
+
+    def __init__(self, catalogue: Catalogue, kind: str, price_seed: int) -> None:
+        self._catalogue, self._kind, self._wishes = catalogue, kind, catalogue.wishes[kind]
+        draw = Random(price_seed)
+        self.prices = [draw.uniform(*it) if len(it) > 1 else it[0] for it in catalogue.prices]
+        self._caps = [_draw_cap(self.prices[row], draw) for row, _, _ in self._wishes]
+        self._starts = [0, *accumulate(count for _, _, count in self._wishes)]
+        self._order = list(range(self._starts[-1]))
+        Random(_ORDER_SEED).shuffle(self._order)
+
+    def __len__(self) -> int:
+        return len(self._order)
+
+    def __getitem__(self, session: int) -> Goal:
+        place = self._order[session]
+        number = bisect_right(self._starts, place) - 1
+        (row, own, _), cap = self._wishes[number], self._caps[number]
+        product = self._catalogue.product(self._catalogue.asins[row])
+        if self._kind == "human":
+            wish = product.human[own]
+            text, options = wish["text"], wish["options"]
+        else:
+            wish, options = product.synthetic[own], _choice(product, place - self._starts[number])
+            named = ", and ".join(f"{name}: {value}" for name, value in options)
+            text = f"{wish['text']} with {named}" if named else wish["text"]
+        if cap != _NO_CAP:
+            text += f", and price lower than {cap:.2f} dollars"
+        return Goal(product, text, wish["attributes"], options, cap)
+
+
+def _draw_cap(price: float, draw: Random) -> float:
+    above = _CAPS[bisect_right(_CAPS, price) :][:4]
+    return max(draw.sample(above, 2)) if len(above) > 1 else _NO_CAP
+
+
+def _choice(product: Product, number: int) -> list[tuple[str, str]]:
+    """The numbered combination of a product's options, where the last name changes fastest."""
+    chosen = []
+    for name in sorted(product.options, reverse=True):
+        number, place = divmod(number, len(product.options[name]))
+        chosen.append((name, product.options[name][place]))
+    return chosen[::-1]
+
+
+def reward(
+    goal: Goal, bought: Product, chosen: Sequence[str], price: float, nouns: _Nouns
+) -> float:
+    """WebShop's reward: the share of attributes, options and price met, times a type factor."""
+    texts = [it.lower() for it in (bought.title, " ".join(bought.features), bought.description)]
+    attributes = sum(
+        any(wanted in text for text in texts) or any(alike(it, wanted) for it in bought.attributes)
+        for wanted in goal.attributes
+    )
+    options = sum(
+        any(alike(_by_colour(it), _by_colour(wanted)) for it in chosen) for wanted in goal.options
+    )
+    met = attributes + options + (price <= goal.price_cap)
+    asked = len(goal.attributes) + len(goal.options) + 1
+    return met / asked * _type_factor(goal.product, bought, nouns)
+
+
+def _type_factor(wanted: Product, bought: Product, nouns: _Nouns) -> float:
+    words = nouns(wanted.title)
+    shared = len(set(words) & set(nouns(bought.title))) / len(words) if words else 0.2
+    if shared < 0.1:
+        return 0.1 if shared else 0.0
+    same_shelf = len(_categories(wanted) & _categories(bought)) >= 2
+    return 1.0 if shared > 0.2 or same_shelf or wanted.query == bought.query else 0.5
+
+
+def _categories(product: Product) -> set[str]:
+    return {name.strip() for name in product.category_path.split("\u203a")}
+
+
+def _by_colour(option: _Option) -> str:
+    """The first colour in an option, or else the whole option as text."""
+    return next((colour for colour in _COLOURS if colour in option), str(option))
+
+
+def alike(first: str, second: str) -> bool:
+    """Whether two texts match by the token set ratio of thefuzz 0.19, which WebShop pins."""
+    own, other = (
+        set(re.sub(r"\W", " ", it.translate(_DROPPED)).lower().split()) for it in (first, second)
+    )
+    if not own or not other:
+        return False
+    common = sorted(own & other)
+    both, left, right = (" ".join(common + sorted(it)) for it in ((), own - other, other - own))
+    pairs = ((both, left), (both, right), (left, right))
+    matchers = (SequenceMatcher(None, *pair) for pair in pairs if pair[0])
+    # The quick ratio is an upper bound.
+    return any(
+        100 * it.quick_ratio() > _ALIKE_ABOVE and round(100 * it.ratio()) > _ALIKE_ABOVE
+        for it in matchers
+    )

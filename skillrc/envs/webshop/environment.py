@@ -16,9 +16,6 @@ from skillrc.envs.webshop.game import SPLITS, Site, Visit, chosen_sessions, sess
 from skillrc.envs.webshop.products import WHERE_FROM, find_files
 from skillrc.envs.webshop.tagger import INSTALL, Tagger
 
-# What a shopper is told before its session, and our skill for it.
-
-TAG = "webshop_buy"
 DEMONSTRATIONS = Path(__file__).with_name("demonstrations.yaml")
 _INSTRUCTION = """\
 You are in an online shop. Buy the product that the instruction asks for, with its options and \
@@ -30,37 +27,12 @@ Thought: a short reason for your move
 Action: search[words] or click[button]
 
 Click only what is listed as valid now. The last observation is the page that you are on."""
-
-
-def briefing(demonstrations: Sequence[int]) -> str:
-    examples = (
-        f"Example {place}:\n{_transcripts()[number]}"
-        for place, number in enumerate(demonstrations, start=1)
-    )
-    return "\n\n".join([_INSTRUCTION, *examples, "Your own visit follows."])
-
-
-def default_skill(representation: str) -> Path:
-    if representation != "insights":
-        raise InputError(
-            f"WebShop's own skill is insights, and it has no {representation}. Make those with "
-            f"skillrc skill distill env=webshop representation={representation}, and name the "
-            "file with skill=PATH."
-        )
-    return Path(__file__).with_name("insights.jsonl")
-
-
-@cache
-def _transcripts() -> list[str]:
-    return [it["transcript"] for it in yaml.safe_load(DEMONSTRATIONS.read_text(encoding="utf-8"))]
-
-
 _MOST_TASKS = 200_000
 # Each session that is opened slows every later purchase on the official server.
 _MOST_OF_A_SERVED_SPLIT = 500
 
 
-class Shop(Protocol):
+class _Shop(Protocol):
     def count(self, limit: int) -> int:
         """How many sessions there are, up to the limit."""
 
@@ -83,7 +55,7 @@ class WebShop(Environment):
 
     has_demonstrations = True
     thinks_before_acting = True
-    best_runs_tag = TAG
+    best_runs_tag = "webshop_buy"
     fewest_steps = 3
     turn_tokens = 250
 
@@ -108,10 +80,20 @@ class WebShop(Environment):
         return Visit(self._shop.site(task))
 
     def briefing(self, task: Task, demonstrations: Sequence[int]) -> str:
-        return briefing(demonstrations)
+        examples = (
+            f"Example {place}:\n{_transcripts()[number]}"
+            for place, number in enumerate(demonstrations, start=1)
+        )
+        return "\n\n".join([_INSTRUCTION, *examples, "Your own visit follows."])
 
     def default_skill(self, representation: str) -> Path:
-        return default_skill(representation)
+        if representation != "insights":
+            raise InputError(
+                f"WebShop's own skill is insights, and it has no {representation}. Make those "
+                f"with skillrc skill distill env=webshop representation={representation}, and name "
+                "the file with skill=PATH."
+            )
+        return Path(__file__).with_name("insights.jsonl")
 
     def notes(self) -> list[str]:
         return self._shop.notes()
@@ -159,7 +141,7 @@ class WebShop(Environment):
         return [self._shop.task(session) for session in range(wanted.start, count)]
 
     @cached_property
-    def _shop(self) -> Shop:
+    def _shop(self) -> _Shop:
         if self.url is not None:
             given = [key for key in ("data", "goals", "products", "price_seed") if vars(self)[key]]
             if given:
@@ -182,3 +164,8 @@ class WebShop(Environment):
         from skillrc.envs.webshop.embedded import EmbeddedShop
 
         return EmbeddedShop(files, self.goals, self.price_seed, self._tagger())
+
+
+@cache
+def _transcripts() -> list[str]:
+    return [it["transcript"] for it in yaml.safe_load(DEMONSTRATIONS.read_text(encoding="utf-8"))]

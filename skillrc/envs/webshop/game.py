@@ -12,34 +12,9 @@ from skillrc.base.hashing import digest
 from skillrc.envs.protocol import Step, Task
 
 # A session is a goal's place in the official shuffle.
-
 SPLITS = {"test": range(500), "validation": range(500, 1500), "train": range(1500, sys.maxsize)}
 # Part of every task's identity. Raise it when a page, the search or the reward changes.
 _VERSION = 1
-
-
-def chosen_sessions(split: str | None, sessions: str) -> range:
-    if sessions == "all":
-        return SPLITS[split or "test"]
-    ends = re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", sessions)
-    if not ends or not (chosen := range(int(ends[1]), int(ends[2] or ends[1]) + 1)):
-        raise InputError(f"env.sessions={sessions} is not valid. Give a range, as in 0-99, or all.")
-    if split and not (chosen[0] in SPLITS[split] and chosen[-1] in SPLITS[split]):
-        raise InputError(
-            f"env.sessions={sessions} is not within env.split={split}. Sessions 0-499 are test, "
-            "500-1499 validation and the rest train. Give one of the two settings."
-        )
-    return chosen
-
-
-def task_of(session: int, content: object, cluster: str) -> Task:
-    return Task(f"session-{session}", digest("webshop", _VERSION, content), "buy", cluster)
-
-
-def session_of(task: Task) -> int:
-    return int(task.id.rpartition("-")[2])
-
-
 SEARCH, BACK, PREVIOUS, NEXT, BUY = "Search", "Back to Search", "< Prev", "Next >", "Buy Now"
 TABS = ("Description", "Features", "Reviews")
 _ACTION = re.compile(r"(.+)\[(.+)\]")
@@ -102,12 +77,12 @@ class Visit:
             score = self._site.buy(asin, self._place.options)
             self._step = Step(_receipt(asin, self._place.options, score), [], True, score, True)
             return self._step
-        return self._go(self._behind(target), True)
+        return self._go(self._place_after_click(target), True)
 
     def close(self) -> None:
         pass
 
-    def _behind(self, link: str) -> Place:
+    def _place_after_click(self, link: str) -> Place:
         here = self._place
         if link == BACK.lower():
             return Place()
@@ -133,14 +108,36 @@ class Visit:
 
 
 def _joined(texts: Sequence[str]) -> str:
-    """As the official HTML parser leaves them: white space with a line break in it is no text."""
+    """A page's texts as one observation. As officially, blank lines are dropped."""
     kept = (it for it in texts if it.strip(" \t\n\r\f") or (it and "\n" not in it))
     return " [SEP] ".join(text.strip() for text in kept)
 
 
 def _receipt(asin: str, options: Mapping[str, str], score: float) -> str:
-    """Without the goal's product and options, which a server's last page gives away."""
+    """The last page, without the goal's product and options that a server gives away."""
     chosen = json.dumps(options, sort_keys=True, ensure_ascii=False)
     bought = ["Purchased", "asin", asin, "options", chosen]
     scored = ["Your score (min 0.0, max 1.0)", str(score)]
     return _joined(["Thank you for shopping with us!", *bought, *scored])
+
+
+def chosen_sessions(split: str | None, sessions: str) -> range:
+    if sessions == "all":
+        return SPLITS[split or "test"]
+    ends = re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", sessions)
+    if not ends or not (chosen := range(int(ends[1]), int(ends[2] or ends[1]) + 1)):
+        raise InputError(f"env.sessions={sessions} is not valid. Give a range, as in 0-99, or all.")
+    if split and not (chosen[0] in SPLITS[split] and chosen[-1] in SPLITS[split]):
+        raise InputError(
+            f"env.sessions={sessions} is not within env.split={split}. Sessions 0-499 are test, "
+            "500-1499 validation and the rest train. Give one of the two settings."
+        )
+    return chosen
+
+
+def task_of(session: int, content: object, cluster: str) -> Task:
+    return Task(f"session-{session}", digest("webshop", _VERSION, content), "buy", cluster)
+
+
+def session_of(task: Task) -> int:
+    return int(task.id.rpartition("-")[2])

@@ -14,6 +14,15 @@ from typing import Any, TextIO
 from skillrc.base.errors import InputError
 
 _PRICE_IF_NONE = 100.0
+WHERE_FROM = (
+    "The files are items_shuffle_1000.json and items_ins_v2_1000.json (without _1000 for the whole "
+    "shop) and items_human_ins.json, linked from https://github.com/princeton-nlp/WebShop."
+)
+_SMALL = 1000
+_CHUNK = 1 << 20
+_LONGEST_ITEM = 16 * _CHUNK
+_LONGEST_ASIN = 10
+_SPACE = re.compile(r"[\s,]*")
 
 
 @dataclass(frozen=True)
@@ -47,7 +56,7 @@ class Product:
 def product_of(
     item: Mapping[str, Any], mined: Mapping[str, Any], written: Sequence[Mapping[str, Any]]
 ) -> Product:
-    """From a scraped item, its mined attributes, and the instructions that people wrote for it."""
+    """A product from its scraped item, mined attributes and human instructions."""
     features = item["small_description"]
     synthetic = []
     if mined.get("instruction") is not None and mined["instruction_attributes"]:
@@ -92,17 +101,6 @@ def _prices(pricing: str | list[float] | None) -> list[float]:
     return [float(amount) for amount in amounts[:2]]
 
 
-WHERE_FROM = (
-    "The files are items_shuffle_1000.json and items_ins_v2_1000.json (without _1000 for the whole "
-    "shop) and items_human_ins.json, linked from https://github.com/princeton-nlp/WebShop."
-)
-_SMALL = 1000
-_CHUNK = 1 << 20
-_LONGEST_ITEM = 16 * _CHUNK
-_LONGEST_ASIN = 10
-_SPACE = re.compile(r"[\s,]*")
-
-
 @dataclass(frozen=True)
 class Files:
     products: Path
@@ -135,9 +133,9 @@ def find_files(data: Path, limit: int | None) -> Files:
 
 
 def read_products(files: Files) -> Iterator[Product]:
-    """In the file's order, without those that the official loader drops."""
-    mined = _read_table(files.attributes)
-    written = _read_table(files.instructions) if files.instructions else None
+    """The products in the file's order, without those that the official loader drops."""
+    mined = _read_by_asin(files.attributes)
+    written = _read_by_asin(files.instructions) if files.instructions else None
     seen: set[str] = set()
     number = 0
     with _opened(files.products) as file:
@@ -186,7 +184,7 @@ def _opened(path: Path) -> Iterator[TextIO]:
         raise InputError(f"{path} cannot be read ({cause}). Download it again.") from None
 
 
-def _read_table(path: Path) -> dict[str, Any]:
+def _read_by_asin(path: Path) -> dict[str, Any]:
     with _opened(path) as file:
         table = json.load(file)
         if not isinstance(table, dict):
@@ -199,7 +197,7 @@ def _lines(file: TextIO) -> Iterator[Any]:
 
 
 def _array(file: TextIO) -> Iterator[Any]:
-    """Unlike the streaming libraries, this takes all that Python writes, such as NaN."""
+    """Streams a JSON list. Unlike the streaming libraries, it takes NaN, which Python writes."""
     decode = json.JSONDecoder().raw_decode
     text, at = file.read(_CHUNK).lstrip(), 1
     if not text.startswith("["):

@@ -1,4 +1,9 @@
-"""A client of the official Flask app."""
+"""A client of WebShop's official Flask app.
+
+The app keeps only a session's goal: the search, the product and the options are all in the URL. So
+arms can share a session, and a request can be sent again. A new session for each episode would slow
+the app, which prints them all at every purchase.
+"""
 
 import math
 import re
@@ -19,63 +24,7 @@ from skillrc.base.secrets import public_url
 from skillrc.envs.protocol import Task
 from skillrc.envs.webshop.game import Page, Place, session_of, task_of
 
-# Reads an official page as the official text environment does.
-
 _UNSEEN = ("head", "script", "style")
-
-
-class _Reader(HTMLParser):
-    def __init__(self) -> None:
-        super().__init__()
-        self.texts: list[str] = []
-        self.buttons: list[str] = []
-        self.asins: list[str] = []
-        self.options: dict[str, str] = {}
-        self._unseen = 0
-        self._next_text_names: list[str] | None = None
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        given = {name: value or "" for name, value in attrs}
-        classes = given.get("class", "").split()
-        if tag in _UNSEEN:
-            self._unseen += 1
-        elif "btn" in classes:
-            self._next_text_names = self.buttons
-        elif "product-link" in classes:
-            self._next_text_names = self.asins
-        elif given.get("type") == "radio":
-            self.options[given.get("value", "")] = given.get("name", "").lower()
-
-    def handle_endtag(self, tag: str) -> None:
-        if tag in _UNSEEN:
-            self._unseen -= 1
-
-    def handle_data(self, data: str) -> None:
-        if self._unseen:
-            return
-        self.texts.append(data)
-        if self._next_text_names is not None:
-            self._next_text_names.append(data)
-            self._next_text_names = None
-
-
-def read_page(html: str) -> Page:
-    reader = _Reader()
-    reader.feed(html)
-    reader.close()
-    return Page(reader.texts, reader.buttons, reader.asins, reader.options)
-
-
-def text_after(page: Page, label: str) -> str | None:
-    texts = [stripped for text in page.texts if (stripped := text.strip())]
-    return texts[texts.index(label) + 1] if label in texts[:-1] else None
-
-
-# A client of the official Flask app.  The app keeps a session's goal and nothing else that a page
-# or reward depends on: the search, the product and the options are all in the URL. So arms can
-# share a session, and a request can be sent again. A new session for each episode would slow the
-# app, which prints them all at every purchase.
-
 # The app loads its products during its first request.
 _TIMEOUT = httpx2.Timeout(600, connect=10)
 _LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=0)
@@ -109,7 +58,7 @@ class ServedShop:
         )
 
     def count(self, limit: int) -> int:
-        """The app does not say how many goals it has, but fails for a session past the last."""
+        """The number of sessions up to `limit`, by bisection: the app fails past the last."""
         self._instruction(0)
         if self._has(limit - 1):
             return limit
@@ -126,8 +75,8 @@ class ServedShop:
         cluster = digest(_PRICE_CAP.sub("", instruction))
         return task_of(session, (self.url, session, instruction), cluster)
 
-    def site(self, task: Task) -> "ServedSite":
-        return ServedSite(self, task)
+    def site(self, task: Task) -> "_ServedSite":
+        return _ServedSite(self, task)
 
     def notes(self) -> list[str]:
         return [
@@ -146,7 +95,7 @@ class ServedShop:
 
     def _instruction(self, session: int) -> str:
         try:
-            instruction = text_after(self.get(f"fixed_{session}"), "Instruction:")
+            instruction = _text_after(self.get(f"fixed_{session}"), "Instruction:")
         except ShopError as error:
             raise InputError(f"{error} {_FIX}") from None
         if instruction is None:
@@ -176,25 +125,28 @@ class ServedShop:
             raise ShopError(f"WebShop at {self.url} answered with HTTP {status}.", status)
         if "</html>" not in html:
             raise ShopError(f"{self.url} sent no whole WebShop page.")
-        return read_page(html)
+        reader = _Reader()
+        reader.feed(html)
+        reader.close()
+        return Page(reader.texts, reader.buttons, reader.asins, reader.options)
 
 
 @dataclass(frozen=True)
-class ServedSite:
+class _ServedSite:
     shop: ServedShop
     task: Task
 
     def show(self, place: Place) -> Page:
         page = self.shop.get(*self._path(place))
-        self._confirm_goal(text_after(page, "Instruction:"))
+        self._confirm_goal(_text_after(page, "Instruction:"))
         return page
 
     def buy(self, asin: str, options: Mapping[str, str]) -> float:
         page = self.shop.get("done", self._session, asin, _literal(dict(options)))
         # The label is the official page's, with its spelling.
-        self._confirm_goal(text_after(page, "instuction text"))
+        self._confirm_goal(_text_after(page, "instuction text"))
         try:
-            score = float(text_after(page, "Your score (min 0.0, max 1.0)") or "nan")
+            score = float(_text_after(page, "Your score (min 0.0, max 1.0)") or "nan")
         except ValueError:
             score = math.nan
         if not 0 <= score <= 1:
@@ -227,5 +179,47 @@ class ServedSite:
 
 
 def _literal(value: object) -> str:
-    """The app reads these as Python literals, and its routes take no slash, even a quoted one."""
+    """A Python literal for a URL. The app's routes take no slash, even a quoted one."""
     return ascii(value).encode().replace(b"/", rb"\x2f").decode()
+
+
+def _text_after(page: Page, label: str) -> str | None:
+    texts = [stripped for text in page.texts if (stripped := text.strip())]
+    return texts[texts.index(label) + 1] if label in texts[:-1] else None
+
+
+class _Reader(HTMLParser):
+    """Collects a page's texts and links, as the official text environment does."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.texts: list[str] = []
+        self.buttons: list[str] = []
+        self.asins: list[str] = []
+        self.options: dict[str, str] = {}
+        self._unseen = 0
+        self._next_text_names: list[str] | None = None
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        given = {name: value or "" for name, value in attrs}
+        classes = given.get("class", "").split()
+        if tag in _UNSEEN:
+            self._unseen += 1
+        elif "btn" in classes:
+            self._next_text_names = self.buttons
+        elif "product-link" in classes:
+            self._next_text_names = self.asins
+        elif given.get("type") == "radio":
+            self.options[given.get("value", "")] = given.get("name", "").lower()
+
+    def handle_endtag(self, tag: str) -> None:
+        if tag in _UNSEEN:
+            self._unseen -= 1
+
+    def handle_data(self, data: str) -> None:
+        if self._unseen:
+            return
+        self.texts.append(data)
+        if self._next_text_names is not None:
+            self._next_text_names.append(data)
+            self._next_text_names = None

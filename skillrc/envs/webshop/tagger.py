@@ -44,7 +44,7 @@ class Tagger:
 
 
 class Titles:
-    """spaCy takes seconds to load, so a small shop's titles are tagged once, beside its index."""
+    """Each title's nouns. spaCy loads slowly, so a small shop's are cached beside its index."""
 
     def __init__(self, tagger: Tagger, catalogue: "Catalogue") -> None:
         self._tagger = tagger
