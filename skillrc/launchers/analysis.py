@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import skillrc
 from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest
 from skillrc.base.secrets import redact_error
@@ -92,7 +91,7 @@ def is_current(design: Design, launch: int) -> bool:
 def _fingerprint(design: Design) -> str:
     """A hash of what an analysis reads and writes: the settings, the study's files and our code."""
     settings = design.model_dump(mode="json", include={"cells", "wandb", "analysis_source"})
-    folders = (design.folder.path, Path(skillrc.__file__).parent)
+    folders = (design.folder.path, Path(__file__).parents[1])
     return digest(settings, wandb_mode(design), [sorted(_files_in(it)) for it in folders])
 
 

@@ -1,13 +1,14 @@
-"""Each item's effect, from pairs of episodes in which complementary halves of a skill are true."""
+"""Each item's effect, from pairs of episodes in which complementary halves of a skill are true.
+
+An attribution's jobs import this module and need no SciPy, so that is imported on use.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from skillrc.stats import LENIENCE, POWER
-from skillrc.stats.intervals import adjusted_t
 from skillrc.stats.sample import (
     ALPHA,
     Floats,
@@ -32,6 +33,8 @@ class Stage:
     sample: Sample
 
     def intervals(self, margin: float, pseudo: float) -> Intervals:
+        from skillrc.stats.intervals import adjusted_t
+
         by_task = effects_by_task(self.differences, self.halves)
         return adjusted_t(by_task, self.sample, margin, pseudo)
 
@@ -119,6 +122,7 @@ def detectable_item_effect(errors: Sequence[float], items: int, fdr: float) -> f
     `errors` are the standard errors of the screen, the confirmation, and both together.
     """
     from scipy.optimize import brentq
+    from scipy.special import ndtr, ndtri
 
     screen, confirmation, both = errors
 

@@ -129,9 +129,9 @@ def over_pools(
 ) -> OverPools:
     """Widens an interval for the variation among pools. `differences` is (tasks, pools).
 
-    `low` and `high` treat these pools as all there are.
-    Tasks and pools are crossed random effects. Their half-widths add in squares (Zou and Donner's
-    method of variance estimates recovery), less the noise that stands in both.
+    `low` and `high` treat these pools as all there are. Tasks and pools are crossed random effects.
+    Their half-widths add in squares (Zou and Donner's method of variance estimates recovery), less
+    the noise that stands in both.
     """
     tasks, pools = differences.shape
     means = weights @ differences
