@@ -45,7 +45,7 @@ def run(*overrides: str | PathLike[str]) -> "Study | None":
 
     if not all(isinstance(it, str | PathLike) for it in overrides):
         raise InputError('Give each override as a string, as in run("executor=gpt", "tasks=20").')
-    code, answer = _run_in_a_child([*map(os.fspath, overrides)])
+    code, answer = _run_in_a_child([os.fspath(it) for it in overrides])
     if isinstance(answer, InputError):
         raise answer
     if code == BAD_INPUT:
@@ -201,7 +201,7 @@ def _child_environment() -> dict[str, str]:
     import site
 
     # Python's own folders would break any other Python that a study starts.
-    own = (Path(os.__file__).parent, *site.getsitepackages(), site.getusersitepackages())
+    own = (str(Path(os.__file__).parent), *site.getsitepackages(), site.getusersitepackages())
     paths = (Path(it).absolute() for it in sys.path)
     added = [str(it) for it in paths if it.exists() and not any(map(it.is_relative_to, own))]
     added += filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
