@@ -66,20 +66,19 @@ def open_study(path: str | PathLike[str]) -> "Study":
 
     from skillrc.config.project import study_named
     from skillrc.kinds import kind_of
-    from skillrc.report.model import Report
     from skillrc.sources.studies import read_study
     from skillrc.store.folder import StudyFolder
 
     folder = StudyFolder(Path(os.path.expanduser(study_named(os.fspath(path)))).absolute())  # noqa: PTH111
     plan = folder.require_plan()
-    found = kind_of(plan).analyse([folder], None)
+    found = kind_of(plan).analyse([folder])
     return Study(
         path=folder.path,
         results=json.loads(json.dumps(found.results)),
         outcomes=read_study(folder).table if found.outcomes is None else found.outcomes,
         finished=not found.unfinished,
         transcripts=_Transcripts(folder),
-        _report=found.report() if found.report else Report(kind="", title=plan.study, verdicts=()),
+        _report=found.report(),
     )
 
 
@@ -94,7 +93,10 @@ def analyze(
     """
     from skillrc.kinds import analyze_any
 
-    return analyze_any(table, options, None if out is None else Path(out))[1].results
+    analysed = analyze_any(table, options)
+    if out is not None:
+        analysed.write(Path(out))
+    return analysed.results
 
 
 @dataclass(frozen=True, eq=False)

@@ -63,9 +63,7 @@ def status_of(folder: StudyFolder) -> dict[str, Any]:
     return kind_of(folder.require_plan()).status(folder)
 
 
-def analyze_any(
-    source: Any, options: Mapping[str, object], out: Path | None
-) -> tuple[StudyKind, Analysed]:
+def analyze_any(source: Any, options: Mapping[str, object]) -> Analysed:
     """Analyses study folders as their kind does, and all else as an audit's outcomes."""
     from skillrc.audit.kind import Audit
 
@@ -82,14 +80,14 @@ def analyze_any(
                 "or only audits."
             )
     elif len(kinds) != 1 or kinds == [AUDIT]:
-        return Audit(), Audit().analyse_source(source, dict(options), out)
+        return Audit().analyse_source(source, options)
     kind = _load(kinds[0])
     if given := [f"--{_FLAGS.get(k, k)}" for k, it in options.items() if it not in (None, {}, [])]:
         raise InputError(
             f"{names[0]} is {described(kind.name)}, which is analysed by its frozen plan. Leave "
             f"out {listing(given)}."
         )
-    return kind, kind.analyse(folders, out)
+    return kind.analyse(folders)
 
 
 @cache

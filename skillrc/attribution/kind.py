@@ -4,10 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
-
-from rich.console import Console
 
 from skillrc.attribution.design import (
     as_an_attribution,
@@ -19,6 +16,7 @@ from skillrc.attribution.mixing import MixedPlanner
 from skillrc.audit.kind import Audit
 from skillrc.base.errors import InputError
 from skillrc.base.settings import validate
+from skillrc.report.model import Report
 from skillrc.store.attribution import AttributeSettings
 from skillrc.store.evolution import split_of
 from skillrc.store.folder import StudyFolder
@@ -30,7 +28,6 @@ from skillrc.study.forecast import Forecast, forecaster_after
 from skillrc.study.kind import Analysed, Asked, Config, StudyKind
 from skillrc.study.launch import preview
 from skillrc.study.status import is_analysed, status
-from skillrc.tracking.records import Address
 
 if TYPE_CHECKING:
     from skillrc.attribution.results import Results
@@ -81,8 +78,6 @@ class Attribution(StudyKind):
     name = "attribution"
     results_file = "attribution.json"
     sends_skill_whole = True
-    # Its cells are only draws, which are not worth a run each.
-    mirrors_live = False
     planner = MixedPlanner
     follow_up = _PrunedSkillTest()
 
@@ -130,45 +125,31 @@ class Attribution(StudyKind):
         state = _state(folder, stages["state"], test["state"] if test else None)
         return stages | {"state": state, "spent": _spent_with_the_tests(folder), "test": test}
 
-    def analyse(self, folders: Sequence[StudyFolder], out: Path | None) -> Analysed:
+    def analyse(self, folders: Sequence[StudyFolder]) -> Analysed:
         from skillrc.attribution.report import attribution_report
         from skillrc.attribution.results import analyze_attribution
-        from skillrc.report.files import write_report
 
         results, outcomes = analyze_attribution(folders[0])
         report = partial(attribution_report, results, outcomes)
-        if out:
-            write_report(report(), out)
-        return Analysed({**results}, not results["complete"], outcomes, report)
+        return Analysed({**results}, report, not results["complete"], outcomes)
 
-    def finish(self, design: Design) -> Callable[[Address, bool], object]:
+    def report(self, results: dict[str, Any]) -> Report:
         from skillrc.attribution.report import attribution_report
-        from skillrc.attribution.results import analyze_attribution, store_pruned
-        from skillrc.report.files import write_report
-        from skillrc.report.wandb import mirror
+
+        return attribution_report(cast("Results", results))
+
+    def finish(self, design: Design) -> Report:
+        """Also prunes the skill. After the test it is called again, with the test's design."""
+        from skillrc.attribution.results import store_pruned
 
         folder = design.whole_folder
         try:
             if not design.test_of and (source := design.cells[0].skill):
-                items = analyze_attribution(folder).results["items"]
+                items = self.analyse([folder]).results["items"]
                 store_pruned(folder, source, design.cells[0].task_file, items)
         finally:
-            write_report(report := attribution_report(*analyze_attribution(folder)), folder.path)
-        return partial(mirror, report, folder)
-
-    def sync(self, folder: StudyFolder, address: Address) -> Address:
-        from skillrc.attribution.report import attribution_report
-        from skillrc.attribution.results import analyze_attribution
-        from skillrc.report.wandb import mirror
-
-        report = attribution_report(*analyze_attribution(folder))
-        return mirror(report, folder, address, online=True)
-
-    def show(self, results: dict[str, Any], console: Console) -> None:
-        from skillrc.attribution.report import attribution_report
-        from skillrc.report.terminal import print_report
-
-        print_report(attribution_report(cast("Results", results)), console)
+            report = self.analyse([folder]).write(folder.path)
+        return report
 
 
 def _settings(config: Config) -> AttributeSettings:

@@ -1,16 +1,14 @@
 """An audit as a kind of study: it plays each arm on each task, and may stop early."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
-
-from rich.console import Console
 
 from skillrc.audit.stopping import Looks, check_stop, plan_stopping, played_on, plays_on, refusal
 from skillrc.base.errors import InputError
 from skillrc.envs.protocol import Task
+from skillrc.report.model import Report
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import AUDIT, Look, Plan, PlannedExecutor
 from skillrc.study.design import Design
@@ -40,6 +38,7 @@ class _Planner(Planner):
 
 class Audit(StudyKind):
     name = AUDIT
+    mirrors_live = True
     planner = _Planner
 
     def name_parts(self, config: Config) -> tuple[str, list[str]]:
@@ -69,69 +68,51 @@ class Audit(StudyKind):
         elif folder.is_wanted(launch):
             Looks(folder, launch, job, partial(play_share, folder, launch), _take_look).run()
 
-    def analyse(self, folders: Sequence[StudyFolder], out: Path | None) -> Analysed:
-        return self.analyse_source([it.path for it in folders], {}, out)
+    def analyse(self, folders: Sequence[StudyFolder]) -> Analysed:
+        from skillrc.audit.results import analyze_study
+        from skillrc.sources.studies import read_study
 
-    def analyse_source(self, source: Any, options: dict[str, Any], out: Path | None) -> Analysed:
+        return _analysed(analyze_study(read_study(folders[0])))
+
+    def analyse_source(self, source: Any, options: Mapping[str, Any]) -> Analysed:
         """The same for any source of outcomes: studies, tables, logs or a data frame."""
-        from skillrc.audit.report import audit_report
         from skillrc.audit.results import analyze_source
-        from skillrc.report.files import write_report
 
-        analysis = analyze_source(source, **options)
-        report = partial(audit_report, analysis.results, analysis)
-        if out:
-            write_report(report(), out)
-        kinds = {warning["kind"] for warning in analysis.results["warnings"]}
-        unfinished = bool(analysis.outcomes.studies) and "unfinished" in kinds
-        return Analysed({**analysis.results}, unfinished, analysis.outcomes.table, report)
+        return _analysed(analyze_source(source, **options))
 
-    def finish(self, design: Design) -> Callable[[Address, bool], object]:
+    def report(self, results: dict[str, Any]) -> Report:
         from skillrc.audit.report import audit_report
-        from skillrc.audit.results import analyze_study
-        from skillrc.report.files import write_report
-        from skillrc.report.wandb import mirror
+
+        return audit_report(cast("Results", results))
+
+    def after_mirroring(self, design: Design, address: Address) -> None:
+        """With `analysis.source=wandb`, writes the report again from W&B's numbers."""
+        from skillrc.audit.results import analyze_source, analyze_study
         from skillrc.sources.studies import read_study
 
-        analysis = analyze_study(read_study(design.folder))
-        write_report(report := audit_report(analysis.results, analysis), design.folder.path)
+        if design.analysis_source != "wandb":
+            return
+        # Only the folder has the transcripts, and the whole text of errors.
+        local, results = (
+            analyze_study(read_study(design.folder)),
+            analyze_source(str(address)).results,
+        )
+        results["warnings"] = local.results["warnings"]
+        if {**results, "sources": None} != {**local.results, "sources": None}:
+            raise WandbError(f"{address} gives other results than the folder, whose report stands")
+        _analysed(replace(local, results=results)).write(design.folder.path)
 
-        def send(address: Address, online: bool) -> None:
-            address = mirror(report, design.folder, address, online)
-            if design.analysis_source == "wandb":
-                pulled = _analyze_from_wandb(address, analysis)
-                write_report(audit_report(pulled.results, pulled), design.folder.path)
 
-        return send
+def _analysed(analysis: "Analysis") -> Analysed:
+    from skillrc.audit.report import audit_report
 
-    def sync(self, folder: StudyFolder, address: Address) -> Address:
-        from skillrc.audit.report import audit_report
-        from skillrc.audit.results import analyze_study
-        from skillrc.report.wandb import mirror
-        from skillrc.sources.studies import read_study
-
-        analysis = analyze_study(read_study(folder))
-        return mirror(audit_report(analysis.results, analysis), folder, address, online=True)
-
-    def show(self, results: dict[str, Any], console: Console) -> None:
-        from skillrc.audit.report import audit_report
-        from skillrc.report.terminal import print_report
-
-        print_report(audit_report(cast("Results", results)), console)
+    results, outcomes = analysis.results, analysis.outcomes
+    lacks_episodes = any(warning["kind"] == "unfinished" for warning in results["warnings"])
+    report = partial(audit_report, results, analysis)
+    return Analysed({**results}, report, bool(outcomes.studies) and lacks_episodes, outcomes.table)
 
 
 def _take_look(folder: StudyFolder, plan: Plan, number: int) -> Look:
     from skillrc.audit.results import take_look
 
     return take_look(folder, plan, number)
-
-
-def _analyze_from_wandb(address: Address, local: "Analysis") -> "Analysis":
-    """W&B's numbers, with what only the folder has: transcripts, and the whole text of errors."""
-    from skillrc.audit.results import analyze_source
-
-    results = analyze_source(str(address)).results
-    results["warnings"] = local.results["warnings"]
-    if {**results, "sources": None} != {**local.results, "sources": None}:
-        raise WandbError(f"{address} gives other results than the folder, whose report stands")
-    return replace(local, results=results)

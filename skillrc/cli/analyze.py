@@ -77,15 +77,18 @@ def analyze(
         "reference": reference,
         **reading(column, level, factor, score_range, decimal, sheet, metric),
     }
-    kind, (results, unfinished, *_) = analyze_any([*map(study_named, sources)], options, out)
+    analysed = analyze_any([*map(study_named, sources)], options)
+    report = analysed.write(out) if out else None
     if as_json:
-        print(results_json(results), end="")
+        print(results_json(analysed.results), end="")
     else:
         from rich.console import Console
 
-        kind.show(results, Console())
+        from skillrc.report.terminal import print_report
+
+        print_report(report or analysed.report(), Console())
         print(f"\nThe report is {out / 'report.html'}" if out else "\nFor a report, add --out DIR.")
-    if unfinished:
+    if analysed.unfinished:
         raise typer.Exit(UNFINISHED)
 
 

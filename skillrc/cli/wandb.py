@@ -29,15 +29,17 @@ def sync(
 ) -> None:
     """Upload whatever W&B lacks of a study, and print its address."""
     from skillrc.kinds import kind_of
-    from skillrc.tracking.process import require_login
+    from skillrc.report.wandb import mirror
+    from skillrc.tracking.process import Uploader, require_login
 
-    folder = _folder(study)
-    address = _address(folder, project, entity)
+    whole = _folder(study)
+    folders = [whole, *[whole.test] * bool(whole.pruning() and whole.test.plan())]
+    addresses = {folder: _address(folder, project, entity) for folder in folders}
     require_login("skillrc wandb sync")
-    with _reporting_failure():
-        print(kind_of(folder.require_plan()).sync(folder, address))
-        if folder.pruning() and (plan := folder.test.plan()):
-            print(kind_of(plan).sync(folder.test, _address(folder.test, project, entity)))
+    for folder, address in addresses.items():
+        with Uploader(folder, online=True) as uploader, _reporting_failure():
+            report = kind_of(folder.require_plan()).analyse([folder]).report()
+            print(mirror(report, folder, address, uploader))
 
 
 @wandb_app.command()

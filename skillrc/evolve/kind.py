@@ -7,12 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from rich.console import Console
-
 from skillrc.base.errors import InputError
 from skillrc.base.settings import build, validate
 from skillrc.evolve.forecast import forecast_methods
 from skillrc.evolve.planning import EvolutionPlanner, revise_evolution
+from skillrc.report.model import Report
 from skillrc.skills.retrievers import names_an_object
 from skillrc.store.evolution import SPLITS, EvolveSettings, split_of
 from skillrc.store.folder import StudyFolder
@@ -21,7 +20,6 @@ from skillrc.store.plan import Job, Plan
 from skillrc.study.design import Design, EvolutionDesign, StopDesign
 from skillrc.study.forecast import Forecaster, MethodForecast
 from skillrc.study.kind import Analysed, Asked, Config, StudyKind
-from skillrc.tracking.records import Address
 
 if TYPE_CHECKING:
     from skillrc.evolve.results import Results
@@ -33,6 +31,7 @@ class Evolution(StudyKind):
     name = "evolution"
     results_file = "evolution.json"
     sends_skill_whole = True
+    mirrors_live = True
     planner = EvolutionPlanner
 
     def check_sweep(self, config: Config, presentation: str, swept: Mapping[str, str]) -> None:
@@ -101,41 +100,25 @@ class Evolution(StudyKind):
             if folder.is_wanted(launch):
                 asyncio.run(run_method(folder, launch, job))
 
-    def analyse(self, folders: Sequence[StudyFolder], out: Path | None) -> Analysed:
+    def analyse(self, folders: Sequence[StudyFolder]) -> Analysed:
         from skillrc.evolve.report import evolution_report, rounds_table
         from skillrc.evolve.results import analyze_evolution
-        from skillrc.report.files import write_report
 
         results, studies = analyze_evolution(folders)
         report = partial(evolution_report, results, studies)
-        if out:
-            write_report(report(), out)
-        return Analysed({**results}, not results["complete"], rounds_table(results), report)
+        return Analysed({**results}, report, not results["complete"], rounds_table(results))
 
-    def finish(self, design: Design) -> Callable[[Address, bool], object]:
+    def report(self, results: dict[str, Any]) -> Report:
+        from skillrc.evolve.report import evolution_report
+
+        return evolution_report(cast("Results", results))
+
+    def finish(self, design: Design) -> Report:
         from skillrc.evolve.checkpoints import restore_checkpoints
-        from skillrc.evolve.report import evolution_report
-        from skillrc.evolve.results import analyze_evolution
-        from skillrc.report.files import write_report
-        from skillrc.report.wandb import mirror
 
-        folder = design.folder
-        write_report(report := evolution_report(*analyze_evolution([folder])), folder.path)
-        restore_checkpoints(folder, design)
-        return partial(mirror, report, folder)
-
-    def sync(self, folder: StudyFolder, address: Address) -> Address:
-        from skillrc.evolve.report import evolution_report
-        from skillrc.evolve.results import analyze_evolution
-        from skillrc.report.wandb import mirror
-
-        return mirror(evolution_report(*analyze_evolution([folder])), folder, address, online=True)
-
-    def show(self, results: dict[str, Any], console: Console) -> None:
-        from skillrc.evolve.report import evolution_report
-        from skillrc.report.terminal import print_report
-
-        print_report(evolution_report(cast("Results", results)), console)
+        report = super().finish(design)
+        restore_checkpoints(design.folder, design)
+        return report
 
 
 def _settings(config: Config) -> EvolveSettings:

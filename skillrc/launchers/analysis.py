@@ -2,17 +2,18 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest
 from skillrc.base.secrets import redact_error
 from skillrc.kinds import kind_of
+from skillrc.report import wandb
 from skillrc.store.folder import StudyFolder
 from skillrc.store.records import Analysed
 from skillrc.study.design import Design
-from skillrc.tracking.process import default_mode, logged_in, patience
+from skillrc.tracking.process import Uploader, default_mode, logged_in, patience
 from skillrc.tracking.records import Address, WandbError, check_names
 
 ANALYSIS = "analysis"
@@ -51,13 +52,21 @@ def run_analysis(folder: StudyFolder, launch: int, *, mirror: bool = True) -> No
     """Writes the report, and that of the study which this one follows up, and mirrors them."""
     design = Design.model_validate(folder.launch(launch).design)
     mode = wandb_mode(design) if mirror else "disabled"
-    folders = dict.fromkeys([design.folder, design.whole_folder])
-    senders = {it: kind_of(it.require_plan()).finish(design) for it in folders}
-    with _failing_as_a_mirror():
-        if design.analysis_source == "wandb" and mode != "online":
-            raise WandbError(f"it is {mode} where the analysis ran")
-        for study, send in reversed(senders.items()) if mode != "disabled" else ():
-            send(wandb_address(design, study), mode == "online")
+    folders = [*dict.fromkeys([design.folder, design.whole_folder])]
+    kinds = {it: kind_of(it.require_plan()) for it in folders}
+    with ExitStack() as started:
+        uploaders = {
+            it: started.enter_context(Uploader(it, online=mode == "online"))
+            for it in reversed(folders)
+            if mode != "disabled"
+        }
+        reports = {it: kind.finish(design) for it, kind in kinds.items()}
+        with _failing_as_a_mirror():
+            if design.analysis_source == "wandb" and mode != "online":
+                raise WandbError(f"it is {mode} where the analysis ran")
+            for it, uploader in uploaders.items():
+                address = wandb.mirror(reports[it], it, wandb_address(design, it), uploader)
+                kinds[it].after_mirroring(design, address)
     if mirror:
         folder.write_note(launch, "analysed", Analysed(fingerprint=_fingerprint(design)))
 

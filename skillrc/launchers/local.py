@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr
 from functools import partial
+from importlib import import_module
 
 from hydra.plugins.launcher import Launcher
 from hydra_plugins.hydra_submitit_launcher.submitit_launcher import LocalLauncher
@@ -21,6 +22,8 @@ from skillrc.study.launch import wait_for_jobs
 from skillrc.study.servers import jobs_by_server, run_server
 
 _LOOKS_A_WAIT = 5
+# Slow to import, so that is done while the jobs start.
+_FOR_THE_ANALYSIS = ("polars", "scipy.special", "matplotlib.backends.backend_pdf")
 
 
 class LocalJobs:
@@ -42,7 +45,10 @@ class LocalJobs:
         with self._servers():
             try:
                 if self._launch.jobs:
-                    follow(partial(self._wait, lanes_ended := self._start()))
+                    lanes_ended = self._start()
+                    for name in _FOR_THE_ANALYSIS:
+                        import_module(name)
+                    follow(partial(self._wait, lanes_ended))
             except BaseException:
                 self._design.folder.request_stop(self._number)
                 self._batches.clear()

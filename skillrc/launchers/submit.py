@@ -23,6 +23,7 @@ from skillrc.launchers.display import Outlook, follow
 from skillrc.launchers.local import LocalJobs
 from skillrc.launchers.slurm import DetachedError, SlurmJobs, fitted_to_slurm
 from skillrc.launchers.summaries import print_forecast
+from skillrc.report.terminal import print_report
 from skillrc.serving.settings import KEY_VARIABLE
 from skillrc.store.plan import Launch
 from skillrc.store.records import Ending
@@ -65,7 +66,8 @@ def run_study(design: Design, launcher: Launcher) -> int:
                 say(follow_up.reminder)
         return 0 if design.detach else UNFINISHED
     if ended[0].analysed:
-        kind.show(json.loads((design.folder.path / kind.results_file).read_text()), Console())
+        results = json.loads((design.folder.path / kind.results_file).read_text())
+        print_report(kind.report(results), Console())
         say(f"\nThe report is {design.folder.path / 'report.html'}")
     for problem in dict.fromkeys(problem for it in ended for problem in it.problems):
         say(problem)

@@ -12,11 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, final
 
-from rich.console import Console
-
 from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest
 from skillrc.engine.settings import ExecutorDesign
+from skillrc.report.model import Report
 from skillrc.store.folder import StudyFolder
 from skillrc.store.locks import job_lock, lock
 from skillrc.store.plan import AddedKind, Job, Plan
@@ -30,8 +29,6 @@ from skillrc.tracking.records import Address
 
 if TYPE_CHECKING:
     import polars as pl
-
-    from skillrc.report.model import Report
 
 Config = dict[str, Any]
 
@@ -66,11 +63,17 @@ class FollowUp(Protocol):
 
 class Analysed(NamedTuple):
     results: dict[str, Any]
+    report: Callable[[], Report]
+    """Builds the whole report. Its `data_files` must have the kind's `results_file`."""
     unfinished: bool
     outcomes: "pl.DataFrame | None" = None
-    """For Python's `Study`, which by default has a row for each episode of the plan."""
-    report: Callable[[], "Report"] | None = None
-    """Builds the report whose verdict and main figure a notebook shows."""
+    """What Python's `Study` offers, if not a row for each episode of the plan."""
+
+    def write(self, out: Path) -> Report:
+        from skillrc.report.files import write_report
+
+        write_report(report := self.report(), out)
+        return report
 
 
 class StudyKind(ABC):
@@ -79,7 +82,7 @@ class StudyKind(ABC):
     results_file = "results.json"
     sends_skill_whole = False
     """If so, `presentation` and `budget` do not apply."""
-    mirrors_live = True
+    mirrors_live = False
     """Whether W&B gets a run for each cell while the jobs play."""
     planner: type[Planner] = Planner
     follow_up: FollowUp | None = None
@@ -164,17 +167,17 @@ class StudyKind(ABC):
     # Results
 
     @abstractmethod
-    def analyse(self, folders: Sequence[StudyFolder], out: Path | None) -> Analysed:
-        """What `skillrc analyze` gives. With `out`, the report is written there."""
+    def analyse(self, folders: Sequence[StudyFolder]) -> Analysed:
+        """The results of a study, whole or not. Only evolution studies come several at once."""
 
     @abstractmethod
-    def finish(self, design: Design) -> Callable[[Address, bool], object]:
-        """Writes the report into the study folder. Returns a function that mirrors it to W&B."""
+    def report(self, results: dict[str, Any]) -> Report:
+        """The report from stored results alone, which is all that the terminal needs."""
 
-    @abstractmethod
-    def sync(self, folder: StudyFolder, address: Address) -> Address:
-        """Uploads whatever W&B lacks."""
+    def finish(self, design: Design) -> Report:
+        """Ends a launch: writes the results and the report into the study's folder."""
+        return self.analyse([design.folder]).write(design.folder.path)
 
-    @abstractmethod
-    def show(self, results: dict[str, Any], console: Console) -> None:
-        """Prints the report."""
+    def after_mirroring(self, design: Design, address: Address) -> None:
+        """Called once W&B has the study's runs."""
+        return

@@ -1,8 +1,10 @@
-"""The worker that `process.ask` starts, in a scratch folder that holds its request."""
+"""The worker that `process.Worker` starts, in a scratch folder where its request will be."""
 
+import gc
 import json
 import sys
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,32 +17,35 @@ from skillrc.tracking.records import Address, Mirroring, WandbError
 _LONGEST_MESSAGE = 300
 
 
-def _perform(action: str, request: bytes) -> Any:
+def _load(action: str) -> Callable[[bytes], Any]:
+    """Imports what the action needs, and returns a function from its request to its answer."""
     if action == "upload":
         from skillrc.tracking.upload import upload
 
-        return upload(Mirroring.model_validate_json(request)).model_dump()
+        return lambda request: upload(Mirroring.model_validate_json(request)).model_dump()
     if action == "follow":
         from skillrc.tracking.follow import follow
 
-        return follow(Mirroring.model_validate_json(request))
+        return lambda request: follow(Mirroring.model_validate_json(request))
     if action == "pull":
         from skillrc.tracking.runs import Server
 
-        return Server(Address.model_validate_json(request)).pull().model_dump()
+        return lambda request: Server(Address.model_validate_json(request)).pull().model_dump()
     from skillrc.tracking.workspace import save_workspace
 
-    return save_workspace(Address.model_validate_json(request))
+    return lambda request: save_workspace(Address.model_validate_json(request))
 
 
 def main() -> None:
     action, scratch = sys.argv[1], Path(sys.argv[2])
-    request = (scratch / "request").read_bytes()
+    gc.set_threshold(50_000)
     threading.Thread(target=process.end_with_parent, args=[scratch], daemon=True).start()
     # Where it is installed, the client would import it just to see that a value is no data frame.
     sys.modules["pandas"] = None  # type: ignore[assignment]
     try:
-        answer = {"result": _perform(action, request)}
+        perform = _load(action)
+        process.asked.wait()
+        answer = {"result": perform((scratch / "request").read_bytes())}
     except InputError as error:
         answer = {"refused": str(error)}
     except Exception as error:

@@ -17,7 +17,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
@@ -30,7 +30,7 @@ from skillrc.base.secrets import redact
 from skillrc.store.folder import StudyFolder
 from skillrc.store.locks import locked_file
 from skillrc.store.records import now
-from skillrc.tracking.records import Address, Mirroring, WandbError
+from skillrc.tracking.records import Address, Mirroring, Upload, WandbError, client_home, outdated
 
 Mode = Literal["online", "offline", "disabled"]
 # The client's default address has moved, and it takes a key that was stored for either.
@@ -47,8 +47,10 @@ _ABOUT_THE_CONNECTION = (
 )
 ending = threading.Event()
 """Set when the parent wants no more, or is dead."""
+asked = threading.Event()
+"""Set when the request is there."""
 has_last_words = threading.Event()
-LOCK = "wandb"
+_LOCK = "wandb"
 _LOCK_SECONDS = 1.0
 
 
@@ -100,25 +102,21 @@ def patience() -> float:
     raise InputError(f"{PATIENCE}={text} is not valid. Give a number of seconds above 0.")
 
 
-def ask(
-    action: Action,
-    request: BaseModel,
-    home: Path | None = None,
-    *,
-    stop: threading.Event | None = None,
-    holding: tuple[int, ...] = (),
-) -> Any:
-    """The worker's answer, or None if it was stopped.
+class Worker(ExitStack):
+    """One process for one request. It starts at once, and loads the client while it waits.
 
     What the client writes goes to `home`, or is thrown away. The worker shares the locks of the
     file descriptors in `holding`, so that they last as long as it does.
     """
-    limit = patience()
-    with TemporaryDirectory(prefix="skillrc-", ignore_cleanup_errors=True) as name:
-        scratch = Path(name)
-        (scratch / "request").write_text(request.model_dump_json(), encoding="utf-8")
+
+    def __init__(
+        self, action: Action, home: Path | None = None, holding: tuple[int, ...] = ()
+    ) -> None:
+        super().__init__()
+        name = self.enter_context(TemporaryDirectory(prefix="skillrc-", ignore_cleanup_errors=True))
+        self._scratch = scratch = Path(name)
         with (scratch / "log").open("wb") as log:
-            worker = subprocess.Popen(
+            self._process = subprocess.Popen(
                 [sys.executable, "-m", "skillrc.tracking", action, scratch],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -129,11 +127,19 @@ def ask(
                 pass_fds=holding,
                 start_new_session=True,
             )
-        with worker:
-            try:
-                ended = _wait(worker, limit, stop)
-            finally:
-                _end(worker)
+        self.enter_context(self._process)
+
+    def ask(self, request: BaseModel, stop: threading.Event | None = None) -> Any:
+        """The worker's answer, or None if it was stopped."""
+        limit, scratch, worker = patience(), self._scratch, self._process
+        assert worker.stdin
+        try:
+            (scratch / "request").write_text(request.model_dump_json(), encoding="utf-8")
+            with suppress(BrokenPipeError):
+                os.write(worker.stdin.fileno(), b".")
+            ended = _wait(worker, limit, stop)
+        finally:
+            _end(worker)
         if (answer := scratch / "answer").exists():
             return _unwrap(json.loads(answer.read_bytes()))
         if stop and stop.is_set():
@@ -142,6 +148,51 @@ def ask(
             raise WandbError(f"no progress in {limit:g} s; {PATIENCE} allows more")
         said = (scratch / "log").read_text(errors="replace").strip().rpartition("\n")[2]
         raise WandbError(redact(f"its client ended with code {worker.returncode} {said}".strip()))
+
+
+def ask(action: Action, request: BaseModel) -> Any:
+    """The answer of a worker that is started for this request."""
+    with Worker(action) as worker:
+        return worker.ask(request)
+
+
+class Uploader(ExitStack):
+    """Uploads a study's runs. Make it before the analysis, so that its worker loads meanwhile."""
+
+    def __init__(self, folder: StudyFolder, *, online: bool) -> None:
+        super().__init__()
+        self._folder, self._online = folder, online
+        self._worker: Worker | None = None
+        # No trouble with W&B may cost the report. `upload` meets the same error again.
+        with suppress(InputError, OSError):
+            self._start()
+
+    def upload(self, address: Address, runs: list[Upload]) -> Address:
+        """Logs the runs that have changed. Returns where they are, with the entity filled in."""
+        deadline = time.monotonic() + patience()
+        while not (worker := self._worker or self._start()):
+            if time.monotonic() > deadline:
+                raise WandbError("another process is mirroring this study")
+            time.sleep(_LOCK_SECONDS / 5)
+        job = Mirroring(
+            folder=self._folder.path.absolute(),
+            launch=self._folder.newest_launch(),
+            address=address,
+            online=self._online,
+            uploads=runs,
+        )
+        if not self._online:
+            job = job.model_copy(update={"uploads": outdated(job)})
+        return Address.model_validate(worker.ask(job)) if job.uploads else address
+
+    def _start(self) -> Worker | None:
+        """Starts the worker, unless another process is mirroring the study."""
+        with ExitStack() as held:
+            if lock := held.enter_context(locked_file(self._folder, _LOCK, wait=False)):
+                home = client_home(self._folder.path.absolute(), online=self._online)
+                self._worker = held.enter_context(Worker("upload", home, (lock.fileno(),)))
+                self.enter_context(held.pop_all())
+        return self._worker
 
 
 def _wait(worker: subprocess.Popen[bytes], limit: float, stop: threading.Event | None) -> bool:
@@ -209,7 +260,8 @@ def report_progress() -> None:
 
 def end_with_parent(scratch: Path) -> None:
     """In the worker: exits when the parent process ends or wants no more."""
-    os.read(0, 1)
+    while os.read(0, 1):
+        asked.set()
     ending.set()
     if has_last_words.is_set():
         time.sleep(LAST_WORDS_SECONDS)
@@ -246,10 +298,11 @@ def live_mirror(folder: StudyFolder, launch: int, address: Address) -> Iterator[
 def _keep_mirroring(folder: StudyFolder, job: Mirroring, stop: threading.Event) -> None:
     while not stop.is_set():
         try:
-            with locked_file(folder, LOCK, wait=False) as lock:
+            with locked_file(folder, _LOCK, wait=False) as lock:
                 if lock:
                     try:
-                        ask("follow", job, job.home, stop=stop, holding=(lock.fileno(),))
+                        with Worker("follow", job.home, (lock.fileno(),)) as worker:
+                            worker.ask(job, stop)
                     except Exception as error:
                         _note(job, error)
                         # With the lock held, so that many jobs do not all try in turn.

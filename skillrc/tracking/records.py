@@ -112,8 +112,7 @@ class Mirroring(Frozen):
 
     @property
     def home(self) -> Path:
-        """The folder for the client's staging files, cache and logs."""
-        return self.folder / "wandb" / ("online" if self.online else "")
+        return client_home(self.folder, online=self.online)
 
 
 class Listed(Frozen):
@@ -138,6 +137,11 @@ class Listed(Frozen):
 class Pulled(Frozen):
     address: Address
     runs: list[Listed]
+
+
+def client_home(study: Path, *, online: bool) -> Path:
+    """The folder for the client's staging files, cache and logs."""
+    return study / "wandb" / ("online" if online else "")
 
 
 def data_file(data_digest: str) -> str:

@@ -58,7 +58,7 @@ def test_the_cap_covers_the_test_and_the_same_command_goes_on(tmp_path):
     assert (capped.returncode, found["state"], found["test"]["state"]) == (1, "capped", "capped")
     assert found["finished"] == found["planned"]
     assert 15 < found["spent"] <= 16
-    assert analyze_any(sums.path, {}, None)[1].unfinished
+    assert analyze_any(sums.path, {}).unfinished
 
     assert run("launch.py", *command, "max_cost=100").returncode == 0
     moved = sums.path.rename(tmp_path / "moved")

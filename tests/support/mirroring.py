@@ -8,9 +8,10 @@ from pathlib import Path
 from skillrc.audit.report import audit_report
 from skillrc.audit.results import analyze_study
 from skillrc.base.hashing import uniform
-from skillrc.report.wandb import mirror
+from skillrc.report import wandb
 from skillrc.sources.studies import read_study
 from skillrc.store.records import Episode, now
+from skillrc.tracking.process import Uploader
 from skillrc.tracking.records import Address
 
 ADDRESS = "wandb://lab/skillrc/test"
@@ -24,6 +25,11 @@ def upload(folder, *, online=True):
     return mirror(
         without_figures(audit_report(analysis.results, analysis)), folder, address, online
     )
+
+
+def mirror(report, folder, address, online):
+    with Uploader(folder, online=online) as uploader:
+        return wandb.mirror(report, folder, address, uploader)
 
 
 def without_figures(report):

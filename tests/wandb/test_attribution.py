@@ -3,10 +3,10 @@ import pytest
 from skillrc import InputError, analyze
 from skillrc.attribution.report import attribution_report
 from skillrc.launchers.analysis import run_analysis
-from skillrc.report.wandb import mirror
 from skillrc.store.folder import StudyFolder
 from skillrc.tracking.records import Address
 from tests.support.attribution import RULES, Attributions
+from tests.support.mirroring import mirror
 from tests.support.studies import skillrc
 from tests.support.wandb_files import read_run
 

@@ -7,13 +7,12 @@ from skillrc import InputError, analyze
 from skillrc.evolve.report import evolution_report
 from skillrc.evolve.results import analyze_evolution
 from skillrc.launchers.analysis import run_analysis
-from skillrc.report.wandb import mirror
 from skillrc.store.folder import StudyFolder
 from skillrc.tracking.cells import history
 from skillrc.tracking.process import live_mirror
 from skillrc.tracking.records import Address
 from tests.support.evolution import DEPOT, evolve
-from tests.support.mirroring import ADDRESS, wait_until, without_figures
+from tests.support.mirroring import ADDRESS, mirror, wait_until, without_figures
 from tests.support.studies import design_of, skillrc
 from tests.support.wandb_files import read_run
 from tests.support.wandb_server import KEY

@@ -1,0 +1,38 @@
+"""A kind of study that only counts each arm's wins: `+kind=wins +wins.at_least=0.5`."""
+
+from functools import partial
+
+import polars as pl
+
+from skillrc.report.files import results_json
+from skillrc.report.model import Column, Report, Table, Verdict
+from skillrc.sources.studies import read_study
+from skillrc.study.kind import Analysed, StudyKind
+
+
+class Wins(StudyKind):
+    name = "wins"
+
+    def analyse(self, folders):
+        study = read_study(folders[0])
+        is_won = pl.col("score") >= study.plan.added_kind.settings.get("at_least", 1)
+        arms = study.table.group_by("content", maintain_order=True).agg(wins=is_won.sum())
+        results = {
+            "study": study.plan.study + " (simulated)" * study.table["simulated"].any(),
+            "arms": arms.to_dicts(),
+        }
+        unfinished = study.table["score"].has_nulls()
+        return Analysed(results, partial(self.report, results), unfinished)
+
+    def report(self, results):
+        columns = [Column.word("content"), Column.number("wins")]
+        table = Table.of("wins", "Wins", "", results["arms"], columns)
+        best = max(results["arms"], key=lambda arm: arm["wins"])
+        return Report(
+            kind="Wins",
+            title=results["study"],
+            verdicts=[Verdict(f"The arm {best['content']} won most often.")],
+            overview=[table],
+            terminal_tables=lambda width: [table],
+            data_files={self.results_file: partial(results_json, results)},
+        )
