@@ -46,12 +46,14 @@ def json_objects(text: str) -> Iterator[dict[str, Any]]:
         yield json.loads(json.dumps(found, ensure_ascii=False).encode(errors="replace"))
 
 
-def duration(seconds: float) -> str:
-    """A length of time in words, to the minute unless it is shorter than two."""
-    import humanize
+_UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60))
 
-    unit = "minutes" if seconds >= 120 else "seconds"
-    return humanize.precisedelta(max(seconds, 0), unit, ["months", "years"], "%.0f")
+
+def duration(seconds: float) -> str:
+    """In the largest unit of which there are at least two."""
+    unit, size = next((it for it in _UNITS if seconds >= 2 * it[1]), ("second", 1))
+    count = round(max(seconds, 0) / size)
+    return f"{count:,} {unit}{'' if count == 1 else 's'}"
 
 
 def age(then: str, at: str | None = None) -> str:
