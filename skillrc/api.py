@@ -205,7 +205,7 @@ def _child_environment() -> dict[str, str]:
     # Python's own folders would break any other Python that a study starts.
     own = (str(Path(os.__file__).parent), *site.getsitepackages(), site.getusersitepackages())
     paths = (Path(it).absolute() for it in sys.path)
-    added = [str(it) for it in paths if it.exists() and not any(map(it.is_relative_to, own))]
+    added = [str(it) for it in paths if it.exists() and not any(it.is_relative_to(o) for o in own)]
     added += filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
     kept = {name: it for name, it in os.environ.items() if name not in _NOTEBOOK_VARIABLES}
     return kept | {"PYTHONPATH": os.pathsep.join(dict.fromkeys(added))}
