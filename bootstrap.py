@@ -36,7 +36,8 @@ def main() -> None:
         install(["test"])
         # Tests start many processes, and under PYTHONDONTWRITEBYTECODE each would compile anew.
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-        workers = ["-n", "auto", "--maxprocesses", "4", "--dist", "worksteal"]
+        # One worker more than there are cores fills the time in which a test waits.
+        workers = ["-n", str(min((os.cpu_count() or 1) + 1, 4)), "--dist", "worksteal"]
         os.execv(PYTHON, [PYTHON, "-m", "pytest", *workers, *arguments])
 
 

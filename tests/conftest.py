@@ -44,6 +44,10 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda it: it.path not in first)
 
 
+def pytest_collection_finish():
+    gc.freeze()
+
+
 @pytest.fixture(scope="session", autouse=True)
 def remembered_configs(made_once):
     with pytest.MonkeyPatch.context() as monkeypatch:

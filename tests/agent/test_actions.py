@@ -87,6 +87,7 @@ def test_any_reply_gives_one_line(reply):
     assert "\n" not in read(reply)
 
 
+@pytest.mark.slow
 def test_a_model_that_dresses_every_action_plays_as_a_terse_one(studies, server):
     arguments = (*GPT, ARMS, "demo_pair=01")
     same = ["score", "steps", "calls", "end"]

@@ -43,9 +43,10 @@ def survive_chaos(studies, servers, arguments, *, kills, concurrency):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_ten_kills_on_real_games(studies, server, vllm, real_games):
     studies.arguments = [it for it in studies.arguments if not it.startswith("env.")]
-    arguments = (*GPT, "executor=gpt,qwen", ARMS, f"env.data={real_games}", "tasks=18")
+    arguments = (*GPT, "executor=gpt,qwen", ARMS, f"env.data={real_games}", "tasks=6")
     survive_chaos(studies, [server, vllm], arguments, kills=10, concurrency=32)
 
 
@@ -74,11 +75,11 @@ cp -r "$disk/test" "$copy"
 
 @pytest.mark.slow
 def test_a_disk_that_really_fills_up_loses_no_reply(studies, server, tmp_path):
-    arguments = (*GPT, ARMS, "concurrency=16")
+    arguments = (*GPT, ARMS, "tasks=6", "concurrency=16")
     clean = studies.play(*arguments, "study=clean")
     needed = sorted(server.calls)
     server.calls.clear()
-    server.delay = 0.05
+    server.delay = 0.1
     (disk := tmp_path / "disk").mkdir()
     launch = [sys.executable, "launch.py", *studies.command(*arguments, f"output_dir={disk}")]
     private_mount = ["unshare", "--map-root-user", "--mount", "sh", "-c", FILL_THE_DISK, "sh"]

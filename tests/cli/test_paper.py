@@ -25,15 +25,17 @@ from tests.support.tokenizers import SKILL
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.long
 def test_one_report_answers_the_five_questions(real_data, real_games, real_tokenizers, tmp_path):
     pools = real_data / "study" / "pools"
-    gpt = Simulated(base_rate=0.4, context_effect=0.1, content_effect=0.3)
+    # Only the shorter games can be won in ten steps, which leaves a part of this effect.
+    gpt = Simulated(base_rate=0.1, context_effect=0.1, content_effect=0.8)
     qwen = Simulated(base_rate=0.7, context_effect=0, content_effect=0, seed=1)
     with Server(gpt, remember=False) as openai, Server(qwen, remember=False) as vllm:
         os.environ.update(OPENAI_BASE_URL=openai.url, OPENAI_API_KEY="x", VLLM_BASE_URL=vllm.url)
         done = run(
             *("launch.py", "experiment=paper", f"output_dir={tmp_path}", f"env.data={real_games}"),
-            "demo_pair=01",
+            *("demo_pair=01", "env.max_steps=10"),
             f"executors.qwen.tokenizer={real_tokenizers['qwen']}",
             f"skill={pools / 'alfworld_insights.jsonl'}",
             f"irrelevant={pools / 'alfworld_irrelevant_control.jsonl'}",

@@ -27,12 +27,15 @@ def launch(tmp_path, *arguments):
     return json.loads((folder / "results.json").read_text()), pl.read_csv(folder / "outcomes.csv")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("pool", [None, "study/pools/alfworld_insights.jsonl"])
 def test_the_headline_command_recovers_planted_effects(
     real_data, real_games, real_tokenizers, tmp_path, pool
 ):
-    gpt = Simulated(base_rate=0.45, context_effect=0.1, content_effect=0.2)
-    qwen = Simulated(base_rate=0.7, context_effect=-0.2, content_effect=0.05, seed=1)
+    # Where all arms share a task's luck, one pair of demonstrations is as precise as three.
+    noise, pairs = (0, 1) if pool else (0.5, 3)
+    gpt = Simulated(base_rate=0.45, context_effect=0.1, content_effect=0.2, noise=noise)
+    qwen = Simulated(base_rate=0.7, context_effect=-0.2, content_effect=0.05, noise=noise, seed=1)
     planted = {
         "gpt": {"gain": 0.3, "context": 0.1, "content": 0.2},
         "qwen": {"gain": -0.15, "context": -0.2, "content": 0.05},
@@ -48,9 +51,9 @@ def test_the_headline_command_recovers_planted_effects(
             tmp_path,
             *("-m", "executor=gpt,qwen", ARMS),
             f"executors.qwen.tokenizer={real_tokenizers['qwen']}",
-            *([f"skill={real_data / pool}"] if pool else []),
+            *([f"skill={real_data / pool}", "demo_pair=01"] if pool else []),
         )
-    assert (results["tasks"], results["complete"], len(outcomes)) == (134, True, 2412)
+    assert (results["tasks"], results["complete"], len(outcomes)) == (134, True, 804 * pairs)
     assert {warning["kind"] for warning in results["warnings"]} == {"simulated"}
     assert len(results["effects"] + results["gaps"]) == 9
     for row in results["effects"] + results["gaps"]:
@@ -99,7 +102,7 @@ def test_real_games_against_a_served_model(real_games, served_model, tmp_path):
     os.environ.update(OPENAI_BASE_URL=served_model, OPENAI_API_KEY="unused")
     results, outcomes = launch(
         tmp_path,
-        *("-m", "executor=gpt", ARMS, "tasks=2", "demo_pair=01", "concurrency=1"),
+        *("-m", "executor=gpt", ARMS, "tasks=2", "demo_pair=none", "concurrency=1"),
         *(f"executor.model={MODEL}", f"executor.tokenizer={MODEL}", "executor.max_tokens=16"),
         *(f"env.data={real_games}", "env.max_calls=1"),
     )

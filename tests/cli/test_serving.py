@@ -124,6 +124,7 @@ def test_bad_settings_are_refused(arguments, message):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_real_model_is_started_run_lost_and_shut_down(studies):
     def serving():
         found = subprocess.run(["pgrep", "-f", f"serve {MODEL}@"], capture_output=True, text=True)

@@ -49,6 +49,7 @@ def start_again_now(job, restarts):
     ask("scontrol", "update", f"JobId={job}", "StartTime=now")
 
 
+@pytest.mark.long
 def test_the_headline_sweep_survives_requeues_and_a_logout(
     slurm, studies, real_games, real_tokenizers
 ):
@@ -56,7 +57,7 @@ def test_the_headline_sweep_survives_requeues_and_a_logout(
     os.environ["VLLM_BASE_URL"] = vllm.url
     studies.arguments = [it for it in studies.arguments if not it.startswith("env.")]
     headline = ["executor=gpt,qwen", ARMS, f"env.data={real_games}", "demo_pair=01"]
-    headline.append(f"executors.qwen.tokenizer={real_tokenizers['qwen']}")
+    headline += [f"executors.qwen.tokenizer={real_tokenizers['qwen']}", "env.max_steps=6"]
     assert studies.launch("-m", *headline, "study=local").returncode == 0
     needed = Counter(openai.calls + vllm.calls)
     for server in slurm:
@@ -66,7 +67,8 @@ def test_the_headline_sweep_survives_requeues_and_a_logout(
 
     settings = ["hydra/launcher=submitit_slurm", "hydra.launcher.gpus_per_node=1", "jobs=4"]
     launcher = start("launch.py", "-m", *studies.command(*headline, *settings))
-    until(lambda: len(openai.calls) > 500, launcher)
+    until(lambda: len(openai.calls) > 100 and len(vllm.calls) > 100, launcher)
+    openai.delay = vllm.delay = 2  # so that no job is done before it is requeued
     launcher.kill()
     assert "gpus_per_node will not be asked for" in launcher.communicate()[1]
     jobs = ids(studies)

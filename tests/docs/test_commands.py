@@ -146,6 +146,7 @@ FIRST = {
 
 
 @pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("page", [page for page in PAGES if runnable(page)])
 def test_the_commands_of(page, real_data, real_tokenizers, few_games, toy_data, tmp_path):
     with ExitStack() as serving:

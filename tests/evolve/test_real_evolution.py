@@ -63,6 +63,7 @@ def descendants(marker):
                 yield int(entry.name)
 
 
+@pytest.mark.long
 def test_runs_killed_in_any_round_resume_to_the_same_checkpoints(server, tmp_path):
     working = simulate_both(server).intercept
     design = (ALL, "tasks=9", "env.goods=6", "rounds=3", "concurrency=4", *GPT)

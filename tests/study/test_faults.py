@@ -28,6 +28,7 @@ def on_the_second_turn(response):
     return lambda body: response() if body["messages"][1]["content"].count("\n> ") == 1 else None
 
 
+@pytest.mark.slow
 def test_every_kind_of_passing_fault_changes_no_outcome(studies, server):
     arguments = (*GPT, ARMS, "tasks=8", "concurrency=72", f"executor.timeout={TIMEOUT}")
     clean = studies.play(*arguments, "study=clean").outcomes.table.drop(TOLD_BY_USAGE)
@@ -300,6 +301,7 @@ def test_a_server_that_falls_silent_scores_nothing_and_is_asked_again(studies, s
     assert studies.play(*SMALL).outcomes.table["score", "end"].equals(clean["score", "end"])
 
 
+@pytest.mark.slow
 def test_tasks_that_are_always_rejected_hold_up_neither_the_rest_nor_the_analysis(studies, server):
     arguments = (*GPT, ARMS, "concurrency=1")
     studies.play(*arguments, "tasks=2", "study=first")

@@ -97,6 +97,7 @@ def test_reasoning_raises_the_first_figure(studies):
     assert thinking.dollars.likely > 1.5 * plain.dollars.likely
 
 
+@pytest.mark.slow
 def test_a_resume_starts_from_what_was_played(studies, server):
     arguments = (*GPT, *PRICE, ARMS, "demo_pair=01", "concurrency=3")
 

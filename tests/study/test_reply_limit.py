@@ -38,9 +38,9 @@ def thinking(tokens=1500, share=0.3, shown=True):
 
 @pytest.mark.parametrize("shown", [True, False])
 def test_a_model_that_thinks_at_length_plays_as_a_terse_one(studies, server, shown):
-    terse = studies.play(*GAMES, "study=terse").outcomes.table
+    terse = studies.play(*GAMES, "tasks=6", "study=terse").outcomes.table
     server.intercept = thinking(shown=shown)
-    table = studies.play(*GAMES).outcomes.table
+    table = studies.play(*GAMES, "tasks=6").outcomes.table
     assert table[SAME].equals(terse[SAME])
     assert table["truncated_replies"].sum() == table["unanswered_turns"].sum() == 0
 

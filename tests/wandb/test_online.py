@@ -74,6 +74,7 @@ def test_a_launch_analyses_from_wandb_and_shares_nothing_private(studies, server
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_sweep_of_many_pages_with_a_retried_cell(studies, wandb):
     sweep = (ARMS, "executor.seed=0,1,2,3,4,5,6", "presentation=bm25,as_written", "repeats=7")
     plan = studies.plan(*sweep)

@@ -48,6 +48,7 @@ def test_the_native_engine_knows_every_game(older_games):
     assert sum(bool(open_natively(path).reset().admissible) for path in games) == 3554 + 140
 
 
+@pytest.mark.long
 def test_engines_agree_on_a_sample(real_games, older_games, tmp_path):
     rng, games = random.Random(0), []
     for data, split in ((real_games, "valid_unseen"), (older_games, "train")):
