@@ -18,7 +18,7 @@ from skillrc.base.version import RESULTS_FORMAT
 from skillrc.report.labels import AnyRow, Row, where_label
 from skillrc.sources.studies import identity_hashes
 from skillrc.stats.sample import Floats
-from skillrc.store.plan import Notice, Plan
+from skillrc.store.plan import AUDIT, Notice, Plan, described
 from skillrc.store.records import Call, attempt_of
 
 _ARM_TO_BEAT = {"gain": "none", "content": "placebo", "relevance": "irrelevant"}
@@ -327,15 +327,11 @@ def _level_named(typed: str, levels: Sequence[str]) -> str | None:
 
 
 def confirm_audit(plan: Plan) -> None:
-    if plan.evolution:
+    if plan.kind != AUDIT:
         raise InputError(
-            f"{plan.study} is an evolution study, and the gate judges audits. Audit one of its "
-            "checkpoints, with skill=FOLDER content=none,true,placebo, and name that study."
-        )
-    if plan.attribution:
-        raise InputError(
-            f"{plan.study} is an attribution, and the gate judges audits. Audit the skill, or its "
-            "pruned form, with content=none,true,placebo."
+            f"{plan.study} is {described(plan.kind)}, and the gate judges audits. Audit the skill, "
+            "a checkpoint or a pruned skill, with skill=PATH content=none,true,placebo, and name "
+            "that study."
         )
 
 

@@ -95,7 +95,7 @@ class Naming:
             "started": self._started,
             "seed": self._plan.seed,
             "simulated": simulated,
-            **({EVOLUTION: digest(self._plan.cells[0].keys)[:8]} if self._plan.evolution else {}),
+            **({EVOLUTION: digest(self._plan.cells[0].keys)[:8]} if self._plan.rounds else {}),
         }
 
 
