@@ -116,6 +116,9 @@ class Study:
     """By episode key, what `skillrc episode` prints."""
     _report: "Report"
 
+    def __fspath__(self) -> str:
+        return str(self.path)
+
     def __repr__(self) -> str:
         notes = (f"Note: {it}" for it in self._report.notes)
         return "\n".join([self._report.title, self._report.verdict, *notes])
@@ -172,7 +175,11 @@ def _run_in_a_child(arguments: list[str]) -> tuple[int, Path | InputError | None
     from multiprocessing.connection import Pipe
 
     ours, theirs = Pipe()
-    code = f"from {__name__} import _serve; _serve({theirs.fileno()}, {os.getpid()})"
+    # With this very copy of skillrc, wherever the caller found it.
+    code = f"import sys; sys.path.insert(0, {str(Path(__file__).parents[1])!r}); import skillrc; "
+    code += (
+        f"del sys.path[0]; from {__name__} import _serve; _serve({theirs.fileno()}, {os.getpid()})"
+    )
     with theirs:
         child = subprocess.Popen(
             [sys.executable, "-P", "-u", "-c", code],
@@ -199,16 +206,18 @@ def _run_in_a_child(arguments: list[str]) -> tuple[int, Path | InputError | None
 
 
 def _child_environment() -> dict[str, str]:
-    """The caller's environment, with what it has added to `sys.path`, for the jobs too."""
+    """The caller's environment, with what it has added to `sys.path`, for the jobs too.
+
+    Not as `PYTHONPATH`, through which an agent program could import the user's own code.
+    """
     import site
 
     # Python's own folders would break any other Python that a study starts.
     own = (str(Path(os.__file__).parent), *site.getsitepackages(), site.getusersitepackages())
     paths = (Path(it).absolute() for it in sys.path)
     added = [str(it) for it in paths if it.exists() and not any(it.is_relative_to(o) for o in own)]
-    added += filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
     kept = {name: it for name, it in os.environ.items() if name not in _NOTEBOOK_VARIABLES}
-    return kept | {"PYTHONPATH": os.pathsep.join(dict.fromkeys(added))}
+    return kept | {"SKILLRC_SYS_PATH": os.pathsep.join(dict.fromkeys(added))}
 
 
 class _Relay:

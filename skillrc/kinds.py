@@ -24,13 +24,13 @@ class Registration(NamedTuple):
     target: str
     """Its class, as `module:Class`."""
     keys: tuple[str, ...] = ()
-    """The config keys that only it takes, besides the one of its own name."""
+    """The config keys that only it takes, if not the one of its own name."""
     request: str | None = None
     """The arguments that ask for it, if not `+kind=NAME`."""
 
 
 KINDS = {
-    AUDIT: Registration("skillrc.audit.kind:Audit"),
+    AUDIT: Registration("skillrc.audit.kind:Audit", (), "content=none,true,placebo"),
     "attribution": Registration(
         "skillrc.attribution.kind:Attribution", ("attribute",), "experiment=attribute"
     ),
@@ -46,17 +46,27 @@ def kind_of(study: Design | Plan) -> StudyKind:
 
 
 def kind_asked_for(config: Config, has_method: bool) -> StudyKind:
-    if name := config.get("kind"):
-        return _load(str(name))
-    if config["content"]["kind"] == MIXED:
-        return _load("attribution")
-    return _load("evolution" if has_method else AUDIT)
+    name = "evolution" if has_method else AUDIT
+    name = "attribution" if config["content"]["kind"] == MIXED else name
+    if not config.get("kind"):
+        return _load(name)
+    kind = _load(str(config["kind"]))
+    if request := KINDS[kind.name].request:
+        raise InputError(f"For {described(kind.name)}, write {request} in place of +kind.")
+    if name != AUDIT:
+        raise InputError(f"+kind={kind.name} does not go with {KINDS[name].request}. Drop one.")
+    return kind
+
+
+def config_keys() -> list[str]:
+    """The keys that choose an added kind and hold its settings."""
+    return ["kind", *(name for name, it in KINDS.items() if it.request is None)]
 
 
 def keys_of_other_kinds(kind: StudyKind) -> dict[str, str]:
     """The config keys that mean nothing to this kind, each with the kind that takes it."""
     others = {name: it for name, it in KINDS.items() if name != kind.name}
-    return {key: name for name, it in others.items() for key in (name, *it.keys)}
+    return {key: name for name, it in others.items() for key in it.keys or (name,)}
 
 
 def status_of(folder: StudyFolder) -> dict[str, Any]:
@@ -80,6 +90,9 @@ def analyze_any(source: Any, options: Mapping[str, object]) -> Analysed:
                 "or only audits."
             )
     elif len(kinds) != 1 or kinds == [AUDIT]:
+        for name, other in zip(names, kinds, strict=False):
+            if KINDS.get(other, KINDS[AUDIT]).request is None:
+                raise InputError(f"{name} is {described(other)}. Analyse it by itself.")
         return Audit().analyse_source(source, options)
     kind = _load(kinds[0])
     if given := [f"--{_FLAGS.get(k, k)}" for k, it in options.items() if it not in (None, {}, [])]:

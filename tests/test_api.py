@@ -54,6 +54,7 @@ def test_a_study_opens_from_its_episodes(name, results, table, column, tmp_path,
     key = min(study.transcripts)
     assert study.transcripts[key] == json.loads(stored.skillrc("episode", folder, key))
     assert "simulated" in repr(study)
+    assert skillrc.analyze(study) == printed
     assert stored.files(folder) == before
 
 
@@ -93,7 +94,11 @@ def test_it_runs_again_in_an_event_loop_and_sees_an_edited_grader(tmp_path, monk
         return handlers, [*sys.argv], {**os.environ}, Path.cwd(), hydra.compose(None, ["+a=1"])
 
     async def cell(score):
-        (tmp_path / "lib/marks.py").write_text(f"def grade(reply):\n    return {score}\n")
+        (tmp_path / "lib/marks.py").write_text(
+            # Programs that the study starts must not get the caller's paths.
+            f"import os\nassert os.environ.get('PYTHONPATH') == {os.environ.get('PYTHONPATH')!r}\n"
+            f"def grade(reply):\n    return {score}\n"
+        )
         return skillrc.run(
             project, "content=none,true", "executor.base_rate=0.2", "env.grader=marks:grade"
         )

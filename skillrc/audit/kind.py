@@ -38,7 +38,7 @@ class _Planner(Planner):
 
 class Audit(StudyKind):
     name = AUDIT
-    mirrors_live = True
+    can_skip_analysis = mirrors_live = True
     planner = _Planner
 
     def name_parts(self, config: Config) -> tuple[str, list[str]]:

@@ -18,7 +18,7 @@ from skillrc.base.settings import build
 from skillrc.base.stored_names import stored_name, with_stored_names
 from skillrc.config.arguments import GROUPS, quote
 from skillrc.config.defaults import SOURCE_KEYS, Config, config_under, keys_set, levels_of
-from skillrc.kinds import KINDS, keys_of_other_kinds, kind_asked_for
+from skillrc.kinds import KINDS, config_keys, keys_of_other_kinds, kind_asked_for
 from skillrc.serving.settings import PROMPT_TOKENS
 from skillrc.skills.checkpoint import read_checkpoint
 from skillrc.store.plan import Defaults
@@ -58,6 +58,7 @@ _DERIVED = (
 STUDY_KEYS = [key for key in Design.model_fields if key not in _DERIVED]
 _BY_MODEL = ("prices", "context_windows", "revisions")
 _KEYS = (*GROUPS, *STUDY_KEYS, *_BY_MODEL, "study", "skill", "budget", "executors", "pinned")
+_KEYS += ("server", "embeddings", *HELPERS, "method", "rounds", "evolve", "attribute")
 _PLAIN = {
     "as_written": stored_name("skillrc.skills.retrievers.AsWritten"),
     "bm25": stored_name("skillrc.skills.retrievers.Bm25"),
@@ -110,9 +111,6 @@ def _study_name(config: Config, env: str, executors: list[str], cells: list[str]
             "and set output_dir to choose where the folder goes."
         )
     return name
-
-
-_KEYS += ("server", "embeddings", *HELPERS, "method", "rounds", "evolve", "attribute")
 
 
 class Combination(NamedTuple):
@@ -229,7 +227,7 @@ def _resolve(composed: DictConfig) -> Config:
     plain = {}
     for key in {str(key) for key in composed} - {"hydra"}:
         # Left alone, a key added with + would seem to have an effect.
-        if key not in (*_KEYS, "kind", *KINDS):
+        if key not in (*_KEYS, *config_keys()):
             raise InputError(f"There is no setting {key}. {suggest(key, _KEYS)}")
         value = composed[key]
         plain[key] = (

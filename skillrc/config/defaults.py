@@ -28,6 +28,7 @@ SOURCE_KEYS = (
 )
 CHOOSING_TASKS = ("split", *SOURCE_KEYS)
 _GROUPS = {it: it for it in (*GROUPS, "method", "embeddings", "server")}
+_GROUPS |= {it: f"executor@{it}" for it in HELPERS}
 
 
 def overlaid(today: Config, stored: Config, is_free: Callable[[str], bool], at: str = "") -> Config:
@@ -97,9 +98,6 @@ def _keys_in_files(sources: Sequence[Any], choices: Mapping[str, str | None]) ->
 
 def _mapping(value: object) -> Config:
     return value if isinstance(value, dict) else {}
-
-
-_GROUPS |= {it: f"executor@{it}" for it in HELPERS}
 
 
 def levels_of(composed: DictConfig) -> dict[str, str | None]:

@@ -1,4 +1,4 @@
-"""What evolution adds to a plan: its methods, their jobs, and what may change on a resume."""
+"""What evolution adds to a plan: its methods, and what may change on a resume."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any

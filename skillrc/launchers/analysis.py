@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from skillrc.base.errors import InputError
@@ -11,7 +11,7 @@ from skillrc.base.secrets import redact_error
 from skillrc.kinds import kind_of
 from skillrc.report import wandb
 from skillrc.store.folder import StudyFolder
-from skillrc.store.records import Analysed
+from skillrc.store.records import AnalysisStamp
 from skillrc.study.design import Design
 from skillrc.tracking.process import Uploader, default_mode, logged_in, patience
 from skillrc.tracking.records import Address, WandbError, check_names
@@ -67,8 +67,8 @@ def run_analysis(folder: StudyFolder, launch: int, *, mirror: bool = True) -> No
             for it, uploader in uploaders.items():
                 address = wandb.mirror(reports[it], it, wandb_address(design, it), uploader)
                 kinds[it].after_mirroring(design, address)
-    if mirror:
-        folder.write_note(launch, "analysed", Analysed(fingerprint=_fingerprint(design)))
+    if mirror and kind_of(design).can_skip_analysis:
+        folder.write_note(launch, "analysed", AnalysisStamp(fingerprint=_fingerprint(design)))
 
 
 @contextmanager
@@ -90,8 +90,9 @@ def is_current(design: Design, launch: int) -> bool:
 
     If so, this launch counts as analysed too. What W&B's server holds cannot be seen from here.
     """
-    last = design.folder.read_note(launch - 1, "analysed", Analysed)
-    if wandb_mode(design) == "online" or not last or last.fingerprint != _fingerprint(design):
+    last = design.folder.read_note(launch - 1, "analysed", AnalysisStamp)
+    can_skip = kind_of(design).can_skip_analysis and wandb_mode(design) != "online"
+    if not (can_skip and last and last.fingerprint == _fingerprint(design)):
         return False
     design.folder.write_note(launch, "analysed", last)
     return True
@@ -105,10 +106,10 @@ def _fingerprint(design: Design) -> str:
 
 
 def _files_in(folder: Path) -> Iterator[tuple[str, int, int]]:
-    for parent, inner, names in os.walk(folder):
-        # W&B's client links to its runs, and goes on writing its own logs after it has answered.
+    for parent, inner, names in os.walk(folder, followlinks=True):
+        # W&B's client goes on writing its own logs after it has answered.
         inner[:] = [it for it in inner if it not in (*_IGNORED, "logs")]
         for path in (Path(parent, name) for name in names):
-            if not path.is_symlink():
+            with suppress(OSError):
                 state = path.stat()
                 yield str(path.relative_to(folder)), state.st_size, state.st_mtime_ns

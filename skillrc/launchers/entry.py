@@ -35,13 +35,15 @@ def launch() -> None:
 
 def run_arguments() -> None:
     """Runs the study that `sys.argv` asks for."""
-    _collect_less_garbage()
+    _set_up_process()
     # Hydra would otherwise print errors its own way, and exit with 1.
     os.environ["HYDRA_FULL_ERROR"] = "1"
     # Every run is a multirun, and Hydra would reject the flag if it stood between overrides.
     words = [word for word in sys.argv[1:] if word not in ("-m", "--multirun")]
     only_shows = any(_SHOWING.match(word) for word in words)
-    sys.argv[1:] = [*["-m"] * (not only_shows), *map(rewrite, with_project(words))]
+    # Help describes one config, which a project's sweep is not.
+    words = words if {"-h", "--help", "--hydra-help"} & {*words} else with_project(words)
+    sys.argv[1:] = [*["-m"] * (not only_shows), *map(rewrite, words)]
     try:
         with explaining_errors():
             hydra.main(str(CONF), "config", version_base="1.3")(job)()
@@ -52,7 +54,7 @@ def run_arguments() -> None:
 
 def job(config: DictConfig) -> None:
     """What the launcher runs. All that a job needs is in the study folder."""
-    _collect_less_garbage()
+    _set_up_process()
     from skillrc.launchers.job import play_role
     from skillrc.store.folder import StudyFolder
 
@@ -62,7 +64,9 @@ def job(config: DictConfig) -> None:
     play_role(StudyFolder(Path(job.folder)), job.launch, job.role, job.get("notice"))
 
 
-def _collect_less_garbage() -> None:
-    """By default the collector walks all imported objects often, and once more at the exit."""
+def _set_up_process() -> None:
+    # `skillrc.run` hands on its caller's `sys.path`, for the user's own graders and classes.
+    sys.path[:0] = filter(None, os.environ.get("SKILLRC_SYS_PATH", "").split(os.pathsep))
+    # By default the collector walks all imported objects often, and once more at the exit.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)

@@ -5,13 +5,14 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stderr
+from contextlib import contextmanager, redirect_stderr, suppress
 from functools import partial
 from importlib import import_module
 
 from hydra.plugins.launcher import Launcher
 from hydra_plugins.hydra_submitit_launcher.submitit_launcher import LocalLauncher
 
+from skillrc.engine.recorder import interruption, stopping_gently
 from skillrc.launchers.analysis import ANALYSIS
 from skillrc.launchers.job import job_logs, job_overrides, play_role
 from skillrc.sandbox.processes import core_count
@@ -47,7 +48,9 @@ class LocalJobs:
                 if self._launch.jobs:
                     lanes_ended = self._start()
                     for name in _FOR_THE_ANALYSIS:
-                        import_module(name)
+                        # A broken library must fail the analysis, and not stop the jobs.
+                        with suppress(Exception):
+                            import_module(name)
                     follow(partial(self._wait, lanes_ended))
             except BaseException:
                 self._design.folder.request_stop(self._number)
@@ -58,7 +61,11 @@ class LocalJobs:
         # A job that failed has told us through the launcher.
         endings = self._design.folder.notes(self._number, "ended-", Ending)
         self.problems += [it.problem for it in endings if it.paused and it.problem]
-        analysed = self._analyse()
+        # A first signal waits, or new results could be left beside an old page.
+        with stopping_gently():
+            analysed = self._analyse()
+            if interruption.is_set():
+                raise KeyboardInterrupt
         if lanes_ended:
             lanes_ended.wait()
         return analysed

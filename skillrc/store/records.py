@@ -232,7 +232,7 @@ class Submission(Record):
     """By role: an episode job's number, `analysis`, or a server's note."""
 
 
-class Analysed(Record):
+class AnalysisStamp(Record):
     """Left by an analysis, so that the next launch can tell whether its report is current."""
 
     fingerprint: str

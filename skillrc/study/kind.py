@@ -8,12 +8,12 @@ Every launch and every job imports its kind, so import the analysis inside the m
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, final
 
 from skillrc.base.errors import InputError
-from skillrc.base.hashing import digest
+from skillrc.base.settings import Settings, validate
 from skillrc.engine.settings import ExecutorDesign
 from skillrc.report.model import Report
 from skillrc.store.folder import StudyFolder
@@ -64,21 +64,26 @@ class FollowUp(Protocol):
 class Analysed(NamedTuple):
     results: dict[str, Any]
     report: Callable[[], Report]
-    """Builds the whole report. Its `data_files` must have the kind's `results_file`."""
+    """Builds the whole report. If it has no `data_files`, the results go to `results.json`."""
     unfinished: bool
     outcomes: "pl.DataFrame | None" = None
     """What Python's `Study` offers, if not a row for each episode of the plan."""
 
     def write(self, out: Path) -> Report:
-        from skillrc.report.files import write_report
+        from skillrc.report.files import results_json, write_report
 
-        write_report(report := self.report(), out)
+        report, usual = self.report(), {StudyKind.results_file: lambda: results_json(self.results)}
+        write_report(replace(report, data_files=report.data_files or usual), out)
         return report
 
 
 class StudyKind(ABC):
     name: str
     """As `kinds.py` lists it. Its settings are the config key of that name."""
+    settings: type[Settings] = Settings
+    """The model that checks those settings. The plan keeps them as `added_kind.settings`."""
+    can_skip_analysis = False
+    """Whether its report depends on nothing but the study folder and skillrc's own code."""
     results_file = "results.json"
     sends_skill_whole = False
     """If so, `presentation` and `budget` do not apply."""
@@ -99,13 +104,16 @@ class StudyKind(ABC):
 
     def name_parts(self, config: Config) -> tuple[str, list[str]]:
         """The prefix of a study's default name, and the settings that are hashed into it."""
-        return f"{self.name}-", [digest(config.get(self.name))]
+        return f"{self.name}-", []
 
     def configure(self, design: Design, asked: Asked) -> Design:
         """The design with this kind's own settings."""
         if design.stop != StopDesign():
             raise InputError("stop is for audits. Leave it out.")
-        own = AddedKind(name=self.name, settings=asked.config.get(self.name) or {})
+        if not isinstance(given := asked.config.get(self.name, {}), dict):
+            raise InputError(f"{self.name} takes keys, as in +{self.name}.KEY=VALUE.")
+        settings = validate(self.settings, given, f"{self.name}.").model_dump(mode="json")
+        own = AddedKind(name=self.name, settings=settings)
         return design.changed(added_kind=own, preparation=asked.preparation())
 
     # Planning

@@ -8,6 +8,7 @@ from skillrc.base.errors import InputError
 from skillrc.kinds import KINDS, Registration, analyze_any, status_of
 from skillrc.launchers.analysis import is_current, run_analysis
 from tests.support.studies import design_of, prepare_launch, run_job
+from tests.support.toy_kind import Wins
 
 PLANTED = ("executor.base_rate=0", "executor.context_effect=1", "executor.content_effect=0")
 WINS = ("+kind=wins", "+wins.at_least=0.5", "content=none,true", "tasks=4", "demo_pair=01")
@@ -35,15 +36,22 @@ def test_an_added_kind_is_planned_played_reported_and_resumed(studies):
     assert {it["content"]: it["wins"] for it in results["arms"]} == {"none": 0, "true": 4}
     assert "The arm true won most often." in (studies.folder.path / "report.html").read_text()
     assert analyze_any(studies.folder.path, {}).results == results
+    with pytest.raises(InputError, match=r"is a wins study. Analyse it by itself"):
+        analyze_any([studies.folder.path] * 2, {})
     assert status_of(studies.folder)["state"] == "finished"
-    launch(studies, *WINS)
+    assert not launch(studies, *WINS)
     assert not studies.folder.launch(2).jobs
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ((*WINS, "+wins.at_least=1"), "frozen with other settings of wins"),
+        ((*WINS, "+wins.at_least=1"), "frozen with wins.at_least=0.5.* reuse=test"),
+        ((*WINS, "+wins.at_lest=1"), "no setting wins.at_lest. Did you mean at_least"),
+        (("+kind=wins", "+wins=5"), "wins takes keys"),
+        ((*WINS, "method=one_shot"), "does not go with experiment=evolve"),
+        (("+kind=evolution",), "write experiment=evolve"),
+        (("experiment=attribute", "+attribution.episodes=9"), "Did you mean attribute"),
         (WINS[2:], "is a wins study, and is not an audit"),
         (WINS[1:], "wins.at_least is for wins. Add [+]kind=wins"),
         ((*WINS, "rounds=2"), "rounds is for evolution"),
@@ -56,7 +64,8 @@ def test_a_study_keeps_its_kind_and_that_kinds_settings(studies, arguments, mess
         studies.plan(*arguments)
 
 
-def test_a_finished_study_is_analysed_again_only_after_a_change(studies):
+def test_a_finished_study_is_analysed_again_only_after_a_change(studies, monkeypatch):
+    monkeypatch.setattr(Wins, "can_skip_analysis", True)
     report = studies.folder.path / "report.html"
     assert [launch(studies, *WINS) for _ in range(3)] == [False, True, True]
     report.unlink()

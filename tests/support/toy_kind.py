@@ -4,18 +4,23 @@ from functools import partial
 
 import polars as pl
 
-from skillrc.report.files import results_json
+from skillrc.base.settings import Settings
 from skillrc.report.model import Column, Report, Table, Verdict
 from skillrc.sources.studies import read_study
 from skillrc.study.kind import Analysed, StudyKind
 
 
+class WinsSettings(Settings):
+    at_least: float = 1
+
+
 class Wins(StudyKind):
     name = "wins"
+    settings = WinsSettings
 
     def analyse(self, folders):
         study = read_study(folders[0])
-        is_won = pl.col("score") >= study.plan.added_kind.settings.get("at_least", 1)
+        is_won = pl.col("score") >= study.plan.added_kind.settings["at_least"]
         arms = study.table.group_by("content", maintain_order=True).agg(wins=is_won.sum())
         results = {
             "study": study.plan.study + " (simulated)" * study.table["simulated"].any(),
@@ -34,5 +39,4 @@ class Wins(StudyKind):
             verdicts=[Verdict(f"The arm {best['content']} won most often.")],
             overview=[table],
             terminal_tables=lambda width: [table],
-            data_files={self.results_file: partial(results_json, results)},
         )
