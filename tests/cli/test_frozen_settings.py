@@ -210,7 +210,10 @@ def test_studies_of_format_1_keep_theirs(name, defaults, tmp_path, monkeypatch):
     assert design_of(*with_project([])).study == study.name
     with as_recorded():
         skillrc("run")
-    assert files(study / "plans") | files(study / "calls") == before
+    after = files(study / "plans") | files(study / "calls")
+    added = [path.parent.name for path in after.keys() - before.keys()]
+    assert before.items() <= after.items()
+    assert added == ["calls"] * (name == "halfway")
 
 
 def test_a_judge_of_format_1_keeps_a_model_that_its_own_file_inherits(tmp_path, monkeypatch):

@@ -282,7 +282,7 @@ def test_embeddings_come_from_the_users_own_server_and_are_bought_once(
     copy_of, audit, server, vllm
 ):
     server.embed = lambda text: [len(text), 1.0]
-    named = {"_target_": "skillrc.skills.embeddings.Endpoint", "model": "small"}
+    named = {"_target_": "skillrc.skills._embedders.Endpoint", "model": "small"}
     skill = copy_of("expel", embeddings=named, settings={"base_url": vllm.url})
     with pytest.raises(InputError, match=r"add embeddings=openai embeddings\.model=small"):
         audit(skill)
