@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import hydra
+from hydra._internal.hydra import Hydra
+from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from skillrc.base.console import UNFINISHED, reporting_bad_input
@@ -44,6 +46,8 @@ def run_arguments() -> None:
     # Help describes one config, which a project's sweep is not.
     words = words if {"-h", "--help", "--hydra-help"} & {*words} else with_project(words)
     sys.argv[1:] = [*["-m"] * (not only_shows), *map(rewrite, words)]
+    # Hydra would compose the whole config once more, only to read a mode that we know.
+    Hydra.get_mode = lambda *_, **__: RunMode.MULTIRUN  # type: ignore[method-assign]
     try:
         with explaining_errors():
             hydra.main(str(CONF), "config", version_base="1.3")(job)()
