@@ -127,7 +127,9 @@ def test_a_failed_download_shows_no_secret_of_its_url(release, dead_url, tmp_pat
         url = f"{server.replace('//', '//me:open-sesame@')}/gone?sig=open-barley"
         with pytest.raises(InputError, match="failed") as caught:
             environment(data=data, download_url=url).tasks()
-        assert "open-" not in f"{caught.value}{capfd.readouterr()}"
+        shown = f"{caught.value}{capfd.readouterr()}"
+        assert "sesame" not in shown
+        assert "barley" not in shown
 
 
 def test_games_join_the_folders_of_alfworlds_other_archives(release, toy_data, tmp_path):
