@@ -259,6 +259,9 @@ def _serve(descriptor: int, caller: int) -> None:
     import threading
     from multiprocessing.connection import Connection
 
+    # The jobs must find this copy of skillrc too, even if it is not installed.
+    if (ours := str(Path(__file__).parents[1])) not in sys.path:
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [ours, os.getenv("PYTHONPATH")]))
     os.set_inheritable(descriptor, False)
     channel = Connection(descriptor)
     sys.argv = ["skillrc", *channel.recv()]

@@ -61,6 +61,9 @@ class FrozenSettings:
         cells = [cell for design in self._designs for cell in design.cells]
         config["env"] = self._env(it, cells)
         config["embeddings"] = self._embeddings(it)
+        own, given = self._designs[0].added_kind, config.get(it.kind.name, {})
+        if own and own.name == it.kind.name and isinstance(given, dict):
+            config[own.name] = own.settings | given
         if it.method:
             config["method"] = self._method(it)
         elif not it.kind.sends_skill_whole:

@@ -43,8 +43,11 @@ def run_arguments() -> None:
     # Every run is a multirun, and Hydra would reject the flag if it stood between overrides.
     words = [word for word in sys.argv[1:] if word not in ("-m", "--multirun")]
     only_shows = any(_SHOWING.match(word) for word in words)
-    # Help describes one config, which a project's sweep is not.
-    words = words if {"-h", "--help", "--hydra-help"} & {*words} else with_project(words)
+    if not {"-h", "--help", "--hydra-help"} & {*words}:
+        words = with_project(words)
+    elif "=" not in words[0] and not words[0].startswith("-"):
+        # Help describes one config, which a project's sweep is not.
+        del words[0]
     sys.argv[1:] = [*["-m"] * (not only_shows), *map(rewrite, words)]
     # Hydra would compose the whole config once more, only to read a mode that we know.
     Hydra.get_mode = lambda *_, **__: RunMode.MULTIRUN  # type: ignore[method-assign]

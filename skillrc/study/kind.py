@@ -123,6 +123,15 @@ class StudyKind(ABC):
 
         Raises `InputError` for a change that is not allowed. `ways_on` ends that message.
         """
+        if frozen.added_kind and asked.added_kind:
+            # A setting that the kind has gained since counts as having had its default.
+            before = validate(self.settings, frozen.added_kind.settings).model_dump(mode="json")
+            for key, value in before.items():
+                if value != asked.added_kind.settings[key]:
+                    raise InputError(
+                        f"The study {frozen.study} was frozen with {self.name}.{key}={value}. "
+                        f"Change it back to resume. {ways_on()}"
+                    )
         return revise(frozen, asked, ways_on)
 
     def jobs(self, design: Design, plan: Plan, done: set[str]) -> Iterator[Job]:

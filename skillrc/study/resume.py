@@ -15,13 +15,6 @@ _ONLY_WHOLE = (
 
 def revise(frozen: Plan, asked: Plan, ways_on: Callable[[], str]) -> Plan | None:
     """The plan to add if `asked` enlarges or regrades the study, or None if it lies within it."""
-    if frozen.added_kind and asked.added_kind:
-        for key, value in frozen.added_kind.settings.items():
-            if value != asked.added_kind.settings.get(key):
-                raise InputError(
-                    f"The study {frozen.study} was frozen with {frozen.kind}.{key}={value}. Change "
-                    f"it back to resume. {ways_on()}"
-                )
     regraded = _regraded_tasks(frozen, asked)
     if covers(frozen, asked) and not regraded:
         return None

@@ -122,12 +122,13 @@ def test_a_bad_project_file_gets_its_line(text, message):
         read_project(Path("skillrc.yaml"))
 
 
-def test_help_works_inside_a_project(tmp_path, monkeypatch):
+@pytest.mark.parametrize("project", [(), ("skillrc.yaml",)])
+def test_help_works_inside_a_project(project, tmp_path, monkeypatch):
     (tmp_path / "skillrc.yaml").write_text("content: none,true\n")
     monkeypatch.chdir(tmp_path)
     code = "from skillrc.cli.app import main; main()"
     done = subprocess.run(
-        [sys.executable, "-c", code, "run", "--help"], capture_output=True, text=True
+        [sys.executable, "-c", code, "run", *project, "--help"], capture_output=True, text=True
     )
     assert (done.returncode, done.stderr) == (0, "")
     assert "Runs or resumes a study" in done.stdout

@@ -64,6 +64,11 @@ def test_a_study_keeps_its_kind_and_that_kinds_settings(studies, arguments, mess
         studies.plan(*arguments)
 
 
+def test_an_added_kind_keeps_a_setting_that_is_left_out(studies):
+    launch(studies, *WINS)
+    assert studies.plan(WINS[0], *WINS[2:]).added_kind.settings == {"at_least": 0.5}
+
+
 def test_a_finished_study_is_analysed_again_only_after_a_change(studies, monkeypatch):
     monkeypatch.setattr(Wins, "can_skip_analysis", True)
     report = studies.folder.path / "report.html"
