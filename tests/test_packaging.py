@@ -21,6 +21,7 @@ OF_USERS = sorted(set(EXTRAS) - {"test", "benchmarks", "dev"})
 PACKAGED = ("conf", "hydra_plugins", "skillrc")
 DISTRIBUTIONS = {
     "backports": "backports-zstd",
+    "fontTools": "fonttools",
     "hydra": "hydra-core",
     "hydra_plugins": "hydra-submitit-launcher",
     "markdown_it": "markdown-it-py",

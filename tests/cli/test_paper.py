@@ -35,7 +35,7 @@ def test_one_report_answers_the_five_questions(real_data, real_games, real_token
         os.environ.update(OPENAI_BASE_URL=openai.url, OPENAI_API_KEY="x", VLLM_BASE_URL=vllm.url)
         done = run(
             *("launch.py", "experiment=paper", f"output_dir={tmp_path}", f"env.data={real_games}"),
-            *("demo_pair=01", "env.max_steps=10"),
+            *("demo_pair=01", "env.max_steps=10", "wandb.mode=disabled"),
             f"executors.qwen.tokenizer={real_tokenizers['qwen']}",
             f"skill={pools / 'alfworld_insights.jsonl'}",
             f"irrelevant={pools / 'alfworld_irrelevant_control.jsonl'}",

@@ -50,7 +50,8 @@ def test_every_method_runs_two_rounds_on_real_games_over_http(real_games, server
 
 def test_a_small_real_refiners_bad_replies_end_in_rejections(tmp_path):
     small = ("refiner=smol135", "refiner.max_tokens=8", "tasks=2", "rounds=1")
-    for method, (_, first) in evolve(tmp_path, ALL, *small).items():
+    # In one process, the methods import torch once.
+    for method, (_, first) in evolve(tmp_path, ALL, *small, "hydra/launcher=basic").items():
         assert first.effort.unusable_replies, method
         assert first.decisions, method
         assert not all(it.accepted for it in first.decisions), method

@@ -160,7 +160,7 @@ def test_a_dry_run_warns_of_what_is_out_of_reach(studies):
 
 @pytest.mark.slow
 def test_a_study_is_a_pilot_for_the_command_and_for_its_own_dry_run(studies, tmp_path, monkeypatch):
-    monkeypatch.setattr("skillrc.audit.kind._ENOUGH_TASKS", 6)
+    monkeypatch.setattr("skillrc.audit.dry_run._ENOUGH_TASKS", 6)
     arguments = ("content=none,true", "analysis.margin=0.08", "presentation=bm25,as_written")
     table = studies.play(*arguments, "tasks=6", "demo_pair=01").outcomes.table
     assert "in the 6 tasks so far" in dry_run(studies, *arguments)
