@@ -72,10 +72,11 @@ revisions:
 analysis:
   margin: 0.05
   interval: adjusted_t # or bootstrap
-  resample: task # or family (stratified), or cluster
+  resample: auto # clusters where the tasks have them; or task, family (stratified) or cluster
   weights: task # or family
   rule: default # or paper
   resamples: 20000 # of the bootstrap
+  trust: [] # causes of doubt that are part of your task, such as reading,call_cap
   source: folder # or wandb: where the last job reads the outcomes
 
 stop:

@@ -8,6 +8,7 @@ pinned: {gpt: gpt-4o-mini}
 
 analysis:
   interval: bootstrap
+  resample: task
   rule: paper
 
 hydra:

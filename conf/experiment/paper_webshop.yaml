@@ -14,6 +14,7 @@ env:
 
 analysis:
   interval: bootstrap
+  resample: task
   rule: paper_webshop
 
 hydra:

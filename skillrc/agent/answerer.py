@@ -106,7 +106,7 @@ class Answerer(GradedPlayer):
         missed = (
             not grade.score and self.env.grader == "exact" and _contains_an_answer(problem, answer)
         )
-        return replace(self.ending(task, grade, [turn]), near_miss=missed)
+        return replace(self.ending(task, grade, [turn]), doubt="reading" if missed else None)
 
     def _solution(self, problem: Problem) -> str | None:
         grader = self.env.the_grader

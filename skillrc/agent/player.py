@@ -19,7 +19,7 @@ from skillrc.executors.protocol import (
 from skillrc.executors.service import PromptRejectedError
 from skillrc.skills.skill import Skill, render_block
 from skillrc.store.plan import Notice
-from skillrc.store.records import End, Lapse, Turn
+from skillrc.store.records import Doubt, End, Lapse, Turn
 
 Ask = Callable[[Request], Awaitable[Reply]]
 
@@ -52,7 +52,8 @@ class Playthrough:
     feedback: str | None = None
     steps: int | None = None
     """The number of steps, where the turns do not show them all."""
-    near_miss: bool = False
+    doubt: Doubt | None = None
+    """What, other than the agent, may have set the score. The recorder adds our limits."""
 
 
 class Player(ABC):

@@ -36,6 +36,7 @@ from skillrc.report.labels import Row, spaced, where_label
 from skillrc.sources.outcomes import NOT_RUN, Outcomes, Reading
 from skillrc.sources.repair import repair
 from skillrc.sources.studies import Study, join_studies, marked_looks, study_at_look
+from skillrc.stats.sample import has_clusters
 from skillrc.stats.sequential import OUT_OF_REACH, Level, chance_of_a_verdict, is_settled
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import AnalysisPlan, Awaited, Look, Notice, Plan, Reason
@@ -95,6 +96,9 @@ def _analyze(outcomes: Outcomes, reference: str | None, changes: Mapping[str, An
     executors.sort(key=lambda name: name != reference)
 
     parts = list(split(outcomes, executors))
+    if method.resample == "auto":
+        unit = "cluster" if any(has_clusters(part.clusters) for part in parts) else "task"
+        method = method.model_copy(update={"resample": unit})
     estimator = Estimator(method, seed, level=level_of(outcomes))
     stopping = _stopping_results(outcomes, estimator.level)
     effects = decompose(parts, executors[0], estimator)
@@ -168,7 +172,7 @@ def _check(
             f"{' and '.join(factors)} have {table.n_unique(factors):,} levels, over the limit "
             f"of {_MOST_PARTS}. Analyse them in groups."
         )
-    for column in {method.resample, method.weights} - {"task"}:
+    for column in {method.resample, method.weights} - {"auto", "task"}:
         if table[column].null_count():
             raise InputError(
                 f"Analysis by {column} needs a {column} for every task. Fill in that column, or "

@@ -130,3 +130,9 @@ def _explain(error: ValidationError, kind: type[BaseModel], prefix: str) -> str:
     if not first["loc"]:
         return reason
     return f"{key}={first['input']} is not valid: {reason}."
+
+
+def sorted_names(given: object) -> list[str]:
+    """The distinct names in a list, or in a text that has commas between them."""
+    parts = given if isinstance(given, list | tuple) else [given or ""]
+    return sorted({name.strip() for part in parts for name in str(part).split(",")} - {""})

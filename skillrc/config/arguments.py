@@ -67,7 +67,7 @@ def rewrite(argument: str) -> str:
         return f"{prefix}{key}={literal(value)}"
     if _COMMAND_KEY.search(key) and not value.startswith(("[", "'", '"')):
         return f"{prefix}{key}={quote(value)}"
-    if key == "stop.verdicts" and "," in value and value[0] not in "['\"":
+    if key in ("stop.verdicts", "analysis.trust") and "," in value and value[0] not in "['\"":
         return f"{prefix}{key}={quote(value)}"
     if key == "subset" and not value.isdecimal() and value != "null":
         return f"{prefix}{key}={quote(value)}"

@@ -15,6 +15,7 @@ from rich.console import Console
 from skillrc.base.console import UNFINISHED, say
 from skillrc.base.errors import CappedError, InputError, UnfinishedError
 from skillrc.base.text import dollars
+from skillrc.config.arguments import launch_command
 from skillrc.engine.open_files import calls_that_fit, files_needed
 from skillrc.engine.recorder import set_aside_lines, stopping_gently
 from skillrc.kinds import kind_of
@@ -26,7 +27,7 @@ from skillrc.launchers.summaries import print_forecast
 from skillrc.report.terminal import print_report
 from skillrc.serving.settings import KEY_VARIABLE
 from skillrc.store.plan import Launch
-from skillrc.store.records import Ending
+from skillrc.store.records import Ending, Typed
 from skillrc.study.design import Design
 from skillrc.study.launch import prepare_launch, preview, spent_so_far
 from skillrc.study.progress import Progress
@@ -88,6 +89,7 @@ def _launch(design: Design, launcher: Launcher, preparer: Preparer | None) -> _E
         prepare_launch(kind, design, say, preparer) as number,
     ):
         launch = folder.launch(number)
+        folder.write_note(number, "typed", Typed(command=launch_command()))
         outlook = Outlook.of(design, launch)
         progress = Progress(folder, launch.plan, launch.repriced, outlook.add if outlook else None)
         say(

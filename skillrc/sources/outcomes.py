@@ -10,6 +10,7 @@ from skillrc.base.settings import Settings
 from skillrc.base.text import one_line
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import Notice, Plan, Standing
+from skillrc.store.records import likely_doubt
 
 CONTENTS = ("none", "placebo", "irrelevant", "true")
 MEASURES = ("steps", "tokens", "cost", "invalid_actions")
@@ -26,6 +27,7 @@ SCHEMA = pl.Schema(
         **dict.fromkeys(("position", "repeat"), pl.Int64()),
         "end": pl.String(),
         "score": pl.Float64(),
+        "doubt": pl.String(),
         **dict.fromkeys(("steps", "calls", "calls_without_usage", "invalid_actions"), pl.Float64()),
         **dict.fromkeys(("empty_replies", "unanswered_turns", "truncated_replies"), pl.Float64()),
         **dict.fromkeys(("prompt_tokens", "cached_tokens", "output_tokens"), pl.Float64()),
@@ -88,12 +90,22 @@ class Reading(Settings):
 
 def conform(table: pl.DataFrame) -> pl.DataFrame:
     """The table with the schema's columns in order and of the right types, and its factors."""
+    if "doubt" not in table.columns:
+        table = table.with_columns(doubt=_likely_doubts(table))
+    unscored = pl.col("score").is_null()
+    table = table.with_columns(doubt=pl.when(unscored).then(pl.lit("missing")).otherwise("doubt"))
     ours = [
         (pl.col(name) if name in table.columns else pl.lit(None)).cast(kind).alias(name)
         for name, kind in SCHEMA.items()
     ]
     rest = [name for name in table.columns if name not in SCHEMA]
     return table.select(*ours[:2], *rest, *ours[2:])
+
+
+def _likely_doubts(table: pl.DataFrame) -> pl.Series:
+    if not {"end", "truncated_replies", "empty_replies"} & {*table.columns}:
+        return pl.Series([None] * len(table), dtype=pl.String)
+    return pl.Series(map(likely_doubt, table.iter_rows(named=True)), dtype=pl.String)
 
 
 def examples(values: pl.Series, most: int = 3) -> str:

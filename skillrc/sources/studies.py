@@ -26,7 +26,6 @@ from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import MOST_LOOKS, Look, Notice, Plan, PlannedExecutor, Standing, Stopping
 from skillrc.store.records import JUDGE, Call, Episode, Fault
 
-_FEW_NEAR_MISSES = 0.05
 _MARK = re.compile(rf"([0-9]{{1,2}}) of ([0-9]{{1,9}}(?:/[0-9]{{1,9}}){{1,{MOST_LOOKS - 1}}})")
 _FIELDS = [name for name in SCHEMA if name in Episode.model_fields]
 _BATCH = 50_000
@@ -107,7 +106,7 @@ def _table(folder: StudyFolder, plan: Plan) -> pl.DataFrame:
             pool_method=pl.lit(cell.pool_method, pl.String),
             pool_hash=pl.lit(cell.pool, pl.String),
             placebo_seed=pl.when(cell.levels["content"] == "placebo").then(
-                pl.col("position") % plan.placebo_seeds
+                pl.Series(map(plan.placebo_draw, range(len(plan.tasks))))
             ),
             in_subset=pl.col("task").is_in(pl.Series(plan.subset, dtype=pl.String).implode()),
             simulated=bool(plan.executors[cell.levels["executor"]].identity.get("simulated")),
@@ -287,23 +286,8 @@ def history_notices(folder: StudyFolder, plan: Plan, table: pl.DataFrame) -> Ite
             message = f"The totals leave out {len(costs)} call(s){price} of interrupted episodes."
             yield Notice(kind="interrupted", message=f"{message} A resume will use them.")
     yield from _discarded(folder)
-    if plan.scoring:
-        yield from _near_misses(folder, table)
     if plan.judge:
         yield _judged(folder, plan.judge)
-
-
-def _near_misses(folder: StudyFolder, table: pl.DataFrame) -> Iterator[Notice]:
-    keys = pl.Series([it.key for it in folder.reader(Episode) if it.near_miss], dtype=pl.String)
-    missed = pl.col("episode").is_in(keys.implode()).mean()
-    shares = dict(table.group_by("content", maintain_order=True).agg(missed).iter_rows())
-    if max(shares.values(), default=0) > _FEW_NEAR_MISSES:
-        listing = ", ".join(f"{arm} {share:.0%}" for arm, share in shares.items())
-        yield Notice(
-            kind="near_misses",
-            message=f"Replies that hold the answer among other words, and so scored 0: {listing}. "
-            "If they are right, env.grader=contains grades them anew at no cost.",
-        )
 
 
 def _judged(folder: StudyFolder, judge: PlannedExecutor) -> Notice:

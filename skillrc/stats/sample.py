@@ -40,12 +40,8 @@ class Sample:
         equal_families: bool = False,
     ) -> "Sample":
         strata = np.zeros(tasks, np.intp) if families is None else _renumber(families)
+        clusters = clusters if clusters is not None and has_clusters(clusters) else None
         units = np.arange(tasks) if clusters is None else _renumber(clusters)
-        if clusters is not None and units.max() + 1 < FEWEST_CLUSTERS:
-            raise TooFewError(
-                f"the tasks fall into {units.max() + 1} cluster(s), and an interval over "
-                f"clusters needs {FEWEST_CLUSTERS}"
-            )
         sample = cls(strata, units, equal_families, clusters is not None)
         if families is not None and (sample.leverage == 1).any():
             unit = "task" if clusters is None else "cluster"
@@ -58,7 +54,7 @@ class Sample:
         return cls.of(
             len(families),
             families=families if "family" in (resample, weights) else None,
-            clusters=clusters if resample == "cluster" else None,
+            clusters=clusters if resample in ("auto", "cluster") else None,
             equal_families=weights == "family",
         )
 
@@ -119,6 +115,11 @@ def adjusted_verdict(
 
 class TooFewError(ValueError):
     """There are too few tasks or clusters for an interval of this design."""
+
+
+def has_clusters(clusters: Codes) -> bool:
+    """Whether some tasks share a cluster. One that they all share sets none apart."""
+    return 1 < len(np.unique(clusters)) < len(clusters)
 
 
 def task_weights(strata: Codes, *, equal_strata: bool) -> Floats:

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, field_validator
 
 from skillrc.base.hashing import digest
-from skillrc.base.settings import Settings
+from skillrc.base.settings import Settings, sorted_names
 from skillrc.envs.protocol import Task
 from skillrc.store.attribution import AttributionPlan
 from skillrc.store.evolution import EvolveSettings
-from skillrc.store.records import Frozen, Record
+from skillrc.store.records import Doubt, Frozen, Record
 
 AUDIT = "audit"
 MOST_LOOKS = 20
@@ -63,10 +63,17 @@ class AnalysisPlan(Settings):
 
     margin: float = Field(0.05, gt=0, lt=1)
     interval: Literal["adjusted_t", "bootstrap"] = "adjusted_t"
-    resample: Literal["task", "family", "cluster"] = "task"
+    resample: Literal["auto", "task", "family", "cluster"] = "auto"
     weights: Literal["task", "family"] = "task"
     rule: Literal["default", "paper", "paper_webshop"] = "default"
     resamples: int = Field(20_000, ge=1_000, le=1_000_000)
+    trust: tuple[Doubt, ...] = ()
+    """The causes of doubt that count as part of the task."""
+
+    @field_validator("trust", mode="before")
+    @classmethod
+    def _in_one_order(cls, given: object) -> list[str]:
+        return sorted_names(given)
 
 
 class Notice(Frozen):
@@ -190,6 +197,10 @@ class Plan(Record):
             for cell in self.cells
         )
         return self.model_copy(update={"tasks": self.tasks[:tasks], "cells": cells})
+
+    def placebo_draw(self, position: int) -> int:
+        """Which of the placebo's shuffles the task at this position gets."""
+        return position % self.placebo_seeds
 
     def block(self, index: int) -> tuple[str, ...]:
         return tuple(self.items[item] for item in self.blocks[index])

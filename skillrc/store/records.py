@@ -1,11 +1,11 @@
 """The stored records of episodes and calls, and the notes that a study's processes leave."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
 
 from skillrc.base.secrets import redact_error
 from skillrc.executors.protocol import FaultKind, Reply
@@ -14,6 +14,22 @@ FORMAT = 2
 End = Literal[
     "won", "lost", "out_of_steps", "out_of_calls", "out_of_context", "out_of_time", "unfinished"
 ]
+Doubt = Literal[
+    "cut_reply",
+    "overflow",
+    "call_cap",
+    "time_limit",
+    "empty_reply",
+    "reading",
+    "unsure_grader",
+    "missing",
+]
+"""What, other than the agent, may have set an episode's score. See `docs/statistics.md`."""
+DOUBT_OF_AN_END: dict[End, Doubt] = {
+    "out_of_context": "overflow",
+    "out_of_calls": "call_cap",
+    "out_of_time": "time_limit",
+}
 Lapse = Literal["empty", "no_answer", "refusal"]
 ErrorText = Annotated[str, AfterValidator(redact_error)]
 """Cleaned as a record is made, and again as it is read, since older ones may hold secrets."""
@@ -29,6 +45,22 @@ def attempt_of(key: str) -> str:
     """An episode's key without its grading. Episodes that share this share their replies."""
     before, dot, after = key.partition(".")
     return before + "".join(after.partition("-")[1:]) if dot else key
+
+
+def likely_doubt(episode: Mapping[str, Any]) -> Doubt | None:
+    """The doubt that an episode's counts suggest, where its source does not record one."""
+    if episode.get("score") is None:
+        return None
+    was_cut = episode.get("truncated_replies")
+    if was_cut and (episode.get("steps") or episode.get("calls") or 1) == 1:
+        return "cut_reply"
+    if episode["score"] >= 1:
+        return None
+    # A game reads only a reply's first line, so a cut matters only if it cost a move.
+    if was_cut and (episode.get("invalid_actions") != 0 or episode.get("unanswered_turns")):
+        return "cut_reply"
+    empty: Doubt | None = "empty_reply" if episode.get("empty_replies") else None
+    return DOUBT_OF_AN_END.get(episode.get("end", "lost"), empty)
 
 
 def now() -> str:
@@ -105,8 +137,7 @@ class Episode(Record):
     misjudged: bool = False
     """Unfinished because the judge's replies were of no use, so a resume asks it again."""
     steps: int | None = None
-    near_miss: bool = False
-    """Scored 0 by exact match, though the reply holds the answer among other words."""
+    doubt: Doubt | None = None
     calls: int = 0
     calls_without_usage: int = 0
     """Each is counted like the nearest call that has it, if there is one."""
@@ -123,6 +154,14 @@ class Episode(Record):
     models: tuple[str, ...] = ()
     reused_from: str | None = None
     """The study that played it, if another did."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_doubt(cls, stored: Any) -> Any:
+        """Format 1 has no `doubt`, so it is worked out from what that format does hold."""
+        if not isinstance(stored, dict) or stored.get("format") != 1 or "doubt" in stored:
+            return stored
+        return stored | {"doubt": "reading" if stored.get("near_miss") else likely_doubt(stored)}
 
     @property
     def finished(self) -> bool:
@@ -230,6 +269,13 @@ class Submission(Record):
     """To be typed into a shell, from any folder. It holds no secret."""
     ids: dict[str, str]
     """By role: an episode job's number, `analysis`, or a server's note."""
+
+
+class Typed(Record):
+    """The command that made a launch, for messages that tell the user what to run next."""
+
+    command: str
+    """To be typed into a shell, from any folder. It holds no secret."""
 
 
 class AnalysisStamp(Record):

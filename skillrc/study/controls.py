@@ -306,12 +306,12 @@ def _frozen_controls(plan: Plan | None) -> dict[_Request, dict[str, tuple[Block,
     controls: defaultdict[_Request, dict[str, tuple[Block, int]]] = defaultdict(dict)
     if plan is None:
         return controls
-    draws, block = plan.placebo_seeds, cache(plan.block)
+    block = cache(plan.block)
     for kind in KINDS:
         for cell in (cell for cell in plan.cells if cell.levels["content"] == kind):
             tasks = zip(cell.selected, cell.sent, cell.skill_tokens, strict=True)
             for position, (true, sent, tokens) in enumerate(tasks):
-                request = _Request.of(kind, block(true), position % draws)
+                request = _Request.of(kind, block(true), plan.placebo_draw(position))
                 controls[request][cell.levels["executor"]] = block(sent), tokens
     return controls
 

@@ -10,7 +10,7 @@ from pydantic import Field, field_validator
 from skillrc.agent.player import Player
 from skillrc.agent.players import player_for
 from skillrc.base.hashing import digest
-from skillrc.base.settings import Count, Settings, build, validate
+from skillrc.base.settings import Count, Settings, build, sorted_names, validate
 from skillrc.engine.settings import ExecutorDesign
 from skillrc.envs.protocol import Split, Suite
 from skillrc.executors.programs.program import Program
@@ -56,8 +56,7 @@ class StopDesign(Settings):
     @field_validator("verdicts", mode="before")
     @classmethod
     def _in_one_order(cls, given: object) -> list[str]:
-        names = given if isinstance(given, list | tuple) else str(given or "").split(",")
-        return sorted({str(name).strip() for name in names} - {""})
+        return sorted_names(given)
 
 
 class EvolutionDesign(Settings):
