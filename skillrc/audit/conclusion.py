@@ -2,12 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from itertools import product
 
 from skillrc.audit.paper import paper_gate
-from skillrc.audit.schema import Conclusion, Effect, Results
+from skillrc.audit.schema import DOUBTS, Conclusion, Effect, Results
 from skillrc.base.text import listing
 from skillrc.report.labels import executor_label
-from skillrc.stats.sample import verdict
+
+_Rows = dict[tuple[str, str], Effect]
+"""By executor and effect."""
+_Names = Callable[[Sequence[str]], str]
+_CONTROLS = {"content": "its shuffled words", "relevance": "irrelevant text"}
+_REASONS = {
+    "multiplicity": "what is seen could be luck among so many executors and skills",
+    "few_clusters": "the tasks have too few clusters to speak of others",
+    "narrow_bootstrap": "too few tasks differ for a bootstrap",
+}
 
 
 def conclude(results: Results, levels: dict[str, str] | None, reference: str) -> Conclusion:
@@ -20,76 +30,81 @@ def conclude(results: Results, levels: dict[str, str] | None, reference: str) ->
     def names(executors: Sequence[str]) -> str:
         return listing([executor_label(results, name) for name in executors])
 
-    def finished(found: Conclusion) -> Conclusion:
-        found["sentence"] += _ending(effects, results)
-        if levels:
-            found["where"] = levels
-        return found
-
+    found: Conclusion = {"sentence": _sentence(results, effects, gaps, reference, names)}
     controlled = any(effect != "gain" for _, effect in effects)
     if results["analysis"]["rule"] == "paper" and (controlled or not levels):
         subset = [row for row in results["subset"] if row.get("where") == levels]
-        found = paper_gate([*effects.values(), *gaps.values()], subset, reference, names, results)
-        return finished(found)
-    verdicts: dict[str, dict[str, str]] = defaultdict(dict)
-    for (executor, effect), row in effects.items():
-        verdicts[executor][effect] = row["verdict"]
-    gains = {name: found["gain"] for name, found in verdicts.items() if "gain" in found}
-    helped = [name for name in gains if gains[name] == "helps"]
+        paper = paper_gate([*effects.values(), *gaps.values()], subset, reference, names, results)
+        found = {**paper, "sentence": f"{found['sentence']} {paper['sentence']}"}
+    return {**found, "where": levels} if levels else found
+
+
+def _sentence(results: Results, effects: _Rows, gaps: _Rows, reference: str, names: _Names) -> str:
+    gains = {name: row for (name, effect), row in effects.items() if effect == "gain"}
     if not gains:
-        sentence = "The gain cannot be judged without scores both with the skill and with none"
-    elif set(gains.values()) == {"undecided"}:
+        return "The gain cannot be judged without scores both with the skill and with none."
+    margin = results["analysis"]["margin"]
+    verdicts = {name: row["verdict"] for name, row in gains.items()}
+    helped = [name for name in gains if verdicts[name] == "helps"]
+    if set(verdicts.values()) == {"undecided"}:
         sentence = f"Whether the skill helps {names(list(gains))} is undecided"
-    elif not helped:
-        sentence = f"No gain that matters is shown: the skill {_outcomes(gains, names, results)}"
-    else:
-        transfer = _transfer(gains, helped, gaps, reference, names)
+    elif helped:
+        clauses = _outcomes(gains, ("hurts", "helps"), names, margin)
         sources = defaultdict(list)
         for name in helped:
-            sources[_source(verdicts[name])].append(name)
+            own = {effect: row for (who, effect), row in effects.items() if who == name}
+            sources[_source(own)].append(name)
         source = "; ".join(
             f"on {names(group)}, {text}" if len(gains) > 1 and group != list(gains) else text
             for text, group in sources.items()
         )
-        sentence = f"The skill helps {names(helped)}{transfer}; {source}"
-    unjudged = [it["executor"] for it in results["executors"] if it["executor"] not in gains]
-    if gains and unjudged:
+        transfer = _transfer(verdicts, helped, gaps, reference, names)
+        sentence = f"The skill {clauses}{transfer}; {source}"
+    else:
+        clauses = _outcomes(gains, ("hurts", "equivalent", "undecided"), names, margin)
+        is_harm = "hurts" in verdicts.values()
+        sentence = f"{'The' if is_harm else 'No gain that matters is shown: the'} skill {clauses}"
+    if unjudged := [it["executor"] for it in results["executors"] if it["executor"] not in gains]:
         sentence += f"; {names(unjudged)} could not be judged"
-    return finished({"sentence": sentence})
+    reasons = defaultdict(list)
+    for name, row in gains.items():
+        if "withheld" in row:
+            reasons[_reason(row["withheld"]["cause"])].append(name)
+    for reason, group in reasons.items():
+        sentence += f"; {f'on {names(group)}, ' * (len(gains) > 1)}{reason}"
+    return f"{sentence}."
 
 
-def _ending(effects: dict[tuple[str, str], Effect], results: Results) -> str:
-    """A full stop, after a caveat if the missing episodes could overturn a verdict."""
-    margin = results["analysis"]["margin"]
-    for row in effects.values():
-        if "bounds" in row and row["verdict"] != "undecided":
-            within = margin if row["verdict"] == "equivalent" else None
-            if verdict(row["bounds"][0], row["bounds"][1], within) != row["verdict"]:
-                return "; the missing episodes could overturn this."
-    return "."
+def _reason(cause: str) -> str:
+    if cause in _REASONS:
+        return _REASONS[cause]
+    return f"episodes {DOUBTS.get(cause, 'in doubt')} could decide it"
 
 
 def _outcomes(
-    gains: dict[str, str], names: Callable[[Sequence[str]], str], results: Results
+    gains: dict[str, Effect], verdicts: Sequence[str], names: _Names, margin: float
 ) -> str:
+    """What the skill does to the executors that have these verdicts, in that order."""
     phrases = {
         "hurts": "hurts {}",
-        "equivalent": f"is within ±{results['analysis']['margin']:g} of no skill on {{}}",
+        "helps": "helps {}",
+        "equivalent": f"is within ±{margin:g} of no skill on {{}}",
         "undecided": "may or may not help {}",
     }
-    return ", and ".join(
-        phrase.format(names(group))
-        for found, phrase in phrases.items()
-        if (group := [name for name in gains if gains[name] == found])
-    )
+    groups = defaultdict(list)
+    for verdict, small in product(verdicts, (False, True)):
+        for name, row in gains.items():
+            if (row["verdict"], row.get("small", False)) == (verdict, small):
+                groups[phrases[verdict] + f" by less than {margin:g}" * small].append(name)
+    return ", and ".join(phrase.format(names(group)) for phrase, group in groups.items())
 
 
 def _transfer(
     gains: dict[str, str],
     helped: list[str],
-    gaps: dict[tuple[str, str], Effect],
+    gaps: _Rows,
     reference: str,
-    names: Callable[[Sequence[str]], str],
+    names: _Names,
 ) -> str:
     readings = {name: row["reading"] for (name, effect), row in gaps.items() if effect == "gain"}
     if len(gains) == 1:
@@ -103,30 +118,34 @@ def _transfer(
     for name in gains:
         smaller = reference in helped and readings.get(name) == "lower"
         smaller |= name == reference and any(readings.get(it) == "higher" for it in helped)
-        if gains[name] in ("hurts", "equivalent"):
+        if gains[name] == "equivalent":
             groups["the gain does not transfer to {}"].append(name)
         elif gains[name] == "undecided" and smaller:
             groups["the gain does not fully transfer to {}"].append(name)
         elif gains[name] == "undecided":
             groups["whether the gain transfers to {} is undecided"].append(name)
-    return ", but " + ", and ".join(text.format(names(group)) for text, group in groups.items())
+    clauses = ", and ".join(text.format(names(group)) for text, group in groups.items())
+    return f", but {clauses}" if clauses else ", so the gain does not transfer"
 
 
-def _source(verdicts: dict[str, str]) -> str:
-    """Says whether the gain is content or context. Content must beat every control that ran."""
-    content = {verdicts[name] for name in ("content", "relevance") if name in verdicts}
+def _source(effects: dict[str, Effect]) -> str:
+    """Says whether the gain is content or context. It is content if it beats both controls."""
+    verdicts = {effect: row["verdict"] for effect, row in effects.items()}
+    content = {name: verdicts[name] for name in _CONTROLS if name in verdicts}
     context = {verdicts[name] for name in ("context", "coherent_context") if name in verdicts}
     if not content:
         return "no control was run to tell content from context"
-    if content == {"helps"}:
+    if set(content.values()) == {"helps"}:
+        if len(content) == 1:
+            (beaten,), (other,) = content, _CONTROLS.keys() - content.keys()
+            return (
+                f"it beats {_CONTROLS[beaten]}, and was not tested against {_CONTROLS[other]}"
+                + ", and at least part of the gain is context" * ("helps" in context)
+            )
         if "helps" in context:
             return "the gain is both content and context"
-        return (
-            "the gain is at least partly content"
-            if "undecided" in context
-            else "the gain is content"
-        )
-    if content & {"equivalent", "hurts"}:
+        return f"the gain is {'at least partly ' * ('undecided' in context)}content"
+    if {*content.values()} & {"equivalent", "hurts"}:
         if "helps" in context:
             return "the gain is context, not content"
         return (

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-import numpy as np
-
 from skillrc.audit.panel import split
 from skillrc.audit.pilot import Pilot, pilots
 from skillrc.audit.power_report import size_text
@@ -23,10 +21,11 @@ from skillrc.stats.power import (
     spread_over,
     tasks_for,
 )
-from skillrc.stats.sample import ALPHA, Sample
+from skillrc.stats.sample import ALPHA
 from skillrc.stats.sequential import Level
 from skillrc.store.plan import Plan
 from skillrc.study.design import Design
+from skillrc.study.planning import sample_of
 from skillrc.study.selection import unseen
 
 T = TypeVar("T")
@@ -134,17 +133,12 @@ def _so_far(design: Design, plan: Plan) -> list[Pilot]:
 
 
 def _clustered(plan: Plan) -> bool:
-    return plan.analysis.resample == "cluster"
+    return sample_of(plan.analysis, plan.tasks).clustered
 
 
 def _assumed(plan: Plan) -> tuple[Spread, Spread]:
     """From tasks that vary little and apart, to those that vary much and by whole clusters."""
-    sample = Sample.for_method(
-        np.unique([task.family for task in plan.tasks], return_inverse=True)[1],
-        np.unique([task.cluster for task in plan.tasks], return_inverse=True)[1],
-        plan.analysis.resample,
-        plan.analysis.weights,
-    )
+    sample = sample_of(plan.analysis, plan.tasks)
     low, high = (spread_over(sample, sd) for sd in ASSUMED_SDS)
     return (
         replace(low, sd=low.sd * low.task_weight**0.5),

@@ -6,23 +6,25 @@ from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Self
 
-import numpy as np
 import polars as pl
 
-from skillrc.audit.effects import Contrast, Estimator, aligned
+from skillrc.audit.bounded import Bounded
+from skillrc.audit.effects import aligned
+from skillrc.audit.estimator import Contrast, Estimate, Estimator
 from skillrc.audit.panel import Panel, Part
-from skillrc.audit.results import Analysis, level_of
+from skillrc.audit.results import Analysis, advice_for, level_of
+from skillrc.audit.schema import BARS
+from skillrc.audit.tries import Tries, Try, share_of_alpha
 from skillrc.audit.warnings import INCOMPLETE, part_warnings, reported_models
 from skillrc.base.errors import InputError, suggest
 from skillrc.base.version import RESULTS_FORMAT
 from skillrc.report.labels import AnyRow, Row, where_label
+from skillrc.sources.outcomes import examples
 from skillrc.sources.studies import identity_hashes
-from skillrc.stats.sample import Floats
+from skillrc.stats.sample import ALPHA
 from skillrc.store.plan import AUDIT, Notice, Plan, described
 from skillrc.store.records import Call, attempt_of
 
-_ARM_TO_BEAT = {"gain": "none", "content": "placebo", "relevance": "irrelevant"}
-"""The effects that can be a bar, each with the arm that the skill must beat."""
 PREVIOUS = "previous"
 _MISSING = "missing"
 MARKS = (
@@ -38,6 +40,7 @@ _OF_A_PLAN = ("enlarged", "regraded")
 _OF_AN_ANALYSIS = ("plan_changed", "several_studies", "duplicates")
 _REPLAY = "Play the previous version again, with the same settings."
 _OF_A_BAR = ("estimate", "low", "high", "tasks", "verdict")
+_IF_IT_HAS_THEM = ("small", "bounds", "withheld")
 _ALSO_OF_THE_PREVIOUS = (
     "unfinished",
     "set_aside",
@@ -71,7 +74,7 @@ class Request:
         where: Sequence[str] = (),
         allowed: Sequence[str] = (),
     ) -> Self:
-        chosen = _among("--bar", bars, (*_ARM_TO_BEAT, PREVIOUS))
+        chosen = _among("--bar", bars, (*BARS, PREVIOUS))
         # An unset variable in a script must not drop the bar.
         if previous == "" or (PREVIOUS in chosen and previous is None):
             raise InputError("Name the previous version, as in --previous outputs/before.")
@@ -108,6 +111,7 @@ class _Arms:
     analysis: Analysis
     part: Part
     executor: str
+    finder: Tries | None = None
 
     @property
     def label(self) -> str:
@@ -139,17 +143,13 @@ class _Arms:
             kinds.add("unknown_tasks")
         return kinds & {*INCOMPLETE, "unknown_tasks"}
 
+    @cached_property
+    def tries(self) -> list[Try]:
+        return self.finder.of(self.executor, _levels_of(self.part)) if self.finder else []
+
     @property
     def can_be_bounded(self) -> bool:
         return not self.gaps & {"missing_arm", "missing_pair", "unknown_tasks"}
-
-    def scores(self, arm: str, missing_as: float) -> Floats:
-        """The arm's mean score on each task, with missing episodes counted as `missing_as`."""
-        panel = self.panel
-        if not self.gaps:
-            return np.asarray(panel.task_means()[panel.arm(arm)])
-        filled = np.where(panel.missing, missing_as, panel.scores)
-        return np.asarray(panel.pair_means(filled).mean(axis=1)[panel.arm(arm)])
 
 
 def judge(analysis: Analysis, request: Request, read_earlier: _ReadEarlier) -> Row:
@@ -164,7 +164,8 @@ def judge(analysis: Analysis, request: Request, read_earlier: _ReadEarlier) -> R
     executors = request.executors_among(known)
     candidates = [part for part in analysis.parts if not (previous and previous.is_in(part))]
     parts = request.parts_among(candidates, _factor_levels(analysis))
-    judged = [_Arms(analysis, part, executor) for part in parts for executor in executors]
+    finder = next((Tries(it, plan) for it, plan in analysis.outcomes.studies if it), None)
+    judged = [_Arms(analysis, part, executor, finder) for part in parts for executor in executors]
     effects = _effects_asked_for(request, judged)
     pairs = [(arms, previous.of(arms) if previous else None) for arms in judged]
 
@@ -177,7 +178,8 @@ def judge(analysis: Analysis, request: Request, read_earlier: _ReadEarlier) -> R
     outcomes |= {"not_passed" for mark in marks if mark.kind not in request.allowed}
     outcome = next(it for it in ("unfinished", "not_passed", "passed") if it in outcomes)
     left_out = [it for it in known if it not in executors]
-    notes = [*_unshared_tasks(pairs), *_notes(analysis, effects, previous, left_out)]
+    notes = [*_earlier_tries(judged), *_unshared_tasks(pairs)]
+    notes += [*_notes(analysis, effects, previous, left_out)]
     return {
         "format": RESULTS_FORMAT,
         "outcome": outcome,
@@ -197,10 +199,10 @@ def judge(analysis: Analysis, request: Request, read_earlier: _ReadEarlier) -> R
 
 def _effects_asked_for(request: Request, judged: Sequence[_Arms]) -> list[str]:
     ran = {"none"}.union(*(arms.named for arms in judged))
-    usual = [effect for effect, arm in _ARM_TO_BEAT.items() if arm in ran]
+    usual = [effect for effect, arm in BARS.items() if arm in ran]
     effects = [bar for bar in request.bars if bar != PREVIOUS] if request.bars else usual
     for arms in judged:
-        for arm in ("true", *(_ARM_TO_BEAT[effect] for effect in effects)):
+        for arm in ("true", *(BARS[effect] for effect in effects)):
             if arm not in arms.named:
                 raise InputError(
                     f"{arms.label} has no episodes of content={arm}, so it cannot be judged. Play "
@@ -217,50 +219,99 @@ def _bars(new: _Arms, old: _Arms | None, effects: Sequence[str], bound: bool) ->
         row: Row = {"bar": bar, "executor": new.executor, **new.part.where}
         row |= dict.fromkeys(_OF_A_BAR)
         if whole or worst_case:
-            row |= _against(new, other) if bar == PREVIOUS else _effect(new, bar)
+            found = _against(new, other) if bar == PREVIOUS else _effect(new, bar)
+            if whole and not found:
+                raise _too_few(new, bar)
+            row |= {key: found[key] for key in (*_OF_A_BAR, *_IF_IT_HAS_THEM) if key in found}
         # What fails only for episodes that were lost is an outage, not a bad skill.
         failure = "not_passed" if whole else "unfinished"
-        passed = row["verdict"] in ("helps", "no_worse", "unchanged")
-        yield row | {"worst_case": worst_case, "outcome": "passed" if passed else failure}
+        passed = row["verdict"] in ("helps", "no_worse", "unchanged") and "small" not in row
+        outcome = "passed" if passed else failure
+        yield row | {"worst_case": worst_case, "tries": len(new.tries), "outcome": outcome}
 
 
-def _effect(arms: _Arms, effect: str) -> Row:
-    if arms.gaps:
-        return _estimate(
-            arms, arms, effect, arms.scores("true", 0) - arms.scores(_ARM_TO_BEAT[effect], 1)
-        )
-    for row in arms.analysis.results["effects"]:
-        place = (row["effect"], row["executor"], row.get("where"))
-        if place == (effect, arms.executor, arms.part.where.get("where")):
-            return _numbers(row)
-    raise _too_few(arms, effect)
+def _effect(arms: _Arms, effect: str) -> AnyRow:
+    """The report's own row, held to a stricter level after tries that failed. Empty if none."""
+    place = (effect, arms.executor, arms.part.where.get("where"))
+    rows = arms.analysis.results["effects"]
+    row = next(
+        (it for it in rows if (it["effect"], it["executor"], it.get("where")) == place), None
+    )
+    if row is None or row["verdict"] != "helps" or (share := share_of_alpha(arms.tries)) == 1:
+        return row or {}
+    stricter = _estimate(arms, arms, effect, arms.panel.bounded()[effect], share)
+    if stricter and stricter.verdict == "helps":
+        return row
+    message = (
+        "After the earlier tries, luck would give this result too often. To settle it, run one "
+        "study on new tasks, of the size that skillrc power gives."
+    )
+    withheld = {"cause": "earlier_tries", "message": message}
+    return {**row, "verdict": "undecided", "withheld": withheld}
 
 
-def _against(new: _Arms, old: _Arms) -> Row:
+def _against(new: _Arms, old: _Arms) -> AnyRow:
+    """The new version less the old. Empty with too few tasks."""
     if _is_unchanged(new, old) and not new.gaps:
         tasks = int(new.panel.usable.sum())
         return {"estimate": 0.0, "low": 0.0, "high": 0.0, "tasks": tasks, "verdict": "unchanged"}
-    before = aligned(old.scores("true", 1), old.part, new.part)
-    row = _estimate(new, old, PREVIOUS, new.scores("true", 0) - before)
-    floor = -new.analysis.results["analysis"]["margin"]
-    otherwise = "worse" if row["high"] < 0 else "undecided"
-    return row | {"verdict": "no_worse" if row["low"] > floor else otherwise}
+    difference = _difference(new, old, "true")
+    if not (found := _estimate(new, old, PREVIOUS, difference, share_of_alpha(new.tries))):
+        return {}
+    row = {key: it for key, it in found.row().items() if key != "small"}
+    if found.no_worse or found.verdict == "hurts":
+        row |= {"verdict": "no_worse" if found.no_worse else "worse", "withheld": None}
+    else:
+        row["verdict"] = "undecided"
+        if found.bounds and not found.withheld and found.low > -new.analysis.method.margin:
+            advice = advice_for(new.analysis.outcomes)
+            row["withheld"] = advice.withheld(difference.counts, *found.bounds)
+    if old.analysis is not new.analysis and (drift := _drift(new, old)):
+        row |= {"verdict": "undecided", "withheld": {"cause": "drift", "message": drift}}
+    return {key: it for key, it in row.items() if it is not None}
 
 
-def _estimate(arms: _Arms, other: _Arms, effect: str, differences: Floats) -> Row:
+def _drift(new: _Arms, old: _Arms) -> str | None:
+    """Why two studies cannot be compared, if their scores without a skill differ."""
+    if not all("none" in it.panel.arms for it in (new, old)):
+        return None
+    moved = _estimate(new, old, PREVIOUS, Bounded.sure(_difference(new, old, "none").seen))
+    if not moved or moved.verdict not in ("helps", "hurts"):
+        return None
+    return (
+        f"Without a skill, scores moved by {moved.estimate:+.3f} between the two studies, so the "
+        "server has changed. Play both versions together: skillrc run skill=OLD,NEW"
+    )
+
+
+def _difference(new: _Arms, old: _Arms, arm: str) -> Bounded:
+    return new.panel.bounded_arm(arm) - aligned(old.panel.bounded_arm(arm), old.part, new.part)
+
+
+def _estimate(
+    arms: _Arms, other: _Arms, effect: str, differences: Bounded, share: float = 1
+) -> Estimate | None:
     looks = filter(None, (level_of(it.analysis.outcomes) for it in (arms, other)))
     strictest = min(looks, key=lambda level: level.alpha, default=None)
     # Two versions tie on most tasks, and there a bootstrap is too narrow.
     method = arms.analysis.method.model_copy(update={"interval": "adjusted_t"})
-    estimator = Estimator(method, seed=0, level=strictest)
-    names = {"effect": effect, "executor": arms.executor}
-    for row in estimator.estimate(arms.part, [Contrast(names, differences, 1, by_task=False)]):
-        return _numbers(row)
-    raise _too_few(arms, effect)
+    estimator = Estimator(method, 0, strictest, advice_for(arms.analysis.outcomes), share)
+    contrast = Contrast({"effect": effect, "executor": arms.executor}, differences)
+    return next(iter(estimator.estimate(arms.part, [contrast])), None)
 
 
-def _numbers(effect: AnyRow) -> Row:
-    return {key: effect[key] for key in _OF_A_BAR}
+def _earlier_tries(judged: Sequence[_Arms]) -> Iterator[Notice]:
+    for arms in (it for it in judged if it.tries):
+        message = f"{arms.label}: {len(arms.tries)} earlier try(s) of this skill on these tasks"
+        if failed := [it.study for it in arms.tries if not it.passed]:
+            level = 1 - ALPHA * share_of_alpha(arms.tries)
+            message += (
+                f", of which {len(failed)} did not pass ({examples(pl.Series(failed))}). So each "
+                f"bar must hold at {100 * level:.4g}%, in place of 95%."
+            )
+        else:
+            message += ", which all passed."
+        yield Notice(kind="earlier_tries", message=message)
 
 
 def _too_few(arms: _Arms, bar: str) -> InputError:
@@ -303,11 +354,12 @@ def _notes(
     if "gain" in effects and len(effects) == 1:
         message = "No control is judged, so any text of this length might gain as much."
         yield Notice(kind="no_control", message=message)
+    elif "content" in effects and "relevance" not in effects:
+        message = "Irrelevant text is not judged, so a pass does not say that the gain is content."
+        yield Notice(kind="no_control", message=message)
     if previous and not previous.level:
         yield Notice(
-            kind="earlier_study",
-            message="The previous version was played in another study. A server's drift since "
-            "then would look like a difference.",
+            kind="earlier_study", message="The previous version was played in another study."
         )
         for it in previous.analysis.results["warnings"]:
             if it["kind"] in _ALSO_OF_THE_PREVIOUS:

@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from skillrc.audit.gate import MARKS, PREVIOUS
 from skillrc.report.files import comment_text
-from skillrc.report.labels import Row, interval_text, row_label, signed, spaced
+from skillrc.report.labels import Row, interval_text, judgement, row_label, signed, spaced
 
 _BARS = {
     "gain": "beats no skill",
@@ -23,6 +23,7 @@ _PROMINENT = (
     "set_aside",
     "damaged_logs",
     "capped",
+    "earlier_tries",
     "not_judged",
     "no_control",
 )
@@ -78,7 +79,7 @@ def _table(decision: Row) -> Iterator[str]:
         cells = [_text(row_label(decision, row), _NAME_LENGTH), _BARS[row["bar"]]]
         numbers = [""] * 4
         if row["verdict"]:
-            verdict = spaced(row["verdict"]) + " (worst case)" * row["worst_case"]
+            verdict = spaced(judgement(row)) + " (worst case)" * row["worst_case"]
             numbers = [signed(row["estimate"], row), interval_text(row), verdict, f"{row['tasks']}"]
         yield f"| {' | '.join([*cells, _SIGNS[row['outcome']], *numbers])} |"
     if len(rows) > _MOST_ROWS:
@@ -86,7 +87,11 @@ def _table(decision: Row) -> Iterator[str]:
 
 
 def _explanations(decision: Row) -> Iterator[str]:
-    verdicts = {row["verdict"] for row in decision["bars"] if row["outcome"] == "not_passed"}
+    failed = [row for row in decision["bars"] if row["outcome"] == "not_passed"]
+    verdicts = {row["verdict"] for row in failed if "withheld" not in row}
+    withheld = {it["withheld"]["cause"]: it["withheld"] for it in failed[::-1] if "withheld" in it}
+    for it in withheld.values():
+        yield f"*Withheld.* {_text(it['message'], 2 * _NOTE_LENGTH)}"
     if decision["outcome"] == "unfinished":
         yield (
             "Episodes are missing, which is no verdict on the skill. The command that launched "
@@ -105,14 +110,14 @@ def _explanations(decision: Row) -> Iterator[str]:
             "*Undecided* means that these tasks cannot tell. Running again until it passes proves "
             "nothing; `skillrc power` gives the size of a study that could tell."
         )
-    if any((row["bar"], row["verdict"]) == (PREVIOUS, "undecided") for row in decision["bars"]):
+    if any((row["bar"], judgement(row)) == (PREVIOUS, "undecided") for row in failed):
         yield (
             "*No worse than before* needs the whole interval above "
             f"-{decision['analysis']['margin']:g}, which with few tasks even a tie does not give. "
             "Choose `analysis.margin` before a study runs, with the help of `skillrc power`."
         )
-    if "equivalent" in verdicts:
-        yield "*Equivalent* means that the difference is within the margin, too small to count."
+    if "equivalent" in verdicts or any("small" in row for row in failed):
+        yield "*Equivalent* and *small* mean that a gain is within the margin, too small to count."
 
 
 def _mark(mark: Row) -> str:

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from skillrc.audit.results import Analysis
     from skillrc.audit.schema import Results
 
+_OF_THE_FOLDER = ("sources", "warnings", "message")
+
 
 class _Planner(Planner):
     def _choose_tasks(self) -> list[Task]:
@@ -92,15 +94,18 @@ class Audit(StudyKind):
 
         if design.analysis_source != "wandb":
             return
-        # Only the folder has the transcripts, and the whole text of errors.
-        local, results = (
-            analyze_study(read_study(design.folder)),
-            analyze_source(str(address)).results,
-        )
-        results["warnings"] = local.results["warnings"]
-        if {**results, "sources": None} != {**local.results, "sources": None}:
+        local, pulled = analyze_study(read_study(design.folder)), analyze_source(str(address))
+        if _numbers(pulled.results) != _numbers(local.results):
             raise WandbError(f"{address} gives other results than the folder, whose report stands")
+        results: Results = {**local.results, "sources": pulled.results["sources"]}
         _analysed(replace(local, results=results)).write(design.folder.path)
+
+
+def _numbers(results: object) -> object:
+    """The results without their sources and messages, whose whole text only the folder has."""
+    if isinstance(results, dict):
+        return {k: _numbers(v) for k, v in results.items() if k not in _OF_THE_FOLDER}
+    return [*map(_numbers, results)] if isinstance(results, list) else results
 
 
 def _analysed(analysis: "Analysis") -> Analysed:

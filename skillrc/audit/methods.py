@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import PurePath
 
 from skillrc.audit.results import Analysis, stopping_sentences
-from skillrc.audit.schema import ExecutorTotals, Results, audited_levels, level_names
+from skillrc.audit.schema import DOUBTS, ExecutorTotals, Results, audited_levels, level_names
 from skillrc.base.errors import InputError
 from skillrc.base.settings import OBJECT
 from skillrc.base.text import listing
@@ -77,9 +77,9 @@ def methods_paragraph(analysis: Analysis) -> str:
     sentences += [
         f"Effects are means of task-level differences, with {weighted} weighted equally. "
         f"The 95% intervals are {interval}.",
-        f"An effect counts as equivalent if its interval lies within ±{method['margin']:g}, and "
-        "otherwise as helping or hurting if it excludes zero. Holm-adjusted verdicts are given "
-        "beside the unadjusted ones.",
+        "An effect counts as helping or hurting if its interval excludes zero, and otherwise as "
+        f"equivalent if it lies within ±{method['margin']:g}.",
+        *_guard_sentences(results),
         *stopping_sentences(results["stopping"]),
         *["Exact success, a score of 1, is a secondary outcome."] * bool(results["success"]),
         *[_gate(results)] * (method["rule"] == "paper"),
@@ -92,6 +92,20 @@ def methods_paragraph(analysis: Analysis) -> str:
     if any(it["kind"] == "set_aside" for it in results["warnings"]):
         sentences.append("Tasks that the server always rejected were left out of every arm.")
     return " ".join([*sentences, f"The analysis used skillrc {__version__}."])
+
+
+def _guard_sentences(results: Results) -> Iterator[str]:
+    method = results["analysis"]
+    if method["rule"] != "paper" and sum(it["effect"] == "gain" for it in results["effects"]) > 1:
+        yield "Verdicts on an effect allow for all executors and skills, by Hochberg's method."
+    if causes := sorted({cause for it in results["means"] for cause in it.get("in_doubt", ())}):
+        kinds = listing([f"those {DOUBTS.get(it, 'marked as doubtful')}" for it in causes])
+        yield (
+            "A verdict was given only if it held with the episodes in doubt scored worst and best "
+            f"for the effect. These were {kinds}."
+        )
+    if trusted := [DOUBTS[it] for it in method["trust"]]:
+        yield f"Episodes {' or '.join(trusted)} were not counted as doubtful."
 
 
 def _executor(analysis: Analysis, summary: ExecutorTotals) -> str:
@@ -110,7 +124,7 @@ def _executor(analysis: Analysis, summary: ExecutorTotals) -> str:
 def _gate(results: Results) -> str:
     subset = max((row["tasks"] for row in results["subset"]), default=0)
     judged = f", judged on a subset of {subset:,} tasks" if subset else ""
-    return f"The conclusion follows the gate of the SkillRC paper (Lu, 2026){judged}."
+    return f"We also report the gate of the SkillRC paper (Lu, 2026){judged}."
 
 
 def _provenance(results: Results) -> str:

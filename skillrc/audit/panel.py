@@ -1,16 +1,17 @@
 """Outcomes as arrays, and which tasks can be compared across arms without bias."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
+from skillrc.audit.bounded import Bounded, Doubted
 from skillrc.audit.schema import CONTRASTS
 from skillrc.base.errors import InputError
 from skillrc.report.labels import Row
-from skillrc.sources.outcomes import CONTENTS, NOT_RUN, WAS_CUT, Outcomes
+from skillrc.sources.outcomes import CONTENTS, MISSING, NOT_RUN, SET_ASIDE, WAS_CUT, Outcomes
 from skillrc.stats.sample import Codes, Floats, Mask
 
 SUCCESS = "success"
@@ -21,8 +22,11 @@ _MOST_CELLS = 30_000_000
 class Panel:
     """One executor's episodes, indexed by arm, run and task. A run is a pair and a repeat."""
 
-    def __init__(self, executor: str, rows: pl.DataFrame, tasks: pl.Series) -> None:
-        self.executor, self.all_rows = executor, rows
+    def __init__(
+        self, executor: str, rows: pl.DataFrame, tasks: pl.Series, trust: Collection[str] = ()
+    ) -> None:
+        """`trust` has the causes of doubt that count as part of the task."""
+        self.executor, self.all_rows, self._trust = executor, rows, trust
         scored = rows.filter(pl.col("score").is_not_null())
         # An arm that never worked must not take the others with it.
         self.arms = [arm for arm in CONTENTS if (scored["content"] == arm).any()]
@@ -112,17 +116,58 @@ class Panel:
         means = self.task_means(column, pair)
         return {effect: means[a] - means[b] for effect, (a, b) in self._contrasts.items()}
 
+    def bounded(self, column: str = "score", pair: str | None = None) -> dict[str, Bounded]:
+        """The same differences, with how far the episodes in doubt could move them."""
+        means = self.bounded_means(column, pair)
+        found = {}
+        for effect, (a, b) in self._contrasts.items():
+            difference = means[a] - means[b]
+            # A task that lacks a third arm is left out of the estimate, and not of its bounds.
+            others = (it for n, arm in enumerate(means) if n not in (a, b) for it in arm.doubts)
+            lacking = [it for it in others if it[0].cause == MISSING and not self.usable.all()]
+            difference = replace(difference, doubts=[*difference.doubts, *lacking])
+            # A task that neither arm was given, or could be given, favours neither.
+            found[effect] = difference.only(self._tried[a] | self._tried[b])
+        return found
+
+    def bounded_arm(self, name: str) -> Bounded:
+        return self.bounded_means()[self.arm(name)].only(self._tried.any(axis=0))
+
+    def bounded_means(self, column: str = "score", pair: str | None = None) -> list[Bounded]:
+        """Each arm's task means, and the same with its episodes in doubt scored 0 and 1."""
+        seen = self.task_means(column, pair)
+        if not self.doubts or column not in ("score", SUCCESS):
+            return [Bounded.sure(it) for it in seen]
+        cube, in_doubt = self._cube(column), np.any([*self.doubts.values()], axis=0)
+        by_pair = np.array([self.pair_means(np.where(in_doubt, fill, cube)) for fill in (0, 1)])
+        ends = by_pair.mean(axis=2) if pair is None else by_pair[:, :, self.pairs.index(pair)]
+        if MISSING in self._trust:
+            ends = np.where(self.usable, ends, np.nan)
+        runs = np.array([pair in (None, self.pairs[it]) for it in self.run_pair])
+        counts = {cause: it[:, runs].sum(axis=1, dtype=float) for cause, it in self.doubts.items()}
+        found = []
+        for n, arm in enumerate(self.arms):
+            doubts = [(Doubted(self.executor, arm, cause), it[n]) for cause, it in counts.items()]
+            found.append(Bounded(seen[n], ends[0, n], ends[1, n], doubts))
+        return found
+
     @cached_property
-    def bounds(self) -> dict[str, tuple[Floats, Floats]]:
-        """For every task, each effect's least and greatest value over all missing scores."""
-        low, high = (
-            self.pair_means(np.where(self.missing, fill, self.scores)).mean(axis=1)
-            for fill in (0, 1)
-        )
-        return {
-            effect: (low[a] - high[b], high[a] - low[b])
-            for effect, (a, b) in self._contrasts.items()
-        }
+    def doubts(self) -> dict[str, Mask]:
+        """For each cause that occurs and is not trusted, the episodes that it puts in doubt."""
+        scored = self.rows["score"].is_not_null()
+        found = {MISSING: self.missing}
+        for cause in self.rows["doubt"].filter(scored).drop_nulls().unique().sort():
+            episodes = found.get(cause, np.zeros(self._shape, dtype=bool)).copy()
+            episodes[self._index] |= (scored & self.rows["doubt"].eq_missing(cause)).to_numpy()
+            found[cause] = episodes
+        return {cause: it for cause, it in found.items() if it.any() and cause not in self._trust}
+
+    @cached_property
+    def _tried(self) -> Mask:
+        """Shape (arms, tasks): whether there is an episode that the server does not reject."""
+        tried = np.zeros(self._shape, dtype=bool)
+        tried[self._index] = self.rows["end"].ne_missing(SET_ASIDE).to_numpy()
+        return np.asarray(tried.any(axis=1))
 
     @cached_property
     def _contrasts(self) -> dict[str, tuple[int, int]]:
@@ -155,7 +200,7 @@ class Part:
         return [panel for panel in self.all_panels if panel.usable.any()]
 
 
-def split(outcomes: Outcomes, executors: list[str]) -> Iterator[Part]:
+def split(outcomes: Outcomes, executors: list[str], trust: Collection[str] = ()) -> Iterator[Part]:
     """Divides the outcomes into a part for each combination of the swept factors' levels."""
     factors = outcomes.factors
     table = outcomes.table.with_columns(
@@ -176,7 +221,7 @@ def split(outcomes: Outcomes, executors: list[str]) -> Iterator[Part]:
             families=_codes(tasks["family"], families),
             clusters=_codes(tasks["cluster"], tasks["cluster"].unique().sort()),
             all_panels=[
-                Panel(name, by_executor[name,], tasks["task"])
+                Panel(name, by_executor[name,], tasks["task"], trust)
                 for name in executors
                 if (name,) in by_executor
             ],

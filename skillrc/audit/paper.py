@@ -47,17 +47,20 @@ def paper_gate(
     names: Callable[[Sequence[str]], str],
     results: Results,
 ) -> Conclusion:
-    """The paper's conclusion. Its gates use the subset, if any, and its gap uses all tasks."""
+    """The paper's conclusion, from the intervals alone, with every episode as it was scored.
+
+    Its gates use the subset, if any, and its gap uses all tasks.
+    """
     rows = subset or whole
     content, lesser = _effects(rows, "content").get(reference), _below_reference(rows, "content")
-    gate = "inconclusive"
+    gate, margin = "inconclusive", results["analysis"]["margin"]
     if _is_above_zero(content) and lesser:
         gate = "executor_dependent"
-    elif content and content["verdict"] == "equivalent":
+    elif _is_believed(content) and content and max(-content["low"], content["high"]) <= margin:
         gate = "prompt_effect"
     finding = _GATE[gate].format(reference=names([reference]), other=lesser and names(lesser))
     found: Conclusion = {"sentence": "", "gate": gate}
-    if second := _second_gate(rows, reference, results["analysis"]["margin"]):
+    if second := _second_gate(rows, reference, margin):
         found["second_gate"] = second
         finding += f"; by its second, {_SECOND_GATE[second]}"
     moderated = _below_reference(whole, "gain")
@@ -66,7 +69,10 @@ def paper_gate(
         transfer = "no executor's gain could be compared with that on"
     if moderated:
         transfer = f"the gain is smaller on {names(moderated)} than on"
-    sentence = f"By the paper's gate, {finding}; {transfer} {names([reference])}"
+    in_doubt = ", which takes no account of the episodes in doubt" * any(
+        "bounds" in row and "withheld" in row for row in (*whole, *subset)
+    )
+    sentence = f"By the paper's gate{in_doubt}, {finding}; {transfer} {names([reference])}."
     return {**found, "sentence": sentence, "moderation": bool(moderated)}
 
 
@@ -93,13 +99,20 @@ def _effects(rows: list[Effect], effect: str) -> dict[str, Effect]:
     return {it["executor"]: it for it in rows if it["effect"] == effect and "reference" not in it}
 
 
+def _is_believed(row: Effect | None) -> bool:
+    """False of a bootstrap that has hardly any width, since hardly any task differs."""
+    return row is not None and not (
+        "withheld" in row and row["withheld"]["cause"] == "narrow_bootstrap"
+    )
+
+
 def _is_above_zero(row: Effect | None) -> bool:
-    return row is not None and row["low"] > 0 and row["verdict"] != "undecided"
+    return row is not None and row["low"] > 0 and _is_believed(row)
 
 
 def _below_reference(rows: list[Effect], effect: str) -> list[str]:
     gaps = (row for row in rows if row["effect"] == effect and "reference" in row)
-    return [row["executor"] for row in gaps if row["high"] < 0 and row["reading"] != "undecided"]
+    return [row["executor"] for row in gaps if row["high"] < 0 and _is_believed(row)]
 
 
 def paper_webshop(
@@ -245,7 +258,7 @@ def _more_context(results: Results, where: dict[str, str] | None) -> str:
     for row in (it for it in results["comparisons"] if it["versus"] == where):
         other, first = (tokens[row["executor"], str(it)] for it in (row["where"], where))
         if max(other, first) > 1.1 * min(other, first):
-            reading = judgement(row, "_holm")
+            reading = row["reading"]
             estimates.append(row["estimate"] if other > first else 0 - row["estimate"])
             readings.append(reading if other > first else _REVERSED.get(reading, reading))
     if not estimates:
@@ -253,7 +266,7 @@ def _more_context(results: Results, where: dict[str, str] | None) -> str:
     counts = ", ".join(f"{it} in {readings.count(it)}" for it in dict.fromkeys(readings))
     return (
         f"In {len(estimates)} comparison(s) with the first skill, the longer one's gain less the "
-        f"shorter's is {min(estimates):+.3f} to {max(estimates):+.3f}, and by Holm's method reads "
+        f"shorter's is {min(estimates):+.3f} to {max(estimates):+.3f}, and reads "
         f"{counts}"
     )
 

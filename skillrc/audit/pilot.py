@@ -124,7 +124,8 @@ def _by_repeat(panel: Panel, arm: str) -> Floats:
 
 def fresh_study(part: Part, row: Row, method: AnalysisPlan) -> Row:
     """For an undecided effect, the tasks that a new study needs for any verdict, to merge in."""
-    if row["verdict"] != "undecided":
+    # More tasks are no answer to what withheld a verdict.
+    if row["verdict"] != "undecided" or "withheld" in row:
         return {}
     panel = next(it for it in part.panels if it.executor == row["executor"])
     if not (measured := _spread_of(part, panel, panel.differences()[row["effect"]], method)):

@@ -14,6 +14,7 @@ from skillrc.report.canvas import Drawn
 from skillrc.report.files import outcomes_csv, results_json
 from skillrc.report.labels import (
     AnyRow,
+    Row,
     by_label,
     executor_label,
     interval_text,
@@ -44,16 +45,18 @@ if TYPE_CHECKING:
     from skillrc.audit.results import Analysis
 
 _EXPLORATORY = "Exploratory: not fixed in advance, so read it as a lead, not a finding."
-_HOLM = "Holm: the same, allowing for all the rows being tested together."
-_BOUNDS = "Bounds: the estimate over all tasks, had the missing episodes gone worst and best."
+_BOUNDS = "Bounds: the estimate over all tasks, had the episodes in doubt gone worst and best."
+_SMALL = "Small: the whole interval lies within the margin."
+_WITHHELD = "Withheld: something other than the skill could decide the verdict."
+_MOST_WITHHELD = 6
 _NO_FOOTPRINT = "There is no footprint audit: it needs a study folder in which a control was run."
 _OVERVIEW = (
     *("effects", "gaps", "success", "support", "feasibility", "subset", "comparisons", "pools"),
-    "fresh_study",
+    *("in_doubt", "fresh_study"),
 )
 _ON_THE_TERMINAL = (
     *("means", "effects", "gaps", "success_rates", "success", "changes", "support", "feasibility"),
-    *("subset", "comparisons", "pools", "measures", "fresh_study"),
+    *("subset", "comparisons", "pools", "measures", "in_doubt", "fresh_study"),
 )
 _WITH_THEIR_NOTES = ("effects", "changes", "support", "feasibility", "fresh_study")
 _EXPLORER = Path(__file__).with_name("page") / "explorer.html"
@@ -70,7 +73,7 @@ def audit_report(results: Results, analysis: "Analysis | None" = None) -> Report
         title=_title(results),
         verdicts=_verdicts(results),
         answers={it["question"]: it["answer"].split("; ") for it in results.get("questions", [])},
-        notes=[it["message"] for it in results["warnings"]],
+        notes=[*_withheld_notes(results), *(it["message"] for it in results["warnings"])],
         main_figure=drawn["forest"],
         overview=[tables[name] for name in _OVERVIEW],
         sections=[
@@ -146,11 +149,24 @@ def _title(results: Results) -> str:
 
 
 def _verdicts(results: Results) -> list[Verdict]:
-    """Each distinct sentence, with the levels that it holds for."""
+    """Each distinct sentence, with the levels that it holds for. Those that tell of harm lead."""
+    gains = (it for it in results["effects"] if it["effect"] == "gain")
+    harmful = [it.get("where") for it in gains if it["verdict"] == "hurts"]
     groups: dict[str, list[str]] = {}
-    for it in results["conclusions"]:
+    for it in sorted(results["conclusions"], key=lambda it: it.get("where") not in harmful):
         groups.setdefault(it["sentence"], []).append(levels_label(it))
     return [Verdict(sentence, "; ".join(levels)) for sentence, levels in groups.items()]
+
+
+def _withheld_notes(results: Results) -> list[str]:
+    """For each executor and cause, the message of the first effect that it withheld."""
+    notes: dict[tuple[str, str], str] = {}
+    for row in (*results["effects"], *results["comparisons"], *results["gaps"]):
+        if withheld := row.get("withheld"):
+            what = "the comparison of " * ("versus" in row) + spaced(row["effect"])
+            note = f"{row_label(results, row)}: the verdict on {what} is withheld. "
+            notes.setdefault((row["executor"], withheld["cause"]), note + withheld["message"])
+    return list(notes.values())[:_MOST_WITHHELD]
 
 
 def _figures(results: Results, analysis: "Analysis | None") -> dict[str, Figure]:
@@ -210,6 +226,7 @@ def _totals_line(results: Results, totals: ExecutorTotals) -> str:
 
 def _tables(results: Results) -> Iterator[Table]:
     yield from _mean_tables(results)
+    yield _in_doubt(results)
     yield from _effect_tables(results)
     yield _measures(results, results["measures"])
     yield _fresh_study(results)
@@ -232,29 +249,40 @@ def _mean_tables(results: Results) -> Iterator[Table]:
         yield Table.of(name, title, "", rows, [_who(results), *arms, Column.number("tasks")])
 
 
+def _in_doubt(results: Results) -> Table:
+    rows: dict[tuple[str, str], Row] = {}
+    for mean in results["means"]:
+        for cause, episodes in mean.get("in_doubt", {}).items():
+            row = rows.setdefault((row_label(results, mean), cause), {**mean, "cause": cause})
+            row[mean["content"]] = episodes
+    columns = [_who(results), Column.word("cause"), *map(Column.number, figures.ARM_STYLES)]
+    note = "Something other than the agent may have set their scores. No verdict rests on them."
+    return Table.of("in_doubt", "Episodes in doubt", note, [*rows.values()], columns)
+
+
 def _effect_tables(results: Results) -> Iterator[Table]:
     who, effect, tasks = _who(results), Column.word("effect"), Column.number("tasks")
 
     rows = results["effects"]
     shown = {row["effect"] for row in rows}
     meaning = "; ".join(f"{spaced(k)} = {a} - {b}" for k, (a, b) in CONTRASTS.items() if k in shown)
-    margin = f"Equivalent: the whole interval lies within ±{results['analysis']['margin']:g}."
-    columns = [who, effect, *_estimates(rows, "verdict")]
+    margin = f"Equivalent: within ±{results['analysis']['margin']:g}, with no direction shown."
+    columns = [who, effect, *_estimates("verdict")]
     yield Table.of("effects", "Effects", _note(rows, f"{meaning}.", margin), rows, columns)
 
     rows = results["gaps"]
     note = _note(rows, "An executor's effect minus the reference's, task by task.")
-    columns = [who, effect, *_estimates(rows, "reading")]
+    columns = [who, effect, *_estimates("reading")]
     yield Table.of("gaps", "Gaps between executors", note, rows, columns)
 
     rows = results["success"]
     note = _note(rows, "Secondary: the same episodes, with any score under 1 counted as 0.")
-    columns = [who, effect, *_estimates(rows, "verdict")]
+    columns = [who, effect, *_estimates("verdict")]
     yield Table.of("success", "Effects on exact success", note, rows, columns)
 
     rows = results["subset"]
     note = _note(rows, "The same effects and gaps, on the tasks that the plan named as its subset.")
-    columns = [who, effect, *_estimates(rows, "verdict"), tasks]
+    columns = [who, effect, *_estimates("verdict"), tasks]
     yield Table.of("subset", "On the subset", note, rows, columns)
 
     rows = results["comparisons"]
@@ -264,7 +292,7 @@ def _effect_tables(results: Results) -> Iterator[Table]:
         Column("of", lambda row: _differing(row["where"], row["versus"]), numeric=False),
         Column("against", lambda row: _differing(row["versus"], row["where"]), numeric=False),
         effect,
-        *_estimates(rows, "reading"),
+        *_estimates("reading"),
     ]
     yield Table.of("comparisons", "One against another", note, rows, columns)
 
@@ -276,7 +304,7 @@ def _effect_tables(results: Results) -> Iterator[Table]:
         Column("method", lambda row: row["method"], numeric=False),
         who,
         effect,
-        *_estimates([], "verdict")[:3],
+        *_estimates("verdict"),
         Column("pools", lambda row: str(len(row["pools"]))),
         Column.number("spread", ".3f"),
         Column.number("spread_beyond_noise", ".3f"),
@@ -286,8 +314,8 @@ def _effect_tables(results: Results) -> Iterator[Table]:
     for by, title in (("demo_pair", "By demonstration pair"), ("family", "By family")):
         rows = [row for row in results["breakdowns"] if row["by"] == by]
         level = Column(spaced(by), lambda row: row["level"], numeric=False)
-        columns = [level, who, effect, *_estimates(rows, "reading"), tasks]
-        note = _note(rows, _EXPLORATORY, *["Tasks count as independent here."] * (by == "family"))
+        columns = [level, who, effect, *_estimates("reading"), tasks]
+        note = _note(rows, _EXPLORATORY)
         yield Table.of(f"by_{by}", title, note, rows, columns)
 
 
@@ -296,7 +324,7 @@ def _measures(results: Results, effects: list[Effect]) -> Table:
     note = _note(rows, "Paired differences for an episode; cost in dollars.")
     columns = [_who(results), *map(Column.word, ("measure", "effect"))]
     title = "Steps, tokens, cost and invalid actions"
-    return Table.of("measures", title, note, rows, [*columns, *_estimates(rows, "reading")])
+    return Table.of("measures", title, note, rows, [*columns, *_estimates("reading")])
 
 
 def _fresh_study(results: Results) -> Table:
@@ -440,13 +468,13 @@ def _executor(results: Results) -> Column:
     return Column("executor", lambda row: executor_label(results, row["executor"]), numeric=False)
 
 
-def _estimates(rows: Sequence[Effect], judged: str) -> list[Column]:
+def _estimates(judged: str) -> list[Column]:
     """The columns of an estimate. `judged` is the heading of its verdict or reading."""
     return [
         Column("estimate", lambda row: signed(row["estimate"], row)),
         Column("95% interval", interval_text),
         Column(judged, judgement, numeric=False),
-        Column("Holm", lambda row: judgement(row, "_holm") * (len(rows) > 1), numeric=False),
+        Column("cause", lambda row: spaced(row.get("withheld", {}).get("cause", "")), False),
         Column(
             "bounds",
             lambda r: "[{:+.3f}, {:+.3f}]".format(*r["bounds"]) if "bounds" in r else "",
@@ -456,8 +484,8 @@ def _estimates(rows: Sequence[Effect], judged: str) -> list[Column]:
 
 def _note(rows: Sequence[Effect], *first: str) -> str:
     """A table's note, followed by the meaning of the optional columns that it has."""
-    bounded = any("bounds" in row for row in rows)
-    return " ".join([*first, *[_HOLM] * (len(rows) > 1), *[_BOUNDS] * bounded])
+    meanings = {"small": _SMALL, "withheld": _WITHHELD, "bounds": _BOUNDS}
+    return " ".join([*first, *(it for key, it in meanings.items() if any(key in r for r in rows))])
 
 
 def _differing(levels: AnyRow, others: AnyRow) -> str:

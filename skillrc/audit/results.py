@@ -7,17 +7,13 @@ from typing import Any, cast
 import numpy as np
 import polars as pl
 
+from skillrc.audit.advice import Advice
 from skillrc.audit.conclusion import conclude
-from skillrc.audit.effects import (
-    FEW_FOR_A_BOOTSTRAP,
-    Estimator,
-    comparisons,
-    decompose,
-    pool_effects,
-)
+from skillrc.audit.effects import comparisons, decompose, pool_effects
+from skillrc.audit.estimator import Estimator
 from skillrc.audit.panel import Part, split, tidy
 from skillrc.audit.paper import answer_questions, paper_webshop
-from skillrc.audit.schema import CONTRASTS, Effect, ExecutorTotals, Results
+from skillrc.audit.schema import CONTRASTS, DOUBTS, OTHER_CONTROL, Effect, ExecutorTotals, Results
 from skillrc.audit.transport import task_level_results
 from skillrc.audit.warnings import (
     INCOMPLETE,
@@ -33,7 +29,7 @@ from skillrc.base.settings import validate
 from skillrc.base.text import listing
 from skillrc.base.version import RESULTS_FORMAT
 from skillrc.report.labels import Row, spaced, where_label
-from skillrc.sources.outcomes import NOT_RUN, Outcomes, Reading
+from skillrc.sources.outcomes import NOT_RUN, Outcomes, Reading, SharedPlan
 from skillrc.sources.repair import repair
 from skillrc.sources.studies import Study, join_studies, marked_looks, study_at_look
 from skillrc.stats.sample import has_clusters
@@ -87,6 +83,9 @@ def _method(frozen: AnalysisPlan, changes: Mapping[str, Any]) -> AnalysisPlan:
 def _analyze(outcomes: Outcomes, reference: str | None, changes: Mapping[str, Any]) -> Analysis:
     table, plans = outcomes.table, [plan for _, plan in outcomes.studies]
     method = _method(plans[0].analysis if plans else AnalysisPlan(), changes)
+    if method.rule != "default" and not plans and "resample" not in changes:
+        # The paper drew tasks, whatever their clusters.
+        method = _method(method, {"resample": "task"})
     seed = changes.get("seed", plans[0].seed if plans else 0)
     executors = table["executor"].unique(maintain_order=True).to_list()
     _check(outcomes, method, executors, reference)
@@ -95,11 +94,11 @@ def _analyze(outcomes: Outcomes, reference: str | None, changes: Mapping[str, An
     )
     executors.sort(key=lambda name: name != reference)
 
-    parts = list(split(outcomes, executors))
+    parts = list(split(outcomes, executors, method.trust))
     if method.resample == "auto":
         unit = "cluster" if any(has_clusters(part.clusters) for part in parts) else "task"
         method = method.model_copy(update={"resample": unit})
-    estimator = Estimator(method, seed, level=level_of(outcomes))
+    estimator = Estimator(method, seed, level_of(outcomes), advice_for(outcomes))
     stopping = _stopping_results(outcomes, estimator.level)
     effects = decompose(parts, executors[0], estimator)
     episodes = table.filter(pl.col("episode").is_null() | pl.col("episode").is_first_distinct())
@@ -135,7 +134,7 @@ def _analyze(outcomes: Outcomes, reference: str | None, changes: Mapping[str, An
         "footprint": audits,
         "executors": [executor_summary(by_executor[name,]) for name in executors],
         "analysis": {
-            **method.model_dump(),
+            **method.model_dump(mode="json"),
             "seed": seed,
             "frozen": len(plans) == len(outcomes.sources) == 1 and not changed,
         },
@@ -154,6 +153,14 @@ def _analyze(outcomes: Outcomes, reference: str | None, changes: Mapping[str, An
             outcomes, parts, results["effects"]
         )
     return Analysis(outcomes, parts, method, results)
+
+
+def advice_for(outcomes: Outcomes) -> Advice:
+    """Advice that quotes the user's own command, if the one source is a study of theirs."""
+    if len(outcomes.sources) == len(outcomes.studies) == 1:
+        folder, plan = outcomes.studies[0]
+        return Advice(None if isinstance(plan, SharedPlan) else folder)
+    return Advice()
 
 
 def _check(
@@ -186,27 +193,21 @@ def _departures_from_the_plan(
     for _, plan in outcomes.studies:
         used = {**dict(method), "seed": seed if method.interval == "bootstrap" else plan.seed}
         frozen = {**dict(plan.analysis), "seed": plan.seed}
-        changes = [f"{k} {frozen[k]} -> {used[k]}" for k in frozen if frozen[k] != used[k]]
+        changes = [
+            f"{k} {_shown(frozen[k])} -> {_shown(used[k])}" for k in frozen if frozen[k] != used[k]
+        ]
         if changes := changes + ["another reference executor"] * other_reference:
             message = f"This is not the analysis frozen for {plan.study}: {', '.join(changes)}."
             yield Notice(kind="plan_changed", message=message)
 
 
+def _shown(setting: object) -> object:
+    return ",".join(setting) or "nothing" if isinstance(setting, tuple) else setting
+
+
 def interval_warnings(estimator: Estimator) -> Iterator[Notice]:
     for who, why in estimator.too_few.items():
         yield Notice(kind="too_few", message=f"{who}: estimates are left out, because {why}.")
-    if estimator.plan.interval == "bootstrap" and estimator.fewest_units < FEW_FOR_A_BOOTSTRAP:
-        yield Notice(
-            kind="small_bootstrap",
-            message=f"The bootstrap draws from only {estimator.fewest_units} tasks or clusters, "
-            "in all or in one family, which makes it too narrow. Prefer the adjusted_t interval.",
-        )
-    if withheld := estimator.withheld:
-        yield Notice(
-            kind="narrow_bootstrap",
-            message=f"Over all the tables, {withheld} bootstrap interval(s) rest on too few "
-            "differing tasks to be believed, so they read undecided.",
-        )
 
 
 def executor_summary(rows: pl.DataFrame) -> ExecutorTotals:
@@ -268,10 +269,17 @@ def _planned(analysis: Analysis, effects: tuple[str, ...]) -> Iterator[Row]:
 
 def _awaited(names: Row, effects: list[Effect], level: Level, margin: float) -> Awaited:
     row = next((it for it in effects if all(it.get(k, {}) == v for k, v in names.items())), None)
-    if row is None or row["verdict"] != "undecided":
+    cause = row["withheld"]["cause"] if row and "withheld" in row else None
+    if cause == OTHER_CONTROL:
+        other = _awaited(names | {"effect": "relevance"}, effects, level, margin)
+        chance = other.chance if other.verdict == "undecided" else 0
+        return Awaited(**names, verdict="undecided", chance=chance)
+    # An estimate that is in doubt cannot say what is out of reach either.
+    if row is None or row["verdict"] != "undecided" or cause in DOUBTS:
         return Awaited(**names, verdict=row["verdict"] if row else "undecided", chance=None)
-    chance = chance_of_a_verdict(np.array(row["estimate"]), np.array(row["se"]), level, margin)
-    return Awaited(**names, verdict="undecided", chance=round(float(chance), 6))
+    ends = np.array([row["estimate"], *row.get("bounds", ())])
+    chances = chance_of_a_verdict(ends, np.array(row["se"]), level, margin)
+    return Awaited(**names, verdict="undecided", chance=round(float(chances.max()), 6))
 
 
 def _or_certain(chance: float | None) -> float:

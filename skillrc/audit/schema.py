@@ -17,6 +17,21 @@ CONTRASTS = {
     "coherence": ("irrelevant", "placebo"),
 }
 """Each effect is the first arm's score less the second's."""
+BARS = {"gain": "none", "content": "placebo", "relevance": "irrelevant"}
+"""The effects that the gate can judge, each with the arm that the skill must beat."""
+DOUBTS = {
+    "cut_reply": "with a reply that was cut",
+    "overflow": "that outgrew the context window",
+    "call_cap": "that ran out of calls",
+    "time_limit": "that ran out of time",
+    "empty_reply": "with an empty reply",
+    "reading": "that a strict and a lenient reading score differently",
+    "unsure_grader": "that the grader was unsure of",
+    "missing": "with no score",
+}
+"""Each cause of doubt, in words that follow "episodes"."""
+OTHER_CONTROL = "other_control"
+"""The cause of withholding `content` from a skill that beats only one of two controls."""
 SIGNS = {"help": 1, "neutral": 0, "hurt": -1}
 """The names of a task's gain in the transport map."""
 _BY_SKILL = ("means", "effects", "gaps", "breakdowns", "transport", "changes", "noise")
@@ -25,6 +40,13 @@ _BY_SKILL = ("means", "effects", "gaps", "breakdowns", "transport", "changes", "
 class _Located(TypedDict):
     where: NotRequired[dict[str, str]]
     """The level of each swept factor. Absent if none is swept."""
+
+
+class Withheld(TypedDict):
+    """Why a row is `undecided` although its interval, or its episodes in doubt, could say more."""
+
+    cause: str
+    message: str
 
 
 class Mean(_Located):
@@ -41,6 +63,8 @@ class Mean(_Located):
     skill_tokens: NotRequired[float]
     episodes: int
     tasks: int
+    in_doubt: NotRequired[dict[str, int]]
+    """The number of episodes in doubt, by cause."""
 
 
 class Effect(_Located):
@@ -55,10 +79,11 @@ class Effect(_Located):
     p: float
     tasks: int
     verdict: NotRequired[str]
-    verdict_holm: NotRequired[str]
     reading: NotRequired[str]
     """In place of a verdict, for what is neither good nor bad: a gap, a measure, a comparison."""
-    reading_holm: NotRequired[str]
+    small: NotRequired[bool]
+    """The effect has a direction, and lies within the margin."""
+    withheld: NotRequired[Withheld]
     reference: NotRequired[str]
     """For a gap: the executor whose effect is subtracted."""
     versus: NotRequired[dict[str, str]]
@@ -70,7 +95,7 @@ class Effect(_Located):
     level: NotRequired[str]
     exploratory: NotRequired[bool]
     bounds: NotRequired[list[float]]
-    """The estimate over all tasks, had the missing episodes gone worst and best."""
+    """The estimate over all tasks, had the episodes in doubt gone worst and best."""
     fresh_study: NotRequired[dict[str, int | None]]
 
 
@@ -122,6 +147,7 @@ class Method(TypedDict):
     weights: str
     rule: str
     resamples: int
+    trust: list[str]
     seed: int
     frozen: bool
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from skillrc.audit.effects import Estimator
+from skillrc.audit.estimator import Estimator
 from skillrc.audit.panel import tidy
 from skillrc.audit.results import Analysis, analyze_study
 from skillrc.base.hashing import digest
@@ -22,7 +22,7 @@ from skillrc.tracking.records import Table, Upload
 _INTERVAL = ("estimate", "low", "high")
 _COLUMNS = {
     "means": ("executor", "content", "mean", "tasks", "episodes"),
-    "effects": ("executor", "effect", *_INTERVAL, "verdict", "verdict_holm", "tasks"),
+    "effects": ("executor", "effect", *_INTERVAL, "verdict", "tasks"),
     "gaps": ("executor", "reference", "effect", *_INTERVAL, "reading", "tasks"),
     "warnings": ("kind", "message"),
 }
@@ -36,8 +36,13 @@ def audit_runs(analysis: Analysis, folder: StudyFolder) -> list[Upload]:
     assert study
     naming = Naming(folder, study.plan)
     shared = shareable(study, analysis.results["footprint"])
-    if not shared.table.equals(study.table) or shared.plan.warnings != study.plan.warnings:
-        # The local warnings quote what must not be shared.
+    in_doubt = any("in_doubt" in it for it in analysis.results["means"])
+    if (
+        in_doubt
+        or not shared.table.equals(study.table)
+        or shared.plan.warnings != study.plan.warnings
+    ):
+        # The local warnings and advice quote what must not be shared.
         analysis = analyze_study(shared)
     cells = list(_cell_runs(shared, analysis, naming))
     return [*cells, _analysis_run(shared, analysis, naming, cells)]

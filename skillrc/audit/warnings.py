@@ -19,15 +19,6 @@ INCOMPLETE = frozenset(
 """The kinds of warning that make results incomplete."""
 
 FLOOR, CEILING = 0.1, 0.9
-_ENDINGS = {
-    "overflow": ("outgrew the context window", pl.col("end") == "out_of_context", 0.0),
-    "call_cap": ("ran out of calls", pl.col("end") == "out_of_calls", 0.05),
-    "time_limit": ("ran out of time", pl.col("end") == "out_of_time", 0.0),
-    "truncation": ("had a reply cut short", pl.col("truncated_replies") > 0, 0.05),
-}
-_ANY_ARM = {"overflow": 0.0, "time_limit": 0.0}
-"""Shares that are worth a warning even where the arms agree."""
-_OFTEN_CUT = 0.2
 _MOSTLY = 0.75
 _IS_ASIDE = pl.col("end").eq_missing(SET_ASIDE)
 _TOLERANCE = 0.005
@@ -64,14 +55,9 @@ def executor_warnings(rows: pl.DataFrame) -> Iterator[Notice]:
         )
     if len(models := reported_models(rows)) > 1:
         found.append(("model_changed", f"the server reported several models: {examples(models)}."))
-    if empty := int(rows["empty_replies"].sum()):
-        found.append(("empty_replies", f'{empty} reply(s) were empty, and were played as "look".'))
     if silent := int(rows["calls_without_usage"].sum()):
         what = "Each counts like the nearest in its episode that has them, or else is unknown"
         found.append(("missing_usage", f"{silent} reply(s) came without token counts. {what}."))
-    if unanswered := int(rows["unanswered_turns"].sum()):
-        what = "were refused or cut off in their reasoning. Each was played as it stood"
-        found.append(("unanswered_turns", f"{unanswered} reply(s) {what}."))
     for kind, message in found:
         yield Notice(kind=kind, message=f"{rows['executor'][0]}: {message}")
 
@@ -147,8 +133,7 @@ def _limits(panel: Panel) -> Iterator[tuple[str, str]]:
     if steps and invalid > _MOSTLY * steps:
         yield (
             "invalid_actions",
-            f"{invalid / steps:.0%} of its actions were invalid, so its scores may say more about "
-            "the form of its replies than about the skill. Read some in the report.",
+            f"{invalid / steps:.0%} of its actions were invalid. The report shows them.",
         )
     elif max(means.values()) <= FLOOR:
         yield (
@@ -160,16 +145,6 @@ def _limits(panel: Panel) -> Iterator[tuple[str, str]]:
             "ceiling",
             f"the baseline scores {CEILING} or more, which leaves little room to gain.",
         )
-    scored = panel.rows.filter(pl.col("score").is_not_null())
-    for kind, (what, happened, tolerance) in _ENDINGS.items():
-        shares = dict(scored.group_by("content").agg(happened.fill_null(False).mean()).iter_rows())
-        most = max(shares.values())
-        # A game reads only a reply's first line, but an answer comes at its end.
-        is_one_reply = 1 in (scored["steps"].max(), scored["calls"].max())
-        answers_cut = kind == "truncation" and most > _OFTEN_CUT and is_one_reply
-        if answers_cut or most - min(shares.values()) > tolerance or most > _ANY_ARM.get(kind, 1):
-            listing = ", ".join(f"{arm} {shares[arm]:.1%}" for arm in panel.arms)
-            yield kind, f"episodes that {what}: {listing}. The limit may be part of the effect."
 
 
 # The footprint audit: each control, as it was really sent, against the true skill.

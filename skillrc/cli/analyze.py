@@ -22,8 +22,11 @@ def _reading(text: str, metavar: str) -> Any:
 
 Margin = Annotated[float | None, _method("Of equivalence.", "0.05")]
 Interval = Annotated[str | None, _method("adjusted_t or bootstrap.", "NAME")]
-Resample = Annotated[str | None, _method("task, family or cluster.", "UNIT")]
+Resample = Annotated[str | None, _method("auto, task, family or cluster.", "UNIT")]
 Weights = Annotated[str | None, _method("Weigh each task alike, or each family.", "UNIT")]
+Trust = Annotated[
+    list[str] | None, _method("Causes of doubt that are part of the task, as in reading.", "CAUSES")
+]
 Columns = Annotated[list[str] | None, _reading("As in score=reward.", "OURS=YOURS")]
 Levels = Annotated[list[str] | None, _reading("As in placebo=shuffled.", "OURS=YOURS")]
 Factors = Annotated[list[str] | None, _reading("Analyse each level apart.", "COLUMN")]
@@ -49,6 +52,7 @@ def analyze(
     interval: Interval = None,
     resample: Resample = None,
     weights: Weights = None,
+    trust: Trust = None,
     rule: Annotated[str | None, _method("default, paper or paper_webshop.", "NAME")] = None,
     resamples: Annotated[int | None, _method("Of the bootstrap.", "20000")] = None,
     seed: Annotated[int | None, _method("Of the bootstrap.", "0")] = None,
@@ -71,6 +75,7 @@ def analyze(
         "interval": interval,
         "resample": resample,
         "weights": weights,
+        "trust": trust or None,
         "rule": rule,
         "resamples": resamples,
         "seed": seed,

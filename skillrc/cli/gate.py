@@ -54,6 +54,7 @@ def gate(
     interval: shared.Interval = None,
     resample: shared.Resample = None,
     weights: shared.Weights = None,
+    trust: shared.Trust = None,
     column: shared.Columns = None,
     level: shared.Levels = None,
     factor: shared.Factors = None,
@@ -82,7 +83,9 @@ def gate(
         source = _earlier_source(name)
         return analyze_source(source, **reading) if source else None
 
-    analysis = analyze_source([*map(_audit_source, sources)], **method, **reading)
+    analysis = analyze_source(
+        [*map(_audit_source, sources)], trust=trust or None, **method, **reading
+    )
     decision = judge(analysis, request, read_earlier)
     print(redact(results_json(decision) if as_json else summary(decision)), end="")
     raise typer.Exit(_EXITS[decision["outcome"]])

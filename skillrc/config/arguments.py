@@ -108,14 +108,28 @@ def _names_a_file(value: str) -> bool:
 
 def launch_command() -> str:
     """The command that started this process, for whoever must type it again."""
-    # `sys.argv` has since been rewritten for Hydra, and holds the project file's settings too.
-    typed = sys.orig_argv
-    words = typed[typed.index(sys.argv[0]) + 1 :] if sys.argv[0] in typed else sys.argv[1:]
-    return command_of(words[words[:1] == ["run"] :], Path.cwd())
+    return command_of(_typed(), Path.cwd())
+
+
+def launch_arguments() -> list[str]:
+    """That command's arguments, for the project's folder and without their secrets."""
+    return _repeatable(_typed(), Path.cwd())
 
 
 def command_of(arguments: list[str], folder: Path) -> str:
     """A shell command that repeats a launch in `folder`, without its secrets."""
+    launch = shlex.join(["skillrc", "run", *_repeatable(arguments, folder)])
+    return f"cd {shlex.quote(str(folder))} && {launch}"
+
+
+def _typed() -> list[str]:
+    # `sys.argv` has since been rewritten for Hydra, and holds the project file's settings too.
+    typed = sys.orig_argv
+    words = typed[typed.index(sys.argv[0]) + 1 :] if sys.argv[0] in typed else sys.argv[1:]
+    return words[words[:1] == ["run"] :]
+
+
+def _repeatable(arguments: list[str], folder: Path) -> list[str]:
     words = [word for word in arguments if word not in ("-m", "--multirun")]
     if words and "=" not in words[0] and not words[0].startswith("-"):
         first = words[0]
@@ -123,8 +137,7 @@ def command_of(arguments: list[str], folder: Path) -> str:
             words[0] = Path(first).name
         elif not first.startswith("~") or first.startswith("~/"):  # ~key deletes a setting
             del words[0]
-    launch = shlex.join(["skillrc", "run", *map(_without_secret, words)])
-    return f"cd {shlex.quote(str(folder))} && {launch}"
+    return [*map(_without_secret, words)]
 
 
 def _without_secret(word: str) -> str:

@@ -12,7 +12,8 @@ from typing import NamedTuple, TypedDict, cast
 import numpy as np
 import polars as pl
 
-from skillrc.audit.effects import Contrast, Estimator
+from skillrc.audit.bounded import Bounded
+from skillrc.audit.estimator import Contrast, Estimator
 from skillrc.audit.panel import Part
 from skillrc.audit.results import interval_warnings
 from skillrc.base.errors import InputError
@@ -293,7 +294,7 @@ def _summary(study: Study, scoring: "_Scoring", methods: list[MethodResults]) ->
         "start": scoring.standing(no_skill, start) if no_skill and start else None,
         "below_no_skill": _below_no_skill(methods),
         "settings": study.protocol.settings.model_dump(),
-        "analysis": {**plan.analysis.model_dump(), "seed": plan.seed},
+        "analysis": {**plan.analysis.model_dump(mode="json"), "seed": plan.seed},
         "hash": plan.hash,
         "frozen_at": plan.created,
         "skillrc": plan.skillrc,
@@ -415,9 +416,9 @@ class _Scoring:
 
     def _gain(self, estimator: Estimator, split: str, before: _Scores, after: _Scores) -> Gain:
         part, differences = self._parts[split], _moves(before, after)[self.positions[split]]
-        contrast = Contrast({"effect": "gain", "executor": split}, differences, 1, by_task=False)
-        for row in estimator.estimate(part, [contrast]):
-            return cast(Gain, {key: row[key] for key in ("estimate", "low", "high", "verdict")})
+        contrast = Contrast({"effect": "gain", "executor": split}, Bounded.sure(differences))
+        for it in estimator.estimate(part, [contrast]):
+            return {"estimate": it.estimate, "low": it.low, "high": it.high, "verdict": it.verdict}
         estimate = estimator.mean(part, differences)
         return {"estimate": estimate, "low": None, "high": None, "verdict": "undecided"}
 

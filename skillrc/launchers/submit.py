@@ -15,7 +15,7 @@ from rich.console import Console
 from skillrc.base.console import UNFINISHED, say
 from skillrc.base.errors import CappedError, InputError, UnfinishedError
 from skillrc.base.text import dollars
-from skillrc.config.arguments import launch_command
+from skillrc.config.arguments import launch_arguments
 from skillrc.engine.open_files import calls_that_fit, files_needed
 from skillrc.engine.recorder import set_aside_lines, stopping_gently
 from skillrc.kinds import kind_of
@@ -89,7 +89,7 @@ def _launch(design: Design, launcher: Launcher, preparer: Preparer | None) -> _E
         prepare_launch(kind, design, say, preparer) as number,
     ):
         launch = folder.launch(number)
-        folder.write_note(number, "typed", Typed(command=launch_command()))
+        folder.write_note(number, "typed", Typed(arguments=tuple(launch_arguments())))
         outlook = Outlook.of(design, launch)
         progress = Progress(folder, launch.plan, launch.repriced, outlook.add if outlook else None)
         say(

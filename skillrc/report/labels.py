@@ -77,6 +77,7 @@ def interval_text(row: AnyRow) -> str:
     return f"[{signed(row['low'], row)}, {signed(row['high'], row)}]"
 
 
-def judgement(row: AnyRow, suffix: str = "") -> str:
+def judgement(row: AnyRow) -> str:
     """The row's verdict, or its reading if it is neither good nor bad, as a gap is."""
-    return str(row.get(f"verdict{suffix}") or row[f"reading{suffix}"])
+    remark = " (withheld)" if row.get("withheld") else " (small)" * bool(row.get("small"))
+    return f"{row.get('verdict') or row['reading']}{remark}"

@@ -16,6 +16,7 @@ CONTENTS = ("none", "placebo", "irrelevant", "true")
 MEASURES = ("steps", "tokens", "cost", "invalid_actions")
 NOT_RUN = "not_run"
 SET_ASIDE = "set_aside"
+MISSING = "missing"
 LOOK = "stopping_look"
 UNKNOWN = "?"
 """Starts the name of a column that may yet turn out to be a factor."""
@@ -93,7 +94,7 @@ def conform(table: pl.DataFrame) -> pl.DataFrame:
     if "doubt" not in table.columns:
         table = table.with_columns(doubt=_likely_doubts(table))
     unscored = pl.col("score").is_null()
-    table = table.with_columns(doubt=pl.when(unscored).then(pl.lit("missing")).otherwise("doubt"))
+    table = table.with_columns(doubt=pl.when(unscored).then(pl.lit(MISSING)).otherwise("doubt"))
     ours = [
         (pl.col(name) if name in table.columns else pl.lit(None)).cast(kind).alias(name)
         for name, kind in SCHEMA.items()

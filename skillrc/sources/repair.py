@@ -85,9 +85,8 @@ def _merge_duplicates(table: pl.DataFrame, key: list[str], outcomes: Outcomes) -
     # A row with a score outranks a failed attempt at the same episode.
     table = table.filter(pl.col("score").is_not_null() | pl.col("score").is_null().all().over(key))
     numbers = [name for name, kind in SCHEMA.items() if kind == pl.Float64]
-    return table.with_columns(pl.col(numbers).mean().over(key)).unique(
-        key, keep="first", maintain_order=True
-    )
+    merged = pl.col(numbers).mean().over(key), pl.col("doubt").drop_nulls().first().over(key)
+    return table.with_columns(merged).unique(key, keep="first", maintain_order=True)
 
 
 def _share_baseline(outcomes: Outcomes) -> None:

@@ -4,12 +4,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri, stdtr, stdtrit
+from scipy.special import betainc, ndtri, stdtr, stdtrit
 
 from skillrc.stats.sample import ALPHA, Codes, Floats, Intervals, Sample, sum_by
 
 CLUSTERS_TO_HALVE_DOUBT = 15
 
+# The tail must be under 4%, so that mixes of gains and losses stay under 5% too.
+_TAIL_WEIGHT = 1.25
 _DRAWS_AT_ONCE = 1_000_000
 
 
@@ -45,8 +47,20 @@ def adjusted_t(
         high=np.maximum(centre + half_width, estimate),
         se=se,
         p_zero=two_sided(np.abs(centre)),
-        p_margin=two_sided(margin - np.abs(centre)),
+        p_loss=np.maximum(two_sided(margin + centre), p_of_rare_changes(-estimate, size, margin)),
+        p_gain=np.maximum(two_sided(margin - centre), p_of_rare_changes(estimate, size, margin)),
     )
+
+
+def p_of_rare_changes(estimate: Floats, tasks: Floats, margin: float) -> Floats:
+    """The p-value against a gain of the margin that comes from rare tasks which change whole.
+
+    A sample that holds few of those has a small variance too, so the t test alone errs up to 6.2%
+    of the time. This is the binomial's tail. A sample with a loss is not of that kind.
+    """
+    changed = np.clip(estimate, 0, 1) * tasks
+    tail = betainc(tasks - changed + 1e-12, changed + 1, 1 - margin)
+    return np.where(estimate < -1e-12, 0, _TAIL_WEIGHT * tail)
 
 
 def bootstrap(
@@ -77,7 +91,8 @@ def bootstrap(
         high=high,
         se=means.std(axis=0, ddof=1),
         p_zero=two_sided(np.minimum((means <= 0).sum(0), (means >= 0).sum(0))),
-        p_margin=two_sided(np.maximum((means < -margin).sum(0), (means > margin).sum(0))),
+        p_loss=two_sided((means < -margin).sum(0)),
+        p_gain=two_sided((means > margin).sum(0)),
     )
 
 
@@ -111,7 +126,8 @@ def allowing_for_seeds(
         high=np.maximum(found.high, found.estimate + half_width),
         se=np.maximum(found.se, se),
         p_zero=np.maximum(found.p_zero, two_sided(np.abs(found.estimate))),
-        p_margin=np.maximum(found.p_margin, two_sided(margin - np.abs(found.estimate))),
+        p_loss=np.maximum(found.p_loss, two_sided(margin + found.estimate)),
+        p_gain=np.maximum(found.p_gain, two_sided(margin - found.estimate)),
     )
 
 

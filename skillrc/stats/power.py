@@ -14,10 +14,11 @@ import numpy as np
 from scipy.special import bdtr, gammaincinv, ndtr, stdtrit
 
 from skillrc.stats import MOST_TASKS, POWER
-from skillrc.stats.intervals import CLUSTERS_TO_HALVE_DOUBT
+from skillrc.stats.intervals import CLUSTERS_TO_HALVE_DOUBT, p_of_rare_changes
 from skillrc.stats.sample import ALPHA, FEWEST_CLUSTERS, Floats, Sample, sum_by
 
 Goal = Literal["helps", "hurts", "equivalent", "no_worse", "decided"]
+_HALVINGS, _HAIR = 24, 1e-9
 _QUANTILES = (np.arange(64) + 0.5) / 64
 
 
@@ -52,7 +53,7 @@ class Chances(NamedTuple):
     hurts: float
     equivalent: float
     no_worse: float
-    """The chance that the interval lies above minus the margin."""
+    """The chance that the interval lies above minus the margin, and not below zero."""
 
     @property
     def decided(self) -> float:
@@ -74,12 +75,29 @@ def chances(
         reach = np.sqrt(np.maximum(slope * bound**2 + (1 - slope) * floor, 0))
         return np.asarray((bound + reach) / (1 - slope))
 
-    inside = -clearing(-margin)
-    # `equivalent` comes first, so it takes a small effect away from `helps`.
-    outside = np.maximum(clearing(0), inside)
-    helps, unhurt, no_worse, too_high = beyond(np.array([outside, -outside, -inside, inside]))
-    found = (helps, 1 - unhurt, np.maximum(no_worse - too_high, 0), no_worse)
+    sure = clearing(0)
+    most = _most_without_rare_changes(spread, tasks, margin, alpha)
+    # Where even a tie cannot rule out a rare loss, a gain can.
+    least = np.maximum(clearing(-margin), -most if most > 0 else _HAIR)
+    least, inside = np.maximum(least, -sure), np.minimum(-least, sure)
+    helps, unhurt, no_worse, within, too_high = beyond(
+        np.array([sure, -sure, least, -inside, inside])
+    )
+    found = (helps, 1 - unhurt, np.maximum(within - too_high, 0), no_worse)
     return Chances(*(min(float(weights @ it), 1.0) for it in found))
+
+
+def _most_without_rare_changes(spread: Spread, tasks: int, margin: float, alpha: float) -> float:
+    """The largest centre of an interval at which `p_of_rare_changes` rejects, or else 0."""
+    size = _size_and_scale(spread, tasks, alpha, spread.differing * tasks)[0]
+    low, high = 0.0, margin
+    if p_of_rare_changes(np.array(low), size, margin) > alpha:
+        return 0
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        rejects = p_of_rare_changes(np.array(middle), size, margin) <= alpha
+        low, high = (middle, high) if rejects else (low, middle)
+    return max(float(low * size / (size + 2)), _HAIR)
 
 
 def half_width(spread: Spread, tasks: int, alpha: float = ALPHA) -> float:
@@ -106,9 +124,10 @@ def tasks_for(
     def enough(tasks: int) -> bool:
         return bool(getattr(chances(spread, tasks, effect, margin, alpha), goal) >= power)
 
-    # Within the margin, the chance of `helps` rises and falls again, so its peak is easily missed.
-    fleeting = goal in ("helps", "hurts") and abs(effect) < margin
-    return _fewest(enough, spread.fewest_tasks, 1.1 if fleeting else 4)
+    # Within the margin, these chances rise and fall again, so their peak is easily missed.
+    fleeting = (goal == "equivalent" and effect) or (goal == "no_worse" and effect < 0)
+    is_within = abs(effect) < margin
+    return _fewest(enough, spread.fewest_tasks, 1.1 if fleeting and is_within else 4)
 
 
 def smallest_effect(

@@ -13,7 +13,7 @@ Codes = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 ALPHA = 0.05
-# ALFWorld's four rooms, taken as clusters, give about 80% coverage.
+# With fewer, only a very large effect gets a verdict.
 FEWEST_CLUSTERS = 10
 
 Verdict = Literal["equivalent", "helps", "hurts", "undecided"]
@@ -67,6 +67,11 @@ class Sample:
         return task_weights(self.strata, equal_strata=self.equal_strata)
 
     @cached_property
+    def effective_units(self) -> float:
+        """The number of equal clusters, or tasks, that would weigh as these do."""
+        return round(1 / float((np.bincount(self.units, self.weights) ** 2).sum()), 9)
+
+    @cached_property
     def leverage(self) -> Floats:
         """The share of its stratum that a task's unit takes up."""
         cells = _renumber(self.strata * len(self.units) + self.units)
@@ -82,35 +87,33 @@ class Intervals:
     high: Floats
     se: Floats
     p_zero: Floats
-    p_margin: Floats
-    """The p-value against a difference as large as the margin."""
+    p_loss: Floats
+    """The p-value against a loss as large as the margin."""
+    p_gain: Floats
+    """Likewise against a gain."""
+
+    @property
+    def p_margin(self) -> Floats:
+        """The p-value against a difference as large as the margin, in either direction."""
+        return np.maximum(self.p_loss, self.p_gain)
 
 
 def verdict(low: float, high: float, margin: float | None) -> Verdict:
-    """The verdict on an interval. `equivalent` comes first, and needs a margin."""
-    if margin is not None and -margin <= low and high <= margin:
-        return "equivalent"
+    """The verdict on an interval. A direction comes first, however small the effect."""
     if low > 0:
         return "helps"
-    return "hurts" if high < 0 else "undecided"
+    if high < 0:
+        return "hurts"
+    return "equivalent" if margin is not None and max(-low, high) <= margin else "undecided"
 
 
-def holm(p_values: Sequence[float]) -> Floats:
-    """Holm's step-down adjustment, in the order given."""
-    order = np.argsort(p_values, kind="stable")
-    stepped = np.asarray(p_values, dtype=float)[order] * np.arange(len(order), 0, -1)
+def hochberg(p_values: Sequence[float]) -> Floats:
+    """Hochberg's step-up adjustment, in the order given."""
+    order = np.argsort(p_values, kind="stable")[::-1]
+    stepped = np.asarray(p_values, dtype=float)[order] * np.arange(1, len(order) + 1)
     adjusted = np.empty(len(order))
-    adjusted[order] = np.minimum(np.maximum.accumulate(stepped), 1)
+    adjusted[order] = np.minimum.accumulate(stepped)
     return adjusted
-
-
-def adjusted_verdict(
-    plain: Verdict, low: float, high: float, p_zero: float, p_margin: float
-) -> Verdict:
-    """What is left of a verdict once its p-values are adjusted. It never claims more."""
-    if plain == "undecided" or (plain == "equivalent" and p_margin <= ALPHA):
-        return plain
-    return verdict(low, high, None) if p_zero <= ALPHA else "undecided"
 
 
 class TooFewError(ValueError):

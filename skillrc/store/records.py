@@ -274,8 +274,8 @@ class Submission(Record):
 class Typed(Record):
     """The command that made a launch, for messages that tell the user what to run next."""
 
-    command: str
-    """To be typed into a shell, from any folder. It holds no secret."""
+    arguments: tuple[str, ...]
+    """Those of `skillrc run`. They hold no secret."""
 
 
 class AnalysisStamp(Record):

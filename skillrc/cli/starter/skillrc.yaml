@@ -2,7 +2,7 @@
 format: $format
 
 skill: $skill
-content: none,true,placebo
+content: none,true,placebo,irrelevant
 
 env: tasks
 env.path: $tasks

@@ -1,0 +1,150 @@
+"""Says why a verdict is withheld, and gives the command that settles it."""
+
+import shlex
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
+from itertools import count
+from typing import Any
+
+from skillrc.audit.bounded import Doubted
+from skillrc.audit.schema import DOUBTS, Withheld
+from skillrc.base.errors import InputError
+from skillrc.base.text import listing
+from skillrc.store.folder import StudyFolder
+from skillrc.store.plan import Launch
+from skillrc.store.records import Typed
+
+_MOST_NAMED = 6
+_GROWTH = 4
+_FOR_ANY_SOURCE = {
+    "missing": "Play them, and analyse all the episodes together.",
+    "reading": "Have a judge grade the replies.",
+    "unsure_grader": "Grade them again.",
+    "empty_reply": "Mend the server, and play them again.",
+}
+
+
+class Advice:
+    """Advice for one study's folder. Without one, it can name no command of the user's."""
+
+    def __init__(self, folder: StudyFolder | None = None) -> None:
+        self._folder = folder
+
+    def withheld(self, doubts: Mapping[Doubted, int], low: float, high: float) -> Withheld:
+        """For an effect that these episodes could take anywhere from `low` to `high`."""
+        by_cause: Counter[str] = Counter()
+        for who, episodes in doubts.items():
+            by_cause[who.cause] += episodes
+        cause = max(sorted(by_cause), key=by_cause.__getitem__)
+        ranked = sorted(doubts, key=lambda who: (who.cause != cause, -doubts[who], who))
+        several = len({who.executor for who in doubts}) > 1
+        parts = [
+            f"{doubts[who]:,} of {who.arm}{f' on {who.executor}' * several} "
+            + DOUBTS.get(who.cause, f"marked {who.cause[:60]}")
+            for who in ranked[:_MOST_NAMED]
+        ]
+        parts += ["others"] * (len(ranked) > _MOST_NAMED)
+        message = (
+            f"Episodes in doubt could put this effect anywhere from {low:+.3f} to {high:+.3f}: "
+            f"{listing(parts)}. {self.to_settle(cause, ranked[0].executor)}"
+        )
+        return {"cause": cause, "message": message}
+
+    def to_settle(self, cause: str, executor: str) -> str:
+        """Sentences that end in a command."""
+        flag = f"--trust {cause}" if cause in DOUBTS else None
+        if self._launch is None:
+            fix = _FOR_ANY_SOURCE.get(cause, "Play them again with a higher limit.")
+            if cause == "missing":
+                return f"{fix} If they were left out by design, add {flag} to skillrc analyze."
+            if flag is None:
+                return "Play or grade them again, or empty their doubt column if their scores hold."
+            return f"{fix} If that is part of the task, add {flag} to skillrc analyze."
+        if cause == "missing":
+            return self._to_finish()
+        if cause in ("reading", "unsure_grader"):
+            return (
+                f"If the grader's own reading is the task, add {flag} to skillrc analyze. "
+                "Otherwise have a model grade the stored replies: "
+                + self._command({"env.grader": "judge"} | self._a_judge())
+            )
+        first, changes = self._more_room(cause, executor)
+        return (
+            f"If that is part of the task, add {flag} to skillrc analyze. Otherwise {first}: "
+            + self._command(changes | {"reuse": None, "study": self._new_name()})
+        )
+
+    def _to_finish(self) -> str:
+        assert self._folder
+        if self._folder.episodes_set_aside():
+            retry = shlex.join(["skillrc", "retry", self._launch_of_the_whole.plan.study])
+            return f"Mend what the server rejects, and then run: {retry} && {self._command({})}"
+        cap = self._design.get("max_cost")
+        if cap and self._folder.capped_at(self._folder.newest_launch()) is not None:
+            return f"To play them, raise the cap: {self._command({'max_cost': f'{2 * cap:g}'})}"
+        return f"To play them: {self._command({})}"
+
+    def _more_room(self, cause: str, executor: str) -> tuple[str, dict[str, object]]:
+        """What to do about one of our limits, and the overrides that do it."""
+        executors, env = self._design["executors"], self._design["cells"][0]["env"]
+        name = executor if executor in executors else next(iter(executors))
+        own, key = executors[name], f"executors.{name}" if len(executors) > 1 else "executor"
+        config, again = own["config"], "play the study again with more room"
+        if cause == "cut_reply" and config.get("max_tokens") and not own.get("more_room"):
+            return again, {f"{key}.max_tokens": "auto"}
+        if cause == "call_cap" and env.get("max_calls"):
+            return again, {"env.max_calls": _GROWTH * env["max_calls"]}
+        if cause == "time_limit" and config.get("timeout"):
+            return again, {f"{key}.timeout": f"{_GROWTH * config['timeout']:g}"}
+        if cause in ("cut_reply", "overflow") and own.get("server") and own.get("context_window"):
+            return again, {"server.context_window": _GROWTH * own["context_window"]}
+        first = {
+            "cut_reply": "let the server give longer replies, in a larger context window",
+            "overflow": "give the model a larger context window",
+            "empty_reply": "mend the server",
+        }.get(cause, "raise that limit")
+        return f"{first}, and play the study again", {}
+
+    def _a_judge(self) -> dict[str, object]:
+        return {} if self._design.get("judge") else {"judge": "gpt"}
+
+    def _new_name(self) -> str:
+        assert self._folder
+        study = self._design.get("test_of") or self._launch_of_the_whole.plan.study
+        whole = self._folder.path.parent if self._design.get("test_of") else self._folder.path
+        names = (f"{study}-{number}" for number in count(2))
+        return next(name for name in names if not (whole.parent / name).exists())
+
+    def _command(self, changes: Mapping[str, object]) -> str:
+        """The launching command with these overrides. One of None is only taken out."""
+        assert self._folder
+        assert self._launch
+        typed = self._folder.read_note(self._launch[0], "typed", Typed)
+        words = list(typed.arguments) if typed else []
+        kept = [it for it in words if it.lstrip("+").partition("=")[0] not in changes]
+        added = [f"{key}={value}" for key, value in changes.items() if value is not None]
+        if typed is None:
+            return "the launching command" + f", with {shlex.join(added)}" * bool(added)
+        return shlex.join(["skillrc", "run", *kept, *added])
+
+    @property
+    def _launch_of_the_whole(self) -> Launch:
+        assert self._launch
+        return self._launch[1]
+
+    @property
+    def _design(self) -> dict[str, Any]:
+        return self._launch_of_the_whole.design
+
+    @cached_property
+    def _launch(self) -> tuple[int, Launch] | None:
+        """The newest launch that asked for all the study's cells, and its number."""
+        if self._folder:
+            with suppress(InputError, OSError):
+                cells = len(self._folder.require_plan().cells)
+                for number in range(self._folder.newest_launch(), 0, -1):
+                    if len((launch := self._folder.launch(number)).plan.cells) == cells:
+                        return number, launch
+        return None

@@ -1,0 +1,112 @@
+"""Finds the earlier tries of a skill: the studies beside this one that asked the same question."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+from skillrc.audit.schema import BARS
+from skillrc.base.errors import InputError
+from skillrc.store.folder import StudyFolder
+from skillrc.store.plan import AUDIT, Cell, Plan
+from skillrc.store.records import Episode
+
+_SHARED_TASKS, _SHARED_WORDS = 0.5, 0.8
+
+
+class Try(NamedTuple):
+    study: str
+    passed: bool
+
+
+def share_of_alpha(tries: list[Try]) -> float:
+    """After k - 1 tries that failed, a skill gets 1/k² of the error rate. Those sum to 1.64."""
+    return 1 / (1 + sum(not it.passed for it in tries)) ** 2
+
+
+class Tries:
+    def __init__(self, folder: StudyFolder, plan: Plan) -> None:
+        self._folder, self._plan = folder, plan
+
+    def of(self, executor: str, levels: Mapping[str, str]) -> list[Try]:
+        """The earlier tries of the skill at these levels, on this executor's model."""
+        wanted = {**levels, "executor": executor}.items()
+        own = next((it for it in _skill_cells(self._plan) if it.levels.items() >= wanted), None)
+        found = []
+        for folder, plan in self._earlier if own else ():
+            cells = [it for it in _skill_cells(plan) if own and self._is_alike(own, plan, it)]
+            if cells and self._drew_luck(folder, plan, cells):
+                found.append(Try(folder.path.name, any(_passed(folder, it) for it in cells)))
+        return found
+
+    def _is_alike(self, own: Cell, plan: Plan, cell: Cell) -> bool:
+        """Whether it has the same model, and a skill of the same name or nearly the same words."""
+        if _model(self._plan, own) != _model(plan, cell):
+            return False
+        if own.levels["representation"] == cell.levels["representation"]:
+            return True
+        ours, theirs = _words(self._plan, own), _words(plan, cell)
+        return len(ours & theirs) >= _SHARED_WORDS * len(ours | theirs)
+
+    def _drew_luck(self, folder: StudyFolder, plan: Plan, cells: list[Cell]) -> bool:
+        """Whether it played the skill itself, in episodes that this study did not take over."""
+        keys = {f"{key}-0" for cell in cells for key in cell.keys}
+        played = {it.key for it in folder.reader(Episode) if it.finished and not it.reused_from}
+        fresh = (keys & played) - self._taken_over.get(plan.study, set())
+        return len(fresh) >= _SHARED_TASKS * len(plan.tasks)
+
+    @cached_property
+    def _taken_over(self) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {}
+        for episode in self._folder.reader(Episode):
+            if episode.reused_from:
+                found.setdefault(episode.reused_from, set()).add(episode.key)
+        return found
+
+    @cached_property
+    def _earlier(self) -> list[tuple[StudyFolder, Plan]]:
+        """The audits that began before this one, and hold most of its tasks."""
+        tasks, began = {it.content_hash for it in self._plan.tasks}, _began(self._folder)
+        found = []
+        for path in sorted(self._folder.path.resolve().parent.glob("*/plans")):
+            with suppress(InputError, OSError):
+                folder = StudyFolder(path.parent)
+                if (plan := folder.plan()) and plan.kind == AUDIT and plan.hash != self._plan.hash:
+                    shared = tasks.intersection(it.content_hash for it in plan.tasks)
+                    if len(shared) >= _SHARED_TASKS * len(tasks) and _began(folder) < began:
+                        found.append((folder, plan))
+        return found
+
+
+def _began(folder: StudyFolder) -> tuple[str, int]:
+    """When the first plan was frozen. The file's time orders those of one second."""
+    first = min((folder.path / "plans").glob("*.json"))
+    return Plan.model_validate_json(first.read_bytes()).created, first.stat().st_mtime_ns
+
+
+def _skill_cells(plan: Plan) -> Iterator[Cell]:
+    return (cell for cell in plan.cells if cell.levels["content"] == "true")
+
+
+def _model(plan: Plan, cell: Cell) -> object:
+    identity = plan.executors[cell.levels["executor"]].identity
+    return identity.get("model") or identity.get("simulated") or identity
+
+
+def _words(plan: Plan, cell: Cell) -> set[str]:
+    items = {item for block in set(cell.selected) for item in plan.block(block)}
+    return {word for item in items for word in item.lower().split()}
+
+
+def _passed(folder: StudyFolder, cell: Cell) -> bool:
+    """Whether its report had the skill beat every arm that it ran."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        verdicts = {
+            row["verdict"]
+            for row in json.loads((folder.path / "results.json").read_bytes())["effects"]
+            if row["effect"] in BARS
+            and cell.levels.items() >= {**row.get("where", {}), "executor": row["executor"]}.items()
+        }
+        return verdicts == {"helps"}
+    return False
