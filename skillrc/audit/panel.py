@@ -131,7 +131,7 @@ class Panel:
         return found
 
     def bounded_arm(self, name: str) -> Bounded:
-        return self.bounded_means()[self.arm(name)].only(self._tried.any(axis=0))
+        return self.bounded_means()[self.arm(name)].only(np.asarray(self._tried.any(axis=0)))
 
     def bounded_means(self, column: str = "score", pair: str | None = None) -> list[Bounded]:
         """Each arm's task means, and the same with its episodes in doubt scored 0 and 1."""
