@@ -2,7 +2,6 @@
 
 import base64
 import mimetypes
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -50,13 +49,14 @@ class GradedPlayer(Player):
         if not 0 <= grade.score <= 1:
             raise GraderError(f"The grader gave {task.id} {grade.score}. Scores run from 0 to 1.")
         feedback = grade.feedback.encode(errors="replace").decode()[:MAX_FEEDBACK]
-        return Grade(float(grade.score), feedback)
+        return Grade(float(grade.score), feedback, grade.doubt)
 
     def ending(
         self, task: Task, grade: Grade, turns: Sequence[Turn], end: End | None = None
     ) -> Playthrough:
         end = end or ("won" if grade.score >= 1 else "lost")
-        return Playthrough(end, grade.score, self.env.opening(task), turns, grade.feedback)
+        opening = self.env.opening(task)
+        return Playthrough(end, grade.score, opening, turns, grade.feedback, doubt=grade.doubt)
 
 
 class Answerer(GradedPlayer):
@@ -103,18 +103,18 @@ class Answerer(GradedPlayer):
         elif lapse != "no_answer":
             grade = await self.grade(task, Attempt(answer), calls)
         turn = Turn(reply=reply.text, command=answer, observation=grade.feedback, lapse=lapse)
-        missed = (
-            not grade.score and self.env.grader == "exact" and _contains_an_answer(problem, answer)
-        )
-        return replace(self.ending(task, grade, [turn]), doubt="reading" if missed else None)
+        played = self.ending(task, grade, [turn])
+        if reply.truncated:
+            # Even a win, since the rest of the reply may have changed its answer.
+            return replace(played, doubt="cut_reply")
+        if grade.score < 1 and "<think>" in reply.text.rpartition("</think>")[2]:
+            # What was dropped as reasoning may have been the answer.
+            return replace(played, doubt="reading")
+        return played
 
     def _solution(self, problem: Problem) -> str | None:
         grader = self.env.the_grader
         return grader.solution(problem) or ("A right reply." if grader.needs_judge else None)
-
-
-def _contains_an_answer(problem: Problem, reply: str) -> bool:
-    return any(re.search(rf"(?<!\w){re.escape(it)}(?!\w)", reply, re.I) for it in problem.answers)
 
 
 def _data_url(image: Path) -> str:

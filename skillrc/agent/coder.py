@@ -19,6 +19,7 @@ from skillrc.agent.player import (
     Playthrough,
     answer_of,
     ask_until_answered,
+    doubt_of_a_loss,
     first_prompt_error,
     lapse_of,
     system_message,
@@ -30,10 +31,10 @@ from skillrc.envs.protocol import Task
 from skillrc.envs.spreadsheet import prompts
 from skillrc.envs.spreadsheet.dataset import Case
 from skillrc.envs.spreadsheet.environment import Spreadsheets
-from skillrc.envs.spreadsheet.grading import COMPARISON_VERSION, Answer, recalculate
+from skillrc.envs.spreadsheet.grading import COMPARISON_VERSION, OVER_A_LIMIT, Answer, recalculate
 from skillrc.executors.protocol import ContextOverflowError, Request
 from skillrc.sandbox.box import ScriptResult
-from skillrc.store.records import End, Turn
+from skillrc.store.records import DOUBT_OF_AN_END, Doubt, End, Turn
 
 # Part of every episode key. Raise it when the preview, the parser or the loop changes a result.
 _VERSION = 2
@@ -78,7 +79,9 @@ class Coder(Player):
         env, system = self._env, system_message(self._briefing, skill)
         opening = history = env.opening(task)
         turns: list[Turn] = []
+        doubts: list[Doubt | None] = []
         end: End = "out_of_steps"
+        score, feedback = 0.0, f"No script saved {prompts.OUTPUT}."
         while len(turns) < env.max_steps:
             try:
                 reply = await ask_until_answered(calls.ask, Request(system, history))
@@ -103,11 +106,14 @@ class Coder(Player):
                     lapse=lapse_of(reply, answer),
                 )
             )
+            doubts.append("cut_reply" if reply.truncated and not code else _doubt_in(observation))
             if output is not None:
                 score, feedback = await self._grade(task, code, output, calls.files)
-                return Playthrough("won" if score == 1 else "lost", score, opening, turns, feedback)
+                end = "won" if score == 1 else "lost"
+                break
             history += prompts.exchange(answer, observation, env.max_steps - len(turns))
-        return Playthrough(end, 0.0, opening, turns, f"No script saved {prompts.OUTPUT}.")
+        doubt = doubt_of_a_loss(score, [*doubts, _doubt_in(feedback), DOUBT_OF_AN_END.get(end)])
+        return Playthrough(end, score, opening, turns, feedback, doubt=doubt)
 
     async def _try(self, task: Task, code: str, turn: int, files: Path) -> tuple[str, bytes | None]:
         # A script may print the time or an address. Were it run again on a resume, the next
@@ -155,6 +161,13 @@ class Coder(Player):
                 return f"The saved workbook {values}."
             self._faults[key] = (fault := answer.fault(values)) and redact(fault)
         return self._faults[key]
+
+
+def _doubt_in(report: str) -> Doubt | None:
+    """Which of our limits an observation or a grade's feedback tells of."""
+    if prompts.lacked_time_or_memory(report):
+        return "time_limit"
+    return "unsure_grader" if OVER_A_LIMIT in report else None
 
 
 def code_of(answer: str) -> str:

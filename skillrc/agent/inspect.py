@@ -15,6 +15,7 @@ from skillrc.agent.player import (
     Playthrough,
     answer_of,
     ask_until_answered,
+    doubt_of_a_loss,
     first_prompt_error,
     lapse_of,
     system_message,
@@ -28,7 +29,7 @@ from skillrc.envs.inspect.wire import Json, ModelCall, ModelReply, SampleResult,
 from skillrc.envs.protocol import Task
 from skillrc.executors.protocol import ContextOverflowError, ExecutorError, Reply, Request
 from skillrc.graders.protocol import GraderError
-from skillrc.store.records import End, Turn
+from skillrc.store.records import DOUBT_OF_AN_END, Doubt, End, Turn
 
 # With no system message, many chat templates add their own, and only in the arm without a skill.
 _BRIEFING = "Carry out the task that you are given."
@@ -90,8 +91,9 @@ class InspectPlayer(Player):
         feedback = report.explanation[:MAX_FEEDBACK]
         relay.observe(_since_the_last_reply(report.last_results) or feedback)
         end = _LIMITS.get(report.limit) or relay.end or "lost"
-        opening = self._env.opening(task)
-        return Playthrough("won" if score >= 1 else end, score, opening, relay.turns, feedback)
+        end = "won" if score >= 1 else end
+        opening, doubt = self._env.opening(task), relay.doubt(score, end)
+        return Playthrough(end, score, opening, relay.turns, feedback, doubt=doubt)
 
     async def close(self) -> None:
         await asyncio.to_thread(self._env.host.close)
@@ -148,6 +150,7 @@ class _Relay:
     end: End | None = None
     """The limit that the last call met, if any."""
     _asked: int = 0
+    _was_cut: bool = False
 
     async def answer(self, question: ModelCall) -> ModelReply:
         if question.for_judge:
@@ -168,6 +171,13 @@ class _Relay:
             return ModelReply(stop="out_of_calls")
         return await self._ask(question.chat)
 
+    def doubt(self, score: float, end: End) -> Doubt | None:
+        """Which of our limits may have set the score. The task's own are part of it."""
+        if self._was_cut and (score < 1 or len(self.turns) == 1):
+            return "cut_reply"
+        ours = end if end == "out_of_context" else self.end
+        return doubt_of_a_loss(score, [ours and DOUBT_OF_AN_END[ours]])
+
     def observe(self, observation: str) -> None:
         if self.turns and not self.turns[-1].observation:
             self.turns[-1] = self.turns[-1].model_copy(update={"observation": observation})
@@ -183,6 +193,7 @@ class _Relay:
             self.end = "out_of_context"
             return ModelReply(stop="model_length")
         self.end, said = None, answer_of(reply.text)
+        self._was_cut |= reply.truncated
         command, lapse = _calls_text(reply.tool_calls) or said, lapse_of(reply, said)
         self.turns.append(Turn(reply=reply.text, command=command, observation="", lapse=lapse))
         return _model_reply(reply)

@@ -1,7 +1,7 @@
 """The `Player` class, and the helpers for prompts and replies that all players share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -53,7 +53,7 @@ class Playthrough:
     steps: int | None = None
     """The number of steps, where the turns do not show them all."""
     doubt: Doubt | None = None
-    """What, other than the agent, may have set the score. The recorder adds our limits."""
+    """What, other than the agent, may have set the score."""
 
 
 class Player(ABC):
@@ -128,6 +128,11 @@ def lapse_of(reply: Reply, line: str) -> Lapse | None:
     if line or reply.tool_calls or reply.run:
         return None
     return "no_answer" if reply.truncated or "think>" in reply.text else "empty"
+
+
+def doubt_of_a_loss(score: float, causes: Iterable[Doubt | None]) -> Doubt | None:
+    """The first of these causes. They only hinder an agent, so a win is never in doubt."""
+    return None if score >= 1 else next(filter(None, causes), None)
 
 
 async def ask_until_answered(ask: Ask, request: Request) -> Reply:

@@ -12,11 +12,12 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from skillrc.agent.answerer import GradedPlayer
-from skillrc.agent.player import Calls, Playthrough, answer_of
+from skillrc.agent.player import Calls, Playthrough, answer_of, doubt_of_a_loss
 from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest
 from skillrc.envs.protocol import Task
 from skillrc.envs.tasks.environment import OwnTasks
+from skillrc.executors.programs.output import DIALECTS, LONGEST_ANSWER
 from skillrc.executors.programs.program import LONGEST_ARGUMENT, Program
 from skillrc.executors.programs.workspace import archive_of, fresh_copy, restore
 from skillrc.executors.protocol import Assignment, Installed, Request, Run
@@ -24,7 +25,7 @@ from skillrc.graders.protocol import Attempt, Grade, GraderError
 from skillrc.skills.install import Installer
 from skillrc.skills.skill import Skill, join
 from skillrc.store.plan import Notice
-from skillrc.store.records import Turn
+from skillrc.store.records import DOUBT_OF_AN_END, Doubt, Turn
 
 # Part of every episode key. Raise it when the prompt or the way of installing changes.
 _VERSION = 1
@@ -101,7 +102,18 @@ class AgentProgramPlayer(GradedPlayer):
         if turns and turns[-1].command is None and turns[-1].reply.strip() == reply.text:
             turns.pop()
         turns.append(Turn(reply=reply.text, command=answer, observation=grade.feedback))
-        return replace(self.ending(task, grade, turns, run.limit), steps=run.steps)
+        played = self.ending(task, grade, turns, run.limit)
+        return replace(played, steps=run.steps, doubt=self._doubt_of(run, reply.text, grade))
+
+    def _doubt_of(self, run: Run, answer: str, grade: Grade) -> Doubt | None:
+        """A program's limits are settings of the executor, so none is part of the task."""
+        causes: list[Doubt | None] = []
+        if run.limit and run.limit != DIALECTS[self._program.output].gives_up_as:
+            causes.append(DOUBT_OF_AN_END.get(run.limit, "call_cap"))
+        if len(answer) > LONGEST_ANSWER:
+            # The grader did not get its middle.
+            causes.append("unsure_grader")
+        return doubt_of_a_loss(grade.score, causes) or grade.doubt
 
     async def _grade_folder(
         self, task: Task, answer: str, archive: Path | None, calls: Calls

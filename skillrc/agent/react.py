@@ -27,6 +27,7 @@ from skillrc.agent.player import (
     Playthrough,
     answer_of,
     ask_until_answered,
+    doubt_of_a_loss,
     first_line,
     first_prompt_error,
     history_entry,
@@ -34,8 +35,8 @@ from skillrc.agent.player import (
     system_message,
 )
 from skillrc.envs.protocol import Environment, Game, Step, Task
-from skillrc.executors.protocol import ContextOverflowError, ExecutorError, Request
-from skillrc.store.records import End, Turn
+from skillrc.executors.protocol import ContextOverflowError, ExecutorError, Reply, Request
+from skillrc.store.records import DOUBT_OF_AN_END, Doubt, End, Turn
 
 # Chat models like to set the label in bold or in a list, and the action as code or in quotes.
 _ACTION_LINE = re.compile(r"[\s>#*_`\d.)-]*action[*_ ]*:(.*)", re.IGNORECASE)
@@ -96,13 +97,15 @@ class ReAct(Player):
         step = await self._call_game(game.reset)
         opening = history = step.observation
         turns: list[Turn] = []
+        doubts: list[Doubt | None] = []
         steps = silent = 0
         style = style_of(self.env)
 
         def ending(end: End) -> Playthrough:
             if turns and all(it.lapse in SILENCES and not answer_of(it.reply) for it in turns):
                 raise ExecutorError(f"All replies were {_SILENCE_ADVICE}")
-            return Playthrough(end, step.score, opening, turns)
+            doubt = doubt_of_a_loss(step.score, [*doubts, DOUBT_OF_AN_END.get(end)])
+            return Playthrough(end, step.score, opening, turns, doubt=doubt)
 
         while not step.done:
             if steps >= self.env.max_steps:
@@ -139,11 +142,31 @@ class ReAct(Player):
                     lapse=lapse,
                 )
             turns.append(turn)
+            doubts.append(self._doubt_of(reply, line, turn, is_admissible, step))
             silent = silent + 1 if lapse in SILENCES else 0
             if silent == MAX_SILENCES:
                 raise ExecutorError(f"{MAX_SILENCES} replies in a row were {_SILENCE_ADVICE}")
             history += style.entry(line, turn.observation)
         return ending("won" if step.score >= 1 else "lost")
+
+    def _doubt_of(
+        self, reply: Reply, line: str, turn: Turn, is_admissible: IsAdmissible, after: Step
+    ) -> Doubt | None:
+        """What, other than the agent, may have cost it this turn's move."""
+        if turn.lapse == "empty":
+            return "empty_reply"
+        style, has_moved = style_of(self.env), turn.valid and turn.command is not None
+        if reply.truncated:
+            is_whole = line and line.lower() in answer_of(reply.text).rpartition("\n")[0].lower()
+            reads_one_line = style.thinks_for_free and not self.lenient
+            if not (is_whole and (has_moved or reads_one_line)):
+                return "cut_reply"
+        if self.lenient or has_moved or turn.lapse:
+            return None
+        other = style.lenient_line(reply.text, is_admissible)
+        # A game that says whether it understood takes more commands than it lists.
+        may_move = is_admissible(other) or (not turn.valid and after.understood is not None)
+        return "reading" if other not in ("", line) and may_move else None
 
     def _is_admissible(self, task: Task, step: Step, line: str) -> bool:
         return self.env.command(task, line) in step.admissible

@@ -38,11 +38,9 @@ from skillrc.store.locks import lock, queued
 from skillrc.store.log import Writer
 from skillrc.store.plan import Job
 from skillrc.store.records import (
-    DOUBT_OF_AN_END,
     JUDGE,
     REFINER,
     Call,
-    Doubt,
     Episode,
     Prompt,
     SetAside,
@@ -128,8 +126,6 @@ class Conversation:
     calls: list[Call] = field(default_factory=list)
     judge_calls: list[Call] = field(default_factory=list)
     prompts: list[Prompt] = field(default_factory=list)
-    was_cut: bool = False
-    """Whether a reply stayed cut before it held all that would be read of it."""
     _last: tuple[str, str] | None = None
     _asked: int = 0
 
@@ -144,10 +140,7 @@ class Conversation:
     async def ask(self, request: Request) -> Reply:
         self.prompts.append(Prompt.after(self._last, request.system, request.user))
         self._last = (request.system, request.user)
-        reply = await self._get(self.caller, request, prompt_hash(request), self.calls)
-        if reply.truncated and not (request.is_enough and request.is_enough(reply.text)):
-            self.was_cut = True
-        return reply
+        return await self._get(self.caller, request, prompt_hash(request), self.calls)
 
     async def judge(self, request: Request) -> Reply:
         if (caller := self.judge_caller) is None:
@@ -362,16 +355,6 @@ def is_worth_another_try(error: Exception) -> bool:
     return isinstance(error, ExecutorError) and not error.fatal and error.fault is not None
 
 
-def _doubt_of(conversation: Conversation, played: Playthrough) -> Doubt | None:
-    """Which of our limits may have set the score. None can have caused a win over several turns."""
-    if conversation.was_cut and (played.score < 1 or len(played.turns) == 1):
-        return "cut_reply"
-    if played.score >= 1:
-        return None
-    was_empty = any(turn.lapse == "empty" for turn in played.turns)
-    return DOUBT_OF_AN_END.get(played.end, "empty_reply" if was_empty else None)
-
-
 def _records(conversation: Conversation, played: Playthrough) -> tuple[Episode, Transcript]:
     lapses = [turn.lapse for turn in played.turns]
     episode = Episode(
@@ -379,7 +362,7 @@ def _records(conversation: Conversation, played: Playthrough) -> tuple[Episode, 
         ended=now(),
         end=played.end,
         score=played.score,
-        doubt=played.doubt or _doubt_of(conversation, played),
+        doubt=played.doubt,
         steps=played.steps or sum(turn.command is not None for turn in played.turns),
         invalid_actions=sum(not turn.valid for turn in played.turns),
         empty_replies=lapses.count("empty"),

@@ -42,6 +42,8 @@ _UPHELD = re.compile(r" is (?:the )?(?:correct|best|right answer|answer)\b|, (?:
 _TAKEN_BACK = re.compile(r"[^.\n]{0,200}\b(?:but|however)\b")
 _ENDS_A_STATEMENT = re.compile(r"[.,:;!\n]| ?[-(—]| (?:because|since|as|based|given)\b")
 _JOINED = re.compile(r"(?:\W|\b(?:or|and|maybe|perhaps|possibly)\b)*+", re.I)
+# Markup, and scripts that put no space around a letter.
+_AROUND_A_LETTER = re.compile(r"[<>{}$`_\u3000-\ud7af]")
 
 _LISTED = re.compile(r"^[ \t]*+\(?([A-Za-z])[).:] ++(\S.*)", re.M)
 _LETTER_AND_TEXT = re.compile(r"\(?([A-Za-z])[).:] (.+)")
@@ -106,6 +108,9 @@ class Choice(ReferenceGrader):
         option = chosen.pop()
         right = options.texts[option] in (options.texts[it] for it in self._right(problem))
         return make_grade(right, expected, _shown(option, options))
+
+    def holds_reference(self, problem: Problem, text: str) -> bool:
+        return not self._options(problem).candidates_in(text).isdisjoint(self._right(problem))
 
     def _options(self, problem: Problem) -> "_Options":
         if problem.choices:
@@ -175,6 +180,16 @@ class _Options:
             if self.named_by(text.rpartition("\n")[2]) == openers[0].option:
                 return {openers[0].option}
         return named
+
+    def candidates_in(self, text: str) -> set[int]:
+        """The option that the text opens with and stands by, or else all that it may mean."""
+        opening = _meant_by(text.partition("\n")[0].partition(". ")[0].strip("* "), self)
+        if opening is not None and self.chosen_in(text) == {opening}:
+            return {opening}
+        found = {self.named_by(text)}
+        for line, bold in map(_without_emphasis, (text, _AROUND_A_LETTER.sub(" ", text))):
+            found |= {it.option for it in self._mentions(line, bold) if not _is_denied(line, it)}
+        return {it for it in found if it is not None}
 
     def _mentions(self, text: str, bold: Mapping[int, int]) -> list[_Mention]:
         def is_ordinary(match: re.Match[str]) -> bool:

@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from pydantic import Field, JsonValue
@@ -18,7 +18,7 @@ from pydantic import Field, JsonValue
 from skillrc.base.errors import InputError, suggest
 from skillrc.base.secrets import confirm_no_secret_in, redact, without_credentials
 from skillrc.graders.protocol import Attempt, Grade, Grader, GraderError, Judge, Problem
-from skillrc.graders.reference import Extract, extract, not_found
+from skillrc.graders.reference import Extract, grade_extracted
 from skillrc.graders.user_code import beside_tasks, content_hash, copy_folder, copy_over, grade_from
 from skillrc.sandbox.processes import ProcessResult, cpu_slot, run_process
 
@@ -68,15 +68,15 @@ class Command(Grader):
             return [super().identity(problem), [*check.portable_arguments()], hashes]
 
     async def grade(self, problem: Problem, attempt: Attempt, judge: Judge) -> Grade:
-        reply = await asyncio.to_thread(extract, self.extract, attempt.reply)
-        if reply is None and attempt.reply.strip() not in problem.answers:
-            return Grade(0, not_found(self.extract))
+        grade = partial(self._grade_answer, problem, attempt.workspace)
+        return await grade_extracted(self.extract, problem, attempt.reply, grade)
+
+    async def _grade_answer(self, problem: Problem, workspace: Path | None, answer: str) -> Grade:
         async with cpu_slot():
             scratch = tempfile.TemporaryDirectory(prefix="skillrc-", ignore_cleanup_errors=True)
             try:
                 with self._check_of(problem) as check:
-                    given = Attempt(attempt.reply if reply is None else reply, attempt.workspace)
-                    return await self._run(check, given, Path(scratch.name))
+                    return await self._run(check, Attempt(answer, workspace), Path(scratch.name))
             except InputError as error:
                 raise GraderError(str(error)) from None
             finally:
@@ -97,7 +97,8 @@ class Command(Grader):
         who, output = f"The check of the task {check.problem.id}", _output(ran, paths)
         shown = f"`{redact(shlex.join(check.portable_arguments()))[:300]}`"
         if ran.timed_out:
-            return Grade(0, f"Failed: {shown} did not end within {self.timeout:g} s. {output}")
+            late = f"Failed: {shown} did not end within {self.timeout:g} s. {output}"
+            return Grade(0, late, "time_limit")
         code, verdict = ran.exit_code, _printed_verdict(ran.stdout)
         unwritten = [it for it in arguments if it.startswith(f"{workspace}/") and it in ran.stderr]
         if code > 1 and any(

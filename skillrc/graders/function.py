@@ -22,7 +22,7 @@ from skillrc.base.hashing import digest
 from skillrc.base.settings import described, import_file, validate
 from skillrc.executors.protocol import ExecutorError, StoppedError
 from skillrc.graders.protocol import Attempt, Grade, Grader, GraderError, Judge, Problem
-from skillrc.graders.reference import Extract, any_of, extract, not_found, quoted, require_answer
+from skillrc.graders.reference import Extract, any_of, grade_extracted, quoted, require_answer
 from skillrc.graders.user_code import content_hash, grade_from
 
 # A newcomer's function may keep its state in globals, so two never run at once.
@@ -85,16 +85,16 @@ class Function(_UsersCode):
             require_answer(problem)
 
     async def grade(self, problem: Problem, attempt: Attempt, judge: Judge) -> Grade:
-        reply = await asyncio.to_thread(extract, self.extract, attempt.reply)
-        if reply is None and attempt.reply.strip() not in problem.answers:
-            return Grade(0, not_found(self.extract))
-        reply = attempt.reply if reply is None else reply
+        grade = partial(self._grade_answer, problem, attempt.workspace)
+        return await grade_extracted(self.extract, problem, attempt.reply, grade)
+
+    async def _grade_answer(self, problem: Problem, workspace: Path | None, reply: str) -> Grade:
         known = {
             "reply": reply,
             "answer": next(iter(problem.answers), None),
             "answers": list(problem.answers),
             "row": copy.deepcopy(dict(problem.row)),
-            "workspace": attempt.workspace,
+            "workspace": workspace,
             "prompt": problem.prompt,
         }
         with self._blamed(problem):

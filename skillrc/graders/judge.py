@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -70,7 +71,8 @@ class Judged(Grader):
             return make_grade(1, expected, reply)
         answer = await asyncio.to_thread(extract, self.extract, reply)
         if not answer:
-            return make_grade(0, expected, None, not_found(self.extract))
+            grade = make_grade(0, expected, None, not_found(self.extract))
+            return replace(grade, doubt="reading") if reply else grade
         message = fenced(task=problem.prompt, **references(problem), reply=answer)
         verdict = await ask_judge(judge, _SYSTEM, message, _Verdict)
         read = answer if verdict.answer is None else str(verdict.answer)

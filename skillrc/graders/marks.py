@@ -34,6 +34,7 @@ HoldsAnswer = Callable[[str], bool]
 # These keep a reply that loops from taking long.
 _MAX_LABELS = 40
 _NEARBY = 300
+_FEW_WORDS = 4
 
 FENCE = re.compile(r"^ {0,3}```[^`\n]*+\n(.*?)(?:^ {0,3}```[ \t\r]*+$|\Z)", re.M | re.DOTALL)
 _BRACE = re.compile(r"(?P<box>\\(?:boxed|fbox) ?\{)|\\.|[{}]", re.DOTALL)
@@ -84,6 +85,16 @@ class Mark:
     weight: _Weight = _Weight.FIRM
     closed: bool = False
     """True of a tag or a box, all of which is the answer. A label's line may go on to explain."""
+
+    def is_firm(self, reply: str, kind: HoldsAnswer | None) -> bool:
+        """Whether this is plainly an answer, and no remark or heading."""
+        words = self.text[:_NEARBY].split()
+        if self.closed or self.weight == _Weight.ASIDE:
+            return self.closed
+        if kind:
+            return kind(" ".join(words[:2]))
+        is_short = len(re.split(r"[.,] | because ", " ".join(words))[0].split()) <= _FEW_WORDS
+        return is_short and (self.weight == _Weight.FIRM or reply.endswith(self.text))
 
 
 def tags(reply: str) -> list[Mark]:

@@ -10,6 +10,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -18,6 +19,7 @@ from pydantic import JsonValue
 
 from skillrc.base.errors import InputError, install_command
 from skillrc.graders.marks import HoldsAnswer, unwrapped
+from skillrc.graders.numeric import Numeric
 from skillrc.graders.protocol import Attempt, Grade, GraderError, Judge, Problem
 from skillrc.graders.reference import ReferenceGrader, boxed, make_grade, quoted
 
@@ -32,6 +34,8 @@ _WORDS_AFTER = re.compile(
 )
 _MATHS = re.compile(r"[\d$\\=^+/π√∞]|\A\W*+[a-zA-Z]\W*+\Z")
 _TEXT = re.compile(r"\\(?:text|mathrm|mbox)\w*+ ?\{[^{}]*+\}|\\\$")
+_SET_OFF = re.compile(r"\$\$?([^$]{1,200})\$|\\[(\[](.{1,200}?)\\[)\]]|\*\*(.{1,200}?)\*\*", re.S)
+_MOST_CANDIDATES = 12
 
 
 class _TooSlowError(Exception):
@@ -129,7 +133,23 @@ class Math(ReferenceGrader):
                 continue
             if same:
                 return make_grade(1, expected, read or answer)
-        return make_grade(0, expected, read or answer, remark)
+        grade = make_grade(0, expected, read or answer, remark)
+        return replace(grade, doubt="unsure_grader") if remark else grade
+
+    def holds_reference(self, problem: Problem, text: str) -> bool:
+        if Numeric().holds_reference(problem, text):
+            return True
+        if all(map(_INTEGER.fullmatch, problem.answers)):
+            return False
+        text = re.sub(r"√(\w+)", r"\\sqrt{\1}", text)
+        found = [*map("".join, _SET_OFF.findall(text)), *filter(_is_formula, text.splitlines())]
+        results = dict.fromkeys(it.rpartition("=")[2].strip() for it in reversed(found))
+        formulas = [_as_formula(it) for it in results if it][:_MOST_CANDIDATES]
+        wanted = [_as_formula(it) for it in problem.answers]
+        try:
+            return any(_worker.verify(one, it)[0] for one in wanted for it in formulas)
+        except (_TooSlowError, GraderError):
+            return True
 
 
 def _is_formula(text: str) -> bool:

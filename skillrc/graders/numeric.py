@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise
@@ -10,6 +10,7 @@ from itertools import pairwise
 from pydantic import Field
 
 from skillrc.base.errors import InputError
+from skillrc.graders.lenient import with_digits
 from skillrc.graders.marks import HoldsAnswer, plain
 from skillrc.graders.protocol import Grade, Problem
 from skillrc.graders.reference import ReferenceGrader, any_of, make_grade, quoted
@@ -129,6 +130,10 @@ class Numeric(ReferenceGrader):
         right = any(self._is_close(given, it) for it in references)
         return make_grade(right, self.expected(problem), given.text)
 
+    def holds_reference(self, problem: Problem, text: str) -> bool:
+        references = [*filter(None, map(_only_number, problem.answers))]
+        return any(self._is_close(it, wanted) for wanted in references for it in _candidates(text))
+
     def _is_close(self, given: _Number, reference: _Number) -> bool:
         readings = [given.value]
         if given.percent != reference.percent:
@@ -179,6 +184,16 @@ def _stated_number(text: str, marked: bool, prompt: str) -> _Number | None:
         if len({it[0] for it in left}) > 1:
             return None
     return _plain_number(line, found, found.index(left[-1]))
+
+
+def _candidates(text: str) -> Iterator[_Number]:
+    """Each number that stands by itself, also if it is a word or has a decimal comma."""
+    text = with_digits(text)
+    swapped = re.sub(r"(?<=\d)[.,](?=\d)", lambda it: ".,"[it[0] == "."], text)
+    for part in dict.fromkeys(re.split(r"\n|[,;:!] |\t", f"{text}\n{swapped}")):
+        line = _tidied(part[:_LONGEST_LINE])
+        found = _numbers_in(line)
+        yield from filter(None, (_plain_number(line, found, it) for it in range(len(found))))
 
 
 def _has_number(text: str) -> bool:

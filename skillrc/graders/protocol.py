@@ -4,16 +4,26 @@ from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from pydantic import JsonValue
 
 from skillrc.base.settings import Settings
 from skillrc.executors.protocol import Reply, Request
 
+GraderDoubt = Literal["unsure_grader", "reading", "time_limit"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _OurProblem:
+    """Private: what only skillrc's own graders are told."""
+
+    all_answers: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
+    """The references of all the tasks. They never change a score."""
+
 
 @dataclass(frozen=True)
-class Problem:
+class Problem(_OurProblem):
     """One of a user's tasks, with all that the executor must not see."""
 
     id: str
@@ -44,6 +54,8 @@ class Grade:
     """From 0 to 1."""
     feedback: str
     """Why, in words that a refiner can learn from."""
+    doubt: GraderDoubt | None = None
+    """`unsure_grader` if the score may be wrong. No verdict then rests on it."""
 
 
 class GraderError(Exception):

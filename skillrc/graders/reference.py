@@ -3,7 +3,9 @@
 import asyncio
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated, Any
 
 import regex
@@ -11,6 +13,7 @@ from pydantic import AfterValidator
 
 from skillrc.base.errors import InputError, suggest
 from skillrc.base.text import printable
+from skillrc.graders.lenient import after_reasoning, mentions
 from skillrc.graders.marks import (
     FENCE,
     HoldsAnswer,
@@ -35,6 +38,7 @@ _EXPLANATION = re.compile(
     r"|,? (?=because |since (?!\d{4}\b))|, (?=as |which |since )| ?— ?| \(not )"
     r"(?!(?i:or|maybe|perhaps)\b)"
 )
+_NUMBERING = re.compile(r"^[ #*]*+\d++[.)](?= \S)|\bstep \d++", re.I | re.M)
 
 
 # Extracting the answer
@@ -94,6 +98,33 @@ def extract(mode: str, reply: str) -> str | None:
 def not_found(mode: str) -> str:
     mark = _EXTRACTORS[mode][1] if mode in _EXTRACTORS else f"match of the pattern {mode}"
     return f"The reply has no {mark} to read the answer from."
+
+
+def stated(reply: str, kind: HoldsAnswer | None = None) -> list[str]:
+    """The texts that may hold a reply's answer: its marks if they are firm, or else all of it."""
+    reply = after_correction(reply, kind)
+    marks = all_marks(reply)
+    if (final := final_mark(marks, kind)) and final.is_firm(reply, kind):
+        firm = (it for it in marks if it.is_firm(reply, kind))
+        return [it.text if it.closed else _EXPLANATION.split(it.text, 1)[0] for it in firm]
+    return [_NUMBERING.sub("", reply)]
+
+
+async def grade_extracted(
+    mode: str, problem: Problem, reply: str, grade: Callable[[str], Awaitable[Grade]]
+) -> Grade:
+    """Grade what `mode` extracts. It is in doubt if a lenient extraction would score more."""
+    answer = await asyncio.to_thread(extract, mode, reply)
+    if answer is None and reply.strip() in problem.answers:
+        answer = reply
+    first = Grade(0, not_found(mode)) if answer is None else await grade(answer)
+    if first.score < 1 and not first.doubt and (answer is None or mode in ("code", "last_line")):
+        # The longest block, since the last is often an example of its use.
+        other = max(FENCE.findall(reply), key=len, default=None) or extract("auto", reply)
+        with suppress(GraderError):
+            if other and other != answer and (await grade(other)).score > first.score:
+                return replace(first, doubt="reading")
+    return first
 
 
 def _valid_mode(mode: str) -> str:
@@ -163,14 +194,42 @@ class ReferenceGrader(Grader):
     def grade_reply(self, problem: Problem, reply: str) -> Grade:
         if reply in self.bare_answers(problem):
             return make_grade(1, self.expected(problem), reply)
+        grade, answer = self._read(problem, reply)
+        if grade.doubt or not self.is_in_doubt(problem, reply, answer, grade.score):
+            return grade
+        return replace(grade, doubt="reading")
+
+    def is_in_doubt(self, problem: Problem, reply: str, answer: str | None, score: float) -> bool:
+        """Whether another reading of the reply than `answer` may score differently."""
+        if (rest := after_reasoning(reply)) != reply:
+            other = self.grade_reply(problem, rest)
+            return other.score != score or bool(other.doubt)
+        if score >= 1:
+            return self.credits_a_guess(problem, answer or reply)
+        if answer is None or self.extract in ("auto", "label", "whole", "last_line", "code"):
+            texts = stated(reply, self.kind(problem))
+        else:
+            texts = [answer]
+        return any(self.holds_reference(problem, it) for it in dict.fromkeys(texts))
+
+    def holds_reference(self, problem: Problem, text: str) -> bool:
+        """Whether the reference is among the answers that can be read from this text."""
+        return any(mentions(text, it) for it in problem.answers)
+
+    def credits_a_guess(self, problem: Problem, answer: str) -> bool:
+        """Whether an answer that scored 1 may owe it to being several answers."""
+        return False
+
+    def _read(self, problem: Problem, reply: str) -> tuple[Grade, str | None]:
+        """The grade, and the answer that was extracted for it."""
         if self.extract in ("auto", "label"):
             reply = after_correction(reply, self.kind(problem))
             answer = self._marked(problem, reply)
         else:
             answer = extract(self.extract, reply)
         if answer is None:
-            return make_grade(0, self.expected(problem), None, not_found(self.extract))
-        return self.compare(problem, answer.strip(), reply)
+            return make_grade(0, self.expected(problem), None, not_found(self.extract)), None
+        return self.compare(problem, answer.strip(), reply), answer
 
     def _marked(self, problem: Problem, reply: str) -> str | None:
         kind, anywhere = self.kind(problem), self.extract == "auto"

@@ -82,7 +82,7 @@ class Rubric(Grader):
         guidance, criteria = self._read(problem)
         reply = await asyncio.to_thread(extract, self.extract, attempt.reply.strip())
         if not reply:
-            return Grade(0, not_found(self.extract))
+            return Grade(0, not_found(self.extract), "reading" if attempt.reply.strip() else None)
         # Without points, which tempt a judge to call a fault "met" when it was avoided.
         listed = "\n".join(f"{number}. {it.text}" for number, it in enumerate(criteria, 1))
         message = fenced(task=problem.prompt, **references(problem), reply=reply)

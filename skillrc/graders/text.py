@@ -8,6 +8,7 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from skillrc.base.errors import InputError
+from skillrc.graders.lenient import is_one_guess_of_several, mentions
 from skillrc.graders.marks import FENCE, normalised, plain, unwrapped, whole_word_pattern
 from skillrc.graders.protocol import Grade, Problem
 from skillrc.graders.reference import (
@@ -19,6 +20,7 @@ from skillrc.graders.reference import (
     make_grade,
     quoted,
     require_answer,
+    stated,
 )
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
@@ -27,9 +29,14 @@ _UNDERSCORED = re.compile(r"\A(__?)([^_].*)\1\Z")
 _MIN_SIMILARITY = 0.5
 
 
-class Exact(ReferenceGrader):
+class _Cased(ReferenceGrader):
     case_sensitive: bool = False
 
+    def holds_reference(self, problem: Problem, text: str) -> bool:
+        return any(mentions(text, it, self.case_sensitive) for it in problem.answers)
+
+
+class Exact(_Cased):
     def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
         fenced = FENCE.fullmatch(answer)
         bare = fenced[1] if fenced else _UNDERSCORED.sub(r"\2", unwrapped(answer))
@@ -39,9 +46,13 @@ class Exact(ReferenceGrader):
         return make_grade(right, self.expected(problem), answer)
 
 
-class Contains(ReferenceGrader):
+class Contains(_Cased):
     extract: Extract = "whole"
-    case_sensitive: bool = False
+
+    def credits_a_guess(self, problem: Problem, answer: str) -> bool:
+        text = "\n".join(stated(answer))
+        is_stated = text == answer or self.compare(problem, text, answer).score
+        return not is_stated or is_one_guess_of_several(problem, text)
 
     def expected(self, problem: Problem) -> str:
         return f"a reply that contains {any_of(problem.answers)}"
@@ -64,6 +75,10 @@ class Regex(ReferenceGrader):
     """Without it, each task's answer is its pattern."""
 
     needs_answer = False
+
+    def is_in_doubt(self, problem: Problem, reply: str, answer: str | None, score: float) -> bool:
+        """Never, since the form of the reply is the task."""
+        return False
 
     def expected(self, problem: Problem) -> str:
         if not self.pattern:
@@ -101,6 +116,9 @@ class Regex(ReferenceGrader):
 
 
 class F1(ReferenceGrader):
+    def holds_reference(self, problem: Problem, text: str) -> bool:
+        return super().holds_reference(problem, text) or buries_a_part(problem, text)
+
     def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
         answer = _without_emphasis(problem, answer, reply)
         best = max(problem.answers, key=lambda it: token_f1(it, answer))
@@ -132,6 +150,15 @@ def token_f1(reference: str, answer: str) -> float:
         # A reference such as "A" has no tokens, and must not be met by every reply without any.
         return float(normalised(reference) == normalised(answer))
     return 2 * (Counter(wanted) & Counter(given)).total() / (len(wanted) + len(given))
+
+
+def buries_a_part(problem: Problem, text: str) -> bool:
+    """Whether a word of a reference is among so many others that they take most of its F1."""
+    given = squad_tokens(text)
+    return any(
+        len(given) > 2 * len(wanted) and any(len(it) > 3 for it in {*wanted} & {*given})
+        for wanted in map(squad_tokens, problem.answers)
+    )
 
 
 def _similarity(reference: str, answer: str) -> float:

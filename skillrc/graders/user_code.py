@@ -9,10 +9,11 @@ from collections.abc import Mapping
 from decimal import Decimal
 from numbers import Real
 from pathlib import Path
+from typing import Any, get_args
 
 from skillrc.base.hashing import digest
 from skillrc.base.secrets import redact
-from skillrc.graders.protocol import Grade, GraderError, Problem
+from skillrc.graders.protocol import Grade, GraderDoubt, GraderError, Problem
 
 _IGNORED = ("__pycache__", ".pytest_cache", ".git", ".DS_Store")
 
@@ -71,10 +72,11 @@ def grade_from(result: object, who: str, usual_feedback: str) -> Grade:
     """The grade in what a user's function has returned, or their command has printed."""
     score: object = result
     feedback: object = None
+    doubt: Any = None
     if isinstance(result, Grade):
-        score, feedback = result.score, result.feedback
+        score, feedback, doubt = result.score, result.feedback, result.doubt
     elif isinstance(result, Mapping):
-        score, feedback = result.get("score"), result.get("feedback")
+        score, feedback, doubt = map(result.get, ("score", "feedback", "doubt"))
     elif isinstance(result, tuple | list) and len(result) == 2:
         score, feedback = result
     if getattr(score, "shape", None) == () and hasattr(score, "item"):
@@ -86,4 +88,6 @@ def grade_from(result: object, who: str, usual_feedback: str) -> Grade:
             "from 0 to 1, with or without feedback."
         )
     said = f"Scored {float(score):.3g}. {usual_feedback}".strip() if not feedback else str(feedback)
-    return Grade(float(score), redact(said))
+    if doubt and doubt not in get_args(GraderDoubt):
+        doubt = "unsure_grader"
+    return Grade(float(score), redact(said), doubt or None)

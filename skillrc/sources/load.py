@@ -152,5 +152,6 @@ def _from_logs(logs: list[tuple[_Label, Path]], reading: Reading) -> Outcomes:
             f"Sample {clashes['task'][0]} has different answers in different logs, so these are "
             "not the same tasks. Run every arm on one data set, with fixed sample ids."
         )
-    outcomes.table = conform(table.drop("target"))
+    doubt = pl.coalesce("doubt", pl.when(pl.col("score") < 1).then("doubt_if_lost"))
+    outcomes.table = conform(table.with_columns(doubt).drop("target", "doubt_if_lost"))
     return outcomes

@@ -15,15 +15,22 @@ from skillrc.base.hashing import digest
 from skillrc.base.secrets import redact_error
 from skillrc.base.tables import LIMIT_MB
 from skillrc.base.text import score_number
+from skillrc.store.records import DOUBT_OF_A_STOP, Doubt
 
 _Json = dict[str, Any]
 
 _LOG_SCHEMA = {
     **dict.fromkeys(("executor", "family", "task", "target", "error"), pl.String),
+    **dict.fromkeys(("doubt", "doubt_if_lost"), pl.String),
     "repeat": pl.Int64,
     **dict.fromkeys(("score", "tokens"), pl.Float64),
 }
 _SAMPLES = re.compile(r"samples_(?P<task>.+)_(?P<date>\d{4}-\d\d-\d\dT[\d.-]+)\.jsonl")
+_TOKEN = re.compile(r"[^\W\d\u3040-\ud7af]{1,8}|\d{1,2}|\S")
+_LM_EVAL_LIMIT = 256
+# A lower limit is the task's way of asking for a word or two.
+_LEAST_LIMIT = 32
+_NEARLY_FULL = 0.85
 
 
 def log_kind(path: Path) -> str | None:
@@ -75,6 +82,7 @@ def _inspect(path: Path, metric: str | None) -> tuple[list[_Json], int]:
             "error": redact_error(str(error["message"] if isinstance(error, dict) else error))[:200]
             if error
             else None,
+            **_inspect_doubts(sample),
         }
         scores[key] = {} if error else dict(_flatten(sample.get("scores") or {}))
     if not any(scores.values()):
@@ -89,6 +97,20 @@ def _inspect(path: Path, metric: str | None) -> tuple[list[_Json], int]:
     return [
         {**shared, "task": id_, "repeat": epoch, **row} for (id_, epoch), row in rows.items()
     ], 0
+
+
+def _inspect_doubts(sample: _Json) -> dict[str, Doubt | None]:
+    """A sample's limits on messages, tokens and time are part of its task, and raise no doubt."""
+    calls = [it for it in sample.get("events") or () if it.get("event") == "model"]
+    doubts = [
+        DOUBT_OF_A_STOP.get(choice.get("stop_reason"))
+        for it in (sample, *calls)
+        for choice in (it.get("output") or {}).get("choices") or ()
+    ]
+    doubts.append("overflow" if (sample.get("limit") or {}).get("type") == "context" else None)
+    doubt = next(filter(None, doubts), None)
+    replies = sum(it.get("role") == "assistant" for it in sample.get("messages") or ())
+    return {"doubt_if_lost" if replies > 1 else "doubt": doubt}
 
 
 def _eval_json(path: Path) -> tuple[_Json, Iterator[_Json]]:
@@ -126,21 +148,37 @@ def _lm_eval(path: Path, metric: str | None) -> tuple[list[_Json], int]:
     if name and (beside := path.with_name(f"results_{name['date']}.json")).exists():
         with open_text(beside, "log", limit_mb=LIMIT_MB) as text:
             results = json.load(text)
-    by_metric: dict[str, list[tuple[str, str | None, object]]] = {}
+    by_metric: dict[str, list[tuple[_Json, object]]] = {}
     with open_text(path, "log", limit_mb=LIMIT_MB) as text:
         for sample in map(json.loads, filter(str.strip, text)):
             # Older versions do not list their metrics, but write them after the hashes.
             names = sample.get("metrics") or list(sample)[list(sample).index("target_hash") + 1 :]
+            known = {
+                "task": str(sample["doc_id"]),
+                "target": sample.get("target_hash"),
+                "doubt": "cut_reply" if _fills_its_limit(sample) else None,
+            }
             for measured in names:
-                row = (str(sample["doc_id"]), sample.get("target_hash"), sample[measured])
+                row = (known, sample[measured])
                 by_metric.setdefault(f"{measured},{sample.get('filter', 'none')}", []).append(row)
     shared = {"executor": results.get("model_name"), "family": task}
     rows = [
-        {**shared, "task": id_, "target": target, "score": _number(path, id_, value)}
-        for id_, target, value in by_metric[_choose(path, set(by_metric), metric)]
+        {**shared, **known, "score": _number(path, known["task"], value)}
+        for known, value in by_metric[_choose(path, set(by_metric), metric)]
     ]
     planned = results.get("n-samples", {}).get(task, {}).get("effective", 0)
     return rows, max(0, planned - len(rows))
+
+
+def _fills_its_limit(sample: _Json) -> bool:
+    """Whether a generated reply seems cut. lm_eval logs no reason, so its tokens are estimated."""
+    try:
+        limit = int(sample["arguments"]["gen_args_0"]["arg_1"].get("max_gen_toks", _LM_EVAL_LIMIT))
+        longest = max(len(_TOKEN.findall(it)) for it in sample["resps"][0])
+    except (LookupError, TypeError, AttributeError, ValueError):
+        # Nothing was generated, as where choices are ranked by likelihood.
+        return False
+    return limit >= _LEAST_LIMIT and longest >= _NEARLY_FULL * limit
 
 
 def _choose(path: Path, names: set[str], metric: str | None) -> str:

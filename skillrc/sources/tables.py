@@ -17,6 +17,7 @@ from skillrc.base.tables import BLANKS, Fit, Grid, TableKind, cell_text, read_ta
 from skillrc.base.version import RESULTS_FORMAT
 from skillrc.sources.outcomes import CONTENTS, SCHEMA, UNKNOWN, Outcomes, Reading, conform, examples
 from skillrc.store.plan import Notice
+from skillrc.store.records import DOUBT_OF_A_STOP
 
 _LINE = "line"
 _BATCH = 4_000
@@ -49,6 +50,8 @@ _NO_VALUE = (
     *("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "\u2013", "\u2014", "error"),
     *("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
 )
+_NOTHING = (*_NO_VALUE, *_FALSE, "0", "no")
+_STOP_REASONS = ("finish_reason", "stop_reason")
 _CONTENT_WORDS = {
     **{name: name for name in CONTENTS},
     **dict.fromkeys((*_TRUE, "skill", "with_skill"), "true"),
@@ -202,11 +205,12 @@ def table_outcomes(sheet: Sheet, reading: Reading, label: dict[str, str]) -> Out
         for name in others
         if name in named or name in _KNOWN_FACTORS or name.startswith(("env.", "presentation."))
     ]
-    unknown = [it for it in others if it not in factors and table[it].n_unique() <= _MOST_LEVELS]
-    table = table.drop(_LINE, *(others.keys() - {*factors, *unknown}))
+    kept = {*factors, *_STOP_REASONS}
+    unknown = [it for it in others if it not in kept and table[it].n_unique() <= _MOST_LEVELS]
+    table = table.drop(_LINE, *(others.keys() - {*kept, *unknown}))
     table = table.rename({name: UNKNOWN + name for name in unknown})
     if "error" in table:
-        table = _without_outages(table, notices)
+        table = _without_outages(table)
     renamed = [
         f"{ours} from {sheet.headings[place].strip()}"
         for ours, place in found.items()
@@ -215,7 +219,7 @@ def table_outcomes(sheet: Sheet, reading: Reading, label: dict[str, str]) -> Out
     source = {"kind": "table", "name": sheet.name} | (
         {"columns": ", ".join(renamed)} if renamed else {}
     )
-    return Outcomes(conform(table), [source], notices)
+    return Outcomes(_with_doubts(conform(table)), [source], notices)
 
 
 def _without_notes(text: pl.DataFrame, name: str) -> tuple[pl.DataFrame, list[Notice]]:
@@ -265,26 +269,31 @@ def _parse_columns(
     return table
 
 
-def _without_outages(table: pl.DataFrame, notices: list[Notice]) -> pl.DataFrame:
+def _without_outages(table: pl.DataFrame) -> pl.DataFrame:
     """Voids the score beside a server's failure, where scripts often write 0."""
     error = pl.col("error").str.to_lowercase()
-    said = ~error.is_in([*_NO_VALUE, "0", "false", "no"])
+    said = ~error.is_in(_NOTHING)
     table = table.with_columns(error=pl.when(said).then("error"))
     outage = error.str.contains(_OUTAGE).fill_null(False)
     table = table.with_columns(score=pl.when(~outage).then("score"))
     cleaned = {it: redact_error(it) for it in table["error"].drop_nulls().unique()}
-    table = table.with_columns(pl.col("error").replace(cleaned))
-    scored = table.drop_nulls(["error", "score"])
-    if len(scored):
-        counts = ", ".join(
-            f"{arm} {n}" for arm, n in sorted(scored["content"].value_counts().rows())
-        )
-        message = (
-            f"Some episodes have both an error and a score ({counts}), and are scored. If the "
-            f"agent was not at fault, empty their scores. One error: {examples(scored['error'], 1)}"
-        )
-        notices.append(Notice(kind="scored_errors", message=message))
-    return table
+    return table.with_columns(pl.col("error").replace(cleaned))
+
+
+def _with_doubts(table: pl.DataFrame) -> pl.DataFrame:
+    """Tidies the causes of doubt, and adds those that a stop reason or an error shows."""
+    stops = [name for name in _STOP_REASONS if name in table]
+    stated = pl.col("doubt").str.to_lowercase().replace(list(_NOTHING), None)
+    cleaned = {it: redact_error(it) for it in table["doubt"].drop_nulls().unique()}
+    doubt = pl.coalesce(
+        stated,
+        *(
+            pl.col(name).str.to_lowercase().replace_strict(DOUBT_OF_A_STOP, default=None)
+            for name in stops
+        ),
+        pl.when(pl.col("error").is_not_null()).then(pl.lit("missing")),
+    )
+    return table.with_columns(pl.col("doubt").replace(cleaned)).with_columns(doubt).drop(stops)
 
 
 # Which column is which.

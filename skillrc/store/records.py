@@ -30,6 +30,12 @@ DOUBT_OF_AN_END: dict[End, Doubt] = {
     "out_of_calls": "call_cap",
     "out_of_time": "time_limit",
 }
+DOUBT_OF_A_STOP: dict[str, Doubt] = {
+    **dict.fromkeys(("length", "max_tokens", "max_output_tokens"), "cut_reply"),
+    **dict.fromkeys(("model_length", "model_context_window_exceeded"), "overflow"),
+    "content_filter": "missing",
+}
+"""By the reason that a server or another tool gives for the end of a reply."""
 Lapse = Literal["empty", "no_answer", "refusal"]
 ErrorText = Annotated[str, AfterValidator(redact_error)]
 """Cleaned as a record is made, and again as it is read, since older ones may hold secrets."""

@@ -98,9 +98,11 @@ def test_a_new_skill_with_a_new_grader_reuses_the_baselines_replies(sums, adder,
     assert len(bought(adder)) == 8 + 4
 
 
-def test_right_answers_in_sentences_are_pointed_out(sums, server):
-    server.intercept = lambda body: completion("I make it 1, 2, 3 or 4 here.")
-    assert "none 100%" in warnings(sums.play("content=none"))["near_misses"]
+def test_a_list_of_all_the_tasks_answers_is_in_doubt_however_it_scores(sums, server):
+    server.intercept = lambda body: completion("We have 1. We have 2. We have 3. We have 4.")
+    for grader, mean in (("exact", 0), ("contains", 1)):
+        assert means(sums.play("content=none", f"env.grader={grader}")) == {"none": mean}
+        assert {it.doubt for it in sums.folder.reader(Episode)} == {"reading"}
 
 
 def test_reused_episodes_can_be_graded_anew_too(sums, adder):
@@ -129,7 +131,7 @@ def test_a_reply_that_ran_out_of_tokens_is_scored_and_bought_once(sums, server):
     )
     analysis = sums.play("content=none")
     assert means(analysis) == {"none": 0}
-    assert "truncation" in warnings(analysis)
+    assert {it.doubt for it in sums.folder.reader(Episode)} == {"cut_reply"}
     sums.play("content=none", "env.grader=contains")
     assert [it["max_completion_tokens"] for it in bought(server)].count(2048) == 4
     assert len(bought(server)) == 2 * 4

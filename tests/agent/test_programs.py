@@ -187,6 +187,20 @@ def test_a_failed_run_counts_towards_the_cap():
     assert [fault.dollars for fault in it.folder.reader(Fault)] == [0.5]
 
 
+@pytest.mark.parametrize(
+    ("limit", "work", "doubt"),
+    [
+        ("out_of_steps", "true", "call_cap"),
+        ("out_of_time", "true", "time_limit"),
+        ("out_of_steps", "touch answer", None),
+    ],
+)
+def test_a_loss_at_a_programs_limit_is_in_doubt(limit, work, doubt):
+    it = project(f"""{work}; echo '{{"limit": "{limit}"}}' > "$AGENT_REPORT" """)
+    it.play()
+    assert [episode.doubt for episode in it.episodes()] == [doubt]
+
+
 def test_a_time_limit_scores_the_folder_as_it_stands():
     it = project('touch answer; sleep 600 & echo $! > "$SEEN/../pid"; wait', "executor.timeout=3")
     it.play()

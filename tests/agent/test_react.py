@@ -14,7 +14,7 @@ from tests.support.toy_games import game, write_game
 WIN = ["go to drawer 1", "open drawer 1", "take mug 1 from drawer 1", "go to desk 1"]
 
 
-def play(env, replies, skill=()):
+def play(env, replies, skill=(), lenient=True):
     script, sent = iter(replies), []
 
     async def ask(request):
@@ -24,7 +24,7 @@ def play(env, replies, skill=()):
         return reply if isinstance(reply, Reply) else Reply(reply)
 
     return asyncio.run(
-        ReAct(env, (0, 1)).play(env.tasks()[0], skill, SimpleNamespace(ask=ask))
+        ReAct(env, (0, 1), lenient).play(env.tasks()[0], skill, SimpleNamespace(ask=ask))
     ), sent
 
 
@@ -133,3 +133,28 @@ def test_the_house_takes_one_named_place_as_its_answer():
     replies = [f"In the {home.upper()}!", f"The {home} or the {other}.", other]
     assert [play(House(), [reply])[0].end for reply in replies] == ["won", "lost", "lost"]
     assert home not in " ".join(play(House(), ["?"])[1][0])
+
+
+@pytest.mark.parametrize(
+    ("reply", "lenient", "doubt"),
+    [
+        ("dance", False, None),
+        ("Action: go to desk 1", True, None),
+        ("Action: go to desk 1", False, "reading"),
+        ("think: It may be there.\ngo to desk 1", False, "reading"),
+        ("", True, "empty_reply"),
+        (Reply("I think that I should", truncated=True), True, "cut_reply"),
+        (Reply("Let me see.\nI think that", truncated=True), True, "cut_reply"),
+        (Reply("Let me see.\nI think that", truncated=True), False, None),
+        (Reply("Well.\nAction: go to desk 1\nYou arrive", truncated=True), True, None),
+    ],
+)
+def test_a_loss_is_in_doubt_if_our_reading_or_limit_cost_a_move(env, reply, lenient, doubt):
+    lost, _ = play(env, [reply, *["look"] * 30], lenient=lenient)
+    won, _ = play(env, [reply, *WIN, "put mug 1 on desk 1"], lenient=lenient)
+    assert (lost.end, lost.doubt, won.end, won.doubt) == ("out_of_steps", doubt, "won", None)
+
+
+def test_our_call_cap_and_an_overflow_are_doubts(env):
+    assert play(env, itertools.repeat("think: hmm"))[0].doubt == "call_cap"
+    assert play(env, ["look", ContextOverflowError()])[0].doubt == "overflow"

@@ -40,6 +40,7 @@ def test_an_answer_that_cannot_be_worked_out_fails_and_the_next_is_graded(monkey
         patch.setattr(math, "_CPU_SECONDS", 1.0)
         result = grade("math", "7", r"\boxed{9^{9^{9^{9}}} - 1}")
     assert (result.score, "could not be worked out" in result.feedback) == (0, True)
+    assert result.doubt == "unsure_grader"
     assert grade("math", "7", r"\boxed{14/2}").score == 1
 
 

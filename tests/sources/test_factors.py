@@ -85,7 +85,6 @@ def test_a_zero_beside_an_outage_is_not_a_failure():
         return analyze(tagged(NONE[:1], error=error) + NONE[1:] + BETTER)
 
     assert (with_error("RateLimitError")["tasks"], with_error("None")["tasks"]) == (9, 10)
-    assert "(none 1)" in warning(with_error("expected 500, got 3"), "scored_errors")
 
 
 @pytest.mark.parametrize(

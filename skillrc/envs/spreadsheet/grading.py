@@ -30,6 +30,7 @@ _Book = tuple[bytes, Sequence[Area]]
 
 _OFFICE_SECONDS = 120
 _OFFICE_MEMORY_MB = 4000
+OVER_A_LIMIT = "passes LibreOffice's limit on"
 
 _CASES_PER_BATCH = 25
 _PARALLEL_BATCHES = 4
@@ -105,7 +106,7 @@ async def recalculate(sandbox: Sandbox, books: Sequence[_Book]) -> list[_Values 
         # A workbook is blamed only if it fails alone, and while LibreOffice works.
         await confirm_office_works(sandbox)
     if len(books) == 1 and ran.stopped:
-        return [f"passes LibreOffice's limit on {ran.stopped}"]
+        return [f"{OVER_A_LIMIT} {ran.stopped}"]
     return [
         (await _convert(sandbox, [book]))[0][0] or "cannot be opened by LibreOffice"
         if result is None

@@ -1,6 +1,7 @@
 """The prompts and observations of a spreadsheet task."""
 
 import io
+import re
 import signal
 import unicodedata
 from itertools import islice
@@ -12,6 +13,7 @@ from skillrc.sandbox.box import MAX_FILE_MB, MAX_PRINTED_MB, MAX_PROCESSES, Limi
 
 INPUT, OUTPUT = "input.xlsx", "output.xlsx"
 NO_CODE = "Nothing was run. Put a whole script in one ```python block."
+_STOPPED = "The script was stopped at the limit of"
 CUT_OFF = "Nothing was run, as the reply was cut off by the token limit. Write less."
 ONLY_FIRST = "Only your reply's first script was run."
 
@@ -94,7 +96,7 @@ def observation_of(ran: ScriptResult, limits: Limits) -> str:
             "processes": f"{MAX_PROCESSES} processes and threads",
             "output": f"{MAX_PRINTED_MB} MB of printed output",
         }[ran.stopped]
-        return f"The script was stopped at the limit of {limit}."
+        return f"{_STOPPED} {limit}."
     printed = "".join(filter(_is_shown, ran.printed.rstrip()))
     lines = [_clipped(printed, _MAX_PRINTED)] if printed else []
     if ran.exit_code < 0:
@@ -102,6 +104,11 @@ def observation_of(ran: ScriptResult, limits: Limits) -> str:
     elif ran.exit_code:
         lines.append(f"The script failed, with exit code {ran.exit_code}.")
     return "\n".join([*lines, f"{OUTPUT} was {'not ' if ran.result is None else ''}saved."])
+
+
+def lacked_time_or_memory(observation: str) -> bool:
+    """Whether this text tells of such a stop. The text is all that is stored of a run."""
+    return bool(re.search(rf"{_STOPPED} \S+ (seconds|MB of memory)", observation))
 
 
 def _is_shown(character: str) -> bool:

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated
 
@@ -62,7 +63,12 @@ class Loaded:
     def problem(self, task: Task) -> Problem:
         it = self.drafts[task.id]
         row, home = self.table.rows[it.index], self.attachments.home
-        return Problem(it.id, it.prompt, it.answers, it.choices, row, home, it.images, it.folder)
+        fields = it.id, it.prompt, it.answers, it.choices, row, home, it.images, it.folder
+        return Problem(*fields, all_answers=self._all_answers)
+
+    @cached_property
+    def _all_answers(self) -> frozenset[str]:
+        return frozenset(answer for it in self.drafts.values() for answer in it.answers)
 
     def where(self, task: Task) -> str:
         return self.table.where(self.drafts[task.id].index)

@@ -37,7 +37,7 @@ _GEMINI_NO_LOGIN, _GEMINI_OUT_OF_TURNS = 41, 53
 
 _OPENAI = ("OPENAI_BASE_URL", "OPENAI_API_BASE")
 
-_LONGEST_ANSWER = 200_000
+LONGEST_ANSWER = 200_000
 _LONGEST_PART = 2000
 _MAX_ACTIONS = 200
 _ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
@@ -133,7 +133,7 @@ def _reply(summary: _RunSummary, finished: ProcessResult, secrets: Sequence[str]
     for secret in secrets:
         answer = answer.replace(secret, "***")
     return Reply(
-        _shortened(answer.strip(), _LONGEST_ANSWER),
+        _shortened(answer.strip(), LONGEST_ANSWER),
         summary.prompt_tokens,
         summary.cached_tokens,
         summary.output_tokens,
@@ -350,6 +350,8 @@ class _Dialect(NamedTuple):
     """The variables that say which server it talks to."""
     package: str | None = None
     """Its Python package, which has the version of a program without --version."""
+    gives_up_as: Limit | None = None
+    """The ending that is the agent's own failure, and no cap that a setting could raise."""
 
 
 DIALECTS = {
@@ -357,5 +359,5 @@ DIALECTS = {
     "claude_code": _Dialect(_claude_code, ("ANTHROPIC_BASE_URL",)),
     "codex": _Dialect(_codex, _OPENAI),
     "gemini_cli": _Dialect(_gemini_cli, ("GOOGLE_GEMINI_BASE_URL",)),
-    "mini_swe_agent": _Dialect(_mini_swe_agent, _OPENAI, "mini_swe_agent"),
+    "mini_swe_agent": _Dialect(_mini_swe_agent, _OPENAI, "mini_swe_agent", "out_of_calls"),
 }

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from pydantic import Field
 
+from skillrc.graders.lenient import mentions
 from skillrc.graders.protocol import Attempt, Grade, Grader, Judge, Problem
-from skillrc.graders.reference import make_grade, quoted, require_answer
+from skillrc.graders.reference import make_grade, quoted, require_answer, stated
 
 _LONGEST = 250
 _NUMBER = r"-?\d+\.?\d*"
@@ -36,6 +38,12 @@ class OfficeQa(Grader):
 
     async def grade(self, problem: Problem, attempt: Attempt, judge: Judge) -> Grade:
         given, reference = _final_answer(attempt.reply), problem.answers[0]
+        grade = self._graded(given, reference)
+        if not grade.score and any(mentions(it, reference) for it in stated(given)):
+            return replace(grade, doubt="reading")
+        return grade
+
+    def _graded(self, given: str, reference: str) -> Grade:
         if len(given) > _LONGEST or len(given.splitlines()) != 1:
             form = f"Give one line of at most {_LONGEST} characters between <FINAL_ANSWER> tags."
             return make_grade(0, quoted(reference), given, form)

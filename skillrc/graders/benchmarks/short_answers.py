@@ -9,7 +9,7 @@ from skillrc.graders.choice import Choice
 from skillrc.graders.marks import HoldsAnswer, unwrapped
 from skillrc.graders.protocol import Grade, Problem
 from skillrc.graders.reference import ReferenceGrader, make_grade
-from skillrc.graders.text import squad_tokens, token_f1
+from skillrc.graders.text import buries_a_part, squad_tokens, token_f1
 
 # RDKit recurses along a chain of atoms, and a reply that loops could overflow its stack.
 _LONGEST = 2000
@@ -36,6 +36,15 @@ class ReactionProduct(ReferenceGrader):
             right, self.expected(problem), answer, "" if given else "It is not SMILES."
         )
 
+    def holds_reference(self, problem: Problem, text: str) -> bool:
+        wanted = _molecules(problem.answers[0])
+        words = {it.strip("*`\"'.,:;") for it in re.split(r"[\s>]+", text)}
+        return any(wanted <= _molecules(it) for it in words)
+
+    def credits_a_guess(self, problem: Problem, answer: str) -> bool:
+        """One further molecule is taken for a by-product."""
+        return len(_molecules(answer) - _molecules(problem.answers[0])) > 1
+
 
 def _molecules(smiles: str) -> set[str]:
     """The molecules in their canonical spelling. Empty if the text is not SMILES."""
@@ -58,6 +67,10 @@ class HotpotQA(ReferenceGrader):
         score = max(self._score(reference, answer) for reference in problem.answers)
         return make_grade(score, self.expected(problem), answer)
 
+    def holds_reference(self, problem: Problem, text: str) -> bool:
+        has_a_part = self.metric == "f1" and buries_a_part(problem, text)
+        return has_a_part or super().holds_reference(problem, text)
+
     def _score(self, reference: str, answer: str) -> float:
         wanted, given = squad_tokens(reference), squad_tokens(answer)
         if self.metric == "em" or wanted in _VERDICTS or given in _VERDICTS:
@@ -76,6 +89,9 @@ class Verdict(Choice):
 
     def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
         return super().compare(problem, _respelled(answer), reply)
+
+    def holds_reference(self, problem: Problem, text: str) -> bool:
+        return super().holds_reference(problem, _respelled(text))
 
 
 def _respelled(text: str) -> str:

@@ -10,6 +10,7 @@ from fractions import Fraction
 from pydantic import JsonValue
 
 from skillrc.base.errors import InputError
+from skillrc.graders.lenient import mentions
 from skillrc.graders.protocol import Grade, Problem
 from skillrc.graders.reference import ReferenceGrader, make_grade, quoted
 
@@ -69,6 +70,10 @@ class WikiTableQuestions(ReferenceGrader):
 
     def expected(self, problem: Problem) -> str:
         return quoted(" | ".join(_items(problem)))
+
+    def holds_reference(self, problem: Problem, text: str) -> bool:
+        forms = zip(_items(problem), _canonical_items(problem), strict=True)
+        return all(any(mentions(text, it) for it in item if it) for item in forms)
 
     def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
         # Quotes and full stops are left to the metric, which has its own rules for them.

@@ -66,6 +66,7 @@ def test_each_excess_is_stopped_and_reported_to_the_agent(data, tmp_path):
         assert words in turn.observation
         assert turn.observation in request.user
     assert (played.end, played.score, played.turns[-1].valid) == ("out_of_steps", 0, False)
+    assert played.doubt == "time_limit"
     many = "import os; os.system('for n in $(seq 70); do sleep 20 & done; wait')"
     assert run(many).stopped == "processes"
     # What the machine does to a job is an outage, and no observation.
