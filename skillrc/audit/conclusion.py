@@ -69,13 +69,13 @@ def _sentence(results: Results, effects: _Rows, gaps: _Rows, reference: str, nam
     reasons = defaultdict(list)
     for name, row in gains.items():
         if "withheld" in row:
-            reasons[_reason(row["withheld"]["cause"])].append(name)
+            reasons[why_withheld(row["withheld"]["cause"])].append(name)
     for reason, group in reasons.items():
         sentence += f"; {f'on {names(group)}, ' * (len(gains) > 1)}{reason}"
     return f"{sentence}."
 
 
-def _reason(cause: str) -> str:
+def why_withheld(cause: str) -> str:
     if cause in _REASONS:
         return _REASONS[cause]
     return f"episodes {DOUBTS.get(cause, 'in doubt')} could decide it"

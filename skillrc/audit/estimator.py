@@ -82,6 +82,8 @@ class Estimate:
             row["verdict"] = self.verdict
         if self.small and self.verdict in _READINGS:
             row["small"] = True
+        if "versus" in row:
+            row["no_worse"] = self.no_worse
         if self.bounds:
             row["bounds"] = list(self.bounds)
         return row | ({"withheld": self.withheld} if self.withheld else {})
@@ -251,7 +253,9 @@ def _interval(found: Estimate) -> str:
 
 
 def allowing_for_many(
-    estimates: Sequence[Estimate], question: Callable[[Row], Hashable]
+    estimates: Sequence[Estimate],
+    question: Callable[[Row], Hashable],
+    each: str = "executor and skill",
 ) -> list[Estimate]:
     """Withholds the verdicts that luck could give where one question is asked many times.
 
@@ -271,6 +275,6 @@ def allowing_for_many(
                         "multiplicity",
                         f"It is one of {len(members)} rows that ask this, and among so many, luck "
                         f"gives an interval like it too often (adjusted p = {adjusted:.2g}). To "
-                        "settle it, run a new study of this executor and skill alone.",
+                        f"settle it, run a new study of this {each} alone.",
                     )
     return found

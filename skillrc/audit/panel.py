@@ -1,6 +1,6 @@
 """Outcomes as arrays, and which tasks can be compared across arms without bias."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,6 +10,7 @@ import polars as pl
 from skillrc.audit.bounded import Bounded, Doubted
 from skillrc.audit.schema import CONTRASTS
 from skillrc.base.errors import InputError
+from skillrc.envs.protocol import Task
 from skillrc.report.labels import Row
 from skillrc.sources.outcomes import CONTENTS, MISSING, NOT_RUN, SET_ASIDE, WAS_CUT, Outcomes
 from skillrc.stats.sample import Codes, Floats, Mask
@@ -193,6 +194,23 @@ class Part:
     in_subset: Mask
     pool_method: str | None
     pool_hash: str | None
+
+    @classmethod
+    def of(cls, tasks: Sequence[Task]) -> "Part":
+        """Only the tasks, in the order given, for contrasts that come from no panel."""
+        names, families = np.unique([task.family for task in tasks], return_inverse=True)
+        return cls(
+            where={},
+            tasks=pl.Series([task.id for task in tasks]),
+            family_names=names.tolist(),
+            families=families,
+            clusters=np.unique([task.cluster for task in tasks], return_inverse=True)[1],
+            all_panels=[],
+            placebo_seeds=None,
+            in_subset=np.zeros(len(tasks), bool),
+            pool_method=None,
+            pool_hash=None,
+        )
 
     @cached_property
     def panels(self) -> list[Panel]:

@@ -1,6 +1,6 @@
 """Analyses an audit: from its outcomes to what `results.json` holds."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -90,7 +90,7 @@ def _analyze(outcomes: Outcomes, reference: str | None, changes: Mapping[str, An
     executors = table["executor"].unique(maintain_order=True).to_list()
     _check(outcomes, method, executors, reference)
     changed = list(
-        _departures_from_the_plan(outcomes, method, seed, reference not in (None, executors[0]))
+        _departures_from_the_plan(plans, method, seed, reference not in (None, executors[0]))
     )
     executors.sort(key=lambda name: name != reference)
 
@@ -188,9 +188,9 @@ def _check(
 
 
 def _departures_from_the_plan(
-    outcomes: Outcomes, method: AnalysisPlan, seed: int, other_reference: bool
+    plans: Iterable[Plan], method: AnalysisPlan, seed: int, other_reference: bool
 ) -> Iterator[Notice]:
-    for _, plan in outcomes.studies:
+    for plan in plans:
         used = {**dict(method), "seed": seed if method.interval == "bootstrap" else plan.seed}
         frozen = {**dict(plan.analysis), "seed": plan.seed}
         changes = [
@@ -199,6 +199,12 @@ def _departures_from_the_plan(
         if changes := changes + ["another reference executor"] * other_reference:
             message = f"This is not the analysis frozen for {plan.study}: {', '.join(changes)}."
             yield Notice(kind="plan_changed", message=message)
+
+
+def reanalysed(plan: Plan, changes: Mapping[str, Any]) -> tuple[AnalysisPlan, list[Notice]]:
+    """A study's analysis plan with these changes, and a warning if that is not the frozen one."""
+    method = _method(plan.analysis, changes)
+    return method, [*_departures_from_the_plan([plan], method, plan.seed, False)]
 
 
 def _shown(setting: object) -> object:

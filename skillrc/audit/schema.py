@@ -88,6 +88,8 @@ class Effect(_Located):
     """For a gap: the executor whose effect is subtracted."""
     versus: NotRequired[dict[str, str]]
     """For a comparison: the levels whose effect is subtracted."""
+    no_worse: NotRequired[bool]
+    """For a comparison: a loss as large as the margin is ruled out, and no loss is shown."""
     measure: NotRequired[str]
     outcome: NotRequired[str]
     by: NotRequired[str]
