@@ -18,10 +18,10 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from skillrc.stats.intervals import adjusted_t
-from skillrc.stats.sample import Codes, Floats, Sample
+from skillrc.stats.sample import ALPHA, Codes, Floats, Intervals, Mask, Sample, verdict
 
 MARGIN = 0.05
 KINDS = ("binary", "graded", "clustered")
@@ -72,12 +72,51 @@ def simulate(point: Point, simulations: int, seed: int = 0) -> Rates:
         differences -= arm(2, point.base_rate) - arm(3, point.base_rate)
     clusters = _clusters(point.tasks) if point.kind == "clustered" else None
     found = adjusted_t(differences, Sample.of(point.tasks, clusters=clusters), MARGIN)
-    equivalent = (found.low >= -MARGIN) & (found.high <= MARGIN)
+    read = verdicts(found)
     return Rates(
         coverage=float(np.mean((found.low <= point.effect) & (point.effect <= found.high))),
-        helps=float(np.mean((found.low > 0) & ~equivalent)),
-        equivalent=float(np.mean(equivalent)),
+        helps=float(np.mean(read == "helps")),
+        equivalent=float(np.mean(is_within(found))),
     )
+
+
+def is_within(found: Intervals, margin: float = MARGIN, alpha: float = ALPHA) -> Mask:
+    """Which effects read `equivalent`, or `small`."""
+    return (found.low >= -margin) & (found.high <= margin) & (found.p_margin <= alpha)
+
+
+def verdicts(found: Intervals, margin: float = MARGIN, alpha: float = ALPHA) -> np.ndarray:
+    margins = [margin if it else None for it in is_within(found, margin, alpha)]
+    return np.array([*map(verdict, found.low.tolist(), found.high.tolist(), margins)])
+
+
+def exact_false_equivalent(tasks: int, breaks: float) -> float:
+    """Exactly, where a skill breaks a share of the tasks, and repairs the margin more."""
+    ups, downs = (
+        np.arange(min(tasks, 1 + stats.binom.isf(1e-7, tasks, it)) + 1, dtype=int)
+        for it in (MARGIN + breaks, breaks + 1e-12)
+    )
+    counts = np.array([(a, b, tasks - a - b) for a in ups for b in downs if a + b <= tasks])
+    studies = np.array([np.repeat([1.0, -1.0, 0.0], it) for it in counts]).T
+    odds = stats.multinomial.pmf(counts, tasks, [MARGIN + breaks, breaks, 1 - MARGIN - 2 * breaks])
+    return float(odds @ is_within(adjusted_t(studies, Sample.of(tasks), MARGIN)))
+
+
+def cluster_coverage(count: int, size: int, simulations: int) -> tuple[float, float, float]:
+    """With equal clusters and noisy arms: coverage, the same by task, and power at +0.3."""
+    clusters, rng = np.repeat(np.arange(count), size), np.random.default_rng(0)
+    shared = rng.standard_normal((3, count, simulations))[:, clusters]
+    difficulty, *lucks = (shared + rng.standard_normal(shared.shape)) * 0.5**0.5
+    true, none = (
+        (difficulty + luck) * NOISY**0.5 < special.ndtri(rate)
+        for luck, rate in zip(lucks, (0.65, 0.35), strict=True)
+    )
+    ours, by_task = (
+        adjusted_t(1.0 * true - none, Sample.of(count * size, clusters=it), MARGIN)
+        for it in (clusters, None)
+    )
+    covered = [float(np.mean((it.low <= 0.3) & (it.high >= 0.3))) for it in (ours, by_task)]
+    return covered[0], covered[1], float(np.mean(ours.low > 0))
 
 
 def _clusters(tasks: int) -> Codes:
@@ -135,6 +174,18 @@ def main() -> None:
         rates = [min(r.coverage for p, r in mine.items() if p.tasks == n) for n in options.tasks]
         rates += list(summarise(mine).values())[1:]
         print(f"| {' | '.join([*row, *(f'{rate:.1%}' for rate in rates)])} |")
+    rate, tasks, breaks = max(
+        (exact_false_equivalent(tasks, breaks), tasks, breaks)
+        for tasks in range(20, 501)
+        for breaks in (0, 0.002, 0.01)
+    )
+    print(
+        f"\nFalse `equivalent`, exactly: up to {rate:.1%}, at {tasks} tasks if {breaks:.1%} break"
+    )
+    print("\n| clusters | of | coverage | if ignored | power at +0.3 |\n" + "|--:" * 5 + "|")
+    for shape in ((4, 30), (8, 15), (12, 10), (20, 10), (40, 5)):
+        cells = [f"{it:.1%}" for it in cluster_coverage(*shape, options.simulations)]
+        print(f"| {' | '.join([*map(str, shape), *cells])} |")
 
 
 if __name__ == "__main__":

@@ -17,10 +17,19 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from benchmarks.calibration import _LUCKS, KINDS, MARGIN, NOISY, QUIET, _beta_quantiles, _clusters
+from benchmarks.calibration import (
+    _LUCKS,
+    KINDS,
+    MARGIN,
+    NOISY,
+    QUIET,
+    _beta_quantiles,
+    _clusters,
+    verdicts,
+)
 from skillrc.stats.intervals import adjusted_t
 from skillrc.stats.power import Spread, chances, measure_spread
-from skillrc.stats.sample import Floats, Sample, verdict
+from skillrc.stats.sample import ALPHA, Floats, Sample
 
 GOALS = ("helps", "equivalent", "no_worse")
 TASKS = (30, 60, 134, 300, 750)
@@ -98,9 +107,8 @@ def compare(
     for tasks in sizes:
         studies = draw(setting, differences, tasks, simulations, rng)
         found = adjusted_t(studies, sample_of(setting, tasks), MARGIN)
-        ends = zip(found.low.tolist(), found.high.tolist(), strict=True)
-        verdicts: list[str] = [verdict(low, high, MARGIN) for low, high in ends]
-        counts = (*map(verdicts.count, ("helps", "equivalent")), (found.low > -MARGIN).sum())
+        read, no_worse = verdicts(found), (found.low > -MARGIN) & (found.p_loss <= ALPHA)
+        counts = [int(it.sum()) for it in (read == "helps", read == "equivalent", no_worse)]
         both = [chances(it, tasks, effect, MARGIN) for it in (spread, plain)]
         for goal, count in zip(GOALS, counts, strict=True):
             predictions = (getattr(it, goal) for it in both)

@@ -62,12 +62,16 @@ class Estimate:
     verdict: Verdict
     small: bool
     """Whether the effect is shown to lie within the margin, whatever its direction."""
-    no_worse: bool
-    """Whether a loss as large as the margin is ruled out, and no loss is shown."""
+    no_large_loss: bool
+    """Whether a loss as large as the margin is ruled out."""
     p_verdict: float
     """The p-value behind the verdict, at the worst that the episodes in doubt allow."""
     bounds: tuple[float, float] | None = None
     withheld: Withheld | None = None
+
+    @property
+    def no_worse(self) -> bool:
+        return self.no_large_loss and self.high >= 0
 
     def withhold(self, cause: str, message: str) -> "Estimate":
         return replace(self, verdict="undecided", withheld={"cause": cause, "message": message})
@@ -136,7 +140,7 @@ class Estimator:
         found = replace(
             seen,
             small=all(it.small for it in cases),
-            no_worse=len(cases) == 3 and all(it.no_worse for it in cases),
+            no_large_loss=len(cases) == 3 and all(it.no_large_loss for it in cases),
             p_verdict=max(it.p_verdict for it in cases),
             bounds=(low, high),
         )
@@ -218,13 +222,13 @@ class Estimator:
             tasks=tasks,
             verdict=reading,
             small=small,
-            no_worse=low > -margin and high >= 0 and bool(found.p_loss[n] <= self.alpha),
+            no_large_loss=low > -margin and bool(found.p_loss[n] <= self.alpha),
             p_verdict=min(float(p_margin if reading == "equivalent" else p_zero), ALPHA),
         )
 
     def _if_believed(self, found: Estimate, cautious: Estimate, sample: Sample) -> Estimate:
         """A bootstrap is too narrow where few tasks differ or are drawn, and in the far tails."""
-        found = replace(found, small=cautious.small, no_worse=found.no_worse and cautious.no_worse)
+        found = replace(found, small=cautious.small, no_large_loss=cautious.no_large_loss)
         is_narrow = found.verdict == "equivalent" or found.low == found.high
         is_narrow |= self.alpha < ALPHA or 1 / sample.leverage.max() < FEW_FOR_A_BOOTSTRAP - 0.5
         if not is_narrow or found.verdict in ("undecided", cautious.verdict):
@@ -275,6 +279,6 @@ def allowing_for_many(
                         "multiplicity",
                         f"It is one of {len(members)} rows that ask this, and among so many, luck "
                         f"gives an interval like it too often (adjusted p = {adjusted:.2g}). To "
-                        f"settle it, run a new study of this {each} alone.",
+                        f"settle it, run a study of this {each} alone, on new tasks.",
                     )
     return found

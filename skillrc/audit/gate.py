@@ -40,6 +40,7 @@ _OF_A_PLAN = ("enlarged", "regraded")
 _OF_AN_ANALYSIS = ("plan_changed", "several_studies", "duplicates")
 _REPLAY = "Play the previous version again, with the same settings."
 _OF_A_BAR = ("estimate", "low", "high", "tasks", "verdict")
+_PASSING = ("helps", "no_worse", "unchanged")
 _IF_IT_HAS_THEM = ("small", "bounds", "withheld")
 _ALSO_OF_THE_PREVIOUS = (
     "unfinished",
@@ -225,7 +226,8 @@ def _bars(new: _Arms, old: _Arms | None, effects: Sequence[str], bound: bool) ->
             row |= {key: found[key] for key in (*_OF_A_BAR, *_IF_IT_HAS_THEM) if key in found}
         # What fails only for episodes that were lost is an outage, not a bad skill.
         failure = "not_passed" if whole else "unfinished"
-        passed = row["verdict"] in ("helps", "no_worse", "unchanged") and "small" not in row
+        # Neither a gain nor a loss counts while it is within the margin.
+        passed = row["verdict"] in (("worse",) if "small" in row else _PASSING)
         outcome = "passed" if passed else failure
         yield row | {"worst_case": worst_case, "tries": len(new.tries), "outcome": outcome}
 
@@ -259,15 +261,19 @@ def _against(new: _Arms, old: _Arms) -> AnyRow:
     if not (found := _estimate(new, old, PREVIOUS, difference, share_of_alpha(new.tries))):
         return {}
     row = {key: it for key, it in found.row().items() if key != "small"}
-    if found.no_worse or found.verdict == "hurts":
-        row |= {"verdict": "no_worse" if found.no_worse else "worse", "withheld": None}
+    if found.no_large_loss:
+        row |= {"verdict": "no_worse"} if found.no_worse else {"verdict": "worse", "small": True}
+        row["withheld"] = None
+    elif found.verdict == "hurts":
+        row["verdict"] = "worse"
     else:
         row["verdict"] = "undecided"
         if found.bounds and not found.withheld and found.low > -new.analysis.method.margin:
             advice = advice_for(new.analysis.outcomes)
             row["withheld"] = advice.withheld(difference.counts, *found.bounds)
     if old.analysis is not new.analysis and (drift := _drift(new, old)):
-        row |= {"verdict": "undecided", "withheld": {"cause": "drift", "message": drift}}
+        row |= {"verdict": "undecided", "small": None}
+        row["withheld"] = {"cause": "drift", "message": drift}
     return {key: it for key, it in row.items() if it is not None}
 
 

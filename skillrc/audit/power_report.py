@@ -225,8 +225,8 @@ def _answer(results: Row) -> str:
         len(results["effects"]) > 1
     )
     if results["tasks"] is None:
-        inside = first["goal"] in ("helps", "hurts") and abs(first["effect"]) < results["margin"]
-        why = " An effect within the margin reads `equivalent` first: lower --margin." * inside
+        inside = first["goal"] == "equivalent" and 0 < abs(first["effect"]) < results["margin"]
+        why = " Enough tasks would show its direction, and that it is small." * inside
         return f"For {goal}, no study of up to {MOST_TASKS:,} tasks will do.{why}"
     simulated = any(it["simulated"] for it in results["executors"])
     return (

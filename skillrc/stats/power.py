@@ -53,7 +53,7 @@ class Chances(NamedTuple):
     hurts: float
     equivalent: float
     no_worse: float
-    """The chance that the interval lies above minus the margin, and not below zero."""
+    """The chance that the interval lies above minus the margin."""
 
     @property
     def decided(self) -> float:
@@ -79,7 +79,7 @@ def chances(
     most = _most_without_rare_changes(spread, tasks, margin, alpha)
     # Where even a tie cannot rule out a rare loss, a gain can.
     least = np.maximum(clearing(-margin), -most if most > 0 else _HAIR)
-    least, inside = np.maximum(least, -sure), np.minimum(-least, sure)
+    inside = np.minimum(-least, sure)
     helps, unhurt, no_worse, within, too_high = beyond(
         np.array([sure, -sure, least, -inside, inside])
     )
@@ -124,10 +124,9 @@ def tasks_for(
     def enough(tasks: int) -> bool:
         return bool(getattr(chances(spread, tasks, effect, margin, alpha), goal) >= power)
 
-    # Within the margin, these chances rise and fall again, so their peak is easily missed.
-    fleeting = (goal == "equivalent" and effect) or (goal == "no_worse" and effect < 0)
-    is_within = abs(effect) < margin
-    return _fewest(enough, spread.fewest_tasks, 1.1 if fleeting and is_within else 4)
+    # A small effect shows in the end, so the chance of `equivalent` peaks, and falls again.
+    fleeting = goal == "equivalent" and 0 < abs(effect) < margin
+    return _fewest(enough, spread.fewest_tasks, 1.1 if fleeting else 4)
 
 
 def smallest_effect(

@@ -51,7 +51,7 @@ def test_the_comparison_shows_each_gain_and_its_difference_from_the_first():
 
 @pytest.mark.parametrize(
     ("tokens", "answer"),
-    [((100, 900), "-0.500, and by Holm's method reads lower"), ((900, 100), "+0.500, and by")],
+    [((100, 900), "-0.500, and reads lower"), ((900, 100), "+0.500, and reads higher")],
 )
 def test_more_context_is_judged_whichever_skill_is_longer(tokens, answer):
     first, *_, last = analyze(table(*tokens), rule="paper")["questions"]

@@ -16,11 +16,10 @@ ARMS = {
 
 
 def conclusion(rule="default", **executors):
-    arms = {
-        name: dict(zip(("none", "placebo", "true"), ARMS[kind], strict=True))
-        for name, kind in executors.items()
-    }
-    table = [row for name in arms for row in rows(name, **arms[name])]
+    table = []
+    for name, kind in executors.items():
+        none, control, true = ARMS[kind]
+        table += rows(name, none=none, placebo=control, irrelevant=control, true=true)
     return analyze(table, rule=rule)["conclusions"][0]
 
 
@@ -35,7 +34,7 @@ def conclusion(rule="default", **executors):
         ),
         (
             {"a": "context", "b": "harm"},
-            "The skill helps a, but the gain does not transfer to b; "
+            "The skill hurts b, and helps a, so the gain does not transfer; "
             "on a, the gain is context, not content.",
         ),
         (
@@ -69,7 +68,7 @@ def test_the_papers_gate_starts_from_whichever_executor_is_first(first, second, 
 
 
 def test_context_is_not_claimed_without_a_context_effect():
-    arms = {"none": 400, "placebo": 430, "true": 460}
+    arms = {"none": 400, "placebo": 404, "true": 408}
     table = rows(**{arm: [1] * wins + [0] * (1000 - wins) for arm, wins in arms.items()})
     assert analyze(table)["conclusions"][0]["sentence"].endswith("not shown to be content.")
 
@@ -77,7 +76,7 @@ def test_context_is_not_claimed_without_a_context_effect():
 def test_what_is_missing_is_part_of_the_sentence():
     table = rows("a", none=[0] * 20 + [1] * 30, true=[1] * 20 + [None] * 30) + rows("b", true=[1])
     assert analyze(table)["conclusions"][0]["sentence"].endswith(
-        "b could not be judged; the missing episodes could overturn this."
+        "b could not be judged; episodes with no score could decide it."
     )
 
 
@@ -85,4 +84,4 @@ def test_the_gate_does_not_pass_on_a_bootstrap_of_no_width():
     table = rows("a", placebo=[0] * 3, true=[1] * 3) + rows("b", placebo=[1] * 3, true=[1] * 3)
     results = analyze(table, rule="paper", interval="bootstrap")
     assert results["conclusions"][0]["gate"] == "inconclusive"
-    assert "small_bootstrap" in str(results["warnings"])
+    assert results["effects"][0]["withheld"]["cause"] == "narrow_bootstrap"

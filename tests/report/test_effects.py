@@ -39,7 +39,7 @@ def task_differences(table, row, column="score"):
 def test_every_contrast_gap_and_breakdown_is_the_protocols():
     table = simulated_outcomes(12, executors=3, repeats=2, contents=ALL_ARMS, pairs=("01", "12"))
     table = table.filter((pl.col("repeat") == 0) | (pl.col("demo_pair") == "12"))
-    results = analyze(table)
+    results = analyze(table, resample="task")
     assert (len(results["effects"]), len(results["gaps"]), results["complete"]) == (18, 12, True)
     assert len(results["breakdowns"]) == 30 * (2 + 4)
     for row in results["effects"] + results["gaps"] + results["breakdowns"][::7]:
@@ -56,7 +56,7 @@ def test_every_contrast_gap_and_breakdown_is_the_protocols():
 
 def test_the_papers_interval_is_scipys_paired_bootstrap():
     table = simulated_outcomes()
-    results = analyze(table, interval="bootstrap")
+    results = analyze(table, interval="bootstrap", rule="paper")
     for row in results["effects"][0], results["gaps"][0]:
         theirs = stats.bootstrap(
             (task_differences(table, row),), np.mean, method="percentile", random_state=0
@@ -88,12 +88,9 @@ def test_families_can_weigh_the_same():
     assert (equal["effects"][0]["estimate"], equal["means"][1]["mean"]) == (0.5, 0.5)
 
 
-def test_too_few_clusters_are_refused():
-    table = simulated_outcomes().with_columns(cluster=pl.col("family"))
-    with pytest.raises(InputError, match=r"6 cluster.*needs 10"):
-        analyze(table, resample="cluster")
+def test_clusters_that_are_asked_for_must_be_there():
     with pytest.raises(InputError, match="needs a cluster for every task"):
-        analyze(table.drop("cluster"), resample="cluster")
+        analyze(simulated_outcomes().drop("cluster"), resample="cluster")
 
 
 @pytest.mark.parametrize("interval", ["adjusted_t", "bootstrap"])
@@ -110,15 +107,6 @@ def test_ten_tied_tasks_give_no_false_comfort(interval):
     )
 
 
-def test_holm_withholds_what_one_of_many_tests_found_by_a_hair():
-    tied = [0, 1] * 20
-    table = rows("a", none=[0] * 7 + tied, true=[1] * 7 + tied)
-    for executor in "bcde":
-        table += rows(executor, none=[0] * 7 + tied, true=[0] * 7 + tied)
-    row = analyze(table)["effects"][0]
-    assert (row["verdict"], row["verdict_holm"]) == ("helps", "undecided")
-
-
 def test_a_skill_that_saves_steps_at_equal_success_has_done_something():
     table = tagged(rows(none=[1] * 20), steps=19) + tagged(rows(true=[1] * 20), steps=6)
     results = analyze(table)
@@ -127,17 +115,10 @@ def test_a_skill_that_saves_steps_at_equal_success_has_done_something():
     assert warning(results, "ceiling")
 
 
-def test_floors_and_uneven_endings_are_warned_of():
+def test_a_floor_is_warned_of():
     assert warning(analyze(rows(none=[0] * 20, true=[0] * 19 + [1])), "floor")
     table = tagged(rows(none=[0, 1] * 10), end="lost", truncated_replies=0)
     assert [it["kind"] for it in analyze(table + rows(true=[1] * 20))["warnings"]] == []
-    for kind, columns in {
-        "overflow": {"end": "out_of_context"},
-        "call_cap": {"end": "out_of_calls"},
-        "truncation": {"truncated_replies": 2},
-    }.items():
-        results = analyze(table + tagged(rows(true=[0] * 20), **columns))
-        assert "none 0.0%, true 100.0%" in warning(results, kind)
 
 
 def test_the_transport_map_and_the_counts_of_changes():

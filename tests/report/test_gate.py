@@ -15,6 +15,7 @@ from skillrc.audit.gate_summary import summary
 from skillrc.audit.results import analyze_source
 from skillrc.base.errors import InputError
 from skillrc.report.files import comment_text
+from skillrc.report.labels import judgement
 from tests.support.gating import gate
 from tests.support.outcomes import find, rows, tagged, warning
 
@@ -69,14 +70,32 @@ def test_each_outcome_has_its_exit_code():
 
 def test_every_control_that_ran_must_be_beaten():
     decision = decide(GOOD + rows(irrelevant=wins(70)))
-    assert find(decision["bars"], outcome="not_passed")["bar"] == "relevance"
+    assert [it["outcome"] for it in decision["bars"]] == ["passed", "not_passed", "not_passed"]
 
 
 def test_a_sure_gain_within_the_margin_does_not_pass():
     decision = decide(rows(none=wins(300, 1000), true=wins(320, 1000)))
     (bar,) = decision["bars"]
     assert bar["low"] > 0
-    assert (bar["verdict"], decision["outcome"]) == ("equivalent", "not_passed")
+    assert (bar["verdict"], bar["small"], decision["outcome"]) == ("helps", True, "not_passed")
+
+
+def test_a_gain_that_is_in_doubt_does_not_pass():
+    table = tagged(rows(none=wins(0)), doubt="reading") + tagged(rows(true=wins(80)), doubt=None)
+    code, text = gate(saved(table))
+    assert (code, "undecided (withheld)" in text) == (3, True)
+    assert "a strict and a lenient reading" in text
+    assert gate("t.csv", "--trust", "reading")[0] == 0
+
+
+def test_a_version_is_not_compared_with_a_study_whose_baseline_has_moved():
+    def against(none):
+        earlier = rows(none=wins(none), true=wins(70))
+        decision = decide(rows(none=wins(50), true=wins(90)), earlier, previous="before")
+        return find(decision["bars"], bar="previous")
+
+    assert against(50)["verdict"] == "no_worse"
+    assert (against(20)["outcome"], against(20)["withheld"]["cause"]) == ("not_passed", "drift")
 
 
 @pytest.mark.slow
@@ -132,14 +151,20 @@ def test_missing_episodes_may_be_counted_against_the_skill():
     assert decide(table)["outcome"] == "unfinished"
     decision = decide(table, allowed=["missing"])
     assert decision["outcome"] == "passed"
-    assert decision["bars"][0]["estimate"] == pytest.approx((71 - 31) / 100)
+    assert decision["bars"][0]["bounds"][0] == pytest.approx((71 - 31) / 100)
     mostly_lost = rows(none=wins(0), true=[1] * 3 + [None] * 97)
     assert decide(mostly_lost, allowed=["missing"])["outcome"] == "unfinished"
 
 
 @pytest.mark.parametrize(
     ("lost", "won", "verdict"),
-    [(8, 0, "no_worse"), (40, 35, "undecided"), (15, 0, "worse"), (0, 50, "no_worse")],
+    [
+        (3, 0, "no_worse"),
+        (8, 0, "worse (small)"),
+        (40, 35, "undecided"),
+        (15, 0, "worse"),
+        (0, 50, "no_worse"),
+    ],
 )
 @pytest.mark.slow
 def test_the_previous_version_is_a_paired_interval_either_way(lost, won, verdict):
@@ -153,9 +178,9 @@ def test_the_previous_version_is_a_paired_interval_either_way(lost, won, verdict
     ):
         bar = find(decision["bars"], bar="previous")
         assert (bar["low"], bar["high"]) == pytest.approx((low, high), abs=2e-4)
-        assert bar["verdict"] == verdict
-        assert (decision["outcome"] == "passed") == (verdict == "no_worse")
-    assert "drift" in warning(decision, "earlier_study")
+        assert judgement(bar) == verdict
+        assert (decision["outcome"] == "passed") == (low > -0.05)
+    assert warning(decision, "earlier_study")
 
 
 @pytest.mark.slow

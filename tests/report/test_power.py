@@ -111,7 +111,7 @@ def test_an_executor_with_too_few_tasks_is_not_dropped_silently(saved):
 
 
 def test_an_effect_within_the_margin_is_explained():
-    assert "lower --margin" in power("--sd", 0.36, "--effect", 0.02, "--goal", "helps")
+    assert "its direction" in power("--sd", 0.36, "--effect", 0.03, "--goal", "equivalent")
 
 
 @pytest.mark.parametrize(

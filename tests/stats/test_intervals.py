@@ -1,12 +1,14 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from benchmarks import calibration
+from benchmarks import calibration, headline
 from skillrc.stats.intervals import adjusted_t, bootstrap
-from skillrc.stats.sample import Sample, TooFewError, adjusted_verdict, holm, verdict
+from skillrc.stats.sample import Sample, hochberg, verdict
 
 RNG = np.random.default_rng(1)
 FAMILIES = np.repeat(range(4), [10, 20, 44, 60])
@@ -71,16 +73,17 @@ def test_the_adjusted_interval_is_a_t_interval_with_two_more_tasks(differences):
     )
 
 
-def test_a_handful_of_clusters_is_refused():
-    with pytest.raises(TooFewError, match="4 cluster"):
-        Sample.of(134, clusters=FAMILIES)
+@pytest.mark.parametrize("shape", [(2, 40), (4, 30), (20, 10)])
+def test_clusters_are_covered_however_few(shape):
+    ours, ignored, _ = calibration.cluster_coverage(*shape, 1000)
+    assert ignored < 0.89 < 0.94 < ours
 
 
 @pytest.mark.parametrize(
     ("low", "high", "expected"),
     [
         (-0.05, 0.05, "equivalent"),
-        (0.01, 0.04, "equivalent"),
+        (0.01, 0.04, "helps"),
         (0.01, 0.06, "helps"),
         (-0.2, -0.001, "hurts"),
         (0, 0.2, "undecided"),
@@ -91,11 +94,19 @@ def test_the_first_verdict_that_fits(low, high, expected):
     assert verdict(low, high, 0.05) == expected
 
 
-def test_holm():
-    # Sorted, these are multiplied by 5, 4, 3, 2 and 1, and none may fall below the one before.
-    assert holm([0.01, 0.04, 0.03, 0.005, 0.6]) == pytest.approx([0.04, 0.09, 0.09, 0.025, 0.6])
-    assert adjusted_verdict("helps", 0.01, 0.2, p_zero=0.06, p_margin=1) == "undecided"
-    assert adjusted_verdict("equivalent", -0.01, 0.04, p_zero=1, p_margin=0.06) == "undecided"
+def test_hochberg():
+    # From the largest down, these are multiplied by 1 to 5, and none may pass the one before.
+    assert hochberg([0.01, 0.04, 0.03, 0.005, 0.6]) == pytest.approx([0.04, 0.08, 0.08, 0.025, 0.6])
+
+
+def test_false_equivalent_is_under_five_percent_at_every_size():
+    for tasks, breaks in product(range(50, 260), (0, 0.002)):
+        assert calibration.exact_false_equivalent(tasks, breaks) <= 0.05, tasks
+
+
+def test_a_headline_over_many_rows_is_false_no_more_often_than_one_row():
+    alone, together = headline.claims(headline.p_values(2, 4, 3, 0, 2000))
+    assert together.any(axis=1).mean() <= 0.06 < 0.2 < alone.any(axis=1).mean()
 
 
 @pytest.mark.parametrize("tasks", [20, 134])

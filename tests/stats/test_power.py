@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
+from benchmarks import calibration
 from benchmarks import power as benchmark
 from skillrc.stats.intervals import adjusted_t
 from skillrc.stats.power import (
@@ -17,7 +18,7 @@ from skillrc.stats.power import (
     tasks_for,
     tasks_for_half_width,
 )
-from skillrc.stats.sample import Sample, verdict
+from skillrc.stats.sample import Sample
 
 FAMILIES = np.repeat([0, 1, 2], [30, 20, 10])
 CLUSTERS = np.arange(60) // 3
@@ -53,14 +54,12 @@ def test_the_chances_of_binary_differences_are_exact(up, down, margin):
     counts = [(a, b, tasks - a - b) for a in range(tasks + 1) for b in range(tasks + 1 - a)]
     studies = np.array([np.repeat([1.0, -1.0, 0.0], it) for it in counts]).T
     found = adjusted_t(studies, Sample.of(tasks), margin)
-    verdicts = np.array(
-        [verdict(*ends, margin) for ends in zip(found.low, found.high, strict=True)]
-    )
+    verdicts = calibration.verdicts(found, margin)
     odds = stats.multinomial.pmf(counts, tasks, [up, down, 1 - up - down])
     expected = [odds[verdicts == name].sum() for name in ("helps", "hurts", "equivalent")]
     spread = Spread((up + down - (up - down) ** 2) ** 0.5, binary=True)
     assert chances(spread, tasks, up - down, margin) == pytest.approx(
-        (*expected, odds[found.low > -margin].sum()), abs=1e-4
+        (*expected, odds[(found.low > -margin) & (found.p_loss <= 0.05)].sum()), abs=1e-4
     )
 
 
@@ -90,9 +89,8 @@ def test_the_size_for_a_half_width_is_the_first_that_the_interval_meets():
     assert real_half_width(tasks) <= 0.05 < real_half_width(tasks - 1)
 
 
-def test_an_effect_within_the_margin_ends_as_equivalent():
-    assert tasks_for("helps", Spread(0.36), 0.02, 0.05) is None
-    assert chances(Spread(0.36), 10_000, 0.02, 0.05).equivalent > 0.999
+def test_an_effect_within_the_margin_shows_in_the_end():
+    assert chances(Spread(0.36), 10_000, 0.02, 0.05).helps > 0.999
     assert tasks_for("equivalent", Spread(0.36), 0.06, 0.05) is None
 
 

@@ -60,12 +60,14 @@ every_study = pytest.mark.parametrize(
     ],
 )
 FREE_TO_CHANGE = ("format", "message", "sentence")
+REMOVED = ("verdict_holm", "reading_holm", "near_miss")
+"""`CHANGELOG.md` says what takes their place."""
 
 
 def assert_holds(now, stored, where="results"):
     """A release may add fields and reword sentences, and libraries differ in the last digits."""
     if isinstance(stored, dict):
-        for key in stored.keys() - FREE_TO_CHANGE:
+        for key in stored.keys() - {*FREE_TO_CHANGE, *REMOVED}:
             assert_holds(now[key], stored[key], f"{where}.{key}")
     elif isinstance(stored, list):
         assert len(now) == len(stored), where
