@@ -15,8 +15,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from benchmarks import calibration
 from skillrc.stats.intervals import adjusted_t
-from skillrc.stats.sample import Codes, Floats, Intervals, Sample, verdict
+from skillrc.stats.sample import Codes, Floats, Sample
 from skillrc.stats.sequential import Level, chance_of_a_verdict, even_looks, is_settled
 
 MARGIN, DEVIATION = 0.05, 0.33
@@ -60,13 +61,13 @@ def simulate(differences: Floats, effect: float, looks: int = 5, clustered: bool
     for look, size in enumerate(sizes, 1):
         level = Level(sizes, look)
         found = adjusted_t(differences[:size], sample(size), MARGIN, alpha=level.alpha)
-        now, stops = _verdicts(found), played == 0
+        now, stops = calibration.verdicts(found, MARGIN, level.alpha), played == 0
         if size < tasks:
             chances = chance_of_a_verdict(found.estimate, found.se, level, MARGIN)
             stops &= np.array([*map(is_settled, now, chances)])
         played[stops], estimates[stops], verdicts[stops] = size, found.estimate[stops], now[stops]
         covered[stops] = ((found.low <= effect) & (effect <= found.high))[stops]
-    fixed = _verdicts(adjusted_t(differences, sample(tasks), MARGIN))
+    fixed = calibration.verdicts(adjusted_t(differences, sample(tasks), MARGIN))
     return Rates(
         saved=1 - played.mean() / tasks,
         helps=(verdicts == "helps").mean(),
@@ -80,10 +81,6 @@ def simulate(differences: Floats, effect: float, looks: int = 5, clustered: bool
 
 def _clusters(tasks: int) -> Codes:
     return np.random.default_rng(0).permutation(tasks) // 3
-
-
-def _verdicts(found: Intervals) -> np.ndarray:
-    return np.array([verdict(*ends, MARGIN) for ends in zip(found.low, found.high, strict=True)])
 
 
 def main() -> None:

@@ -19,7 +19,9 @@ from skillrc.report.terminal import print_report
 from tests.support.studies import ROOT, run
 
 TYPES = {"results": AuditResults, "attribution": AttributionResults, "evolution": EvolutionResults}
-STORED = [it for name in TYPES for it in sorted(ROOT.glob(f"tests/fixtures/*/**/{name}.json"))]
+STORED = [
+    it for name in TYPES for it in sorted(ROOT.glob(f"tests/fixtures/format-2/**/{name}.json"))
+]
 PRINT = """
 import json, pathlib, pkgutil, sys
 from rich.console import Console

@@ -59,7 +59,8 @@ every_study = pytest.mark.parametrize(
         if it == STORED or (it / name).exists()
     ],
 )
-FREE_TO_CHANGE = ("format", "message", "sentence")
+# The size of a study yet to be run follows today's rule for a verdict.
+FREE_TO_CHANGE = ("format", "message", "sentence", "fresh_study")
 REMOVED = ("verdict_holm", "reading_holm", "near_miss")
 """`CHANGELOG.md` says what takes their place."""
 
@@ -110,6 +111,11 @@ def test_it_opens_with_the_stored_results_and_is_left_as_it_was(
 def test_what_a_command_prints_for_programs_keeps_its_fields(command, tmp_path, monkeypatch):
     enter("audit", tmp_path, monkeypatch)
     stored = json.loads((STORED / "commands.json").read_bytes())
+    for row in stored[command]["effects"] if command.startswith("power") else ():
+        for goal in row["goals"]:
+            if goal["goal"] in ("equivalent", "no_worse") and not row["sd"]:
+                # Ties must now rule out rare changes too: 0.95 ** 63 is the first under 4%.
+                goal |= {"tasks": 63, "tasks_low": 63, "episodes": 126}
     assert_holds(printed(command), stored[command], command)
 
 
