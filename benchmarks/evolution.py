@@ -20,8 +20,8 @@ from skillrc.config.compose import compose_design
 from skillrc.config.conf import CONF
 from skillrc.envs.depot import Depot
 from skillrc.evolve import Draft, Lab
+from skillrc.evolve.gate import PlaceboGate
 from skillrc.evolve.results import analyze_evolution
-from skillrc.evolve.rounds import PlaceboGate
 from skillrc.kinds import kind_of
 from skillrc.study.launch import prepare_launch
 

@@ -95,12 +95,15 @@ def analyze_any(source: Any, options: Mapping[str, object]) -> Analysed:
                 raise InputError(f"{name} is {described(other)}. Analyse it by itself.")
         return Audit().analyse_source(source, options)
     kind = _load(kinds[0])
-    if given := [f"--{_FLAGS.get(k, k)}" for k, it in options.items() if it not in (None, {}, [])]:
+    changes = {key: it for key, it in options.items() if it not in (None, {}, [])}
+    if given := [
+        f"--{_FLAGS.get(key, key)}" for key in changes if key not in kind.analysis_options
+    ]:
         raise InputError(
             f"{names[0]} is {described(kind.name)}, which is analysed by its frozen plan. Leave "
             f"out {listing(given)}."
         )
-    return kind.analyse(folders)
+    return kind.reanalyse(folders, changes)
 
 
 @cache

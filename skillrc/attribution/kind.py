@@ -80,6 +80,7 @@ class Attribution(StudyKind):
     sends_skill_whole = True
     planner = MixedPlanner
     follow_up = _PrunedSkillTest()
+    analysis_options = ("trust", "resample", "interval")
 
     def check_sweep(self, config: Config, presentation: str, swept: Mapping[str, str]) -> None:
         for key in swept:
@@ -126,10 +127,13 @@ class Attribution(StudyKind):
         return stages | {"state": state, "spent": _spent_with_the_tests(folder), "test": test}
 
     def analyse(self, folders: Sequence[StudyFolder]) -> Analysed:
+        return self.reanalyse(folders, {})
+
+    def reanalyse(self, folders: Sequence[StudyFolder], changes: Mapping[str, Any]) -> Analysed:
         from skillrc.attribution.report import attribution_report
         from skillrc.attribution.results import analyze_attribution
 
-        results, outcomes = analyze_attribution(folders[0])
+        results, outcomes = analyze_attribution(folders[0], **changes)
         report = partial(attribution_report, results, outcomes)
         return Analysed({**results}, report, not results["complete"], outcomes)
 

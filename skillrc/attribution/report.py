@@ -18,7 +18,16 @@ from rich.text import Text
 
 from skillrc.base.text import dollars, listing, printable
 from skillrc.base.version import __version__
-from skillrc.report.canvas import BLUE, ORANGE, RED, Drawn, first_few, new_figure, zero_and_margin
+from skillrc.report.canvas import (
+    BLUE,
+    ORANGE,
+    PURPLE,
+    RED,
+    Drawn,
+    first_few,
+    new_figure,
+    zero_and_margin,
+)
 from skillrc.report.files import outcomes_csv, results_json
 from skillrc.report.labels import AnyRow, Row, executor_label, interval_text, signed
 from skillrc.report.model import (
@@ -56,12 +65,17 @@ _STANDINGS = {
     "hurts": _Standing("▼", "hurts", "worse than its placebo, and confirmed on fresh tasks"),
     "equivalent": _Standing("=", "equivalent", "its whole interval lies within the margin"),
     "unconfirmed": _Standing("!", "unconfirmed", "undecided: passed the screen, and then failed"),
+    "withheld": _Standing(
+        "\N{MULTIPLICATION SIGN}",
+        "withheld",
+        "undecided: something else could decide it, as the notes say",
+    ),
     "undecided": _Standing("?", "undecided", "not resolved, which is no evidence of no effect"),
     "mixed": _Standing("▲▼", "mixed", "helps on one executor, and hurts on another"),
     "untested": _Standing("\N{EN DASH}", "not tested", "has no placebo, so it is always kept"),
     "waiting": _Standing("…", "no estimate", "too few episodes have been played"),
 }
-_FINDINGS = ("helps", "hurts", "unconfirmed")
+_FINDINGS = ("hurts", "helps", "unconfirmed", "withheld")
 """The standings that are shown first where not everything fits."""
 # What is resolved is filled, and what is not is hollow.
 _STYLES = {
@@ -69,6 +83,7 @@ _STYLES = {
     "hurts": (RED, "v", RED),
     "equivalent": ("0.15", "s", "0.15"),
     "unconfirmed": (ORANGE, "D", "white"),
+    "withheld": (PURPLE, "X", "white"),
     "undecided": ("0.55", "o", "white"),
 }
 _MOST_ITEMS, _MOST_EXECUTORS = 40, 4
@@ -103,9 +118,9 @@ def attribution_report(results: Results, outcomes: pl.DataFrame | None = None) -
         kind="Attribution",
         title=_title(results),
         verdicts=[Verdict(results["sentence"])],
-        notes=[it["message"] for it in results["warnings"]],
+        notes=[*_withheld_notes(results), *(it["message"] for it in results["warnings"])],
         main_figure=forest,
-        overview=[tables["executors"]],
+        overview=[tables["executors"], tables["in_doubt"]],
         sections=[*sections, Section("methods", "Methods", "Methods", [Paragraph(methods)])],
         terminal_tables=partial(_terminal_tables, results),
         methods=methods,
@@ -113,6 +128,26 @@ def attribution_report(results: Results, outcomes: pl.DataFrame | None = None) -
         | ({} if outcomes is None else {"outcomes.csv": partial(outcomes_csv, outcomes)}),
         wandb_runs=partial(_wandb_runs, results),
     )
+
+
+def _withheld_notes(results: Results) -> Iterator[str]:
+    """For each executor and cause, the message of the largest effect withheld. Then the test's."""
+    groups: dict[tuple[str, str], list[Effect]] = {}
+    for row in _most_telling(results["effects"]):
+        if "withheld" in row:
+            groups.setdefault((row["executor"], row["withheld"]["cause"]), []).append(row)
+    for first, *others in groups.values():
+        more = f", like {len(others):,} more" * bool(others)
+        yield (
+            f"{executor_label(results, first['executor'])}: the verdict on {results['by']} "
+            f"{first['item']} is withheld{more}. {first['withheld']['message']}"
+        )
+    for test in results["test"]:
+        if "withheld" in test:
+            yield (
+                f"{executor_label(results, test['executor'])}: whether the pruned skill differs "
+                f"from the full one is withheld. {test['withheld']['message']}"
+            )
 
 
 def _about_the_pruned(results: Results, test: Table) -> list[Block]:
@@ -153,7 +188,13 @@ def _methods(results: Results) -> str:
         "The 95% intervals are over the tasks of both stages, and are not adjusted for selection.",
         "An effect counts as helping or hurting only if it passed both stages, as equivalent if "
         f"its interval lies within ±{margin}, and otherwise as undecided.",
+        "A verdict had to be the same with every missing or doubtful episode scored worst and best "
+        f"for that {unit}.",
     ]
+    if len(results["executors"]) > 1:
+        sentences.append(
+            "Both stages also had to be passed with all executors' effects as one set."
+        )
     if untested := len(results["items"]) - tested:
         sentences.append(f"Another {untested:,} had no placebo, and stayed true throughout.")
     if pruned := results["pruned"]:
@@ -167,7 +208,7 @@ def _methods(results: Results) -> str:
         sentences.append(
             f"It was compared with the full skill on {'up to ' * (fewest < most)}{most:,} held-out "
             f"tasks, and counts as no worse if the 95% interval of the difference lies above "
-            f"-{margin}."
+            f"-{margin} and shows no loss."
         )
     if not results["complete"]:
         sentences.append("The study is incomplete.")
@@ -187,7 +228,9 @@ def _executor(results: Results, summary: ExecutorSummary) -> str:
 
 
 def _standing(effect: AnyRow) -> str:
-    """The verdict, or `unconfirmed` for an undecided effect that had passed the screen."""
+    """The verdict, or for an undecided effect, whether it was withheld or had passed the screen."""
+    if "withheld" in effect:
+        return "withheld"
     is_lead = effect["verdict"] == "undecided" and effect["screen"]["passed"]
     return "unconfirmed" if is_lead else str(effect["verdict"])
 
@@ -212,9 +255,9 @@ def _effects_by_item(results: Results) -> dict[int, dict[str, Effect]]:
 
 
 def _most_telling(effects: list[Effect]) -> list[Effect]:
-    """Sorts effects: the confirmed first, then the unconfirmed, and each group by size."""
-    ranks = {"helps": 0, "hurts": 0, "unconfirmed": 1}
-    return sorted(effects, key=lambda it: (ranks.get(_standing(it), 2), -abs(it["estimate"])))
+    """Sorts effects: the confirmed first, then the other findings, and each group by size."""
+    ranks = {"helps": 0, "hurts": 0, "unconfirmed": 1, "withheld": 2}
+    return sorted(effects, key=lambda it: (ranks.get(_standing(it), 3), -abs(it["estimate"])))
 
 
 def _fate(results: Results, item: Item) -> str:
@@ -240,7 +283,7 @@ def _title(results: Results) -> str:
 
 def _keep_rule(results: Results) -> str:
     if results["keep"] == "helpful":
-        return "what is confirmed to help on some executor"
+        return "what is confirmed to help on some executor, or may be but for episodes in doubt"
     return f"what appears to help, or might still add {results['margin']:g}, on some executor"
 
 
@@ -260,7 +303,10 @@ def _tables(results: Results, shown: list[Effect]) -> Iterator[Table]:
         "effects",
         f"Effect of each {unit}",
         f"True less placebo, averaged over the states of the other {unit}s. Unconfirmed: "
-        "undecided, after passing the screen. Undecided is no evidence of no effect.",
+        "undecided, after passing the screen. "
+        + f"Withheld: undecided, since something other than the {unit} could decide it. "
+        * any("withheld" in it for it in effects)
+        + "Undecided is no evidence of no effect.",
         effects,
         [
             *(who, which),
@@ -282,7 +328,7 @@ def _tables(results: Results, shown: list[Effect]) -> Iterator[Table]:
         "test",
         "The pruned skill against the full one",
         "On held-out tasks. No worse: the interval of pruned less full lies above "
-        f"-{results['margin']:g}.",
+        f"-{results['margin']:g} and shows no loss, however episodes in doubt are scored.",
         results["test"],
         [
             *(
@@ -293,7 +339,7 @@ def _tables(results: Results, shown: list[Effect]) -> Iterator[Table]:
                 interval,
             ),
             Column.number("tasks"),
-            Column("no worse", lambda row: "yes" if row["no_worse"] else "not shown", False),
+            Column("no worse", _no_worse, numeric=False),
         ],
     )
     yield Table.of(
@@ -310,6 +356,25 @@ def _tables(results: Results, shown: list[Effect]) -> Iterator[Table]:
             Column.number("mean", ".3f"),
             Column("cost", lambda row: dollars(row["cost"]).removeprefix("cost ")),
         ],
+    )
+    yield Table.of(
+        "in_doubt",
+        "Episodes in doubt",
+        "Something other than the agent may have set their scores. No verdict rests on them.",
+        [
+            {"executor": it["executor"], "cause": cause, "episodes": episodes}
+            for it in results["executors"]
+            for cause, episodes in it.get("in_doubt", {}).items()
+        ],
+        [who, Column.word("cause"), Column.number("episodes")],
+    )
+
+
+def _no_worse(row: AnyRow) -> str:
+    if row["no_worse"]:
+        return "yes"
+    return (
+        "no" if row.get("reading") == "lower" else "withheld" if "withheld" in row else "not shown"
     )
 
 
@@ -328,10 +393,10 @@ def _stage(name: str) -> list[Column]:
 
 def _terminal_tables(results: Results, width: int) -> Iterator[Table]:
     shown = _shown(results)
-    effects, _, test, executors = _tables(results, shown)
+    effects, _, test, executors, in_doubt = _tables(results, shown)
     if more := len(results["effects"]) - len(shown):
         effects = replace(effects, note=f"The report has the other {more:,}. {effects.note}")
-    yield from (_fitted(effects, width), executors, test)
+    yield from (_fitted(effects, width), executors, in_doubt, test)
 
 
 def _shown(results: Results) -> list[Effect]:
@@ -507,6 +572,8 @@ def _shared_effects(results: AnyRow) -> list[Row]:
             "executor": executor_label(results, row["executor"]),
             **{key: items[row["item"]][key] for key in ("item", "line", "tokens", "kept")},
             **{key: row[key] for key in (*_INTERVAL, "verdict")},
+            # The message quotes the user's command.
+            "withheld": row.get("withheld", {}).get("cause"),
             **{
                 f"{stage}_{key}": row[stage][key]
                 for stage in _STAGES

@@ -2,17 +2,27 @@
 
 import shutil
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import compress
 from pathlib import Path
-from typing import NamedTuple, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict, cast
 
 import numpy as np
 import polars as pl
 
+from skillrc.attribution.effects import (
+    STAGES,
+    ItemEffects,
+    Pairs,
+    allowing_for_executors,
+    item_effects,
+)
 from skillrc.attribution.pruning import write_pruned
 from skillrc.audit import schema
+from skillrc.audit.advice import ONE_CLUSTER, Advice
+from skillrc.audit.estimator import Estimate, Estimator
 from skillrc.audit.panel import tidy
-from skillrc.audit.results import analyze_study, executor_summary
+from skillrc.audit.results import analyze_source, analyze_study, executor_summary, reanalysed
 from skillrc.audit.warnings import (
     CEILING,
     FLOOR,
@@ -27,26 +37,24 @@ from skillrc.base.version import RESULTS_FORMAT
 from skillrc.report.labels import Note, executor_label
 from skillrc.skills.read import read_skill
 from skillrc.skills.skill import join
-from skillrc.sources.outcomes import NOT_RUN, WAS_CUT
+from skillrc.sources.outcomes import WAS_CUT
 from skillrc.sources.studies import read_study
-from skillrc.stats.attribution import Attribution, Stage, attribute, detectable_item_effect
-from skillrc.stats.sample import Intervals, Mask, Sample, TooFewError
+from skillrc.stats.attribution import Attribution, detectable_item_effect
+from skillrc.stats.sample import Intervals, TooFewError
 from skillrc.store.attribution import DRAW, FULL, PRUNED, AttributionPlan, Pruning
-from skillrc.store.evolution import split_of
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import Notice, Plan
 
-_STAGES = {"screen": "train", "confirmation": "validation"}
-"""The split of tasks that each stage plays."""
 _SAYINGS = {
-    "helps": ("helps", "help"),
     "hurts": ("hurts", "hurt"),
+    "helps": ("helps", "help"),
     "equivalent": (
         "is within ±{margin:g} of its placebo",
         "are within ±{margin:g} of their placebo",
     ),
     "undecided": ("is undecided", "are undecided"),
 }
+_STANDINGS = ("worse than", "not shown to be as good as", "no worse than", "better than")
 
 
 class Interval(TypedDict):
@@ -70,6 +78,9 @@ class Effect(Interval):
     verdict: str
     screen: StageTest
     confirmation: StageTest
+    small: NotRequired[bool]
+    bounds: NotRequired[list[float]]
+    withheld: NotRequired[schema.Withheld]
 
 
 class Item(TypedDict):
@@ -90,6 +101,8 @@ class ExecutorSummary(schema.ExecutorTotals):
     tasks: dict[str, int]
     """The number of finished tasks in each stage."""
     detectable: float | None
+    in_doubt: NotRequired[dict[str, int]]
+    """The number of episodes in doubt, by cause."""
 
 
 class PrunedSkill(TypedDict):
@@ -107,6 +120,9 @@ class Comparison(Interval):
     pruned: float
     tasks: int
     no_worse: bool
+    reading: str
+    bounds: NotRequired[list[float]]
+    withheld: NotRequired[schema.Withheld]
 
 
 class Results(TypedDict):
@@ -134,23 +150,32 @@ class AttributionAnalysis(NamedTuple):
     outcomes: pl.DataFrame
 
 
-def analyze_attribution(folder: StudyFolder) -> AttributionAnalysis:
+def analyze_attribution(folder: StudyFolder, **changes: Any) -> AttributionAnalysis:
+    """`changes` are to the frozen analysis plan."""
     study = read_study(folder)
     plan, attribution = study.plan, study.plan.attribution
     assert attribution
-    notices, executors, effects = [*plan.warnings, *study.notices], [], []
+    method, changed = reanalysed(plan, changes)
+    estimator = Estimator(method, plan.seed, advice=Advice(folder))
+    notices, executors, found = [*changed, *plan.warnings, *study.notices], [], {}
     for name in plan.executors:
         rows = study.table.filter(pl.col("executor") == name)
-        summary, own, found = _of_an_executor(plan, attribution, name, rows)
+        summary, own, warnings = _of_an_executor(plan, attribution, rows, estimator)
         executors.append(summary)
-        effects += own
-        notices += found
+        found |= {name: own} if own else {}
+        notices += warnings
+    numbers = [n for n, passage in enumerate(attribution.passages, 1) if passage.tested]
+    effects = [
+        _effect(it, found[it.names["executor"]].cases[0], numbers)
+        for it in allowing_for_executors([*found.values()], attribution.settings.fdr)
+    ]
+    wanted = None
     # A prompt that is refused for good must not hold up the pruning for good.
-    is_decided = study.table.filter(WAS_CUT).is_empty() and all(
-        it["detectable"] for it in executors
-    )
-    items = list(_items(plan, attribution, effects if is_decided else None))
-    pruned, test, of_the_pruning = _pruned_results(folder, items, plan.analysis.margin)
+    if study.table.filter(WAS_CUT).is_empty() and len(found) == len(executors):
+        wanted, of_the_doubts = _wanted(plan, [*found.values()], numbers)
+        notices += of_the_doubts
+    items = list(_items(plan, attribution, wanted))
+    pruned, test, of_the_pruning = _pruned_results(folder, items, changes if changed else {})
     notices += of_the_pruning
     results: Results = {
         "format": RESULTS_FORMAT,
@@ -174,15 +199,19 @@ def analyze_attribution(folder: StudyFolder) -> AttributionAnalysis:
 
 
 def _of_an_executor(
-    plan: Plan, attribution: AttributionPlan, name: str, rows: pl.DataFrame
-) -> tuple[ExecutorSummary, list[Effect], list[Notice]]:
-    pairs, episodes = Pairs(plan, attribution, rows), rows.unique("episode", maintain_order=True)
+    plan: Plan, attribution: AttributionPlan, rows: pl.DataFrame, estimator: Estimator
+) -> tuple[ExecutorSummary, ItemEffects | None, list[Notice]]:
+    pairs = Pairs(plan.tasks, attribution, rows, estimator.plan.trust)
+    name, fdr = pairs.executor, attribution.settings.fdr
+    episodes = rows.unique("episode", maintain_order=True)
     summary: ExecutorSummary = {
         **executor_summary(episodes),
         "mean": None if pairs.mean is None else tidy(pairs.mean),
-        "tasks": pairs.tasks,
+        "tasks": {stage: int(used.sum()) for stage, used in pairs.seen.used.items()},
         "detectable": None,
     }
+    if pairs.in_doubt:
+        summary["in_doubt"] = pairs.in_doubt
     notices = list(executor_warnings(episodes))
     if message := unfinished_message(rows):
         notices.append(Notice(kind="unfinished", message=f"{name}: {message}"))
@@ -193,19 +222,19 @@ def _of_an_executor(
         message = f"{name}: the mean score is {pairs.mean:.2f}. These tasks may be too {how} to "
         notices.append(Notice(kind=kind, message=f"{message}show an item's effect."))
     try:
-        found = attribute(*pairs.stages(), plan.analysis.margin, attribution.settings.fdr)
+        found = item_effects(pairs, estimator, fdr)
     except TooFewError as error:
         message = f"{name}: no effect can be estimated, because {error}."
-        return summary, [], [*notices, Notice(kind="too_few", message=message)]
-    errors = [float(np.median(it.se)) for it in (found.screen, found.confirmation, found.both)]
-    smallest = detectable_item_effect(errors, len(found.verdicts), attribution.settings.fdr)
-    numbers = [n for n, passage in enumerate(attribution.passages, 1) if passage.tested]
-    summary["detectable"] = round(smallest, 3)
-    return summary, [_effect(found, n, item, name) for n, item in enumerate(numbers)], notices
+        return summary, None, [*notices, Notice(kind="too_few", message=message)]
+    seen = found.cases[0]
+    errors = [float(np.median(it.se)) for it in (seen.screen, seen.confirmation, seen.both)]
+    summary["detectable"] = round(detectable_item_effect(errors, len(found.estimates), fdr), 3)
+    return summary, found, notices
 
 
-def _effect(found: Attribution, n: int, item: int, executor: str) -> Effect:
-    """The effect of the `n`th tested item, whose number in the skill is `item`."""
+def _effect(estimate: Estimate, seen: Attribution, numbers: list[int]) -> Effect:
+    """`numbers` has each tested item's number in the skill."""
+    n = estimate.names["place"]
 
     def interval(of: Intervals) -> Interval:
         estimate, low, high = (tidy(np.clip(it[n], -1, 1)) for it in (of.estimate, of.low, of.high))
@@ -214,29 +243,53 @@ def _effect(found: Attribution, n: int, item: int, executor: str) -> Effect:
     def stage(of: Intervals, passed: bool) -> StageTest:
         return {**interval(of), "p": float(f"{of.p_zero[n]:.6g}"), "passed": bool(passed)}
 
-    return {
-        "item": item,
-        "executor": executor,
-        **interval(found.both),
-        "verdict": found.verdicts[n],
-        "screen": stage(found.screen, found.screened[n]),
-        "confirmation": stage(found.confirmation, found.confirmed[n]),
+    row = {key: it for key, it in estimate.row().items() if key in Effect.__annotations__}
+    stages = {
+        "screen": stage(seen.screen, seen.screened[n]),
+        "confirmation": stage(seen.confirmation, seen.confirmed[n]),
     }
+    return cast(Effect, {"item": numbers[n], **row, **stages})
 
 
-def _items(
-    plan: Plan, attribution: AttributionPlan, effects: list[Effect] | None
-) -> Iterator[Item]:
-    """The skill's items, and whether each is kept. Without `effects`, that is still open."""
+def _wanted(
+    plan: Plan, found: list[ItemEffects], numbers: list[int]
+) -> tuple[set[int], list[Notice]]:
+    """The tested items that earn their place on some executor, however its doubts are scored."""
 
-    def earns_its_place(row: Effect) -> bool:
-        may_help = row["high"] >= plan.analysis.margin or row["low"] > 0
-        return bool(
-            row["verdict"] == "helps" or (may_help and attribution.settings.keep == "promising")
-        )
+    def kept(cases: list[Attribution]) -> set[int]:
+        assert plan.attribution
+        earns = [it.directions > 0 for it in cases]
+        if plan.attribution.settings.keep == "promising":
+            ends = ((it.both.low.round(12), it.both.high.round(12)) for it in cases)
+            earns += [(low > 0) | (high >= plan.analysis.margin) for low, high in ends]
+        return set(compress(numbers, np.any(earns, axis=0)))
 
+    guarded, seen = (
+        kept([case for it in found for case in it.cases]),
+        kept([it.cases[0] for it in found]),
+    )
+    if plan.format > 1 or guarded == seen:
+        return guarded, []
+    # Another pruned skill would make a resume buy another test.
+    message = (
+        f"This study keeps the pruning of the version that began it, which drops "
+        f"{len(guarded - seen)} item(s) that episodes in doubt could show to help. "
+        + _to_prune_anew(plan, {})
+    )
+    return seen, [Notice(kind="earlier_pruning", message=message)]
+
+
+def _to_prune_anew(plan: Plan, changes: Mapping[str, Any]) -> str:
+    words = [
+        f"analysis.{k}={it if isinstance(it, str) else ','.join(it)}" for k, it in changes.items()
+    ]
+    words += ["study=NAME", f"reuse={plan.study}"]
+    return f"To prune it anew from these episodes, launch with {' '.join(words)}."
+
+
+def _items(plan: Plan, attribution: AttributionPlan, wanted: set[int] | None) -> Iterator[Item]:
+    """The skill's items, and whether each is kept. Without `wanted`, that is still open."""
     true = plan.block(plan.cells[0].selected[0])
-    wanted = {row["item"] for row in effects or () if earns_its_place(row)}
     for number, passage in enumerate(attribution.passages, 1):
         yield {
             "item": number,
@@ -245,44 +298,8 @@ def _items(
             "line": passage.line,
             "tokens": passage.tokens,
             "tested": passage.tested,
-            "kept": None if effects is None else number in wanted or not passage.tested,
+            "kept": None if wanted is None else number in wanted or not passage.tested,
         }
-
-
-class Pairs:
-    """One executor's pairs of episodes as arrays, by stage."""
-
-    def __init__(self, plan: Plan, attribution: AttributionPlan, rows: pl.DataFrame) -> None:
-        self._plan = plan
-        self._halves = np.array([[[*digits] for digits in it] for it in attribution.halves]) == "1"
-        scores = np.full((len(plan.tasks), 2 * self._halves.shape[1]), np.nan)
-        places = (rows["position"].to_numpy(), rows[DRAW].cast(pl.Int64).to_numpy())
-        scores[places] = rows["score"].to_numpy()
-        self._differences = scores[:, ::2] - scores[:, 1::2]
-        usable = np.asarray(~np.isnan(scores).any(axis=1))
-        if (rows["end"] == NOT_RUN).any():
-            # Past the first gap, the tasks that did finish are the short, winning ones.
-            usable[rows.filter(WAS_CUT)["position"].to_numpy().min() :] = False
-        splits = np.array([split_of(task) for task in plan.tasks])
-        self._used = {stage: usable & (splits == split) for stage, split in _STAGES.items()}
-        self.tasks = {stage: int(used.sum()) for stage, used in self._used.items()}
-        self.mean = float(scores[usable].mean()) if usable.any() else None
-
-    def stages(self) -> tuple[Stage, Stage, Stage]:
-        """The screen, the confirmation, and both together."""
-        screen, confirmation = self._used.values()
-        return self._stage(screen), self._stage(confirmation), self._stage(screen | confirmation)
-
-    def _stage(self, used: Mask) -> Stage:
-        if not (tasks := [self._plan.tasks[n] for n in np.flatnonzero(used)]):
-            raise TooFewError("a stage has no finished task")
-        sample = Sample.for_method(
-            np.unique([task.family for task in tasks], return_inverse=True)[1],
-            np.unique([task.cluster for task in tasks], return_inverse=True)[1],
-            self._plan.analysis.resample,
-            self._plan.analysis.weights,
-        )
-        return Stage(self._differences[used], self._halves[used], sample)
 
 
 def _with_halves(table: pl.DataFrame, attribution: AttributionPlan) -> pl.DataFrame:
@@ -294,7 +311,7 @@ def _with_halves(table: pl.DataFrame, attribution: AttributionPlan) -> pl.DataFr
         states = zip(numbers, attribution.halves[position][pair], strict=True)
         return " ".join(str(number) for number, digit in states if int(digit) != second)
 
-    by_split = {split: stage for stage, split in _STAGES.items()}
+    by_split = {split: stage for stage, split in STAGES.items()}
     return table.drop("setup").with_columns(
         stage=pl.col("task").str.split("/").list.first().replace_strict(by_split),
         true_items=pl.Series(map(true_items, table["position"], table[DRAW]), dtype=pl.String),
@@ -331,13 +348,18 @@ def store_pruned(
 
 
 def _pruned_results(
-    folder: StudyFolder, items: list[Item], margin: float
+    folder: StudyFolder, items: list[Item], changes: Mapping[str, Any]
 ) -> tuple[PrunedSkill | None, list[Comparison], list[Notice]]:
     """The pruned skill's size, its test's results, and their warnings."""
     if not (kept := _kept(items)):
         return None, [], []
     if (pruning := _current_pruning(folder)) is None or pruning.kept != kept:
-        return None, [], _still_to_be("written")
+        if not changes:
+            return None, [], _still_to_be("written")
+        message = (
+            f"This analysis keeps other items. {_to_prune_anew(folder.require_plan(), changes)}"
+        )
+        return None, [], [Notice(kind="other_pruning", message=message)]
     summary: PrunedSkill = {
         "path": pruning.path,
         "items": len(kept),
@@ -350,7 +372,10 @@ def _pruned_results(
     # As counted whole: the pruned skill may keep a heading or a link of an item that has gone.
     own = [it for it in test.plan.cells if it.levels["executor"] == next(iter(test.plan.executors))]
     summary["tokens"], summary["full_tokens"] = own[-1].skill_tokens[0], own[0].skill_tokens[0]
-    return summary, *_read_the_test(analyze_study(test).results, margin)
+    audit = analyze_source(folder.test.path, **changes) if changes else analyze_study(test)
+    resample = changes.get("resample", test.plan.analysis.resample)
+    is_one_cluster = resample in ("auto", "cluster") and not audit.parts[0].clusters.any()
+    return summary, *_read_the_test(audit.results, is_one_cluster)
 
 
 def _still_to_be(done: str) -> list[Notice]:
@@ -358,22 +383,19 @@ def _still_to_be(done: str) -> list[Notice]:
     return [Notice(kind="untested", message=message)]
 
 
-def _read_the_test(audit: schema.Results, margin: float) -> tuple[list[Comparison], list[Notice]]:
+def _read_the_test(
+    audit: schema.Results, is_one_cluster: bool
+) -> tuple[list[Comparison], list[Notice]]:
     means = {(it["executor"], it["where"]["representation"]): it["mean"] for it in audit["means"]}
-    rows: list[Comparison] = [
-        {
-            "executor": row["executor"],
-            "full": means[row["executor"], FULL],
-            "pruned": means[row["executor"], PRUNED],
-            "estimate": row["estimate"],
-            "low": row["low"],
-            "high": row["high"],
-            "tasks": row["tasks"],
-            "no_worse": audit["complete"] and row["low"] > -margin,
-        }
-        for row in audit["comparisons"]
-    ]
-    known = {"suite", "skill", "simulated", "parameter_refused"}
+    rows = []
+    for row in audit["comparisons"]:
+        own = {key: it for key, it in row.items() if key in Comparison.__annotations__}
+        if is_one_cluster and (row["no_worse"] or row["reading"] != "undecided"):
+            own |= {"no_worse": False, "reading": "undecided", "withheld": ONE_CLUSTER}
+        rows.append(
+            cast(Comparison, own | {it: means[row["executor"], it] for it in (FULL, PRUNED)})
+        )
+    known = {"suite", "skill", "simulated", "parameter_refused", "plan_changed"}
     notices = [
         Notice(kind=it["kind"], message=f"In the test: {it['message']}")
         for it in audit["warnings"]
@@ -407,13 +429,15 @@ def _tested(folder: StudyFolder) -> str | None:
 
 
 def _sentence(results: Results) -> str:
-    found = [_on(results, it["executor"]) for it in results["executors"]]
-    return " ".join([*found, _of_the_pruning(results)])
+    harmed = {row["executor"] for row in results["effects"] if row["verdict"] == "hurts"}
+    names = sorted((it["executor"] for it in results["executors"]), key=lambda it: it not in harmed)
+    return " ".join([*(_on(results, it) for it in names), _of_the_pruning(results)])
 
 
 def _on(results: Results, executor: str) -> str:
     who = executor_label(results, executor)
-    counts = Counter(row["verdict"] for row in results["effects"] if row["executor"] == executor)
+    rows = [row for row in results["effects"] if row["executor"] == executor]
+    counts = Counter(row["verdict"] for row in rows)
     if not counts:
         return f"On {who}, too few episodes have been played to tell."
     parts = [
@@ -421,7 +445,9 @@ def _on(results: Results, executor: str) -> str:
         for verdict, sayings in _SAYINGS.items()
         if counts[verdict]
     ]
-    return f"On {who}, of {counts.total()} {results['by']}s, {listing(parts)}."
+    causes = Counter(row["withheld"]["cause"] for row in rows if "withheld" in row)
+    reasons = "".join(f"; for {count}, {schema.why_withheld(it)}" for it, count in causes.items())
+    return f"On {who}, of {counts.total()} {results['by']}s, {listing(parts)}{reasons}."
 
 
 def _of_the_pruning(results: Results) -> str:
@@ -438,13 +464,13 @@ def _of_the_pruning(results: Results) -> str:
     if not results["test"]:
         return f"{size}, and is untested."
     groups: dict[str, list[str]] = {}
-    for row in results["test"]:
+    for row in sorted(results["test"], key=lambda it: _STANDINGS.index(_standing(it))):
         groups.setdefault(_standing(row), []).append(executor_label(results, row["executor"]))
     standings = [f"{it} the full one on {listing(names)}" for it, names in groups.items()]
     return f"{size}, and is {listing(standings)}."
 
 
 def _standing(row: Comparison) -> str:
-    if row["no_worse"]:
-        return "better than" if row["low"] > 0 else "no worse than"
-    return "worse than" if row["high"] < 0 else "not shown to be as good as"
+    worse, unknown, no_worse, better = _STANDINGS
+    readings = {"lower": worse, "higher": better}
+    return readings.get(row["reading"], no_worse if row["no_worse"] else unknown)

@@ -16,6 +16,11 @@ from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import Launch
 from skillrc.store.records import Typed
 
+ONE_CLUSTER: Withheld = {
+    "cause": "few_clusters",
+    "message": "The tasks of this split are all of one cluster, which cannot speak of others. If "
+    "more tasks of that one are your question, add --resample task to skillrc analyze.",
+}
 _MOST_NAMED = 6
 _GROWTH = 4
 _FOR_ANY_SOURCE = {
@@ -34,6 +39,11 @@ class Advice:
 
     def withheld(self, doubts: Mapping[Doubted, int], low: float, high: float) -> Withheld:
         """For an effect that these episodes could take anywhere from `low` to `high`."""
+        reach = f"could put this effect anywhere from {low:+.3f} to {high:+.3f}"
+        return self.explained(doubts, reach)
+
+    def explained(self, doubts: Mapping[Doubted, int], reach: str) -> Withheld:
+        """`reach` says what these episodes could do, in words that follow "episodes in doubt"."""
         by_cause: Counter[str] = Counter()
         for who, episodes in doubts.items():
             by_cause[who.cause] += episodes
@@ -46,10 +56,8 @@ class Advice:
             for who in ranked[:_MOST_NAMED]
         ]
         parts += ["others"] * (len(ranked) > _MOST_NAMED)
-        message = (
-            f"Episodes in doubt could put this effect anywhere from {low:+.3f} to {high:+.3f}: "
-            f"{listing(parts)}. {self.to_settle(cause, ranked[0].executor)}"
-        )
+        settle = self.to_settle(cause, ranked[0].executor)
+        message = f"Episodes in doubt {reach}: {listing(parts)}. {settle}"
         return {"cause": cause, "message": message}
 
     def to_settle(self, cause: str, executor: str) -> str:

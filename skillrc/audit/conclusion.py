@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from itertools import product
 
 from skillrc.audit.paper import paper_gate
-from skillrc.audit.schema import DOUBTS, Conclusion, Effect, Results
+from skillrc.audit.schema import Conclusion, Effect, Results, why_withheld
 from skillrc.base.text import listing
 from skillrc.report.labels import executor_label
 
@@ -13,11 +13,6 @@ _Rows = dict[tuple[str, str], Effect]
 """By executor and effect."""
 _Names = Callable[[Sequence[str]], str]
 _CONTROLS = {"content": "its shuffled words", "relevance": "irrelevant text"}
-_REASONS = {
-    "multiplicity": "what is seen could be luck among so many executors and skills",
-    "few_clusters": "the tasks have too few clusters to speak of others",
-    "narrow_bootstrap": "too few tasks differ for a bootstrap",
-}
 
 
 def conclude(results: Results, levels: dict[str, str] | None, reference: str) -> Conclusion:
@@ -73,12 +68,6 @@ def _sentence(results: Results, effects: _Rows, gaps: _Rows, reference: str, nam
     for reason, group in reasons.items():
         sentence += f"; {f'on {names(group)}, ' * (len(gains) > 1)}{reason}"
     return f"{sentence}."
-
-
-def why_withheld(cause: str) -> str:
-    if cause in _REASONS:
-        return _REASONS[cause]
-    return f"episodes {DOUBTS.get(cause, 'in doubt')} could decide it"
 
 
 def _outcomes(

@@ -32,6 +32,11 @@ DOUBTS = {
 """Each cause of doubt, in words that follow "episodes"."""
 OTHER_CONTROL = "other_control"
 """The cause of withholding `content` from a skill that beats only one of two controls."""
+_REASONS = {
+    "multiplicity": "what is seen could be luck among so many executors and skills",
+    "few_clusters": "the tasks have too few clusters to speak of others",
+    "narrow_bootstrap": "too few tasks differ for a bootstrap",
+}
 SIGNS = {"help": 1, "neutral": 0, "hurt": -1}
 """The names of a task's gain in the transport map."""
 _BY_SKILL = ("means", "effects", "gaps", "breakdowns", "transport", "changes", "noise")
@@ -182,6 +187,13 @@ class Results(TypedDict):
     questions: NotRequired[list[Answer]]
     feasibility: NotRequired[list[Row]]
     support: NotRequired[list[Row]]
+
+
+def why_withheld(cause: str) -> str:
+    """A clause for a conclusion."""
+    if cause in _REASONS:
+        return _REASONS[cause]
+    return f"episodes {DOUBTS.get(cause, 'in doubt')} could decide it"
 
 
 def audited_levels(results: Results) -> list[dict[str, str]]:

@@ -211,11 +211,13 @@ class MethodsBench:
         played = await bench.play(key, sent, task, attempt)
         if is_new:
             self._account.add_episode(played.episode)
+        doubt = played.episode.doubt
         if played.episode.score is None:
             # A method needs a rollout. This one makes the task neither a repair nor a regression.
-            played = bench.purchases.known(f"{self._standing[task]}-0")
+            played, doubt = bench.purchases.known(f"{self._standing[task]}-0"), "missing"
         assert played.episode.score is not None
-        return Rollout(case, played.episode.score, played.trace, played.feedback, prepared.skill)
+        score = played.episode.score
+        return Rollout(case, score, played.trace, played.feedback, prepared.skill, doubt)
 
     async def try_out(self, case: Case, replies: Sequence[str]) -> Rollout | None:
         bench, task = self._workbench, self.tasks[case]

@@ -158,6 +158,8 @@ def _score(axes: Axes, row: int, checkpoint: Checkpoint, baseline: float, short:
     colour, marker, label = (
         (RED, "v", "below it") if gain["estimate"] < 0 else (BLUE, "o", "at or above")
     )
+    if "withheld" in gain or gain["estimate"] < 0 <= max(gain.get("bounds", [-1])):
+        colour, marker, label = PURPLE, "x", "withheld or in doubt"
     if ends := [baseline + end for end in (gain["low"], gain["high"]) if end is not None]:
         axes.plot([min(max(end, 0), 1) for end in ends], [row, row], color=colour, linewidth=1.2)
     axes.plot(score, row, marker, color=colour, markersize=5, label=label)

@@ -33,6 +33,7 @@ class Evolution(StudyKind):
     sends_skill_whole = True
     mirrors_live = True
     planner = EvolutionPlanner
+    analysis_options = ("trust", "resample", "interval")
 
     def check_sweep(self, config: Config, presentation: str, swept: Mapping[str, str]) -> None:
         for key in swept:
@@ -101,10 +102,13 @@ class Evolution(StudyKind):
                 asyncio.run(run_method(folder, launch, job))
 
     def analyse(self, folders: Sequence[StudyFolder]) -> Analysed:
+        return self.reanalyse(folders, {})
+
+    def reanalyse(self, folders: Sequence[StudyFolder], changes: Mapping[str, Any]) -> Analysed:
         from skillrc.evolve.report import evolution_report, rounds_table
         from skillrc.evolve.results import analyze_evolution
 
-        results, studies = analyze_evolution(folders)
+        results, studies = analyze_evolution(folders, **changes)
         report = partial(evolution_report, results, studies)
         return Analysed({**results}, report, not results["complete"], rounds_table(results))
 

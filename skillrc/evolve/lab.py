@@ -17,7 +17,7 @@ from skillrc.evolve.drafts import diff
 from skillrc.evolve.forms import Complete, Form, fill_in
 from skillrc.store.evolution import Decision, Draft
 
-_Gate = Callable[["Lab", Draft, Draft], Awaitable[str | None]]
+Gate = Callable[["Lab", Draft, Draft], Awaitable[str | None]]
 """Returns the reason to reject an edit, or None to let it pass."""
 
 
@@ -41,6 +41,8 @@ class Rollout:
     feedback: str
     skill: Draft
     """The skill as it was prepared for this task."""
+    doubt: str | None = None
+    """What, other than the agent, may have set the score."""
 
     @property
     def won(self) -> bool:
@@ -95,7 +97,7 @@ class Lab(Desk):
     _bench: _Bench
     _seed: int
     _record: Callable[[Decision], None]
-    _gate: _Gate | None = None
+    _gate: Gate | None = None
 
     def random(self, *purpose: object) -> random.Random:
         """A generator seeded by its purpose, such as a name and a round."""

@@ -10,7 +10,8 @@ from itertools import starmap
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from skillrc.base.text import dollars, printable
+from skillrc.audit.schema import why_withheld
+from skillrc.base.text import dollars, listing, printable
 from skillrc.base.version import __version__
 from skillrc.evolve import figures
 from skillrc.evolve.drafts import diff, markdown_of
@@ -22,7 +23,7 @@ from skillrc.evolve.labels import (
     with_checkpoints,
 )
 from skillrc.report.files import inert_csv, results_json
-from skillrc.report.labels import AnyRow, Row, interval_text, settings_text, signed
+from skillrc.report.labels import AnyRow, Row, interval_text, settings_text, signed, spaced
 from skillrc.report.model import (
     Block,
     Definitions,
@@ -43,12 +44,11 @@ from skillrc.tracking.records import FORMAT, Upload
 if TYPE_CHECKING:
     import polars as pl
 
+    from skillrc.evolve.gains import Gain, Retention
     from skillrc.evolve.results import (
         Checkpoint,
-        Gain,
         MethodResults,
         Results,
-        Retention,
         RoundResults,
         Study,
         StudySummary,
@@ -58,9 +58,11 @@ _SELECTION = (
     "Picking the best method by its held-out score is a selection, which flatters that score: "
     "confirm the winner on fresh tasks."
 )
-_WORDS = {"method", "verdict", "class", "class at the last round", "folder"}
+_WORDS = {"method", "verdict", "cause", "withheld", "class", "class at the last round", "folder"}
 _SCORES = "At the reported round, which is the best on validation, and at the last."
-_GAINS = "With paired 95% intervals. The verdict is on the held-out gain."
+_GAINS = "With paired 95% intervals. The verdict, on the held-out gain, allows for all the methods."
+_IN_DOUBT = "Something other than the agent may have set their scores. No verdict rests on them."
+_MOST_WITHHELD = 6
 _FLATTERED = "The skill was fitted to the training tasks and chosen on validation."
 _RETENTION = (
     "Held-out gain over training gain, with Fieller's 95% interval: full from 1, none up to 0. "
@@ -73,6 +75,7 @@ _SHOWN = {
     "scores": ("last: training",),
     "gains": ("validation",),
     "retention": ("class at the last round",),
+    "in_doubt": (),
     "effort": (),
     "checkpoints": (),
 }
@@ -101,7 +104,7 @@ def evolution_report(results: Results, studies: Sequence[Study] = ()) -> Report:
     curves: list[Block] = []
     effort: list[Block] = []
     for study, tables in zip(results["studies"], by_study, strict=True):
-        overview.append(tables["scores"].fold(several))
+        overview += [tables["scores"].fold(several), tables["in_doubt"].fold(several)]
         gains += [tables["gains"].fold(several), tables["last_gains"].fold()]
         gains.append(tables["retention"].fold(several))
         draw = partial(figures.curves, results, study)
@@ -111,7 +114,7 @@ def evolution_report(results: Results, studies: Sequence[Study] = ()) -> Report:
         kind="Skill evolution",
         title=_title(results),
         verdicts=[Verdict(_conclusion(results))],
-        notes=[it["message"] for it in results["warnings"]],
+        notes=[*_withheld_notes(results), *(it["message"] for it in results["warnings"])],
         main_figure=methods,
         overview=overview,
         sections=[
@@ -172,23 +175,68 @@ def _conclusion(results: Results) -> str:
     remarks = ["simulated"] * any(it["simulated"] for it, _ in scored)
     remarks += ["so far"] * (not results["complete"])
     lead = f"{', '.join(remarks).capitalize()}: on" if remarks else "On"
-    finding = _counts(results["below_no_skill"], scored) if scored[1:] else _only_gain(*scored[0])
+    finding = _counts(results, scored) if scored[1:] else _only_gain(*scored[0])
     return f"{lead} held-out tasks, {finding}"
 
 
-def _counts(below: dict[str, int], scored: list[tuple[MethodResults, Checkpoint]]) -> str:
-    above = sum((it["gains"]["held_out"]["low"] or 0) > 0 for _, it in scored)
-    clearly = f" ({below['clearly']} clearly)" * bool(below["count"])
+def _counts(results: Results, scored: list[tuple[MethodResults, Checkpoint]]) -> str:
+    """How many results are shown to differ from No Skill, with harm first."""
+    gains = {_name(results, method): it["gains"]["held_out"] for method, it in scored}
+    below, above = (
+        [name for name, it in gains.items() if it["verdict"] == verdict]
+        for verdict in ("hurts", "helps")
+    )
+    first = len(below or above)
+    sentence = f"{first} of {len(gains)} results {'is' if first == 1 else 'are'} clearly "
+    if below:
+        sentence += f"below No Skill ({listing(below)}), and {len(above)} clearly above it"
+    else:
+        sentence += "above No Skill, and none clearly below it"
+    reasons: dict[str, list[str]] = {}
+    for name, gain in gains.items():
+        if "withheld" in gain:
+            reasons.setdefault(why_withheld(gain["withheld"]["cause"]), []).append(name)
     return (
-        f"{above} of {len(scored)} results {'is' if above == 1 else 'are'} clearly above No Skill, "
-        f"and {below['count']} below it{clearly}."
+        "; ".join([sentence, *(f"for {listing(it)}, {why}" for why, it in reasons.items())]) + "."
     )
 
 
 def _only_gain(method: MethodResults, checkpoint: Checkpoint) -> str:
-    gain, retention = checkpoint["gains"]["held_out"], checkpoint["retention"]
-    kept = f"Retention: {_class_text(retention)}." if retention else "It has no training gain."
-    return f"{method['method']} gains {_gain_text(gain)} over No Skill. {kept}"
+    gain, name = checkpoint["gains"]["held_out"], method["method"]
+    findings = {
+        "hurts": f"{name} is clearly below No Skill",
+        "helps": f"{name} is clearly above No Skill",
+        "equivalent": f"{name} is within the margin of No Skill",
+        "undecided": f"whether {name} beats No Skill is undecided",
+    }
+    reason = f"; {why_withheld(gain['withheld']['cause'])}" if "withheld" in gain else ""
+    kept = _class_text(checkpoint)
+    return f"{findings[gain['verdict']]}, at {_gain_text(gain)}{reason}. Retention: {kept}."
+
+
+def _name(results: Results, method: MethodResults) -> str:
+    return method["method"] + f" in {method['study']}" * (len(results["studies"]) > 1)
+
+
+def _withheld_notes(results: Results) -> list[str]:
+    """For each skill and cause, the message of the first verdict that it withheld."""
+    skills: list[tuple[str, str, AnyRow | None]] = [
+        (_name(results, it), "at the reported round", it["checkpoint"]) for it in results["methods"]
+    ]
+    skills += [(_name(results, it), "at the last round", it["last"]) for it in results["methods"]]
+    skills += [(it["study"], "of the starting skill", it["start"]) for it in results["studies"]]
+    notes: dict[tuple[str, str], str] = {}
+    for name, which, standing in skills:
+        if standing:
+            rows = {
+                "held-out gain": standing["gains"]["held_out"],
+                "retention": standing["retention"],
+            }
+            for what, row in rows.items():
+                if row and (withheld := row.get("withheld")):
+                    note = f"{name}: the verdict on the {what} {which} is withheld. "
+                    notes.setdefault((name, withheld["cause"]), note + withheld["message"])
+    return list(notes.values())[:_MOST_WITHHELD]
 
 
 def _file_name(results: Results, name: str, study: StudySummary) -> str:
@@ -209,9 +257,13 @@ def _retention_text(retention: Retention | None) -> str:
     return f"{retention['estimate']:.2f} [{interval}]"
 
 
-def _class_text(retention: Retention | None) -> str:
+def _class_text(standing: AnyRow) -> str:
+    retention: Retention | None = standing["retention"]
     if retention is None:
-        return "no training gain"
+        could_gain = max(standing["gains"]["train"].get("bounds", [0])) > 0
+        return "undecided" if could_gain else "no training gain"
+    if "withheld" in retention:
+        return retention["class"]
     return retention["class"] + ", uncertain" * retention["uncertain"]
 
 
@@ -271,12 +323,23 @@ def _study_tables(study: StudySummary, methods: list[MethodResults]) -> Iterator
             name,
             f"Gain over No Skill at the {when} round",
             f"{_GAINS} {_FLATTERED}",
-            ["method", *splits, "verdict"],
+            ["method", *splits, "verdict", "withheld"],
             [
-                [who, *map(_gain_text, it["gains"].values()), it["gains"]["held_out"]["verdict"]]
+                [who, *map(_gain_text, it["gains"].values()), *_verdict(it["gains"]["held_out"])]
                 for who, it in standings.items()
             ],
         )
+    yield _table(
+        "in_doubt",
+        "Episodes in doubt",
+        f"At the reported round. {_IN_DOUBT}",
+        ["method", "cause", *splits],
+        [
+            [name, spaced(cause), *(f"{counts.get(split, 0):,}" for split in SPLIT_NAMES)]
+            for name, it in (baseline | reported).items()
+            for cause, counts in it.get("in_doubt", {}).items()
+        ],
+    )
     yield _table(
         "retention",
         "Retention",
@@ -314,8 +377,13 @@ def _study_tables(study: StudySummary, methods: list[MethodResults]) -> Iterator
     )
 
 
+def _verdict(gain: AnyRow) -> list[str]:
+    cause = gain.get("withheld", {}).get("cause", "")
+    return [gain["verdict"] + ", small" * gain.get("small", False), spaced(cause)]
+
+
 def _retention(standing: AnyRow) -> list[str]:
-    return [_retention_text(standing["retention"]), _class_text(standing["retention"])]
+    return [_retention_text(standing["retention"]), _class_text(standing)]
 
 
 def _effort(method: AnyRow, gated: bool) -> list[str]:
@@ -342,6 +410,7 @@ def _benchmarks(results: Results) -> Table:
             if checkpoint := it["checkpoint"]:
                 gain = checkpoint["gains"]["held_out"]["estimate"]
                 remark = method_label(it, study).removeprefix(it["method"])
+                remark += ", withheld" * ("withheld" in checkpoint["gains"]["held_out"])
                 column[it["method"]] = f"{checkpoint['held_out']:.3f} ({gain:+.3f}){remark}"
         columns.append(column)
     names = dict.fromkeys(name for column in columns for name in column)
@@ -466,5 +535,8 @@ def _method_summary(method: AnyRow) -> Row:
             for split in SPLITS
             for key in _INTERVAL
         },
+        # Of a withheld verdict only the cause is sent, since its message quotes the user's command.
+        "reported/verdict": gains.get("held_out", {}).get("verdict"),
+        "reported/withheld": gains.get("held_out", {}).get("withheld", {}).get("cause"),
         **{f"retention/{key}": retention.get(key) for key in (*_INTERVAL, "class", "uncertain")},
     }

@@ -1,78 +1,44 @@
 """Analyses evolution studies: from their stored rounds to `evolution.json`."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
-from typing import NamedTuple, TypedDict, cast
+from typing import Any, NamedTuple, TypedDict, cast
 
-import numpy as np
 import polars as pl
 
-from skillrc.audit.bounded import Bounded
-from skillrc.audit.estimator import Contrast, Estimator
-from skillrc.audit.panel import Part
-from skillrc.audit.results import interval_warnings
+from skillrc.audit.advice import Advice
+from skillrc.audit.estimator import Estimator
+from skillrc.audit.results import interval_warnings, reanalysed
 from skillrc.base.errors import InputError
 from skillrc.base.text import listing, one_line
 from skillrc.base.version import RESULTS_FORMAT
 from skillrc.engine.recorder import chief_reason
 from skillrc.evolve.drafts import write_draft
+from skillrc.evolve.gains import Gain, Means, Scoring, Standing, Verdicts
 from skillrc.evolve.rounds import starting_skill
+from skillrc.evolve.scores import Outcome, Scores
 from skillrc.lint.lines import lines_of
 from skillrc.lint.rules import apply, in_order
-from skillrc.report.labels import AnyRow, Note, Row
+from skillrc.report.labels import Note, Row
 from skillrc.skills.read import read_skill
-from skillrc.sources.outcomes import SCHEMA, examples
+from skillrc.sources.outcomes import MISSING, SCHEMA, examples
 from skillrc.sources.studies import history_notices
-from skillrc.stats import retention
-from skillrc.stats.sample import Floats
-from skillrc.store.evolution import SPLITS, Draft, Effort, Round, split_of, unscored
+from skillrc.store.evolution import Draft, Effort, Round, unscored
 from skillrc.store.folder import StudyFolder
-from skillrc.store.plan import Cell, EvolutionPlan, Notice, Plan
+from skillrc.store.plan import AnalysisPlan, Cell, EvolutionPlan, Notice, Plan
 from skillrc.store.records import REFINER, Call, Episode, SetAside
 
 _CEILING = 0.9
 _OFTEN_UNUSABLE = 0.2
-_LIMITS = {
-    "out_of_context": ("overflow", "outgrew the context window"),
-    "out_of_time": ("time_limit", "ran out of time"),
-}
 _LONGEST_QUOTE = 200
 
-_Scores = tuple[float | None, ...]
+_TaskMeans = tuple[float | None, ...]
 """One for each of the plan's tasks. None where an episode was set aside."""
-
-
-class Gain(TypedDict):
-    """A paired difference, whose 95% interval is None with too few tasks."""
-
-    estimate: float
-    low: float | None
-    high: float | None
-    verdict: str
-
-
-Retention = TypedDict(
-    "Retention",
-    {"estimate": float, "low": float | None, "high": float | None, "class": str, "uncertain": bool},
-)
-
-
-class Means(TypedDict):
-    train: float
-    validation: float
-    held_out: float
-
-
-class Standing(Means):
-    """A skill's mean scores, and its gains over No Skill by split."""
-
-    gains: dict[str, Gain]
-    retention: Retention | None
 
 
 class Checkpoint(Standing):
@@ -153,6 +119,9 @@ class Study:
     folder: StudyFolder
     plan: Plan
     protocol: EvolutionPlan
+    analysis: AnalysisPlan
+    departures: list[Notice]
+    """Says so if that is not the frozen plan."""
     rounds: dict[str, list[Round]]
     episodes: dict[str, Episode]
     refiner_model: str
@@ -180,17 +149,20 @@ class Study:
         ]
 
     @cached_property
-    def no_skill(self) -> _Scores | None:
-        stored = (rounds[0].scores for rounds in self.rounds.values() if rounds)
-        return next(stored, None) or self._scores(self.plan.cells[0])
+    def no_skill(self) -> Scores | None:
+        cell, stored = self.plan.cells[0], (it[0].scores for it in self.rounds.values() if it)
+        means = next(stored, None) or self._means(cell)
+        return self._scores("No Skill", cell.keys, means) if means else None
 
     @cached_property
     def start(self) -> Draft:
         return starting_skill(self.plan)
 
     @cached_property
-    def start_scores(self) -> _Scores | None:
-        return self._scores(self.plan.cells[1]) if len(self.plan.cells) > 1 else None
+    def start_scores(self) -> Scores | None:
+        cell = self.plan.cells[-1]
+        means = self._means(cell) if len(self.plan.cells) > 1 else None
+        return self._scores("the starting skill", cell.keys, means) if means else None
 
     @cached_property
     def set_aside(self) -> dict[str, SetAside]:
@@ -198,18 +170,37 @@ class Study:
 
     @cached_property
     def left_out(self) -> set[int]:
-        """The places of the tasks that any skill has no score on. All are compared on the rest."""
+        """The places of the tasks that any skill has no score on. All means are over the rest."""
         stored = (it.scores for rounds in self.rounds.values() for it in rounds)
-        return unscored([self.no_skill or (), self.start_scores or (), *stored])
+        return unscored([*(self._means(it) or () for it in self.plan.cells), *stored])
 
-    def before(self, record: Round) -> tuple[Draft, _Scores]:
+    def scores(self, record: Round) -> Scores:
+        if record.number:
+            name = f"{record.method}'s round {record.number}"
+            return self._scores(name, record.episodes, record.scores)
+        assert self.no_skill
+        return self.no_skill
+
+    def before(self, record: Round) -> tuple[Draft, Scores]:
         """The skill that a round began with, and its scores."""
         if record.number == 1 and self.start_scores:
             return self.start, self.start_scores
         earlier = self.rounds[record.method][max(record.number - 1, 0)]
-        return earlier.skill, earlier.scores
+        return earlier.skill, self.scores(earlier)
 
-    def _scores(self, cell: Cell) -> _Scores | None:
+    def _scores(self, name: str, keys: Sequence[str], means: _TaskMeans) -> Scores:
+        def outcome(key: str, mean: float | None) -> Outcome:
+            if (episode := self.episodes.get(key)) and episode.score is not None:
+                return Outcome(episode.score, episode.doubt)
+            return Outcome(mean, MISSING if mean is None else None)
+
+        outcomes = [
+            [outcome(f"{key}-{n}", mean) for n in range(self.plan.repeats)]
+            for key, mean in zip(keys, means, strict=True)
+        ]
+        return Scores.of(name, keys, outcomes, self.analysis.trust)
+
+    def _means(self, cell: Cell) -> _TaskMeans | None:
         """The cell's scores, once all are in: the episodes that end first are mostly wins."""
         means: list[float | None] = []
         for key in cell.keys:
@@ -227,18 +218,26 @@ class EvolutionAnalysis(NamedTuple):
     studies: list[Study]
 
 
-def analyze_evolution(folders: Sequence[StudyFolder]) -> EvolutionAnalysis:
-    studies = _read_studies(folders)
-    summaries, methods, warnings = [], [], []
-    for study in studies:
-        scoring = _Scoring(study.plan, study.left_out)
-        own = [_method(study, scoring, name) for name in study.protocol.methods]
+def analyze_evolution(folders: Sequence[StudyFolder], **changes: Any) -> EvolutionAnalysis:
+    """`changes` are to each study's frozen analysis plan."""
+    studies, verdicts = _read_studies(folders, changes), Verdicts()
+    scorings = [
+        Scoring(it.plan, it.analysis, it.left_out, Advice(it.folder), verdicts) for it in studies
+    ]
+    by_study = [
+        [_method(study, scoring, name) for name in study.protocol.methods]
+        for study, scoring in zip(studies, scorings, strict=True)
+    ]
+    summaries = list(map(_summary, studies, scorings, by_study))
+    verdicts.settle()
+    methods, warnings = [], []
+    for study, scoring, own, summary in zip(studies, scorings, by_study, summaries, strict=True):
         methods += own
-        summaries.append(_summary(study, scoring, own))
+        summary["below_no_skill"] = _below_no_skill(own)
         prefix = f"{study.name}: " * (len(studies) > 1)
         warnings += [
             Note(kind=it.kind, message=prefix + it.message)
-            for it in _study_warnings(study, summaries[-1], own, scoring.estimator)
+            for it in _study_warnings(study, summary, own, scoring.estimator)
         ]
     results: Results = {
         "format": RESULTS_FORMAT,
@@ -251,7 +250,7 @@ def analyze_evolution(folders: Sequence[StudyFolder]) -> EvolutionAnalysis:
     return EvolutionAnalysis(results, studies)
 
 
-def _read_studies(folders: Sequence[StudyFolder]) -> list[Study]:
+def _read_studies(folders: Sequence[StudyFolder], changes: Mapping[str, Any]) -> list[Study]:
     if not folders:
         raise InputError("Name at least one evolution study.")
     try:
@@ -263,22 +262,23 @@ def _read_studies(folders: Sequence[StudyFolder]) -> list[Study]:
             if hashes.count(plan.hash) > 1:
                 raise InputError(f"The study {plan.study} is named twice. Name it only once.")
         return [
-            _read(plan.study + f"#{n}" * (names.count(plan.study) > 1), folder, plan)
+            _read(plan.study + f"#{n}" * (names.count(plan.study) > 1), folder, plan, changes)
             for n, (folder, plan) in enumerate(zip(folders, plans, strict=True), 1)
         ]
     except OSError as error:
         raise InputError(f"{error.filename} cannot be read ({error.strerror}).") from None
 
 
-def _read(name: str, folder: StudyFolder, plan: Plan) -> Study:
+def _read(name: str, folder: StudyFolder, plan: Plan, changes: Mapping[str, Any]) -> Study:
     assert plan.evolution
     rounds = {method: folder.rounds(plan, method) for method in plan.evolution.methods}
     replies = (it.reply for it in folder.reader(Call) if it.executor == REFINER)
     model = next(filter(None, (reply.model for reply in replies)), "")
-    return Study(name, folder, plan, plan.evolution, rounds, folder.episodes(), model)
+    analysis = reanalysed(plan, changes)
+    return Study(name, folder, plan, plan.evolution, *analysis, rounds, folder.episodes(), model)
 
 
-def _summary(study: Study, scoring: "_Scoring", methods: list[MethodResults]) -> StudySummary:
+def _summary(study: Study, scoring: Scoring, methods: list[MethodResults]) -> StudySummary:
     plan, no_skill, start = study.plan, study.no_skill, study.start_scores
     return {
         "study": study.name,
@@ -288,13 +288,13 @@ def _summary(study: Study, scoring: "_Scoring", methods: list[MethodResults]) ->
         "simulated": study.simulated,
         "complete": all(it["complete"] for it in methods),
         "rounds": study.protocol.rounds,
-        "tasks": {split: len(positions) for split, positions in scoring.positions.items()},
+        "tasks": scoring.tasks,
         "repeats": plan.repeats,
         "no_skill": scoring.means(no_skill) if no_skill else None,
-        "start": scoring.standing(no_skill, start) if no_skill and start else None,
-        "below_no_skill": _below_no_skill(methods),
+        "start": scoring.standing(no_skill, start, "start") if no_skill and start else None,
+        "below_no_skill": {},
         "settings": study.protocol.settings.model_dump(),
-        "analysis": {**plan.analysis.model_dump(mode="json"), "seed": plan.seed},
+        "analysis": {**study.analysis.model_dump(mode="json"), "seed": plan.seed},
         "hash": plan.hash,
         "frozen_at": plan.created,
         "skillrc": plan.skillrc,
@@ -305,21 +305,26 @@ def _below_no_skill(methods: list[MethodResults]) -> dict[str, int]:
     reported = (it["checkpoint"] for it in methods if it["rounds_run"])
     gains = [it["gains"]["held_out"] for it in reported if it]
     return {
-        "count": sum(it["estimate"] < 0 for it in gains),
-        "clearly": sum((it["high"] or 0) < 0 for it in gains),
+        "count": sum(max(it["estimate"], *it.get("bounds", [-1])) < 0 for it in gains),
+        "clearly": sum(it["verdict"] == "hurts" for it in gains),
         "of": len(gains),
     }
 
 
-def _method(study: Study, scoring: "_Scoring", name: str) -> MethodResults:
+def _method(study: Study, scoring: Scoring, name: str) -> MethodResults:
     stored = study.rounds[name]
     rounds = list(_rounds(study, scoring, stored))
     checkpoint = last = change = None
     if learned := stored[1:]:
         # `max` keeps the earliest of equals.
         best = max(learned, key=lambda it: rounds[it.number]["validation"])
-        checkpoint, last = (_checkpoint(scoring, stored[0], it) for it in (best, learned[-1]))
-        change = scoring.gains(learned[0].scores, learned[-1].scores) if learned[1:] else None
+        checkpoint = last = _checkpoint(study, scoring, best, "reported")
+        if learned[-1].episodes != best.episodes:
+            last = _checkpoint(study, scoring, learned[-1], "last")
+        # One skill has one verdict, in whichever round it is shown.
+        last = last | {"round": learned[-1].number, "path": _path(learned[-1])}
+        if learned[1:]:
+            change = scoring.gains(study.scores(learned[0]), study.scores(learned[-1]), "change")
     stops = ({"round": it.number, "reason": it.stopped} for it in stored if it.stopped)
     kept = checkpoint["retention"] if checkpoint else None
     return {
@@ -338,21 +343,21 @@ def _method(study: Study, scoring: "_Scoring", name: str) -> MethodResults:
     }
 
 
-def _checkpoint(scoring: "_Scoring", no_skill: Round, record: Round) -> Checkpoint:
-    standing = scoring.standing(no_skill.scores, record.scores)
+def _checkpoint(study: Study, scoring: Scoring, record: Round, question: str) -> Checkpoint:
+    assert study.no_skill
+    standing = scoring.standing(study.no_skill, study.scores(record), question)
     return {"round": record.number, "path": _path(record), **standing}
 
 
-def _rounds(study: Study, scoring: "_Scoring", stored: list[Round]) -> Iterator[RoundResults]:
+def _rounds(study: Study, scoring: Scoring, stored: list[Round]) -> Iterator[RoundResults]:
     for record in stored:
-        skill, scores = study.before(record)
-        was, now = scoring.means(scores), scoring.means(record.scores)
+        (skill, was), now = study.before(record), study.scores(record)
         yield {
             "round": record.number,
-            **now,
+            **scoring.means(now),
             "changed": record.skill != skill,
-            "overfit": now["train"] > was["train"] and now["held_out"] < was["held_out"],
-            "changes": scoring.changes(scores, record.scores),
+            "overfit": scoring.overfits(was, now),
+            "changes": scoring.changes(was, now),
             "skill_tokens": record.skill_tokens,
             "path": _path(record),
             "findings": len(_hints(record.skill)),
@@ -371,101 +376,6 @@ def _effort(effort: Effort) -> Row:
     return {**effort.model_dump(), "tokens": effort.tokens}
 
 
-class _Scoring:
-    """Means, gains and retention on each split, by the study's frozen analysis plan."""
-
-    def __init__(self, plan: Plan, left_out: Collection[int] = ()) -> None:
-        self.estimator = Estimator(plan.analysis, plan.seed)
-        # A bootstrap has no width where no task differs, which would make a class look certain.
-        cautious = plan.analysis.model_copy(update={"interval": "adjusted_t"})
-        self._for_retention = Estimator(cautious, plan.seed)
-        by_id = sorted({*range(len(plan.tasks))} - {*left_out}, key=lambda n: plan.tasks[n].id)
-        self.positions: dict[str, list[int]] = {
-            split: [n for n in by_id if split_of(plan.tasks[n]) == split] for split in SPLITS
-        }
-        for split in (it for it in SPLITS if not self.positions[it]):
-            raise InputError(f"In {plan.study}, the server rejected every task of {split}.")
-        self._parts = {split: _part(plan, positions) for split, positions in self.positions.items()}
-
-    def means(self, scores: _Scores) -> Means:
-        train, validation, held_out = (
-            self.estimator.mean(self._parts[split], np.array(scores, float)[positions])
-            for split, positions in self.positions.items()
-        )
-        return {"train": train, "validation": validation, "held_out": held_out}
-
-    def changes(self, before: _Scores, after: _Scores) -> dict[str, dict[str, int]]:
-        moved = _moves(before, after).round(12)
-        return {
-            split: {
-                "repairs": int((moved[at] > 0).sum()),
-                "regressions": int((moved[at] < 0).sum()),
-            }
-            for split, at in self.positions.items()
-        }
-
-    def gains(self, before: _Scores, after: _Scores) -> dict[str, Gain]:
-        return {split: self._gain(self.estimator, split, before, after) for split in SPLITS}
-
-    def standing(self, no_skill: _Scores, scores: _Scores) -> Standing:
-        return {
-            **self.means(scores),
-            "gains": self.gains(no_skill, scores),
-            "retention": self._retention(no_skill, scores),
-        }
-
-    def _gain(self, estimator: Estimator, split: str, before: _Scores, after: _Scores) -> Gain:
-        part, differences = self._parts[split], _moves(before, after)[self.positions[split]]
-        contrast = Contrast({"effect": "gain", "executor": split}, Bounded.sure(differences))
-        for it in estimator.estimate(part, [contrast]):
-            return {"estimate": it.estimate, "low": it.low, "high": it.high, "verdict": it.verdict}
-        estimate = estimator.mean(part, differences)
-        return {"estimate": estimate, "low": None, "high": None, "verdict": "undecided"}
-
-    def _retention(self, no_skill: _Scores, scores: _Scores) -> Retention | None:
-        rows: list[AnyRow] = [
-            self._gain(self._for_retention, it, no_skill, scores) for it in ("held_out", "train")
-        ]
-        has_intervals = all(row["low"] is not None for row in rows)
-        held_out, train = (
-            retention.Gain(
-                row["estimate"], *((row["low"], row["high"]) if has_intervals else (-1, 1))
-            )
-            for row in rows
-        )
-        if (found := retention.retention(held_out, train)) is None:
-            return None
-        low, high = found.bounds or (None, None)
-        return {
-            "estimate": found.estimate,
-            "low": low,
-            "high": high,
-            "class": retention.class_of(found.estimate),
-            "uncertain": found.uncertain,
-        }
-
-
-def _moves(before: _Scores, after: _Scores) -> Floats:
-    return np.asarray(np.array(after, float) - np.array(before, float))
-
-
-def _part(plan: Plan, positions: list[int]) -> Part:
-    tasks = [plan.tasks[n] for n in positions]
-    names, families = np.unique([task.family for task in tasks], return_inverse=True)
-    return Part(
-        where={},
-        tasks=pl.Series([task.id for task in tasks]),
-        family_names=names.tolist(),
-        families=families,
-        clusters=np.unique([task.cluster for task in tasks], return_inverse=True)[1],
-        all_panels=[],
-        placebo_seeds=None,
-        in_subset=np.zeros(len(tasks), bool),
-        pool_method=None,
-        pool_hash=None,
-    )
-
-
 # Warnings
 
 
@@ -476,10 +386,10 @@ def _study_warnings(
         *_progress(study, methods),
         *_set_aside(study),
         *_models(study),
-        *_limits(study, summary, methods),
+        *_limits(summary, methods),
     )
     yield from (Notice(kind=kind, message=message) for kind, message in found)
-    yield from study.plan.warnings
+    yield from (*study.departures, *study.plan.warnings)
     # Without outcomes, it tells only of the judge and of discarded replies.
     yield from history_notices(study.folder, study.plan, pl.DataFrame(schema=SCHEMA))
     yield from interval_warnings(estimator)
@@ -528,7 +438,7 @@ def _set_aside(study: Study) -> Iterator[tuple[str, str]]:
     if notes := study.set_aside.values():
         message = f"{len(notes):,} episode(s) are set aside, since the server rejects them."
         if tasks := [study.plan.tasks[n].id for n in sorted(study.left_out)]:
-            message += f" So {len(tasks):,} task(s) are left out of every score: "
+            message += f" So {len(tasks):,} task(s) count as missing, and are in no mean: "
             message += f"{examples(pl.Series(tasks))}."
         yield "set_aside", f"{message} Chief cause: {chief_reason(notes)}"
 
@@ -545,24 +455,9 @@ def _models(study: Study) -> Iterator[tuple[str, str]]:
         yield "model_changed", f"The server reported several models: {models}."
 
 
-def _limits(
-    study: Study, summary: StudySummary, methods: list[MethodResults]
-) -> Iterator[tuple[str, str]]:
+def _limits(summary: StudySummary, methods: list[MethodResults]) -> Iterator[tuple[str, str]]:
     if summary["no_skill"] and summary["no_skill"]["held_out"] >= _CEILING:
         yield "ceiling", f"No Skill scores {_CEILING} or more, which leaves little room to gain."
-    for end, (kind, what) in _LIMITS.items():
-        ended = {key for key, it in study.episodes.items() if it.end == end}
-        arms = {"No Skill": study.plan.cells[0].keys} | {
-            it["method"]: study.rounds[it["method"]][it["checkpoint"]["round"]].episodes
-            for it in methods
-            if it["checkpoint"]
-        }
-        counts = {
-            name: sum(f"{key}-{n}" in ended for key in keys for n in range(study.plan.repeats))
-            for name, keys in arms.items()
-        }
-        if hit := [f"{name} {count:,}" for name, count in counts.items() if count]:
-            yield kind, f"Episodes that {what}: {', '.join(hit)}. That may be part of the gains."
     garbled = [
         "{method} {effort[unusable_replies]:,} of {effort[refiner_calls]:,}".format(**it)
         for it in methods

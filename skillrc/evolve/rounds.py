@@ -1,16 +1,13 @@
 """One method's job: No Skill first, and then, round by round, learn, freeze and score."""
 
 import asyncio
-import difflib
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
-from dataclasses import dataclass
 from itertools import starmap
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
-
-import numpy as np
+from typing import get_args
 
 from skillrc.base.errors import InputError, UnfinishedError
 from skillrc.base.settings import build
@@ -20,69 +17,22 @@ from skillrc.engine.recorder import Recorder, chief_reason
 from skillrc.envs.protocol import Task
 from skillrc.evolve.bench import Account, BudgetSpentError, MethodsBench, Workbench
 from skillrc.evolve.checkpoints import Checkpoints
-from skillrc.evolve.drafts import MAIN, DraftReader, markdown_of
+from skillrc.evolve.drafts import DraftReader
 from skillrc.evolve.embeddings import Embeddings
-from skillrc.evolve.lab import Lab
+from skillrc.evolve.lab import Gate, Lab
 from skillrc.evolve.purchases import DIVERGED, Purchases
 from skillrc.executors.protocol import StoppedError
-from skillrc.skills.folder import without_front_matter
 from skillrc.skills.placebo import Placebo, TokenMeter
 from skillrc.skills.skill import join
-from skillrc.stats.intervals import adjusted_t
-from skillrc.stats.sample import Sample
 from skillrc.store.evolution import SPLITS, Decision, Draft, Round, split_of, unscored
 from skillrc.store.folder import StudyFolder
 from skillrc.store.locks import lock
 from skillrc.store.plan import Plan
-from skillrc.store.records import now
+from skillrc.store.records import Doubt, now
 from skillrc.study.design import Design
 
-Scramble = Callable[[Sequence[str]], Sequence[str]]
 _POLL_SECONDS = 0.1
 _ENDED = "The method stopped by its own rule."
-
-
-@dataclass(frozen=True)
-class PlaceboGate:
-    """The extra gate: an edit must beat the incumbent, and its own scrambled self."""
-
-    alpha: float
-    scramble: Scramble
-
-    async def __call__(self, lab: Lab, before: Draft, after: Draft) -> str | None:
-        rivals = {"the incumbent": before}
-        # An edit that only deletes has nothing to scramble.
-        if (control := scrambled_edit(before, after, self.scramble)) != after:
-            rivals["its scrambled self"] = control
-        ours = [it.score for it in await lab.run(after, lab.validation)]
-        for name, rival in rivals.items():
-            theirs = [it.score for it in await lab.run(rival, lab.validation)]
-            differences = np.subtract(ours, theirs, dtype=float)[:, None]
-            test = adjusted_t(differences, Sample.of(len(ours)), margin=0)
-            lead, p = float(test.estimate[0]), float(test.p_zero[0]) / 2
-            if lead <= 0:
-                return f"The gate stopped it: it does no better than {name} ({lead:+.3f})."
-            if p > self.alpha:
-                return f"The gate stopped it: its lead of {lead:+.3f} over {name} may be noise."
-        return None
-
-
-def scrambled_edit(before: Draft, after: Draft, scramble: Scramble) -> Draft:
-    """`after`, with a placebo in place of each line that `before` does not have."""
-    old, texts = markdown_of(before), markdown_of(after)
-    for name, text in texts.items():
-        lines = text.split("\n")
-        matcher = difflib.SequenceMatcher(None, old.get(name, "").split("\n"), lines, False)
-        kept = {n for _, at, size in matcher.get_matching_blocks() for n in range(at, at + size)}
-        # Front matter is not sent, but scrambled it would be.
-        sent = without_front_matter(text)[0].split("\n")
-        if new := [n for n, line in enumerate(sent) if line.strip() and n not in kept]:
-            for n, control in zip(new, scramble([lines[n] for n in new]), strict=True):
-                # Without its link, a side file would not be sent at all.
-                if not any(side in lines[n] for side in after.files):
-                    lines[n] = control
-        texts[name] = "\n".join(lines)
-    return Draft(body=texts.pop(MAIN), files=after.files | texts)
 
 
 async def run_method(folder: StudyFolder, launch: int, job: int) -> None:
@@ -204,7 +154,7 @@ class _Evolution:
             self._bench, self._account, self._settings.trace_characters, self._left_out
         )
         methods.stand_on(self._plan.cells[-1].keys, self._left_out)
-        async with aclosing(self._bench.method.evolve(self._lab(methods))) as checkpoints:
+        async with aclosing(self._bench.method.evolve(self._lab(methods, stored))) as checkpoints:
             for number in range(last.number + 1 if last.stopped else 1, self._rounds + 1):
                 methods.round, self._purchases.replaying = number, number < len(stored)
                 self._decisions.clear()
@@ -265,9 +215,8 @@ class _Evolution:
         self._checkpoints.add(record)
         return record
 
-    def _lab(self, methods: MethodsBench) -> Lab:
+    def _lab(self, methods: MethodsBench, stored: list[Round]) -> Lab:
         splits = {case: split_of(task) for case, task in methods.tasks.items()}
-        placebo = Placebo(TokenMeter([self._count]), self._plan.seed)
         return Lab(
             methods.complete,
             self._bench.embed,
@@ -278,9 +227,18 @@ class _Evolution:
             _bench=methods,
             _seed=self._plan.seed,
             _record=self._decisions.append,
-            _gate=PlaceboGate(self._settings.gate_alpha, placebo.of)
-            if self._settings.gate
-            else None,
+            _gate=self._gate(methods, stored) if self._settings.gate else None,
+        )
+
+    def _gate(self, methods: MethodsBench, stored: list[Round]) -> Gate:
+        from skillrc.evolve.gate import PlaceboGate
+
+        # Format 1 knew no doubt. Its decisions stand, also in the round that it may have begun.
+        unguarded = max((it.number + 1 for it in stored if it.format == 1), default=0)
+        return PlaceboGate(
+            self._settings.gate_alpha,
+            Placebo(TokenMeter([self._count]), self._plan.seed).of,
+            lambda: self._plan.analysis.trust if methods.round > unguarded else get_args(Doubt),
         )
 
 

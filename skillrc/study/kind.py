@@ -91,6 +91,8 @@ class StudyKind(ABC):
     """Whether W&B gets a run for each cell while the jobs play."""
     planner: type[Planner] = Planner
     follow_up: FollowUp | None = None
+    analysis_options: tuple[str, ...] = ()
+    """The keys of the analysis plan that `skillrc analyze` may change. See `reanalyse`."""
 
     # Settings
 
@@ -186,6 +188,10 @@ class StudyKind(ABC):
     @abstractmethod
     def analyse(self, folders: Sequence[StudyFolder]) -> Analysed:
         """The results of a study, whole or not. Only evolution studies come several at once."""
+
+    def reanalyse(self, folders: Sequence[StudyFolder], changes: Mapping[str, Any]) -> Analysed:
+        """The same, with new values for some of the `analysis_options`."""
+        return self.analyse(folders)
 
     @abstractmethod
     def report(self, results: dict[str, Any]) -> Report:

@@ -13,8 +13,8 @@ from pydantic import BaseModel
 from skillrc.evolve import Draft
 from skillrc.evolve.drafts import DraftReader, write_draft
 from skillrc.evolve.forms import fill_in, sections_of
+from skillrc.evolve.gate import PlaceboGate, scrambled_edit
 from skillrc.evolve.methods.one_shot import OneShot
-from skillrc.evolve.rounds import PlaceboGate, scrambled_edit
 from skillrc.executors import Reply
 from skillrc.skills.skill import join
 from tests.support.evolution import ScriptedLab
@@ -120,6 +120,9 @@ def test_only_the_edit_is_scrambled():
         (lambda skill, n: "door" in skill, "no better than its scrambled self"),
         (lambda skill, n: "open the door" in skill and n < 2, "over the incumbent"),
         (lambda skill, n: not skill, "no better than the incumbent"),
+        # The edit only makes replies short enough not to be cut.
+        (lambda skill, n: "open the door" in skill or "cut_reply", "was cut could decide it"),
+        (lambda skill, n: "open the door" in skill or (n < 3 and "cut_reply"), "passed"),
     ],
 )
 def test_the_gate_wants_more_than_noise_and_more_than_words(wins, verdict):

@@ -68,16 +68,21 @@ def test_only_what_holds_on_fresh_tasks_gets_a_verdict():
     screen = stage(np.array([0.2, -0.2, 0.3, 0.3, 0, 0]), 300, rng)
     found = judged(screen, stage(np.array([0.2, -0.2, -0.03, -0.3, 0.3, 0]), 300, rng))
     assert found.screened.tolist() == [True, True, True, True, False, False]
-    assert found.verdicts[:3] == ["helps", "hurts", "undecided"]
-    assert found.verdicts[4:] == ["undecided", "equivalent"]
-    assert not found.confirmed[3]
+    assert found.directions.tolist() == [1, -1, 0, 0, 0, 0]
 
 
 def test_a_few_tasks_without_a_difference_rule_nothing_out():
     rng = np.random.default_rng(3)
     found = judged(*(stage(np.zeros(3), 12, rng, noise=0, pairs=16) for _ in range(2)))
-    assert found.verdicts == ["undecided"] * 3
+    assert not found.confirmed.any()
     assert (found.both.high > 0.05).all()
+
+
+def test_differences_for_each_item_give_what_a_fit_for_each_gives():
+    rng = np.random.default_rng(5)
+    halves, differences = rng.random((30, 3, 5)) < 0.5, rng.normal(size=(30, 3, 5))
+    apart = [effects_by_task(differences[..., n], halves)[:, n] for n in range(5)]
+    assert effects_by_task(differences, halves) == pytest.approx(np.column_stack(apart))
 
 
 def test_too_few_pairs_are_refused():

@@ -5,10 +5,12 @@ from collections import Counter
 
 import pytest
 
-from skillrc import InputError
+from skillrc import InputError, analyze
 from skillrc.attribution.kind import Attribution
+from skillrc.attribution.report import attribution_report
 from skillrc.kinds import status_of
 from skillrc.store.folder import StudyFolder
+from skillrc.store.plan import Plan
 from skillrc.store.records import Ending
 from tests.support.attribution import RULES, Attributions
 from tests.support.server import completion, failure
@@ -71,6 +73,7 @@ def test_a_regrade_and_its_undoing_buy_only_what_is_new(paid):
 
 
 def test_a_test_under_the_old_grader_is_never_reported(paid):
+    paid.arguments.append("analysis.trust=reading")
     (test,) = paid.play().results["test"]
     before = paid.asked.total()
     paid.arguments.append("env.grader=exact")
@@ -136,3 +139,60 @@ def test_a_dry_run_prices_the_test(paid):
     paid.play()
     _, test = forecast()
     assert (test.planned, test.done) == (4 * HELD_OUT, 2 * HELD_OUT)
+
+
+class Wordy(Paid):
+    """The third rule makes replies so long that they are cut, while `cuts` says so."""
+
+    def __init__(self, folder, server, cuts):
+        super().__init__(folder, server)
+        self.arguments.append("executor.max_tokens=64")
+        self.cuts = cuts
+
+    def _reply(self, body):
+        text = json.dumps(body["messages"])
+        if RULES[2] in text and self.cuts(text):
+            return completion("Let me see,", finish_reason="length")
+        return super()._reply(body)
+
+
+def test_an_item_whose_replies_are_cut_is_neither_harmful_nor_pruned(tmp_path, server):
+    wordy = Wordy(tmp_path, server, lambda text: True)
+    wordy.arguments += ["attribute.episodes=240", "tasks=30"]
+    results, outcomes = wordy.play(test=False)
+    third = results["effects"][2]
+    assert (third["verdict"], third["withheld"]["cause"]) == ("undecided", "cut_reply")
+    assert 3 in kept(results)
+    cut = outcomes.filter(doubt="cut_reply")["episode"].n_unique()
+    assert results["executors"][0]["in_doubt"] == {"cut_reply": cut}
+    assert "episodes with a reply that was cut could decide it" in results["sentence"]
+    report = attribution_report(results)
+    assert any("max_tokens=auto" in note for note in report.notes)
+    assert "max_tokens" not in json.dumps(
+        [it.model_dump(exclude={"heading"}) for it in report.wandb_runs(wordy.folder)]
+    )
+
+    trusting = analyze(wordy.path, trust=["cut_reply"])
+    assert (trusting["effects"][2]["verdict"], kept(trusting)) == ("hurts", [2])
+    assert trusting["sentence"].index("1 hurts") < trusting["sentence"].index("1 helps")
+
+    # A study of format 1 must not come to another pruned skill, whose test it would have to buy.
+    wordy.folder.add_plan(Plan.model_validate(wordy.folder.plan().model_dump() | {"format": 1}))
+    earlier = analyze(wordy.path)
+    assert (kept(earlier), earlier["effects"]) == ([2], results["effects"])
+    assert "earlier_pruning" in {it["kind"] for it in earlier["warnings"]}
+
+
+def test_a_pruned_skill_is_not_better_because_the_full_ones_replies_are_cut(tmp_path, server):
+    wordy = Wordy(tmp_path, server, lambda text: False)
+    wordy.play(test=False)
+    wordy.cuts = lambda text: True
+    results, _ = wordy.play()
+    (test,) = results["test"]
+    assert (test["estimate"], test["no_worse"], test["withheld"]["cause"]) == (
+        1,
+        False,
+        "cut_reply",
+    )
+    assert "is not shown to be as good as the full one" in results["sentence"]
+    assert "is better than the full one" in analyze(wordy.path, trust=["cut_reply"])["sentence"]

@@ -49,6 +49,10 @@ def made_up(texts, executors=("gpt",), *, by="item", finished=True):
         "items": items,
         "effects": effects,
         "pruned": {**pruned, "full_tokens": tokens[1]} if finished else None,
-        "test": [{"executor": name, **test, "no_worse": True} for name in executors if finished],
+        "test": [
+            {"executor": name, **test, "no_worse": True, "reading": "higher"}
+            for name in executors
+            if finished
+        ],
         "warnings": [] if finished else [{"kind": "unfinished", "message": "Some are left."}],
     }

@@ -44,6 +44,7 @@ def cases(split, count, families=1):
 class ScriptedLab:
     """`score(skill, case)` is the executor, and gets the text sent. `answers` is the refiner.
 
+    A score may be a cause of doubt, which stands for a loss.
     For each form's name, it has the reply, or a function from the request's sections to that.
     """
 
@@ -88,8 +89,9 @@ class ScriptedLab:
             own = await self.method.prepare(skill, case.text, self.desk) if skill else skill
             sent = f"{own}\n\n{hint}".strip()
             self.played.append((sent, case, attempt))
-            score = float(self.score(sent, case))
-            self._rollouts[key] = Rollout(case, score, f"> tried {case.id}", "Graded.", own)
+            score = self.score(sent, case)
+            score, doubt = (0, score) if isinstance(score, str) else (float(score), None)
+            self._rollouts[key] = Rollout(case, score, f"> tried {case.id}", "Graded.", own, doubt)
         return self._rollouts[key]
 
     async def try_out(self, case, replies):

@@ -91,14 +91,6 @@ def test_retention_claims_no_more_than_the_tasks_bear(tmp_path):
     assert "5.00 [unbounded]" in printed(results)
 
 
-def test_too_few_clusters_leave_out_the_intervals(tmp_path):
-    folder = written(tmp_path / "s", {"m": OVERFITS}, analysis=AnalysisPlan(resample="cluster"))
-    results = analyze(folder.path)
-    checkpoint = results["methods"][0]["checkpoint"]
-    assert checkpoint["gains"]["train"]["low"] is None is checkpoint["retention"]["low"]
-    assert "5 cluster(s)" in printed(results)
-
-
 def test_a_lint_finding_is_new_once(tmp_path):
     bad = "Always read /data/q3_sales_2024.xlsx first."
     bodies = [f"Look around.\n\n{bad}", f"Think.\n\nLook around.\n\n{bad}", ""]
@@ -187,8 +179,9 @@ def test_results_below_no_skill_are_counted_over_studies(tmp_path):
     assert [it["study"] for it in results["methods"]] == ["s#1", "s#1", "s#2"]
     assert "s#1 1, s#2 2" in messages(results)["unequal_rounds"]
     assert "Scores: quiz, gpt, s#2" in printed(results)
-    assert "0 of 3 results are clearly above No Skill, and 2 below it (1 clearly)." in printed(
-        results
+    assert (
+        "1 of 3 results is clearly below No Skill (m in s#2), and 0 clearly above it."
+        in printed(results)
     )
 
 
@@ -205,15 +198,6 @@ def test_a_stand_in_server_is_labelled(tmp_path, role):
     text = printed(analyze(folder.path))
     assert text.count(f"quiz, gpt (simulated {role})") == 5
     assert text.splitlines()[-1].startswith("Simulated")
-
-
-def test_episodes_that_overflowed_are_named(tmp_path):
-    folder = written(tmp_path / "s", {"m": OVERFITS})
-    (writer := folder.writer(Episode, 1)).append(
-        Episode(key="2-19-0", ended="", end="out_of_context", score=0)
-    )
-    writer.close()
-    assert "No Skill 1, m 1" in messages(analyze(folder.path))["overflow"]
 
 
 def test_a_refiner_that_often_garbles_its_replies_is_named(tmp_path):
