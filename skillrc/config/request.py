@@ -23,6 +23,7 @@ from skillrc.config.defaults import (
 from skillrc.config.expand import expand
 from skillrc.config.format_1 import defaults_of, experiment_of
 from skillrc.config.frozen import FrozenSettings
+from skillrc.envs.tasks.environment import OwnTasks
 from skillrc.kinds import keys_of_other_kinds
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import Defaults
@@ -56,11 +57,36 @@ class Request:
 
     def design(self) -> Design:
         """The design, with the frozen settings of the study that it resumes or reuses."""
-        study, reused = self._own_study(), False
-        if study is None and self._config["reuse"] is not None:
-            study, reused = find_source(Path(str(self._config["reuse"])), self._output_dir), True
-        if study is None:
-            return self.fresh_design().model_copy(update={"defaults": self._today})
+        if own := self._own_study():
+            return self._version_for_the_tasks(own)
+        reuse = self._config["reuse"]
+        if reuse is not None and (source := find_source(Path(str(reuse)), self._output_dir)):
+            return self._under(source, reused=True)
+        return self.fresh_design().model_copy(update={"defaults": self._today})
+
+    def _version_for_the_tasks(self, first: StudyFolder) -> Design:
+        """A study that the user did not name goes on as NAME-v2 once its rows are changed."""
+        design = self._under(first)
+        env = None if design.named or design.splits else design.environment(design.cells[0])
+        if not isinstance(env, OwnTasks):
+            return design
+        versions, study = {}, first
+        while study.newest_launch() and (plan := study.binding_plan()):
+            versions[study] = set(plan.tasks)
+            study = StudyFolder(first.path.with_name(f"{first.path.name}-v{len(versions) + 1}"))
+        tasks = set(env.tasks())
+        contents = {task.content_hash for task in tasks}
+        if fitting := [it for it in reversed(versions) if versions[it] <= tasks]:
+            study = earlier = max(fitting, key=lambda it: len(versions[it]))
+        elif any(task.content_hash in contents for it in versions.values() for task in it):
+            earlier = [*versions][-1]
+        else:
+            # That is more likely a mistake than an edit, and the refusal names what has changed.
+            study = earlier = [*versions][-1]
+        design = design if earlier == first else self._under(earlier)
+        return design.model_copy(update={"study": study.path.name})
+
+    def _under(self, study: StudyFolder, *, reused: bool = False) -> Design:
         changes, frozen = self._changes(study), FrozenSettings(study, reused=reused)
         read = self._fresh if changes == _UNCHANGED else self._read(changes)
         # The experiment that a study began with gave it defaults. Another one is the user's wish.

@@ -275,13 +275,14 @@ def history_notices(folder: StudyFolder, plan: Plan, table: pl.DataFrame) -> Ite
     """Notices of what happened while a study ran that its outcomes do not show."""
     yield from folder.log_problems()
     yield from _reused(folder, plan, table)
+    yield from _replayed(folder)
     if waiting := set(table.filter(pl.col("end") == NOT_RUN)["episode"]):
         if folder.capped_at(folder.newest_launch()) is not None:
             message = (
                 f"{plan.study} stopped at its max_cost, with {len(waiting):,} episode(s) left."
             )
             yield Notice(kind="capped", message=message)
-        if costs := [call.cost for call in folder.reader(Call) if call.episode in waiting]:
+        if costs := [call.cost for call in folder.replies() if call.episode in waiting]:
             price = "" if None in costs else f" (${sum(filter(None, costs)):.4f})"
             message = f"The totals leave out {len(costs)} call(s){price} of interrupted episodes."
             yield Notice(kind="interrupted", message=f"{message} A resume will use them.")
@@ -308,8 +309,9 @@ def _reused(folder: StudyFolder, plan: Plan, table: pl.DataFrame) -> Iterator[No
         yield Notice(
             kind="reused",
             message=f"{rows['episode'].n_unique():,} episode(s) of {arms} come from the study "
-            f"{source}, played up to {age(oldest, plan.created)} before this one was frozen. A "
-            "server's drift since then would look like an effect.",
+            f"{source}, played up to {age(oldest, plan.created)} before this one was frozen."
+            + " None was replayed."
+            * (not folder.replays().all),
         )
         if (rows["content"] == "true").any():
             yield Notice(
@@ -317,6 +319,27 @@ def _reused(folder: StudyFolder, plan: Plan, table: pl.DataFrame) -> Iterator[No
                 message=f"The skill's results in {source} were in before this study's tasks and "
                 "rule were frozen. Choosing those after a look makes false verdicts likelier.",
             )
+
+
+def _replayed(folder: StudyFolder) -> Iterator[Notice]:
+    replays = folder.replays()
+    for number, replay in replays.all.items():
+        rest = f"The other {len(replay.rest):,}"
+        if (found := replays.findings.get(number)) is None:
+            message = (
+                f"The replay of {len(replay.sample):,} earlier episode(s) of {replay.executor} "
+                f"has not ended. {rest} are not used until it has."
+            )
+        else:
+            how = f"{found.changed:,} came out differently" if found.changed else "none changed"
+            message = (
+                f"On {found.at[:10]}, {replay.executor} replayed {found.replayed:,} earlier "
+                f"episode(s), and {how}."
+                + " Its server now reports another model." * found.other_model
+                + f" {rest} are {'played again too' if found.moved else 'kept'}."
+                * bool(replay.rest)
+            )
+        yield Notice(kind="replayed", message=message)
 
 
 def _discarded(folder: StudyFolder) -> Iterator[Notice]:

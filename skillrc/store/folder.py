@@ -29,6 +29,7 @@ from skillrc.store.records import (
     Transcript,
     attempt_of,
 )
+from skillrc.store.replays import ReaderInUse, Replays
 
 _LOGS: dict[type[Record], str] = {
     Call: "calls",
@@ -58,7 +59,7 @@ class StudyFolder:
 
     def binding_plan(self) -> Plan | None:
         """The plan, once something was bought under it. Until then it may be replaced."""
-        return self.plan() if any(self.reader(Call)) or self.finished_keys() else None
+        return self.plan() if any(self.reader(Call)) or self.ever_finished() else None
 
     def require_plan(self) -> Plan:
         if plan := self.plan():
@@ -116,9 +117,25 @@ class StudyFolder:
         return list(filter(None, (parse_record(kind, path.read_bytes(), path) for path in paths)))
 
     def reader(self, kind: type[R], launch: int | None = None, job: int = 0) -> Reader[R]:
-        """A reader of one kind of record: of the whole study, or of one job."""
+        """A reader of one kind of record: of the whole study, or of one job.
+
+        Of the whole study's episodes and transcripts, it gives those that are in use.
+        """
+        if launch is None and kind in (Episode, Transcript):
+            return ReaderInUse(self.path / _LOGS[kind], kind)  # type: ignore[type-var]
         prefix = "" if launch is None else f"{launch:04d}-{job:03d}-"
         return Reader(self.path / _LOGS[kind], kind, prefix)
+
+    def replies(self) -> Reader[Call]:
+        """The calls that are in use. `reader` gives all that were paid for."""
+        return ReaderInUse(self.path / _LOGS[Call], Call)
+
+    def ever_finished(self) -> set[str]:
+        """The keys of all finished episodes, in use or not."""
+        return {it.key for it in Reader(self.path / _LOGS[Episode], Episode) if it.finished}
+
+    def replays(self) -> Replays:
+        return Replays(self.path)
 
     def writer(self, kind: type[R], launch: int, job: int = 0) -> Writer[R]:
         return Writer(self.path / _LOGS[kind], f"{launch:04d}-{job:03d}")

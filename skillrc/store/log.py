@@ -92,6 +92,8 @@ class Reader(Generic[R]):
         """By writer, the number that follows the highest one read."""
         self._skipped: set[tuple[bytes, int]] = set()
         self._unnumbered: dict[int, Path] = {}
+        self.log = folder
+        """The file of the record that was yielded last."""
         self.damaged: dict[Path, set[int]] = {}
         """The numbers of the lines that cannot be read."""
         self.copied: Counter[Path] = Counter()
@@ -101,6 +103,7 @@ class Reader(Generic[R]):
         # Hidden files are not logs: macOS puts one beside each file that it copies.
         paths = (it for it in self._folder.glob(f"{self._prefix}*.jsonl") if it.name[0] != ".")
         for path in sorted(paths, key=lambda it: (not _LOG_NAME.fullmatch(it.name), it.name)):
+            self.log = path
             try:
                 yield from self._read(path)
             except FileNotFoundError:

@@ -144,7 +144,10 @@ class Plan(Record):
     seed: int
     repeats: int
     placebo_seeds: int = 1
-    """The task at position p has the placebo of seed p modulo this."""
+    placebo_draws: tuple[int, ...] = ()
+    """Each task's shuffle. Format 1 has none, and gives position p the one p modulo the seeds."""
+    former_ids: dict[str, str] = Field(default_factory=dict)
+    """For each row that was renumbered, the id under which its episodes are keyed."""
     subset: tuple[str, ...] = ()
     """Tasks that are also analysed by themselves."""
     irrelevant: str | None = None
@@ -196,11 +199,12 @@ class Plan(Record):
             cell.model_copy(update={name: getattr(cell, name)[:tasks] for name in by_task})
             for cell in self.cells
         )
-        return self.model_copy(update={"tasks": self.tasks[:tasks], "cells": cells})
+        own = {"tasks": self.tasks[:tasks], "placebo_draws": self.placebo_draws[:tasks]}
+        return self.model_copy(update={**own, "cells": cells})
 
     def placebo_draw(self, position: int) -> int:
         """Which of the placebo's shuffles the task at this position gets."""
-        return position % self.placebo_seeds
+        return self.placebo_draws[position] if self.placebo_draws else position % self.placebo_seeds
 
     def block(self, index: int) -> tuple[str, ...]:
         return tuple(self.items[item] for item in self.blocks[index])

@@ -17,7 +17,7 @@ from skillrc.executors.programs.program import Program
 from skillrc.executors.protocol import Reply
 from skillrc.skills.tokenizers import CountTokens
 from skillrc.store.plan import Plan, Slot
-from skillrc.store.records import JUDGE, Call, Charge, Episode, Fault
+from skillrc.store.records import JUDGE, Call, Charge, Episode, Fault, attempt_of
 from skillrc.study.design import CellDesign, Design
 from skillrc.study.splits import Splits
 
@@ -484,14 +484,25 @@ class Account:
 
 
 def forecaster_after(
-    design: Design, plan: Plan, counter: Counters, played: Iterable[Episode] | None = None
+    design: Design,
+    plan: Plan,
+    counter: Counters,
+    played: Iterable[Episode] | None = None,
+    afresh: Container[str] = (),
 ) -> Forecaster:
-    """A forecaster that has read the study's calls, and these episodes or else the study's."""
+    """A forecaster that has read the study's calls, and these episodes or else the study's.
+
+    What is stored of the attempts in `afresh` is left out.
+    """
     forecaster = Forecaster(design, plan, counter)
     episodes = design.folder.episodes().values() if played is None else played
-    records: Iterable[Episode | Charge] = chain(design.folder.charges(), episodes)
+    folder = design.folder
+    records: Iterable[Episode | Call | Fault] = chain(
+        folder.replies(), folder.reader(Fault), episodes
+    )
     for record in records:
-        forecaster.add(record)
+        if attempt_of(record.key if isinstance(record, Episode) else record.episode) not in afresh:
+            forecaster.add(record)
     return forecaster
 
 

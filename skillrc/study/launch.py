@@ -1,6 +1,6 @@
 """Checks a design, freezes its plan and divides the work, or previews that in a dry run."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 
 from skillrc.base.console import Say
@@ -8,8 +8,9 @@ from skillrc.base.errors import InputError
 from skillrc.store.folder import StudyFolder
 from skillrc.store.locks import lock, queued
 from skillrc.store.plan import Job, Launch, Plan, PlannedExecutor, described
-from skillrc.store.records import HELPERS, JUDGE, Call, Episode, Probe, attempt_of, is_graded
-from skillrc.study import reuse
+from skillrc.store.records import HELPERS, JUDGE, Call, Episode, Probe, attempt_of
+from skillrc.store.replays import Replay
+from skillrc.study import drift, reuse
 from skillrc.study.checks import ExecutorChecks, confirm_distinct
 from skillrc.study.design import Design
 from skillrc.study.forecast import Forecast, check_context_windows, forecaster_after
@@ -96,6 +97,8 @@ def prepare_launch(
             wait_for_jobs(folder)
             preparer.unbooked = sum(probe.dollars for probe in checks.probes)
         plan = planner.plan(executors)
+        if closest := _closest_relative(design, earlier, plan):
+            plan = kind.planner(design, closest, checks.token_counter, preparer).plan(executors)
         if not known:
             held.enter_context(_only_launcher(design))
         _stop_leftover_jobs(folder, say)
@@ -126,6 +129,13 @@ def _begin_planning(
     planner = kind.planner(design, earlier, checks.token_counter, preparer)
     _check_cap(design, say)
     return earlier, checks, planner
+
+
+def _closest_relative(design: Design, earlier: Plan | None, plan: Plan) -> Plan | None:
+    """The plan whose controls a new study keeps, so that it can take over that study's tasks."""
+    if earlier or not reuse.reuses_unasked(design):
+        return None
+    return next((it for _, it in reuse.relatives(design, plan)), None)
 
 
 def _what_is_kept(design: Design, *, resumes: bool) -> str:
@@ -175,18 +185,12 @@ def _add_launch(
     folder = design.folder
     binding = folder.binding_plan()
     revised = _revise(kind, design, binding, plan) if binding else plan
-    if binding is None and source is None and not (plan.rounds or design.test_of):
-        source = reuse.find_twin(design, plan, say)
-    elif binding and not revised and [*binding.executors][:1] != [*plan.executors][:1]:
+    if binding and not revised and [*binding.executors][:1] != [*plan.executors][:1]:
         say(f"Note: the study's reference for gaps stays {next(iter(binding.executors))}.")
     plan = plan if revised else _up_to_the_stop(folder, plan, say)
-    done = folder.finished_keys() | folder.episodes_set_aside().keys()
-    taken_over = []
-    for study in [source] if source else reuse.earlier_tests(design, plan):
-        reused = _reusable_from(study, plan, done, say)
-        taken_over.append((study, reused))
-        done |= reused.keys()
-    jobs = tuple(kind.jobs(design, plan, done))
+    taken, replays, played = _take_over(design, revised or binding or plan, plan, source, say)
+    done = played.keys() | folder.episodes_set_aside().keys()
+    jobs = _one_job_for_a_replay(design, plan, kind.jobs(design, plan, done), replays)
     spent, repriced = spent_so_far(design)
     capped_at = None
     if design.max_cost and spent >= design.max_cost:
@@ -198,6 +202,8 @@ def _add_launch(
         say(f"Note: {note}")
     if revised:
         folder.add_plan(revised)
+    for replay in replays:
+        folder.replays().add(replay)
     spent += sum(probe.dollars for probe in checks.probes)
     if design.defaults:
         # By itself, so that a command can quickly look through many studies for its own.
@@ -214,11 +220,8 @@ def _add_launch(
     with closing(folder.writer(Probe, number)) as writer:
         for probe in checks.probes:
             writer.append(probe)
-    for study, reused in taken_over:
-        graded = {key for key in reused if is_graded(key)}
-        waiting = {slot.key for slot in plan.slots()} - done
-        reuse.copy_replies(study, waiting | graded, folder, number)
-        reuse.copy(study, reused, folder, number)
+    for it in taken:
+        reuse.copy(it, folder, number)
     if capped_at is not None:
         folder.mark_capped(number, capped_at)
     return number
@@ -233,10 +236,52 @@ def _revise(kind: StudyKind, design: Design, frozen: Plan, asked: Plan) -> Plan 
     return kind.revise(frozen, asked, lambda: reuse.ways_on(design, asked))
 
 
-def _reusable_from(source: StudyFolder, plan: Plan, done: set[str], say: Say) -> dict[str, Episode]:
-    if episodes := reuse.reusable(source, plan, done):
-        say(f"Reusing from {source.path}: {reuse.describe(episodes)}.")
-    return episodes
+def _take_over(
+    design: Design, whole: Plan, plan: Plan, source: StudyFolder | None, say: Say
+) -> tuple[list[reuse.Taken], list[Replay], dict[str, Episode]]:
+    """What to copy from other studies, what to replay, and the episodes that then count as done."""
+    folder, taken = design.folder, []
+    had = folder.ever_finished()
+    played = {key: it for key, it in folder.episodes().items() if it.finished}
+    had |= folder.episodes_set_aside().keys()
+    sources = [source] if source else reuse.earlier_tests(design, plan)
+    for study in sources:
+        taken.append(reuse.reusable(study, plan, had))
+        had |= taken[-1].episodes.keys()
+    if not (source or design.test_of):
+        taken = reuse.twins(design, plan, had, say)
+    for it in taken:
+        if it.episodes:
+            say(f"Reusing from {it.source.path}: {reuse.describe(it.episodes)}.")
+    replays = drift.plan_replays(design, whole, plan, {it.source: it.attempts for it in taken})
+    stored = folder.replays()
+    for line in drift.announcements([*stored.open.values(), *replays]):
+        say(f"Note: {line}")
+    # Copies that a killed launch left undone are subject to the replay that it had stored.
+    unusable, afresh = stored.attempts - stored.kept, _held_by(replays)
+    copies = {key: episode for it in taken for key, episode in it.episodes.items()}
+    played |= {key: it for key, it in copies.items() if attempt_of(key) not in unusable}
+    return taken, replays, {key: it for key, it in played.items() if attempt_of(key) not in afresh}
+
+
+def _held_by(replays: Iterable[Replay]) -> set[str]:
+    return {attempt for it in replays for attempt in (*it.sample, *it.rest)}
+
+
+def _one_job_for_a_replay(
+    design: Design, plan: Plan, jobs: Iterable[Job], replays: Sequence[Replay]
+) -> tuple[Job, ...]:
+    """Joins the shards of an executor with a replay, so that none waits for one in a queue."""
+    names = {it.executor for it in replays}
+    names |= {name for name in plan.executors if drift.due(design.folder, plan, name)}
+
+    def joined(name: str) -> Job:
+        calls = min(
+            design.concurrency, design.executors[name].job_concurrency or design.concurrency
+        )
+        return Job(executor=name, shard=0, shards=1, concurrency=calls)
+
+    return tuple(dict.fromkeys(joined(it.executor) if it.executor in names else it for it in jobs))
 
 
 @contextmanager
@@ -269,7 +314,7 @@ def preview(
     """What a launch would do. Makes no call, needs no key and writes nothing."""
     folder, source = design.folder, reuse.source_of(design)
     frozen = folder.binding_plan()
-    _, checks, planner = _begin_planning(kind, design, frozen, source, say, preparer)
+    earlier, checks, planner = _begin_planning(kind, design, frozen, source, say, preparer)
     executors = {}
     for name, executor in design.called.items():
         try:
@@ -282,23 +327,27 @@ def preview(
             executors[name] = checks.planned(name)
     confirm_distinct(executors)
     plan = planner.plan(executors)
+    if closest := _closest_relative(design, earlier, plan):
+        plan = kind.planner(design, closest, checks.token_counter, preparer).plan(executors)
     revised = _revise(kind, design, frozen, plan) if frozen else None
     if frozen and not revised:
         plan = _up_to_the_stop(folder, plan, say)
     elif frozen and revised and revised.stopping == frozen.stopping:
         say("Note: this would change the study after its results were in, and mark it so.")
-    played = {key: it for key, it in folder.episodes().items() if it.finished}
-    if frozen is None and source is None and not (plan.rounds or design.test_of):
-        source = reuse.find_twin(design, plan, say)
-    sources = [source] if source else reuse.earlier_tests(design, plan)
-    for study in sources:
-        played |= _reusable_from(study, plan, set(played), say)
+    taken, replays, played = _take_over(design, revised or frozen or plan, plan, source, say)
+    afresh = _held_by(replays)
     for note in check_context_windows(design, plan, checks.token_counter):
         say(f"Note: {note}")
+    held = folder.replays().attempts
+    offered = [
+        (folder, drift.attempts_of(plan)),
+        *((it.source, it.attempts - held) for it in taken),
+    ]
     stored = {
-        attempt_of(key): episode
-        for study in (folder, *sources)
+        attempt: episode
+        for study, attempts in offered
         for key, episode in reuse.same_replies(study, plan).items()
+        if (attempt := attempt_of(key)) in attempts and attempt not in afresh
     }
     regraded = {
         slot.key: stored[attempt_of(slot.key)]
@@ -311,7 +360,8 @@ def preview(
         say(
             f"Note: {len(aside):,} episode(s) are set aside until skillrc retry, and count as done."
         )
-    accounts = forecaster_after(design, plan, checks.token_counter, played.values()).accounts
+    counter = checks.token_counter
+    accounts = forecaster_after(design, plan, counter, played.values(), afresh).accounts
     for key, episode in regraded.items():
         for name in design.executors:
             accounts[name].finish(episode.model_copy(update={"key": key}))

@@ -1,6 +1,7 @@
 """Turns a design into a plan: every task, skill block and episode key, before the first call."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
@@ -13,9 +14,10 @@ from skillrc.agent.player import Player
 from skillrc.agent.react import ReAct
 from skillrc.base.errors import InputError
 from skillrc.base.files import read_text
-from skillrc.base.hashing import digest
+from skillrc.base.hashing import digest, uniform
 from skillrc.base.version import __version__
 from skillrc.envs.protocol import Task
+from skillrc.envs.tasks.environment import OwnTasks
 from skillrc.executors.protocol import is_simulated
 from skillrc.skills.read import read_skill
 from skillrc.skills.skill import SEPARATOR, Block, Skill, block_tokens
@@ -62,14 +64,33 @@ def episode_key(
     task: Task,
     skill: Block,
     judge: PlannedExecutor | None = None,
+    former_id: str | None = None,
 ) -> str:
     """A hash of all that can change an episode's result. The repeat's number is appended later."""
     block = player.skill_identity(skill)
-    attempt = digest(executor, player.identity(task), block, task.id, task.content_hash)
+    attempt = digest(
+        executor, player.identity(task), block, former_id or task.id, task.content_hash
+    )
     if (grading := player.grading(task)) is None:
         return attempt
     # A part of its own, so that a mended grader buys no reply again.
     return f"{attempt}.{digest(grading, judge and judge.identity)[:12]}"
+
+
+def _earlier_places(design: Design, tasks: Sequence[Task], earlier: Plan | None) -> dict[str, int]:
+    """By id, where each task stood in the earlier plan. A table's row is known by its content."""
+    if earlier is None:
+        return {}
+    exact = {(it.id, it.content_hash): place for place, it in enumerate(earlier.tasks)}
+    places = {it.id: exact[key] for it in tasks if (key := (it.id, it.content_hash)) in exact}
+    if isinstance(design.environment(design.cells[0]), OwnTasks):
+        new = [it for it in tasks if it.id not in places]
+        gone = {earlier.tasks[n].content_hash: n for n in {*exact.values()} - {*places.values()}}
+        counts = [Counter(it.content_hash for it in each) for each in (tasks, earlier.tasks)]
+        for task in new:
+            if all(it[task.content_hash] == 1 for it in counts):
+                places[task.id] = gone[task.content_hash]
+    return places
 
 
 class Planner:
@@ -88,6 +109,7 @@ class Planner:
     ) -> None:
         self._design, self._frozen, self._counter = design, frozen, counter
         self._tasks = self._choose_tasks()
+        self._places = _earlier_places(design, self._tasks, frozen)
         self._selector = Selector(design, frozen, self._tasks, preparer, counter)
         players = dict.fromkeys(map(design.player, design.cells))
         self._of_the_players = dict.fromkeys(it for player in players for it in player.notices())
@@ -111,6 +133,8 @@ class Planner:
             seed=design.seed,
             repeats=design.repeats,
             placebo_seeds=design.placebo_seeds,
+            placebo_draws=self._draws,
+            former_ids=self._former_ids,
             subset=self._subset,
             irrelevant=self._corpus_hash(),
             analysis=design.analysis,
@@ -134,9 +158,8 @@ class Planner:
         if cell.content not in ("placebo", "irrelevant"):
             return selection.blocks
         name = cell.levels["executor"]
-        seeds = self._design.placebo_seeds if cell.content == "placebo" else 1
         return [
-            block and self._controls.of(cell.content, block, name, draw=n % seeds, pool=pool)
+            block and self._controls.of(cell.content, block, name, draw=self._draws[n], pool=pool)
             for n, (block, pool) in enumerate(zip(selection.blocks, selection.pools, strict=True))
         ]
 
@@ -158,7 +181,7 @@ class Planner:
                 f"tasks={design.tasks} is more than the {len(available)} there are. "
                 "Ask for fewer, or leave tasks out to play them all."
             )
-        # Rows that were added to a file come last, or they would move the others' placebos.
+        # Rows that were added to a file come last, so that the study grows at its end.
         begun = self._frozen.tasks if self._frozen and self._frozen.seed == design.seed else ()
         if set(begun) <= set(available):
             available = list(dict.fromkeys([*begun, *available]))
@@ -192,7 +215,7 @@ class Planner:
         distilled_by = skill.provenance.get("method") if isinstance(skill, Skill) else None
         named = self._design.pool_method if cell.skill and skill else None
         keys = tuple(
-            episode_key(identity, player, task, block, judge)
+            episode_key(identity, player, task, block, judge, self._former_ids.get(task.id))
             for task, block in zip(self._tasks, sent, strict=True)
         )
         gradings = (key.removeprefix(attempt_of(key)) for key in keys)
@@ -233,6 +256,34 @@ class Planner:
                 f"{self._beyond_the_tasks} that are not played. Leave tasks out to play them all.",
             )
         yield from self._control_notices()
+
+    @cached_property
+    def _draws(self) -> tuple[int, ...]:
+        """Each task's shuffle: the one that it has had, or else one that its content picks."""
+        seed, seeds, earlier = self._design.seed, self._design.placebo_seeds, self._frozen
+        had = {}
+        if earlier and (earlier.seed, earlier.placebo_seeds) == (seed, seeds):
+            had = {task: earlier.placebo_draw(place) for task, place in self._places.items()}
+        # Tasks that an environment gives one hash should still get several shuffles.
+        is_table = isinstance(self._design.environment(self._design.cells[0]), OwnTasks)
+        return tuple(
+            had.get(it.id, int(seeds * uniform(seed, it.content_hash, "" if is_table else it.id)))
+            for it in self._tasks
+        )
+
+    @cached_property
+    def _former_ids(self) -> dict[str, str]:
+        if (earlier := self._frozen) is None:
+            return {}
+        then = {task: earlier.tasks[place].id for task, place in self._places.items()}
+        keyed = {task: earlier.former_ids.get(it, it) for task, it in then.items()}
+        # A new copy of a renumbered row may get its former id, and must not get its key.
+        own = {(it.id, it.content_hash) for it in self._tasks if it.id not in keyed}
+        return {
+            it.id: keyed[it.id]
+            for it in self._tasks
+            if keyed.get(it.id, it.id) != it.id and (keyed[it.id], it.content_hash) not in own
+        }
 
     @cached_property
     def _counts(self) -> dict[str, CountTokens]:

@@ -83,6 +83,7 @@ class Progress:
         self._with_looks = folder.plan() if plan.stopping else None
         self.stop: Look | None = None
         self.set_aside: list[SetAside] = []
+        self._replays = folder.replays()
         self._episodes = folder.reader(Episode)
         self._charges = (folder.reader(Call), folder.reader(Fault), folder.reader(Probe))
         self.update()
@@ -134,7 +135,8 @@ class Progress:
                 self.spent += charge.dollars
                 if charge.executor in self.tallies:
                     self.tallies[charge.executor].add(charge)
-                self._watch(charge)
+                if not isinstance(charge, Call) or self._replays.counts(charge.episode, reader.log):
+                    self._watch(charge)
         for episode in episodes:
             self._watch(episode)
 

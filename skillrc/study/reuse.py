@@ -1,17 +1,30 @@
 """Takes over the finished episodes of another study that this one would play again."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from skillrc.base.errors import InputError
+from skillrc.base.hashing import digest
 from skillrc.base.text import age
+from skillrc.executors.protocol import is_simulated
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import Plan
-from skillrc.store.records import Call, Episode, Transcript, attempt_of
+from skillrc.store.records import Call, Episode, Transcript, attempt_of, is_graded
+from skillrc.store.replays import COPIES
 from skillrc.study.design import Design
-from skillrc.study.resume import covers
+from skillrc.study.drift import attempts_of, groups
+
+
+class Taken(NamedTuple):
+    """What a launch takes over from one study."""
+
+    source: StudyFolder
+    episodes: dict[str, Episode]
+    attempts: set[str]
+    """Those whose replies are taken too: to go on from, or to be graded anew."""
 
 
 def source_of(design: Design) -> StudyFolder | None:
@@ -56,20 +69,21 @@ def _named_source(design: Design) -> StudyFolder | None:
     return source
 
 
-def reusable(source: StudyFolder, plan: Plan, done: set[str]) -> dict[str, Episode]:
-    """The source's finished episodes that the plan still needs."""
-    keys, fitting = {slot.key for slot in plan.slots()}, same_replies(source, plan)
-    if not fitting:
+def reusable(source: StudyFolder, plan: Plan, done: set[str]) -> Taken:
+    """All that the source has, and the plan still needs."""
+    if not (fitting := same_replies(source, plan)):
         raise InputError(
             f"{source.path} has no finished episode that this study would play: its executors, "
             "tasks or prompts differ. Leave reuse out."
         )
-    return {key: it for key, it in fitting.items() if key in keys and key not in done}
+    keys = {slot.key for slot in plan.slots()} - done
+    episodes = {key: it for key, it in fitting.items() if key in keys}
+    return Taken(source, episodes, set(map(attempt_of, keys)))
 
 
 def same_replies(folder: StudyFolder, plan: Plan) -> dict[str, Episode]:
     """The folder's finished episodes that the plan would play, however it grades them."""
-    attempts = {attempt_of(slot.key) for slot in plan.slots()}
+    attempts = attempts_of(plan)
     finished = (it for it in folder.episodes().values() if it.finished)
     return {it.key: it for it in finished if attempt_of(it.key) in attempts}
 
@@ -79,30 +93,27 @@ def describe(episodes: dict[str, Episode]) -> str:
     return f"{len(episodes):,} episode(s), played up to {age(oldest)} ago"
 
 
-def copy(
-    source: StudyFolder, episodes: dict[str, Episode], folder: StudyFolder, launch: int
-) -> None:
-    """Copies episodes and their transcripts into `folder`, marked as reused."""
-    name, waiting = source.require_plan().study, set(episodes)
-    with closing(folder.writer(Transcript, launch)) as writer:
-        for transcript in source.reader(Transcript):
+def copy(taken: Taken, folder: StudyFolder, launch: int) -> None:
+    """Copies episodes, with their replies and transcripts, into `folder`, marked as reused."""
+    _copy_replies(taken, folder, launch)
+    name, waiting = taken.source.require_plan().study, set(taken.episodes)
+    with closing(folder.writer(Transcript, launch, COPIES)) as writer:
+        for transcript in taken.source.reader(Transcript):
             if transcript.episode in waiting:
                 waiting.remove(transcript.episode)
                 writer.append(transcript)
-    with closing(folder.writer(Episode, launch)) as records:
-        for episode in episodes.values():
+    with closing(folder.writer(Episode, launch, COPIES)) as records:
+        for episode in taken.episodes.values():
             records.append(episode.model_copy(update={"reused_from": episode.reused_from or name}))
 
 
-def copy_replies(source: StudyFolder, keys: set[str], folder: StudyFolder, launch: int) -> None:
-    """Copies the replies that these episodes may need: to go on from, or to be graded anew.
-
-    Playing a begun episode anew would buy it twice, and draw only the long episodes again.
-    """
-    wanted = set(map(attempt_of, keys))
+def _copy_replies(taken: Taken, folder: StudyFolder, launch: int) -> None:
+    """Playing a begun episode anew would buy it twice, and draw only the long episodes again."""
+    source = taken.source
+    wanted = taken.attempts - {key for key in taken.episodes if not is_graded(key)}
     held = {(call.episode, call.number, call.prompt_hash) for call in folder.reader(Call)}
-    with closing(folder.writer(Call, launch)) as writer:
-        for call in source.reader(Call):
+    with closing(folder.writer(Call, launch, COPIES)) as writer:
+        for call in source.replies():
             place = (call.episode, call.number, call.prompt_hash)
             if attempt_of(call.episode) in wanted and place not in held:
                 if (files := source.files_of(call.episode)).is_dir() and not call.number:
@@ -110,27 +121,74 @@ def copy_replies(source: StudyFolder, keys: set[str], folder: StudyFolder, launc
                 writer.append(call.model_copy(update={"reused": True}))
 
 
-def find_twin(design: Design, plan: Plan, say: Callable[[str], None]) -> StudyFolder | None:
-    """A study to reuse: one that this repeats or extends, if the user chose no name.
+def reuses_unasked(design: Design) -> bool:
+    """Whether the user named neither the study nor one to reuse, and its episodes are real."""
+    if design.named or design.reuse or design.evolution:
+        return False
+    return not all(is_simulated(it.build()) for it in design.executors.values())
 
-    Renaming a folder, or adding an executor, changes the name that a study is given.
+
+def relatives(design: Design, plan: Plan) -> list[tuple[StudyFolder, Plan]]:
+    """The other studies with the same rule and some of the same work: the closest, then newest.
+
+    Controls and ids are not compared, since the plan can take those over.
     """
-    twins = {}
+    found, own = [], set[object]()
     for path in sorted(design.folder.path.parent.glob("*/plans")):
         other = StudyFolder(path.parent)
         with suppress(InputError, OSError):
             earlier = other.binding_plan() if other != design.folder else None
-            if earlier and not earlier.rounds and covers(plan, earlier):
-                twins[other] = len({*map(attempt_of, same_replies(other, plan))})
-    if not any(twins.values()):
-        return None
-    twin = max(twins, key=twins.__getitem__)
-    found = f"Note: {twins[twin]} of these episodes were already played in {twin.path}."
-    if design.named or all(it.identity.get("simulated") for it in plan.executors.values()):
-        say(f"{found} To go on from there instead, stop now and use study={twin.path.name}")
-        return None
-    say(f"{found} They are not bought again. To play them afresh, add study=NAME.")
-    return twin
+            if earlier and _rule(earlier) == _rule(plan):
+                own = own or set(_work(plan))
+                if shared := len(own.intersection(_work(earlier))):
+                    found.append(((shared, earlier.created), (other, earlier)))
+    return [it for _, it in sorted(found, key=lambda it: it[0])][::-1]
+
+
+def _rule(plan: Plan) -> object:
+    return plan.kind, plan.seed, plan.analysis
+
+
+def _work(plan: Plan) -> Iterator[object]:
+    blocks = [digest(plan.block(index)) for index in range(len(plan.blocks))]
+    for cell in plan.cells:
+        executor = digest(plan.executors[cell.levels["executor"]].identity)
+        for setup, block in zip(cell.setups, cell.selected, strict=True):
+            yield executor, cell.levels["content"], setup.partition(".")[0], blocks[block]
+
+
+def twins(design: Design, plan: Plan, done: set[str], say: Callable[[str], None]) -> list[Taken]:
+    """The tasks that other studies have played with all their arms, if the user chose no name.
+
+    Renaming a file, removing a row or adding an executor changes the name that a study is given.
+    """
+    unasked, keys = reuses_unasked(design), {slot.key for slot in plan.slots()} - done
+    if plan.rounds or not keys or not (unasked or design.folder.binding_plan() is None):
+        return []
+    untouched = attempts_of(plan) - set(map(attempt_of, done))
+    left = [set(it) for name in plan.executors for _, it in groups(plan, name)]
+    taken = []
+    for other, _ in relatives(design, plan):
+        with suppress(InputError, OSError):
+            fitting = same_replies(other, plan)
+            there = untouched.intersection(map(attempt_of, fitting))
+            if not (attempts := {attempt for it in left if it <= there for attempt in it}):
+                continue
+            found = (
+                f"Note: {len(attempts):,} of these episodes were already played in {other.path}."
+            )
+            if not unasked:
+                say(f"{found} To use them, stop now and add reuse={other.path.name}")
+                break
+            say(f"{found} They are not bought again. To play them afresh, add study=NAME.")
+            untouched -= attempts
+            episodes = {
+                key: it
+                for key, it in fitting.items()
+                if key in keys and attempt_of(key) in attempts
+            }
+            taken.append(Taken(other, episodes, attempts))
+    return taken
 
 
 def ways_on(design: Design, plan: Plan) -> str:
@@ -145,5 +203,5 @@ def ways_on(design: Design, plan: Plan) -> str:
         return anew
     return (
         f"Or add study={name} reuse={plan.study} to keep what is unaffected ({describe(kept)}). "
-        f"Or add study={name} alone to play all arms afresh, which rules out drift."
+        f"Or add study={name} alone to play all arms afresh."
     )

@@ -22,6 +22,7 @@ from skillrc.executors.service import PromptRejectedError
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import Launch, Slot
 from skillrc.store.records import Call, Episode, Fault, SetAside, attempt_of
+from skillrc.study import drift
 from skillrc.study.design import Design
 from skillrc.study.planning import episode_key
 
@@ -40,6 +41,7 @@ class _Backlog:
         self._folder, self._number, self._launch, self._job = folder, number, launch, job
         self._executor = launch.jobs[job].executor
         self._done = set(folder.episodes_set_aside())
+        self._held = folder.replays().waiting
         self.failed_before: set[str] = set()
         for episode in folder.reader(Episode):
             (self._done if episode.finished else self.failed_before).add(episode.key)
@@ -54,7 +56,7 @@ class _Backlog:
 
     def journal(self) -> Journal:
         waiting = {attempt_of(slot.key) for slot in self._own()}
-        calls = [it for it in self._folder.reader(Call) if attempt_of(it.episode) in waiting]
+        calls = [it for it in self._folder.replies() if attempt_of(it.episode) in waiting]
         episodes = self._folder.reader(Episode) if calls else ()
         played = {it.key: it for it in episodes if attempt_of(it.key) in waiting}
         return journal_of(calls, played.values())
@@ -93,7 +95,8 @@ class _Backlog:
     def _waiting(self, index: int) -> Iterator[Slot]:
         job = self._launch.jobs[index]
         for slot in self._launch.plan.slots(job.executor):
-            if slot.task % job.shards == job.shard and slot.key not in self._done:
+            is_left = slot.key not in self._done and attempt_of(slot.key) not in self._held
+            if slot.task % job.shards == job.shard and is_left:
                 yield slot
 
 
@@ -104,10 +107,17 @@ def play_share(folder: StudyFolder, launch: int, job: int, tasks: int | None = N
     """
     record = folder.launch(launch)
     tasks = len(record.plan.tasks) if tasks is None else tasks
-    backlog = _Backlog(folder, launch, record, job, tasks)
-    if record.plan.stopping and not backlog.size:
-        return True
-    return asyncio.run(_Runner(folder, launch, job, record, backlog).run(tasks))
+
+    def play_first(tasks: int, may_skip: bool) -> bool:
+        backlog = _Backlog(folder, launch, record, job, tasks)
+        if may_skip and not backlog.size:
+            return True
+        return asyncio.run(_Runner(folder, launch, job, record, backlog).run(tasks))
+
+    for needed, replay in drift.due(folder, record.plan, record.jobs[job].executor):
+        if needed <= tasks and not (play_first(needed, True) and drift.decide(folder, replay)):
+            return False
+    return play_first(tasks, bool(record.plan.stopping))
 
 
 class _Runner:
@@ -210,7 +220,8 @@ class _Runner:
         conversation = recorder.conversation(slot.key, slot.repeat, is_true_skill=is_true)
         self._rejected_tasks.start(task.id)
         try:
-            key = episode_key(recorder.identity, player, task, skill, self._plan.judge)
+            former_id = self._plan.former_ids.get(task.id)
+            key = episode_key(recorder.identity, player, task, skill, self._plan.judge, former_id)
             if key != cell.keys[slot.task]:
                 raise ExecutorError(
                     "The executor, the grader or a file that they read changed after the launch.",

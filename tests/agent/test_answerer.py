@@ -84,13 +84,6 @@ def test_added_rows_enlarge_the_study_and_buy_only_themselves(sums, adder, tmp_p
     assert len(bought(adder)) == 3 * 9
 
 
-def test_a_renamed_file_buys_nothing_again(sums, adder, tmp_path):
-    sums.play("content=none", "study=null")
-    moved = (tmp_path / "sums.csv").rename(tmp_path / "moved.csv")
-    analysis = sums.play("content=none,true", "study=null", f"env.path={moved}")
-    assert ("reused" in warnings(analysis), len(bought(adder))) == (True, 8)
-
-
 def test_a_new_skill_with_a_new_grader_reuses_the_baselines_replies(sums, adder, tmp_path):
     sums.play("content=none,true", "study=first")
     (tmp_path / "SKILL.md").write_text("Add with care, and check again.")

@@ -154,5 +154,5 @@ def test_a_part_of_a_study_selects_the_items_that_the_whole_did(studies, server,
 
 def test_a_new_study_points_to_one_that_it_could_grow_from(studies, capsys):
     studies.play("content=none", "tasks=2", "study=first")
-    studies.plan(ARMS, "tasks=2")
+    studies.plan("content=none", "tasks=3")
     assert "6 of these episodes were already played" in capsys.readouterr().out

@@ -54,13 +54,11 @@ def test_a_ranking_that_changes_membership_says_so(studies, server):
     )
 
 
-def test_tasks_take_turns_through_the_placebos_seeds(studies, server):
+def test_each_task_draws_one_of_the_placebos_seeds(studies, server):
     arguments = (*SMALL, ARMS, "presentation=as_written")
     _, _, each = studies.plan(*arguments).cells
-    _, _, two = studies.plan(*arguments, "placebo_seeds=2").cells
-    assert len(set(each.sent)) == 4
-    assert two.sent[0] == two.sent[2] != two.sent[1] == two.sent[3]
-    assert two.keys[:2] == each.keys[:2]
+    _, _, two = studies.plan(*arguments, "placebo_seeds=2", "tasks=12").cells
+    assert (len(set(each.sent)), len(set(two.sent))) == (4, 2)
 
 
 def test_a_memory_system_stands_in_for_a_file(studies, server, tmp_path):
