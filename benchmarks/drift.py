@@ -55,7 +55,9 @@ def main() -> None:
     parser.add_argument("--share", type=float, default=drift.SHARE)
     options = parser.parse_args()
     drift.SHARE = options.share
-    print("| server | tasks | false `helps`, at worst | at drift | with no replay | saved if steady |")
+    print(
+        "| server | tasks | false `helps`, at worst | at drift | with no replay | saved if steady |"
+    )
     print("|---|--:|--:|--:|--:|--:|")
     for server in SERVERS:
         for tasks in (40, 134, 400):

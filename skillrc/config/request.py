@@ -76,12 +76,13 @@ class Request:
             study = StudyFolder(first.path.with_name(f"{first.path.name}-v{len(versions) + 1}"))
         tasks = set(env.tasks())
         contents = {task.content_hash for task in tasks}
+        has_old_rows = any(it.content_hash in contents for old in versions.values() for it in old)
         if fitting := [it for it in reversed(versions) if versions[it] <= tasks]:
             study = earlier = max(fitting, key=lambda it: len(versions[it]))
-        elif any(task.content_hash in contents for it in versions.values() for task in it):
+        elif has_old_rows and not design.reuse:
             earlier = [*versions][-1]
         else:
-            # That is more likely a mistake than an edit, and the refusal names what has changed.
+            # A new version would buy everything, so the study refuses and names the change.
             study = earlier = [*versions][-1]
         design = design if earlier == first else self._under(earlier)
         return design.model_copy(update={"study": study.path.name})

@@ -336,6 +336,7 @@ def _replayed(folder: StudyFolder) -> Iterator[Notice]:
                 f"On {found.at[:10]}, {replay.executor} replayed {found.replayed:,} earlier "
                 f"episode(s), and {how}."
                 + " Its server now reports another model." * found.other_model
+                + " The replay was interrupted for over an hour." * found.paused
                 + f" {rest} are {'played again too' if found.moved else 'kept'}."
                 * bool(replay.rest)
             )

@@ -43,10 +43,12 @@ class Finding(Record):
     replayed: int
     changed: int
     other_model: bool
+    paused: bool
+    """Whether the sample was begun too long ago to speak of the server as it is."""
 
     @property
     def moved(self) -> bool:
-        return bool(self.changed or self.other_model)
+        return bool(self.changed or self.other_model or self.paused)
 
 
 class Replays:

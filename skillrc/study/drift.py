@@ -7,9 +7,10 @@ did, the rest are used. If not, they are bought again, each beside its task's ot
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property
+from itertools import pairwise
 
 from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest
@@ -71,6 +72,13 @@ class History:
                 attempt = attempt_of(call.episode)
                 self._replies[attempt][call.number] = digest(call.reply.text)[:8]
                 self.launches[attempt] = writer_of(calls.log)[0]
+        replays = folder.replays()
+        self.kept = replays.kept
+        self._last = max([self._last, *(it.at for it in replays.findings.values())])
+        # What a replay kept stands for the episodes that its launch would have played.
+        for replay in replays.all.values():
+            for attempt in self.launches.keys() & replay.rest:
+                self.launches[attempt] = max(self.launches[attempt], replay.launch)
 
     def before(self, attempt: str) -> Before:
         return Before(
@@ -90,13 +98,14 @@ class History:
         return self._asked[number]
 
     @cached_property
-    def kept(self) -> set[str]:
-        return self._folder.replays().kept
-
-    @cached_property
     def has_paused(self) -> bool:
-        last = max([self._last, *(it.at for it in self._folder.replays().findings.values())])
-        return bool(last) and datetime.fromisoformat(now()) - datetime.fromisoformat(last) > _PAUSE
+        return _has_a_pause(filter(None, [self._last]))
+
+
+def _has_a_pause(times: Iterable[str]) -> bool:
+    """Whether there is one between these times, or since."""
+    moments = sorted(map(datetime.fromisoformat, [*times, now()]))
+    return any(later - earlier > _PAUSE for earlier, later in pairwise(moments))
 
 
 def can_drift(model: ExecutorDesign, planned: PlannedExecutor) -> bool:
@@ -220,7 +229,13 @@ def decide(folder: StudyFolder, number: int) -> bool:
             return False
         # They could be played before.
         changed, played = len(missing), [*replay.sample]
-    finding = Finding(at=now(), replayed=len(played), changed=changed, other_model=other_model)
+    finding = Finding(
+        at=now(),
+        replayed=len(played),
+        changed=changed,
+        other_model=other_model,
+        paused=_has_a_pause(each.ended for it in played for each in history.episodes[it]),
+    )
     replays.decide(number, finding)
     return True
 

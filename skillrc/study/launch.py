@@ -241,8 +241,9 @@ def _take_over(
 ) -> tuple[list[reuse.Taken], list[Replay], dict[str, Episode]]:
     """What to copy from other studies, what to replay, and the episodes that then count as done."""
     folder, taken = design.folder, []
-    had = folder.ever_finished()
     played = {key: it for key, it in folder.episodes().items() if it.finished}
+    stored = folder.replays()
+    had = folder.ever_finished() if stored.all else set(played)
     had |= folder.episodes_set_aside().keys()
     sources = [source] if source else reuse.earlier_tests(design, plan)
     for study in sources:
@@ -254,7 +255,6 @@ def _take_over(
         if it.episodes:
             say(f"Reusing from {it.source.path}: {reuse.describe(it.episodes)}.")
     replays = drift.plan_replays(design, whole, plan, {it.source: it.attempts for it in taken})
-    stored = folder.replays()
     for line in drift.announcements([*stored.open.values(), *replays]):
         say(f"Note: {line}")
     # Copies that a killed launch left undone are subject to the replay that it had stored.

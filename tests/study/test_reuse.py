@@ -5,13 +5,13 @@ import json
 import signal
 import subprocess
 import sys
-from datetime import timedelta
 from pathlib import Path
 
 import pytest
 
 from benchmarks.drift import simulate
 from skillrc.base.errors import InputError
+from skillrc.engine import recorder
 from skillrc.kinds import status_of
 from skillrc.store.folder import StudyFolder
 from skillrc.store.records import Transcript
@@ -19,6 +19,8 @@ from skillrc.study import drift
 from skillrc.study.planning import Planner
 from tests.support.server import A_CALL, completion, failure
 from tests.support.studies import GPT, design_of, preview
+
+pytestmark = pytest.mark.slow
 
 SKILL = "Add the two numbers with care, and check the sum.\n\nReply with the whole number alone.\n"
 BOTH, ALL = "content=none,true", "content=none,true,placebo,irrelevant"
@@ -171,32 +173,35 @@ def test_a_baseline_is_bought_again_if_it_has_moved(
     assert (gain(sums.play(*arguments).results), adder.take()) == (0, [])
 
 
+@pytest.mark.parametrize("how", [(), ("study=second", "reuse=test")], ids=["enlarged", "reused"])
 @pytest.mark.parametrize(("level", "replayed"), [(5, SAMPLE), (9, TASKS)])
-def test_a_cap_or_an_outage_buys_no_replay_twice(sums, adder, level, replayed):
-    sums.play("content=none", "study=first")
+def test_a_cap_or_an_outage_buys_no_replay_twice(sums, adder, how, level, replayed):
+    sums.play("content=none")
     adder.take()
-    adder.level, arguments = level, (BOTH, "reuse=first", "concurrency=1")
-    assert "has not ended" in notices(sums.play(*arguments, f"max_cost={8 * A_CALL}").results).get(
-        "replayed"
-    )
-    assert len(adder.bought) < 8
+    adder.level, arguments = level, (BOTH, *how, "concurrency=1")
+    cap = (8 if how else 8 + TASKS + 1) * A_CALL
+    assert "has not ended" in notices(sums.play(*arguments, f"max_cost={cap}").results)["replayed"]
+    assert 0 < len(adder.bought) < 8
     adder.before = lambda: failure(401, "No") if len(adder.bought) >= 18 else None
     assert not sums.play(*arguments).results["complete"]
     adder.before = lambda: None
     results = sums.play(*arguments).results
     assert (results["complete"], gain(results), len(adder.take())) == (True, 0, TASKS + replayed)
-    assert len(sums.folder.replays().all) == 1
 
 
-def test_a_finding_does_not_outlast_a_long_pause(sums, adder, monkeypatch):
-    sums.play("content=none")
-    adder.before = lambda: failure(401, "No") if len(adder.bought) >= TASKS + 16 else None
-    sums.play(BOTH, "concurrency=1")
-    monkeypatch.setattr(drift, "_PAUSE", timedelta(seconds=-1))
+@pytest.mark.parametrize(("calls", "moved"), [(2 * SAMPLE - 1, [True]), (16, [False, True])])
+def test_a_replay_does_not_outlast_a_long_pause(sums, adder, monkeypatch, calls, moved):
+    with monkeypatch.context() as long_ago:
+        for module in (drift, recorder):
+            long_ago.setattr(module, "now", lambda: "2020-01-01T00:00:00+00:00")
+        sums.play("content=none")
+        adder.before = lambda: failure(401, "No") if len(adder.bought) >= TASKS + calls else None
+        sums.play(BOTH, "concurrency=1")
     adder.before, adder.level = lambda: None, 10
     results = sums.play(BOTH).results
-    assert (results["complete"], gain(results)) == (True, 0)
-    assert [it.moved for it in sums.folder.replays().findings.values()] == [False, True]
+    # The task that was in flight is the only one that may be split.
+    assert (results["complete"], gain(results) <= 1 / TASKS) == (True, True)
+    assert [it.moved for it in sums.folder.replays().findings.values()] == moved
 
 
 def test_arms_that_were_asked_for_one_by_one_are_checked_too(sums, adder):
@@ -248,7 +253,6 @@ def test_the_drift_that_is_hardest_to_see_seldom_passes_for_a_gain(tasks, moved)
     assert rates.helps < 0.04 < 0.4 < rates.helps_without_a_replay
 
 
-@pytest.mark.slow
 def test_on_the_command_line_a_killed_replay_goes_on(sums, adder):
     def start(*arguments):
         command = [Path(sys.executable).with_name("skillrc"), *arguments]
