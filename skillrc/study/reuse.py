@@ -47,7 +47,9 @@ def earlier_tests(design: Design, plan: Plan) -> list[StudyFolder]:
         tests += [study.test, *study.tests_set_aside()]
     distinct = {it.path.resolve(): it for it in tests if it.plan()}
     distinct.pop(design.folder.path.resolve(), None)
-    return [it for it in distinct.values() if same_replies(it, plan)]
+    fitting = {it: len({*map(attempt_of, same_replies(it, plan))}) for it in distinct.values()}
+    # One that has both skills comes first, since its episodes need no replay.
+    return sorted(filter(fitting.get, fitting), key=lambda it: -fitting[it])
 
 
 def find_source(reuse: Path, output_dir: Path) -> StudyFolder | None:

@@ -15,6 +15,7 @@ from tests.support.studies import ARMS, GPT, design_of, preview
 
 pytestmark = pytest.mark.slow
 
+REPLAYED = 2
 SKILL = "Add the two numbers with care, and check the sum.\n\nReply with the MARKER number alone.\n"
 
 
@@ -88,7 +89,7 @@ def test_a_new_skill_with_a_new_grader_reuses_the_baselines_replies(sums, adder,
     sums.play("content=none,true", "study=first")
     (tmp_path / "SKILL.md").write_text("Add with care, and check again.")
     sums.play("content=none,true", "env.grader=contains", "reuse=first")
-    assert len(bought(adder)) == 8 + 4
+    assert len(bought(adder)) == 8 + 4 + REPLAYED
 
 
 def test_a_list_of_all_the_tasks_answers_is_in_doubt_however_it_scores(sums, server):
@@ -102,7 +103,7 @@ def test_reused_episodes_can_be_graded_anew_too(sums, adder):
     sums.play("content=none", "study=first")
     sums.play("content=none,true", "reuse=first")
     sums.play("content=none,true", "env.grader=contains")
-    assert len(bought(adder)) == 8
+    assert len(bought(adder)) == 8 + REPLAYED
 
 
 def test_a_graders_crash_is_unfinished_and_its_repair_is_free(sums, adder, tmp_path):

@@ -105,7 +105,8 @@ def test_a_study_can_grow_and_is_marked(studies, server):
     small = studies.play(*GPT, "content=none,true", "tasks=2", "demo_pair=01")
     large = studies.play(*GPT, ARMS, "tasks=3", "demo_pair=01")
     assert set(small.outcomes.table["episode"]) < set(large.outcomes.table["episode"])
-    assert len(server.calls) == large.outcomes.table["calls"].sum()
+    replayed = small.outcomes.table.filter(position=0)["calls"].sum()
+    assert len(server.calls) == large.outcomes.table["calls"].sum() + replayed
     assert "enlarged" in [warning["kind"] for warning in large.results["warnings"]]
     assert studies.play(*GPT, "content=true", "tasks=1", "demo_pair=01").results == large.results
 

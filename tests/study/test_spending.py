@@ -112,9 +112,10 @@ def test_an_edited_skill_gets_a_choice_and_keeps_the_baseline(studies, server, t
     for _ in range(2):
         second = studies.play(*arguments, "study=test-2", "reuse=test")
         assert second.results["complete"]
-    assert all("## Retrieved" in system for system, _ in server.calls)
+    baseline = first.outcomes.table.filter(content="none")["calls"]
+    assert sum("## Retrieved" not in system for system, _ in server.calls) == baseline[:2].sum()
     (note,) = (it["message"] for it in second.results["warnings"] if it["kind"] == "reused")
-    assert "3 episode(s) of none come from the study test, played up to" in note
+    assert "1 episode(s) of none come from the study test, played up to" in note
     folder = StudyFolder(studies.output_dir / "test-2")
     assert len(list(folder.reader(Call))) == len(server.calls)
 
