@@ -74,6 +74,9 @@ def is_one_guess_of_several(problem: Problem, text: str) -> bool:
     # A reply may repeat the question, unless the answer is to be picked out of it.
     if not re.search(pattern, asked):
         named = {it for it in named if f" {it} " not in f" {asked} "}
+    # As in "Which is older, X or Y?"
+    offered = re.findall(r"(\S+) (?:or|and) _|_ (?:or|and) (\S+)", re.sub(pattern, "_", asked))
+    named |= {*map("".join, offered)} & {*rest.split()} - {"_"}
     # Beside a longer answer, "no" or "US" is more likely an ordinary word.
     if min(map(len, right)) > 3:
         named = {it for it in named if len(it) > 3 or not it.isalpha()}
@@ -82,7 +85,7 @@ def is_one_guess_of_several(problem: Problem, text: str) -> bool:
     longest = max(it.count(" ") for it in right) + 1
     items = {words(re.sub(r"^.*: |^\W*\d+[.)] ", "", it)) for it in _BETWEEN_ITEMS.split(text)}
     guesses = {it for it in items - right if it and it.count(" ") <= longest}
-    return bool(items & right) and len(guesses) > 1
+    return bool(items & right - {"yes", "no"}) and len(guesses) > 1
 
 
 @lru_cache(64)

@@ -27,6 +27,7 @@ _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLE = re.compile(r"\b(a|an|the)\b")
 _UNDERSCORED = re.compile(r"\A(__?)([^_].*)\1\Z")
 _MIN_SIMILARITY = 0.5
+_SENTENCE_WORDS = 3
 
 
 class _Cased(ReferenceGrader):
@@ -153,10 +154,11 @@ def token_f1(reference: str, answer: str) -> float:
 
 
 def buries_a_part(problem: Problem, text: str) -> bool:
-    """Whether a word of a reference is among so many others that they take most of its F1."""
+    """Whether a word of a reference is in a sentence, whose other words lower its F1."""
     given = squad_tokens(text)
     return any(
-        len(given) > 2 * len(wanted) and any(len(it) > 3 for it in {*wanted} & {*given})
+        sum(it not in wanted for it in given) >= max(len(wanted), _SENTENCE_WORDS)
+        and any(len(it) > 3 for it in {*wanted} & {*given})
         for wanted in map(squad_tokens, problem.answers)
     )
 

@@ -65,7 +65,15 @@ def test_form_that_the_user_asks_for_is_part_of_the_task():
 
 def test_partial_credit_is_in_doubt_only_where_wordiness_lowers_it():
     wordy = "The man who said that at the time was called Churchill."
-    assert mistaken("f1", "Winston Churchill", [wordy], ["Churchill", "Lord Churchill"]) == []
+    assert (
+        mistaken(
+            "f1",
+            "Winston Churchill",
+            [wordy, "Churchill said that once."],
+            ["Churchill", "Lord Churchill"],
+        )
+        == []
+    )
 
 
 @pytest.mark.parametrize("name", ["numeric", "math"])
@@ -131,6 +139,9 @@ def test_contains_is_in_doubt_where_it_credits_one_guess_of_several():
     assert mistaken("contains", task, doubtful, sure) == []
     task = problem("Rome", prompt=" ".join(CITIES), choices=CITIES)
     assert mistaken("contains", task, ["Paris is nice. So is Rome."], ["It is Rome."]) == []
+    task = problem("Rome", prompt="Which is older, Rome or Paris?")
+    assert mistaken("contains", task, ["Paris is older than Rome."], ["Rome is older."]) == []
+    assert mistaken("contains", "yes", sure=["Yes, both Rome and Paris, in 1947."]) == []
 
 
 @given(

@@ -130,6 +130,21 @@ def test_a_missing_task_or_extra_is_named(monkeypatch):
         InspectTask(task="task.py").tasks()
 
 
+@pytest.mark.parametrize(
+    ("asked", "cut", "score", "doubt"),
+    [(2, False, 0, None), (3, False, 0, "call_cap"), (3, True, 1, None), (1, True, 1, "cut_reply")],
+)
+def test_our_limits_raise_a_doubt_and_the_tasks_own_do_not(asked, cut, score, doubt):
+    async def ask(request):
+        return Reply("So.", truncated=cut)
+
+    relay = _Relay(Task("a", "hash", "all", "a"), (), SimpleNamespace(ask=ask), 2, None)
+    question = ModelCall(for_judge=False, chat={"messages": [{"role": "user", "content": "So?"}]})
+    for _ in range(asked):
+        asyncio.run(relay.answer(question))
+    assert relay.doubt(score, "out_of_calls") == doubt
+
+
 def test_a_judge_that_is_cut_off_gives_no_verdict():
     async def judge(request):
         return Reply("The answer seems", truncated=True)

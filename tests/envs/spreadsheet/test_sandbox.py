@@ -99,6 +99,7 @@ def test_the_last_script_is_run_on_every_case_and_a_resume_sees_the_same(data, t
     assert "case 1: right.\nTest case 2: Data!B1 holds 14, and should hold 214." in played.feedback
     assert "KeyError: 207" in played.feedback
     assert "cut off" in played.turns[1].observation
+    assert played.doubt == "cut_reply"
     hard = Spreadsheets(data=data, split="all")
     again, asked_again = play(hard, tmp_path, *replies[:2], filling("{7: 14}[sheet['A1'].value]"))
     assert (again.score, asked_again) == (0, requests)
