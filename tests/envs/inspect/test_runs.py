@@ -157,7 +157,7 @@ def test_only_the_agent_can_fail_a_sample(audit, server, hosts):
         "talkative": ("out_of_calls", 0.5, 3),
         **dict.fromkeys(("killed", "raises", "timeout", "unscored"), ("unfinished", None, 1)),
     }
-    assert not any(it.doubt for it in ends.values())
+    assert {name: it.doubt for name, it in ends.items() if it.doubt} == {"talkative": "call_cap"}
     assert "no such room" in ends["raises"].error
     assert {it.feedback for it in audit.folder.reader(Transcript)} == {"Half is right."}
 
