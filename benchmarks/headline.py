@@ -14,7 +14,7 @@ from scipy import special
 
 from benchmarks.calibration import MARGIN, NOISY
 from skillrc.stats.intervals import adjusted_t
-from skillrc.stats.sample import ALPHA, Floats, Sample, hochberg
+from skillrc.stats.sample import ALPHA, Floats, Mask, Sample, hochberg
 
 TASKS, PAPERS_EFFECT = 134, 0.127
 DESIGNS = ((1, 1), (2, 1), (4, 1), (8, 1), (1, 6), (2, 7))
@@ -39,7 +39,7 @@ def p_values(executors: int, skills: int, runs: int, effect: float, simulations:
     return np.column_stack(found)
 
 
-def claims(found: Floats) -> tuple[Floats, Floats]:
+def claims(found: Floats) -> tuple[Mask, Mask]:
     """Which rows get a verdict: each alone, and allowing for the others."""
     return found <= ALPHA, np.array([hochberg(list(it)) for it in found]) <= ALPHA
 

@@ -12,6 +12,7 @@ from skillrc.audit.bounded import Doubted
 from skillrc.audit.schema import DOUBTS, Withheld
 from skillrc.base.errors import InputError
 from skillrc.base.text import listing
+from skillrc.graders.command import Command
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import Launch
 from skillrc.store.records import Typed
@@ -29,6 +30,15 @@ _FOR_ANY_SOURCE = {
     "unsure_grader": "Grade them again.",
     "empty_reply": "Mend the server, and play them again.",
 }
+_FIRST = {
+    "cut_reply": "let the server give longer replies, in a larger context window",
+    "overflow": "give the model a larger context window",
+    "empty_reply": "mend the server",
+    "reading": "mend the grader",
+    "unsure_grader": "mend the grader",
+}
+_Fix = tuple[str, dict[str, object]]
+"""What to do, and the overrides that do it."""
 
 
 class Advice:
@@ -72,16 +82,14 @@ class Advice:
             return f"{fix} If that is part of the task, add {flag} to skillrc analyze."
         if cause == "missing":
             return self._to_finish()
-        if cause in ("reading", "unsure_grader"):
-            return (
-                f"If the grader's own reading is the task, add {flag} to skillrc analyze. "
-                "Otherwise have a model grade the stored replies: "
-                + self._command({"env.grader": "judge"} | self._a_judge())
-            )
-        first, changes = self._more_room(cause, executor)
+        if regrading := self._regrading(cause):
+            how, changes = regrading
+        else:
+            how, changes = self._playing_again(cause, executor)
+            changes |= {"reuse": None, "study": self._new_name()}
         return (
-            f"If that is part of the task, add {flag} to skillrc analyze. Otherwise {first}: "
-            + self._command(changes | {"reuse": None, "study": self._new_name()})
+            f"If that is part of the task, add {flag} to skillrc analyze. Otherwise {how}: "
+            f"{self._command(changes)}"
         )
 
     def _to_finish(self) -> str:
@@ -94,29 +102,45 @@ class Advice:
             return f"To play them, raise the cap: {self._command({'max_cost': f'{2 * cap:g}'})}"
         return f"To play them: {self._command({})}"
 
-    def _more_room(self, cause: str, executor: str) -> tuple[str, dict[str, object]]:
-        """What to do about one of our limits, and the overrides that do it."""
+    def _regrading(self, cause: str) -> _Fix | None:
+        """How to settle it from the stored replies, if that can be done."""
+        env = self._design["cells"][0]["env"]
+        if "grader" not in env:
+            return None
+        if cause == "time_limit" and env["grader"] == "command" and not self._has_programs:
+            grading = env.get("grading") or {}
+            seconds = _GROWTH * grading.get("timeout", Command.model_fields["timeout"].default)
+            return "grade the stored replies with more time", {
+                "env.grading.timeout": f"{seconds:g}"
+            }
+        if cause == "unsure_grader":
+            return "mend the grader, and grade the stored replies anew", {}
+        if cause != "reading":
+            return None
+        judge = {} if self._design.get("judge") else {"judge": "gpt"}
+        return "have this or another judge grade the stored replies", {
+            "env.grader": "judge",
+            **judge,
+        }
+
+    def _playing_again(self, cause: str, executor: str) -> _Fix:
         executors, env = self._design["executors"], self._design["cells"][0]["env"]
         name = executor if executor in executors else next(iter(executors))
         own, key = executors[name], f"executors.{name}" if len(executors) > 1 else "executor"
-        config, again = own["config"], "play the study again with more room"
+        config, again = own["config"], "play the study again with a higher limit"
+        if cause == "reading" and self._design.get("actions") == "as_written":
+            return "play the study again, and read actions leniently", {"actions": "lenient"}
         if cause == "cut_reply" and config.get("max_tokens") and not own.get("more_room"):
             return again, {f"{key}.max_tokens": "auto"}
         if cause == "call_cap" and env.get("max_calls"):
             return again, {"env.max_calls": _GROWTH * env["max_calls"]}
+        if cause == "time_limit" and env.get("seconds"):
+            return again, {"env.seconds": f"{_GROWTH * env['seconds']:g}"}
         if cause == "time_limit" and config.get("timeout"):
             return again, {f"{key}.timeout": f"{_GROWTH * config['timeout']:g}"}
         if cause in ("cut_reply", "overflow") and own.get("server") and own.get("context_window"):
             return again, {"server.context_window": _GROWTH * own["context_window"]}
-        first = {
-            "cut_reply": "let the server give longer replies, in a larger context window",
-            "overflow": "give the model a larger context window",
-            "empty_reply": "mend the server",
-        }.get(cause, "raise that limit")
-        return f"{first}, and play the study again", {}
-
-    def _a_judge(self) -> dict[str, object]:
-        return {} if self._design.get("judge") else {"judge": "gpt"}
+        return f"{_FIRST.get(cause, 'raise that limit')}, and play the study again", {}
 
     def _new_name(self) -> str:
         assert self._folder
@@ -136,6 +160,11 @@ class Advice:
         if typed is None:
             return "the launching command" + f", with {shlex.join(added)}" * bool(added)
         return shlex.join(["skillrc", "run", *kept, *added])
+
+    @property
+    def _has_programs(self) -> bool:
+        """Whether an executor is an agent program, whose own time-out is the likelier one."""
+        return any("install" in it["config"] for it in self._design["executors"].values())
 
     @property
     def _launch_of_the_whole(self) -> Launch:

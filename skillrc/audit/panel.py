@@ -119,12 +119,12 @@ class Panel:
 
     def bounded(self, column: str = "score", pair: str | None = None) -> dict[str, Bounded]:
         """The same differences, with how far the episodes in doubt could move them."""
-        means = self.bounded_means(column, pair)
+        arms = self.bounded_means(column, pair)
         found = {}
         for effect, (a, b) in self._contrasts.items():
-            difference = means[a] - means[b]
+            difference = arms[a] - arms[b]
             # A task that lacks a third arm is left out of the estimate, and not of its bounds.
-            others = (it for n, arm in enumerate(means) if n not in (a, b) for it in arm.doubts)
+            others = (it for n, arm in enumerate(arms) if n not in (a, b) for it in arm.doubts)
             lacking = [it for it in others if it[0].cause == MISSING and not self.usable.all()]
             difference = replace(difference, doubts=[*difference.doubts, *lacking])
             # A task that neither arm was given, or could be given, favours neither.
