@@ -19,7 +19,7 @@ study: null # the folder's name; by default made from the cells
 output_dir: outputs
 
 skill: null # a file, a folder or a Python object, in place of the representation's own
-budget: null # tokens of skill in a prompt; 2048, but on your own tasks a document is sent whole
+budget: null # tokens of skill in a prompt; by default a whole document, or 2048 of a ranked pool
 placebo_seeds: 200 # tasks take turns through so many shuffles
 irrelevant: null # a file of text for that control, in place of ours
 pool_method: null # a name, if the swept skills are replicate pools of one method

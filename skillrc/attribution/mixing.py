@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from skillrc.stats.attribution import balanced_halves
 from skillrc.store.attribution import DRAW, AttributionPlan, Passage
 from skillrc.store.evolution import SPLITS, own_id, split_of
 from skillrc.store.plan import Notice, Plan, PlannedExecutor
+from skillrc.study.controls import OLD_PLACEBO
 from skillrc.study.design import CellDesign, Design
 from skillrc.study.planning import Planner
 from skillrc.study.selection import Selection
@@ -93,11 +94,19 @@ class Mixer:
         self._placebos = {count: Placebo(it, design.seed) for count, it in self._meters.items()}
         self._pairs = len({cell.levels[DRAW] for cell in design.cells}) // 2
         self._tasks, self._misses = tasks, [0]
+        has_old_placebo = not skill.is_only_shuffled and self._left_facts(frozen)
+        if has_old_placebo and not design.folder.binding_plan():
+            # The plan is of a study that this one reuses.
+            frozen, has_old_placebo = None, False
+        self._has_old_placebo = has_old_placebo
+        self._only_shuffle = skill.is_only_shuffled or has_old_placebo
         settings = design.attribution.settings
         passages = tuple(self._passages(skill, group_items(skill, settings.by)))
         self._tested = [passage for passage in passages if passage.tested]
         if not self._tested:
-            raise InputError("This skill's items are single words, which have no placebo.")
+            raise InputError(
+                "This skill has no word besides tags and markup, so it has no placebo."
+            )
         self.plan = AttributionPlan(
             settings=settings, passages=passages, halves=self._halves(design.seed)
         )
@@ -122,6 +131,8 @@ class Mixer:
         return self._drawn(self._counts[executor], draw)
 
     def notices(self) -> Iterator[Notice]:
+        if self._has_old_placebo:
+            yield OLD_PLACEBO
         if self._frozen and self._keeping:
             yield from (it for it in self._frozen.warnings if it.kind == "footprint")
         if len(self._meters) > 1:
@@ -136,6 +147,17 @@ class Mixer:
                 message=f"{np.count_nonzero(self._misses):,} mixed block(s) differ in length from "
                 f"the skill, by up to {worst} token(s).",
             )
+
+    def _left_facts(self, frozen: Plan | None) -> bool:
+        """Whether the plan is an attribution of this skill, whose placebos only shuffle facts."""
+        if not (frozen and frozen.attribution):
+            return False
+        blocks = (frozen.block(sent) for cell in frozen.cells for sent in cell.sent[:1])
+        pairs = (it for block in blocks for it in zip(self._true, block, strict=False))
+        stored = {true: sent for true, sent in pairs if true != sent}
+        is_of_this_skill = frozen.block(frozen.cells[0].selected[0]) == self._true
+        placebo = next(iter(self._placebos.values()))
+        return is_of_this_skill and placebo.left_facts(self._true, stored)
 
     def _continues(self, frozen: Plan, design: Design) -> bool:
         return bool(
@@ -157,7 +179,7 @@ class Mixer:
                 file=origin.file.absolute().relative_to(root).as_posix(),
                 line=origin.line,
                 tokens=self._meters[first].text(join(texts))[0],
-                tested=any(map(self._placebos[first].can_scramble, texts)),
+                tested=any(self._placebos[first].changes(it, self._true) for it in texts),
             )
 
     def _halves(self, seed: int) -> tuple[tuple[str, ...], ...]:
@@ -172,16 +194,17 @@ class Mixer:
         return tuple(tuple(halves[task]) for task in self._tasks)
 
     def _draw(self, count: CountTokens, draw: int) -> list[Block]:
-        meter, placebo = self._meters[count], self._placebos[count]
+        meter = self._meters[count]
+        placebo = partial(self._placebos[count].of, only_shuffle=self._only_shuffle)
         pair, second = divmod(draw, 2)
         blocks = []
         for position, halves in enumerate(self.plan.halves):
             states = zip(self._tested, halves[pair], strict=True)
             intact = {n for passage, digit in states if int(digit) != second for n in passage.items}
             shuffle = (position * self._pairs + pair) % self._seeds
-            block = placebo.of(self._true, shuffle, filler=False, intact=intact)
+            block = placebo(self._true, shuffle, filler=False, intact=intact)
             if not meter.is_close(self._true, block):
-                block = placebo.of(self._true, shuffle, intact=intact)
+                block = placebo(self._true, shuffle, intact=intact)
             self._misses.append(max(map(abs, meter.miss(self._true, block))))
             blocks.append(block)
         return blocks

@@ -25,7 +25,12 @@ if TYPE_CHECKING:
 _Tokenizer = Annotated[
     str, typer.Option(help="A tiktoken encoding, a Hugging Face name or a folder.")
 ]
-_Budget = Annotated[int, typer.Option(min=1, help="The most tokens that are sent.")]
+_Budget = Annotated[
+    int | None,
+    typer.Option(
+        min=1, help="The most tokens that are sent: 2048 of a pool, and all of a document."
+    ),
+]
 _Corpus = Annotated[
     Path | None,
     typer.Option(help="For irrelevant: a file of text on another subject, in place of ours."),
@@ -60,16 +65,17 @@ def _option(text: str, metavar: str) -> Any:
 def show(
     file: _SkillFile,
     tokenizer: _Tokenizer = "o200k_base",
-    budget: _Budget = 2048,
+    budget: _Budget = None,
     as_json: AsJson = False,
 ) -> None:
     """Print a skill's items, their tokens, and what would be sent."""
     from skillrc.skills.read import read_skill
-    from skillrc.skills.skill import SEPARATOR, block_tokens, join, pack
+    from skillrc.skills.skill import POOL_BUDGET, SEPARATOR, WHOLE, block_tokens, join, pack
 
     skill = read_skill(file)
     count = _load_counter(tokenizer)
     notes = list(skill.notes)
+    budget = budget or (WHOLE if skill.is_document else POOL_BUDGET)
     try:
         sent = pack(skill.as_written, budget, [count])
     except InputError as error:
@@ -95,7 +101,12 @@ def show(
         }
         print(json.dumps(shown, indent=2))
         return
-    _print_text(f"Sent as written, under a budget of {budget:,} tokens:\n\n{join(sent)}\n")
+    how = (
+        "as written"
+        if len(sent) == len(skill.items)
+        else f"in part, under a budget of {budget:,} tokens"
+    )
+    _print_text(f"Sent {how}:\n\n{join(sent)}\n")
     _print_text("\n".join(_item_rows(skill, item_tokens, len(sent))))
     _print_text(
         f"\n{len(skill.items):,} items, {total:,} tokens under {tokenizer}. "
@@ -123,7 +134,10 @@ def control(
     if corpus and kind != "irrelevant":
         raise InputError("Only the irrelevant control takes a --corpus. Add --kind irrelevant.")
     skill, count = read_skill(file), _load_counter(tokenizer)
-    controls = Controls({tokenizer: count}, seed, None, corpus=corpus, heading="")
+    pools = [skill.items] * skill.is_only_shuffled
+    controls = Controls(
+        {tokenizer: count}, seed, None, corpus=corpus, heading="", only_shuffled=pools
+    )
     items = controls.of(kind, skill.items, tokenizer)
     text = SEPARATOR.join(items)
     tokens, true_tokens = count(text), count(SEPARATOR.join(skill.items))

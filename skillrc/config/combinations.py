@@ -21,6 +21,7 @@ from skillrc.config.defaults import SOURCE_KEYS, Config, config_under, keys_set,
 from skillrc.kinds import KINDS, config_keys, keys_of_other_kinds, kind_asked_for
 from skillrc.serving.settings import PROMPT_TOKENS
 from skillrc.skills.checkpoint import read_checkpoint
+from skillrc.skills.skill import WHOLE
 from skillrc.store.plan import Defaults
 from skillrc.store.records import HELPERS
 from skillrc.study.design import NO_DEMONSTRATIONS, Design
@@ -64,8 +65,6 @@ _PLAIN = {
     "bm25": stored_name("skillrc.skills.retrievers.Bm25"),
 }
 _LONGEST_NAME = 64
-WHOLE = 1_000_000
-"""A budget that every skill fits."""
 
 
 def _name_levels(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import yaml
@@ -13,7 +13,7 @@ from skillrc.base.hashing import digest
 from skillrc.base.settings import build, validate
 from skillrc.base.stored_names import stored_name
 from skillrc.base.text import listing
-from skillrc.config.combinations import STUDY_KEYS, WHOLE, Combination, benchmark_name, name_of
+from skillrc.config.combinations import STUDY_KEYS, Combination, benchmark_name, name_of
 from skillrc.config.conf import CONF
 from skillrc.config.executors import (
     SIMULATED,
@@ -27,11 +27,13 @@ from skillrc.engine.settings import ExecutorDesign
 from skillrc.envs.protocol import Suite
 from skillrc.envs.tasks.environment import OwnTasks
 from skillrc.skills.checkpoint import read_checkpoint
+from skillrc.skills.retrievers import names_an_object
+from skillrc.skills.skill import POOL_BUDGET, WHOLE
 from skillrc.store.records import HELPERS, JUDGE, REFINER
 from skillrc.study.design import CellDesign, Design, PreparationDesign
 from skillrc.study.kind import Asked
+from skillrc.study.selection import is_document
 
-_BUDGET = 2048
 _JUDGE_TOKENS = 2048
 
 
@@ -40,16 +42,23 @@ def expand(combinations: list[Combination], frozen: FrozenSettings) -> Design:
     executors: dict[str, ExecutorDesign] = {}
     cells: dict[str, CellDesign] = {}
     methods: dict[str, Config] = {}
-    needs_judge = False
+    needs_judge, names_a_document = False, cache(is_document)
     if len(kinds := {it.kind.name for it in combinations}) > 1:
         raise InputError(f"This sweep mixes {listing(sorted(kinds))}. Run a study for each.")
     for it in combinations:
+        named = it.config["skill"] or it.config["representation"].get("path")
+        skill = Path(str(named)) if named else None
+        is_whole = bool(skill and names_a_document(skill))
+        # An experiment's budget is for its own pool.
+        if is_whole and "budget" not in it.given:
+            it = it._replace(config={**it.config, "budget": None})
         config, level = dict(frozen.config(it)), it.choices["executor"]
         if it.method:
             methods[it.method] = config["method"]
         env: Suite = build("env", config["env"])
         if config["budget"] is None:
-            config["budget"] = _usual_budget(config["skill"], it.choices["presentation"], env)
+            is_whole = is_whole or _is_unranked(skill, it.choices["presentation"], env)
+            config["budget"] = WHOLE if is_whole else POOL_BUDGET
         # A rehearsal is free, and the simulated executor knows whether it was right.
         rehearsed = isinstance(env, OwnTasks) and config["executor"].get("_target_") == SIMULATED
         needs_judge = needs_judge or (env.needs_judge and not rehearsed)
@@ -110,9 +119,10 @@ def expand(combinations: list[Combination], frozen: FrozenSettings) -> Design:
     return it.kind.configure(design, Asked(config, benchmark, methods, refiner, preparation))
 
 
-def _usual_budget(skill: object, presentation: str, env: Suite) -> int:
-    is_whole = env.sends_documents_whole or (skill and read_checkpoint(Path(str(skill))))
-    return WHOLE if is_whole and presentation == "as_written" else _BUDGET
+def _is_unranked(skill: Path | None, presentation: str, env: Suite) -> bool:
+    """A Python object ranks its items itself, and in a benchmark it has a pool's budget."""
+    is_ranked = skill and names_an_object(skill) and not env.sends_documents_whole
+    return presentation == "as_written" and not is_ranked
 
 
 def _cells(config: Config, it: Combination) -> Iterator[CellDesign]:

@@ -16,7 +16,8 @@ from skillrc.stats.sample import ALPHA
 from skillrc.store.evolution import Draft
 from skillrc.store.plan import AnalysisPlan
 
-Scramble = Callable[[Sequence[str]], Sequence[str]]
+Scramble = Callable[[Sequence[str], str], Sequence[str]]
+"""Gives the placebos of some lines of a text."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def scrambled_edit(before: Draft, after: Draft, scramble: Scramble) -> Draft:
         # Front matter is not sent, but scrambled it would be.
         sent = without_front_matter(text)[0].split("\n")
         if new := [n for n, line in enumerate(sent) if line.strip() and n not in kept]:
-            for n, control in zip(new, scramble([lines[n] for n in new]), strict=True):
+            for n, control in zip(new, scramble([lines[n] for n in new], text), strict=True):
                 # Without its link, a side file would not be sent at all.
                 if not any(side in lines[n] for side in after.files):
                     lines[n] = control

@@ -1,7 +1,7 @@
 """One method's job: No Skill first, and then, round by round, learn, freeze and score."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 from itertools import starmap
 from pathlib import Path
@@ -233,11 +233,17 @@ class _Evolution:
     def _gate(self, methods: MethodsBench, stored: list[Round]) -> Gate:
         from skillrc.evolve.gate import PlaceboGate
 
-        # Format 1 knew no doubt. Its decisions stand, also in the round that it may have begun.
+        # Format 1 knew no doubt, and replaced no fact. Its decisions stand, also in the round
+        # that it may have begun.
         unguarded = max((it.number + 1 for it in stored if it.format == 1), default=0)
+        placebo = Placebo(TokenMeter([self._count]), self._plan.seed)
+
+        def scramble(lines: Sequence[str], text: str) -> Sequence[str]:
+            return placebo.of(lines, skill=(text,), only_shuffle=methods.round <= unguarded)
+
         return PlaceboGate(
             self._settings.gate_alpha,
-            Placebo(TokenMeter([self._count]), self._plan.seed).of,
+            scramble,
             lambda: self._plan.analysis.trust if methods.round > unguarded else get_args(Doubt),
         )
 

@@ -1,19 +1,18 @@
 """The irrelevant control: the skill's skeleton, filled line by line with text on other subjects."""
 
 import itertools
-import json
 import random
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from importlib.resources import files
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from skillrc.base.hashing import digest
+from skillrc.skills.corpus import LANGUAGES, read_corpus
 from skillrc.skills.placebo import TokenMeter, Tokens, distance, minus, plus, surroundings
 from skillrc.skills.skeleton import (
     ATOM,
@@ -27,6 +26,7 @@ from skillrc.skills.skeleton import (
 )
 
 _MOST_PASSAGES = 4000
+_COMPOSED = {"en": 3000, "zh": 1500}
 _CUT_FROM = 120
 _LONGEST_CUT = 24
 _SENTENCE = re.compile(r"[.!?\u3002\uff01\uff1f]\W?$")
@@ -44,6 +44,7 @@ class Passage(NamedTuple):
     text: str
     form: Literal["sentence", "phrase", "cut"]
     subject: int = 0
+    is_composed: bool = False
 
 
 class _Corpus:
@@ -59,6 +60,7 @@ class _Corpus:
         self._totals = self._sizes.sum(axis=0)
         self._subjects = np.array([it.subject for it in passages])
         self._is_sentence = np.array([it.form == "sentence" for it in passages])
+        self._is_composed = np.array([it.is_composed for it in passages])
         self._is_cut = np.array([it.form == "cut" for it in passages])
         # A corpus of phrases alone still has to fill long lines.
         self._can_lead = self._is_sentence if self._is_sentence.any() else ~self._is_cut
@@ -74,7 +76,7 @@ class _Corpus:
     def take(self, tokens: Tokens, uses: _Scores, *, prose: bool, subject: int) -> list[int]:
         """Chooses passages whose lengths add up to about `tokens`."""
         chosen: list[int] = []
-        elsewhere = self._subjects != subject
+        elsewhere = (self._subjects != subject) + 3 * self._is_composed
         while True:
             off = np.abs(self._totals - sum(tokens))
             excess = np.maximum(off - len(tokens) - sum(tokens) // 12, 0)
@@ -193,24 +195,32 @@ class Irrelevant:
         return lines
 
 
-def our_passages(vocabulary: Iterable[str]) -> tuple[list[Passage], bool]:
-    """Our passages that share no content word with the tasks, and whether some must share one.
+def our_passages(vocabulary: Iterable[str]) -> list[Passage]:
+    """Our passages that share no content word with the tasks.
 
     Where fewer than half are free of the tasks' words, the half that shares least is kept.
     """
+    return _screened([list(_shipped(language)) for language in LANGUAGES], vocabulary)
+
+
+def composed_passages(vocabulary: Iterable[str]) -> list[Passage]:
+    """Thousands more sentences, for a skill that the others are too few for. Screened alike."""
+    return _screened([_composed(language) for language in LANGUAGES], vocabulary)
+
+
+def _screened(languages: list[list[Passage]], vocabulary: Iterable[str]) -> list[Passage]:
     banned = {term for text in set(vocabulary) for term in terms(text)}
 
+    @cache
     def shared(passage: Passage) -> float:
         own = terms(passage.text) if banned else []
         return sum(term in banned for term in own) / max(len(own), 1)
 
     kept: list[Passage] = []
-    for language in ("en", "zh"):
-        passages = list(_shipped(language))
-        for form in ("sentence", "phrase"):
-            ranked = sorted((it for it in passages if it.form == form), key=shared)
-            kept += ranked[: max(sum(not shared(it) for it in ranked), len(ranked) // 2)]
-    return kept, any(map(shared, kept))
+    for passages, form in itertools.product(languages, ("sentence", "phrase")):
+        ranked = sorted((it for it in passages if it.form == form), key=shared)
+        kept += ranked[: max(sum(not shared(it) for it in ranked), len(ranked) // 2)]
+    return kept
 
 
 def passages_of(items: Sequence[str], rng: random.Random) -> list[Passage]:
@@ -237,19 +247,34 @@ def _is_chinese(text: str) -> bool:
 
 
 def _shipped(language: str) -> Iterator[Passage]:
-    corpus = json.loads(files(__package__).joinpath(f"corpus/{language}.json").read_bytes())
-    for number, subject in enumerate(corpus["subjects"]):
-        names = [name for line in subject["phrases"] for name in line.split("; ")]
+    ours = read_corpus(language)
+    for number, subject in enumerate(ours["subjects"]):
+        names = _names(subject["phrases"])
         # Lists of a few names make headings and cells of many more lengths.
         runs = (
             names[start::step][:length]
             for length, step in ((2, 1), (2, 2), (2, 3), (3, 1), (4, 2))
             for start in range(len(names) - step * (length - 1))
         )
-        lists = (corpus["comma"].join(run[:-1]) + corpus["and"] + run[-1] for run in runs)
+        lists = (ours["comma"].join(run[:-1]) + ours["and"] + run[-1] for run in runs)
         for text in (*names, *lists):
             yield Passage(text[0].upper() + text[1:], "phrase", number)
         yield from (Passage(text, "sentence", number) for text in subject["sentences"])
+
+
+def _composed(language: str) -> list[Passage]:
+    ours, rng = read_corpus(language), random.Random(0)
+    names = [_names(subject["phrases"]) for subject in ours["subjects"]]
+    found = {}
+    for _ in range(_COMPOSED[language]):
+        teller, subject = rng.choice(ours["tellers"]), rng.randrange(len(names))
+        text = rng.choice(ours["tellings"]).format(teller, *rng.sample(names[subject], 2))
+        found[text] = Passage(text, "sentence", subject, is_composed=True)
+    return list(found.values())
+
+
+def _names(lines: list[str]) -> list[str]:
+    return [name for line in lines for name in line.split("; ")]
 
 
 def _unwrapped(item: str) -> list[str]:

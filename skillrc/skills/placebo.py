@@ -1,4 +1,4 @@
-"""The order placebo: a skill's words, skeleton and token count, without its word order.
+"""The placebo: a skill's skeleton and token count, without its word order or its facts.
 
 A word's tokens depend on its place only at an edge: next to a line break, to markup, or to another
 word without a space. So the search moves words to and from edges and counts just those spots. Whole
@@ -8,12 +8,21 @@ items and blocks are counted only to confirm, which keeps the work linear in the
 import itertools
 import operator
 import random
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from functools import cache, cached_property, lru_cache
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache, cached_property, lru_cache, partial
 
 from skillrc.base.hashing import digest
-from skillrc.skills.skeleton import ATOM, Kind, alters_skeleton, is_unspaced, slots, word_spans
-from skillrc.skills.skill import HEADING, SEPARATOR, join
+from skillrc.skills.lookalikes import Lookalikes
+from skillrc.skills.skeleton import (
+    ATOM,
+    FILLERS,
+    Kind,
+    alters_skeleton,
+    is_unspaced,
+    slots,
+    word_spans,
+)
+from skillrc.skills.skill import HEADING, SEPARATOR, Block, join
 from skillrc.skills.tokenizers import CountTokens
 
 Tokens = tuple[int, ...]
@@ -24,7 +33,8 @@ _TOLERANCE = 0.005
 _ANCHOR = "A"
 """Stands in for the text on the far side of whitespace, which tokens seldom reach across."""
 
-_FILLERS = "xyzqjkvw"
+_VARIANTS = 8
+"""Draws take turns through so many sets of lookalikes."""
 _TRY_ALL_UP_TO = 5
 _SWAPS_PER_FAULT = 8
 
@@ -64,8 +74,12 @@ class TokenMeter:
 class _Item:
     """An item as words, which move, and `frames` of skeleton and whitespace, which stay."""
 
-    def __init__(self, text: str, merges: Callable[[str, str], bool]) -> None:
-        self.true = text
+    def __init__(
+        self, text: str, merges: Callable[[str, str], bool], original: "_Item | None" = None
+    ) -> None:
+        """With an `original`, the text is that item with lookalikes for its facts."""
+        self.true: str = original.true if original else text
+        self.is_disguised = original is not None
         self._slots: list[tuple[Kind, bool]] = []
         edges = [0]
         for offset, end, kind in slots(text):
@@ -75,7 +89,9 @@ class _Item:
         pieces = [text[start:end] for start, end in itertools.pairwise([*edges, len(text)])]
         self.frames, self.words = pieces[::2], pieces[1::2]
         self.can_scramble = len(set(self.words)) > 1
-        self._pairs = set(itertools.pairwise(self.words))
+        self._pairs: set[tuple[str, str]] = (
+            original._pairs if original else set(itertools.pairwise(self.words))
+        )
 
     @cached_property
     def filler(self) -> str:
@@ -176,12 +192,19 @@ class Placebo:
     def __init__(self, meter: TokenMeter, seed: int) -> None:
         self._meter, self._seed = meter, seed
         self._item = cache(lambda text: _Item(text, meter.merges))
+        self._lookalikes = cache(lambda skill: Lookalikes(skill, meter.text, seed))
+        self._disguised = cache(self._with_lookalikes)
         self._spots = cache(lambda item, last: surroundings(item.frames, last=last))
         self._shuffle = cache(self._matched_shuffle)
         self._surcharge = lru_cache(1 << 18)(self._tokens_over_mid_line)
 
-    def can_scramble(self, item: str) -> bool:
-        return self._item(item).can_scramble
+    def changes(self, item: str, skill: Block) -> bool:
+        """Whether this item of the skill has a placebo other than itself."""
+        return self._item(item).can_scramble or bool(self._lookalikes(skill).facts.of(item))
+
+    def left_facts(self, skill: Block, stored: Mapping[str, str]) -> bool:
+        """Whether the `stored` placebos, by true item, are mere shuffles of the skill's facts."""
+        return bool(stored) and self._lookalikes(skill).facts.survive_in(stored, skill)
 
     def of(
         self,
@@ -190,12 +213,20 @@ class Placebo:
         *,
         filler: bool = True,
         intact: Collection[int] = (),
+        skill: Block = (),
+        only_shuffle: bool = False,
     ) -> tuple[str, ...]:
         """The closest placebo that was found. Callers count its tokens to see if it is exact.
 
-        The items at the places `intact` stay true.
+        The items at the places `intact` stay true. `skill` is all that the items are part of.
         """
-        items = [self._item(text) for text in true]
+        lookalikes = None if only_shuffle else self._lookalikes(skill or tuple(true))
+        items = [
+            self._disguised(text, lookalikes, draw % _VARIANTS)
+            if lookalikes and n not in intact
+            else self._item(text)
+            for n, text in enumerate(true)
+        ]
         orders = [
             it.words if n in intact else self._shuffle(it, draw) for n, it in enumerate(items)
         ]
@@ -203,7 +234,8 @@ class Placebo:
         last = len(items) - 1
         # Shuffles were matched for the middle of a block, so the last item goes first.
         turns = [last, *rng.sample(range(last), last)]
-        turns = [n for n in turns if items[n].can_scramble and n not in intact]
+        turns = [n for n in turns if items[n].can_scramble or items[n].is_disguised]
+        turns = [n for n in turns if n not in intact]
 
         def control() -> tuple[str, ...]:
             return tuple(map(_Item.text, items, orders))
@@ -225,6 +257,8 @@ class Placebo:
                 if size(miss) > size(before):
                     orders[:], miss = earlier, before
 
+        if lookalikes and any(item.is_disguised for item in items):
+            improve(partial(_with_others, lookalikes), distance, level=True)
         improve(self._reorderings, distance, level=True)
         if filler:
             improve(_with_filler, distance)
@@ -232,8 +266,13 @@ class Placebo:
             improve(_with_filler, lambda miss: sum(max(100 * off, -off) for off in miss))
         return control()
 
+    def _with_lookalikes(self, text: str, lookalikes: Lookalikes, variant: int) -> _Item:
+        item, disguised = self._item(text), lookalikes.disguise(text, variant)
+        return item if disguised == text else _Item(disguised, self._meter.merges, item)
+
     def _matched_shuffle(self, item: _Item, draw: int) -> _Order:
-        if not item.can_scramble:
+        # Where the lookalikes leave no pair of words, there is no order left to break.
+        if not item.can_scramble or (item.is_disguised and not item.faults(item.words)):
             return item.words
         rng = random.Random(digest(self._seed, draw, item.true))
         found = []
@@ -246,9 +285,9 @@ class Placebo:
     def _attempts(self, item: _Item, rng: random.Random) -> Iterator[tuple[_Order, Tokens]]:
         for _ in range(1 if item.all_orders else _RESTARTS):
             order = item.shuffle(rng)
-            yield order, (miss := self._change(item, item.words, order, False))
+            yield order, (miss := self._difference(item.true, item.text(order), False))
             for trial in self._reorderings(item, order, miss, False, rng):
-                yield trial, self._change(item, item.words, trial, False)
+                yield trial, self._difference(item.true, item.text(trial), False)
 
     def _reorderings(
         self, item: _Item, order: _Order, miss: Tokens, last: bool, rng: random.Random
@@ -296,7 +335,24 @@ class Placebo:
         return minus(self._meter.text(word.join(spot)), self._meter.text(word.join(_MID_LINE)))
 
     def _change(self, item: _Item, old: _Order, new: _Order, last: bool) -> Tokens:
-        return minus(*(self._meter.text(_in_place(item.text(it), last=last)) for it in (new, old)))
+        return self._difference(item.text(old), item.text(new), last)
+
+    def _difference(self, old: str, new: str, last: bool) -> Tokens:
+        return minus(*(self._meter.text(_in_place(it, last=last)) for it in (new, old)))
+
+
+def _with_others(
+    lookalikes: Lookalikes, item: _Item, order: _Order, miss: Tokens, last: bool, rng: random.Random
+) -> Iterator[_Order]:
+    """Yields orders with another lookalike in place of one."""
+    places = rng.sample(range(len(order)), len(order)) if item.is_disguised else []
+    # A word without spaces may be a part of a true run, which would pass for a lookalike.
+    places = [it for it in places if order[it] not in item.true][:_FILLER_PLACES]
+    for place in places * (_FILLER_PLACES // max(len(places), 1)):
+        for word in lookalikes.others(order[place], rng):
+            trial = [*order[:place], word, *order[place + 1 :]]
+            if not item.faults(trial, range(place, min(place + 2, len(order)))):
+                yield trial
 
 
 def _with_filler(
@@ -316,7 +372,7 @@ def _with_filler(
 def filler_for(item: str) -> str:
     """A short word that the item lacks, so that filler can be counted afterwards."""
     taken = set(ATOM.findall(item.replace("|", " ")))
-    spare = itertools.chain(_FILLERS, map(str, itertools.count()))
+    spare = itertools.chain(FILLERS, map(str, itertools.count()))
     return next(word for word in spare if word not in taken)
 
 

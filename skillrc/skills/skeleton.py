@@ -21,6 +21,15 @@ _MARKS = "\u0e33\u0eb3\u3099\u309a\ufe00-\ufe0f\uff9e\uff9f" + "".join(
 _CHARACTER = f"(?>[{_LEADING_VOWELS}]?[{_UNSPACED}][{_MARKS}]*)"
 ATOM = re.compile(rf"{_CHARACTER}|[^\s{_UNSPACED}]+")
 """A word between spaces or, in a script without them, one character with its marks."""
+_ALL_MARKS = "".join(
+    it for it in map(chr, range(0x300, 0x1800)) if unicodedata.category(it)[0] == "M"
+)
+_SPACED = rf"(?:[^\W_{_UNSPACED}][{_ALL_MARKS}]*)"
+RUN = re.compile(rf"{_SPACED}+|(?:(?=\w){_CHARACTER})+")
+"""Letters and digits, with nothing between them."""
+WORD = re.compile(rf"{_SPACED}+(?:[^\s{_UNSPACED}]*{_SPACED})?|(?=\w){_CHARACTER}")
+"""An atom without the punctuation around it."""
+FILLERS = tuple("xyzqjkvw")
 _STRETCH = re.compile(rf"({_CHARACTER}+)|[^\s{_UNSPACED}]+")
 _LONG_RUN = re.compile(f"(?=([{HAN}]{{5}}|{_CHARACTER}{{9}}))")
 _ONE_UNSPACED = re.compile(f"[{_UNSPACED}]")
@@ -37,7 +46,8 @@ _FUNCTION_WORDS = """
     very was were what when where whether which while who whom whose why will with within without
     would yet you your
 """
-_IGNORED = frozenset(_FUNCTION_WORDS.split())
+_SHORTEST = "a am an as at be by do he i if in is it me my no of on or so to up us we"
+FUNCTION_WORDS = frozenset(f"{_FUNCTION_WORDS} {_SHORTEST}".split())
 
 # Markdown's skeleton.
 _NUMBER = rf"\d{{1,9}}(?:[.)](?=\s|$|[{_UNSPACED}])|\u3001)"
@@ -157,7 +167,9 @@ def terms(text: str) -> list[str]:
     """The content words without their endings or, in a script without spaces, character pairs."""
     words = (match[1] or match[0] for match in _TERM.finditer(text.casefold()))
     return [
-        re.sub(r"(?<=...)(?:ing|ed|e?s|e)$", "", word) for word in words if word not in _IGNORED
+        re.sub(r"(?<=...)(?:ing|ed|e?s|e)$", "", word)
+        for word in words
+        if word not in FUNCTION_WORDS
     ]
 
 

@@ -13,6 +13,10 @@ Block = tuple[str, ...]
 
 SEPARATOR = "\n\n"
 HEADING = "## Retrieved experience" + SEPARATOR
+POOL_BUDGET = 2048
+"""The tokens of a ranked pool that are sent by default."""
+WHOLE = 1_000_000
+"""The budget of a skill that is sent whole."""
 
 
 class Origin(NamedTuple):
@@ -37,6 +41,11 @@ class Skill:
     @property
     def is_document(self) -> bool:
         return bool(self.gaps)
+
+    @property
+    def is_only_shuffled(self) -> bool:
+        """Distilled procedures and trajectories keep the paper's placebo, commands and all."""
+        return self.provenance.get("representation") in ("procedures", "trajectories")
 
     @property
     def as_written(self) -> tuple[str, ...]:

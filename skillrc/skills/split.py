@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
     from markdown_it.token import Token
 
-# Half the default budget in English, and within it in denser text.
+# Half of a pool's budget in English, and within it in denser text.
 LARGE_BYTES = 4000
 _LEAD_IN_BYTES = 500
 

@@ -3,19 +3,25 @@
 import random
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cache, cached_property, lru_cache
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from skillrc.base.errors import InputError
 from skillrc.base.text import printable
-from skillrc.skills.irrelevant import Irrelevant, Passage, our_passages, passages_of
+from skillrc.skills.irrelevant import (
+    Irrelevant,
+    Passage,
+    composed_passages,
+    our_passages,
+    passages_of,
+)
 from skillrc.skills.overlap import filler_words, repeats, unchanged, vocabulary_overlap
 from skillrc.skills.placebo import Placebo, TokenMeter
 from skillrc.skills.read import read_skill
 from skillrc.skills.skeleton import sentences, skeleton, slot_texts, terms
-from skillrc.skills.skill import HEADING, Block, block_tokens
+from skillrc.skills.skill import HEADING, Block, block_tokens, join
 from skillrc.skills.tokenizers import CountTokens
 from skillrc.store.plan import Notice, Plan
 
@@ -24,7 +30,13 @@ Kind = Literal["placebo", "irrelevant"]
 KINDS: tuple[Kind, ...] = ("placebo", "irrelevant")
 _MOSTLY = 0.75
 _RESTARTS = 3
+_TOKENS_OF_OUR_CORPUS = 2048
 _MOST_ITEMS_TO_RESTART = 100
+OLD_PLACEBO = Notice(
+    kind="placebo_keeps_facts",
+    message="This study keeps the placebo that it began with, which only shuffles words and so "
+    "leaves the skill's facts readable. A new study, with study=NAME, replaces them.",
+)
 
 
 class Source:
@@ -39,7 +51,6 @@ class Source:
     ) -> None:
         self.file, self._vocabulary, self._meter, self._seed = file, vocabulary, meter, seed
         self._partners = cache(self._find_partners)
-        self.shares_task_words = False
         self.nearly_matched = False
         """Whether the file has as many items as a skill, but not its footprint."""
 
@@ -63,18 +74,22 @@ class Source:
 
     @cached_property
     def _terms(self) -> set[str]:
-        texts = self._items or [passage.text for passage in our_passages(())[0]]
+        texts = self._items or [it.text for it in (*our_passages(()), *composed_passages(()))]
         return set(terms("\n".join(texts)))
 
     @cached_property
     def passages(self) -> list[Passage]:
         if self.file is None:
-            passages, self.shares_task_words = our_passages(self._vocabulary())
-        elif not (passages := passages_of(self._items, random.Random(self._seed))):
+            return our_passages(self._vocabulary())
+        if not (passages := passages_of(self._items, random.Random(self._seed))):
             raise InputError(
                 f"The corpus {self.file} has no sentences. Name a file of prose on another subject."
             )
         return passages
+
+    @cached_property
+    def more_passages(self) -> list[Passage]:
+        return [*self.passages, *composed_passages(self._vocabulary())]
 
     @cached_property
     def _items(self) -> tuple[str, ...]:
@@ -129,7 +144,8 @@ def _placebo_notices(sent: Sequence[Sent]) -> Iterator[Notice]:
 
 def _irrelevant_notices(sent: Sequence[Sent], source: Source) -> Iterator[Notice]:
     """Tells the user where an irrelevant control is less than ideal."""
-    if not sent:
+    yield from _match_notices("irrelevant", "irrelevant control", sent)
+    if not (sent and source.file):
         return
     controls = [control for it in sent for control in it.controls]
     if repeated := max(map(repeats, controls)):
@@ -138,7 +154,7 @@ def _irrelevant_notices(sent: Sequence[Sent], source: Source) -> Iterator[Notice
             message=f"The corpus is too small for this skill, so the irrelevant control repeats "
             f"up to {repeated} sentence(s) or phrase(s). Name a larger corpus to avoid that.",
         )
-    if source.file and (cut := _cut_passages(controls, source)):
+    if cut := _cut_passages(controls, source):
         yield Notice(
             kind="irrelevant_cut",
             message=f"The corpus lacks passages of some lengths, so {cut} sentence(s) were cut "
@@ -150,12 +166,6 @@ def _irrelevant_notices(sent: Sequence[Sent], source: Source) -> Iterator[Notice
             message="The corpus has as many items as the skill, but not its skeleton and token "
             "count, so its sentences were fitted anew instead of standing item for item.",
         )
-    if source.file is None and source.passages and source.shares_task_words:
-        yield Notice(
-            kind="irrelevant_vocabulary",
-            message="The tasks have words of most of the built-in corpus, so the irrelevant "
-            "control draws on the half that shares fewest. Name a corpus far from the tasks.",
-        )
     true, control = _scripts(sent[0].true), _scripts(controls[0])
     if sum(n for script, n in true.items() if script not in control) > true.total() / 4:
         yield Notice(
@@ -163,7 +173,6 @@ def _irrelevant_notices(sent: Sequence[Sent], source: Source) -> Iterator[Notice
             message="The irrelevant control is in another script than the skill. Name a corpus in "
             "the skill's language.",
         )
-    yield from _match_notices("irrelevant", "irrelevant control", sent)
 
 
 def _match_notices(kind: str, name: str, sent: Sequence[Sent]) -> Iterator[Notice]:
@@ -214,8 +223,14 @@ class Controls:
         vocabulary: Callable[[], Iterable[str]] = tuple,
         corpus: Path | None = None,
         heading: str = HEADING,
+        resumes: Callable[[], bool] = lambda: True,
+        only_shuffled: Container[Block] = (),
     ) -> None:
-        """`vocabulary` gives the tasks' texts, and `heading` is what precedes a block."""
+        """`vocabulary` gives the tasks' texts, and `heading` is what precedes a block.
+
+        `resumes` says whether `frozen` is the study's own plan, and not that of one it reuses.
+        In the pools `only_shuffled`, a placebo replaces no fact.
+        """
         remembering = {count: lru_cache(1 << 12)(count) for count in counts.values()}
         meters = {count: TokenMeter([it], heading) for count, it in remembering.items()}
         self._own = {executor: meters[count] for executor, count in counts.items()}
@@ -225,10 +240,13 @@ class Controls:
         self._source = source = Source(corpus, vocabulary, self._joint, seed)
         self._placebo = cache(lambda meter: Placebo(meter, seed))
         self._irrelevant = cache(lambda meter: Irrelevant(meter, seed, source.passages))
+        self._longer = cache(lambda meter: Irrelevant(meter, seed, source.more_passages))
         self._chosen: dict[tuple[_Request, Block], dict[str, Block]] = {}
         self._sent: dict[Kind, list[Sent]] = {kind: [] for kind in KINDS}
         self._counts = counts
         self._frozen = _frozen_controls(frozen if frozen and frozen.seed == seed else None)
+        self._resumes, self._left_facts = cache(resumes), cache(self._stored_placebos_left_facts)
+        self._only_shuffled, self._keeps_old_placebo = only_shuffled, False
 
     def of(
         self, kind: Kind, true: Block, executor: str, *, draw: int = 0, pool: Block = ()
@@ -244,13 +262,15 @@ class Controls:
         if key not in self._chosen:
             controls = self._choose(request, pool or true)
             for control in set(controls.values()):
-                _confirm_changed(kind, true, control)
+                _confirm_changed(kind, true, control, self._source.file)
             misses = [self._own[name].miss(true, it)[0] for name, it in controls.items()]
             self._sent[kind].append(Sent(true, tuple(dict.fromkeys(controls.values())), misses))
             self._chosen[key] = controls
         return self._chosen[key][executor]
 
     def notices(self) -> Iterator[Notice]:
+        if self._keeps_old_placebo:
+            yield OLD_PLACEBO
         yield from _placebo_notices(self._sent["placebo"])
         yield from _irrelevant_notices(self._sent["irrelevant"], self._source)
 
@@ -258,6 +278,10 @@ class Controls:
         kind, true, draw = request
         # A study keeps the controls that it began with, even when an executor joins it.
         stored = self._frozen.get(request, {})
+        only_shuffle = pool in self._only_shuffled
+        if kind == "placebo" and not only_shuffle and self._left_facts(pool):
+            self._keeps_old_placebo = only_shuffle = self._resumes()
+            stored = stored if only_shuffle else {}
         frozen = {name: control for name, (control, _) in stored.items()}
         matched = None
         if kind == "irrelevant":
@@ -268,8 +292,9 @@ class Controls:
         def build(meter: TokenMeter, at_any_cost: bool) -> Block:
             """The cost is filler in a placebo, and repeats in an irrelevant control."""
             if kind == "placebo":
-                return self._best_placebo(meter, true, draw, filler=at_any_cost)
-            return matched or self._irrelevant(meter).of(true, at_any_cost=at_any_cost)
+                placebo = partial(self._placebo(meter).of, skill=pool, only_shuffle=only_shuffle)
+                return _best_placebo(placebo, meter, true, draw, filler=at_any_cost)
+            return matched or self._fitted(meter, true, at_any_cost)
 
         def choose(executor: str, meter: TokenMeter) -> Block:
             if executor in frozen:
@@ -290,15 +315,39 @@ class Controls:
 
         return {executor: choose(executor, meter) for executor, meter in self._own.items()}
 
-    def _best_placebo(self, meter: TokenMeter, true: Block, draw: int, *, filler: bool) -> Block:
-        """Tries a few starts, since a search that ends a token short may succeed from another."""
-        placebo = self._placebo(meter)
-        first = placebo.of(true, draw, filler=filler)
-        if filler or not any(meter.miss(true, first)) or len(true) > _MOST_ITEMS_TO_RESTART:
-            return first
-        # Negative draws are no task's own.
-        others = (placebo.of(true, ~(draw * _RESTARTS + n), filler=False) for n in range(_RESTARTS))
-        return next((it for it in others if not any(meter.miss(true, it))), first)
+    def _fitted(self, meter: TokenMeter, true: Block, at_any_cost: bool) -> Block:
+        """The irrelevant control. Composed sentences join ours where those are too few."""
+        is_theirs = self._source.file is not None
+        if is_theirs or max(meter.text(join(true))) <= _TOKENS_OF_OUR_CORPUS:
+            control: Block = self._irrelevant(meter).of(true, at_any_cost=at_any_cost)
+            if is_theirs or not repeats(control):
+                return control
+        return self._longer(meter).of(true, at_any_cost=at_any_cost)
+
+    def _stored_placebos_left_facts(self, pool: Block) -> bool:
+        return self._placebo(self._joint).left_facts(pool, self._stored_placebos)
+
+    @cached_property
+    def _stored_placebos(self) -> dict[str, str]:
+        return {
+            item: placebo
+            for request, stored in self._frozen.items()
+            if request.kind == "placebo"
+            for control, _ in stored.values()
+            for item, placebo in zip(request.true, control, strict=True)
+        }
+
+
+def _best_placebo(
+    placebo: Callable[..., Block], meter: TokenMeter, true: Block, draw: int, *, filler: bool
+) -> Block:
+    """Tries a few starts, since a search that ends a token short may succeed from another."""
+    first = placebo(true, draw, filler=filler)
+    if filler or not any(meter.miss(true, first)) or len(true) > _MOST_ITEMS_TO_RESTART:
+        return first
+    # Negative draws are no task's own.
+    others = (placebo(true, ~(draw * _RESTARTS + n), filler=False) for n in range(_RESTARTS))
+    return next((it for it in others if not any(meter.miss(true, it))), first)
 
 
 def _frozen_controls(plan: Plan | None) -> dict[_Request, dict[str, tuple[Block, int]]]:
@@ -316,17 +365,17 @@ def _frozen_controls(plan: Plan | None) -> dict[_Request, dict[str, tuple[Block,
     return controls
 
 
-def _confirm_changed(kind: Kind, true: Block, control: Block) -> None:
+def _confirm_changed(kind: Kind, true: Block, control: Block, corpus: Path | None) -> None:
     """Refuses a control that is mostly the skill itself: the gain would pass for context."""
     kept = sum(map(len, unchanged(true, control)))
     is_copy = control == true or kept > _MOSTLY * sum(map(len, true))
-    if kind == "placebo" and is_copy:
-        raise InputError(
-            "Most of this skill's items are single words, so its placebo would be the skill "
-            "itself. Use the irrelevant control in its place."
-        )
-    if kind == "irrelevant" and (is_copy or vocabulary_overlap(true, control) > _MOSTLY):
+    if kind == "irrelevant" and corpus and (is_copy or vocabulary_overlap(true, control) > _MOSTLY):
         raise InputError(
             "The irrelevant control would be mostly the skill itself, or its words. Name a corpus "
             "on another subject, and check that the skill has text besides tags and markup."
+        )
+    if is_copy:
+        raise InputError(
+            "This skill has hardly a word besides tags and markup, so its control would be the "
+            "skill itself. Check it with: skillrc skill show FILE"
         )

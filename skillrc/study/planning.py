@@ -308,6 +308,8 @@ class Planner:
             self._frozen,
             vocabulary=lambda: (self._selector.query(env, task) for task in self._tasks),
             corpus=design.irrelevant,
+            resumes=lambda: design.folder.binding_plan() is not None,
+            only_shuffled=self._selector.only_shuffled,
         )
 
 

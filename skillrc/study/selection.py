@@ -150,6 +150,8 @@ class Selector:
         self._retrieved: dict[Path, list[Block]] = {}
         self._selections: dict[str, Selection] = {}
         self._notices: dict[Notice, None] = {}
+        self.only_shuffled: set[Block] = set()
+        """The pools so far whose placebo replaces no fact."""
         _confirm_names(design.cells)
         for cell in design.cells:
             self._retriever(cell)
@@ -215,6 +217,8 @@ class Selector:
             if pool and not isinstance(retriever, AsWritten):
                 pool = _ranked(retriever, pool, str(self.query(env, task)))
             kept[task] = fit(pool) if pool else ()
+        if isinstance(skill, Skill) and skill.is_only_shuffled:
+            self.only_shuffled.update(pools)
         return Selection([kept[task] for task in self._tasks], pools, recipe, identity)
 
     def _pools(self, cell: CellDesign) -> list[Block]:
@@ -308,6 +312,10 @@ def is_sent_as_written(skill: Path | None) -> bool:
     """Whether `presentation=auto` sends this skill whole, as it does a document."""
     if skill is None or names_an_object(skill):
         return skill is not None
+    return is_document(skill)
+
+
+def is_document(skill: Path) -> bool:
     # A pipe can be read only once, and a missing file is reported when the study is planned.
     path = skill.expanduser()
     return (path.is_file() or path.is_dir()) and read_skill(skill).is_document

@@ -104,7 +104,7 @@ def test_material_cannot_close_its_own_section():
     assert len(sections_of(filled('{"count": 1}', material=material)[1][0].user)["trace"]) == 2
 
 
-def backwards(lines):
+def backwards(lines, text):
     return [" ".join(reversed(line.split())) for line in lines]
 
 

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 from skillrc import InputError
 from skillrc.cli.app import app
+from skillrc.skills.corpus import corpus_text
 from skillrc.skills.overlap import overlap_of
 from skillrc.skills.read import read_skill
 from skillrc.skills.skill import block_tokens, join, pack
@@ -127,9 +128,27 @@ def test_the_tasks_words_are_screened_out_and_read_only_for_the_irrelevant_contr
     assert made("placebo", SKILL, vocabulary=lambda: 1 / 0)[0]
 
 
-def test_tasks_that_share_most_of_the_corpus_are_reported():
-    everything = made("irrelevant", SKILL * 10)[0]
-    assert "irrelevant_vocabulary" in made("irrelevant", SKILL, vocabulary=lambda: everything)[1]
+def test_tasks_that_share_most_of_the_corpus_still_get_a_control():
+    everything = [corpus_text("en")]
+    control, notices = made("irrelevant", SKILL, vocabulary=lambda: everything)
+    assert (sum(map(WORDS, control)), len(set(control))) == (sum(map(WORDS, SKILL)), len(SKILL))
+    assert not notices
+
+
+def test_a_skill_on_the_subjects_of_our_corpus_is_not_refused():
+    true = corpus_text("en").splitlines()[:300]
+    control, notices = made("irrelevant", true)
+    assert sum(map(str.__eq__, control, true)) < len(true) / 10
+    assert not notices
+
+
+def test_a_long_document_repeats_no_sentence():
+    true = [f"- {item}" for item in SKILL * 20]
+    control, notices = made("irrelevant", true)
+    texts = [it for item in control for it in re.split(r"(?<=\.) ", item.partition("] ")[2])]
+    assert sum(map(WORDS, control)) == sum(map(WORDS, true)) > 10_000
+    assert len(set(texts)) == len(texts)
+    assert not notices
 
 
 @pytest.mark.parametrize("length", [1, 3, 7, 12, 20, 60])
@@ -142,11 +161,13 @@ def test_2048_tokens_repeat_nothing(length):
     assert not notices
 
 
-def test_the_language_follows_the_skill_or_the_user_is_told():
+def test_the_language_follows_the_skill_or_the_owner_of_the_corpus_is_told(tmp_path):
     control, notices = made("irrelevant", ["- 先打开抽屉再搜索整个房间。"] * 3, len)
     assert not notices
     assert not re.search("[A-Za-z]", "".join(control))
-    assert "irrelevant_language" in made("irrelevant", ["Сначала откройте ящик и ищите."])[1]
+    russian, corpus = ["Сначала откройте ящик и ищите."], write_skill(tmp_path / "c.jsonl", PROSE)
+    assert not made("irrelevant", russian)[1]
+    assert "irrelevant_language" in made("irrelevant", russian, corpus=corpus)[1]
 
 
 def test_a_users_corpus_is_fitted_and_its_shortcomings_are_reported(tmp_path):
@@ -194,7 +215,9 @@ def test_a_study_keeps_each_draw_when_an_executor_joins(kind, tmp_path):
         sent=(1, 2, 1),
         skill_tokens=[block_tokens(true, WORDS)] * 3,
     )
-    frozen = SimpleNamespace(seed=0, placebo_seeds=2, cells=[cell], block=blocks.__getitem__)
+    frozen = SimpleNamespace(
+        seed=0, placebo_draw=lambda n: n % 2, cells=[cell], block=blocks.__getitem__
+    )
     count = counter("joining")
     later = Controls({"b": count, "a": WORDS, "c": WORDS}, 0, frozen)
     for draw in range(2):
@@ -263,8 +286,7 @@ def test_every_real_skill_gets_both_controls(real_data, real_tokenizers, name):
             assert structure(control) == structure(skill.items), (file, kind)
             assert printed["filler_words"] == 0, (file, kind)
             assert kind == "irrelevant" or printed["surviving_pairs"] == 0, file
-        sent = pack(skill.as_written, 2048, [count])
-        assert "irrelevant_repeats" not in made("irrelevant", sent, count)[1], file
+            assert kind == "placebo" or not {*made(kind, skill.as_written, count)[1]}, file
 
 
 @pytest.mark.slow

@@ -35,10 +35,12 @@ def pairs(text):
 
 @settings(max_examples=150)
 @given(skills, st.sampled_from(["gpt2", "joining"]), st.integers(0, 99))
-def test_promises_hold_on_arbitrary_text(skill, style, seed):
+def test_a_shuffles_promises_hold_on_arbitrary_text(skill, style, seed):
     true, count = [tag + body for tag, body in skill], counter(style)
-    placebo = Placebo(TokenMeter([count]), seed).of(true)
-    assert count(render_block(placebo)) == count(render_block(true))
+    placebo = Placebo(TokenMeter([count]), seed).of(true, only_shuffle=True)
+    # Two words have one other order, which may be longer than any filler makes up for.
+    has_room = len(" ".join(body for _, body in skill).split()) > 2
+    assert count(render_block(placebo)) == count(render_block(true)) or not has_room
     foreign = 0
     for (tag, body), item in zip(skill, placebo, strict=True):
         assert item.startswith(tag)
@@ -54,6 +56,19 @@ def test_promises_hold_on_arbitrary_text(skill, style, seed):
             assert sorted(shuffled.split()) == sorted(body.split())
             assert re.findall(r"\s+", shuffled) == re.findall(r"\s+", body)
     assert foreign == filler_words(true, placebo)
+    assert placebo == Placebo(TokenMeter([count]), seed).of(true, only_shuffle=True)
+
+
+@settings(max_examples=100)
+@given(skills, st.sampled_from(["gpt2", "joining"]), st.integers(0, 99))
+def test_a_placebo_of_arbitrary_text_has_its_tokens_and_none_of_its_pairs(skill, style, seed):
+    true, count = [tag + body for tag, body in skill], counter(style)
+    placebo = Placebo(TokenMeter([count]), seed).of(true)
+    assert count(render_block(placebo)) == count(render_block(true))
+    assert not unchanged(true, placebo)
+    for (tag, body), item in zip(skill, placebo, strict=True):
+        assert item.startswith(tag)
+        assert len(set(body.split())) == 1 or not pairs(item[len(tag) :]) & pairs(body)
     assert placebo == Placebo(TokenMeter([count]), seed).of(true)
 
 
@@ -78,7 +93,7 @@ def test_filler_is_spread_over_the_items():
         intact = sum(item in text for item in true)
         return sum(2 - (word == "x") for word in text.split()) - intact
 
-    placebo = Placebo(TokenMeter([count]), seed=0).of(true)
+    placebo = Placebo(TokenMeter([count]), seed=0).of(true, only_shuffle=True)
     assert count(render_block(placebo)) == count(render_block(true))
     assert [item.split().count("x") for item in placebo] == [1] * 12
 
@@ -87,13 +102,13 @@ def test_a_length_is_reached_even_if_every_shortening_goes_too_far():
     def count(text):
         return sum(1 if word == "x" else 3 for word in text.split()) - ("one two" in text)
 
-    placebo = Placebo(TokenMeter([count]), seed=0).of(["one two"])
+    placebo = Placebo(TokenMeter([count]), seed=0).of(["one two"], only_shuffle=True)
     assert count(render_block(placebo)) == count(render_block(["one two"]))
 
 
-def test_items_that_cannot_be_scrambled_are_kept_and_reported():
+def test_items_that_a_shuffle_cannot_change_are_kept_and_reported():
     true = ("[put] Hurry", "no no no", "Open the drawer before you look in it.")
-    controls = Controls({"e": counter("gpt2")}, seed=0, frozen=None)
+    controls = Controls({"e": counter("gpt2")}, seed=0, frozen=None, only_shuffled=[true])
     assert controls.of("placebo", true, "e")[:2] == true[:2]
     (notice,) = controls.notices()
     assert notice.kind == "unscrambled_items"
@@ -109,14 +124,16 @@ def test_executors_get_their_own_shuffle_only_where_tokenizers_force_it():
         )
 
     picky = {"a": favouring("three two one"), "b": favouring("two one three")}
-    controls = Controls(picky, seed=0, frozen=None)
+    controls = Controls(picky, seed=0, frozen=None, only_shuffled=[true])
     assert [controls.of("placebo", true, name) for name in "ab"] == [
         ("three two one",),
         ("two one three",),
     ]
     assert [notice.kind for notice in controls.notices()] == ["placebo_differs"]
 
-    controls = Controls({**picky, "b": favouring("two one three", "three two one")}, 0, None)
+    controls = Controls(
+        {**picky, "b": favouring("two one three", "three two one")}, 0, None, only_shuffled=[true]
+    )
     assert {controls.of("placebo", true, name) for name in "ab"} == {("three two one",)}
 
 

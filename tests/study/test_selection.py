@@ -47,6 +47,36 @@ def test_a_document_is_sent_as_its_author_wrote_it(studies, server, tmp_path):
     assert "membership" not in notices(short)
 
 
+@pytest.mark.parametrize("presentation", ["auto", "bm25"])
+def test_a_long_document_is_sent_whole_and_a_ranked_pool_is_not(
+    studies, server, tmp_path, presentation
+):
+    items = [f"{item.partition('] ')[2]} So says page {n}." for n in range(5) for item in SKILL]
+    (tmp_path / "long.md").write_text("\n\n".join(items))
+    arguments = (*SMALL, "tasks=1", f"presentation={presentation}")
+    whole = studies.plan(*arguments, f"skill={tmp_path / 'long.md'}")
+    assert sorted(whole.block(whole.cells[0].sent[0])) == sorted(items)
+    assert whole.cells[0].skill_tokens[0] > 2048
+    assert "over_budget" not in notices(whole)
+    pool = studies.plan(*arguments, f"skill={write_skill(tmp_path / 'long.jsonl', items)}")
+    assert 2000 < pool.cells[0].skill_tokens[0] <= 2048
+
+
+def test_a_document_beyond_the_window_is_refused_before_any_episode(studies, server, tmp_path):
+    (tmp_path / "long.md").write_text("\n\n".join(SKILL * 20))
+    with pytest.raises(InputError, match="context window of 8,000 tokens cannot hold"):
+        studies.play(*SMALL, f"skill={tmp_path / 'long.md'}", "+executor.context_window=8000")
+    assert not server.calls
+
+
+@pytest.mark.parametrize("representation", ["procedures", "trajectories"])
+def test_the_papers_other_pools_keep_their_words(studies, server, representation):
+    plan = studies.plan(*SMALL, "tasks=1", "content=placebo", f"representation={representation}")
+    true, sent = (plan.block(it[0]) for it in (plan.cells[0].selected, plan.cells[0].sent))
+    assert [sorted(it.split()) for it in sent] == [sorted(it.split()) for it in true]
+    assert sent != true
+
+
 def test_a_ranking_that_changes_membership_says_so(studies, server):
     assert "membership" not in notices(studies.plan(*SMALL))
     assert (

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from skillrc.evolve import Draft
 from skillrc.evolve.drafts import write_draft
+from skillrc.evolve.gate import scrambled_edit
 from skillrc.evolve.methods.evoskill import EvoSkill, Program, folder_name
-from skillrc.evolve.rounds import scrambled_edit
 from skillrc.skills.read import read_skill
 from tests.support.evolution import ScriptedLab, cases
 
@@ -149,7 +149,7 @@ def test_the_reader_sends_each_skill_after_the_body(tmp_path):
 
 def test_a_scrambled_skill_keeps_its_link_and_its_front_matter_and_nothing_else(tmp_path):
     child = Program("").with_skill("a", "Use.", "Text.").draft
-    control = scrambled_edit(Draft(), child, lambda lines: ["scrambled"] * len(lines))
+    control = scrambled_edit(Draft(), child, lambda lines, _: ["scrambled"] * len(lines))
     write_draft(control, tmp_path / "skill")
     sent = " ".join(read_skill(tmp_path / "skill").as_written).split()
     assert sent == ["scrambled", "-", "[a](skills/a/SKILL.md)", *["scrambled"] * 3]
