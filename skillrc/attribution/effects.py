@@ -111,7 +111,7 @@ class ItemEffects:
     """What one executor's stages show of the tested items."""
 
     cases: list[Attribution]
-    """One for each of the pairs' scorings."""
+    """One for each of the pairs' scorings. With few clusters, the same again without clusters."""
     estimates: list[Estimate]
     few_clusters: bool
 
@@ -124,8 +124,9 @@ def item_effects(pairs: Pairs, estimator: Estimator, fdr: float) -> ItemEffects:
     if not found.few_clusters:
         return found
     by_task = replace(estimator, plan=plan.model_copy(update={"resample": "task"}))
-    apart = _estimated(pairs, by_task, fdr).estimates
-    return replace(found, estimates=list(map(_with_few_clusters, found.estimates, apart)))
+    apart = _estimated(pairs, by_task, fdr)
+    estimates = list(map(_with_few_clusters, found.estimates, apart.estimates))
+    return replace(found, cases=found.cases + apart.cases, estimates=estimates)
 
 
 def _estimated(pairs: Pairs, estimator: Estimator, fdr: float) -> ItemEffects:
@@ -175,7 +176,7 @@ def _with_few_clusters(found: Estimate, apart: Estimate) -> Estimate:
     return found.withhold(
         "few_clusters",
         "A stage's tasks fall into clusters that are too few or too uneven to speak of others. For "
-        f"more tasks of these same ones, the verdict is `{apart.verdict}`. If that is your "
+        f"more tasks of these same ones, the verdict is: {apart.verdict}. If that is your "
         "question, add --resample task to skillrc analyze.",
     )
 

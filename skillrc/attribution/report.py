@@ -137,7 +137,7 @@ def _withheld_notes(results: Results) -> Iterator[str]:
         if "withheld" in row:
             groups.setdefault((row["executor"], row["withheld"]["cause"]), []).append(row)
     for first, *others in groups.values():
-        more = f", like {len(others):,} more" * bool(others)
+        more = f", as on {len(others):,} more" * bool(others)
         yield (
             f"{executor_label(results, first['executor'])}: the verdict on {results['by']} "
             f"{first['item']} is withheld{more}. {first['withheld']['message']}"
@@ -283,7 +283,7 @@ def _title(results: Results) -> str:
 
 def _keep_rule(results: Results) -> str:
     if results["keep"] == "helpful":
-        return "what is confirmed to help on some executor, or may be but for episodes in doubt"
+        return "what is confirmed to help on some executor, even if that verdict is withheld"
     return f"what appears to help, or might still add {results['margin']:g}, on some executor"
 
 

@@ -318,11 +318,11 @@ def _method(study: Study, scoring: Scoring, name: str) -> MethodResults:
     if learned := stored[1:]:
         # `max` keeps the earliest of equals.
         best = max(learned, key=lambda it: rounds[it.number]["validation"])
-        checkpoint = last = _checkpoint(study, scoring, best, "reported")
-        if learned[-1].episodes != best.episodes:
-            last = _checkpoint(study, scoring, learned[-1], "last")
-        # One skill has one verdict, in whichever round it is shown.
-        last = last | {"round": learned[-1].number, "path": _path(learned[-1])}
+        checkpoint = _checkpoint(study, scoring, best, "reported")
+        last = _checkpoint(study, scoring, learned[-1], "last")
+        if learned[-1].episodes == best.episodes:
+            # One skill has one verdict, in whichever round it is shown.
+            last["gains"] = checkpoint["gains"]
         if learned[1:]:
             change = scoring.gains(study.scores(learned[0]), study.scores(learned[-1]), "change")
     stops = ({"round": it.number, "reason": it.stopped} for it in stored if it.stopped)

@@ -12,6 +12,7 @@ import pytest
 from skillrc.base.errors import InputError, UnfinishedError
 from skillrc.envs import Task
 from skillrc.evolve.bench import MethodsBench
+from skillrc.evolve.scores import Scores
 from skillrc.store.evolution import own_id, split_of
 from skillrc.store.folder import StudyFolder
 from skillrc.store.records import Call
@@ -74,6 +75,30 @@ def test_no_held_out_task_reaches_the_refiner(method, server, tmp_path):
     # Its writer sees the one task that it writes for: neither its answer, nor any other task.
     assert len({form_of(json.loads(text)[0]["content"]) for text in leaks}) == 1
     assert {(text.count("Its label says"), "ANSWER" in text) for text in leaks} == {(1, False)}
+
+
+def test_the_gate_is_guarded_but_its_decisions_of_format_1_stand(rewrite, server, monkeypatch):
+    def answer(body):
+        if "Answer in one word, and no more." not in json.dumps(body):
+            return completion("Let me see,", finish_reason="length", written=64)
+        return completion(("amber", "blue")["holds timber" in json.dumps(body)])
+
+    def accepted(*arguments):
+        given = (*GPT, "executor.max_tokens=64", "env.goods=2", "evolve.gate=true", *arguments)
+        return [bool(it.skill) for it in rewrite(*given, kind="Terse")[1:]]
+
+    server.intercept = answer
+    assert accepted("study=guarded") == [False, False]
+    assert accepted("study=trusting", "analysis.trust=cut_reply") == [True, True]
+
+    with monkeypatch.context() as patch:
+        guarded = Scores.of
+        patch.setattr(Scores, "of", lambda *given: guarded(*given[:3], ["cut_reply"]))
+        assert accepted("rounds=1") == [True]
+    for path in rewrite.folder.path.glob("rounds/*/*.json"):
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 1}))
+    before = bought(server)
+    assert (accepted("rounds=3"), bought(server)) == ([True] * 3, before)
 
 
 def test_a_method_cannot_run_a_held_out_task(rewrite):

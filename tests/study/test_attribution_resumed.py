@@ -152,7 +152,7 @@ class Wordy(Paid):
     def _reply(self, body):
         text = json.dumps(body["messages"])
         if RULES[2] in text and self.cuts(text):
-            return completion("Let me see,", finish_reason="length")
+            return completion("Let me see,", finish_reason="length", written=64)
         return super()._reply(body)
 
 

@@ -47,3 +47,13 @@ class Twins(Method):
 
         while True:
             yield Draft(body=" and ".join(await asyncio.gather(follow_up(), follow_up())))
+
+
+class Terse(Method):
+    """Proposes brevity, until that is accepted."""
+
+    async def evolve(self, lab):
+        skill, brief = lab.start, Draft(body="Answer in one word, and no more.")
+        while True:
+            skill = brief if await lab.decide(skill, brief, True, "Always.") else skill
+            yield skill

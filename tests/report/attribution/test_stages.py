@@ -88,6 +88,8 @@ def test_tasks_that_lack_an_episode_are_missing_and_not_left_out():
 def test_an_item_that_serves_one_of_few_clusters_is_not_said_to_help_others():
     pairs = played(lambda true, n: true[0] and n < 50, cluster=25)
     assert verdicts(effects(pairs).estimates)[0] == "few_clusters"
+    # Pruning goes by all the cases, so it keeps the item.
+    assert any(it.directions[0] > 0 for it in effects(pairs).cases)
     assert verdicts(effects(pairs, resample="task").estimates)[0] == "helps"
     assert verdicts(effects(played(lambda true, n: true[0], cluster=5)).estimates)[0] == "helps"
 
