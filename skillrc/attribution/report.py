@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from rich.text import Text
 
+from skillrc.audit.schema import DOUBTS
 from skillrc.base.text import dollars, listing, printable
 from skillrc.base.version import __version__
 from skillrc.report.canvas import (
@@ -187,10 +188,13 @@ def _methods(results: Results) -> str:
         f"on fresh tasks, one-sided, at {results['fdr']:g}.",
         "The 95% intervals are over the tasks of both stages, and are not adjusted for selection.",
         "An effect counts as helping or hurting only if it passed both stages, as equivalent if "
-        f"its interval lies within ±{margin}, and otherwise as undecided.",
+        f"its interval lies within ±{margin} and includes 0, and otherwise as undecided.",
         "A verdict had to be the same with every missing or doubtful episode scored worst and best "
         f"for that {unit}.",
     ]
+    if trusted := results["trust"]:
+        which = listing([DOUBTS[cause] for cause in trusted])
+        sentences.append(f"Episodes {which} were not counted as doubtful.")
     if len(results["executors"]) > 1:
         sentences.append(
             "Both stages also had to be passed with all executors' effects as one set."

@@ -137,6 +137,7 @@ class Results(TypedDict):
     fdr: float
     keep: str
     margin: float
+    trust: list[str]
     executors: list[ExecutorSummary]
     items: list[Item]
     effects: list[Effect]
@@ -187,6 +188,7 @@ def analyze_attribution(folder: StudyFolder, **changes: Any) -> AttributionAnaly
         "fdr": attribution.settings.fdr,
         "keep": attribution.settings.keep,
         "margin": plan.analysis.margin,
+        "trust": list(method.trust),
         "executors": executors,
         "items": items,
         "effects": effects,
@@ -446,7 +448,9 @@ def _on(results: Results, executor: str) -> str:
         if counts[verdict]
     ]
     causes = Counter(row["withheld"]["cause"] for row in rows if "withheld" in row)
-    reasons = "".join(f"; for {count}, {schema.why_withheld(it)}" for it, count in causes.items())
+    reasons = "".join(
+        f"; for {count} of them, {schema.why_withheld(it)}" for it, count in causes.items()
+    )
     return f"On {who}, of {counts.total()} {results['by']}s, {listing(parts)}{reasons}."
 
 
@@ -467,7 +471,9 @@ def _of_the_pruning(results: Results) -> str:
     for row in sorted(results["test"], key=lambda it: _STANDINGS.index(_standing(it))):
         groups.setdefault(_standing(row), []).append(executor_label(results, row["executor"]))
     standings = [f"{it} the full one on {listing(names)}" for it, names in groups.items()]
-    return f"{size}, and is {listing(standings)}."
+    causes = {it["withheld"]["cause"]: None for it in results["test"] if "withheld" in it}
+    clauses = [f"{size}, and is {listing(standings)}", *map(schema.why_withheld, causes)]
+    return f"{'; '.join(clauses)}."
 
 
 def _standing(row: Comparison) -> str:

@@ -62,7 +62,6 @@ _WORDS = {"method", "verdict", "cause", "withheld", "class", "class at the last 
 _SCORES = "At the reported round, which is the best on validation, and at the last."
 _GAINS = "With paired 95% intervals. The verdict, on the held-out gain, allows for all the methods."
 _IN_DOUBT = "Something other than the agent may have set their scores. No verdict rests on them."
-_MOST_WITHHELD = 6
 _FLATTERED = "The skill was fitted to the training tasks and chosen on validation."
 _RETENTION = (
     "Held-out gain over training gain, with Fieller's 95% interval: full from 1, none up to 0. "
@@ -218,25 +217,23 @@ def _name(results: Results, method: MethodResults) -> str:
     return method["method"] + f" in {method['study']}" * (len(results["studies"]) > 1)
 
 
-def _withheld_notes(results: Results) -> list[str]:
-    """For each skill and cause, the message of the first verdict that it withheld."""
-    skills: list[tuple[str, str, AnyRow | None]] = [
-        (_name(results, it), "at the reported round", it["checkpoint"]) for it in results["methods"]
-    ]
-    skills += [(_name(results, it), "at the last round", it["last"]) for it in results["methods"]]
-    skills += [(it["study"], "of the starting skill", it["start"]) for it in results["studies"]]
-    notes: dict[tuple[str, str], str] = {}
-    for name, which, standing in skills:
-        if standing:
-            rows = {
-                "held-out gain": standing["gains"]["held_out"],
-                "retention": standing["retention"],
-            }
-            for what, row in rows.items():
-                if row and (withheld := row.get("withheld")):
-                    note = f"{name}: the verdict on the {what} {which} is withheld. "
-                    notes.setdefault((name, withheld["cause"]), note + withheld["message"])
-    return list(notes.values())[:_MOST_WITHHELD]
+def _withheld_notes(results: Results) -> Iterator[str]:
+    """For each study and cause, the message of the first verdict that it withheld."""
+    for study in results["studies"]:
+        methods = methods_of(results, study)
+        skills: list[tuple[str, AnyRow | None]] = [
+            *((f"{_name(results, it)} at the reported round", it["checkpoint"]) for it in methods),
+            *((f"{_name(results, it)} at the last round", it["last"]) for it in methods),
+            (f"the starting skill of {study['study']}", study["start"]),
+        ]
+        rows = [(f"held-out gain of {who}", it["gains"]["held_out"]) for who, it in skills if it]
+        rows += [(f"retention of {who}", it["retention"]) for who, it in skills if it]
+        notes: dict[str, str] = {}
+        for what, row in rows:
+            if row and (withheld := row.get("withheld")):
+                note = f"The verdict on the {what} is withheld. {withheld['message']}"
+                notes.setdefault(withheld["cause"], note)
+        yield from notes.values()
 
 
 def _file_name(results: Results, name: str, study: StudySummary) -> str:

@@ -9,9 +9,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from skillrc import analyze
 from skillrc.base.errors import InputError, UnfinishedError
 from skillrc.envs import Task
 from skillrc.evolve.bench import MethodsBench
+from skillrc.evolve.report import evolution_report
 from skillrc.evolve.scores import Scores
 from skillrc.store.evolution import own_id, split_of
 from skillrc.store.folder import StudyFolder
@@ -99,6 +101,13 @@ def test_the_gate_is_guarded_but_its_decisions_of_format_1_stand(rewrite, server
         path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 1}))
     before = bought(server)
     assert (accepted("rounds=3"), bought(server)) == ([True] * 3, before)
+
+    # The gain is withheld all the same, and its advice stays out of W&B.
+    report = evolution_report(analyze(rewrite.folder.path))
+    own, _ = runs = report.wandb_runs(rewrite.folder)
+    assert own.summary["reported/withheld"] == "cut_reply"
+    assert "max_tokens=auto" in report.notes[0]
+    assert not any("max_tokens=auto" in it.model_dump_json() for it in runs)
 
 
 def test_a_method_cannot_run_a_held_out_task(rewrite):

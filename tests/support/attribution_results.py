@@ -46,6 +46,7 @@ def made_up(texts, executors=("gpt",), *, by="item", finished=True):
             | {"detectable": 0.09 if finished else None}
             for name in executors
         ],
+        "trust": [],
         "items": items,
         "effects": effects,
         "pruned": {**pruned, "full_tokens": tokens[1]} if finished else None,
