@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -44,7 +45,7 @@ class Scoring:
         """The screen, the confirmation, and both together."""
 
         def stage(used: Mask) -> Stage:
-            if not (tasks := [self.tasks[n] for n in np.flatnonzero(used)]):
+            if not (tasks := list(compress(self.tasks, used))):
                 raise TooFewError("a stage has no finished task")
             return Stage(self.differences[used], self.halves[used], sample_of(analysis, tasks))
 

@@ -101,7 +101,7 @@ class ExecutorSummary(schema.ExecutorTotals):
     tasks: dict[str, int]
     """The number of finished tasks in each stage."""
     detectable: float | None
-    in_doubt: NotRequired[dict[str, int]]
+    in_doubt: dict[str, int]
     """The number of episodes in doubt, by cause."""
 
 
@@ -158,7 +158,8 @@ def analyze_attribution(folder: StudyFolder, **changes: Any) -> AttributionAnaly
     assert attribution
     method, changed = reanalysed(plan, changes)
     estimator = Estimator(method, plan.seed, advice=Advice(folder))
-    notices, executors, found = [*changed, *plan.warnings, *study.notices], [], {}
+    notices, executors = [*changed, *plan.warnings, *study.notices], []
+    found: dict[str, ItemEffects] = {}
     for name in plan.executors:
         rows = study.table.filter(pl.col("executor") == name)
         summary, own, warnings = _of_an_executor(plan, attribution, rows, estimator)
@@ -211,9 +212,8 @@ def _of_an_executor(
         "mean": None if pairs.mean is None else tidy(pairs.mean),
         "tasks": {stage: int(used.sum()) for stage, used in pairs.seen.used.items()},
         "detectable": None,
+        "in_doubt": pairs.in_doubt,
     }
-    if pairs.in_doubt:
-        summary["in_doubt"] = pairs.in_doubt
     notices = list(executor_warnings(episodes))
     if message := unfinished_message(rows):
         notices.append(Notice(kind="unfinished", message=f"{name}: {message}"))
@@ -236,7 +236,7 @@ def _of_an_executor(
 
 def _effect(estimate: Estimate, seen: Attribution, numbers: list[int]) -> Effect:
     """`numbers` has each tested item's number in the skill."""
-    n = estimate.names["place"]
+    n: int = estimate.names["place"]
 
     def interval(of: Intervals) -> Interval:
         estimate, low, high = (tidy(np.clip(it[n], -1, 1)) for it in (of.estimate, of.low, of.high))
