@@ -198,7 +198,7 @@ def test_an_evolution_leaves_rejected_tasks_out_of_every_score(learn, server):
     (study,), (method,) = results["studies"], results["methods"]
     assert study["tasks"] == {"train": 10, "validation": 9, "held_out": 8}
     assert (method["checkpoint"]["held_out"], results["complete"]) == (1, True)
-    assert re.search(rf"3 task\(s\) are left out.*{FLAGGED}", warnings(results)["set_aside"])
+    assert re.search(rf"3 task\(s\) count as missing.*{FLAGGED}", warnings(results)["set_aside"])
     assert history(learn.folder.plan(), rounds)[-1]["held_out"] == 1
     assert "NaN" not in json.dumps(results)
     # The second proposal is rejected on every task, which is neither a gain nor a loss.
