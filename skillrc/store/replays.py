@@ -11,7 +11,7 @@ from skillrc.store.records import Call, Episode, Frozen, Record, Transcript, att
 
 COPIES = 9999
 """In a log's name, the job number of records that were copied from another study."""
-Played = TypeVar("Played", Episode, Transcript, Call)
+Played = TypeVar("Played", bound=Episode | Transcript | Call)
 
 
 class Before(Frozen):
@@ -148,7 +148,8 @@ class ReaderInUse(Reader[Played]):
         yield from filter(self._counts, super().__iter__())
 
     def _counts(self, record: Played) -> bool:
-        key = record.key if isinstance(record, Episode) else record.episode
+        played: Episode | Transcript | Call = record
+        key = played.key if isinstance(played, Episode) else played.episode
         if (counts := self._replays.counts(key, self.log)) is None:
             self._waiting.append((self.log, record))
         return bool(counts)

@@ -175,7 +175,8 @@ def _apart(
     every: Sequence[Group], owners: Mapping[str, History], playable: set[str], concurrency: int
 ) -> list[Group]:
     """The old attempts of each group whose arms would not have been played at one time."""
-    apart, interrupted = [], []
+    apart: list[Group] = []
+    interrupted: list[Group] = []
     for task, attempts in every:
         old = [it for it in attempts if it in owners]
         new = playable.intersection(attempts).difference(old)

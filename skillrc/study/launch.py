@@ -140,7 +140,7 @@ def _closest_relative(design: Design, earlier: Plan | None, plan: Plan) -> Plan 
 
 def _what_is_kept(design: Design, *, resumes: bool) -> str:
     whose, fix = "the reused study", "leave reuse out"
-    if resumes:
+    if resumes or not design.reuse:
         whose, fix = (
             "the study",
             "start another with study=NAME" + " and no reuse" * bool(design.reuse),

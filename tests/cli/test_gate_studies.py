@@ -270,7 +270,7 @@ def test_the_documented_workflow(server, tmp_path):
     failures, text = run_workflow(tmp_path / "runner", tmp_path / "cache")
     assert failures == {"Judge": 3}
     assert "| gpt | no worse than before | **no** | -0.500 |" in text
-    assert len(bought()) == 4 * 20
+    assert len(bought()) == 4 * 20 + 7  # with the replay of the baseline
     assert "Intervals are widened" not in text
 
     # What the steps do for a further revision, without two more launches.
@@ -281,4 +281,4 @@ def test_the_documented_workflow(server, tmp_path):
     write_skill(SKILL, f"{RULE} Take your time over each of them.")
     play("study=revised", f"skill={SKILL}", f"reuse={old}")
     assert decide("revised", "--previous", old)[:2] == (0, set())
-    assert len(bought()) == len(set(bought())) == 6 * 20
+    assert (len(bought()), len(set(bought()))) == (6 * 20 + 2 * 7, 6 * 20)
