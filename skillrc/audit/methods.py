@@ -59,7 +59,7 @@ def methods_paragraph(analysis: Analysis) -> str:
         )
     if seeds := analysis.outcomes.table["placebo_seed"].drop_nulls().n_unique():
         sentences.append(
-            f"Tasks took turns through {seeds} shuffles, whose spread is inside the intervals."
+            f"Tasks were spread over {seeds} shuffles, whose spread is inside the intervals."
             if seeds > 1
             else "One shuffle was used, so the intervals hold for that placebo alone."
         )
