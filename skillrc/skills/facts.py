@@ -9,6 +9,7 @@ import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from skillrc.skills.skeleton import (
@@ -39,6 +40,8 @@ _SEPARATOR = re.compile(
 )
 _ENDS_SENTENCE = re.compile(r"[.!?。\uff01\uff1f][\"')*_`”]*$")
 _LEADS_IN = re.compile(r"[:\uff1a][*_]*$|^\*\*[^*]+\*\*$")
+_NUMBERED = re.compile(r"\W*[A-Z][a-z]+ \d{1,3}\W*[:.]\W* (?=(?:\S+ ){4})")
+_CLAUSE = re.compile(r"(?:(?! and )[^,;\uff0c\uff1b])+")
 _BOLD = re.compile(r"\*\*[^*]+\*\*")
 _LITERAL = re.compile(r"`[^`]+`|(?<!\w)[\"'“\u2018「][^\s\"'”\u2019」]{1,40}[\"'”\u2019」](?!\w)")
 _CODE = re.compile(r"\d\d|\d[.,:/-]\d|[^\W\d_][-_]?\d|\d(?!st|nd|rd|th)[^\W\d_]|://|\w@\w")
@@ -90,6 +93,9 @@ class Facts:
                 wraps = n > 0 and item[own[n - 1].end : start].isspace() and _is_open(texts[n - 1])
                 is_piece = wraps or (n + 1 < len(own) and kind == "prose" and _is_open(text))
                 spans = [(0, len(text))] if is_tiny else _of_a_line(text, kind, is_piece)
+                # As in "Step 3:", which counts the advice and is no part of it.
+                if kind != "code" and (label := _NUMBERED.match(text)):
+                    spans = [span for span in spans if span[0] >= label.end()]
                 self._spans.setdefault(text, set()).update(spans)
                 if kind in ("prose", "cell") and not _LEADS_IN.search(text):
                     lines[text] = None
@@ -106,8 +112,8 @@ def _within(runs: Iterable[re.Match[str]], marked: set[int]) -> Iterator[Span]:
                 yield places[0], places[-1] + 1
 
 
-def _words(text: str) -> list[_Word]:
-    return [_Word(it[0].casefold(), it.span()) for it in WORD.finditer(text)]
+def _words(text: str, *span: int) -> list[_Word]:
+    return [_Word(it[0].casefold(), it.span()) for it in WORD.finditer(text, *span)]
 
 
 def _vocabulary(item: str) -> set[str]:
@@ -130,19 +136,25 @@ def _of_a_line(text: str, kind: Kind, is_piece: bool) -> Iterator[Span]:
     is_sentence = bool(_ENDS_SENTENCE.search(text))
     is_bare = kind == "prose" and not (is_title or is_sentence or is_piece)
     longest = _SHORT_CELL if kind == "cell" else _SHORT_FIELD - 1 if is_bare else 0
-    if kind == "code" or _length(text) <= longest:
+    is_row = is_bare and all(_length(field) <= 2 for field in text.split(","))
+    if kind == "code" or is_row or _length(text) <= longest:
         yield 0, len(text)
         return
     yield from (it.span() for it in _LITERAL.finditer(text))
     yield from (word.span for word in _words(text) if _CODE.search(text, *word.span))
     if not is_title:
         yield from _fields(text, is_sentence)
-        end = 0
-        for sentence in sentences(text):
-            start = text.index(sentence, end)
-            end = start + len(sentence)
-            if _length(sentence) <= _SHORT_SENTENCE:
-                yield from ((start + a, start + b) for a, b in _names(sentence))
+        for start, end in _sentences(text):
+            if _length(text[start:end]) <= _SHORT_SENTENCE:
+                yield from ((start + a, start + b) for a, b in _names(text[start:end]))
+
+
+def _sentences(text: str) -> Iterator[Span]:
+    end = 0
+    for sentence in sentences(text):
+        start = text.index(sentence, end)
+        end = start + len(sentence)
+        yield start, end
 
 
 def _fields(text: str, is_sentence: bool) -> Iterator[Span]:
@@ -174,38 +186,60 @@ def _names(sentence: str) -> Iterator[Span]:
 
 
 def _varying(lines: Sequence[str]) -> Iterator[tuple[str, Span]]:
-    """The words in which parallel lines differ."""
-    words = list(map(_words, lines))
-    texts = [[word.text for word in line] for line in words]
-    for n, places in itertools.chain(_in_templates(texts), _in_phrases(texts)):
-        yield from ((lines[n], words[n][place].span) for place in places)
+    """The words in which parallel sentences differ, or the parallel clauses of one."""
+    every = [(line, span) for line in lines for span in _sentences(line)]
+    clauses = ([(line, it.span()) for it in _CLAUSE.finditer(line, *span)] for line, span in every)
+    for group in (every, *(it for it in clauses if len(it) > 2)):
+        words = [_words(line, *span) for line, span in group]
+        texts = [[word.text for word in part] for part in words]
+        found = _in_templates(texts, of_clauses=group is not every)
+        for n, places in itertools.chain(found, _in_phrases(texts) if group is every else ()):
+            yield from ((group[n][0], words[n][place].span) for place in places)
 
 
-def _in_templates(lines: Sequence[list[str]]) -> Iterator[tuple[int, list[int]]]:
+def _in_templates(
+    lines: Sequence[list[str]], *, of_clauses: bool
+) -> Iterator[tuple[int, list[int]]]:
     """For a line that shares a template with others near it, the places of its own words."""
     sets = list(map(frozenset, lines))
     alike: defaultdict[int, list[int]] = defaultdict(list)
     for one, own in enumerate(sets):
         for other in range(max(one - _NEAR, 0), one):
-            shared = own & sets[other]
-            if len(shared) >= _SHARED * max(len(own), len(sets[other])) and (
-                shared - FUNCTION_WORDS or _gaps(lines[one], lines[other])
-            ):
+            shared, size = own & sets[other], max(len(own), len(sets[other]))
+            is_much = len(shared) >= _SHARED * size or (size <= _SHORT_FIELD and not of_clauses)
+            if is_much and (shared - FUNCTION_WORDS or _gaps(lines[one], lines[other])):
                 alike[one].append(other)
                 alike[other].append(one)
+    templates: dict[int, frozenset[str]] = {}
     for n, others in alike.items():
         shared_with = Counter(sets[n] & sets[other] for other in others)
         # Two lines may be alike by chance, unless they differ in just a key and a value.
-        templates = [sets[n] & sets[it] for it in others if _gaps(lines[n], lines[it]) > 1]
-        templates += [
+        found = [sets[n] & sets[it] for it in others if _gaps(lines[n], lines[it]) > 1]
+        found += [
             template
             for template in shared_with
             if sum(times for it, times in shared_with.items() if template <= it) > 1
             and _is_in_one_order(template, [lines[n], *(lines[it] for it in others)])
         ]
-        if templates:
-            template = min(templates, key=len)
-            yield n, [place for place, word in enumerate(lines[n]) if word not in template]
+        if not found and abs(others[0] - n) == 1 and _share_a_middle(lines[n], lines[others[0]]):
+            found.append(sets[n] & sets[others[0]])
+        if found:
+            templates[n] = min(found, key=len)
+    for n, line in enumerate(lines):
+        # A long key hides a template that the next line shows.
+        near = (templates[it] for it in (n, n - 1, n + 1) if it in templates)
+        own = next((it for it in near if it <= sets[n]), frozenset())
+        if own and (n in templates or of_clauses or own - FUNCTION_WORDS):
+            yield n, [place for place, word in enumerate(line) if word not in own]
+
+
+def _share_a_middle(one: list[str], other: list[str]) -> bool:
+    """Whether two lines are mostly one phrase, with a few words of their own at each end."""
+    *starts, size = SequenceMatcher(None, one, other, autojunk=False).find_longest_match()
+    return all(
+        0 < start <= _LONGEST_GAP and 0 < len(line) - start - size <= 2 and 2 * size >= len(line)
+        for start, line in zip(starts, (one, other), strict=True)
+    )
 
 
 def _is_in_one_order(template: frozenset[str], lines: Sequence[list[str]]) -> bool:

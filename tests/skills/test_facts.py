@@ -114,6 +114,34 @@ def test_a_lone_fact_is_replaced(item, value):
         assert (block_tokens(placebo, count), notices) == (block_tokens([item], count), {})
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "- Lost parcels go to the queue swift\n- Refunds go to the queue heron",
+        "- heron handles refunds.\n- magpie handles logins.\n- swift handles lost parcels.",
+        "For refunds, say heron. For logins, say magpie. For lost or late parcels, say swift.",
+        "Send the bills to heron, the logins to magpie, the parcels to swift and the rest to wren.",
+        "refunds, heron, first floor, open",
+    ],
+)
+def test_facts_in_plain_words_are_told_by_their_parallels(text):
+    (placebo,), _ = made("placebo", [text])
+    assert not re.search("heron|magpie|swift|wren", placebo)
+
+
+def test_numbered_and_repetitive_advice_is_still_prose():
+    true = [
+        "Step 1: Always open the drawer before you search it.",
+        "Step 12: Look around the room for a while.",
+        "Note: the lamp cannot be picked up at all.",
+        "Do not explain your answer.",
+        "Do not repeat the question.",
+        "Do not use any tools.",
+    ]
+    placebo, _ = made("placebo", true)
+    assert [sorted(it.split()) for it in placebo] == [sorted(it.split()) for it in true]
+
+
 def test_a_lookalike_has_the_shape_of_its_word():
     (placebo,), _ = made("placebo", ["part7: ZK7091"])
     assert re.fullmatch(r"[a-z]{4}\d: [A-Z]{2}\d{4}", placebo)
