@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.support.attribution import Attributions
-from tests.support.server import completion, is_probe
+from tests.support.server import completion
 from tests.support.studies import GPT
 
 pytestmark = pytest.mark.slow
@@ -14,11 +14,10 @@ CODES = {f"part{n}": f"ZK{7091 + 137 * n}" for n in range(4)}
 
 
 def look_up(body):
-    if is_probe(body):
+    system, user = (body["messages"][n]["content"] for n in (0, -1))
+    if not (key := re.search(r"part\d", user)):
         return None
-    system, user = (message["content"] for message in body["messages"])
-    key = re.search(r"part\d", user)[0]
-    lines = "".join(line for line in system.splitlines() if key in line)
+    lines = "".join(line for line in system.splitlines() if key[0] in line)
     return completion("".join(re.findall(r"[A-Z]+\d+", lines)) or "unknown")
 
 
