@@ -172,7 +172,8 @@ def _fields(text: str, is_sentence: bool) -> Iterator[Span]:
 def _names(sentence: str) -> Iterator[Span]:
     """The numbers, identifiers and proper names of a short sentence, and the word it defines."""
     plain = _BOLD.sub(lambda it: it[0].lower() if it[0].istitle() else it[0], sentence)
-    for before, word in itertools.pairwise([None, *_words(sentence)]):
+    words = _words(sentence)
+    for before, word in zip([None, *words], words, strict=False):
         start, end = word.span
         gap = sentence[before.span[1] if before else 0 : start]
         is_proper = before and gap in (" ", ", ") and plain[start : start + 1].isupper()

@@ -36,7 +36,8 @@ class Lookalikes:
 
     def disguise(self, item: str, variant: int) -> str:
         """The item with its facts replaced. Prose comes back as it is."""
-        parts, reached = [], 0
+        parts: list[str] = []
+        reached = 0
         for first, last in self.facts.of(item):
             for start in range(first, last, _LONGEST_RUN):
                 end = min(start + _LONGEST_RUN, last)

@@ -23,7 +23,7 @@ def test_four_planted_rules_of_33_are_found_on_real_games(older_games, tmp_path)
     done = run(
         *("launch.py", "experiment=attribute", "executor=simulated", f"env.data={older_games}"),
         *("executor.content_effect=0", planted({rules[n]: it for n, it in effects.items()})),
-        *(f"skill={write_skill(tmp_path / 'rules.jsonl', rules)}", "jobs=2"),
+        *(f"skill={write_skill(tmp_path / 'rules.jsonl', rules)}", "jobs=2", "executor.seed=1"),
         *(f"output_dir={tmp_path}", "study=rules"),
     )
     assert done.returncode == 0, done.stdout + done.stderr
