@@ -70,12 +70,13 @@ def show(
 ) -> None:
     """Print a skill's items, their tokens, and what would be sent."""
     from skillrc.skills.read import read_skill
-    from skillrc.skills.skill import POOL_BUDGET, SEPARATOR, WHOLE, block_tokens, join, pack
+    from skillrc.skills.skill import POOL_BUDGET, SEPARATOR, block_tokens, join, pack
 
     skill = read_skill(file)
     count = _load_counter(tokenizer)
     notes = list(skill.notes)
-    budget = budget or (WHOLE if skill.is_document else POOL_BUDGET)
+    needed = block_tokens(skill.as_written, count)
+    budget = budget or max(POOL_BUDGET, needed if skill.is_document else 0)
     try:
         sent = pack(skill.as_written, budget, [count])
     except InputError as error:
@@ -84,7 +85,7 @@ def show(
     total, item_tokens = count(SEPARATOR.join(skill.items)), list(map(count, skill.items))
     sent_tokens = block_tokens(sent, count)
     if len(sent) < len(skill.items):
-        notes.append(_dropped_note(skill, len(sent), budget, block_tokens(skill.as_written, count)))
+        notes.append(_dropped_note(skill, len(sent), budget, needed))
     if as_json:
         shown = {
             "format": RESULTS_FORMAT,
