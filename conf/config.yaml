@@ -20,7 +20,7 @@ output_dir: outputs
 
 skill: null # a file, a folder or a Python object, in place of the representation's own
 budget: null # tokens of skill in a prompt; by default a whole document, or 2048 of a ranked pool
-placebo_seeds: 200 # tasks take turns through so many shuffles
+placebo_seeds: 200 # each task draws one of so many shuffles
 irrelevant: null # a file of text for that control, in place of ours
 pool_method: null # a name, if the swept skills are replicate pools of one method
 
@@ -37,7 +37,7 @@ detach: false # on Slurm, return as soon as the jobs are queued
 
 max_cost: null # dollars, for the whole study
 dry_run: false # only show the plan, and what it may cost
-reuse: null # another study, whose finished episodes are taken over where they fit
+reuse: null # another study, whose episodes are taken over where they fit, after a replay
 
 rounds: 20 # of evolution
 evolve:

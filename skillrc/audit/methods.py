@@ -12,7 +12,9 @@ from skillrc.base.settings import OBJECT
 from skillrc.base.text import listing
 from skillrc.base.version import __version__
 from skillrc.report.labels import Row, executor_label
+from skillrc.skills.skill import WHOLE
 from skillrc.sources.outcomes import CONTENTS
+from skillrc.study.controls import OLD_PLACEBO
 
 _TITLES = {"Alfworld": "ALFWorld", "Spreadsheets": "SpreadsheetBench"}
 _NAMED_BY = {"OwnTasks": "path", "InspectTask": "task"}
@@ -27,6 +29,7 @@ _CONTROLS = {
     "placebo": "The placebo shuffles the words within each item of the skill.",
     "irrelevant": "The irrelevant text replaces each item with fluent text on another subject.",
 }
+_FACTS = "Before that, any words that carry a fact, such as codes and values, get lookalikes."
 _UNITS = {"task": "tasks", "family": "tasks, stratified by family", "cluster": "clusters of tasks"}
 
 
@@ -53,6 +56,7 @@ def methods_paragraph(analysis: Analysis) -> str:
         off = max(row["tokens_off"] or 0 for row in results["footprint"])
         kinds = dict.fromkeys(row["content"] for row in results["footprint"])
         sentences += [_CONTROLS[kind] for kind in kinds]
+        sentences += [_FACTS] * ("placebo" in kinds and _replaces_facts(analysis))
         sentences.append(
             f"Each control has {f'within {off} of ' if off else ''}the skill's token count under "
             "each executor's tokenizer. Prompts were otherwise identical across arms."
@@ -106,6 +110,14 @@ def _guard_sentences(results: Results) -> Iterator[str]:
         )
     if trusted := [DOUBTS[it] for it in method["trust"]]:
         yield f"Episodes {' or '.join(trusted)} were not counted as doubtful."
+
+
+def _replaces_facts(analysis: Analysis) -> bool:
+    """Whether the placebo is today's. A study keeps the one that it began with."""
+    return all(
+        plan.format > 1 and OLD_PLACEBO not in plan.warnings
+        for _, plan in analysis.outcomes.studies
+    )
 
 
 def _executor(analysis: Analysis, summary: ExecutorTotals) -> str:
@@ -183,7 +195,7 @@ def _design_sentences(analysis: Analysis, cells: list[Row]) -> Iterator[str]:
     tokens: dict[str, list[int]] = defaultdict(list)
     for cell, part in zip(cells, analysis.parts, strict=False):
         name = cell["levels"]["representation"]
-        orders[name][_order(cell)] = None
+        orders[name][_order(cell, is_cut=_is_cut(analysis, name))] = None
         tokens[name] += [
             round(row["skill_tokens"])
             for row in analysis.results["means"]
@@ -197,12 +209,10 @@ def _design_sentences(analysis: Analysis, cells: list[Row]) -> Iterator[str]:
     for order, names in alike.items():
         skills = "skills {} were" if len(names) > 1 else "skill {} was"
         yield f"The {skills.format(listing(names))} sent {order}."
-    if alike.keys() - {"as written"}:
-        budgets = listing([f"{it:,}" for it in sorted({cell["budget"] for cell in cells})])
-        yield (
-            "Items were chosen once for each task, with its first observation as the query, and "
-            f"taken whole from the top up to a budget of {budgets} tokens."
-        )
+    if alike and (ranked := [it for it in cells if _order(it) != "as written"]):
+        budgets = listing([f"{it:,}" for it in sorted({it["budget"] for it in ranked} - {WHOLE})])
+        limit = f", and taken whole from the top up to a budget of {budgets} tokens" * bool(budgets)
+        yield f"Items were chosen once for each task, with its first observation as the query{limit}."
 
 
 def _shared(cells: list[Row], key: str) -> str | None:
@@ -211,14 +221,18 @@ def _shared(cells: list[Row], key: str) -> str | None:
     return values.pop() or None if len(values) == 1 else None
 
 
-def _order(cell: Row) -> str:
+def _is_cut(analysis: Analysis, skill: str) -> bool:
+    notes = (it["message"] for it in analysis.results["warnings"] if it["kind"] == "over_budget")
+    return any(note.startswith(f"{skill} is over budget=") for note in notes)
+
+
+def _order(cell: Row, *, is_cut: bool = False) -> str:
     ranking = cell["levels"]["presentation"]
     if ranking == "as_written":
-        return (
-            "as retrieved by its own code"
-            if OBJECT.fullmatch(cell["skill"] or "")
-            else "as written"
-        )
+        if OBJECT.fullmatch(cell["skill"] or ""):
+            return "as retrieved by its own code"
+        cut = f"in its own order, cut to a budget of {cell['budget']:,} tokens"
+        return cut if is_cut else "as written"
     if model := cell["presentation"].get("embeddings", {}).get("model"):
         return f"in order of cosine similarity under {PurePath(model).name}"
     return f"in {'BM25' if ranking == 'bm25' else ranking} order"

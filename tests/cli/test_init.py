@@ -55,7 +55,7 @@ def test_the_example_is_a_working_project():
     init(Path("demo"))
     design = design_of(*with_project(["demo"]))
     assert len(design.environment(design.cells[0]).tasks()) == 40
-    assert [cell.content for cell in design.cells] == ["none", "true", "placebo"]
+    assert [cell.content for cell in design.cells] == ["none", "true", "placebo", "irrelevant"]
     assert design.cells[0].skill.is_file()
     assert design_of(*with_project(["experiment=evolve", "method=gso"])).evolution
 

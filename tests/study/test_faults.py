@@ -89,7 +89,8 @@ def test_a_lasting_lapse_is_the_agents_and_is_recorded(studies, server, response
     assert (transcript.turns[1].command, transcript.turns[1].lapse) == ("", lapse)
     assert len(list(studies.folder.reader(Fault))) == attempts - 1
     assert analysis.outcomes.table["unanswered_turns"].to_list() == [1]
-    assert "unanswered_turns" in kinds(analysis)
+    # The game was won all the same.
+    assert analysis.outcomes.table.select("score", "doubt").rows() == [(1, None)]
 
 
 def test_an_overflow_is_scored_only_once_it_is_confirmed(studies, server):

@@ -53,6 +53,13 @@ def but_for_the_address(results):
     return {**results, "sources": sources}
 
 
+def without_advice(results):
+    """Only the folder has the command that a withheld verdict's message quotes."""
+    if isinstance(results, dict):
+        return {k: v["cause"] if k == "withheld" else without_advice(v) for k, v in results.items()}
+    return [*map(without_advice, results)] if isinstance(results, list) else results
+
+
 def wait_until(condition):
     for _ in range(2400):
         if found := condition():

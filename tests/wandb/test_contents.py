@@ -15,7 +15,13 @@ from skillrc.sources.wandb import study_of
 from skillrc.tracking.cells import Naming
 from skillrc.tracking.process import default_mode
 from skillrc.tracking.records import Address, Listed, Pulled
-from tests.support.mirroring import ADDRESS, SMALL, but_for_the_address, invent_episodes
+from tests.support.mirroring import (
+    ADDRESS,
+    SMALL,
+    but_for_the_address,
+    invent_episodes,
+    without_advice,
+)
 from tests.support.outcomes import find, warning
 from tests.support.server import failure
 from tests.support.studies import ARMS, GPT, design_of, write_skill
@@ -42,7 +48,7 @@ def test_a_capped_study_keeps_its_rule_seed_and_warnings(studies, server):
     pulled = analyze_study(read_back([*map(listed, reversed(runs_of(studies.folder)))]))
     assert warning(local.results, "capped")
     assert 1 < local.results["tasks"] < 12
-    assert but_for_the_address(pulled.results) == local.results
+    assert without_advice(but_for_the_address(pulled.results)) == without_advice(local.results)
     assert pulled.outcomes.table.equals(local.outcomes.table)
 
 
