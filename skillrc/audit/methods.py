@@ -212,7 +212,8 @@ def _design_sentences(analysis: Analysis, cells: list[Row]) -> Iterator[str]:
     if alike and (ranked := [it for it in cells if _order(it) != "as written"]):
         budgets = listing([f"{it:,}" for it in sorted({it["budget"] for it in ranked} - {WHOLE})])
         limit = f", and taken whole from the top up to a budget of {budgets} tokens" * bool(budgets)
-        yield f"Items were chosen once for each task, with its first observation as the query{limit}."
+        query = "with its first observation as the query"
+        yield f"Items were chosen once for each task, {query}{limit}."
 
 
 def _shared(cells: list[Row], key: str) -> str | None:

@@ -10,9 +10,10 @@ from typing import Any
 from pydantic import field_validator
 
 from skillrc.base.errors import InputError
+from skillrc.graders.feedback import any_of, make_grade, quoted
 from skillrc.graders.marks import HoldsAnswer, normalised, plain, unwrapped, whole_word_pattern
 from skillrc.graders.protocol import Grade, Problem
-from skillrc.graders.reference import ReferenceGrader, any_of, make_grade, quoted
+from skillrc.graders.reference import ReferenceGrader
 
 _ONLY_LETTER = re.compile(r"(?:option |choice )?[(\[]?([a-z])[)\]]?:?")
 _LETTER = re.compile(

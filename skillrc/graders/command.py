@@ -17,8 +17,8 @@ from pydantic import Field, JsonValue
 
 from skillrc.base.errors import InputError, suggest
 from skillrc.base.secrets import confirm_no_secret_in, redact, without_credentials
+from skillrc.graders.extraction import Extract, grade_extracted
 from skillrc.graders.protocol import Attempt, Grade, Grader, GraderError, Judge, Problem
-from skillrc.graders.reference import Extract, grade_extracted
 from skillrc.graders.user_code import beside_tasks, content_hash, copy_folder, copy_over, grade_from
 from skillrc.sandbox.processes import ProcessResult, cpu_slot, run_process
 

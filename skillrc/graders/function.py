@@ -21,8 +21,9 @@ from skillrc.base.errors import InputError, suggest
 from skillrc.base.hashing import digest
 from skillrc.base.settings import described, import_file, validate
 from skillrc.executors.protocol import ExecutorError, StoppedError
+from skillrc.graders.extraction import Extract, grade_extracted
+from skillrc.graders.feedback import any_of, quoted, require_answer
 from skillrc.graders.protocol import Attempt, Grade, Grader, GraderError, Judge, Problem
-from skillrc.graders.reference import Extract, any_of, grade_extracted, quoted, require_answer
 from skillrc.graders.user_code import content_hash, grade_from
 
 # A newcomer's function may keep its state in globals, so two never run at once.

@@ -11,16 +11,9 @@ from pydantic import BaseModel, ValidationError
 from skillrc.base.hashing import digest
 from skillrc.base.secrets import redact
 from skillrc.executors.protocol import Reply, Request
+from skillrc.graders.extraction import Extract, extract, not_found
+from skillrc.graders.feedback import any_of, make_grade, quoted, require_answer
 from skillrc.graders.protocol import Attempt, Grade, Grader, GraderError, Judge, Problem
-from skillrc.graders.reference import (
-    Extract,
-    any_of,
-    extract,
-    make_grade,
-    not_found,
-    quoted,
-    require_answer,
-)
 
 _V = TypeVar("_V", bound=BaseModel)
 
@@ -47,6 +40,15 @@ reference, offers several answers without settling on one, or gives none.
 Reply with one JSON object:
 {{"answer": "the reply's final answer, in brief", "reason": "one sentence", \
 "correct": true or false}}"""
+
+_READER = f"""You find the final answer that a reply gives to a question.
+
+Copy it as the reply wrote it, without the words around it. Do not answer the question yourself, \
+and do not correct the reply. If the reply gives no answer, or does not settle on one, use null.
+
+{FENCE_INSTRUCTION}
+
+Reply with one JSON object: {{"answer": "the reply's final answer" or null}}"""
 
 
 class _Verdict(BaseModel):
@@ -77,6 +79,16 @@ class Judged(Grader):
         verdict = await ask_judge(judge, _SYSTEM, message, _Verdict)
         read = answer if verdict.answer is None else str(verdict.answer)
         return make_grade(verdict.correct, expected, read, verdict.reason)
+
+
+class _FinalAnswer(BaseModel):
+    answer: str | None
+
+
+async def final_answer(judge: Judge, question: str, reply: str) -> str | None:
+    """What a model reads as the reply's final answer, or None if it finds none."""
+    message = fenced(question=question, reply=reply)
+    return (await ask_judge(judge, _READER, message, _FinalAnswer)).answer
 
 
 def references(problem: Problem) -> dict[str, str]:

@@ -18,10 +18,12 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from skillrc.base.errors import InputError, install_command
+from skillrc.graders.extraction import boxed
+from skillrc.graders.feedback import make_grade, quoted
 from skillrc.graders.marks import HoldsAnswer, unwrapped
 from skillrc.graders.numeric import Numeric
 from skillrc.graders.protocol import Attempt, Grade, GraderError, Judge, Problem
-from skillrc.graders.reference import ReferenceGrader, boxed, make_grade, quoted
+from skillrc.graders.reference import ReferenceGrader
 
 _CPU_SECONDS = 10.0
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]*)")

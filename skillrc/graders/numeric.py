@@ -10,10 +10,11 @@ from itertools import pairwise
 from pydantic import Field
 
 from skillrc.base.errors import InputError
+from skillrc.graders.feedback import any_of, make_grade, quoted
 from skillrc.graders.lenient import with_digits
 from skillrc.graders.marks import HoldsAnswer, plain
 from skillrc.graders.protocol import Grade, Problem
-from skillrc.graders.reference import ReferenceGrader, any_of, make_grade, quoted
+from skillrc.graders.reference import ReferenceGrader
 
 _MAX_CHARACTERS = 1000
 _SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}

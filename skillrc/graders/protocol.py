@@ -72,6 +72,8 @@ class Grader(Settings):
     """Raise it with any change that can alter a score, and stored replies are graded anew."""
     needs_answer: ClassVar[bool] = True
     needs_workspace: ClassVar[bool] = False
+    can_settle: ClassVar[bool] = False
+    """Whether `settle` can use a judge, if the user names one."""
 
     @property
     def needs_judge(self) -> bool:
@@ -79,6 +81,10 @@ class Grader(Settings):
 
     @abstractmethod
     async def grade(self, problem: Problem, attempt: Attempt, judge: Judge) -> Grade: ...
+
+    async def settle(self, problem: Problem, attempt: Attempt, judge: Judge) -> Grade | None:
+        """For a grade in doubt as `reading`: that of the final answer which the judge reads."""
+        return None
 
     def check(self, problem: Problem) -> None:
         """Raise `InputError` unless a reply to this problem could be graded."""

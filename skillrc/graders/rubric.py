@@ -12,9 +12,9 @@ from pydantic import BaseModel, JsonValue, ValidationInfo, model_validator
 
 from skillrc.base.errors import InputError
 from skillrc.base.files import decode_prose
+from skillrc.graders.extraction import Extract, extract, not_found
 from skillrc.graders.judge import FENCE_INSTRUCTION, ask_judge, fenced, references
 from skillrc.graders.protocol import Attempt, Grade, Grader, Judge, Problem
-from skillrc.graders.reference import Extract, extract, not_found
 from skillrc.graders.user_code import beside_tasks
 
 _BULLET = re.compile(r"(?:[-*•]|\d+[.)]) +")

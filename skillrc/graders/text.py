@@ -8,20 +8,12 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from skillrc.base.errors import InputError
+from skillrc.graders.extraction import Extract, compiled, last_match, stated
+from skillrc.graders.feedback import any_of, make_grade, quoted, require_answer
 from skillrc.graders.lenient import is_one_guess_of_several, mentions
 from skillrc.graders.marks import FENCE, normalised, plain, unwrapped, whole_word_pattern
 from skillrc.graders.protocol import Grade, Problem
-from skillrc.graders.reference import (
-    Extract,
-    ReferenceGrader,
-    any_of,
-    compiled,
-    last_match,
-    make_grade,
-    quoted,
-    require_answer,
-    stated,
-)
+from skillrc.graders.reference import ReferenceGrader
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLE = re.compile(r"\b(a|an|the)\b")

@@ -3,8 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillrc.base.errors import InputError
-from skillrc.graders import GraderError, reference
-from skillrc.graders.reference import extract
+from skillrc.graders import GraderError, extraction
+from skillrc.graders.extraction import extract
 from skillrc.graders.registry import load_grader
 from tests.support.grading import grade, problem
 
@@ -71,7 +71,7 @@ def test_a_pattern_comes_from_the_answer_or_the_config():
 
 
 def test_a_pattern_that_backtracks_gives_no_grade(monkeypatch):
-    monkeypatch.setattr(reference, "_PATTERN_SECONDS", 0.02)
+    monkeypatch.setattr(extraction, "_PATTERN_SECONDS", 0.02)
     with pytest.raises(GraderError, match="repeat inside a repeat"):
         grade("regex", r"^(a|a?|aa)+$", "a" * 200 + "!")
 

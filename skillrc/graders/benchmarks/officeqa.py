@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from pydantic import Field
 
+from skillrc.graders.extraction import stated
+from skillrc.graders.feedback import make_grade, quoted, require_answer
 from skillrc.graders.lenient import mentions
 from skillrc.graders.protocol import Attempt, Grade, Grader, Judge, Problem
-from skillrc.graders.reference import make_grade, quoted, require_answer, stated
 
 _LONGEST = 250
 _NUMBER = r"-?\d+\.?\d*"

@@ -6,9 +6,10 @@ from typing import Literal
 
 from skillrc.base.errors import InputError, install_command
 from skillrc.graders.choice import Choice
+from skillrc.graders.feedback import make_grade
 from skillrc.graders.marks import HoldsAnswer, unwrapped
 from skillrc.graders.protocol import Grade, Problem
-from skillrc.graders.reference import ReferenceGrader, make_grade
+from skillrc.graders.reference import ReferenceGrader
 from skillrc.graders.text import buries_a_part, squad_tokens, token_f1
 
 # RDKit recurses along a chain of atoms, and a reply that loops could overflow its stack.

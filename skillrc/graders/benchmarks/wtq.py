@@ -10,9 +10,10 @@ from fractions import Fraction
 from pydantic import JsonValue
 
 from skillrc.base.errors import InputError
+from skillrc.graders.feedback import make_grade, quoted
 from skillrc.graders.lenient import mentions
 from skillrc.graders.protocol import Grade, Problem
-from skillrc.graders.reference import ReferenceGrader, make_grade, quoted
+from skillrc.graders.reference import ReferenceGrader
 
 _TOLERANCE = 1e-6
 _UNKNOWN = -1
