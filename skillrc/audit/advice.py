@@ -131,6 +131,9 @@ class Advice:
         if cause == "reading" and self._design.get("actions") == "as_written":
             return "play the study again, and read actions leniently", {"actions": "lenient"}
         if cause == "cut_reply" and config.get("max_tokens") and not own.get("more_room"):
+            if config["max_tokens"] == env.get("max_tokens"):
+                more = _GROWTH * env["max_tokens"]
+                return again, {f"{key}.max_tokens": "auto", "env.max_tokens": more}
             return again, {f"{key}.max_tokens": "auto"}
         if cause == "call_cap" and env.get("max_calls"):
             return again, {"env.max_calls": _GROWTH * env["max_calls"]}

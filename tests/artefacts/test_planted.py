@@ -411,6 +411,7 @@ CASES = {
             truth=NO_EFFECT,
             artefact=doubtful_without_the_skill,
             files={"grade.py": UNSURE_GRADER},
+            mended_files={"grade.py": "def grade(reply, answer): return answer in reply"},
             settings={"env.grader": "grade.py:grade"} | TWO_ARMS,
             settles_as="undecided",
         ),
@@ -665,6 +666,7 @@ def audit(project, scene):
     gate(project, scene)
     if scene.settles_as:
         project.model.is_mended = scene.mend
+        project.write(scene.mended_files)
         project.obey(withheld(project.results)["message"])
         assert_nothing_is_wrong(results := project.results, scene)
         assert (results["complete"], withheld(results)) == (True, None)

@@ -143,6 +143,7 @@ class Scene:
     """The gain's verdict after the command that is then printed."""
     mend: bool = False
     """Whether that command comes after the server was mended."""
+    mended_files: dict = field(default_factory=dict)
     gate: int = 3
     """The exit code."""
     gate_flags: tuple = ()
