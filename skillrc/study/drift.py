@@ -31,6 +31,7 @@ _SHARE_OF_A_FAMILY, _LARGE_FAMILY = 0.25, 20
 # A resume after a shorter pause is like a launch that took so much longer.
 _PAUSE = timedelta(hours=1)
 _MOST_MISSING, _TRIES = 0.1, 3
+_TOO_FEW_FOR_A_VERDICT = 5
 _COMMIT = re.compile("[0-9a-f]{40}")
 Group = tuple[int, list[str]]
 """A task's position, and the attempts on it that are compared with each other."""
@@ -177,6 +178,7 @@ def _apart(
     """The old attempts of each group whose arms would not have been played at one time."""
     apart: list[Group] = []
     interrupted: list[Group] = []
+    failed: set[int] = set()
     for task, attempts in every:
         old = [it for it in attempts if it in owners]
         new = playable.intersection(attempts).difference(old)
@@ -189,8 +191,11 @@ def _apart(
             elif history.has_paused:
                 # A finding speaks only of the time when it was made.
                 (interrupted if history.kept.isdisjoint(old) else apart).append((task, old))
-    # So many can be in flight when a launch ends. More are left by an arm that kept failing.
-    return sorted(apart + interrupted * (len(interrupted) > 3 * concurrency))
+                if any(history.failures[it] for it in new):
+                    failed.add(task)
+    # So many can be in flight when a launch ends. Failures may all be of one arm.
+    matters = len(interrupted) > 3 * concurrency or len(failed) > _TOO_FEW_FOR_A_VERDICT
+    return sorted(apart + interrupted * matters)
 
 
 def last_of_the_sample(families: Mapping[int, str]) -> int:

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -202,6 +203,26 @@ def test_a_replay_does_not_outlast_a_long_pause(sums, adder, monkeypatch, calls,
     # The task that was in flight is the only one that may be split.
     assert (results["complete"], gain(results) <= 1 / TASKS) == (True, True)
     assert [it.moved for it in sums.folder.replays().findings.values()] == moved
+
+
+@pytest.mark.parametrize("status", [400, 500])
+def test_an_arm_that_failed_long_ago_meets_no_stale_baseline(
+    sums, adder, server, monkeypatch, status
+):
+    def fail_with_the_skill(body):
+        system, user = (message["content"] for message in body["messages"])
+        fails = "with care" in system and "+" in user and int(user.split()[0]) % 10 >= 5
+        return failure(status, "No") if fails else adder(body)
+
+    server.intercept = fail_with_the_skill
+    with monkeypatch.context() as long_ago:
+        for module in (drift, recorder):
+            long_ago.setattr(module, "now", lambda: "2020-01-01T00:00:00+00:00")
+        sums.play(BOTH, "executor.retries=0")
+    server.intercept, adder.level = adder, 10
+    shutil.rmtree(sums.folder.path / "set_aside", ignore_errors=True)
+    results = sums.play(BOTH).results
+    assert (results["complete"], gain(results)) == (True, 0)
 
 
 def test_arms_that_were_asked_for_one_by_one_are_checked_too(sums, adder):
