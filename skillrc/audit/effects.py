@@ -17,7 +17,7 @@ from skillrc.audit.estimator import (
 )
 from skillrc.audit.panel import SUCCESS, Panel, Part, tidy
 from skillrc.audit.pilot import fresh_study
-from skillrc.audit.schema import OTHER_CONTROL
+from skillrc.audit.schema import OTHER_CONTROL, Withheld
 from skillrc.report.labels import Row
 from skillrc.sources.outcomes import MEASURES
 from skillrc.stats.intervals import over_pools
@@ -30,6 +30,11 @@ from skillrc.store.plan import AnalysisPlan
 _MOST_LEVELS = 40
 _MOST_FOR_ALL_PAIRS = 4
 _SKILL = "representation"
+_BEATS_ONE_CONTROL: Withheld = {
+    "cause": OTHER_CONTROL,
+    "message": "The skill beats its shuffled words, which may only confuse the model, and is not "
+    "shown to beat irrelevant text. The row of relevance settles it.",
+}
 
 
 def decompose(parts: list[Part], reference: str, estimator: Estimator) -> Row:
@@ -83,14 +88,8 @@ def _beating_both_controls(estimates: list[Estimate]) -> list[Estimate]:
             "measure",
         }
         other = relevance.get(place(it)) if is_content and it.verdict == "helps" else None
-        if other is None or other.verdict == "helps":
-            found.append(it)
-            continue
-        message = (
-            "The skill beats its shuffled words, which may only confuse the model, and is not "
-            "shown to beat irrelevant text. The row of relevance settles it."
-        )
-        found.append(it.withhold(OTHER_CONTROL, message))
+        stands = other is None or other.verdict == "helps"
+        found.append(it if stands else it.withhold(**_BEATS_ONE_CONTROL))
     return found
 
 
@@ -211,8 +210,19 @@ def pool_effects(parts: list[Part], estimator: Estimator) -> list[Row]:
         row | _other_levels(pools[0])
         for pools in (list(group.values()) for group in groups.values())
         if len(pools) > 1
-        for row in _over_pools(pools, estimator)
+        for row in _pools_beating_both([*_over_pools(pools, estimator)], estimator.plan)
     ]
+
+
+def _pools_beating_both(rows: list[Row], plan: AnalysisPlan) -> Iterator[Row]:
+    """A method's content must beat fluent text too, as that of each of its pools must."""
+    relevance = (row for row in rows if row["effect"] == "relevance" and plan.rule != "paper")
+    unproven = {row["executor"] for row in relevance if row["verdict"] != "helps"}
+    for row in rows:
+        if (row["effect"], row["verdict"]) == ("content", "helps") and row["executor"] in unproven:
+            yield row | {"verdict": "undecided", "withheld": _BEATS_ONE_CONTROL}
+        else:
+            yield row
 
 
 def _other_levels(part: Part) -> Row:

@@ -8,6 +8,7 @@ from skillrc import analyze
 from skillrc.audit.report import audit_report
 from skillrc.base.text import count_words
 from skillrc.report.files import write_report
+from tests.support.outcomes import find, rows, tagged
 from tests.support.server import completion
 from tests.support.studies import ARMS, GPT, write_skill
 from tests.support.tokenizers import SKILL
@@ -55,6 +56,14 @@ def test_pools_that_each_help_may_leave_their_method_undecided():
     assert (method["low"] < 0, method["verdict"]) == (True, "undecided")
 
 
+@pytest.mark.parametrize(("irrelevant", "verdict"), [(50, "undecided"), (10, "helps")])
+def test_the_content_of_a_method_must_beat_both_controls(irrelevant, verdict):
+    won = {"none": 10, "placebo": 10, "irrelevant": irrelevant, "true": 50}
+    pool = rows(**{arm: [1] * n + [0] * (100 - n) for arm, n in won.items()})
+    pools = [row for name in "ab" for row in tagged(pool, representation=name, pool_method="m")]
+    assert find(analyze(pools)["pools"], effect="content")["verdict"] == verdict
+
+
 @pytest.mark.slow
 def test_a_study_gives_the_same_from_its_table(studies, tmp_path):
     pools = [write_skill(tmp_path / f"{n}.jsonl", SKILL[n:]) for n in range(2)]
@@ -73,7 +82,7 @@ def test_a_study_gives_the_same_from_its_table(studies, tmp_path):
     again = analyze(tmp_path / "report/outcomes.csv")
     for part in ("effects", "subset", "comparisons", "pools"):
         assert again[part] == results[part]
-    assert "took turns through 3 shuffles" in (tmp_path / "report/methods.md").read_text()
+    assert "were spread over 3 shuffles" in (tmp_path / "report/methods.md").read_text()
 
 
 def test_a_server_that_counts_otherwise_is_noticed(studies, server):
