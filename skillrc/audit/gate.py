@@ -165,7 +165,8 @@ def judge(analysis: Analysis, request: Request, read_earlier: _ReadEarlier) -> R
     executors = request.executors_among(known)
     candidates = [part for part in analysis.parts if not (previous and previous.is_in(part))]
     parts = request.parts_among(candidates, _factor_levels(analysis))
-    finder = next((Tries(it, plan) for it, plan in analysis.outcomes.studies if it), None)
+    before = [plan for _, plan in previous.analysis.outcomes.studies] if previous else []
+    finder = next((Tries(it, plan, before) for it, plan in analysis.outcomes.studies if it), None)
     judged = [_Arms(analysis, part, executor, finder) for part in parts for executor in executors]
     effects = _effects_asked_for(request, judged)
     pairs = [(arms, previous.of(arms) if previous else None) for arms in judged]
@@ -239,9 +240,16 @@ def _effect(arms: _Arms, effect: str) -> AnyRow:
     row = next(
         (it for it in rows if (it["effect"], it["executor"], it.get("where")) == place), None
     )
-    if row is None or row["verdict"] != "helps" or (share := share_of_alpha(arms.tries)) == 1:
+    if row is None or row["verdict"] != "helps" or "small" in row:
         return row or {}
-    stricter = _estimate(arms, arms, effect, arms.panel.bounded()[effect], share)
+    differences = arms.panel.bounded()[effect]
+    if "bounds" in row and _may_be_small(arms, effect, differences):
+        advice = advice_for(arms.analysis.outcomes)
+        withheld = advice.explained(differences.counts, "could leave this gain within the margin")
+        return {**row, "verdict": "undecided", "withheld": withheld}
+    if (share := share_of_alpha(arms.tries)) == 1:
+        return row
+    stricter = _estimate(arms, arms, effect, differences, share)
     if stricter and stricter.verdict == "helps":
         return row
     message = (
@@ -250,6 +258,12 @@ def _effect(arms: _Arms, effect: str) -> AnyRow:
     )
     withheld = {"cause": "earlier_tries", "message": message}
     return {**row, "verdict": "undecided", "withheld": withheld}
+
+
+def _may_be_small(arms: _Arms, effect: str, differences: Bounded) -> bool:
+    """Whether a gain is small as it was scored, or with the episodes in doubt at their worst."""
+    cases = map(Bounded.sure, (differences.seen, differences.least))
+    return any(found.small for it in cases if (found := _estimate(arms, arms, effect, it)))
 
 
 def _against(new: _Arms, old: _Arms) -> AnyRow:

@@ -1,7 +1,7 @@
 """Finds the earlier tries of a skill: the studies beside this one that asked the same question."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -26,8 +26,11 @@ def share_of_alpha(tries: list[Try]) -> float:
 
 
 class Tries:
-    def __init__(self, folder: StudyFolder, plan: Plan) -> None:
+    def __init__(self, folder: StudyFolder, plan: Plan, previous: Iterable[Plan] = ()) -> None:
+        """A `previous` version that was played without another arm is a yardstick, and no try."""
         self._folder, self._plan = folder, plan
+        alone = (it for it in previous if len([*_skill_cells(it)]) == len(it.cells))
+        self._no_tries = {plan.hash, *(it.hash for it in alone)}
 
     def of(self, executor: str, levels: Mapping[str, str]) -> list[Try]:
         """The earlier tries of the skill at these levels, on this executor's model."""
@@ -54,7 +57,9 @@ class Tries:
         keys = {f"{key}-0" for cell in cells for key in cell.keys}
         played = {it.key for it in folder.reader(Episode) if it.finished and not it.reused_from}
         fresh = (keys & played) - self._taken_over.get(plan.study, set())
-        return len(fresh) >= _SHARED_TASKS * len(plan.tasks)
+        # A study that may stop early has had its chance at the first look.
+        tasks = plan.stopping.looks[0] if plan.stopping else len(plan.tasks)
+        return len(fresh) >= _SHARED_TASKS * tasks
 
     @cached_property
     def _taken_over(self) -> dict[str, set[str]]:
@@ -72,7 +77,11 @@ class Tries:
         for path in sorted(self._folder.path.resolve().parent.glob("*/plans")):
             with suppress(InputError, OSError):
                 folder = StudyFolder(path.parent)
-                if (plan := folder.plan()) and plan.kind == AUDIT and plan.hash != self._plan.hash:
+                if (
+                    (plan := folder.plan())
+                    and plan.kind == AUDIT
+                    and plan.hash not in self._no_tries
+                ):
                     shared = tasks.intersection(it.content_hash for it in plan.tasks)
                     if len(shared) >= _SHARED_TASKS * len(tasks) and _began(folder) < began:
                         found.append((folder, plan))
@@ -81,7 +90,7 @@ class Tries:
 
 def _began(folder: StudyFolder) -> tuple[str, int]:
     """When the first plan was frozen. The file's time orders those of one second."""
-    first = min((folder.path / "plans").glob("*.json"))
+    first = min((folder.path / "plans").glob("[0-9]*.json"))
     return Plan.model_validate_json(first.read_bytes()).created, first.stat().st_mtime_ns
 
 

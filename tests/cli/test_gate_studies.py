@@ -112,6 +112,18 @@ def test_choices_after_a_look_need_their_flags():
     assert decide("a", "--allow", "enlarged")[:2] == (3, {"enlarged", "regraded"})
 
 
+def test_a_try_that_stopped_early_is_counted():
+    rows = "".join(f"Code of item {n}?,{n:03d}\n" for n in range(100))
+    Path("tasks.csv").write_text("question,answer\n" + rows)
+    write_skill(SKILL, "Think it over before you reply.")
+    for name in "ab":
+        play(f"study={name}", "content=none,true", "stop.verdicts=gain")
+    # macOS puts such a file beside each one that it copies.
+    Path("outputs/a/plans/._0001.json").write_bytes(b"\0\5\26\7")
+    (bar,) = decide("b")[2]["bars"]
+    assert (bar["tasks"] < 50, bar["tries"]) == (True, 1)
+
+
 def test_an_earlier_study_may_differ_in_the_skill_alone():
     play("study=old", "content=none,true")
     write_skill(SKILL, RULE, "Says the same in other words.")

@@ -80,6 +80,14 @@ def test_a_sure_gain_within_the_margin_does_not_pass():
     assert (bar["verdict"], bar["small"], decision["outcome"]) == ("helps", True, "not_passed")
 
 
+@pytest.mark.parametrize(("won", "outcome"), [(320, "not_passed"), (400, "passed")])
+def test_episodes_in_doubt_do_not_lift_a_gain_out_of_the_margin(won, outcome):
+    table = tagged(rows(none=wins(300, 1000), true=wins(won, 1000)), doubt=None)
+    for row in [it for it in table if it["content"] == "true"][-40:]:
+        row["doubt"] = "cut_reply"
+    assert decide(table)["outcome"] == outcome
+
+
 def test_a_gain_that_is_in_doubt_does_not_pass():
     table = tagged(rows(none=wins(0)), doubt="reading") + tagged(rows(true=wins(80)), doubt=None)
     code, text = gate(saved(table))
