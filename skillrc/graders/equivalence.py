@@ -1,8 +1,7 @@
-"""Decides whether two formulas are the same, with math-verify in a process of its own."""
+"""Decides whether two formulas are the same, in a process of its own."""
 
 import atexit
 import json
-import re
 import signal
 import subprocess
 import sys
@@ -10,73 +9,57 @@ import threading
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
+from itertools import accumulate
 from pathlib import Path
 
 from skillrc.base.errors import InputError, install_command
 from skillrc.graders.protocol import GraderError
 
-_CPU_SECONDS = 10.0
-
-
-class _TooSlowError(Exception):
-    pass
-
-
-class _Worker:
-    def __init__(self) -> None:
-        self._process: subprocess.Popen[str] | None = None
-        self._lock = threading.Lock()
-        atexit.register(self._end)
-
-    def verify(self, reference: str, answer: str) -> tuple[bool, str | None]:
-        """Whether they are equivalent, and what was read from the answer."""
-        with self._lock:
-            process = self._process = self._process or subprocess.Popen(
-                [sys.executable, "-P", Path(__file__).with_name("math_worker.py")],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                text=True,
-                start_new_session=True,
-            )
-            assert process.stdin
-            assert process.stdout
-            with suppress(BrokenPipeError):
-                print(json.dumps([reference, answer, _CPU_SECONDS]), file=process.stdin, flush=True)
-            if line := process.stdout.readline():
-                same, read = json.loads(line)
-                return same, read
-            code = process.wait()
-            self._end()
-        if code == -signal.SIGPROF:
-            raise _TooSlowError
-        raise GraderError(
-            f"math-verify stopped with the exit code {code}. If that happens again, see whether "
-            "python -c 'import math_verify' works."
-        )
-
-    def _end(self) -> None:
-        process, self._process = self._process, None
-        if process:
-            with suppress(BrokenPipeError), process:
-                process.kill()
-
-
-_worker = _Worker()
+_CPU_SECONDS, _MOST_CHARACTERS, _MOST_DEPTH = 10.0, 1000, 20
+_lock = threading.Lock()
 
 
 def is_same(reference: str, answer: str) -> bool | None:
     """Whether two bare formulas are equivalent, or None if that cannot be told."""
-    try:
-        return _worker.verify(_as_formula(reference), _as_formula(answer))[0]
-    except _TooSlowError:
+    if not (_is_readable(reference) and _is_readable(answer)):
         return None
+    if reference == answer:
+        return True
+    with _lock:
+        worker = _worker()
+        assert worker.stdin
+        assert worker.stdout
+        with suppress(BrokenPipeError):
+            print(json.dumps([reference, answer, _CPU_SECONDS]), file=worker.stdin, flush=True)
+        if line := worker.stdout.readline():
+            same: bool | None = json.loads(line)[0]
+            return same
+        _worker.cache_clear()
+        with suppress(BrokenPipeError):
+            worker.communicate()
+    if worker.wait() == -signal.SIGPROF:
+        return None
+    raise GraderError(
+        f"The maths worker stopped with the exit code {worker.returncode}. If that happens again, "
+        "see whether python -c 'import math_verify' works."
+    )
 
 
-def _as_formula(text: str) -> str:
-    text = text.strip().removesuffix(".").replace("\u2212", "-")
-    text = re.sub(r"(?<!\\)\$|(?<!\\)\\[()\[\]]|^\*\*|\*\*$", "", text)
-    return rf"\boxed{{{' '.join(text.split())}}}"
+def _is_readable(text: str) -> bool:
+    depths = accumulate((it in "([{") - (it in ")]}") for it in text)
+    is_whole = bool(text.strip("$. \t\n")) and text.count("{") == text.count("}")
+    return len(text) <= _MOST_CHARACTERS and is_whole and max(depths) <= _MOST_DEPTH
+
+
+@cache
+def _worker() -> subprocess.Popen[str]:
+    command = [sys.executable, "-P", str(Path(__file__).with_name("math_worker.py"))]
+    pipe, null = subprocess.PIPE, subprocess.DEVNULL
+    worker = subprocess.Popen(
+        command, stdin=pipe, stdout=pipe, stderr=null, text=True, start_new_session=True
+    )
+    atexit.register(worker.kill)
+    return worker
 
 
 @cache
