@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from skillrc.base.errors import InputError
-from skillrc.base.files import CODE_PAGES, decode_prose, read_bytes
+from skillrc.base.files import ENCODINGS, decode, read_bytes
+from skillrc.base.records import NOT_JSON, STRING
 from skillrc.skills.folder import (
     LIMIT_MB,
     MARKDOWN,
@@ -24,11 +25,10 @@ from skillrc.skills.folder import (
     real_path,
     without_front_matter,
 )
-from skillrc.skills.pools import NOT_JSON, STRING, Entry, Records, field_name, header_of
+from skillrc.skills.pools import Entry, Records, field_name, header_of
 from skillrc.skills.read import OF_A_REPOSITORY
 from skillrc.skills.split import Block, blocks, split
 
-_ENCODINGS = ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be", *CODE_PAGES)
 _MARK = "\ufeff"
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
@@ -48,8 +48,8 @@ class SavedFile:
 
     def __init__(self, file: Path) -> None:
         raw = read_bytes(file, "skill", limit_mb=LIMIT_MB)
-        self.text = decode_prose(raw, f"The skill {file}")[0].lstrip(_MARK)
-        ways = ((mark, encoding) for encoding in _ENCODINGS for mark in ("", _MARK))
+        self.text = decode(raw, f"The skill {file}", keep_line_ends=True).lstrip(_MARK)
+        ways = ((mark, encoding) for encoding in ENCODINGS for mark in ("", _MARK))
         self._mark, self._encoding = next(
             (way for way in ways if (way[0] + self.text).encode(way[1], "replace") == raw),
             ("", "utf-8"),
@@ -59,7 +59,7 @@ class SavedFile:
         """Encodes as the file was, or as UTF-8 if too little is left to tell the code page by."""
         with suppress(InputError, UnicodeEncodeError):
             raw = (self._mark + text).encode(self._encoding)
-            if decode_prose(raw, "It")[0].lstrip(_MARK) == text:
+            if decode(raw, "It", keep_line_ends=True).lstrip(_MARK) == text:
                 return raw
         return text.encode()
 
@@ -341,12 +341,12 @@ def _containers(plain: str) -> list[list[_Member]]:
     key, key_start = "", None
     for token in _TOKEN.finditer(plain):
         if token[2]:
-            key, key_start = json.loads(token[1]), token.start()
+            key, key_start = json.loads(token[1], strict=False), token.start()
         elif token[0] in ("]", "}"):
             inside.pop()[0].end = token.end()
         else:
             opens = token[0] in ("[", "{")
-            value = ([] if token[0] == "[" else {}) if opens else json.loads(token[0])
+            value = ([] if token[0] == "[" else {}) if opens else json.loads(token[0], strict=False)
             start = token.start() if key_start is None else key_start
             member = _Member(_String(value) if token[1] else value, start, token.end())
             parent, members = inside[-1]

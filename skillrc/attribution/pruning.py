@@ -1,5 +1,6 @@
 """Writes a skill less some of its items, in the format that it came in."""
 
+import json
 import os
 import shutil
 from collections import Counter, defaultdict
@@ -13,6 +14,7 @@ from skillrc.base.files import read_bytes
 from skillrc.skills import checkpoint as _checkpoint
 from skillrc.skills.folder import Folder, is_file, name_list, real_path
 from skillrc.skills.install import LIMIT_MB, Package
+from skillrc.skills.pools import PACKED, holds_json
 from skillrc.skills.read import read_skill
 from skillrc.skills.skill import Skill, join
 
@@ -78,6 +80,12 @@ class _Pruning:
         self._names = {file: Path(top, os.path.relpath(file, root)) for file in files}
         if not top:
             self._names[main] = Path(source.name)
+        # Only JSON can be cut in place, so any other pool becomes JSONL.
+        self._is_table = not skill.is_document and (
+            main.suffix.lower() in PACKED or not holds_json(main, SavedFile(main).text)
+        )
+        if self._is_table:
+            self._names[main] = self._names[main].with_suffix(".jsonl")
         self.name = Path(top) if is_folder else self._names[main]
         self.top_names = {name.parts[0] for name in self._names.values()}
         if any(".." in name.parts for name in self._names.values()):
@@ -88,6 +96,9 @@ class _Pruning:
             self._save(file, read_bytes(file, "skill's file", limit_mb=LIMIT_MB), out)
         if self._skill.is_document:
             self._write_documents(out)
+        elif self._is_table:
+            lines = (json.dumps({"text": self._skill.items[it]}) for it in sorted(self._kept))
+            self._save(self.files[0], "".join(f"{it}\n" for it in lines).encode(), out)
         else:
             self._write_pool(out)
 

@@ -1,57 +1,37 @@
-"""Reads a table of tasks or outcomes, whatever it was saved as, and finds its header."""
+"""Reads a table of tasks, outcomes or a pool's items, whatever it was saved as."""
 
-import calendar
 import csv
-import datetime
 import gzip
 import io
 import itertools
-import math
-import posixpath
 import re
-import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from decimal import ROUND_HALF_UP, Context, Decimal
-from functools import lru_cache
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
-from xml.etree import ElementTree
+from typing import TYPE_CHECKING, Any
 
-from skillrc.base.errors import InputError, suggest
-from skillrc.base.files import find_encoding, read_bytes
+from skillrc.base.errors import InputError
+from skillrc.base.files import decode, read_bytes
+from skillrc.base.records import Node, excess, json_nodes, yaml_nodes
+from skillrc.base.text import cell_text, one_line
+from skillrc.base.workbooks import Unsure, as_displayed, read_sheets
 
 if TYPE_CHECKING:
     import polars as pl
-    from python_calamine import CalamineSheet
 
 LIMIT_MB = 1000
+MOST_COLUMNS = 10_000
 BLANKS = " \t\r\n\xa0\u202f\u200b\ufeff"
 _SEPARATORS = ",;\t|"
 # How far down a header is looked for.
 _TITLE_ROWS = 50
-_MOST_CELLS = 20_000_000
-_PANDAS_EMPTY = ("NAType", "NaTType")
 _JSON = re.compile(r'[\s\ufeff]*(\{|\[\s*[\[\]{"\d])')
-_JSON_OBJECTS = re.compile(r"\s*(\[\s*)?\{")
+_JSON_OBJECTS = re.compile(r"\s*+(\[\s*)?\{")
 _QUOTED = re.compile(r' *"[^"]*+(?:""[^"]*+)*+" *')
 # How people keep a spreadsheet from taking text for a number or a formula: ="007" and '=1+1.
 _GUARDED = re.compile(r'="([^"]*)"|\'([=+\-@][^\']*)')
-
-_LITERAL = r'(?:"[^"]*"|\\.|[$€£¥ ])*'
-_NUMBER = re.compile(rf"({_LITERAL})(#,##|#*)(0+)(?:\.(0+))?(%?)({_LITERAL})")
-_DATE_PART = re.compile(r'yyyy|yy|m{1,4}|dd?(?!d)|"[^"]*"|\\.|[-/., ]', re.IGNORECASE)
-_EXACT = Context(prec=400, rounding=ROUND_HALF_UP)
-# Those of ECMA-376's built-in formats that `_displayed` can show. Others differ between computers.
-_BUILT_IN = {
-    **{"0": "General", "1": "0", "2": "0.00", "3": "#,##0", "4": "#,##0.00"},
-    **{"9": "0%", "10": "0.00%", "15": "d-mmm-yy", "16": "d-mmm", "17": "mmm-yy", "49": "@"},
-}
-_CELL = re.compile(rb"""<(?:\w+:)?c\s(?![^>]*\bt=["'](?:s|inlineStr|str)["'])([^>]*)>""")
-_REFERENCE = re.compile(rb"""\br=["']([A-Z]+)(\d+)""")
-_STYLE = re.compile(rb"""\bs=["'](\d+)""")
-_UNKNOWN_FORMAT = "unknown"
 
 Fit = tuple[int, int]
 """How well a row serves as the header: the known headings in it, then a tie-breaker."""
@@ -61,116 +41,128 @@ _Lines = Iterator[tuple[int, list[str]]]
 
 @dataclass(frozen=True)
 class TableKind:
-    """What differs between reading tasks and reading outcomes."""
+    """What differs between reading tasks, outcomes and pools."""
 
     noun: str
-    needs: str
-    """Ends the message about an empty file."""
+    """What the rows are, in the plural."""
+    knows: Callable[[str], bool]
+    """Whether a heading is one that marks a table of this kind."""
     find_header: Callable[[Sequence[Sequence[str]]], tuple[Fit, int]]
     """Given the top rows, the fit and the index of the likeliest header."""
-    choose_sheet: Callable[[dict[str, Fit]], str]
+    enough: int
+    """With this many known headings, a sheet is surely such a table."""
+    choose_sheet: str
+    """Ends the message about a workbook with several."""
     verbatim: bool
     """Whether cells go into prompts, so that spaces, quotes and number formats all matter."""
+    unwraps: bool = True
+    """Whether a file's only object may be a holder of the rows."""
     limit_mb: int = LIMIT_MB
     workbook_limit_mb: int = LIMIT_MB
 
 
 @dataclass
-class Grid:
-    """The text cells of a delimited file or a sheet."""
+class Rows:
+    """A table's rows, which are read as they are asked for, and only once."""
 
-    header: list[str]
-    header_row: int
-    has_title: bool
-    rows: Iterator[tuple[int, int, list[str]]]
-    """Each row's number, first line and cells, padded to the header's width. Read lazily."""
-    encoding: str | None = None
-    has_quoted_tsv: bool = False
+    name: str
+    rows: Iterator[tuple[int, Node]]
+    """Each row after its number. Under a `header` it is a list of cells, and else any value."""
+    header: list[str] | None = None
+    header_row: int = 0
+    """0 unless the cells are text."""
+    unit: str = "row"
+    frame: "pl.DataFrame | None" = None
+    """The same rows by column, if they were stored so."""
     sheet: str | None = None
-    sheet_count: int = 0
-    unsure: Sequence[tuple[int, int, object, str]] = ()
-    """The row number, column, value and format of each cell whose display is not known."""
+    unsure: Sequence[Unsure] = ()
+    notes: list[str] = field(default_factory=list)
+    """Choices that were not obvious. Complete once the rows are read."""
+
+    def headings(self) -> list[str]:
+        """A distinct name for each column of the header."""
+        names = [it.strip(BLANKS) or f"column {n}" for n, it in enumerate(self.header or (), 1)]
+        for twice in (name for name, count in Counter(names).items() if count > 1):
+            raise InputError(
+                f"{self.name} has two columns named {one_line(twice, 60)}. Rename one."
+            )
+        return names
+
+    def records(self) -> Iterator[tuple[int, Node]]:
+        """The rows by heading. One that is past a limit is refused."""
+        headings = self.headings()
+        for number, row in self.rows:
+            if problem := excess(row.value):
+                place = "Row" if self.sheet or self.frame is not None else "Line"
+                raise InputError(f"{place} {row.line} of {self.name} {problem}")
+            if self.header is None:
+                yield number, row
+            else:
+                yield number, Node(dict(zip(headings, row.value, strict=True)), row.line)
 
 
-def read_table(
-    path: Path, kind: TableKind, sheet: str | None
-) -> "Grid | pl.DataFrame | io.TextIOWrapper":
-    """A grid for CSV, TSV or a workbook, a frame for Parquet, and the open text for JSON."""
+def read_table(path: Path, kind: TableKind, sheet: str | None = None) -> Rows:
+    """The rows of CSV, TSV, JSON, JSONL or YAML, gzipped or not, of Parquet or of a workbook."""
+    what = f"file of {kind.noun}"
     if path.exists() and not path.is_file():
-        raise InputError(f"The {kind.noun} {path} is not a file. Save it as one.")
-    raw = read_bytes(path, kind.noun, limit_mb=kind.limit_mb)
+        raise InputError(f"The {what} {path} is not a file. Save it as one.")
+    raw = read_bytes(path, what, limit_mb=kind.limit_mb)
     if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return _workbook(path, raw, kind, sheet)
     if raw.startswith(b"PAR1"):
         return _parquet(path, raw)
     if raw.startswith(b"\x1f\x8b"):
         raw = _unzipped(path, raw, kind.limit_mb)
-    encoding = find_encoding(raw, f"The {kind.noun} {path}")
-    text = io.TextIOWrapper(io.BytesIO(raw), encoding)
-    if text.read(3) == "```":  # as copied from a chat; the lines keep their numbers
-        inside = "\n" + text.read().partition("\n")[2].rstrip().removesuffix("```")
-        text = io.TextIOWrapper(io.BytesIO(inside.encode(encoding)), encoding)
-    text.seek(0)
-    start = text.read(1 << 16)
-    text.seek(0)
-    if not start.strip().strip(BLANKS):
+    return text_table(path, decode(raw, f"The {what} {path}"), kind)
+
+
+def text_table(path: Path, text: str, kind: TableKind, suffix: str | None = None) -> Rows:
+    """The rows of a file that was already read. `suffix` stands in for the file's own."""
+    name = str(path)
+    suffix = suffix or Path(name.lower().removesuffix(".gz")).suffix
+    if text.startswith("```"):  # as copied from a chat; the lines keep their numbers
+        text = "\n" + text.partition("\n")[2].rstrip().removesuffix("```")
+    if not text.strip().strip(BLANKS):
         raise _empty(path, kind)
-    if start.startswith("version https://git-lfs"):
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"Line {line} of {name} is not text: it has NUL bytes. Save it again.")
+    if text.startswith("version https://git-lfs"):
         raise InputError(f"{path} only points to its data. Fetch it with: git lfs pull")
-    looks_like_json = _JSON.match(start) or path.suffix in (".json", ".jsonl", ".ndjson")
-    if looks_like_json if kind.verbatim else _JSON_OBJECTS.match(start):
-        return text
-    return _delimited(str(path), text, start.split("\n")[:_TITLE_ROWS], kind)
+    if suffix in (".yaml", ".yml"):
+        return _nested(name, yaml_nodes(name, text), kind, by_line=False)
+    by_line = suffix in (".jsonl", ".ndjson")
+    opening = _JSON_OBJECTS if suffix in (".csv", ".tsv") else _JSON
+    if by_line or suffix == ".json" or opening.match(text):
+        return _nested(name, json_nodes(name, text), kind, by_line=by_line)
+    return _delimited(name, text, kind, is_tsv=suffix == ".tsv")
 
 
-def cell_text(value: object) -> str:
-    """A stored value as text, with 1.0 as 1. NaN, and pandas' NA and NaT, are empty."""
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    if (isinstance(value, float) and math.isnan(value)) or type(value).__name__ in _PANDAS_EMPTY:
-        return ""
-    return "" if value is None else str(value).encode(errors="replace").decode()
-
-
-def _grid(name: str, lines: _Lines, kind: TableKind) -> Grid:
-    """Splits off the header and any title. Empty rows and repeats of the header are skipped."""
-    top = list(itertools.islice(lines, _TITLE_ROWS))
-    place = kind.find_header([cells for _, cells in top])[1]
-    header = top[place][1] if top else []
-    width = len(header)
-
-    def rows() -> Iterator[tuple[int, int, list[str]]]:
-        body = itertools.chain(top[place + 1 :], lines)
-        for number, (line, cells) in enumerate(body, start=place + 2):
-            if cells == header or _is_blank(cells):
-                continue
-            if len(cells) != width:
-                if not _is_blank([it.strip() for it in cells[width:]]):
-                    raise InputError(
-                        f"Line {line} of {name} has more fields than the header. Put quotes around "
-                        "any value that holds the separator."
-                    )
-                cells = (cells + [""] * width)[:width]
-            yield number, line, cells
-
-    return Grid(header, place + 1, not all(_is_blank(cells) for _, cells in top[:place]), rows())
-
-
-def _is_blank(cells: list[str]) -> bool:
-    return not "".join(cells).strip(BLANKS)
+def confirm_width(name: str, columns: int) -> None:
+    if columns > MOST_COLUMNS:
+        raise InputError(f"{name} is over the limit of {MOST_COLUMNS:,} columns. Remove some.")
 
 
 def _empty(path: Path, kind: TableKind) -> InputError:
-    return InputError(f"{path} is empty. It needs a header, and {kind.needs}.")
+    return InputError(f"{path} is empty. It needs a row for each of the {kind.noun}.")
 
 
-def _parquet(path: Path, raw: bytes) -> "pl.DataFrame":
+def _listed(names: Iterable[str | None]) -> str:
+    return ", ".join(one_line(it or "", 30) for it in itertools.islice(names, 30))
+
+
+def _parquet(path: Path, raw: bytes) -> Rows:
     import polars as pl
 
     try:
-        return pl.read_parquet(raw)
+        frame = pl.read_parquet(raw)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise InputError(f"{path} is damaged ({error}). Save it again.") from None
+    confirm_width(str(path), frame.width)
+    # By way of text, or 1.1 in single precision would become 1.100000023841858.
+    frame = frame.with_columns(pl.col(pl.Float32).cast(pl.String).cast(pl.Float64))
+    rows = ((n, Node(list(cells), n)) for n, cells in enumerate(frame.iter_rows(), start=1))
+    return Rows(str(path), rows, frame.columns, frame=frame)
 
 
 def _unzipped(path: Path, raw: bytes, limit_mb: int) -> bytes:
@@ -185,35 +177,165 @@ def _unzipped(path: Path, raw: bytes, limit_mb: int) -> bytes:
     return whole
 
 
+# JSON, JSONL and YAML.
+
+
+def _nested(name: str, nodes: Iterator[Node], kind: TableKind, *, by_line: bool) -> Rows:
+    first = list(itertools.islice(nodes, 2))
+    if len(first) == 1 and (inner := _rows_in(name, first[0], kind, by_line)) is not None:
+        return Rows(name, enumerate(inner, start=1), unit="record")
+    return Rows(name, ((it.line, it) for it in itertools.chain(first, nodes)), unit="line")
+
+
+def _rows_in(name: str, whole: Node, kind: TableKind, by_line: bool) -> Iterable[Node] | None:
+    """The rows in a file's only value, or None if that is itself a row."""
+
+    def has_known(keys: Iterable[str]) -> bool:
+        return any(map(kind.knows, keys))
+
+    if isinstance(whole.value, list):
+        return whole.parts()
+    if not (kind.unwraps and isinstance(whole.value, dict)):
+        return None
+    plain = [key for key, value in whole.value.items() if isinstance(value, str)]
+    if "question" in (it.strip().lower() for it in plain) or (by_line and has_known(whole.value)):
+        return None
+    parts = list(whole.parts())
+    lists = [it for it in parts if _holds_objects(it.value)]
+    if likely := [it for it in lists if has_known(it.value[0])]:
+        lists = likely
+    elif has_known(plain):
+        return None
+    if len(lists) > 1:
+        keys = _listed(it.key for it in lists)
+        raise InputError(f"{name} holds several lists of {kind.noun}: {keys}. Save one on its own.")
+    if lists:
+        return lists[0].parts()
+    if not all(isinstance(it.value, dict | list) for it in parts):
+        return None
+    if has_known(whole.value):
+        raise InputError(
+            f"{name} holds a value for each column, and not an object for each of the {kind.noun}. "
+            'Save it as a list of objects, as pandas does with orient="records".'
+        )
+    return parts
+
+
+def _holds_objects(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+
+
+# Cells under a header.
+
+
+def _grid(name: str, lines: _Lines, kind: TableKind) -> Rows:
+    """Splits off the header and any title. Empty rows and repeats of the header are skipped."""
+    top = list(itertools.islice(lines, _TITLE_ROWS))
+    place = kind.find_header([cells[:MOST_COLUMNS] for _, cells in top])[1]
+    header = top[place][1] if top else []
+    confirm_width(name, width := len(header))
+    notes = []
+    if not all(_is_blank(cells) for _, cells in top[:place]):
+        notes.append(f"The file's header is row {place + 1}. What is above it was not read.")
+
+    def rows() -> Iterator[tuple[int, Node]]:
+        short = _ShortRows(name, header, kind)
+        body = itertools.chain(top[place + 1 :], lines)
+        for number, (line, cells) in enumerate(body, start=place + 2):
+            if cells == header or _is_blank(cells):
+                continue
+            if len(cells) > width and not _is_blank([it.strip() for it in cells[width:]]):
+                raise InputError(
+                    f"Line {line} of {name} has more fields than the header. Put quotes around "
+                    "any value that holds the separator."
+                )
+            short.see(line, cells)
+            yield (
+                number,
+                Node(cells if len(cells) == width else (cells + [""] * width)[:width], line),
+            )
+        notes.extend(short.confirm())
+
+    return Rows(name, rows(), header, place + 1, notes=notes)
+
+
+class _ShortRows:
+    """Tells rows whose empty last cells were left off from rows that lack a cell somewhere.
+
+    Spreadsheets and editors leave cells off by habit, so rows of that length must be several, and
+    outnumber those that go on. They may not stop before a known column.
+    """
+
+    def __init__(self, name: str, header: list[str], kind: TableKind) -> None:
+        self._name, self._header, self._kind = name, header, kind
+        self._first_lines: dict[int, int] = {}
+        self._short: Counter[int] = Counter()
+        self._filled_to = [0] * (len(header) + 1)
+
+    def see(self, line: int, cells: list[str]) -> None:
+        end = len(self._header)
+        if len(cells) < end:
+            # A remark or a total under the outcomes has too few cells to pass for an episode.
+            if not self._kind.verbatim and sum(map(bool, cells)) <= min(2, end - 2):
+                return
+            end = len(cells)
+            self._first_lines.setdefault(end, line)
+            self._short[end] += 1
+        while end and not cells[end - 1].strip(BLANKS):
+            end -= 1
+        self._filled_to[end] += 1
+
+    def confirm(self) -> Iterator[str]:
+        known = [place for place, it in enumerate(self._header) if self._kind.knows(it)]
+        for length, line in self._first_lines.items():
+            alike = sum(count for other, count in self._short.items() if other <= length)
+            longer = sum(self._filled_to[length + 1 :])
+            is_habit = alike > longer and (alike > 1 or sum(self._filled_to) == 1)
+            if not is_habit or (known and known[-1] >= length):
+                raise InputError(
+                    f"Line {line} of {self._name} has only {length} of the header's "
+                    f"{len(self._header)} fields, so its values may stand under the wrong "
+                    "headings. Add the missing one, or a separator for each that is empty."
+                )
+            if longer:
+                yield (
+                    f"{self._short[length]} row(s), from line {line} on, end early and were read "
+                    f"as empty under {_listed(self._header[length:])}."
+                )
+
+
+def _is_blank(cells: list[str]) -> bool:
+    return not "".join(cells).strip(BLANKS)
+
+
 # CSV and TSV. Polars' reader gives no line numbers, and takes no title above the header.
 
 
-def _delimited(name: str, file: io.TextIOWrapper, top: list[str], kind: TableKind) -> Grid:
+def _delimited(name: str, text: str, kind: TableKind, *, is_tsv: bool) -> Rows:
     csv.field_size_limit(LIMIT_MB * 1_000_000)
+    top = text[: 1 << 16].split("\n")[:_TITLE_ROWS]
 
     def header_with(mark: str) -> tuple[Fit, int]:
         rows = (csv.reader([it], delimiter=mark, skipinitialspace=not kind.verbatim) for it in top)
-        return kind.find_header([next(row, []) for row in rows])
+        return kind.find_header([next(row, [])[:MOST_COLUMNS] for row in rows])
 
     # With one known heading and no other, the file has one column, whatever the rows hold.
     separator = max(_SEPARATORS, key=lambda mark: header_with(mark)[0])
-    if not kind.verbatim:
-        return _grid(name, _csv_lines(name, file, separator, spaced=True, strict=False), kind)
-    header, text = top[header_with(separator)[1]], file.read()
-    file.seek(0)
-    if separator not in header and name.lower().removesuffix(".gz").endswith(".tsv"):
+    header, written = top[header_with(separator)[1]], text.split("\n")
+    if is_tsv and separator not in header:
         separator = "\t"
     if separator == "\t" and _has_no_quoting(text, header):
-        lines: _Lines = enumerate((line.split("\t") for line in text.split("\n")), start=1)
+        lines: _Lines = enumerate((line.split("\t") for line in written), start=1)
     else:
-        spaced = f"{separator} " in header or f'{separator} "' in text
-        lines = _csv_lines(name, file, separator, spaced=spaced, strict=True)
+        spaced = not kind.verbatim or f"{separator} " in header or f'{separator} "' in text
+        lines = _csv_lines(name, written, separator, spaced=spaced, strict=kind.verbatim)
     if separator == "|":  # a Markdown table has a rule under its header
         lines = ((line, cells if "".join(cells).strip("-: ") else []) for line, cells in lines)
     if '="' in text or re.search(r"'[=+\-@]", text):
         lines = ((line, list(map(_unguarded, cells))) for line, cells in lines)
     grid = _grid(name, lines, kind)
-    grid.encoding, grid.has_quoted_tsv = file.encoding, separator == "\t" and '"' in text
+    if separator == "\t" and '"' in text:
+        grid.rows = _noting_rows_within_values(grid.rows, grid.notes)
     return grid
 
 
@@ -229,11 +351,19 @@ def _has_no_quoting(text: str, header: str) -> bool:
     return not re.search(r'(?:^|\t) *"', text, re.MULTILINE)
 
 
-def _csv_lines(name: str, file: TextIO, separator: str, *, spaced: bool, strict: bool) -> _Lines:
-    reader = csv.reader(file, delimiter=separator, skipinitialspace=spaced, strict=strict)
-    line = 1
+def _csv_lines(
+    name: str, lines: list[str], separator: str, *, spaced: bool, strict: bool
+) -> _Lines:
+    def read(part: list[str], *, strict: bool) -> Any:
+        ended = (f"{it}\n" for it in part)
+        return csv.reader(ended, delimiter=separator, skipinitialspace=spaced, strict=strict)
+
+    reader, line = read(lines, strict=strict), 1
     try:
         for cells in reader:
+            # A stray quote may never swallow the rows below it.
+            if reader.line_num > line and not strict:
+                next(read(lines[line - 1 : reader.line_num], strict=True))
             yield line, cells
             line = reader.line_num + 1
     except csv.Error:
@@ -248,165 +378,45 @@ def _unguarded(cell: str) -> str:
     return cell if match is None else match[1] or match[2] or ""
 
 
+def _noting_rows_within_values(
+    rows: Iterator[tuple[int, Node]], notes: list[str]
+) -> Iterator[tuple[int, Node]]:
+    for number, row in rows:
+        yield number, row
+        if any("\t" in cell and "\n" in cell for cell in row.value):
+            notes.append(
+                f"A quoted value in line {row.line} spans lines and holds tabs. If those lines "
+                "are rows of their own, remove the quote that opens it."
+            )
+            yield from rows
+
+
 # Workbooks.
 
 
-def _workbook(path: Path, raw: bytes, kind: TableKind, only: str | None) -> Grid:
+def _workbook(path: Path, raw: bytes, kind: TableKind, only: str | None) -> Rows:
     if len(raw) > (limit := kind.workbook_limit_mb) * 1_000_000:
-        raise InputError(f"The {kind.noun} {path} is over the limit of {limit} MB. Shorten it.")
-    sheets, fits = _sheets(path, raw, only), {}
+        raise InputError(f"The workbook {path} is over the limit of {limit} MB. Shorten it.")
+    sheets, hits = read_sheets(path, raw, only), {}
     for name, sheet in sheets.items():
         if sheet.height:
             top = [list(map(cell_text, row)) for row in sheet.to_python(nrows=_TITLE_ROWS)]
-            fits[name] = kind.find_header(top)[0]
-    if not fits:
+            hits[name] = min(kind.find_header(top)[0][0], kind.enough)
+    if not hits:
         raise _empty(path, kind)
-    sheet = sheets[name := kind.choose_sheet(fits)]
-    if kind.verbatim:
-        grid = _as_displayed(path, sheet, *_number_formats(raw, name), kind)
-    else:
-        rows = (list(map(cell_text, row)) for row in sheet.iter_rows())
-        grid = _grid(str(path), enumerate(rows, start=1), kind)
-    grid.sheet, grid.sheet_count = name, len(sheets)
-    return grid
-
-
-def _sheets(path: Path, raw: bytes, only: str | None) -> dict[str, "CalamineSheet"]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
-        if only and only not in book.sheet_names:
-            raise InputError(f"{path} has no sheet {only}. {suggest(only, book.sheet_names)}")
-        names = [only] if only else book.sheet_names
-        return {name: book.get_sheet_by_name(name) for name in names}
-    except CalamineError as error:
+    name, *others = [name for name in hits if hits[name] == max(hits.values())]
+    if others:
         raise InputError(
-            f"{path} is not a workbook that can be read ({error}). Save it again."
-        ) from None
-
-
-def _as_displayed(
-    path: Path,
-    sheet: "CalamineSheet",
-    codes: dict[tuple[int, int], str],
-    usual: str,
-    kind: TableKind,
-) -> Grid:
-    """Each cell as a spreadsheet shows it. A merged cell's value fills the rows that it spans."""
-    if (sheet.total_height + 1) * (sheet.total_width + 1) > _MOST_CELLS:
-        raise InputError(
-            f"{path} spans over {_MOST_CELLS:,} cells. Delete those far from the rest."
+            f"{path} may have {kind.noun} on several sheets: {_listed([name, *others])}. "
+            f"{kind.choose_sheet}"
         )
-    rows, unsure = [], []
-    for row, cells in enumerate(sheet.to_python(skip_empty_area=False)):
-        texts = []
-        for column, value in enumerate(cells):
-            if isinstance(value, str):
-                texts.append(value.replace("\r\n", "\n"))
-            elif isinstance(value, bool):
-                texts.append(str(value).upper())
-            else:
-                code = codes.get((row, column), usual)
-                if (text := _displayed(value, code)) is None:
-                    unsure.append((row + 1, column, value, code))
-                texts.append(cell_text(value) if text is None else text)
-        rows.append(texts)
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
-        for texts in rows[top + 1 : bottom + 1]:
-            texts[left : left + 1] = rows[top][left : left + 1]
+    rows: Iterable[list[str]]
+    if kind.verbatim:
+        rows, unsure = as_displayed(path, raw, sheets[name])
+    else:
+        rows, unsure = (list(map(cell_text, row)) for row in sheets[name].iter_rows()), []
     grid = _grid(str(path), enumerate(rows, start=1), kind)
-    grid.unsure = unsure
+    grid.sheet, grid.unsure = name, unsure
+    if len(sheets) > 1:
+        grid.notes.append(f"The {kind.noun} are from the sheet {one_line(name, 60)}.")
     return grid
-
-
-@lru_cache(maxsize=1 << 12, typed=True)
-def _displayed(value: object, code: str) -> str | None:
-    """The text that this number format gives, or None if we cannot be sure of it."""
-    if isinstance(value, datetime.date):
-        return _date(value, code.removesuffix(";@"))
-    if not isinstance(value, int | float):
-        return None
-    # A spreadsheet keeps 15 digits, so a longer whole number is no longer what was typed.
-    if abs(value) >= 1e15:
-        return None
-    number = Decimal(f"{value:.15g}")
-    if code.lower() in ("general", "@"):
-        return f"{number:f}"
-    if (match := _NUMBER.fullmatch(code)) is None:
-        return None
-    before, grouping, whole, decimals, percent, after = match.groups("")
-    if "," in grouping and len(whole) > 1:
-        return None
-    number = _EXACT.quantize(number * (100 if percent else 1), Decimal(1).scaleb(-len(decimals)))
-    digits, point, fraction = format(abs(number), ",f" if "," in grouping else "f").partition(".")
-    body = f"{digits.zfill(len(whole))}{point}{fraction}{percent}"
-    return f"{'-' * (number < 0)}{_literal(before)}{body}{_literal(after)}".strip()
-
-
-def _date(day: datetime.date, code: str) -> str | None:
-    parts = _DATE_PART.findall(code)
-    if "".join(parts) != code:
-        return None
-    fields = {
-        "yyyy": f"{day.year}",
-        "yy": f"{day.year % 100:02}",
-        "mmmm": calendar.month_name[day.month],
-        "mmm": calendar.month_abbr[day.month],
-        "mm": f"{day.month:02}",
-        "m": f"{day.month}",
-        "dd": f"{day.day:02}",
-        "d": f"{day.day}",
-    }
-    return "".join(fields.get(part.lower()) or _literal(part) for part in parts)
-
-
-def _literal(code: str) -> str:
-    return re.sub(r'"([^"]*)"|\\(.)', lambda match: match[1] or match[2] or "", code)
-
-
-def _number_formats(raw: bytes, sheet: str) -> tuple[dict[tuple[int, int], str], str]:
-    """The number formats by row and column, from 0, and that of all other cells.
-
-    Calamine does not give them. openpyxl fails on strict xlsx, and calls unknown formats General.
-    """
-    try:
-        with zipfile.ZipFile(io.BytesIO(raw)) as archive:
-            cells = _part_of(archive, sheet)
-            styles = _styles(archive)
-            if set(styles) <= {"General", "@"}:
-                return {}, "General"
-            return _codes(archive.read(cells), styles), _UNKNOWN_FORMAT
-    except (zipfile.BadZipFile, ElementTree.ParseError, LookupError):
-        return {}, _UNKNOWN_FORMAT
-
-
-def _part_of(archive: zipfile.ZipFile, sheet: str) -> str:
-    book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
-    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-    entry = {it.get("name"): it.attrib for it in book.iterfind("{*}sheets/{*}sheet")}[sheet]
-    link = {key.rpartition("}")[2]: value for key, value in entry.items()}["id"]
-    target = {it.get("Id"): it.attrib["Target"] for it in links}[link]
-    return posixpath.normpath(posixpath.join("/xl", target)).lstrip("/")
-
-
-def _styles(archive: zipfile.ZipFile) -> list[str]:
-    if "xl/styles.xml" not in archive.namelist():
-        return []
-    styles = ElementTree.fromstring(archive.read("xl/styles.xml"))
-    custom = styles.iterfind("{*}numFmts/{*}numFmt")
-    codes = _BUILT_IN | {it.attrib["numFmtId"]: it.attrib["formatCode"] for it in custom}
-    numbers = [it.get("numFmtId", "0") for it in styles.iterfind("{*}cellXfs/{*}xf")]
-    return [codes.get(it, f"built-in {it}") for it in numbers]
-
-
-def _codes(xml: bytes, styles: list[str]) -> dict[tuple[int, int], str]:
-    codes = {}
-    for attributes in _CELL.findall(xml):
-        if reference := _REFERENCE.search(attributes):
-            column = 0
-            for letter in reference[1]:
-                column = column * 26 + letter - ord("A") + 1
-            style = _STYLE.search(attributes)
-            codes[int(reference[2]) - 1, column - 1] = styles[int(style[1]) if style else 0]
-    return codes

@@ -12,6 +12,7 @@ from skillrc.base.secrets import redact
 
 _WORD = re.compile(r"\w+|[^\w\s]")
 _MOST_OPENINGS = 50
+_PANDAS_EMPTY = ("NAType", "NaTType")
 # Scores in letters and words, as Inspect's own metrics read them.
 _GRADES = {"C": 1, "P": 0.5, "I": 0, "N": 0, "yes": 1, "true": 1, "no": 0, "false": 0}
 
@@ -30,6 +31,15 @@ def one_line(text: str, most: int) -> str:
     """The text on one line of at most `most` characters, with secrets hidden."""
     plain = " ".join(printable(redact(text)).split())
     return plain if len(plain) <= most else f"{plain[: most - 3]}..."
+
+
+def cell_text(value: object) -> str:
+    """A stored value as text, with 1.0 as 1. NaN, and pandas' NA and NaT, are empty."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if (isinstance(value, float) and math.isnan(value)) or type(value).__name__ in _PANDAS_EMPTY:
+        return ""
+    return "" if value is None else str(value).encode(errors="replace").decode()
 
 
 def json_objects(text: str) -> Iterator[dict[str, Any]]:

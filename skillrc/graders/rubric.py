@@ -11,7 +11,7 @@ from typing import Any, Self
 from pydantic import BaseModel, JsonValue, ValidationInfo, model_validator
 
 from skillrc.base.errors import InputError
-from skillrc.base.files import decode_prose
+from skillrc.base.files import decode
 from skillrc.graders.extraction import Extract, extract, not_found
 from skillrc.graders.judge import FENCE_INSTRUCTION, ask_judge, fenced, references
 from skillrc.graders.protocol import Attempt, Grade, Grader, Judge, Problem
@@ -124,7 +124,7 @@ class Rubric(Grader):
         file = beside_tasks(self.rubric, problem, or_here=True)
         if file is None or not file.is_file():
             raise InputError(f"The rubric's file {self.rubric} does not exist. Check the path.")
-        return decode_prose(file.read_bytes(), f"The rubric {file}")[0].removeprefix("\ufeff")
+        return decode(file.read_bytes(), f"The rubric {file}", keep_line_ends=True)
 
 
 def _graded(findings: list[tuple[_Criterion, _Finding]]) -> Grade:

@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 from urllib.parse import unquote
 
 from skillrc.base.errors import InputError
-from skillrc.base.files import decode_prose, read_bytes
+from skillrc.base.files import decode, read_bytes
 from skillrc.base.text import printable
 
 MARKDOWN = (".md", ".markdown", ".mdc", ".mdx")
@@ -43,8 +43,15 @@ LIMIT_MB = 5
 _STRETCH = re.compile(r".{1,1000}(?:\s|\Z)|.{1,1000}", re.DOTALL)
 
 # Front matter, which tells an agent when to load a skill, and is no part of what is loaded.
-_FENCED = re.compile(r"\s*^---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
-_KEY = re.compile(r"^[\"']?([\w-]+)[\"']?[ \t]*:", re.MULTILINE)
+_OPENING = re.compile(
+    r"\s*+(?:<!--(?:(?!-->).)*+-->\s*+)*+(-{3,}+|\+{3})[ \t]*+(?:ya?ml|toml|json|#[^\n]*+)?\n",
+    re.DOTALL,
+)
+_CLOSING = re.compile(r"^(?:-{3,}+|\+{3}|\.{3})[ \t]*+(?:#.*)?$", re.MULTILINE)
+_BODY = re.compile(r"\n[ \t]*+\n(?![ \t]|[a-z][\w-]*+:)|\n#|\Z")
+_KEY = re.compile(r"^[\"']?([\w-]++)[\"']?[ \t]*+:", re.MULTILINE)
+# Also indented, of a few words, and as JSON or TOML write it.
+_ANY_KEY = re.compile(r"^[ \t{]*+[\"']?((?:[\w.$-]++ ?){1,3}+)[\"']?[ \t]*+[:=]", re.MULTILINE)
 _USUAL_KEYS = {"name", "description", "globs", "alwaysApply", "applyTo", "paths"}
 
 
@@ -159,7 +166,6 @@ class TextReader:
     """Reads and decodes a skill's files, under one size limit for them all."""
 
     def __init__(self, skill: Path) -> None:
-        self.notes: list[str] = []
         self._skill = skill
         self._size = 0
         self._read: dict[Path, str] = {}
@@ -182,14 +188,10 @@ class TextReader:
                 f"The skill {self._skill} is over the limit of {LIMIT_MB} MB, side files "
                 "included. Shorten it, or link fewer files."
             )
-        text, code_page = decode_prose(raw, f"The skill {file}")
-        if code_page:
-            line = next((line for line in text.splitlines() if not line.isascii()), "")
-            start = next((at for at, mark in enumerate(line) if not mark.isascii()), 0)
-            sample = line[max(start - 15, 0) : start + 25].strip()
-            self.notes.append(
-                f"{name_list([file.name])} is not UTF-8, and was read as {code_page}: "
-                f'"{name_list([sample])}". If that is wrong, save it as UTF-8.'
+        text = decode(raw, f"The skill {file}")
+        if text.startswith("{\\rtf") or "\0" in text:
+            raise InputError(
+                f"The skill {file} is not text: it is RTF, or has NUL bytes. Save it as plain text."
             )
         return normalised(text)
 
@@ -210,15 +212,27 @@ def without_front_matter(text: str) -> tuple[str, list[str]]:
     Front matter is recognised by its shape, since Cursor's `globs: **/*` and many descriptions are
     not YAML.
     """
-    found = _FENCED.match(text)
-    if not found:
+    if not (opening := _OPENING.match(text)):
         return text, []
-    lines = [line for line in found[1].split("\n") if line.strip() and line[0] not in " \t#-"]
-    keys = _KEY.findall(found[1])
-    is_usual = bool(lines and keys and _KEY.match(lines[0]) and keys[0] in _USUAL_KEYS)
-    if found[1].strip() and not (is_usual or 0 < len(keys) == len(lines)):
+    closing = _CLOSING.search(text, opening.end())
+    end = closing or _BODY.search(text, opening.end())
+    assert end
+    inside = text[opening.end() : end.start()]
+    keys = _KEY.findall(inside) or [it.strip() for it in _ANY_KEY.findall(inside)]
+    lines = [it for it in inside.split("\n") if it.strip() and it[0] not in " \t#-"]
+    has_code = "\n```" in inside
+    key = _KEY if has_code else _ANY_KEY
+    opens_with_key = bool(keys) and (not lines or bool(key.match(lines[0])))
+    is_named = {"name", "description"} <= {it.lower() for it in keys} and not has_code
+    is_usual = is_named or (opens_with_key and bool(_USUAL_KEYS.intersection(keys)))
+    # Prose between two rules may open with "Note:", but hardly with a key in lower case.
+    is_lower = opens_with_key and bool(lines) and keys[0].islower()
+    has_only_keys = not inside.strip() or 0 < len(_KEY.findall(inside)) == len(lines)
+    is_fenced_at_top = closing and "<!--" not in opening[0]
+    if not (is_usual or (is_fenced_at_top and (is_lower or has_only_keys))):
         return text, []
-    return "\n" * found[0].count("\n") + text[found.end() :], keys
+    stop = closing.end() if closing else end.start()
+    return "\n" * text.count("\n", 0, stop) + text[stop:], keys
 
 
 def is_paperwork(path: Path) -> bool:

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from skillrc.base.errors import InputError
+from skillrc.base.files import read_text
 from skillrc.base.text import printable
 from skillrc.executors.programs.workspace import is_executable, walk
 from skillrc.executors.protocol import Installed
@@ -25,7 +26,6 @@ _SUPPORT = ("scripts", "references", "reference", "assets", "templates", "exampl
 _PRIVATE = ("evals", "outputs")
 
 _PROMPT = "prompt"
-_LARGEST_COMPARED = 5_000_000
 
 
 class Package:
@@ -226,8 +226,10 @@ class Installer:
 
     def _is_a_copy(self, file: Path) -> bool:
         assert self._skill
-        with file.open("rb") as opened:
-            text = normalised(opened.read(_LARGEST_COMPARED).decode(errors="replace"))
+        try:
+            text = normalised(read_text(file, "file", limit_mb=LIMIT_MB))
+        except InputError:
+            return False
         if file.name == "SKILL.md" and self._name and _declared_name(text) == self._name:
             return True
         main = self._skill.origins[0].file

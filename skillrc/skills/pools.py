@@ -1,15 +1,19 @@
-"""Reads JSON and JSONL pools, and skill banks that group their records."""
+"""Turns the rows of a pool, or the records that a skill bank groups, into items."""
 
 import json
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from skillrc.base.errors import InputError
-from skillrc.skills.folder import name_list, normalised
+from skillrc.base.records import Node, yaml_nodes
+from skillrc.base.tables import Fit, Rows, TableKind, read_table, text_table
+from skillrc.skills.folder import LIMIT_MB, POOLS, name_list, normalised
 from skillrc.skills.skill import Origin, Skill
 
 # The fields of a record that make up its item.
@@ -35,29 +39,89 @@ _PROSE = re.compile(r"\w \w|[^\0-\u0dff]{4}")
 FORMAT = 1
 _LIMIT_VALUES = 500_000
 _EXAMPLE = '{"text": "Open a drawer before you search it."}'
-STRING = r'"(?:[^"\\\n]|\\.)*+"?'
-# What editors and chats add: comments, a comma before a bracket, a code fence.
-NOT_JSON = re.compile(rf"({STRING})|//.*|,(?=\s*[\]}}])|^```.*", re.MULTILINE)
-_VALUE_OR_KEY = re.compile(rf"({STRING})(\s*:)?|\n")
+PACKED = (".parquet", ".xlsx", ".xls", ".ods", ".gz")
+_STRING = r'"(?:[^"\\\n]|\\.)*+"?'
 _VERSION = re.compile(r" *\d{1,9}(\.\d+)? *")
-_BETWEEN = re.compile(r"[\s,\ufeff]*")
-_OPENING = re.compile(rf'\s*(?:\[\s*)?\{{\s*"|\s*\[\s*{STRING}\s*(?:,|\]\s*\Z)')
-_QUOTED_LINES = re.compile(rf'(?:\s*+{STRING}(?<="),?[ \t]*(?:\n|\Z))++\s*')
+_OPENING = re.compile(rf'\s*(?:\[\s*)?\{{\s*"|\s*\[\s*{_STRING}\s*(?:,|\]\s*\Z)')
+_QUOTED_LINES = re.compile(rf'(?:\s*+{_STRING}(?<="),?[ \t]*(?:\n|\Z))++\s*')
 
 
-def read_pool(path: Path, text: str) -> Skill:
+def pool_rows(path: Path, text: str | None) -> Rows | None:
+    """The file's rows, or None if it is a document. A file that is `PACKED` has no `text`."""
+    if text is None:
+        return read_table(path, _KIND)
+    suffix = path.suffix.lower()
+    is_json = holds_json(path, text)
+    if not (is_json or _is_table_of_items(suffix, text)):
+        return None
     if sum(map(text.count, '"[{')) > _LIMIT_VALUES:
         raise InputError(
             f"The skill {path} is over the limit of {_LIMIT_VALUES:,} quotes and brackets. "
             "Shorten it, or keep only each item's text."
         )
-    text = NOT_JSON.sub(lambda found: found[1] or "", text)
-    values = list(_values(path, text))
+    if is_json and text.lstrip().startswith("#"):
+        raise _refusal(path, 1, "is not JSON", ", or name the file .md if it is a document")
+    return text_table(path, text, _KIND, ".jsonl" if is_json else None)
+
+
+def holds_json(path: Path, text: str) -> bool:
+    """A file with no telling suffix may be JSON too. A playbook also opens with a bracket."""
+    is_named = path.suffix.lower() in POOLS
+    return is_named or bool(_OPENING.match(text) or _QUOTED_LINES.fullmatch(text))
+
+
+def _is_table_of_items(suffix: str, text: str) -> bool:
+    """Whether it holds only items and their bookkeeping. Any other table is a document of facts."""
+    rows: list[Iterable[str]] = []
+    if suffix in (".csv", ".tsv"):
+        rows += (re.split(r"[,;\t|]", it.replace('"', "")) for it in text.split("\n", 5)[:5])
+    elif suffix in (".yaml", ".yml"):
+        with suppress(InputError):
+            values = (it.value for it in islice(yaml_nodes("", text), 1))
+            rows += (it[0] for it in values if isinstance(it, list) and isinstance(it[0], dict))
+    names = ({it for it in map(field_name, row) if not _BOOKKEEPING.fullmatch(it)} for row in rows)
+    return any(it - {""} == {"text"} for it in names)
+
+
+def _find_header(top: Sequence[Sequence[str]]) -> tuple[Fit, int]:
+    fits = [(sum(map(_is_sent, row)), len(row)) for row in top]
+    place = next((at for at, fit in enumerate(fits) if fit[0]), 0)
+    return fits[place] if fits else (0, 0), place
+
+
+def _is_sent(heading: str) -> bool:
+    return field_name(heading) in ("text", *_SENT)
+
+
+_KIND = TableKind(
+    noun="skill's items",
+    knows=_is_sent,
+    find_header=_find_header,
+    enough=1,
+    choose_sheet="Save one on its own.",
+    verbatim=True,
+    unwraps=False,
+    limit_mb=LIMIT_MB,
+)
+
+
+def read_pool(path: Path, table: Rows) -> Skill:
+    nodes = [
+        part
+        for _, row in islice(table.records(), _LIMIT_VALUES + 1)
+        for part in (row.parts() if table.unit == "line" and isinstance(row.value, list) else [row])
+    ]
+    if len(nodes) > _LIMIT_VALUES:
+        raise InputError(f"The skill {path} is over the limit of {_LIMIT_VALUES:,} items. Cut it.")
+    values = [(node.line, node.value) for node in nodes]
     provenance: Mapping[str, object] = {}
     if values and (header := header_of(values[0][1])):
         provenance = _provenance(path, header)
         del values[0]
-    records, lines = Records([value for _, value in values]), _lines_of_strings(text)
+    records, lines = (
+        Records([value for _, value in values]),
+        _lines_of_strings(nodes[len(nodes) - len(values) :]),
+    )
     entries: list[Entry] = []
     origins: list[Origin] = []
     empty = 0
@@ -68,8 +132,6 @@ def read_pool(path: Path, text: str) -> Skill:
             found = records.entries(value)
         except _UnreadableError as error:
             raise _refusal(path, _line_of(error.record, lines, line), str(error)) from None
-        except RecursionError:
-            raise _refusal(path, line, "is nested too deeply") from None
         for entry in found:
             places = lines[entry.source]
             origin = Origin(path, places.popleft() if places else line)
@@ -80,13 +142,12 @@ def read_pool(path: Path, text: str) -> Skill:
                 empty += 1
     if not entries:
         raise InputError(f"The skill {path} is empty. Write one item a line, as in {_EXAMPLE}")
-    notes = [*records.notes(), *([f"Empty items are left out: {empty:,}."] if empty else [])]
+    notes = [
+        *table.notes,
+        *records.notes(),
+        *([f"Empty items are left out: {empty:,}."] if empty else []),
+    ]
     return Skill(_tagged(entries), tuple(origins), (), provenance, tuple(notes))
-
-
-def is_json(text: str) -> bool:
-    """Whether a file with no telling suffix is JSON. A playbook opens with a bracket too."""
-    return bool(_OPENING.match(text) or _QUOTED_LINES.fullmatch(text))
 
 
 def header_of(value: object) -> dict[str, object] | None:
@@ -227,24 +288,6 @@ def _is_prose(value: object) -> bool:
     return isinstance(value, str) and bool(_PROSE.search(value))
 
 
-def _values(path: Path, text: str) -> Iterator[tuple[int, object]]:
-    """Each top-level value with its line. Records may span lines, or stand in a list."""
-    decoder, counted, end, line = json.JSONDecoder(), 0, 0, 1
-    while (between := _BETWEEN.match(text, end)) and (start := between.end()) < len(text):
-        line, counted = line + text.count("\n", counted, start), start
-        try:
-            value, end = decoder.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            # A record that is cut short is noticed only where the next one starts.
-            is_cut = error.colno == 1 and error.lineno == line + 1
-            problem = f"is not JSON ({error.msg})"
-            hint = "" if _OPENING.match(text) else ", or name the file .md if it is a document"
-            raise _refusal(path, line if is_cut else error.lineno, problem, hint) from None
-        except (RecursionError, ValueError):
-            raise _refusal(path, line, "is not JSON that can be read") from None
-        yield from ((line, record) for record in (value if isinstance(value, list) else [value]))
-
-
 def _provenance(path: Path, header: dict[str, object]) -> Mapping[str, object]:
     if not _VERSION.fullmatch(str(header["format"])):
         raise InputError(f'The "format" of {path} is not a number. Mend its first line.')
@@ -256,18 +299,17 @@ def _provenance(path: Path, header: dict[str, object]) -> Mapping[str, object]:
         )
     if not isinstance(provenance, dict):
         raise InputError(f'The "provenance" of {path} is not an object. Mend its first line.')
-    return provenance
+    # As plain JSON, since it is stored.
+    return dict(json.loads(json.dumps(provenance, default=str)))
 
 
-def _lines_of_strings(text: str) -> defaultdict[str, deque[int]]:
-    """The lines on which each string value stands, which Python's parser does not tell."""
+def _lines_of_strings(nodes: list[Node]) -> defaultdict[str, deque[int]]:
     lines: defaultdict[str, deque[int]] = defaultdict(deque)
-    line = 1
-    for found in _VALUE_OR_KEY.finditer(text):
-        if found[1] and not found[2]:
-            lines[json.loads(found[1])].append(line)
-        else:
-            line += found[0].count("\n")
+    waiting = nodes[::-1]
+    while waiting:
+        if isinstance((node := waiting.pop()).value, str):
+            lines[node.value].append(node.line)
+        waiting += reversed(list(node.parts()))
     return lines
 
 

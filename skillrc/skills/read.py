@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from skillrc.base.errors import InputError
+from skillrc.base.records import excess
 from skillrc.skills.folder import (
     MARKDOWN,
-    POOLS,
     Folder,
     Mention,
     TextReader,
@@ -20,7 +20,7 @@ from skillrc.skills.folder import (
     real_path,
     without_front_matter,
 )
-from skillrc.skills.pools import is_json, read_pool
+from skillrc.skills.pools import PACKED, pool_rows, read_pool
 from skillrc.skills.skill import Origin, Skill
 from skillrc.skills.split import Piece, split
 
@@ -46,34 +46,28 @@ _TOO_MANY = (
 
 UNTRUE_IN_A_SKILLS_FOLDER = (_FRONT_MATTER, _FOLLOWING, _NOT_MARKDOWN, _PAPERWORK, _UNMENTIONED)
 
-# tiktoken overflows its stack on a long enough run.
-_LIMIT_SPACES = 50_000
-_TOO_MUCH_SPACE = re.compile(rf"(?<!\s)\s{{{_LIMIT_SPACES + 1}}}")
-
 
 def read_skill(path: Path) -> Skill:
     """Reads a pool or a document, from its file or its folder. docs/skills.md has the rules."""
     path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises on a name like ~draft.md)
     skill = _read(path)
     for item, (file, line) in zip(skill.as_written, skill.origins, strict=True):
-        if _TOO_MUCH_SPACE.search(item):
-            raise InputError(
-                f"The item at line {line} of {name_list([file.name])} is over the limit of "
-                f"{_LIMIT_SPACES:,} spaces in a row. Remove them."
-            )
+        if problem := excess(item):
+            raise InputError(f"The item at line {line} of {name_list([file.name])} {problem}")
     return skill
 
 
 def _read(path: Path) -> Skill:
     mains, folder = _main_files(path)
     main, texts = mains[0], TextReader(path)
-    text, suffix = texts.read(main), main.suffix.lower()
-    if suffix in POOLS or is_json(text):
-        pool = read_pool(main, text)
-        return replace(pool, notes=(*texts.notes, *pool.notes))
-    if suffix not in (*MARKDOWN, ".txt", ""):
-        texts.notes.append(f"{name_list([main.name])} was read as Markdown or plain text.")
-    return _DocumentReader(mains, folder, texts).skill()
+    suffix = main.suffix.lower()
+    if rows := pool_rows(main, None if suffix in PACKED else texts.read(main)):
+        return read_pool(main, rows)
+    skill = _DocumentReader(mains, folder, texts).skill()
+    if suffix in (*MARKDOWN, ".txt", ""):
+        return skill
+    note = f"{name_list([main.name])} was read as Markdown or plain text."
+    return replace(skill, notes=(note, *skill.notes))
 
 
 def _main_files(path: Path) -> tuple[list[Path], Folder]:
@@ -132,7 +126,7 @@ class _DocumentReader:
             items=tuple(piece.text for _, piece in pieces),
             origins=tuple(Origin(file, piece.line + 1) for file, piece in pieces),
             gaps=tuple(piece.gap for _, piece in pieces),
-            notes=(*self._texts.notes, *notes),
+            notes=tuple(notes),
             heads=heads,
         )
 

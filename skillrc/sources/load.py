@@ -9,8 +9,10 @@ from typing import Any
 import polars as pl
 
 from skillrc.base.errors import InputError, suggest
-from skillrc.sources.logs import log_kind, read_log, sample_files
+from skillrc.base.text import listing
+from skillrc.sources.logs import Log, log_kind, read_log, sample_files
 from skillrc.sources.outcomes import CONTENTS, Outcomes, Reading, conform
+from skillrc.sources.pairing import paired
 from skillrc.sources.repair import repair
 from skillrc.sources.studies import join_studies, read_study
 from skillrc.sources.tables import Sheet, from_frame, from_records, read_sheet, table_outcomes
@@ -115,13 +117,15 @@ def _log_files(path: Path) -> Iterator[Path]:
 
 def _from_logs(logs: list[tuple[_Label, Path]], reading: Reading) -> Outcomes:
     outcomes, tables = Outcomes(pl.DataFrame(), []), []
+    reducers: dict[str, Path] = {}
     low, high = reading.score_range or (0, 1)
     for label, path in logs:
         if "content" not in label:
             raise InputError(f"{path} is a log, so say which arm it is, as in: none={path}")
         kind = str(log_kind(path))
-        table, absent = read_log(path, kind, reading.metric)
-        table = table.with_columns(
+        log = read_log(path, kind, reading.metric)
+        reducers.setdefault(log.reducer, path)
+        table = log.samples.with_columns(
             (pl.col("score") - low) / (high - low),
             *(pl.lit(level).alias(name) for name, level in label.items()),
         )
@@ -135,23 +139,31 @@ def _from_logs(logs: list[tuple[_Label, Path]], reading: Reading) -> Outcomes:
                 f"{path} has no results file beside it to name the model. Name it yourself, as in: "
                 f"MODEL:{label['content']}={path}"
             )
-        if absent:
-            message = f"{path.name} holds {len(table)} samples; its run had {absent} more."
-            outcomes.notices.append(Notice(kind="missing_tasks", message=message))
+        outcomes.notices.extend(_remarks(path, log))
         tables.append(table)
         outcomes.sources.append({"kind": kind, "name": str(path), **label})
-    table = pl.concat(tables)
-    # An arm is often a task of its own in these tools, so a task's name counts only among several.
-    if table.select((pl.col("family").n_unique().over("executor", "content") > 1).any()).item():
-        table = table.with_columns(task=pl.format("{}/{}", "family", "task"))
-    else:
-        table = table.with_columns(family=None)
-    clashes = table.filter(pl.col("target").drop_nulls().n_unique().over("task") > 1)
-    if len(clashes):
+    if len(reducers) > 1:
+        ways = listing([f"{name} in {path}" for name, path in reducers.items()])
         raise InputError(
-            f"Sample {clashes['task'][0]} has different answers in different logs, so these are "
-            "not the same tasks. Run every arm on one data set, with fixed sample ids."
+            f"The logs reduce their epochs in different ways: {ways}. Score them alike, or average "
+            "the epochs with --metric SCORER,mean"
         )
+    table, notices = paired(tables)
+    outcomes.notices += notices
     doubt = pl.coalesce("doubt", pl.when(pl.col("score") < 1).then("doubt_if_lost"))
-    outcomes.table = conform(table.with_columns(doubt).drop("target", "doubt_if_lost"))
+    outcomes.table = conform(table.with_columns(doubt).drop("doubt_if_lost"))
     return outcomes
+
+
+def _remarks(path: Path, log: Log) -> Iterator[Notice]:
+    by_task = log.samples.group_by("task").agg(pl.col("score").mean())
+    mean = by_task.select(pl.col("score").mean()).item()
+    if log.absent:
+        message = f"{path.name} holds {len(log.samples)} samples; its run had {log.absent} more."
+        yield Notice(kind="missing_tasks", message=message)
+    elif log.reported is not None and mean is not None and abs(mean - log.reported) > 1e-6:
+        message = (
+            f"{path.name} reports {log.reported:.4g}, but the mean of its samples' scores is "
+            f"{mean:.4g}. It is those scores that are compared."
+        )
+        yield Notice(kind="other_mean", message=message)

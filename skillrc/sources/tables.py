@@ -1,19 +1,17 @@
 """Reads a user's table as outcomes."""
 
-import io
 import itertools
-import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
 from skillrc.base.errors import InputError, suggest
 from skillrc.base.secrets import redact_error
-from skillrc.base.tables import BLANKS, Fit, Grid, TableKind, cell_text, read_table
+from skillrc.base.tables import BLANKS, Fit, Rows, TableKind, confirm_width, read_table
+from skillrc.base.text import cell_text
 from skillrc.base.version import RESULTS_FORMAT
 from skillrc.sources.outcomes import CONTENTS, SCHEMA, UNKNOWN, Outcomes, Reading, conform, examples
 from skillrc.store.plan import Notice
@@ -74,28 +72,21 @@ class Sheet:
 
 def read_sheet(path: Path, reading: Reading) -> Sheet:
     """The cells of a file of outcomes, as text."""
-
-    def choose_sheet(fits: dict[str, Fit]) -> str:
-        if len(whole := [name for name in fits if fits[name][0] == len(_REQUIRED)]) > 1:
-            raise InputError(
-                f"{path} has outcomes on {' and '.join(whole)}. Choose with --sheet NAME."
-            )
-        return max(fits, key=fits.__getitem__)
-
     kind = TableKind(
-        noun="table",
-        needs="one row an episode",
+        noun="episodes",
+        knows=lambda heading: bool(_match_columns([heading], reading).keys() & _REQUIRED),
         find_header=lambda top: _find_header(top, reading),
-        choose_sheet=choose_sheet,
+        enough=len(_REQUIRED),
+        choose_sheet="Choose with --sheet NAME.",
         verbatim=False,
         workbook_limit_mb=100,
     )
     table = read_table(path, kind, reading.sheet)
-    if isinstance(table, Grid):
-        return _from_grid(str(path), table)
-    if isinstance(table, pl.DataFrame):
-        return from_frame(str(path), table)
-    return from_records(str(path), _json_records(path, table))
+    if table.frame is not None:
+        return from_frame(table.name, table.frame)
+    if table.header is not None:
+        return _from_cells(table, table.header)
+    return from_records(table.name, ((row.line, row.value) for _, row in table.rows))
 
 
 def from_frame(name: str, table: pl.DataFrame) -> Sheet:
@@ -122,7 +113,9 @@ def from_records(name: str, records: Iterable[tuple[int, object]]) -> Sheet:
                 raise InputError(f"Line {line} of {name} is not an object. Give one an episode.")
             rows.append(record)
         columns = [pl.Series(_LINE, [line for line, _ in batch])]
-        for key in dict.fromkeys(itertools.chain.from_iterable(rows)):
+        keys = dict.fromkeys(itertools.chain.from_iterable(rows))
+        confirm_width(name, len(places.keys() | keys))
+        for key in keys:
             place = places.setdefault(str(key), str(len(places)))
             columns.append(pl.Series(place, [cell_text(row.get(key)) for row in rows], pl.String))
         batches.append(_tidy(pl.DataFrame(columns)))
@@ -135,27 +128,12 @@ def _tidy(cells: pl.DataFrame) -> pl.DataFrame:
     return cells.with_columns(text.str.replace(r"^'('*[=+\-@])", "${1}").replace("", None))
 
 
-def _json_records(path: Path, text: io.TextIOWrapper) -> Iterator[tuple[int, Any]]:
-    number, is_list = 0, text.read(1 << 16).lstrip().startswith("[")
-    text.seek(0)
-    try:
-        if is_list:
-            yield from enumerate(json.load(text), start=1)
-            return
-        for number, line in enumerate(text, start=1):
-            if line := line.strip("\ufeff \t\n"):
-                yield number, json.loads(line)
-    except (ValueError, RecursionError) as error:
-        number = number or getattr(error, "lineno", 1)
-        raise InputError(f"Line {number} of {path} is not JSON. Mend or remove it.") from None
-
-
-def _from_grid(name: str, grid: Grid) -> Sheet:
-    schema = {_LINE: pl.Int64, **{str(n): pl.String for n in range(len(grid.header))}}
+def _from_cells(table: Rows, header: list[str]) -> Sheet:
+    schema = {_LINE: pl.Int64, **{str(n): pl.String for n in range(len(header))}}
     batches = [pl.DataFrame(schema=schema)]
-    while batch := [(line, *cells) for _, line, cells in itertools.islice(grid.rows, _BATCH)]:
+    while batch := [(row.line, *row.value) for _, row in itertools.islice(table.rows, _BATCH)]:
         batches.append(_tidy(pl.DataFrame(batch, schema=schema, orient="row")))
-    return Sheet(name, grid.header, pl.concat(batches), typed=grid.sheet is not None)
+    return Sheet(table.name, header, pl.concat(batches), typed=table.sheet is not None)
 
 
 def _find_header(top: Sequence[Sequence[str]], reading: Reading) -> tuple[Fit, int]:

@@ -147,8 +147,37 @@ def test_front_matter_is_not_sent(read, front):
     assert read(f"\n--- \n{front}\n---\nBody.").items == ("Body.",)
 
 
-def test_text_between_two_rules_is_not_front_matter(read):
-    text = "---\n\nRule: be brief.\nAnd be kind.\n\n---\n\nMore."
+@pytest.mark.parametrize(
+    "front",
+    [
+        "---\nversion: 1\nname: r\ndescription: Route tickets\nwhen one comes in.\n---",
+        "---\ntitle: Routing\nsummary: Route tickets\nwhen one comes in.\n---",
+        "---\nName: r\nDescription: Route\nwhen one comes in.\n---",
+        "---\n# A comment\nwhen to use: always\nname: r\n...",
+        "---\n  name: r\n  description: Route\n---",
+        "---yaml\nname: r\n----  # the end",
+        '---\n{"name": "r",\n "description": "Route"}\n---',
+        '+++\nname = "r"\n[metadata]\nversion = 1\n+++',
+        "<!-- Generated. -->\n---\nname: r\n---",
+        "---\nname: r\ndescription: >\n  Never\n\n  closed",
+    ],
+)
+def test_front_matter_is_not_sent_however_it_is_written(read, front):
+    skill = read(f"{front}\n\n# Routing\n\nBody.")
+    assert skill.items == ("# Routing\n\nBody.",)
+    assert skill.origins[0].line == front.count("\n") + 3
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "---\n\nRule: be brief.\nAnd be kind.\n\n---\n\nMore.",
+        "---\nRule: be brief.\n\nMore.",
+        "---\n# Rules\n\nWrite records so:\n\n```\nname: a\n```\n\n---\n\nMore.",
+        "<!-- Note -->\n---\nRule: be brief.\n---\nMore.",
+    ],
+)
+def test_text_between_two_rules_is_not_front_matter(read, text):
     assert join(read(text).as_written) == text
 
 
@@ -164,22 +193,22 @@ def test_unicode_reads_the_same_with_or_without_a_mark(read, encoding):
 
 @pytest.mark.parametrize("english", ["", GUIDE + "\n"], ids=["alone", "after English"])
 @pytest.mark.parametrize(
-    ("text", "encoding", "name"),
+    ("text", "encoding"),
     [
-        (FRENCH, "cp1252", "Windows-1252"),
-        ("Don\u2019t open the “drawer” — ever…", "cp1252", "Windows-1252"),
-        ("Il cassetto è chiuso, perciò non può più essere aperto.", "cp1252", "Windows-1252"),
-        (POLISH, "cp1250", "Windows-1250"),
-        (RUSSIAN, "cp1251", "Windows-1251"),
-        (CHINESE, "gbk", "GBK"),
-        ("探す前に引き出しを開けてください。", "cp932", "Shift JIS"),
+        (FRENCH, "cp1252"),
+        (FRENCH, "mac_roman"),
+        ("Don\u2019t open the “drawer” — ever…", "cp1252"),
+        ("Il cassetto è chiuso, perciò non può più essere aperto.", "cp1252"),
+        (POLISH, "cp1250"),
+        (RUSSIAN, "cp1251"),
+        (CHINESE, "gbk"),
+        ("探す前に引き出しを開けてください。", "cp932"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
-def test_a_code_page_is_read_and_named(read, english, text, encoding, name):
+def test_a_code_page_is_read(read, english, text, encoding):
     skill = read((english + text).encode(encoding))
     assert join(skill.as_written) == (english + text).rstrip()
-    assert f"was read as {name}" in skill.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -190,15 +219,13 @@ def test_a_code_page_is_read_and_named(read, english, text, encoding, name):
         (b"%PDF-1.4\n1 0 obj\n", "binary file"),
         (b"PK\x03\x04\x14\0\0\0", "binary file"),
         (bytes(range(256)) * 8, "binary file"),
-        (FRENCH.encode() + FRENCH.encode("cp1252"), "line 2 is not"),
-        (RUSSIAN.encode("koi8_r"), "cannot be told"),
-        (FRENCH.encode("mac_roman"), "cannot be told"),
+        (b"{\\rtf1\\ansi Open the drawer.}", "RTF"),
         (b"a\n" * 50_001, "limit of 50,000 lines"),
         (b"- - - - - - a\n" * 10_000, "limit of 50,000 lines"),
         (" ".join(f"{n}.md" for n in range(5001)), "limit of 5,000 links"),
         ("a" + " " * 50_001 + "b", "limit of 50,000 spaces"),
     ],
-    ids=range(12),
+    ids=range(10),
 )
 def test_a_bad_document_is_refused_with_its_cause(read, saved, message):
     with pytest.raises(InputError, match=message):

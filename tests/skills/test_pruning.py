@@ -41,7 +41,7 @@ def contents(folder):
         ("a.md", "- a\n- b\n\n---\n\n- c\n", [0, 2], "- a\n\n---\n\n- c\n"),
         ("a.mdc", "---\nglobs: **/*\n---\n\n- a\n- b\n", [1], "---\nglobs: **/*\n---\n\n- b\n"),
         ("a.yaml", "rules:\n  - a\n  - b\n", [1], "rules:\n  - b\n"),
-        ("a.csv", "Id,Text\n1,Look.\n2,Go.\n", [2], "Id,Text\n2,Go.\n"),
+        ("a.csv", "Id,Step\n1,Look.\n2,Go.\n", [2], "Id,Step\n2,Go.\n"),
         (
             "a.jsonl",
             '{"format": 1, "provenance": {"n": 2}}\n{"text": "a", "x": 1.50}\n{"text": "a"}\n',

@@ -1,31 +1,26 @@
 """Reads a file or data set of tasks as rows, and says where each row stands in it."""
 
 import ast
-import io
-import itertools
 import json
 import math
 import re
 import warnings
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from skillrc.base import tables
 from skillrc.base.errors import InputError, install_command, suggest
-from skillrc.base.files import CODE_PAGES
+from skillrc.base.records import excess
 from skillrc.base.secrets import redact
-from skillrc.base.tables import BLANKS, LIMIT_MB, Fit, Grid, TableKind
+from skillrc.base.tables import BLANKS, LIMIT_MB, Fit, TableKind
 from skillrc.base.text import printable
 
 HUB_PREFIX = "hf:"
 _MOST_ROWS = 2_000_000
-_SPACE = re.compile(r"[\s\ufeff]*")
-_PUNCTUATION = re.compile(r"[\s,:]*")
-_JSONL = re.compile(r"\.(jsonl|ndjson)(\.gz)?$")
-_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
 
 Row = dict[str, Any]
 
@@ -62,43 +57,60 @@ def read_table(
     path: Path, known: Collection[str], sheet: str | None = None, limit_mb: int = LIMIT_MB
 ) -> Table:
     """The rows of a task file. `known` has the squashed headings that mark its header."""
-
-    def choose_sheet(fits: dict[str, Fit]) -> str:
-        most = min(max(fits.values())[0], 2)
-        if len(best := [name for name in fits if fits[name][0] >= most]) > 1:
-            raise InputError(
-                f"{path} may have tasks on several sheets: {listing(best)}. Choose with "
-                "env.sheet=NAME."
-            )
-        return best[0]
-
     kind = TableKind(
-        noun="file of tasks",
-        needs="a row for each of the tasks",
+        noun="tasks",
+        knows=lambda heading: squashed(heading) in known,
         find_header=lambda top: _find_header(top, known),
-        choose_sheet=choose_sheet,
+        enough=2,
+        choose_sheet="Choose with env.sheet=NAME.",
         verbatim=True,
         limit_mb=limit_mb,
     )
-    name, read = str(path), tables.read_table(path, kind, sheet)
-    if sheet and not (isinstance(read, Grid) and read.sheet):
+    read = tables.read_table(path, kind, sheet)
+    if sheet and not read.sheet:
         raise InputError(f"{path} is not a workbook, so it has no sheets. Remove env.sheet.")
-    if isinstance(read, Grid):
-        table = _from_grid(name, read)
-    elif isinstance(read, io.TextIOWrapper):
-        table = _from_json(name, read.read(), known)
-    else:
-        import polars as pl
+    rows, numbers, lines, keys = [], [], [], []
+    for number, record in read.records():
+        rows.append(record.value)
+        numbers.append(number)
+        lines.append(record.line)
+        keys.append(record.key)
+    table = Table(read.name, read.headings(), rows, numbers, read.unit, lines, notes=read.notes)
+    if read.header is None:
+        _complete_objects(table, keys)
+    if not read.header_row:
+        return table
+    for number, column, value, code in read.unsure:
+        heading = table.headings[column]
+        if rows and number >= numbers[0] and heading not in table.doubts:
+            table.doubts[heading] = (
+                f"Row {number} of {path} holds {text_of(value)} under {shown(heading)}, in a "
+                f"format ({shown(code)}) that may show something else. Format the column as Text "
+                "and type the value again, or save the sheet as CSV."
+            )
+    return replace(table, header_place=f"its header, row {read.header_row}", flat=True)
 
-        # By way of text, or 1.1 in single precision would become 1.100000023841858.
-        frame = read.with_columns(pl.col(pl.Float32).cast(pl.String).cast(pl.Float64))
-        return Table(name, frame.columns, frame.to_dicts(), range(1, frame.height + 1))
-    if read.encoding in CODE_PAGES and read.encoding != "cp1252":
-        table.notes.append(
-            f"The task file is not UTF-8, and was read as {CODE_PAGES[read.encoding]}. If that is "
-            "wrong, save it as UTF-8."
-        )
-    return table
+
+def _complete_objects(table: Table, keys: list[str | None]) -> None:
+    """Checks the rows of JSON or YAML, gives them their keys as ids, and lists their headings."""
+    rows = table.rows
+    for index, row in enumerate(rows):
+        if not isinstance(row, dict):
+            raise InputError(
+                f"{table.where(index)} is not an object. Give tasks as "
+                '{"question": ..., "answer": ...}.'
+            )
+        try:
+            _ENCODER.encode(row).encode()
+        except UnicodeEncodeError:
+            raise InputError(
+                f"{table.where(index)} has half of a character, such as a lone \\ud83d. Remove it."
+            ) from None
+    if keys and keys[0] is not None:
+        heading = "object key" if "id" in map(squashed, _headings_of(rows)) else "id"
+        rows[:] = [{heading: key, **row} for key, row in zip(keys, rows, strict=True)]
+    table.headings.extend(_headings_of(rows))
+    tables.confirm_width(table.name, len(table.headings))
 
 
 def read_data_set(name: str, config: str | None, split: str | None, revision: str | None) -> Table:
@@ -135,7 +147,11 @@ def read_data_set(name: str, config: str | None, split: str | None, revision: st
         rows += [{**row, "split": str(label)} if labelled else row for row in _data_set_rows(part)]
         numbers += range(len(part))
     # The hub's viewer counts each split's rows from 0.
-    return Table(name, _headings_of(rows), rows, numbers, unit="row index")
+    table = Table(name, _headings_of(rows), rows, numbers, unit="row index")
+    for index, row in enumerate(rows):
+        if problem := excess(row):
+            raise InputError(f"{table.where(index)} {problem}")
+    return table
 
 
 def _headings_of(rows: Iterable[Row]) -> list[str]:
@@ -177,7 +193,7 @@ def unfolded(value: Any) -> Any:
     if not isinstance(value, str) or (text := value.strip(BLANKS))[:1] not in ("[", "{"):
         return value
     with suppress(ValueError, RecursionError):
-        return json.loads(text, parse_float=str)
+        return value if excess(inner := json.loads(text, parse_float=str)) else inner
     # NumPy prints no commas, and Python would join those items into one.
     if re.search(r"""['"]\s+['"]""", text):
         return value
@@ -185,7 +201,8 @@ def unfolded(value: Any) -> Any:
         suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
         warnings.catch_warnings(action="error"),
     ):
-        return inner if isinstance(inner := ast.literal_eval(text), list | dict) else value
+        inner = ast.literal_eval(text)
+        return inner if isinstance(inner, list | dict) and not excess(inner) else value
     return value
 
 
@@ -204,45 +221,6 @@ def _find_header(top: Sequence[Sequence[str]], known: Collection[str]) -> tuple[
     return best
 
 
-def _from_grid(name: str, grid: Grid) -> Table:
-    headings = [it.strip(BLANKS) or f"column {n}" for n, it in enumerate(grid.header, start=1)]
-    if len(set(headings)) < len(headings):
-        twice = next(it for it in headings if headings.count(it) > 1)
-        raise InputError(f"{name} has two columns named {shown(twice)}. Rename one.")
-    rows, numbers, lines = [], [], []
-    for number, line, cells in grid.rows:
-        rows.append(dict(zip(headings, cells, strict=True)))
-        numbers.append(number)
-        lines.append(line)
-    where = f"its header, row {grid.header_row}"
-    table = Table(name, headings, rows, numbers, "row", lines, where, flat=True)
-    if grid.has_title:
-        table.notes.append(
-            f"The task file's header is row {grid.header_row}. What is above it was not read."
-        )
-    if grid.has_quoted_tsv:
-        table.notes.extend(itertools.islice(_rows_within_values(table), 1))
-    if grid.sheet_count > 1:
-        table.notes.append(f"The tasks are from the sheet {shown(grid.sheet)}.")
-    for number, column, value, code in grid.unsure:
-        if rows and number >= numbers[0] and (heading := headings[column]) not in table.doubts:
-            table.doubts[heading] = (
-                f"Row {number} of {name} holds {text_of(value)} under {shown(heading)}, in a "
-                f"format ({shown(code)}) that may show something else. Format the column as Text "
-                "and type the value again, or save the sheet as CSV."
-            )
-    return table
-
-
-def _rows_within_values(table: Table) -> Iterator[str]:
-    for index, row in enumerate(table.rows):
-        if any("\t" in cell and "\n" in cell for cell in row.values()):
-            yield (
-                f"A quoted value in {table.place(index)} of the task file spans lines and holds "
-                "tabs. If those lines are tasks of their own, remove the quote that opens it."
-            )
-
-
 def _data_set_rows(part: Any) -> list[Row]:
     """A split's rows, with images as bytes and class labels as their names."""
     rows: list[Row] = part.with_format("arrow")[:].to_pylist()
@@ -252,172 +230,3 @@ def _data_set_rows(part: Any) -> list[Row]:
                 known = row[heading] is not None and row[heading] >= 0
                 row[heading] = names[row[heading]] if known else None
     return rows
-
-
-# JSON and JSONL.
-
-
-class _WrittenNumber(float):
-    """A JSON number that keeps its spelling, as 1.10 must."""
-
-    spelling: str
-
-    def __str__(self) -> str:
-        return self.spelling
-
-
-class _Member(NamedTuple):
-    start: int
-    value: Any
-    key: str | None = None
-
-
-class _RepeatedKeyError(ValueError):
-    pass
-
-
-def _from_json(name: str, text: str, known: Collection[str]) -> Table:
-    members = list(_values(name, text))
-    unit = "line"
-    if len(members) == 1 and (inner := _records(name, text, members[0], known)) is not None:
-        members, unit = inner, "record"
-    starts = [0, *(member.start for member in members)]
-    breaks = (text.count("\n", *span) for span in itertools.pairwise(starts))
-    lines = list(itertools.accumulate(breaks, initial=1))[1:]
-    rows = [member.value for member in members]
-    numbers = lines if unit == "line" else range(1, len(rows) + 1)
-    table = Table(name, [], rows, numbers, unit, lines)
-    for index, row in enumerate(rows):
-        if not isinstance(row, dict):
-            raise InputError(
-                f"{table.where(index)} is not an object. Give tasks as "
-                '{"question": ..., "answer": ...}.'
-            )
-    if _SURROGATE.search(text):
-        _refuse_half_characters(table)
-    if members and members[0].key is not None:
-        heading = "object key" if "id" in map(squashed, _headings_of(rows)) else "id"
-        rows[:] = [{heading: member.key, **member.value} for member in members]
-    table.headings.extend(_headings_of(rows))
-    return table
-
-
-def _records(name: str, text: str, whole: _Member, known: Collection[str]) -> list[_Member] | None:
-    """The tasks in a file's only value, or None if that is itself a task."""
-    if isinstance(whole.value, list):
-        return list(_members(text, whole.start))
-    if not isinstance(whole.value, dict):
-        return None
-    parts = list(_members(text, whole.start))
-    lists = [it for it in parts if isinstance(it.value, list) and _holds_objects(it.value)]
-    plain = {squashed(it.key or "") for it in parts if isinstance(it.value, str)}
-    if "question" in plain or (_JSONL.search(name) and _has_known(whole.value, known)):
-        return None
-    if likely := [it for it in lists if _has_known(it.value[0], known)]:
-        lists = likely
-    elif plain & set(known):
-        return None
-    if len(lists) > 1:
-        keys = listing([it.key or "" for it in lists])
-        raise InputError(f"{name} holds several lists of tasks: {keys}. Save one on its own.")
-    if lists:
-        return list(_members(text, lists[0].start))
-    if not all(isinstance(it.value, dict | list) for it in parts):
-        return None
-    if any(squashed(it.key or "") in known for it in parts):
-        raise InputError(
-            f"{name} holds a value for each column, and not an object for each of the tasks. "
-            'Save it as a list of objects, as pandas does with orient="records".'
-        )
-    return parts
-
-
-def _holds_objects(items: list[Any]) -> bool:
-    return bool(items) and isinstance(items[0], dict)
-
-
-def _has_known(record: dict[str, Any], known: Collection[str]) -> bool:
-    return any(squashed(key) in known for key in record)
-
-
-def _values(name: str, text: str) -> Iterator[_Member]:
-    start = _after(_SPACE, text, 0)
-    while start < len(text):
-        try:
-            value, end = _DECODER.raw_decode(text, start)
-        except (ValueError, RecursionError) as error:
-            line = getattr(error, "lineno", None) or text.count("\n", 0, start) + 1
-            if isinstance(error, _RepeatedKeyError):
-                line = _line_of_repeat(text, start)
-            reason = getattr(error, "msg", shown(error))
-            raise InputError(
-                f"Line {line} of {name} cannot be read as JSON tasks ({reason}). Mend it."
-            ) from None
-        yield _Member(start, value)
-        start = _after(_SPACE, text, end)
-
-
-def _members(text: str, start: int, decoder: json.JSONDecoder | None = None) -> Iterator[_Member]:
-    """The parts of the valid list or object at `start`, with their places."""
-    decode = (decoder or _DECODER).raw_decode
-    keyed, key = text[start] == "{", None
-    start = _after(_PUNCTUATION, text, start + 1)
-    while text[start] not in "]}":
-        if keyed:
-            key, end = decode(text, start)
-            start = _after(_PUNCTUATION, text, end)
-        value, end = decode(text, start)
-        yield _Member(start, value, key)
-        start = _after(_PUNCTUATION, text, end)
-
-
-def _line_of_repeat(text: str, start: int) -> int:
-    seen = set()
-    try:
-        for member in _members(text, start, json.JSONDecoder(strict=False)):
-            if member.key is not None and member.key in seen:
-                start = member.start
-                break
-            seen.add(member.key)
-            try:
-                _DECODER.raw_decode(text, member.start)
-            except _RepeatedKeyError:
-                return _line_of_repeat(text, member.start)
-    except (ValueError, IndexError):
-        pass
-    return text.count("\n", 0, start) + 1
-
-
-def _refuse_half_characters(table: Table) -> None:
-    for index, row in enumerate(table.rows):
-        try:
-            json.dumps(row, ensure_ascii=False).encode()
-        except UnicodeEncodeError:
-            raise InputError(
-                f"{table.where(index)} has half of a character, such as a lone \\ud83d. Remove it."
-            ) from None
-
-
-def _after(skipped: re.Pattern[str], text: str, start: int) -> int:
-    match = skipped.match(text, start)
-    return match.end() if match else start
-
-
-def _number(spelling: str) -> float:
-    number = _WrittenNumber(spelling)
-    number.spelling = spelling
-    return number
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    record = dict(pairs)
-    if len(record) < len(pairs):
-        seen: set[str] = set()
-        for key, _ in pairs:
-            if key in seen:
-                raise _RepeatedKeyError(f"the key {key} is there twice")
-            seen.add(key)
-    return record
-
-
-_DECODER = json.JSONDecoder(parse_float=_number, object_pairs_hook=_object, strict=False)

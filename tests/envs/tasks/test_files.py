@@ -91,24 +91,6 @@ def test_json_numbers_keep_their_spelling_and_stay_numbers_in_the_row(tmp_path):
     assert env.problem(env.tasks()[0]).row["more"] == {"n": 0.5}
 
 
-@pytest.mark.parametrize(
-    ("encoding", "question", "note"),
-    [
-        ("cp1250", "Otwórz szufladę, zanim zaczniesz szukać łyżki.", "Windows-1250"),
-        ("cp1254", "Işığı açtıktan sonra kaşığı çekmeceye koy, değil mi?", "Windows-1254"),  # noqa: RUF001
-        ("cp1251", "Сначала откройте ящик, потом ищите ложку.", "Windows-1251"),
-        # chardet alone takes these for Baltic, Central European and Turkish text.
-        ("cp1252", "Where did Samuel Sánchez finish?", None),
-        ("cp1252", "Dov'è la Municipalità di Karsava?", None),
-        ("cp1252", "Who found the comet 196P/Tichý?", None),
-    ],
-)
-def test_a_code_page_is_read_and_any_but_the_western_is_noted(tmp_path, encoding, question, note):
-    delimited(path := tmp_path / "a.csv", [HEADER, ("1", question, "a")], encoding)
-    assert read(path) == [("1", question, "a")]
-    assert [note in it for it in OwnTasks(path=str(path)).notes()] == [True] * bool(note)
-
-
 def test_bare_quotes_in_tsv_are_text(tmp_path):
     rows = [("1", '"Open', "a"), ("2", "Shut", '12"'), ("3", "Which song?", '"Help"')]
     assert read(tmp_path / "a.tsv", "\n".join(map("\t".join, [HEADER, *rows]))) == rows
