@@ -4,14 +4,13 @@ import json
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from skillrc.base.errors import InputError
-from skillrc.base.records import Node, yaml_nodes
+from skillrc.base.records import Node
 from skillrc.base.tables import Fit, Rows, TableKind, read_table, text_table
 from skillrc.skills.folder import LIMIT_MB, POOLS, name_list, normalised
 from skillrc.skills.skill import Origin, Skill
@@ -39,8 +38,10 @@ _PROSE = re.compile(r"\w \w|[^\0-\u0dff]{4}")
 FORMAT = 1
 _LIMIT_VALUES = 500_000
 _EXAMPLE = '{"text": "Open a drawer before you search it."}'
+DELIMITED, YAML = (".csv", ".tsv"), (".yaml", ".yml")
 PACKED = (".parquet", ".xlsx", ".xls", ".ods", ".gz")
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
+_YAML_KEY = re.compile(r"^(?:- |  |\t)([\w-]++):", re.MULTILINE)
 _VERSION = re.compile(r" *\d{1,9}(\.\d+)? *")
 _OPENING = re.compile(rf'\s*(?:\[\s*)?\{{\s*"|\s*\[\s*{_STRING}\s*(?:,|\]\s*\Z)')
 _QUOTED_LINES = re.compile(rf'(?:\s*+{_STRING}(?<="),?[ \t]*(?:\n|\Z))++\s*')
@@ -73,12 +74,10 @@ def holds_json(path: Path, text: str) -> bool:
 def _is_table_of_items(suffix: str, text: str) -> bool:
     """Whether it holds only items and their bookkeeping. Any other table is a document of facts."""
     rows: list[Iterable[str]] = []
-    if suffix in (".csv", ".tsv"):
+    if suffix in DELIMITED:
         rows += (re.split(r"[,;\t|]", it.replace('"', "")) for it in text.split("\n", 5)[:5])
-    elif suffix in (".yaml", ".yml"):
-        with suppress(InputError):
-            values = (it.value for it in islice(yaml_nodes("", text), 1))
-            rows += (it[0] for it in values if isinstance(it, list) and isinstance(it[0], dict))
+    elif suffix in YAML:
+        rows.append(_YAML_KEY.findall(text))
     names = ({it for it in map(field_name, row) if not _BOOKKEEPING.fullmatch(it)} for row in rows)
     return any(it - {""} == {"text"} for it in names)
 

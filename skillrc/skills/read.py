@@ -20,7 +20,7 @@ from skillrc.skills.folder import (
     real_path,
     without_front_matter,
 )
-from skillrc.skills.pools import PACKED, pool_rows, read_pool
+from skillrc.skills.pools import DELIMITED, PACKED, YAML, pool_rows, read_pool
 from skillrc.skills.skill import Origin, Skill
 from skillrc.skills.split import Piece, split
 
@@ -67,6 +67,8 @@ def _read(path: Path) -> Skill:
     if suffix in (*MARKDOWN, ".txt", ""):
         return skill
     note = f"{name_list([main.name])} was read as Markdown or plain text."
+    if suffix in (*DELIMITED, *YAML):
+        note += ' To be a pool, it needs a column "text", and no other but ids, tags or sources.'
     return replace(skill, notes=(note, *skill.notes))
 
 

@@ -124,6 +124,11 @@ def _inspect(path: Path, metric: str | None) -> Log:
         values = [reduced.get(id_) for id_ in table["task"]]
     numbers = [_number(path, *pair) for pair in zip(table["task"], values, strict=True)]
     table = table.with_columns(score=pl.Series(numbers, dtype=pl.Float64))
+    if header.get("results"):
+        # Inspect averages the epochs that have a score. The others stay in doubt.
+        lacking = pl.when(pl.col("score").is_null()).then(pl.lit("missing"))
+        score = pl.col("score").fill_null(pl.col("score").mean().over("task"))
+        table = table.with_columns(score, doubt=pl.coalesce(lacking, "doubt"))
     return Log(table, 0, reducer, _inspect_figure(header, scorer, reducer))
 
 

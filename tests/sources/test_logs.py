@@ -146,6 +146,16 @@ def test_epochs_are_reduced_as_inspect_reduced_them(tmp_path):
         analyze(f"true={edited(two, lambda log: log.pop('reductions'))}")
 
 
+def test_an_epoch_without_a_score_leaves_the_mean_of_the_others(tmp_path):
+    def fail(log):
+        log["samples"][0].update(scores=None, error={"message": "Boom"})
+        log["results"] = {"scores": []}
+
+    log = edited(with_epochs(tmp_path / "a.json", ["CCI", "CCC"], mean=[0.5, 1]), fail)
+    assert means(analyze(f"true={log}")) == [0.75]
+    assert doubts(f"true={log}") == ["missing", *[None] * 5]
+
+
 def test_a_figure_that_is_no_mean_of_the_scores_is_pointed_out(tmp_path):
     results = {"scores": [{"name": "match", "metrics": {"accuracy": {"value": 0.9}}}]}
     log = edited(inspect_log(tmp_path / "a.json", "CI"), lambda it: it.update(results=results))
