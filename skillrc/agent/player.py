@@ -14,8 +14,8 @@ from skillrc.executors.protocol import (
     ExecutorError,
     Reply,
     Request,
-    without_reasoning,
 )
+from skillrc.executors.reasoning import without_reasoning
 from skillrc.executors.service import PromptRejectedError
 from skillrc.skills.skill import Skill, render_block
 from skillrc.store.plan import Notice
@@ -105,7 +105,7 @@ class Player(ABC):
 
 def answer_of(reply: str) -> str:
     """The reply without its reasoning."""
-    return without_reasoning(reply).rpartition("</think>")[2].strip()
+    return without_reasoning(reply).strip()
 
 
 def first_line(reply: str) -> str:
@@ -127,7 +127,9 @@ def lapse_of(reply: Reply, line: str) -> Lapse | None:
         return "refusal"
     if line or reply.tool_calls or reply.run:
         return None
-    return "no_answer" if reply.truncated or "think>" in reply.text else "empty"
+    return (
+        "no_answer" if reply.truncated or without_reasoning(reply.text) != reply.text else "empty"
+    )
 
 
 def doubt_of_a_loss(score: float, causes: Iterable[Doubt | None]) -> Doubt | None:

@@ -19,7 +19,6 @@ ToolCalls = tuple[dict[str, JsonValue], ...]
 _TAGGED = re.compile(r"<tool_call>(.*?)</tool_call>", re.DOTALL)
 
 # An unclosed block was cut off by the token limit, and holds no answer either.
-_REASONING = re.compile(r"<think>.*?(?:</think>|\Z)", re.DOTALL)
 
 FaultKind = Literal[
     "rate_limit",
@@ -238,10 +237,6 @@ def is_simulated(executor: Executor) -> TypeGuard[_SimulatedExecutor]:
 
 
 # Messages and tool calls, in OpenAI's shape
-
-
-def without_reasoning(reply: str) -> str:
-    return _REASONING.sub("", reply)
 
 
 def chat_of(request: Request) -> Mapping[str, Any]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import textwrap
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -11,29 +12,19 @@ import regex
 from pydantic import AfterValidator
 
 from skillrc.base.errors import suggest
-from skillrc.graders.marks import (
-    FENCE,
-    HoldsAnswer,
-    Mark,
-    after_correction,
-    all_marks,
-    boxes,
-    final_mark,
-    labels,
-    tags,
-)
+from skillrc.graders.marks import Mark, all_marks, boxes, labels, tags
 from skillrc.graders.protocol import Grade, GraderError, Problem
 
 _PATTERN_SECONDS = 5
-
-# The stops of "St. Louis" and "John F. Kennedy" end no sentence, and "Or maybe" explains nothing.
-_EXPLANATION = re.compile(
-    r"(?:(?:(?<=[a-z]{4})|(?<=[\d*\"`)$])|(?<=\b[a-z]{3}))\. (?=[A-Z])"
-    r"|\. (?=(?:It|This|That|They|These|I|We|Let)\b)"
-    r"|,? (?=because |since (?!\d{4}\b))|, (?=as |which |since )| ?— ?| \(not )"
-    r"(?!(?i:or|maybe|perhaps)\b)"
+FENCE = re.compile(
+    r"(?<![`~])(?P<fence>`{3,}+|~{3,}+) *+(?P<language>[\w+#-]*+)[^`\n]{0,80}\n"
+    r"(?P<code>.*?)(?:(?<![\"'`])(?P=fence)[ \t\r]*+$|\Z)",
+    re.M | re.S,
 )
-_NUMBERING = re.compile(r"^[ #*]*+\d++[.)](?= \S)|\bstep \d++", re.I | re.M)
+_NOT_CODE = re.compile("(?i)text|plain(text)?|txt|output|console|pycon|log")
+_DEFINITION = re.compile(
+    r"(?m)^(?:(?:async|export|pub|public|static) )*+(?:def|class|function|fn|func) (?!test)(\w+)"
+)
 
 
 def compiled(pattern: str) -> Any:
@@ -58,27 +49,33 @@ def last_match(pattern: str, text: str) -> str | None:
     return str(next((it for it in last.groups() if it is not None), last[0]))
 
 
-def boxed(reply: str) -> str | None:
-    return _text(boxes(reply))
+def _code(reply: str) -> str:
+    """The blocks that define what no later one defines anew, or else the last that is no output."""
+    found = list(FENCE.finditer(reply))
+    found = [it for it in found if not _NOT_CODE.fullmatch(it["language"])] or found
+    blocks = [textwrap.dedent(it["code"]) for it in found if it["code"].strip()]
+    kept: list[str] = []
+    defined: set[str] = set()
+    for block in reversed(blocks):
+        if (names := {*_DEFINITION.findall(block)}) and not names & defined:
+            kept.insert(0, block)
+            defined |= names
+    return "\n".join(kept or blocks[-1:]) or reply
 
 
-def _text(marks: list[Mark]) -> str | None:
-    mark = final_mark(marks)
-    return mark.text if mark else None
-
-
-def _last(found: list[str]) -> str | None:
-    return found[-1] if found else None
+def _last(marks: list[Mark]) -> str | None:
+    """The last mark's text. A passing one counts only if there is no other."""
+    return next((it.text for it in sorted(marks[::-1], key=lambda it: it.kind == "passing")), None)
 
 
 _EXTRACTORS: dict[str, tuple[Callable[[str], str | None], str]] = {
-    "auto": (lambda reply: _text(all_marks(after_correction(reply))) or reply, "text"),
+    "auto": (lambda reply: _last(all_marks(reply)) or reply, "text"),
     "whole": (lambda reply: reply, "text"),
-    "last_line": (lambda reply: _last(reply.strip().splitlines()), "text"),
-    "boxed": (boxed, r"\boxed{...}"),
-    "tag": (lambda reply: _text(tags(reply)), "<answer>...</answer>"),
-    "label": (lambda reply: _text(labels(reply)), 'line "Answer: ..."'),
-    "code": (lambda reply: _last(FENCE.findall(reply)) or reply, "code"),
+    "last_line": (lambda reply: reply.strip().rpartition("\n")[2], "text"),
+    "boxed": (lambda reply: _last(boxes(reply)), r"\boxed{...}"),
+    "tag": (lambda reply: _last(tags(reply)), "<answer>...</answer>"),
+    "label": (lambda reply: _last(labels(reply)), 'line "Answer: ..."'),
+    "code": (_code, "code"),
 }
 
 
@@ -92,16 +89,6 @@ def not_found(mode: str) -> str:
     return f"The reply has no {mark} to read the answer from."
 
 
-def stated(reply: str, kind: HoldsAnswer | None = None) -> list[str]:
-    """The texts that may hold a reply's answer: its marks if they are firm, or else all of it."""
-    reply = after_correction(reply, kind)
-    marks = all_marks(reply)
-    if (final := final_mark(marks, kind)) and final.is_firm(reply, kind):
-        firm = (it for it in marks if it.is_firm(reply, kind))
-        return [it.text if it.closed else _EXPLANATION.split(it.text, 1)[0] for it in firm]
-    return [_NUMBERING.sub("", reply)]
-
-
 async def grade_extracted(
     mode: str, problem: Problem, reply: str, grade: Callable[[str], Awaitable[Grade]]
 ) -> Grade:
@@ -111,8 +98,8 @@ async def grade_extracted(
         answer = reply
     first = Grade(0, not_found(mode)) if answer is None else await grade(answer)
     if first.score < 1 and not first.doubt and (answer is None or mode in ("code", "last_line")):
-        # The longest block, since the last is often an example of its use.
-        other = max(FENCE.findall(reply), key=len, default=None) or extract("auto", reply)
+        blocks = (it["code"] for it in FENCE.finditer(reply))
+        other = max(blocks, key=len, default=None) or extract("auto", reply)
         with suppress(GraderError):
             if other and other != answer and (await grade(other)).score > first.score:
                 return replace(first, doubt="reading")

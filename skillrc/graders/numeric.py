@@ -3,93 +3,80 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from fractions import Fraction
-from itertools import pairwise
+from functools import cache, partial
 
+import regex
 from pydantic import Field
+from unicode_rbnf import RbnfEngine
 
 from skillrc.base.errors import InputError
 from skillrc.graders.feedback import any_of, make_grade, quoted
-from skillrc.graders.lenient import with_digits
-from skillrc.graders.marks import HoldsAnswer, plain
+from skillrc.graders.forms import mentions, plain, words
 from skillrc.graders.protocol import Grade, Problem
+from skillrc.graders.reading import Found, Reader
 from skillrc.graders.reference import ReferenceGrader
 
-_MAX_CHARACTERS = 1000
-_SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
-_SHORT_SCALES = {"k": 3, "m": 6, "b": 9, "bn": 9}
+_LONGEST = 1000
+_SCALES = {
+    **{
+        "hundred": 2,
+        "thousand|千|[kK]": 3,
+        "万|萬|만": 4,
+        "lakhs?": 5,
+        "crores?": 7,
+        "亿|億|억": 8,
+    },
+    **{r"mill[ioó]+n\w*|Mio|Million\w*|M": 6, "billion|bn|B": 9, "trillion": 12},
+}
+_SCALE = "|".join(_SCALES)
 _RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
-_REWRITES: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
-    (r"\\(?:text|textbf|mathrm|mathbf) ?\{([^{}]*+)\}", r"\1"),
-    (r"\\[dt]?frac ?\{(-?[\d.]++)\} ?\{([\d.]++)\}", r" \1/\2"),
-    (r"\\[dt]?frac ?(\d)(\d)", r" \1/\2"),
+_TIDYING: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
+    (r"[¼-¾⅐-⅞]", lambda it: " " + unicodedata.normalize("NFKC", it[0]).replace("\u2044", "/")),
+    (r"[⁰¹²³⁴-⁹⁻]+", lambda it: f"^{{{it[0].translate(_RAISED)}}}"),
     (r"\{,\}|,\\!", ","),
-    (r"\\[,;:! ]", " "),
+    (r"(?<!\\)\\[,;:! ]", " "),
     (r"([$€£][\d.,]++)([mb])\b", lambda it: it[1] + it[2].upper()),
-    (r"\\(?:times|cdot)|[\u00d7·]", "*"),
-    (r"\^\{?\\circ\}?", "°"),
-    (r"\\(?=%)|\\[()\[\]]|(?:\b[A-Z]{1,2})?\\?[$€£¥₹₩₽]|(?<!\d)\*\*|\*\*(?!\d)|`", ""),
-    (r"\b(?:USD|EUR|GBP)(?=\d)|(?<!\w)_++|_++(?!\w)", ""),
+    (r"\\(?=%)|(?<!\\)\\[()\[\]]|(?:\b[A-Z]{1,2})?\\?[$€£¥₹₩₽]|`|\b(?:USD|EUR|GBP|Rs\.)", ""),
+    (r"(?i)\b(?:negative|minus) (?=\.?\d)|(?:^|(?<=[=({] )|(?<=\bis )) ?- +(?=[\d.])", "-"),
+    (r" per ?cent\b", "%"),
+    (r"\\textbf\{([^{}]*+)\}|\\text\{( ?[-\d][\d.,]*+ ?)\}", r"\1\2"),
+    # What a bracket adds to an answer, in words or as a sum.
+    (
+        r"(?<=\w) \((?!or )[^()]*(?:=|\b[a-z]{3,}\b(?<!sqrt))[^()]*\)|(?<=[\d%]) \((?!or )[^()]*\)",
+        "",
+    ),
     (r" {2,}", " "),
-    # After a word, "- 5" has a dash.
-    (r"(^ ?|[=≈({] ?|\bis )- (?=[\d.])", r"\1-"),
-    (r"(?i)\b(?:negative|minus) (?=\.?\d)", "-"),
 )
-_DECIMAL = r"""(?:
-    (?:[1-9]\d{0,2}(?:,\d{3})++(?!\d) | [1-9]\d?(?:,\d\d){1,9},\d{3}(?!\d)
-     | [1-9]\d{0,2}(?:[ ']\d{3})++(?![\d/]) | \d++)(?:\.\d++)?
-  | (?<![\w.])\.\d++)"""
+# A stretch without words: digits, signs, LaTeX, variables, and the words that join formulas.
+_FORMULA = regex.compile(
+    rf"""(?:\\(?:text|math|begin|end|operator)\w*+\{{[^{{}}]*+\}} | \\[a-zA-Z]++
+    | \b(?:sqrt|sin|cos|tan|log|ln|exp|pi)\b | (?<=\d\ ?)(?:{_SCALE})(?![a-z])
+    | (?<=[\d)}}]\ ?,?\ \(?)(?:or|and|to)(?=\ (?:[-\d\\]|[a-z]\ ?=))
+    | (?<=[\d}}^/*+_{{])[a-zA-Z]{{1,3}}\d*+\b | (?<![\w'])[a-z]{{1,3}}(?=[\^_{{}}*+])
+    | (?<![\p{{Latin}}'])(?![aAI]\ \w)[a-zA-Z](?![\p{{Latin}}\d'])
+    | (?![,:;]\ (?![-\d\\(]|[a-z]\ ?=)|:\ |\.\ |\ ?\|\ )[\d\p{{Sm}}\p{{Greek}}\ .,:;'^_/*%°!(){{}}\[\]\\&-])++
+    | \p{{Latin}}[\p{{Latin}}\d']*+(*SKIP)(*FAIL)""",
+    regex.X,
+)
+_EDGES = re.compile(
+    r"^(?:[ ,;:*_/|=≈~)'!]|-+ |\. )+|(?:[ .,;:*_/|=('-]|(?<= )[a-zA-Z](?<![-+*/^] .)(?<![-+*/^=<>,] .))+$"
+)
+# The last "=" or "≈" that is not that of "x = ".
+_RESULT = regex.compile(r"(?r)(?<!(?:^|[:,(]|\p{L}{2}) ?[a-zA-Z](?:_\w)? ?|[<>!])=|≈|\\approx")
 _NUMBER = re.compile(
-    rf"""(?P<sign>(?<![\w)])[-+])? (?<![A-Za-z\d])
-    (?:(?P<whole>\d++)\ (?=\d++/\d))? (?P<digits>{_DECIMAL})
-    (?:\ ?/\ ?(?P<below>{_DECIMAL}))?
-    (?:(?:e(?=[-+]?\d) | \ ?[*x]\ ?10\^[{{(]?)(?P<power>[-+]?\d++)[}})]?)?
-    (?:\ ?(?P<scale>{"|".join(_SCALES)}|bn|(?<=\d)(?-i:[kKMB]))\b)?
-    (?P<percent>\ ?(?:%|per\ ?cent\b))?""",
-    re.VERBOSE | re.I,
+    rf"""(?:[a-zA-Z](?:_\w)?\ ?=\ ?)? (?P<sign>[-+]?) (?:(?P<whole>\d++)\ (?=\d++/))?
+    (?:(?P<plain>(?:[1-9]\d{{0,2}}(?:(?:,\d\d)*(?:,\d{{3}})++|(?:[ ']\d{{3}})++)|\d*+)(?:\.\d++)?)
+      |(?P<comma>(?:[1-9]\d{{0,2}}(?:[ .]\d{{3}})++|\d++)(?:,\d++)?))(?<=\d)
+    (?:\ ?/\ ?(?P<below>\d*\.?\d++))? (?:(?:[eE]|\ ?[*x]\ ?10\^[{{(]?)(?P<power>[-+]?\d{{1,3}})[}})]?)?
+    \ ?(?P<scale>(?:{_SCALE})(?<!\ [KMB]))? (?P<percent>%)?
+    (?P<unit>°[CF]?|\ ?(?![abinxyz]\b|pi\b)[a-zA-Z][a-zA-Z ]*+(?:/[a-z]++)?(?:\^\{{?-?\d\}}?)?)?""",
+    re.X,
 )
-# What lies between two numbers of a list, a range, a time or a sum.
-_JOINED = re.compile(r"(?:[ ,;:.*/^+~±x{}-]|\b(?:or|and|to|maybe|perhaps)\b|\\pm)*+", re.I)
-_OPERATOR_BEFORE = re.compile(r"(?:[\^√/]|\\(?!approx)[a-z]+|\}(?=\{)|sqrt|log|ln) ?[{(]?$")
-_TERM_BEFORE = re.compile(
-    r"(?:\b[a-z] ?[-+*]|(?:not|n't)(?: be)?|(?:less|more|er) than|[<>≤≥≠]) ?$"
-)
-_OPERATOR_AFTER = re.compile(r" ?(?:[\^π√!]|pi\b|\\(?:pi|sqrt|frac|ln|log|sin|cos))")
-_TERM_AFTER = re.compile(r"[abinxyz]\b| ?[-+*/] ?[a-z]\b")
-_EXPONENT_OF_UNIT = re.compile(r"(?<=[a-z])\^\{?-?\d\}?")
-_ASIDE = re.compile(r" \([^()]*+\)|(?<=[\w.] )\[\d++\]")
-_BARE_REFERENCE = re.compile(r"(?i)(?:[a-z] ?= ?)?#(?: ?(?:°|dollars?|euros?|USD|EUR|GBP))?\.?")
-
-_LONGEST_LINE = 2000
-_DIGIT = re.compile(r"[\d¼-¾⅐-⅞]")
-_BOLD = re.compile(r"\*\*([^*\n]++)\*\*(:?)")
-_CLAUSE = r"(?:(?![,;.] ).)*+"
-_SIDE_CLAUSE = re.compile(
-    rf"(?:\b(?:because|since|after|when|if|assuming|given|using)\b|\bfor \w ?=|, as\b){_CLAUSE}"
-    r"|(?:^|(?<=\. ))(?:in|for|with|at|over)\b(?:(?![,;.] ).)*+(?=, )"
-    r"|\d++ (?:decimal|significant|d\.?p\b|s\.?f\b)|\bstep \d++",
-    re.I,
-)
-# The rest of a sum, up to a result that is not itself a sum.
-_TO_A_RESULT = re.compile(
-    r"(?:(?![,;.] |\b(?:because|since|as|for|when|if)\b).)*?"
-    r"(?:[=≈]|\\approx)(?! ?[\d.]++ ?[-+*] ?\d)"
-)
-_DESCRIBING = re.compile(r"\b(?:the|all|each|for|in|on|at|from|with|per|over|among) $", re.I)
-
+_LANGUAGES = ("en", "de", "fr", "es", "pt", "it", "ru", "zh", "ja", "hi", "ar")
+_engine = cache(RbnfEngine.for_language)
 # A spreadsheet may have saved 0.3 as 0.30000000000000004.
 _FLOAT_NOISE = Fraction(1, 10**12)
-# Outside a formula, "42!" is only glad.
-_FACTORIAL = re.compile(r"\d! ?(?:[}$]|\\[)\]])")
-
-
-@dataclass(frozen=True)
-class _Number:
-    value: Fraction
-    """The value as it is written: 50 for 50%."""
-    percent: bool
-    text: str
 
 
 class Numeric(ReferenceGrader):
@@ -105,159 +92,112 @@ class Numeric(ReferenceGrader):
     def check(self, problem: Problem) -> None:
         super().check(problem)
         for answer in problem.answers:
-            if _only_number(answer) is None:
+            if not _is_bare(answer):
                 raise InputError(
                     f"The answer {quoted(answer)} of the task {problem.id} is not one number. "
                     "Write it like -1234.5, 3/4, 12% or $1.2M, and name any unit in the question. "
                     "Or use env.grader=math or exact."
                 )
 
-    def kind(self, problem: Problem) -> HoldsAnswer:
-        return _has_number
+    def reader(self, problem: Problem) -> Reader:
+        return Reader(problem.prompt, partial(formulas, problem.prompt))
 
-    def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
-        marked = answer != reply and self.extract != "last_line"
-        said = (
-            answer
-            if _FACTORIAL.search(reply)
-            else re.sub(r"(?<=\d)!(?= [A-Z]|\W*$)", ".", answer, flags=re.M)
+    def compare(self, problem: Problem, answer: str) -> Grade:
+        right = words(answer) in _spelled(problem) or any(
+            all(self._is_close(it, reference) for it in answer.split(" or "))
+            for reference in problem.answers
         )
-        given = _stated_number(said, marked, problem.prompt)
-        if given is None:
-            return make_grade(
-                0, self.expected(problem), answer, "It does not give one plain number."
-            )
-        references = filter(None, map(_only_number, problem.answers))
-        right = any(self._is_close(given, it) for it in references)
-        return make_grade(right, self.expected(problem), given.text)
+        return make_grade(right, self.expected(problem), answer)
 
-    def holds_reference(self, problem: Problem, text: str) -> bool:
-        references = [*filter(None, map(_only_number, problem.answers))]
-        return any(self._is_close(it, wanted) for wanted in references for it in _candidates(text))
+    def could_be_right(self, problem: Problem, text: str) -> bool:
+        """Also in words, without its scale, or with the other meaning of a comma and a point."""
+        other = re.sub(r"(?<=\d)[.,](?=\d{3}\b)", lambda it: ".,"[it[0] == "."], text)
+        texts = dict.fromkeys((text, other, re.sub(r"(?<=\d) [a-z]+illion", "", text)))
+        found = (it for one in texts for it in each_formula(self.reader(problem), one))
+        return any(self._is_close(it, one) for it in found for one in problem.answers) or any(
+            mentions(text[-_LONGEST:], it) for it in _spelled(problem)
+        )
 
-    def _is_close(self, given: _Number, reference: _Number) -> bool:
-        readings = [given.value]
-        if given.percent != reference.percent:
-            readings.append(given.value / 100 if given.percent else given.value * 100)
-        noise = _FLOAT_NOISE if reference.value.denominator > 10**6 else 0
-        relative = max(Fraction(str(self.rel_tol)), noise) * abs(reference.value)
+    def _is_close(self, answer: str, reference: str) -> bool:
+        given, wanted = _number(answer), _number(reference)
+        if given is None or wanted is None:
+            return False
+        noise = _FLOAT_NOISE if wanted[0].denominator > 10**6 else 0
+        relative = max(Fraction(str(self.rel_tol)), noise) * abs(wanted[0])
         allowed = max(Fraction(str(self.abs_tol)), relative)
-        return any(abs(it - reference.value) <= allowed for it in readings)
+        # Where only one has a percent sign, 50% is both 50 and 0.5.
+        scales = (1, Fraction(100) ** (wanted[1] - given[1]))
+        return any(abs(given[0] * it - wanted[0]) <= allowed for it in scales)
 
 
-def _stated_number(text: str, marked: bool, prompt: str) -> _Number | None:
-    """The number that a marked answer gives, or else the one in a reply's last line with any."""
-    if marked:
-        text = text[:_LONGEST_LINE]
-    else:
-        text = next(filter(_has_number, reversed(text.splitlines())), "")[-_LONGEST_LINE:]
-        text = re.sub(r"^\s*(?:-|\d+[.)]) (?=.*\d)", "", text)
-    line = _without_asides(_tidied(text))
-    found = left = _numbers_in(line)
-    if not found:
-        return None
+def formulas(question: str, line: str, *, only_results: bool = True) -> Iterator[Found]:
+    """The numbers and formulas in a line. Of a sum, only its result."""
+    line = _tidied(line)
+    start = last.end() if only_results and (last := _RESULT.search(line)) else 0
+    for it in _FORMULA.finditer(line, start if re.search(r"[\d\\]", line[start:]) else 0):
+        text = _EDGES.sub("", it[0].replace("(or", "or"))
+        text = text[
+            text[:1] == "(" and ")" not in text : len(text)
+            - (text[-1:] == ")" and not {*"(["} & {*text})
+        ]
+        if re.search(r"[\d\\π√∞]|\w ?[-+/^] ?\w", text):
+            at = max(line.find(text, it.start()), it.start())
+            yield Found(text, line[:at], line[at + len(text) :], text in _given(question))
 
-    def prefer(test: Callable[[re.Match[str]], object]) -> None:
-        nonlocal left
-        left = list(filter(test, left)) or left
 
-    sides = [range(*it.span()) for it in _SIDE_CLAUSE.finditer(line)]
-    bold = _written(
-        " ; ".join(it for it, colon in _BOLD.findall(text) if ":" not in it[-1] + colon)
-    )
-    prefer(lambda it: not _TO_A_RESULT.match(line, it.end()))
-    prefer(lambda it: it["digits"] in bold)
-    prefer(lambda it: not any(it.start() in side for side in sides))
-    sentence = line.count(". ", 0, left[0 if marked else -1].start())
-    prefer(lambda it: line.count(". ", 0, it.start()) == sentence)
-    if marked:
-        prefer(
-            lambda it: re.fullmatch(
-                r"\W*+(?:(?:about|approximately) )?|.*[=≈] ?", line[: it.start()]
-            )
+def each_formula(reader: Reader, text: str) -> list[str]:
+    """All that a text holds, also within sums and lists, unless it is a single formula."""
+    if [it[1:3] for it in reader.find(text)] != [("", "")] or "=" in text:
+        text = (
+            re.sub(r"[=≈]|\\approx|, | and |\. | (?=\()|(?<=\d) (?=\d)", "\n", text) + f"\n{text}"
         )
-        prefer(lambda it: it is found[0] and not re.search(r"\w", line[: it.start()]))
-    if len(left) > 1:
-        givens = _written(prompt)
-        prefer(lambda it: it["digits"] not in givens)
-    if marked:
-        prefer(lambda it: not _DESCRIBING.search(line[: it.start()]))
-        if len({it[0] for it in left}) > 1:
-            return None
-    return _plain_number(line, found, found.index(left[-1]))
+    return [
+        it.answer
+        for line in dict.fromkeys(text.splitlines()[-_LONGEST:])
+        for it in reader.find(line)
+    ]
 
 
-def _candidates(text: str) -> Iterator[_Number]:
-    """Each number that stands by itself, also if it is a word or has a decimal comma."""
-    text = with_digits(text)
-    swapped = re.sub(r"(?<=\d)[.,](?=\d)", lambda it: ".,"[it[0] == "."], text)
-    for part in dict.fromkeys(re.split(r"\n|[,;:!] |\t", f"{text}\n{swapped}")):
-        line = _tidied(part[:_LONGEST_LINE])
-        found = _numbers_in(line)
-        yield from filter(None, (_plain_number(line, found, it) for it in range(len(found))))
+@cache
+def _given(question: str) -> set[str]:
+    return set(re.findall(r"\d+(?:[.,]\d+)*%?", question))
 
 
-def _has_number(text: str) -> bool:
-    return bool(_DIGIT.search(text))
-
-
-def _written(text: str) -> set[str]:
-    return {it["digits"] for it in _numbers_in(_tidied(text))}
-
-
-def _only_number(text: str) -> _Number | None:
-    """The number in a text that says nothing else, since a unit or brackets could change it."""
-    line = _tidied(text).strip()
-    found = _numbers_in(line)
-    if len(found) != 1 or not _BARE_REFERENCE.fullmatch(line.replace(found[0][0], "#")):
-        return None
-    # 300K may be a temperature, and 5M a concentration.
-    if found[0]["scale"] in ("K", "M", "B") and not re.search("[$€£¥₹₩₽]|USD|EUR|GBP", text):
-        return None
-    return _number(found[0])
-
-
-def _numbers_in(line: str) -> list[re.Match[str]]:
-    return list(_NUMBER.finditer(line))
+def _spelled(problem: Problem) -> set[str]:
+    whole = [int(it) for it in problem.answers if it.isdecimal() and len(it) < 7]
+    forms = (_engine(one).format_number(it).text_by_ruleset for it in whole for one in _LANGUAGES)
+    return {words(it) for each in forms for it in each.values()} - {"", "once", "due", "um"}
 
 
 def _tidied(text: str) -> str:
-    text = re.sub(r"[¼-¾⅐-⅞]", lambda it: " " + unicodedata.normalize("NFKC", it[0]), plain(text))
-    text = re.sub(r"[⁰¹²³⁴-⁹⁻]+", lambda it: "^" + it[0].translate(_RAISED), text)
-    for pattern, replacement in _REWRITES:
+    for pattern, replacement in _TIDYING:
         text = re.sub(pattern, replacement, text)
-    return _EXPONENT_OF_UNIT.sub("", text.replace("\u2044", "/"))
+    return text.strip()
 
 
-def _without_asides(text: str) -> str:
-    rest = _ASIDE.sub(lambda it: it[0] if re.match(r" \(or\b", it[0]) else "", text)
-    return rest if _NUMBER.search(rest) else text
-
-
-def _plain_number(text: str, found: list[re.Match[str]], place: int) -> _Number | None:
-    """The number at `place`, unless it is part of a list, a range, a formula or a denial."""
-    match = found[place]
-    around = found[max(place - 1, 0) : place + 2]
-    for left, right in pairwise(around):
-        between = text[left.end() : right.start()].replace("(or", "or")
-        if _JOINED.fullmatch(between) and between != ". ":
-            return None
-    before = text[max(match.start() - 12, 0) : match.start()]
-    if _OPERATOR_BEFORE.search(before) or _OPERATOR_AFTER.match(text, match.end()):
-        return None
-    if _TERM_BEFORE.search(before) or _TERM_AFTER.match(text, match.end()):
-        return None
-    return _number(match)
-
-
-def _number(match: re.Match[str]) -> _Number | None:
-    if len(match[0]) > _MAX_CHARACTERS or abs(int(match["power"] or 0)) > _MAX_CHARACTERS:
-        return None
-    above, below = (Fraction(re.sub("[, ']", "", match[it] or "1")) for it in ("digits", "below"))
-    if not below:
-        return None
-    power = int(match["power"] or 0) + (_SCALES | _SHORT_SCALES).get(
-        (match["scale"] or "").lower(), 0
+def _match(text: str) -> re.Match[str] | None:
+    text = re.sub(
+        r"\\[dt]?frac ?\{?(-?[\d.]+?)\}? ?(?:\{([\d.]++)\}|(\d))", r" \1/\2\3", _tidied(plain(text))
     )
-    size = (int(match["whole"] or 0) + above / below) * Fraction(10) ** power
-    return _Number(-size if match["sign"] == "-" else size, bool(match["percent"]), match[0])
+    text = re.sub(r"\\(?:times|cdot)|[\u00d7·]", "*", re.sub(r"\^\{?\\circ\}?", "°", text))
+    text = re.sub(r"\\(?:text|mathrm|mathbf) ?\{([^{}]*+)\}", r"\1", text).replace("\u066b", ".")
+    return _NUMBER.fullmatch(_tidied(text).removesuffix(".").replace(" %", "%").replace(" °", "°"))
+
+
+def _is_bare(reference: str) -> bool:
+    """Whether it says only a number. 300K may be a temperature, and 5M a concentration."""
+    if not (_number(reference) and (found := _match(reference))):
+        return False
+    has_unit = (found["unit"] or "").strip() not in ("", "°", "dollar", "dollars", "euro", "euros")
+    return not has_unit and (found["scale"] not in ("K", "M", "B") or not reference[0].isdigit())
+
+
+def _number(text: str) -> tuple[Fraction, bool] | None:
+    """The value as it is written, and whether it has a percent sign."""
+    if len(text) > _LONGEST or not (it := _match(text)) or not Fraction(it["below"] or 1):
+        return None
+    digits = re.sub("[, ']", "", it["plain"] or re.sub("[ .]", "", it["comma"]).replace(",", "."))
+    scales = (power for name, power in _SCALES.items() if re.fullmatch(name, it["scale"] or ""))
+    size = int(it["whole"] or 0) + Fraction(digits) / Fraction(it["below"] or 1)
+    size *= Fraction(10) ** (int(it["power"] or 0) + next(scales, 0))
+    return -size if it["sign"] == "-" else size, bool(it["percent"])

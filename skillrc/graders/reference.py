@@ -3,21 +3,25 @@
 import asyncio
 import re
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
+from operator import attrgetter
 
-from skillrc.graders.extraction import _EXPLANATION, Extract, extract, not_found, stated
+from skillrc.graders.extraction import Extract, extract, not_found
 from skillrc.graders.feedback import any_of, make_grade, require_answer
+from skillrc.graders.forms import mentions, words
 from skillrc.graders.judge import final_answer
-from skillrc.graders.lenient import after_reasoning, mentions
-from skillrc.graders.marks import (
-    HoldsAnswer,
-    after_correction,
-    all_marks,
-    final_mark,
-    labels,
-)
 from skillrc.graders.protocol import Attempt, Grade, Grader, Judge, Problem
+from skillrc.graders.reading import EXPLANATION, Found, Reader, Reading
+
+_LONGEST_REPLY = 1_000_000
+_MOST_READINGS = 12
+_SHORT_ANSWER = 6
+_NO_ANSWER = re.compile(
+    r"(?i)^\W*(?:I|let|hope|sure|ok(?:ay)?|here|hmm|based|consistent|correct|not)\b|[:?]\W*$"
+)
+_IS = r"\b(?:is|was|are|were|be|ist|est|es|é|è)\b|(?<=\bit)'s|是"
 
 
 class ReferenceGrader(Grader):
@@ -25,26 +29,26 @@ class ReferenceGrader(Grader):
 
     extract: Extract = "auto"
 
+    version = 3
     can_settle = True
 
-    async def settle(self, problem: Problem, attempt: Attempt, judge: Judge) -> Grade | None:
-        answer = await final_answer(judge, problem.prompt, attempt.reply)
-        return await self.grade(problem, Attempt(answer or ""), judge)
-
     @abstractmethod
-    def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
-        """Grade the `answer` that was pulled out of `reply`. It runs in a thread."""
+    def compare(self, problem: Problem, answer: str) -> Grade:
+        """Grades an answer that was read from a reply. It runs in a thread."""
 
     def expected(self, problem: Problem) -> str:
         return any_of(problem.answers)
 
-    def kind(self, problem: Problem) -> HoldsAnswer | None:
-        """A test of whether a text holds this kind of answer, or None if any text does."""
-        return None
-
     def bare_answers(self, problem: Problem) -> Sequence[str]:
         """Replies that are right as they stand, whatever mark `extract` asks for."""
         return [it.strip() for it in problem.answers]
+
+    def reader(self, problem: Problem) -> Reader:
+        return Reader(problem.prompt, partial(_phrase, problem), finds_all=False)
+
+    def could_be_right(self, problem: Problem, text: str) -> bool:
+        """Whether a lenient reading of the text finds the reference."""
+        return any(mentions(text, it) for it in problem.answers)
 
     def check(self, problem: Problem) -> None:
         require_answer(problem)
@@ -52,58 +56,62 @@ class ReferenceGrader(Grader):
     async def grade(self, problem: Problem, attempt: Attempt, judge: Judge) -> Grade:
         return await asyncio.to_thread(self.grade_reply, problem, attempt.reply.strip())
 
+    async def settle(self, problem: Problem, attempt: Attempt, judge: Judge) -> Grade | None:
+        answer = await final_answer(judge, problem.prompt, attempt.reply)
+        if not answer:
+            return make_grade(0, self.expected(problem), None, "It gives no final answer.")
+        grade = await self.model_copy(update={"extract": "auto"}).grade(
+            problem, Attempt(answer), judge
+        )
+        # The judge may have answered the question itself.
+        is_the_replys = mentions(attempt.reply, answer) or (
+            grade.score > 0 and await asyncio.to_thread(self.could_be_right, problem, attempt.reply)
+        )
+        return grade if is_the_replys and not grade.doubt else None
+
     def grade_reply(self, problem: Problem, reply: str) -> Grade:
+        """The grade of the likeliest reading, in doubt if another could score differently."""
         if reply in self.bare_answers(problem):
             return make_grade(1, self.expected(problem), reply)
-        grade, answer = self._read(problem, reply)
-        if grade.doubt or not self.is_in_doubt(problem, reply, answer, grade.score):
-            return grade
-        return replace(grade, doubt="reading")
-
-    def is_in_doubt(self, problem: Problem, reply: str, answer: str | None, score: float) -> bool:
-        """Whether another reading of the reply than `answer` may score differently."""
-        if (rest := after_reasoning(reply)) != reply:
-            other = self.grade_reply(problem, rest)
-            return other.score != score or bool(other.doubt)
-        if score >= 1:
-            return self.credits_a_guess(problem, answer or reply)
-        if answer is None or self.extract in ("auto", "label", "whole", "last_line", "code"):
-            texts = stated(reply, self.kind(problem))
+        if len(reply) > _LONGEST_REPLY:
+            return Grade(0, f"It has over {_LONGEST_REPLY:,} characters.", "unsure_grader")
+        reader = self.reader(problem)
+        if self.extract == "auto":
+            grade = self._graded(problem, reader.read(reply))
+            # The reference may itself hold what looks like a mark.
+            is_all = words(reply) in map(words, problem.answers) and not reader.finds_all
+            whole = [self._graded(problem, Reading([reply], reply))] if is_all else []
+            return max([*whole, grade], key=attrgetter("score"))
+        part = extract(self.extract, reply)
+        if part is None:
+            grade = make_grade(0, self.expected(problem), None, not_found(self.extract))
+        elif reader.finds_all or self.extract == "label":
+            grade = self._graded(problem, reader.read(f"Answer: {part}"))
         else:
-            texts = [answer]
-        return any(self.holds_reference(problem, it) for it in dict.fromkeys(texts))
+            grade = self._graded(problem, Reading([part], part))
+        if grade.score < 1 and (part is None or self.extract in ("last_line", "code")):
+            other = self._graded(problem, reader.read(reply))
+            return replace(grade, doubt="reading") if other.score or other.doubt else grade
+        return grade
 
-    def holds_reference(self, problem: Problem, text: str) -> bool:
-        """Whether the reference is among the answers that can be read from this text."""
-        return any(mentions(text, it) for it in problem.answers)
+    def _graded(self, problem: Problem, reading: Reading) -> Grade:
+        answers = list(dict.fromkeys(reading.answers))[:_MOST_READINGS]
+        first, *others = (self.compare(problem, it.strip()) for it in answers)
+        is_unsure = any(it.score != first.score for it in others) or (
+            first.score < 1 and not first.doubt and self.could_be_right(problem, reading.context)
+        )
+        return replace(first, doubt="reading") if is_unsure else first
 
-    def credits_a_guess(self, problem: Problem, answer: str) -> bool:
-        """Whether an answer that scored 1 may owe it to being several answers."""
-        return False
 
-    def _read(self, problem: Problem, reply: str) -> tuple[Grade, str | None]:
-        """The grade, and the answer that was extracted for it."""
-        if self.extract in ("auto", "label"):
-            reply = after_correction(reply, self.kind(problem))
-            answer = self._marked(problem, reply)
-        else:
-            answer = extract(self.extract, reply)
-        if answer is None:
-            return make_grade(0, self.expected(problem), None, not_found(self.extract)), None
-        return self.compare(problem, answer.strip(), reply), answer
-
-    def _marked(self, problem: Problem, reply: str) -> str | None:
-        kind, anywhere = self.kind(problem), self.extract == "auto"
-        mark = final_mark(all_marks(reply) if anywhere else labels(reply), kind)
-        if mark is None:
-            return reply if anywhere else None
-        if mark.closed:
-            return mark.text
-        if kind:
-            # An "Answer:" that opens the working marks nothing.
-            rest = reply[mark.start :]
-            is_heading = anywhere and re.match(r"[*_ \r]*\n", rest)
-            return reply if is_heading and not kind(mark.text) and kind(rest) else mark.text
-        if any(map(_EXPLANATION.search, problem.answers)):
-            return mark.text
-        return _EXPLANATION.split(mark.text, 1)[0]
+def _phrase(problem: Problem, line: str) -> Iterable[Found]:
+    """A short answer in free text, without its reasons and the words that repeat the question."""
+    has_reasons = any(map(EXPLANATION.search, problem.answers))
+    head = line if has_reasons else EXPLANATION.split(line, 1)[0]
+    asked = {*words(problem.prompt).split(), "it", "that", "this", "they", "i", "think", "answer"}
+    answer, has_verb = head, any(re.search(_IS, it, re.I) for it in problem.answers)
+    if not has_verb and len(sides := re.split(_IS, head, maxsplit=1, flags=re.I)) == 2:
+        new = [it for it in sides if {*words(it).split()} - asked - {"of", "s"}]
+        answer = new[0] if len(new) == 1 else head
+    longest = max(_SHORT_ANSWER, *(2 * len(it.split()) for it in problem.answers))
+    if 0 < len(answer.split()) <= longest < 3 * _SHORT_ANSWER and not _NO_ANSWER.search(answer):
+        yield Found(answer.strip(), after="." + line[len(head) :])

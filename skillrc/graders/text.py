@@ -1,40 +1,58 @@
 """Graders that compare text."""
 
 import re
-import string
 from collections import Counter
+from dataclasses import replace
+from functools import cache
 from typing import Annotated
 
+import regex
 from pydantic import AfterValidator
 
 from skillrc.base.errors import InputError
-from skillrc.graders.extraction import Extract, compiled, last_match, stated
+from skillrc.graders.choice import Choice, is_lettered
+from skillrc.graders.extraction import FENCE, Extract, compiled, last_match
 from skillrc.graders.feedback import any_of, make_grade, quoted, require_answer
-from skillrc.graders.lenient import is_one_guess_of_several, mentions
-from skillrc.graders.marks import FENCE, normalised, plain, unwrapped, whole_word_pattern
+from skillrc.graders.forms import (
+    UNSPACED,
+    loose_pattern,
+    mentions,
+    normalised,
+    unwrapped,
+    whole_word_pattern,
+    words,
+)
 from skillrc.graders.protocol import Grade, Problem
 from skillrc.graders.reference import ReferenceGrader
 
-_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_PUNCTUATION = regex.compile(r"[\p{P}$+<=>^`|~]")
 _ARTICLE = re.compile(r"\b(a|an|the)\b")
-_UNDERSCORED = re.compile(r"\A(__?)([^_].*)\1\Z")
+_TOKEN = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}]+")
 _MIN_SIMILARITY = 0.5
 _SENTENCE_WORDS = 3
+_LONGEST_RIVAL = 6
 
 
 class _Cased(ReferenceGrader):
     case_sensitive: bool = False
 
-    def holds_reference(self, problem: Problem, text: str) -> bool:
+    def grade_reply(self, problem: Problem, reply: str) -> Grade:
+        if is_lettered(problem):
+            # As text, the reference A would be found in "B) A shark".
+            mode = "auto" if self.extract == "whole" else self.extract
+            return Choice(extract=mode).grade_reply(problem, reply)
+        return super().grade_reply(problem, reply)
+
+    def could_be_right(self, problem: Problem, text: str) -> bool:
         return any(mentions(text, it, self.case_sensitive) for it in problem.answers)
 
 
 class Exact(_Cased):
-    def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
+    def compare(self, problem: Problem, answer: str) -> Grade:
         fenced = FENCE.fullmatch(answer)
-        bare = fenced[1] if fenced else _UNDERSCORED.sub(r"\2", unwrapped(answer))
-        # The reference may itself hold what looks like a mark, or like emphasis: __init__.
-        read = {normalised(it, self.case_sensitive) for it in (bare, answer, reply)}
+        bare = fenced["code"] if fenced else re.sub(r"^(__?)([^_].*)\1$", r"\2", unwrapped(answer))
+        # The reference may itself look like emphasis: __init__.
+        read = {normalised(it, self.case_sensitive) for it in (bare, answer)}
         right = any(normalised(it, self.case_sensitive) in read for it in problem.answers)
         return make_grade(right, self.expected(problem), answer)
 
@@ -42,19 +60,61 @@ class Exact(_Cased):
 class Contains(_Cased):
     extract: Extract = "whole"
 
-    def credits_a_guess(self, problem: Problem, answer: str) -> bool:
-        text = "\n".join(stated(answer))
-        is_stated = text == answer or self.compare(problem, text, answer).score
-        return not is_stated or is_one_guess_of_several(problem, text)
+    def grade_reply(self, problem: Problem, reply: str) -> Grade:
+        """A find is in doubt if the reply withdraws it, or has it as one guess of several."""
+        grade, reader = super().grade_reply(problem, reply), self.reader(problem)
+        if grade.score and not is_lettered(problem) and reply not in self.bare_answers(problem):
+            text = reader.own_words(reply)
+            said = marked.context if (marked := reader.marked(text)) else text
+            if not self.compare(problem, said).score or _is_one_guess_of_several(problem, said):
+                return replace(grade, doubt="reading")
+        return grade
 
     def expected(self, problem: Problem) -> str:
         return f"a reply that contains {any_of(problem.answers)}"
 
-    def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
-        text = plain(answer) if self.case_sensitive else plain(answer).casefold()
+    def compare(self, problem: Problem, answer: str) -> Grade:
+        text = normalised(f"; {answer} ;", self.case_sensitive)
+        text += re.sub("[*`]", "", text)
         sought = filter(None, (normalised(it, self.case_sensitive) for it in problem.answers))
         right = any(re.search(whole_word_pattern(it), text) for it in sought)
         return make_grade(right, self.expected(problem), answer)
+
+
+def _is_one_guess_of_several(problem: Problem, text: str) -> bool:
+    """Whether the text denies the reference, lists it among guesses, or names a rival too."""
+    if not (right := _in_words(problem.answers)):
+        return False
+    pattern = "|".join(map(loose_pattern, right))
+    asked, said = (re.sub(pattern, "_", words(it)) for it in (problem.prompt, text))
+    parts, choices = said.split(), _in_words(problem.choices)
+    sizes = range(1, _LONGEST_RIVAL + 1)
+    phrases = {" ".join(parts[at : at + size]) for at in range(len(parts)) for size in sizes}
+    named = phrases & _in_words(problem.all_answers) | phrases & (
+        choices if choices & right else set()
+    )
+    # A reply may repeat the question, unless the answer is to be picked out of it.
+    named = {it for it in named if "_" in asked or f" {it} " not in f" {asked} "}
+    named |= {*map("".join, re.findall(r"(\S+) (?:or|and) _|_ (?:or|and) (\S+)", asked))} & phrases
+    # Beside a longer answer, "no" or "US" is more likely an ordinary word.
+    named = {
+        it for it in named - {"_"} if len(it) > 3 or not it.isalpha() or min(map(len, right)) < 4
+    }
+    items = {
+        words(re.sub(r"^.*: |^\W*\d+[.)] ", "", it)) for it in re.split(r"[,;|\n]| / | and ", text)
+    }
+    guesses = [
+        it
+        for it in items - right
+        if it and it.count(" ") <= 1 + max(map(len, map(str.split, right))) - 1
+    ]
+    is_denied = re.search(r"\b(?:or|not|n t)(?: maybe| perhaps)? _(?! or _)|_ or (?!_)", said)
+    return bool(named or is_denied or (items & right - {"yes", "no"} and guesses[1:]))
+
+
+@cache
+def _in_words(answers: tuple[str, ...] | frozenset[str]) -> frozenset[str]:
+    return frozenset(filter(None, map(words, answers)))
 
 
 def _valid(pattern: str) -> str:
@@ -68,10 +128,11 @@ class Regex(ReferenceGrader):
     """Without it, each task's answer is its pattern."""
 
     needs_answer = False
+    can_settle = False
 
-    def is_in_doubt(self, problem: Problem, reply: str, answer: str | None, score: float) -> bool:
-        """Never, since the form of the reply is the task."""
-        return False
+    def grade_reply(self, problem: Problem, reply: str) -> Grade:
+        """Never in doubt, since the form of the reply is the task."""
+        return replace(super().grade_reply(problem, reply), doubt=None)
 
     def expected(self, problem: Problem) -> str:
         if not self.pattern:
@@ -97,7 +158,7 @@ class Regex(ReferenceGrader):
                     f"{error}. Mend it, or use env.grader=contains for plain text."
                 ) from None
 
-    def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
+    def compare(self, problem: Problem, answer: str) -> Grade:
         if not self.pattern:
             right = any(last_match(it, answer) is not None for it in problem.answers)
             return make_grade(right, self.expected(problem), answer)
@@ -109,32 +170,34 @@ class Regex(ReferenceGrader):
 
 
 class F1(ReferenceGrader):
-    def holds_reference(self, problem: Problem, text: str) -> bool:
-        return super().holds_reference(problem, text) or buries_a_part(problem, text)
+    def could_be_right(self, problem: Problem, text: str) -> bool:
+        """Whether a sentence holds a part of a reference, or the text differs only trivially."""
+        given = squad_tokens(text)
+        return words(text) in map(words, problem.answers) or any(
+            sum(it not in wanted for it in given) >= max(len(wanted), _SENTENCE_WORDS)
+            and (mentions(text, answer) or any(len(it) > 3 for it in {*wanted} & {*given}))
+            for answer in problem.answers
+            for wanted in [squad_tokens(answer)]
+        )
 
-    def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
-        answer = _without_emphasis(problem, answer, reply)
+    def compare(self, problem: Problem, answer: str) -> Grade:
         best = max(problem.answers, key=lambda it: token_f1(it, answer))
         wanted, given = Counter(squad_tokens(best)), Counter(squad_tokens(answer))
         faults = (("Missing", wanted - given), ("Extra", given - wanted))
-        remarks = [f"{kind} words: {quoted(' '.join(words))}." for kind, words in faults if words]
+        remarks = [f"{kind} words: {quoted(' '.join(it))}." for kind, it in faults if it]
         return make_grade(token_f1(best, answer), quoted(best), answer, " ".join(remarks))
 
 
-class Anls(ReferenceGrader):
-    def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
-        answer = _without_emphasis(problem, answer, reply)
-        score = max(_similarity(it, answer) for it in problem.answers)
+class Anls(F1):
+    def compare(self, problem: Problem, answer: str) -> Grade:
+        forms = (answer, unwrapped(answer))
+        score = max(_similarity(it, form) for it in problem.answers for form in forms)
         return make_grade(score, self.expected(problem), answer)
 
 
-def _without_emphasis(problem: Problem, answer: str, reply: str) -> str:
-    """Drop the emphasis and full stop that belong to a sentence around the answer."""
-    return answer if answer == reply or answer in problem.answers else unwrapped(answer)
-
-
 def squad_tokens(text: str) -> list[str]:
-    return _ARTICLE.sub(" ", text.lower().translate(_NO_PUNCTUATION)).split()
+    """Words, or characters in the scripts without spaces, as in MLQA."""
+    return _TOKEN.findall(_ARTICLE.sub(" ", _PUNCTUATION.sub("", normalised(text))))
 
 
 def token_f1(reference: str, answer: str) -> float:
@@ -143,16 +206,6 @@ def token_f1(reference: str, answer: str) -> float:
         # A reference such as "A" has no tokens, and must not be met by every reply without any.
         return float(normalised(reference) == normalised(answer))
     return 2 * (Counter(wanted) & Counter(given)).total() / (len(wanted) + len(given))
-
-
-def buries_a_part(problem: Problem, text: str) -> bool:
-    """Whether a word of a reference is in a sentence, whose other words lower its F1."""
-    given = squad_tokens(text)
-    return any(
-        sum(it not in wanted for it in given) >= max(len(wanted), _SENTENCE_WORDS)
-        and any(len(it) > 3 for it in {*wanted} & {*given})
-        for wanted in map(squad_tokens, problem.answers)
-    )
 
 
 def _similarity(reference: str, answer: str) -> float:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from skillrc.graders.extraction import stated
+from skillrc.graders.extraction import extract
 from skillrc.graders.feedback import make_grade, quoted, require_answer
-from skillrc.graders.lenient import mentions
+from skillrc.graders.forms import mentions
 from skillrc.graders.protocol import Attempt, Grade, Grader, Judge, Problem
 
 _LONGEST = 250
@@ -40,7 +40,7 @@ class OfficeQa(Grader):
     async def grade(self, problem: Problem, attempt: Attempt, judge: Judge) -> Grade:
         given, reference = _final_answer(attempt.reply), problem.answers[0]
         grade = self._graded(given, reference)
-        if not grade.score and any(mentions(it, reference) for it in stated(given)):
+        if not grade.score and mentions(extract("auto", given) or "", reference):
             return replace(grade, doubt="reading")
         return grade
 

@@ -1,16 +1,17 @@
 """The metrics of ChemLLMBench, HotpotQA, HoVer and SearchQA."""
 
 import re
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Literal
 
 from skillrc.base.errors import InputError, install_command
 from skillrc.graders.choice import Choice
 from skillrc.graders.feedback import make_grade
-from skillrc.graders.marks import HoldsAnswer, unwrapped
+from skillrc.graders.forms import unwrapped
 from skillrc.graders.protocol import Grade, Problem
 from skillrc.graders.reference import ReferenceGrader
-from skillrc.graders.text import buries_a_part, squad_tokens, token_f1
+from skillrc.graders.text import F1, squad_tokens, token_f1
 
 # RDKit recurses along a chain of atoms, and a reply that loops could overflow its stack.
 _LONGEST = 2000
@@ -30,21 +31,17 @@ class ReactionProduct(ReferenceGrader):
         if not _molecules(problem.answers[0]):
             raise InputError(f"The answer of task {problem.id} is not valid SMILES. Mend it.")
 
-    def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
-        given = _molecules(answer)
-        right = bool(given) and _molecules(problem.answers[0]) <= given
-        return make_grade(
-            right, self.expected(problem), answer, "" if given else "It is not SMILES."
-        )
+    def compare(self, problem: Problem, answer: str) -> Grade:
+        given, wanted = _molecules(unwrapped(answer)), _molecules(problem.answers[0])
+        remark = "" if given else "It is not SMILES."
+        grade = make_grade(bool(given) and wanted <= given, self.expected(problem), answer, remark)
+        # One further molecule is taken for a by-product, and more for guesses.
+        return replace(grade, doubt="reading") if grade.score and len(given - wanted) > 1 else grade
 
-    def holds_reference(self, problem: Problem, text: str) -> bool:
+    def could_be_right(self, problem: Problem, text: str) -> bool:
         wanted = _molecules(problem.answers[0])
         words = {it.strip("*`\"'.,:;") for it in re.split(r"[\s>]+", text)}
         return any(wanted <= _molecules(it) for it in words)
-
-    def credits_a_guess(self, problem: Problem, answer: str) -> bool:
-        """One further molecule is taken for a by-product."""
-        return len(_molecules(answer) - _molecules(problem.answers[0])) > 1
 
 
 def _molecules(smiles: str) -> set[str]:
@@ -58,19 +55,18 @@ def _molecules(smiles: str) -> set[str]:
         return set(Chem.MolToSmiles(parsed).split(".")) - {""} if parsed else set()
 
 
-class HotpotQA(ReferenceGrader):
+class HotpotQA(F1):
     """SQuAD's metrics, except that a yes or a no earns no partial credit."""
 
     metric: Literal["f1", "em"] = "f1"
 
-    def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
-        answer = answer if answer == reply else unwrapped(answer)
+    def compare(self, problem: Problem, answer: str) -> Grade:
         score = max(self._score(reference, answer) for reference in problem.answers)
         return make_grade(score, self.expected(problem), answer)
 
-    def holds_reference(self, problem: Problem, text: str) -> bool:
-        has_a_part = self.metric == "f1" and buries_a_part(problem, text)
-        return has_a_part or super().holds_reference(problem, text)
+    def could_be_right(self, problem: Problem, text: str) -> bool:
+        is_whole = self.metric == "em" or squad_tokens(problem.answers[0]) in _VERDICTS
+        return (ReferenceGrader if is_whole else F1).could_be_right(self, problem, text)
 
     def _score(self, reference: str, answer: str) -> float:
         wanted, given = squad_tokens(reference), squad_tokens(answer)
@@ -84,25 +80,15 @@ class Verdict(Choice):
 
     choices: tuple[str, ...] = ("SUPPORTED", "NOT_SUPPORTED")
 
-    def kind(self, problem: Problem) -> HoldsAnswer:
-        is_a_choice = super().kind(problem)
-        return lambda text: is_a_choice(_respelled(text))
-
-    def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
-        return super().compare(problem, _respelled(answer), reply)
-
-    def holds_reference(self, problem: Problem, text: str) -> bool:
-        return super().holds_reference(problem, _respelled(text))
-
-
-def _respelled(text: str) -> str:
-    """Unify the spellings of NOT_SUPPORTED, or they would cost points on that label only."""
-    return re.sub(r"(?i)\b(not\\?[ _-]|un)supported", "NOT_SUPPORTED", text)
+    def grade_reply(self, problem: Problem, reply: str) -> Grade:
+        """Unifies the spellings of NOT_SUPPORTED, or they would cost points on that label only."""
+        reply = re.sub(r"(?i)\b(not\\?[ _-]|un)supported", "NOT_SUPPORTED", reply)
+        return super().grade_reply(problem, reply)
 
 
 class SearchQa(ReferenceGrader):
     """The exact match of the MRQA shared task, which is SQuAD's."""
 
-    def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
+    def compare(self, problem: Problem, answer: str) -> Grade:
         right = squad_tokens(answer) in map(squad_tokens, problem.answers)
         return make_grade(right, self.expected(problem), answer)

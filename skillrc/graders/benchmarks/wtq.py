@@ -11,7 +11,7 @@ from pydantic import JsonValue
 
 from skillrc.base.errors import InputError
 from skillrc.graders.feedback import make_grade, quoted
-from skillrc.graders.lenient import mentions
+from skillrc.graders.forms import mentions
 from skillrc.graders.protocol import Grade, Problem
 from skillrc.graders.reference import ReferenceGrader
 
@@ -72,11 +72,11 @@ class WikiTableQuestions(ReferenceGrader):
     def expected(self, problem: Problem) -> str:
         return quoted(" | ".join(_items(problem)))
 
-    def holds_reference(self, problem: Problem, text: str) -> bool:
+    def could_be_right(self, problem: Problem, text: str) -> bool:
         forms = zip(_items(problem), _canonical_items(problem), strict=True)
         return all(any(mentions(text, it) for it in item if it) for item in forms)
 
-    def compare(self, problem: Problem, answer: str, reply: str) -> Grade:
+    def compare(self, problem: Problem, answer: str) -> Grade:
         # Quotes and full stops are left to the metric, which has its own rules for them.
         bare = _MARKUP.sub(lambda it: it[1] or it[2], answer)
         items = [item.strip() for item in bare.split("|")]
