@@ -126,37 +126,39 @@ class _Options:
         """The options that are all that `text` says."""
         if (one := self._one(text)) is not None:
             return {one}
-        text = unwrapped(plain(text)).strip("[]")
-        text = (
-            " ".join(text)
-            if re.fullmatch("[A-Z]+", text) and text == "".join(sorted({*text}))
-            else text
-        )
-        spans = list(self._spans(text))
-        gaps = (
-            text[a:b]
-            for a, b in zip(
-                [0, *(it[1] for it in spans)], [*(it[0] for it in spans), None], strict=True
-            )
-        )
-        is_all = all(_AND.fullmatch(re.sub("['\"]", "", f" {it}")) for it in gaps)
-        return {it[2] for it in spans if is_all}
+        text = unwrapped(plain(re.sub("(?<=[A-Z])['\"]|['\"](?=[A-Z])", "", text))).strip("[]")
+        if list(text) == sorted({*text} & {*self.letters}):
+            text = ", ".join(text)
+        whole = (it for start, end, it in self._groups(text) if (start, end) == (0, len(text)))
+        return next(whole, set())
 
     def find(self, line: str) -> Iterator[Found]:
-        """Each option in the line. Those that are listed together are one answer."""
-        if whole := self.named_by(line):
-            yield Found(self.name(whole))
-            return
+        whole = self.named_by(line)
+        for start, end, chosen in [(0, len(line), whole)] if whole else self._groups(line):
+            before, after = line[:start], line[end:]
+            if self._one(after.lstrip(".: -")) not in (None, *chosen):
+                before += "a letter with another option's text"
+            is_heading = line[end - 1] == ")" and not after.startswith(" is ")
+            yield Found(self.name(chosen), before, "." * is_heading + after)
+
+    def _groups(self, line: str) -> list[tuple[int, int, set[int]]]:
+        """Where the line names options. Those that are listed together are one answer."""
         groups: list[tuple[int, int, set[int]]] = []
-        for start, end, option in self._spans(line):
-            is_subject = re.match(r" (?:is|was|has)\b", line[end:])
-            if groups and _AND.fullmatch(line[groups[-1][1] : start]) and not is_subject:
-                groups[-1] = (groups[-1][0], end, groups[-1][2] | {option})
+        was_letter = False
+        for it in self._pattern.finditer(line):
+            option = self._one(it[0])
+            if option is None or (len(it[0]) < 5 and _ORDINARY.match(line, it.start())):
+                continue
+            start, end, chosen = groups[-1] if groups else (0, 0, set())
+            gap = line[end : it.start()]
+            is_text_of_letter = was_letter and not it["letter"] and not gap.strip(" .:-(")
+            is_listed = _AND.fullmatch(gap) and not re.match(r" (is|was|has)\b", line[it.end() :])
+            if groups and (option in chosen if is_text_of_letter else is_listed):
+                groups[-1] = (start, it.end(), chosen | {option})
             else:
-                groups.append((start, end, {option}))
-        for start, end, chosen in groups:
-            after = "." * (line[end - 1] == ")" and " is " not in line[end : end + 4]) + line[end:]
-            yield Found(self.name(chosen), line[:start], after)
+                groups.append((*it.span(), {option}))
+            was_letter = bool(it["letter"])
+        return groups
 
     def _one(self, text: str) -> int | None:
         letter = _ONLY_LETTER.fullmatch(normalised(text))
@@ -168,15 +170,6 @@ class _Options:
                 return self.texts.index(same[0])
         return self.texts.index(self.texts[place]) if place >= 0 else None
 
-    def _spans(self, line: str) -> Iterator[tuple[int, int, int]]:
-        for it in self._pattern.finditer(line):
-            option = self._one(it["letter"] or it["text"])
-            is_ordinary = len(it[0]) < 5 and _ORDINARY.match(line, it.start())
-            if option is not None and not is_ordinary:
-                yield it.start(), it.end(), option
-                if it["after"] and (other := self._one(it["after"])) not in (None, option):
-                    yield it.end() + 1, it.end(), other or 0
-
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
         forms = {
@@ -184,10 +177,7 @@ class _Options:
         }
         forms = {it for it in forms if not (self.lettered and re.fullmatch("[A-Za-z]", it))}
         texts = "|".join(map(whole_word_pattern, sorted(forms, key=len, reverse=True))) or "(?!)"
-        return re.compile(
-            rf"(?P<text>(?i:{texts}))"
-            rf"|(?P<letter>{_LETTER})(?:[.:]?(?: -)? \(?(?P<after>(?i:{texts}))(?:\)|(?! \w)))?"
-        )
+        return re.compile(f"(?i:{texts})|(?P<letter>{_LETTER})")
 
 
 def is_lettered(problem: Problem) -> bool:

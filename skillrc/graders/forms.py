@@ -5,8 +5,8 @@ import unicodedata
 
 # Not NFKC, which would turn 2² into 22.
 _PLAIN = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | str.maketrans(
-    "\u2010\u2011\u2012\u2013\u2212\u2018\u2019\u201c\u201d\u3002\u3001\u0964₀₁₂₃₄₅₆₇₈₉",
-    "-----''\"\".,.0123456789",
+    "\u2010\u2011\u2012\u2013\u2212\u2018\u2019\u201c\u201d\u3002\u3001\u0964\u066b₀₁₂₃₄₅₆₇₈₉",
+    "-----''\"\".,..0123456789",
     "\u200b\ufeff\r",
 )
 _WRAPPED = re.compile(
@@ -77,7 +77,8 @@ def loose_pattern(sought: str) -> str:
 
 
 def mentions(text: str, answer: str, case_sensitive: bool = False) -> bool:
-    """Whether the text has the answer in it, in this or a trivially different form."""
+    """Whether the text has the answer in it, in any trivially different form, and no "not" or "or"."""
     if sought := words(answer, case_sensitive):
-        return bool(re.search(loose_pattern(sought), words(text, case_sensitive)))
+        pattern = rf"(?<!\bnot )(?<!\bor ){loose_pattern(sought)}(?! or )"
+        return bool(re.search(pattern, words(text, case_sensitive)))
     return f" {plain(answer)} " in f" {plain(text).removesuffix('.')} "

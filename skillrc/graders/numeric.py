@@ -40,6 +40,7 @@ _TIDYING: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
     (r"\\(?=%)|(?<!\\)\\[()\[\]]|(?:\b[A-Z]{1,2})?\\?[$€£¥₹₩₽]|`|\b(?:USD|EUR|GBP|Rs\.)", ""),
     (r"(?i)\b(?:negative|minus) (?=\.?\d)|(?:^|(?<=[=({] )|(?<=\bis )) ?- +(?=[\d.])", "-"),
     (r" per ?cent\b", "%"),
+    (r"\d+ (?=decimal|significant)", ""),
     (r"\\textbf\{([^{}]*+)\}|\\text\{( ?[-\d][\d.,]*+ ?)\}", r"\1\2"),
     # What a bracket adds to an answer, in words or as a sum.
     (
@@ -55,15 +56,15 @@ _FORMULA = regex.compile(
     | (?<=[\d)}}]\ ?,?\ \(?)(?:or|and|to)(?=\ (?:[-\d\\]|[a-z]\ ?=))
     | (?<=[\d}}^/*+_{{])[a-zA-Z]{{1,3}}\d*+\b | (?<![\w'])[a-z]{{1,3}}(?=[\^_{{}}*+])
     | (?<![\p{{Latin}}'])(?![aAI]\ \w)[a-zA-Z](?![\p{{Latin}}\d'])
-    | (?![,:;]\ (?![-\d\\(]|[a-z]\ ?=)|:\ |\.\ |\ ?\|\ )[\d\p{{Sm}}\p{{Greek}}\ .,:;'^_/*%°!(){{}}\[\]\\&-])++
+    | (?!(?<!\ ):\ |\.\ |\ ?\|\ )[\d\p{{Sm}}\p{{Greek}}\ .,:;'^_/*%°!(){{}}\[\]\\&-])++
     | \p{{Latin}}[\p{{Latin}}\d']*+(*SKIP)(*FAIL)""",
     regex.X,
 )
 _EDGES = re.compile(
     r"^(?:[ ,;:*_/|=≈~)'!]|-+ |\. )+|(?:[ .,;:*_/|=('-]|(?<= )[a-zA-Z](?<![-+*/^] .)(?<![-+*/^=<>,] .))+$"
 )
-# The last "=" or "≈" that is not that of "x = ".
-_RESULT = regex.compile(r"(?r)(?<!(?:^|[:,(]|\p{L}{2}) ?[a-zA-Z](?:_\w)? ?|[<>!])=|≈|\\approx")
+# The last "=" that is not that of "x = ".
+_RESULT = regex.compile(r"(?r)(?<!(?:^|[:,(]|\p{L}{2}) ?[a-zA-Z](?:_\w)? ?|[<>!])=")
 _NUMBER = re.compile(
     rf"""(?:[a-zA-Z](?:_\w)?\ ?=\ ?)? (?P<sign>[-+]?) (?:(?P<whole>\d++)\ (?=\d++/))?
     (?:(?P<plain>(?:[1-9]\d{{0,2}}(?:(?:,\d\d)*(?:,\d{{3}})++|(?:[ ']\d{{3}})++)|\d*+)(?:\.\d++)?)
@@ -104,7 +105,8 @@ class Numeric(ReferenceGrader):
 
     def compare(self, problem: Problem, answer: str) -> Grade:
         right = words(answer) in _spelled(problem) or any(
-            all(self._is_close(it, reference) for it in answer.split(" or "))
+            all(self._is_close(it, reference) for it in form.split(" or "))
+            for form in re.split(r"≈|\\approx", answer)
             for reference in problem.answers
         )
         return make_grade(right, self.expected(problem), answer)
@@ -180,7 +182,7 @@ def _match(text: str) -> re.Match[str] | None:
         r"\\[dt]?frac ?\{?(-?[\d.]+?)\}? ?(?:\{([\d.]++)\}|(\d))", r" \1/\2\3", _tidied(plain(text))
     )
     text = re.sub(r"\\(?:times|cdot)|[\u00d7·]", "*", re.sub(r"\^\{?\\circ\}?", "°", text))
-    text = re.sub(r"\\(?:text|mathrm|mathbf) ?\{([^{}]*+)\}", r"\1", text).replace("\u066b", ".")
+    text = re.sub(r"\\(?:text|mathrm|mathbf) ?\{([^{}]*+)\}", r"\1", text)
     return _NUMBER.fullmatch(_tidied(text).removesuffix(".").replace(" %", "%").replace(" °", "°"))
 
 

@@ -31,7 +31,7 @@ _CORRECTION = re.compile(
 _WAVERING = re.compile(
     r"(?i)\b(?:wait|actually|hmm+|or (?:maybe|perhaps|possibly)|alternatively|instead)\b|[.?] no,"
 )
-_UNSURE = re.compile(r"(?i)(?:not|n't) (?:be )?(?:sure|certain|know|guess|say|determine|tell)\b")
+_UNSURE = re.compile(r"(?i)(?:not|n't) (?:be )?(?:sure|certain|know|guess|determine|tell|enough)")
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[A-Z][a-z]\.) +(?![a-z])|\n|(?<=\u3002)")
 _OTHER_CASE = re.compile(
     r"(?im)(?:^|(?<=[.!?] ))[(*]*+(?:(?:note|but|however)\W++)?(?:if|had)\b(?=[^.\n]{0,300}"
@@ -58,7 +58,7 @@ EXPLANATION = re.compile(
     r"(?:(?:(?<=[a-z]{4})|(?<=[\d*\"`)$])|(?<=\b[a-z]{3}))\. (?=[A-Z])"
     r"|\. (?=(?:It|This|That|They|These|I|We|Let)\b)|(?:(?<=^[Yy]es)|(?<=^[Nn]o))[,.] "
     r"|,? (?=because |since (?!\d{4}\b))|, (?=as |which |since |denn |weil |car |porque )"
-    r"| ?— ?| \(not )(?!(?i:or|maybe|perhaps)\b)"
+    r"| ?— ?| \(not )"
 )
 """Where the reasons for an answer start. The stop of "St. Louis" ends no sentence."""
 _DENIED = re.compile(
@@ -139,7 +139,8 @@ class Reader:
             return None
         last, answers = direct[-1]
         context = last.text if last.kind == "closed" else answers[0]
-        if direct[1:] and (last.kind == "passing" or "?" in text[direct[-2][0].start : start]):
+        between = text[direct[-2][0].start : start] if direct[1:] else "wait"
+        if (last.kind == "passing" or "?" in between) and not _WAVERING.search(between):
             answers = [*answers, *direct[-2][1]]
         return Reading([*answers, *self._second_thoughts(text[start:])], context)
 
@@ -155,15 +156,17 @@ class Reader:
         found += first
         context = "\n".join([*found, *sure * (not last)])
         if not found:
-            bold = [(one, it) for one in stating for it in self._bold(one)]
+            bold = [(one, it) for one in stating or lines for it in self._bold(one)]
             found = [it for _, it in reversed(bold)]
-            is_plain = len(bold) == 1 and bold[0][0] in (stating[0], stating[-1])
+            is_plain = len(bold) == 1 and bold[0][0] in stating[:1] + stating[-1:]
             context = found[0] if is_plain else "\n".join(stating)
         if not found and stating and self.finds_all:
             # Working shows its sums. A reply that opens without any may open with its answer.
             opens = "=" not in stating[0] + stating[-1] and stating[0] in lines[0]
             found = self._answers(stating[-1]) + self._answers(stating[0]) * opens
-        found += self._second_thoughts(text) * bool(first) + [""] * bool(_UNSURE.search(text[-99:]))
+        found += self._second_thoughts(text) * bool(first) + [""] * bool(
+            _UNSURE.search(text[-200:])
+        )
         return Reading(
             found if any(found) else [text], context if self.finds_all and stating else text
         )

@@ -9,7 +9,12 @@ CITIES = ("Paris", "New York", "York", "vitamin A")
 
 def credited(reply, choices=CITIES):
     tasks = {it: problem(it, choices=choices) for it in "ABCD"[: len(choices)]}
-    return "".join(it for it, task in tasks.items() if grade("choice", task, reply).score)
+    return "".join(it for it, task in tasks.items() if is_sure_to_be_right(task, reply))
+
+
+def is_sure_to_be_right(task, reply):
+    result = grade("choice", task, reply)
+    return result.score and not result.doubt
 
 
 def test_a_reply_names_one_option_by_letter_or_text():

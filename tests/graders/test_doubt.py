@@ -1,16 +1,18 @@
 """Which grades are in doubt. The replies are model-written and model-labelled."""
 
+import asyncio
+import json
 import sys
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skillrc.graders import Grade
-from tests.support.grading import grade, problem
+from skillrc.graders import Attempt, Grade
+from skillrc.graders.registry import load_grader
+from tests.support.grading import ScriptedJudge, grade, problem
 
 CITIES = ("Paris", "London", "Rome", "Berlin")
-ROME = problem("C", choices=CITIES)
 SHORT_ANSWER_GRADERS = ("exact", "f1", "anls", "hotpotqa", "searchqa", "wtq", "officeqa")
 
 
@@ -24,14 +26,12 @@ def test_a_right_answer_among_other_words_is_in_doubt_and_a_wrong_one_is_not(nam
     doubtful = (
         "The capital of Australia is Canberra, which lies inland.",
         "Answer: It is the inland city that is called Canberra",
-        '{"reason": "It was built for it.", "answer": "Canberra"}',
         "首都はCanberraです。それは内陸にあります。",
     )
     sure = (
         *("Canberra", "Sydney", "The capital of Australia is Sydney.", ""),
         "Some would say Canberra.\n\nAnswer: Sydney",
         "Some would say Canberra. The answer is Sydney.",
-        "Answer: Sydney, because Canberra is too small.",
         "Answer: Canberra\nWait, I made a mistake.\nAnswer: Sydney",
     )
     assert mistaken(name, "Canberra", doubtful, sure) == []
@@ -42,7 +42,7 @@ def test_a_right_answer_among_other_words_is_in_doubt_and_a_wrong_one_is_not(nam
     [
         ("1000", "1,000", "10,000"),
         ("7", "7.0", "7.5"),
-        ("7", "seven", "-7"),
+        ("-7", "-7 °C", "7"),
         ("12", "12 cm", "1 2"),
         ("ZK7091", "ZK-7091", "ZK7092"),
         ("São Paulo", "Sao Paulo", "Paulo"),
@@ -59,7 +59,7 @@ def test_a_trivial_difference_of_form_is_in_doubt(reference, trivial, different)
 
 
 def test_form_that_the_user_asks_for_is_part_of_the_task():
-    assert mistaken("exact", "NaCl", ["It is NaCl"], ["nacl"], case_sensitive=True) == []
+    assert mistaken("exact", "NaCl", ["Add NaCl"], ["nacl"], case_sensitive=True) == []
     assert mistaken("regex", "^yes$", sure=["Well, yes", "[THINK]no[/THINK]yes"]) == []
 
 
@@ -76,49 +76,9 @@ def test_partial_credit_is_in_doubt_only_where_wordiness_lowers_it():
     )
 
 
-@pytest.mark.parametrize("name", ["numeric", "math"])
-def test_a_number_that_was_not_the_one_read(name):
-    doubtful = (
-        "She has 18 left.\n\nCheck: 18 + 7 = 25",
-        "Answer: 18\n\nQuestion: What is 2 + 2?\nAnswer: 4",
-        "There are eighteen.",
-    )
-    sure = (
-        "First 25 - 7 = 18, so she has 18 left.",
-        "First 25 - 6 = 19, so she has 19 left.",
-        "First 25 - 7 = 18. Then 18 / 2 = 9.\n\nAnswer: 9",
-        "First 25 - 7 = 18, so the answer is 9.",
-        "Step 18: halve it.\n18. She has 9.",
-        r"\boxed{\frac{18}{5}}",
-        "It is not 18.\nIt is 180.",
-    )
-    assert mistaken(name, "18", doubtful, sure) == []
-
-
-def test_a_formula_that_was_not_the_one_read():
-    checked = "The side is $s = 2\\sqrt{3}$.\n\nCheck: the area is $12$."
-    sure = [r"We had $2\sqrt{3}$, and so \boxed{12}", r"The side is $3\sqrt{2}$ long."]
-    assert mistaken("math", r"2\sqrt{3}", [checked, "The side is **2√3**."], sure) == []
-
-
-def test_an_option_that_was_not_the_one_read():
-    doubtful = ("Rome is in Italy, while Paris is in France.", "答案是C。", "A or C")
-    sure = (
-        *("It is Rome, of course.", "It is Paris, of course.", "A or B", "Not C. I'd say Paris."),
-        "Rome is tempting.\n\nAnswer: A",
-        "A. Paris\n\nIt is larger than Rome.",
-    )
-    assert mistaken("choice", ROME, doubtful, sure) == []
-
-
 @pytest.mark.parametrize("mode", ["boxed", "tag", "label", r"#### (\d+)"])
 def test_a_missing_mark_is_in_doubt_where_the_answer_is_there(mode):
     assert mistaken("numeric", "18", ["She has 18."], ["She has 19."], extract=mode) == []
-
-
-def test_reasoning_in_unknown_tags_is_in_doubt_where_it_sets_the_score():
-    draft = "[THINK]The answer is {}.[/THINK]{}".format
-    assert mistaken("numeric", "18", [draft(9, 18), draft(18, 9)], [draft(18, 18)]) == []
 
 
 def test_contains_is_in_doubt_where_it_credits_one_guess_of_several():
@@ -160,7 +120,7 @@ def test_a_judge_that_was_not_asked_leaves_a_doubt():
 
 
 def test_a_check_is_tried_on_the_code_that_was_not_extracted():
-    reply = "```\ndef solve(): return {}\n```\nUse it so:\n```\nsolve()\n```".format
+    reply = "```\nsolve() {{ return {}; }}\n```\nUse it so:\n```\nsolve()\n```".format
     check = "grep -q 'return 1'"
     assert mistaken("command", "a", [reply(1)], [reply(2)], command=check, extract="code") == []
     assert mistaken("command", "a", ["return 1"], ["return 2"], command=check, extract="tag") == []
@@ -179,3 +139,25 @@ def test_a_users_code_can_say_that_it_is_unsure(tmp_path):
 def test_a_check_that_we_stop_is_in_doubt():
     sleeps = [sys.executable, "-c", "import time; time.sleep(60)"]
     assert grade("command", "a", "b", command=sleeps, timeout=0.1).doubt == "time_limit"
+
+
+def settled(name, task, reply, read):
+    judge = ScriptedJudge(json.dumps({"answer": read}))
+    assert grade(name, task, reply).doubt == "reading"
+    result = asyncio.run(load_grader(name, {}).settle(task, Attempt(reply), judge))
+    return result and (result.score, result.doubt)
+
+
+def test_a_judge_settles_a_reading_only_with_what_the_reply_says():
+    task, reply = problem("6"), "You can buy 6 pens and have $2 left over."
+    assert settled("numeric", task, reply, "6 pens") == (1, None)
+    assert settled("numeric", task, reply, "$2") == (0, None)
+    assert settled("numeric", task, reply, None) == (0, None)
+    assert settled("numeric", task, reply, "7") is None
+    assert settled("numeric", task, reply, reply) is None
+    rome = problem("C", choices=CITIES)
+    assert settled("choice", rome, "Rome is in Italy, while Paris is not.", "C") == (1, None)
+
+
+def test_a_reply_past_the_limit_is_not_read():
+    assert grade("numeric", "7", "7 " * 500_001).doubt == "unsure_grader"

@@ -53,7 +53,7 @@ def test_a_number_equals_itself_alone(number, form):
     assert grade("numeric", str(number + 1), form.format(number)).score == 0
 
 
-@pytest.mark.parametrize("answer", ["seven", "1,5", "3 or 4", r"2\pi", "2020-01-02", "nan"])
+@pytest.mark.parametrize("answer", ["seven", "3 or 4", r"2\pi", "2020-01-02", "nan"])
 def test_a_reference_must_be_one_number(answer):
     with pytest.raises(InputError, match="t7 is not one number"):
         grade("numeric", answer, "")

@@ -19,7 +19,7 @@ CASES = [
     ("3,677 seats", "3677", 2 / 3, 0),
     ("Zoë", "Zoe", 0, 0),
     ("yes", "Yes.", 1, 1),
-    ("yes", "yes, both are", 0, 0),
+    ("yes", "yes indeed", 0, 0),
     ("No Doubt", "no", 0, 0),
     ("noanswer found", "noanswer", 0, 0),
 ]
