@@ -11,7 +11,7 @@ from pydantic import field_validator
 
 from skillrc.base.errors import InputError
 from skillrc.graders.feedback import any_of, make_grade, quoted
-from skillrc.graders.forms import normalised, plain, unwrapped, whole_word_pattern
+from skillrc.graders.forms import normalised, plain, unwrapped, whole_word
 from skillrc.graders.protocol import Grade, Problem
 from skillrc.graders.reading import Found, Reader
 from skillrc.graders.reference import ReferenceGrader
@@ -20,8 +20,8 @@ _ONLY_LETTER = re.compile(r"(?:option |choice )?[(\[]?([a-z])[)\]]?:?")
 _LETTER = r"(?<![A-Za-zÀ-ž\d'°.\\-])(?:\(?[a-z]\)|\(?[A-Z](?![A-Za-zÀ-ž\d'+#]|[-.]\w)\)?)"
 # Unless a word follows that cannot follow an article, these are no options.
 _ORDINARY = re.compile(
-    r"(?:(?:^|(?<=[.!?:] ))A|I|(?i:no|none))(?:-one| (?!(?:is|was|seems|or|and|but|because|since|as|so"
-    r"|though|based|according|due|given|for|with|it|they|we|there|the|this|that|here|ist?|est?)\b)\w)"
+    r"(?:(?:^|(?<=[.!?:] ))A|I|(?i:no|none))(?:-one| (?!(?:is|was|seems|or|and|but|because|since"
+    r"|as|so|though|based|according|due|given|for|with|it|they|we|there|th[ei]s?|that|ist|est?)\b)\w)"
 )
 _AND = re.compile(r"(?i)(?:[ ,;&+]|and|und|et|y|和)++")
 _LISTED = re.compile(r"^[ \t]*+\(?([A-Za-z])[).:] ++(\S.*)", re.M)
@@ -176,7 +176,7 @@ class _Options:
             form for it in self.texts for form in (unwrapped(plain(it)), normalised(it)) if form
         }
         forms = {it for it in forms if not (self.lettered and re.fullmatch("[A-Za-z]", it))}
-        texts = "|".join(map(whole_word_pattern, sorted(forms, key=len, reverse=True))) or "(?!)"
+        texts = "|".join(map(whole_word, sorted(forms, key=len, reverse=True))) or "(?!)"
         return re.compile(f"(?i:{texts})|(?P<letter>{_LETTER})")
 
 

@@ -32,7 +32,7 @@ def is_same(reference: str, answer: str) -> bool | None:
         with suppress(BrokenPipeError):
             print(json.dumps([reference, answer, _CPU_SECONDS]), file=worker.stdin, flush=True)
         if line := worker.stdout.readline():
-            same: bool | None = json.loads(line)[0]
+            same: bool | None = json.loads(line)
             return same
         _worker.cache_clear()
         with suppress(BrokenPipeError):

@@ -65,7 +65,7 @@ def _code(reply: str) -> str:
 
 def _last(marks: list[Mark]) -> str | None:
     """The last mark's text. A passing one counts only if there is no other."""
-    return next((it.text for it in sorted(marks[::-1], key=lambda it: it.kind == "passing")), None)
+    return max(marks, key=lambda it: (it.kind != "passing", it.start)).text if marks else None
 
 
 _EXTRACTORS: dict[str, tuple[Callable[[str], str | None], str]] = {

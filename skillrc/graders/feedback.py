@@ -27,9 +27,8 @@ def make_grade(score: float, expected: str, read: str | None, remark: str = "") 
     return Grade(float(score), " ".join(filter(None, parts)))
 
 
-def require_answer(problem: Problem) -> None:
+def require_answer(problem: Problem, instead: str = "a grader such as env.grader=rubric") -> None:
     if not problem.answers or not all(map(str.strip, problem.answers)):
         raise InputError(
-            f"The task {problem.id} has an empty reference answer. Give it one, or use a grader "
-            "that needs none, such as env.grader=rubric."
+            f"The task {problem.id} has an empty reference answer. Give it one, or use {instead}."
         )

@@ -49,7 +49,7 @@ def normalised(text: str, case_sensitive: bool = False) -> str:
     return text if case_sensitive else text.casefold().replace("i\u0307", "i")
 
 
-def whole_word_pattern(text: str) -> str:
+def whole_word(text: str) -> str:
     """A pattern that finds `text`, but not 7 in 17, -7 or 7.5, nor C in C++."""
     before = rf"(?<!{_APART})" * bool(re.match(_APART, text[0]))
     after = rf"(?!{_APART}|\+\+|#|'t\b)" * bool(re.match(_APART, text[-1]))
@@ -67,18 +67,12 @@ def words(text: str, case_sensitive: bool = False) -> str:
     return text if case_sensitive else text.casefold()
 
 
-def loose_pattern(sought: str) -> str:
-    """Finds these `words` with or without spaces between letters, and with a plural's s."""
-    sought = re.sub(r"(?<=[^\W\d]) (?=[^\W\d])", "", sought)
-    has_plural = re.search(r"[^\W\d]{4}$", sought)
-    spaced = " ?".join(map(re.escape, sought.removesuffix("s") if has_plural else sought))
-    spaced = re.sub(r"(?<=[\d.]) \?(?=\d|\\\.)", "", spaced)
-    return rf"(?<!\S){spaced}{'(?: ?s)?' if has_plural else ''}(?!\S)"
-
-
 def mentions(text: str, answer: str, case_sensitive: bool = False) -> bool:
-    """Whether the text has the answer in it, in any trivially different form, and no "not" or "or"."""
-    if sought := words(answer, case_sensitive):
-        pattern = rf"(?<!\bnot )(?<!\bor ){loose_pattern(sought)}(?! or )"
-        return bool(re.search(pattern, words(text, case_sensitive)))
-    return f" {plain(answer)} " in f" {plain(text).removesuffix('.')} "
+    """Whether the text has the answer, but for spaces and a plural, and without "not" or "or"."""
+    if not (sought := re.sub(r"(?<=[^\W\d]) (?=[^\W\d])", "", words(answer, case_sensitive))):
+        return f" {plain(answer)} " in f" {plain(text).removesuffix('.')} "
+    plural = "(?: ?s)?" * bool(re.search(r"[^\W\d]{4}$", sought))
+    spaced = " ?".join(map(re.escape, sought.removesuffix("s") if plural else sought))
+    spaced = re.sub(r"(?<=[\d.]) \?(?=\d|\\\.)", "", spaced)
+    pattern = rf"(?<!\S)(?<!\bnot )(?<!\bor ){spaced}{plural}(?!\S| or )"
+    return bool(re.search(pattern, words(text, case_sensitive)))

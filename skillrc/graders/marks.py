@@ -17,7 +17,7 @@ _TAG = re.compile(
 )
 _ANSWER = (
     "answer|antwort|ergebnis|antwoord|r[ée]ponse|respuesta|resposta|risposta|svar(?:et)?|odpowiedź"
-    "|odpověď|ответ|відповідь|cevap|yanıt|jawaban(?:nya)?|jibu|đáp án|απάντηση|उत्तर|উত্তর|الإجابة"
+    "|odpověď|ответ|відповідь|cevap|yan.t|jawaban(?:nya)?|jibu|đáp án|απάντηση|उत्तर|উত্তর|الإجابة"
     "|الجواب|پاسخ|תשובה|คำตอบ|答案|答え|[回解]?答|正解|정?답"
 )
 _FINAL = r"(?:final|corre[ct]|right|best|richtig|endgültig|правильн|最[终終]|正确)\w*"
@@ -31,7 +31,8 @@ _LABEL = re.compile(
     rf"(?: {_FINAL})?{_COLON}"
     rf"|^[#*_ ]*+(?:{_FINAL} )?(?:{_ANSWER})[*_ \r]*+$|^####(?= [^\n]*+\s*+\Z)"
     rf"|(?:\b(?:{_FINAL}|my) (?:{_ANSWER}|option|choice)"
-    rf"|(?P<passing>(?<![a-z])(?:{_ANSWER}))(?: {_FINAL})?)(?:{_IS}(?:{_COLON})?|(?(passing)(?!)):)",
+    rf"|(?P<passing>(?<![a-z])(?:{_ANSWER}))(?: {_FINAL})?)"
+    rf"(?:{_IS}(?! \W*not\b)(?:{_COLON})?|(?(passing)(?!)):)",
     re.I | re.M,
 )
 _AFTER_LABEL = re.compile(

@@ -225,4 +225,4 @@ if __name__ == "__main__":
     for *formulas, seconds in map(json.loads, sys.stdin):
         # CPU time, so that a busy machine cannot change a score. The signal ends the process.
         signal.setitimer(signal.ITIMER_PROF, seconds)
-        print(json.dumps([[False, None, True][_verdict(formulas, _READINGS)], None]), flush=True)
+        print(json.dumps([False, None, True][_verdict(formulas, _READINGS)]), flush=True)

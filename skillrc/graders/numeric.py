@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from fractions import Fraction
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 
 import regex
 from pydantic import Field
@@ -18,17 +18,8 @@ from skillrc.graders.reading import Found, Reader
 from skillrc.graders.reference import ReferenceGrader
 
 _LONGEST = 1000
-_SCALES = {
-    **{
-        "hundred": 2,
-        "thousand|千|[kK]": 3,
-        "万|萬|만": 4,
-        "lakhs?": 5,
-        "crores?": 7,
-        "亿|億|억": 8,
-    },
-    **{r"mill[ioó]+n\w*|Mio|Million\w*|M": 6, "billion|bn|B": 9, "trillion": 12},
-}
+_SCALES = {"hundred": 2, "thousand|千|[kK]": 3, "[万萬만]": 4, "lakhs?": 5, "crores?": 7}
+_SCALES |= {r"[mM]ill[ioó]+n\w*|Mio|M": 6, "[亿億억]": 8, "billion|bn|B": 9, "trillion": 12}
 _SCALE = "|".join(_SCALES)
 _RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 _TIDYING: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
@@ -43,10 +34,7 @@ _TIDYING: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
     (r"\d+ (?=decimal|significant)", ""),
     (r"\\textbf\{([^{}]*+)\}|\\text\{( ?[-\d][\d.,]*+ ?)\}", r"\1\2"),
     # What a bracket adds to an answer, in words or as a sum.
-    (
-        r"(?<=\w) \((?!or )[^()]*(?:=|\b[a-z]{3,}\b(?<!sqrt))[^()]*\)|(?<=[\d%]) \((?!or )[^()]*\)",
-        "",
-    ),
+    (r"(?<=[\w%]) \((?!or )(?:(?<=[\d%] .)|(?=[^()]*(?:=|\b(?!sqrt)[a-z]{3,}\b)))[^()]*\)", ""),
     (r" {2,}", " "),
 )
 # A stretch without words: digits, signs, LaTeX, variables, and the words that join formulas.
@@ -60,8 +48,10 @@ _FORMULA = regex.compile(
     | \p{{Latin}}[\p{{Latin}}\d']*+(*SKIP)(*FAIL)""",
     regex.X,
 )
+# Punctuation, a word of one letter, and a bracket that the sentence goes on to close.
 _EDGES = re.compile(
-    r"^(?:[ ,;:*_/|=≈~)'!]|-+ |\. )+|(?:[ .,;:*_/|=('-]|(?<= )[a-zA-Z](?<![-+*/^] .)(?<![-+*/^=<>,] .))+$"
+    r"^(?:[ ,;:*_/|=≈~)'!]|-+ |\. |\((?!.*[)\]]))++"
+    r"|(?:[ .,;:*_/|=('-]|(?<=[^-+*/^=<>,] )[a-zA-Z])++$"
 )
 # The last "=" that is not that of "x = ".
 _RESULT = regex.compile(r"(?r)(?<!(?:^|[:,(]|\p{L}{2}) ?[a-zA-Z](?:_\w)? ?|[<>!])=")
@@ -69,7 +59,8 @@ _NUMBER = re.compile(
     rf"""(?:[a-zA-Z](?:_\w)?\ ?=\ ?)? (?P<sign>[-+]?) (?:(?P<whole>\d++)\ (?=\d++/))?
     (?:(?P<plain>(?:[1-9]\d{{0,2}}(?:(?:,\d\d)*(?:,\d{{3}})++|(?:[ ']\d{{3}})++)|\d*+)(?:\.\d++)?)
       |(?P<comma>(?:[1-9]\d{{0,2}}(?:[ .]\d{{3}})++|\d++)(?:,\d++)?))(?<=\d)
-    (?:\ ?/\ ?(?P<below>\d*\.?\d++))? (?:(?:[eE]|\ ?[*x]\ ?10\^[{{(]?)(?P<power>[-+]?\d{{1,3}})[}})]?)?
+    (?:\ ?/\ ?(?P<below>\d*\.?\d++))?
+    (?:(?:[eE]|\ ?[*x]\ ?10\^[{{(]?)(?P<power>[-+]?\d{{1,3}})[}})]?)?
     \ ?(?P<scale>(?:{_SCALE})(?<!\ [KMB]))? (?P<percent>%)?
     (?P<unit>°[CF]?|\ ?(?![abinxyz]\b|pi\b)[a-zA-Z][a-zA-Z ]*+(?:/[a-z]++)?(?:\^\{{?-?\d\}}?)?)?""",
     re.X,
@@ -132,36 +123,28 @@ class Numeric(ReferenceGrader):
         return any(abs(given[0] * it - wanted[0]) <= allowed for it in scales)
 
 
-def formulas(question: str, line: str, *, only_results: bool = True) -> Iterator[Found]:
+def formulas(question: str, line: str, *, keeps_sums: bool = False) -> Iterator[Found]:
     """The numbers and formulas in a line. Of a sum, only its result."""
-    line = _tidied(line)
-    start = last.end() if only_results and (last := _RESULT.search(line)) else 0
+    line, given = _tidied(line), _numbers_in(question)
+    start = last.end() if not keeps_sums and (last := _RESULT.search(line)) else 0
     for it in _FORMULA.finditer(line, start if re.search(r"[\d\\]", line[start:]) else 0):
         text = _EDGES.sub("", it[0].replace("(or", "or"))
-        text = text[
-            text[:1] == "(" and ")" not in text : len(text)
-            - (text[-1:] == ")" and not {*"(["} & {*text})
-        ]
+        text = text if {*"(["} & {*text} else text.rstrip(").,")
         if re.search(r"[\d\\π√∞]|\w ?[-+/^] ?\w", text):
             at = max(line.find(text, it.start()), it.start())
-            yield Found(text, line[:at], line[at + len(text) :], text in _given(question))
+            yield Found(text, line[:at], line[at + len(text) :], text in given)
 
 
 def each_formula(reader: Reader, text: str) -> list[str]:
     """All that a text holds, also within sums and lists, unless it is a single formula."""
     if [it[1:3] for it in reader.find(text)] != [("", "")] or "=" in text:
-        text = (
-            re.sub(r"[=≈]|\\approx|, | and |\. | (?=\()|(?<=\d) (?=\d)", "\n", text) + f"\n{text}"
-        )
-    return [
-        it.answer
-        for line in dict.fromkeys(text.splitlines()[-_LONGEST:])
-        for it in reader.find(line)
-    ]
+        text = re.sub(r"[=≈]|\\approx|, | and |\. | (?=\()", "\n", text) + f"\n{text}"
+    lines = dict.fromkeys(text.splitlines()[-_LONGEST:])
+    return [it.answer for line in lines for it in reader.find(line)]
 
 
-@cache
-def _given(question: str) -> set[str]:
+@lru_cache(64)
+def _numbers_in(question: str) -> set[str]:
     return set(re.findall(r"\d+(?:[.,]\d+)*%?", question))
 
 
@@ -178,9 +161,8 @@ def _tidied(text: str) -> str:
 
 
 def _match(text: str) -> re.Match[str] | None:
-    text = re.sub(
-        r"\\[dt]?frac ?\{?(-?[\d.]+?)\}? ?(?:\{([\d.]++)\}|(\d))", r" \1/\2\3", _tidied(plain(text))
-    )
+    text = _tidied(plain(text))
+    text = re.sub(r"\\[dt]?frac ?\{?(-?[\d.]+?)\}? ?(?:\{([\d.]++)\}|(\d))", r" \1/\2\3", text)
     text = re.sub(r"\\(?:times|cdot)|[\u00d7·]", "*", re.sub(r"\^\{?\\circ\}?", "°", text))
     text = re.sub(r"\\(?:text|mathrm|mathbf) ?\{([^{}]*+)\}", r"\1", text)
     return _NUMBER.fullmatch(_tidied(text).removesuffix(".").replace(" %", "%").replace(" °", "°"))

@@ -19,7 +19,7 @@ _ASIDE = re.compile(
 )
 _NEXT_QUESTION = re.compile(
     r"\n[#*\[ ]*+(?:Q|Question|Problem|Exercise|Task|Input|Instruction|User|Human|Frage|Pregunta"
-    r"|Pergunta|Domanda|Вопрос|问题|問題?|质问|질문) ?\d*+[*\] ]*+[:\uff1a]\s*+(.*)|\n.*\?\s*+\n(?=A:)"
+    r"|Pergunta|Domanda|Вопрос|问题|問題?|质问|질문) ?\d*+[*\] ]*+[:\uff1a]\s*+(.*)"
 )
 _CORRECTION = re.compile(
     r"(?<!if )\bI(?: have|'ve)? (?:made an? (?:\w+ )?(?:mistake|error)|was wrong|mis\w+|meant?)\b"
@@ -50,13 +50,13 @@ _CONCLUDING = re.compile(
     r"|\banswer is\b(?! not\b)"
 )
 _UPHELD = re.compile(
-    r"(?i)[✓✔✅]|(?<!not )(?:\b(?:is|are) (?:the )?|[-(:] ?\**)(?:correct|best|right answer|answer)\b"
+    r"(?i)[✓✔✅]|(?<!not )(?:\b(?:is|are) (?:the )?|[-(:] ?\**)(?:correct|best|right|answer)\b"
 )
 _BOLD = re.compile(r"\*\*(?!step)([^*\n]*[^*\n:])\*\*(?!:)", re.I)
 _NUMBERING = re.compile(r"(?i)^[ #*]*+\d++[.)](?= \S)|^ *+[-*•>](?= )|\bstep \d++")
 EXPLANATION = re.compile(
     r"(?:(?:(?<=[a-z]{4})|(?<=[\d*\"`)$])|(?<=\b[a-z]{3}))\. (?=[A-Z])"
-    r"|\. (?=(?:It|This|That|They|These|I|We|Let)\b)|(?:(?<=^[Yy]es)|(?<=^[Nn]o))[,.] "
+    r"|\. (?=(?:It|This|That|They|These|I|We|Let)\b)|(?:(?<=^[Yy]es)|(?<=^[Nn]o))[,.] (?!yes|no\b)"
     r"|,? (?=because |since (?!\d{4}\b))|, (?=as |which |since |denn |weil |car |porque )"
     r"| ?— ?| \(not )"
 )
@@ -108,7 +108,7 @@ class Reader:
         """The reply without what runs on after it, what it withdraws and what it only supposes."""
         text = re.sub(r"(?<=\d)!(?=[*\s]|$)(?! ?[-=+*/] )", ".", _ASIDE.sub("", reply)).strip()
         for it in list(_NEXT_QUESTION.finditer(text))[:3]:
-            restates = set(words(it[1] or it[0]).split()) <= set(words(self.question).split())
+            restates = set(words(it[1]).split()) <= set(words(self.question).split())
             if self.marked(head := text[: it.start()]) or (not restates and self._has_any(head)):
                 text = head
                 break

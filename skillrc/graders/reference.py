@@ -17,7 +17,8 @@ from skillrc.graders.reading import EXPLANATION, Found, Reader, Reading
 
 _LONGEST_REPLY = 1_000_000
 _MOST_READINGS = 12
-_SHORT_ANSWER = 6
+_SHORT_ANSWER, LONG_ANSWER = 6, 9
+"""In words. A reply is searched for a short answer, and compared whole with a long one."""
 _NO_ANSWER = re.compile(
     r"(?i)^\W*(?:I|let|hope|sure|ok(?:ay)?|here|hmm|based|consistent|correct|not)\b|[:?]\W*$"
 )
@@ -113,5 +114,5 @@ def _phrase(problem: Problem, line: str) -> Iterable[Found]:
         new = [it for it in sides if {*words(it).split()} - asked - {"of", "s"}]
         answer = new[0] if len(new) == 1 else head
     longest = max(_SHORT_ANSWER, *(2 * len(it.split()) for it in problem.answers))
-    if 0 < len(answer.split()) <= longest < 3 * _SHORT_ANSWER and not _NO_ANSWER.search(answer):
+    if 0 < len(answer.split()) <= longest < 2 * LONG_ANSWER and not _NO_ANSWER.search(answer):
         yield Found(answer.strip(), after="." + line[len(head) :])

@@ -13,24 +13,15 @@ from skillrc.base.errors import InputError
 from skillrc.graders.choice import Choice, is_lettered
 from skillrc.graders.extraction import FENCE, Extract, compiled, last_match
 from skillrc.graders.feedback import any_of, make_grade, quoted, require_answer
-from skillrc.graders.forms import (
-    UNSPACED,
-    loose_pattern,
-    mentions,
-    normalised,
-    unwrapped,
-    whole_word_pattern,
-    words,
-)
+from skillrc.graders.forms import UNSPACED, mentions, normalised, unwrapped, whole_word, words
 from skillrc.graders.protocol import Grade, Problem
-from skillrc.graders.reference import ReferenceGrader
+from skillrc.graders.reference import LONG_ANSWER, ReferenceGrader
 
 _PUNCTUATION = regex.compile(r"[\p{P}$+<=>^`|~]")
 _ARTICLE = re.compile(r"\b(a|an|the)\b")
 _TOKEN = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}]+")
 _MIN_SIMILARITY = 0.5
 _SENTENCE_WORDS = 3
-_LONGEST_RIVAL = 6
 
 
 class _Cased(ReferenceGrader):
@@ -77,54 +68,38 @@ class Contains(_Cased):
         text = normalised(f"; {answer} ;", self.case_sensitive)
         text += re.sub("[*`]", "", text)
         sought = filter(None, (normalised(it, self.case_sensitive) for it in problem.answers))
-        right = any(re.search(whole_word_pattern(it), text) for it in sought)
+        right = any(re.search(whole_word(it), text) for it in sought)
         return make_grade(right, self.expected(problem), answer)
 
 
 def _is_one_guess_of_several(problem: Problem, text: str) -> bool:
     """Whether the text denies the reference, lists it among guesses, or names a rival too."""
-    if not (right := _in_words(problem.answers)):
-        return False
-    pattern = "|".join(map(loose_pattern, right))
-    asked, said = (re.sub(pattern, "_", words(it)) for it in (problem.prompt, text))
-    parts, choices = said.split(), _in_words(problem.choices)
-    sizes = range(1, _LONGEST_RIVAL + 1)
-    phrases = {" ".join(parts[at : at + size]) for at in range(len(parts)) for size in sizes}
-    named = phrases & _in_words(problem.all_answers) | phrases & (
-        choices if choices & right else set()
-    )
+    right = [it for it in problem.answers if mentions(text, it)]
+    pattern = "|".join(re.escape(words(it)) for it in right) or "(?!)"
+    asked, said = (re.sub(rf"\b(?:{pattern})\b", "_", words(it)) for it in (problem.prompt, text))
+    # As in "Which is older, X or Y?"
+    offered = map("".join, re.findall(r"(\S+) (?:or|and) _|_ (?:or|and) (\S+)", asked))
+    rivals = {*offered, *_in_words(problem.all_answers), *map(words, problem.choices)} - {"_"}
     # A reply may repeat the question, unless the answer is to be picked out of it.
-    named = {it for it in named if "_" in asked or f" {it} " not in f" {asked} "}
-    named |= {*map("".join, re.findall(r"(\S+) (?:or|and) _|_ (?:or|and) (\S+)", asked))} & phrases
+    named = (it for it in rivals if f" {it} " in f" {said} " and ("_" in asked or it not in asked))
     # Beside a longer answer, "no" or "US" is more likely an ordinary word.
-    named = {
-        it for it in named - {"_"} if len(it) > 3 or not it.isalpha() or min(map(len, right)) < 4
-    }
-    items = {
-        words(re.sub(r"^.*: |^\W*\d+[.)] ", "", it)) for it in re.split(r"[,;|\n]| / | and ", text)
-    }
-    guesses = [
-        it
-        for it in items - right
-        if it and it.count(" ") <= 1 + max(map(len, map(str.split, right))) - 1
-    ]
-    is_denied = re.search(r"\b(?:or|not|n t)(?: maybe| perhaps)? _(?! or _)|_ or (?!_)", said)
-    return bool(named or is_denied or (items & right - {"yes", "no"} and guesses[1:]))
+    is_short = min(map(len, problem.answers)) < 4
+    items = {words(it.rpartition(": ")[2]) for it in re.split(r"[,;|\n]| / | and ", text)}
+    size = max(words(it).count(" ") for it in problem.answers) + 1
+    is_listed = items & {*map(words, right)} - {"yes", "no"}
+    guesses = [it for it in items if is_listed and it and it.count(" ") <= size]
+    has_rival = any(it[3:] or it.isdigit() or is_short for it in named)
+    return not right or has_rival or len(guesses) > 2
 
 
 @cache
-def _in_words(answers: tuple[str, ...] | frozenset[str]) -> frozenset[str]:
-    return frozenset(filter(None, map(words, answers)))
-
-
-def _valid(pattern: str) -> str:
-    compiled(pattern)
-    return pattern
+def _in_words(answers: frozenset[str]) -> set[str]:
+    return {*map(words, answers)} - {""}
 
 
 class Regex(ReferenceGrader):
     extract: Extract = "whole"
-    pattern: Annotated[str, AfterValidator(_valid)] | None = None
+    pattern: Annotated[str, AfterValidator(lambda it: compiled(it).pattern)] | None = None
     """Without it, each task's answer is its pattern."""
 
     needs_answer = False
@@ -135,20 +110,13 @@ class Regex(ReferenceGrader):
         return replace(super().grade_reply(problem, reply), doubt=None)
 
     def expected(self, problem: Problem) -> str:
-        if not self.pattern:
-            return f"a match of {any_of(problem.answers)}"
-        found = f"a match of {quoted(self.pattern)}"
-        return f"{any_of(problem.answers)} as {found}" if problem.answers else found
+        found = f"a match of {any_of([self.pattern] if self.pattern else problem.answers)}"
+        return f"{any_of(problem.answers)} as " * bool(self.pattern and problem.answers) + found
 
     def check(self, problem: Problem) -> None:
         if self.pattern:
             return
-        if not problem.answers:
-            raise InputError(
-                f"The task {problem.id} has no pattern. Put one in its answer, or give one for "
-                "all tasks with env.grading.pattern=PATTERN."
-            )
-        require_answer(problem)
+        require_answer(problem, "a pattern for all tasks, with env.grading.pattern=PATTERN")
         for pattern in problem.answers:
             try:
                 compiled(pattern)
@@ -174,8 +142,9 @@ class F1(ReferenceGrader):
         """Whether a sentence holds a part of a reference, or the text differs only trivially."""
         given = squad_tokens(text)
         return words(text) in map(words, problem.answers) or any(
-            sum(it not in wanted for it in given) >= max(len(wanted), _SENTENCE_WORDS)
+            sum(it not in wanted for it in given) >= _SENTENCE_WORDS
             and (mentions(text, answer) or any(len(it) > 3 for it in {*wanted} & {*given}))
+            and len(wanted) < LONG_ANSWER
             for answer in problem.answers
             for wanted in [squad_tokens(answer)]
         )
@@ -210,19 +179,12 @@ def token_f1(reference: str, answer: str) -> float:
 
 def _similarity(reference: str, answer: str) -> float:
     """One less the normalised Levenshtein distance, or 0 where that is under a half."""
-    first, second = (" ".join(it.lower().split()) for it in (reference, answer))
-    shorter, longer = sorted((len(first), len(second)))
-    if not shorter or shorter < _MIN_SIMILARITY * longer:
+    first, second = sorted((" ".join(it.lower().split()) for it in (reference, answer)), key=len)
+    if not first or len(first) < _MIN_SIMILARITY * len(second):
         return 0.0
-    score = 1 - _edit_distance(first, second) / longer
-    return score if score >= _MIN_SIMILARITY else 0.0
-
-
-def _edit_distance(first: str, second: str) -> int:
-    above = list(range(len(second) + 1))
+    row = list(range(len(second) + 1))
     for number, letter in enumerate(first, 1):
-        row = [number]
+        above, row = row, [number]
         for place, other in enumerate(second):
             row.append(min(above[place] + (letter != other), above[place + 1] + 1, row[-1] + 1))
-        above = row
-    return above[-1]
+    return score if (score := 1 - row[-1] / len(second)) >= _MIN_SIMILARITY else 0.0

@@ -156,7 +156,10 @@ def test_a_judge_settles_a_reading_only_with_what_the_reply_says():
     assert settled("numeric", task, reply, "7") is None
     assert settled("numeric", task, reply, reply) is None
     rome = problem("C", choices=CITIES)
-    assert settled("choice", rome, "Rome is in Italy, while Paris is not.", "C") == (1, None)
+    assert settled("choice", rome, "Rome is hot, while Paris is wet.", "C") == (
+        1,
+        None,
+    )
 
 
 def test_a_reply_past_the_limit_is_not_read():

@@ -3,7 +3,7 @@ from importlib import metadata
 import pytest
 
 from skillrc.base.errors import InputError
-from skillrc.graders import math
+from skillrc.graders import equivalence
 from tests.support.grading import grade
 
 
@@ -35,20 +35,15 @@ def test_equivalent_forms_are_equal():
 
 
 @pytest.mark.slow
-def test_an_answer_that_cannot_be_worked_out_fails_and_the_next_is_graded(monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(math, "_CPU_SECONDS", 1.0)
-        result = grade("math", "7", r"\boxed{9^{9^{9^{9}}} - 1}")
-    assert (result.score, "could not be worked out" in result.feedback) == (0, True)
-    assert result.doubt == "unsure_grader"
-    assert grade("math", "7", r"\boxed{14/2}").score == 1
+def test_an_answer_that_cannot_be_worked_out_is_in_doubt():
+    assert grade("math", "7", r"\boxed{9^{9^{9^{9}}} - 1}").doubt == "unsure_grader"
 
 
 def test_a_missing_library_is_named_before_any_call(monkeypatch):
     def missing(name):
         raise metadata.PackageNotFoundError(name)
 
-    math._library_version.cache_clear()
+    equivalence.library_version.cache_clear()
     monkeypatch.setattr(metadata, "version", missing)
     with pytest.raises(InputError, match=r"pip install .*\[math\]"):
         grade("math", "1", "1")

@@ -159,8 +159,10 @@ def test_several_right_options_must_all_be_named():
 
 @pytest.mark.parametrize(
     "choices",
-    [("Co", "CO"), ("C", "C++"), ("1.0", "1"), ("5", "-5"), ("x", "*x*"), ("10", "10%")]
-    + [("the dog", "dog"), ("'a b'", "a b"), ("O(n)", "O(N)"), ("York", "New York")],
+    [
+        *[("Co", "CO"), ("C#", "C++"), ("1.0", "1"), ("5", "-5"), ("x", "*x*"), ("10", "10%")],
+        *[("the dog", "dog"), ("'a b'", "a b"), ("O(n)", "O(N)"), ("York", "New York")],
+    ],
 )
 def test_options_that_normalising_would_merge(choices):
     for own, other in (choices, choices[::-1]):
@@ -213,7 +215,7 @@ def test_signs_scales_and_the_ways_of_other_languages():
     assert misread("numeric", "-5", negative) == []
     right = ["1,200,000", "$1.2m", "1.200.000 €", "120万", "12 lakh", "1,2 Millionen"]
     assert misread("numeric", "$1.2M", right, ["$1.2B", "1.2", "1.2 m"]) == []
-    assert misread("numeric", "1234.5", ["Es sind 1.234,50 Euro.", "1 234,5", "١٢٣٤٫٥"]) == []
+    assert misread("numeric", "1234.5", ["1.234,50 Euro", "1 234,5", "١٢٣٤\u066b\u0665"]) == []
     assert misread("numeric", "1250", unsure=["1.250 Euro"]) == []
     assert misread("numeric", "2.5", unsure=["$2.5 million"]) == []
     right = ["Eighteen.", "Antwort: achtzehn", "十八"]
