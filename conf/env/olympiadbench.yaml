@@ -14,5 +14,5 @@ prompt: |-
 grader: math
 max_tokens: 16384
 note: >-
-  This is OlympiadBench's text-only English mathematics. math-verify compares the answers, in place
+  This is OlympiadBench's text-only English mathematics. The math grader compares the answers, in place
   of the benchmark's own scorer.

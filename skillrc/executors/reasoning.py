@@ -4,7 +4,7 @@ import re
 
 _NAME = r"(?:\w+[:_])?(?:think|thinking|thought)"
 _OPENING = (
-    rf"(?:<{_NAME}>|\[{_NAME}\]|◁think▷|<\|(?:begin_of_thought|start_thinking|inner_prefix)\|>"
+    rf"(?:<{_NAME}>|\[think\]|◁think▷|<\|(?:begin_of_thought|start_thinking|inner_prefix)\|>"
     r"|<\|channel\|>analysis|<\|channel>thought|<unused94>)"
 )
 _CLOSING = (
