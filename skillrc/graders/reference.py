@@ -30,7 +30,6 @@ class ReferenceGrader(Grader):
 
     extract: Extract = "auto"
 
-    version = 3
     can_settle = True
 
     @abstractmethod

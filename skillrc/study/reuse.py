@@ -79,8 +79,13 @@ def reusable(source: StudyFolder, plan: Plan, done: set[str]) -> Taken:
             "tasks or prompts differ. Leave reuse out."
         )
     keys = {slot.key for slot in plan.slots()} - done
-    episodes = {key: it for key, it in fitting.items() if key in keys}
-    return Taken(source, episodes, set(map(attempt_of, keys)))
+    return Taken(source, _still_graded_so(fitting, keys), set(map(attempt_of, keys)))
+
+
+def _still_graded_so(episodes: dict[str, Episode], keys: set[str]) -> dict[str, Episode]:
+    """Format 1 read replies by other rules. Its own studies keep those grades, and no other."""
+    wanted = (it for key, it in episodes.items() if key in keys)
+    return {it.key: it for it in wanted if it.format > 1 or not is_graded(it.key)}
 
 
 def same_replies(folder: StudyFolder, plan: Plan) -> dict[str, Episode]:
@@ -184,12 +189,8 @@ def twins(design: Design, plan: Plan, done: set[str], say: Callable[[str], None]
                 break
             say(f"{found} They are not bought again. To play them afresh, add study=NAME.")
             untouched -= attempts
-            episodes = {
-                key: it
-                for key, it in fitting.items()
-                if key in keys and attempt_of(key) in attempts
-            }
-            taken.append(Taken(other, episodes, attempts))
+            own = {key for key in keys if attempt_of(key) in attempts}
+            taken.append(Taken(other, _still_graded_so(fitting, own), attempts))
     return taken
 
 

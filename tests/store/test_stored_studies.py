@@ -99,6 +99,7 @@ def test_it_opens_with_the_stored_results_and_is_left_as_it_was(
     status = json.loads(skillrc("status", study, "--json"))
     assert (status["state"], bool(status["early_stop"])) == ("finished", name == "stopped")
     last, transcript = records(study, "episodes")[-1], records(study, "transcripts")[-1]
+    last.pop("line", None)  # the log's own stamp
     shown = json.loads(skillrc("episode", study, last["key"]))
     assert_holds(shown, last | {"turns": transcript["turns"]}, "episode")
     assert shown["prompts"][0]["user"] == transcript["prompts"][0]["added"]
@@ -126,6 +127,17 @@ def test_other_clusters_under_the_same_ids_are_refused(tmp_path, monkeypatch):
     Path("sums.csv").write_text("\n".join([f"{heading},cluster", *(f"{it},one" for it in rows)]))
     with pytest.raises(InputError, match=r"in the cluster 'sum.', which is now 'one'"):
         skillrc("run", f"study={study.name}")
+
+
+@pytest.mark.slow
+def test_a_new_study_grades_the_first_releases_replies_anew(tmp_path, monkeypatch):
+    study = enter("audit", tmp_path, monkeypatch)
+    for log in study.glob("episodes/*.jsonl"):
+        log.write_text(log.read_text().replace('"score":1.0', '"score":0.0'))
+    skillrc("run", "study=anew", f"reuse={study.name}")
+    assert replies(study.parent / "anew") == replies(study)
+    assert all(it["reused"] for it in records(study.parent / "anew", "calls"))
+    assert_holds(analyze(study.parent / "anew")["means"], stored_results("audit")["means"])
 
 
 def test_its_table_alone_gives_the_same_effects():
