@@ -2,7 +2,7 @@
 
 import base64
 import mimetypes
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from skillrc.agent.player import (
 )
 from skillrc.envs.protocol import Task
 from skillrc.envs.tasks.environment import OwnTasks
-from skillrc.executors.protocol import ContextOverflowError, Request
+from skillrc.executors.protocol import ContextOverflowError, ExecutorError, Request
 from skillrc.graders.protocol import Attempt, Grade, GraderError, Problem
 from skillrc.skills.skill import Skill
 from skillrc.store.records import End, Turn
@@ -34,15 +34,18 @@ _UNANSWERED = "The reply was cut off by the token limit before it gave an answer
 class GradedPlayer(Player):
     """Base of the players of a user's own tasks, which the environment's grader scores."""
 
-    def __init__(self, env: OwnTasks) -> None:
-        self.env = env
+    def __init__(self, env: OwnTasks, has_judge: bool = False) -> None:
+        self.env, self._has_judge = env, has_judge
 
     def grading(self, task: Task) -> JsonValue:
         return self.env.the_grader.identity(self.env.problem(task))
 
     async def grade(self, task: Task, attempt: Attempt, calls: Calls) -> Grade:
+        grader, problem = self.env.the_grader, self.env.problem(task)
         try:
-            grade = await self.env.the_grader.grade(self.env.problem(task), attempt, calls.judge)
+            grade = await grader.grade(problem, attempt, calls.judge)
+            if grade.doubt == "reading" and grader.can_settle and self._has_judge:
+                grade = await if_usable(grader.settle(problem, attempt, calls.judge)) or grade
         except OSError as error:
             # To the runner, this would mean that the study cannot be written.
             raise GraderError(f"The grader failed on {task.id}: {error}") from None
@@ -62,8 +65,8 @@ class GradedPlayer(Player):
 class Answerer(GradedPlayer):
     takes_any_replies = True
 
-    def __init__(self, env: OwnTasks, *, simulated: bool) -> None:
-        super().__init__(env)
+    def __init__(self, env: OwnTasks, *, simulated: bool, has_judge: bool = False) -> None:
+        super().__init__(env, has_judge and not simulated)
         self._simulated = simulated
 
     @property
@@ -115,6 +118,18 @@ class Answerer(GradedPlayer):
     def _solution(self, problem: Problem) -> str | None:
         grader = self.env.the_grader
         return grader.solution(problem) or ("A right reply." if grader.needs_judge else None)
+
+
+async def if_usable(judging: Awaitable[Grade | None]) -> Grade | None:
+    """None if the judge can make nothing of this reply. An outage is raised, to be resumed."""
+    try:
+        return await judging
+    except GraderError:
+        return None
+    except ExecutorError as error:
+        if error.fatal or error.fault not in (None, "no_content"):
+            raise
+        return None
 
 
 def _data_url(image: Path) -> str:

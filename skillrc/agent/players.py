@@ -16,6 +16,7 @@ def player_for(
     demonstrations: tuple[int, ...],
     skill: Path | None,
     lenient: bool,
+    has_judge: bool = False,
 ) -> Player:
     """The player of a cell. `skill` is the user's file or folder, if it or a control is sent."""
     if isinstance(env, Environment) and not isinstance(executor, Program):
@@ -32,9 +33,9 @@ def player_for(
                 "An agent program works in a folder, and cannot play these tasks. Give it your "
                 "own, with env=tasks env.path=FILE, or name a model, as with executor=gpt."
             )
-        return AgentProgramPlayer(env, executor, skill)
+        return AgentProgramPlayer(env, executor, skill, has_judge)
     if isinstance(env, OwnTasks):
-        return Answerer(env, simulated=is_simulated(executor))
+        return Answerer(env, simulated=is_simulated(executor), has_judge=has_judge)
     from skillrc.agent.coder import Coder
     from skillrc.agent.inspect import InspectPlayer
     from skillrc.envs.inspect.environment import InspectTask

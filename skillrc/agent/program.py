@@ -32,8 +32,10 @@ _VERSION = 1
 
 
 class AgentProgramPlayer(GradedPlayer):
-    def __init__(self, env: OwnTasks, program: Program, skill: Path | None) -> None:
-        super().__init__(env)
+    def __init__(
+        self, env: OwnTasks, program: Program, skill: Path | None, has_judge: bool = False
+    ) -> None:
+        super().__init__(env, has_judge)
         self._program, self._has_skill = program, skill is not None
         task_file = Path(env.path).expanduser() if env.path else None
         self._installer = Installer(program.install, skill, task_file)

@@ -37,6 +37,7 @@ from skillrc.base.version import RESULTS_FORMAT
 from skillrc.report.labels import Note, executor_label
 from skillrc.skills.read import read_skill
 from skillrc.skills.skill import join
+from skillrc.sources.judging import Judging, judges_of
 from skillrc.sources.outcomes import WAS_CUT
 from skillrc.sources.studies import read_study
 from skillrc.stats.attribution import Attribution, detectable_item_effect
@@ -144,6 +145,7 @@ class Results(TypedDict):
     pruned: PrunedSkill | None
     test: list[Comparison]
     warnings: list[Note]
+    judges: NotRequired[list[Judging]]
 
 
 class AttributionAnalysis(NamedTuple):
@@ -197,6 +199,8 @@ def analyze_attribution(folder: StudyFolder, **changes: Any) -> AttributionAnaly
         "test": test,
         "warnings": [Note(kind=it.kind, message=it.message) for it in dict.fromkeys(notices)],
     }
+    if plan.judge:
+        results["judges"] = judges_of([(folder, plan), (folder.test, folder.test.plan())])
     results["sentence"] = _sentence(results)
     return AttributionAnalysis(results, _with_halves(study.table, attribution))
 

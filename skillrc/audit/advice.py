@@ -13,6 +13,7 @@ from skillrc.audit.schema import DOUBTS, Withheld
 from skillrc.base.errors import InputError
 from skillrc.base.text import listing
 from skillrc.graders.command import Command
+from skillrc.graders.registry import can_settle
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import Launch
 from skillrc.store.records import Typed
@@ -117,6 +118,8 @@ class Advice:
             return "mend the grader, and grade the stored replies anew", {}
         if cause != "reading":
             return None
+        if not self._design.get("judge") and can_settle(env["grader"]):
+            return "have a model read the stored replies", {"judge": "gpt"}
         judge = {} if self._design.get("judge") else {"judge": "gpt"}
         return "have this or another judge grade the stored replies", {
             "env.grader": "judge",

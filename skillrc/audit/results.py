@@ -29,6 +29,7 @@ from skillrc.base.settings import validate
 from skillrc.base.text import listing
 from skillrc.base.version import RESULTS_FORMAT
 from skillrc.report.labels import Row, spaced, where_label
+from skillrc.sources.judging import judges_of
 from skillrc.sources.outcomes import NOT_RUN, Outcomes, Reading, SharedPlan
 from skillrc.sources.repair import repair
 from skillrc.sources.studies import Study, join_studies, marked_looks, study_at_look
@@ -133,6 +134,7 @@ def _analyze(outcomes: Outcomes, reference: str | None, changes: Mapping[str, An
         **task_level_results(parts, executors[0]),
         "footprint": audits,
         "executors": [executor_summary(by_executor[name,]) for name in executors],
+        **({"judges": judges} if (judges := judges_of(outcomes.studies)) else {}),
         "analysis": {
             **method.model_dump(mode="json"),
             "seed": seed,

@@ -184,6 +184,7 @@ class Results(TypedDict):
     stopping: Row | None
     sources: list[dict[str, str]]
     warnings: list[Note]
+    judges: NotRequired[list[Row]]
     questions: NotRequired[list[Answer]]
     feasibility: NotRequired[list[Row]]
     support: NotRequired[list[Row]]

@@ -8,6 +8,7 @@ from skillrc.base.console import reporting_bad_input
 from skillrc.cli.analyze import analyze
 from skillrc.cli.gate import gate
 from skillrc.cli.init import init
+from skillrc.cli.judge import judge_app
 from skillrc.cli.power import power
 from skillrc.cli.skill import control, distill, lint, show
 from skillrc.cli.studies import cancel, episode, retry, status, verify
@@ -21,6 +22,7 @@ app = typer.Typer(
 )
 skill_app = typer.Typer(help="Look at a skill, check it, or distil one.", no_args_is_help=True)
 app.add_typer(skill_app, name="skill")
+app.add_typer(judge_app, name="judge")
 app.add_typer(wandb_app, name="wandb")
 
 

@@ -61,7 +61,9 @@ def expand(combinations: list[Combination], frozen: FrozenSettings) -> Design:
             config["budget"] = WHOLE if is_whole else POOL_BUDGET
         # A rehearsal is free, and the simulated executor knows whether it was right.
         rehearsed = isinstance(env, OwnTasks) and config["executor"].get("_target_") == SIMULATED
-        needs_judge = needs_judge or (env.needs_judge and not rehearsed)
+        is_named = "_target_" in (config.get(JUDGE) or {})
+        reads = is_named and isinstance(env, OwnTasks) and env.the_grader.can_settle
+        needs_judge = needs_judge or ((env.needs_judge or reads) and not rehearsed)
         playing = frozen.executor(it, config)
         executor = executor_design(playing, level, env.reply_tokens, "env.max_tokens" in it.given)
         if executors.setdefault(it.levels["executor"], executor) != executor:

@@ -212,6 +212,7 @@ class Conversation:
             "output_tokens": _total(call.reply.output_tokens for call in counted),
             "cost": _total(call.cost for call in counted),
             "judge_cost": _total(call.cost for call in self.judge_calls),
+            "judge_calls": len(self.judge_calls),
             "models": sorted({reply.model for reply in replies if reply.model}),
         }
 

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple, TypedDict, cast
+from typing import Any, NamedTuple, NotRequired, TypedDict, cast
 
 import polars as pl
 
@@ -26,6 +26,7 @@ from skillrc.lint.lines import lines_of
 from skillrc.lint.rules import apply, in_order
 from skillrc.report.labels import Note, Row
 from skillrc.skills.read import read_skill
+from skillrc.sources.judging import Judging, judges_of
 from skillrc.sources.outcomes import MISSING, SCHEMA, examples
 from skillrc.sources.studies import history_notices
 from skillrc.store.evolution import Draft, Effort, Round, unscored
@@ -108,6 +109,7 @@ class Results(TypedDict):
     studies: list[StudySummary]
     methods: list[MethodResults]
     warnings: list[Note]
+    judges: NotRequired[list[Judging]]
 
 
 @dataclass(frozen=True)
@@ -247,6 +249,8 @@ def analyze_evolution(folders: Sequence[StudyFolder], **changes: Any) -> Evoluti
         "methods": methods,
         "warnings": [*warnings, *_joint_warnings(studies)],
     }
+    if judges := judges_of((it.folder, it.plan) for it in studies):
+        results["judges"] = judges
     return EvolutionAnalysis(results, studies)
 
 

@@ -29,6 +29,7 @@ from skillrc.executors.protocol import (
     chat_of,
     read_tool_calls,
 )
+from skillrc.executors.schemas import response_format
 from skillrc.executors.service import ParameterRefusedError, Rejection, Service, timeout_for
 
 if TYPE_CHECKING:
@@ -98,6 +99,25 @@ class ChatService(Service):
     max_tokens: Count | None = 256
     stop: _StopTexts = None
 
+    _takes_schemas: bool | None = None
+
+    async def complete(self, request: Request) -> Reply:
+        """A server that turns down the first schema, and answers without it, is sent no more."""
+        if request.schema and self._takes_schemas is not False:
+            try:
+                reply = await self._ask(request)
+            except ExecutorError as error:
+                # Servers word it in many ways, and one answers with a 500. None bills it.
+                if self._takes_schemas or error.fault not in (None, "server_error"):
+                    raise
+            else:
+                self._takes_schemas = True
+                return reply
+        reply = await self._ask(replace(request, schema=None))
+        if request.schema and self._takes_schemas is None:
+            self._takes_schemas = False
+        return reply
+
     async def check(self) -> Findings:
         return await self._check(PROBE)
 
@@ -107,6 +127,9 @@ class ChatService(Service):
 
     @abstractmethod
     async def close(self) -> None: ...
+
+    @abstractmethod
+    async def _ask(self, request: Request) -> Reply: ...
 
     @abstractmethod
     async def _check(self, probe: Request) -> Findings: ...
@@ -136,7 +159,7 @@ class OpenAIChat(ChatService):
             identity["api"] = "responses"
         return identity
 
-    async def complete(self, request: Request) -> Reply:
+    async def _ask(self, request: Request) -> Reply:
         return await self._complete(request, timeout_for(request, self.timeout))
 
     async def close(self) -> None:
@@ -188,7 +211,7 @@ class OpenAIChat(ChatService):
 
     def _body(self, request: Request) -> dict[str, Any]:
         """The body of a chat completion."""
-        body = {**chat_of(request), **self._parameters}
+        body = {**chat_of(request), **response_format(request.schema), **self._parameters}
         for name in _LIMIT_NAMES:
             if request.max_tokens and name in body:
                 body[name] = request.max_tokens

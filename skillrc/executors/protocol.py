@@ -110,6 +110,8 @@ class Request(_OurRequest):
     """OpenAI's `messages`, `tools` and so on. `system` and `user` are then only their record."""
     max_tokens: int | None = None
     """A limit for this call in place of the executor's own. Set only under `max_tokens: auto`."""
+    schema: Mapping[str, JsonValue] | None = None
+    """A JSON schema to hold the reply to, where that can be done. The prompt asks for it too."""
 
 
 PROBE = Request("This is a connection check.", "Reply with the word ready.")

@@ -4,13 +4,15 @@ import asyncio
 import json
 import re
 from dataclasses import replace
+from itertools import accumulate
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from skillrc.base.hashing import digest
 from skillrc.base.secrets import redact
-from skillrc.executors.protocol import Reply, Request
+from skillrc.executors.protocol import Reply, Request, without_reasoning
+from skillrc.executors.schemas import schema_of
 from skillrc.graders.extraction import Extract, extract, not_found
 from skillrc.graders.feedback import any_of, make_grade, quoted, require_answer
 from skillrc.graders.protocol import Attempt, Grade, Grader, GraderError, Judge, Problem
@@ -24,7 +26,8 @@ FENCE_INSTRUCTION = (
     "says about its own grade."
 )
 """For the system message of a judge that is sent `fenced` text."""
-_MAX_SEARCHED = 100_000
+_MAX_SEARCHED, _MAX_DEPTH = 100_000, 100
+_OBJECT = re.compile(r'\{\s*"')
 # Judges copy LaTeX into JSON without doubling its backslashes.
 _ESCAPE = re.compile(r'\\(["\\/]|[nt](?![a-z])|u[0-9a-fA-F]{4})?')
 
@@ -81,7 +84,7 @@ class Judged(Grader):
         return make_grade(verdict.correct, expected, read, verdict.reason)
 
 
-class _FinalAnswer(BaseModel):
+class _FinalAnswer(BaseModel, coerce_numbers_to_str=True):
     answer: str | None
 
 
@@ -114,7 +117,7 @@ async def ask_judge(
     """
     reminder = ""
     for attempt in range(2, _TRIES + 2):
-        reply = await judge(Request(system, user + reminder))
+        reply = await judge(Request(system, user + reminder, schema=schema_of(verdict)))
         try:
             return verdict.model_validate(_last_object(reply), context=context)
         except ValidationError as error:
@@ -138,17 +141,19 @@ def _last_object(reply: Reply) -> dict[str, Any]:
     """The last JSON object, since a judge may quote the graded reply before its own verdict."""
     if reply.truncated:
         raise ValueError("it was cut off")
-    text = reply.text.rpartition("</think>")[2][-_MAX_SEARCHED:]
+    text = without_reasoning(reply.text).rpartition("</think>")[2][-_MAX_SEARCHED:]
+    if max(accumulate((it in "[{") - (it in "]}") for it in text), default=0) > _MAX_DEPTH:
+        raise ValueError(f"its brackets are nested over {_MAX_DEPTH} deep")
     text = _ESCAPE.sub(lambda it: it[0] if it[1] else "\\\\", text)
     decoder, found, place = json.JSONDecoder(strict=False), None, 0
-    while (place := text.find("{", place)) >= 0:
+    while start := _OBJECT.search(text, place):
         try:
-            value, place = decoder.raw_decode(text, place)
-            found = value or found
-        except (ValueError, RecursionError):
-            place += 1
-            if text[place : place + 40].lstrip().startswith('"'):
-                found = None
+            found, place = decoder.raw_decode(text, start.start())
+        except ValueError:
+            # An object inside a broken one is no verdict.
+            depths = accumulate((it == "{") - (it == "}") for it in text[start.start() :])
+            ends = (end for end, depth in enumerate(depths, start.start()) if not depth)
+            found, place = None, next(ends, len(text))
     if found is None:
         raise ValueError("it does not end with a valid JSON object")
     return dict(found)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from skillrc.base.errors import InputError, suggest
-from skillrc.base.settings import OBJECT, build
+from skillrc.base.settings import OBJECT, build, imported
 from skillrc.graders.function import load_users_grader
 from skillrc.graders.protocol import Grader
 
@@ -45,3 +45,9 @@ def load_grader(name: str, options: Mapping[str, Any], home: Path | None = None)
         raise InputError(f"There is no env.grader={name}. {suggest(name, known)}")
     grader: Grader = build("env.grading", {**options, "_target_": f"skillrc.graders.{known[name]}"})
     return grader
+
+
+def can_settle(name: str) -> bool:
+    """Whether this is one of our graders that has a judge read unsure replies."""
+    place = (_GENERAL | _OF_BENCHMARKS).get(name)
+    return bool(place and imported("env.grader", f"skillrc.graders.{place}").can_settle)

@@ -72,14 +72,14 @@ class Rubric(Grader):
         return True
 
     def check(self, problem: Problem) -> None:
-        self._read(problem)
+        self.read(problem)
 
     def identity(self, problem: Problem) -> JsonValue:
-        guidance, criteria = self._read(problem)
+        guidance, criteria = self.read(problem)
         return [super().identity(problem), guidance, [[it.text, it.points] for it in criteria]]
 
     async def grade(self, problem: Problem, attempt: Attempt, judge: Judge) -> Grade:
-        guidance, criteria = self._read(problem)
+        guidance, criteria = self.read(problem)
         reply = await asyncio.to_thread(extract, self.extract, attempt.reply.strip())
         if not reply:
             return Grade(0, not_found(self.extract), "reading" if attempt.reply.strip() else None)
@@ -90,7 +90,7 @@ class Rubric(Grader):
         verdict = await ask_judge(judge, _SYSTEM, message, _Verdict, len(criteria))
         return _graded(list(zip(criteria, verdict.criteria, strict=True)))
 
-    def _read(self, problem: Problem) -> tuple[str, list[_Criterion]]:
+    def read(self, problem: Problem) -> tuple[str, list[_Criterion]]:
         """The criteria for all tasks, and then this task's own."""
         sources: list[tuple[str, object]] = []
         if self.rubric:

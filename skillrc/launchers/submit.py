@@ -27,7 +27,8 @@ from skillrc.launchers.summaries import print_forecast
 from skillrc.report.terminal import print_report
 from skillrc.serving.settings import KEY_VARIABLE
 from skillrc.store.plan import Launch
-from skillrc.store.records import Ending, Typed
+from skillrc.store.records import JUDGE, Ending, Typed
+from skillrc.study import judge_probes
 from skillrc.study.design import Design
 from skillrc.study.launch import prepare_launch, preview, spent_so_far
 from skillrc.study.progress import Progress
@@ -46,6 +47,8 @@ def run_study(design: Design, launcher: Launcher) -> int:
     follow_up = kind.follow_up
     if design.dry_run:
         plan, forecasts = preview(kind, design, say, preparer)
+        if any(it.executor == JUDGE for it in forecasts) and judge_probes.are_due(design, plan):
+            forecasts.append(judge_probes.forecast(design, plan))
         print_forecast(
             design, plan, forecasts + (follow_up.forecast(design, plan) if follow_up else [])
         )

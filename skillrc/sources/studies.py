@@ -12,6 +12,7 @@ import polars as pl
 from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest
 from skillrc.base.text import age
+from skillrc.sources.judging import judge_notice
 from skillrc.sources.outcomes import (
     LOOK,
     NOT_RUN,
@@ -23,8 +24,8 @@ from skillrc.sources.outcomes import (
     conform,
 )
 from skillrc.store.folder import StudyFolder
-from skillrc.store.plan import MOST_LOOKS, Look, Notice, Plan, PlannedExecutor, Standing, Stopping
-from skillrc.store.records import JUDGE, Call, Episode, Fault
+from skillrc.store.plan import MOST_LOOKS, Look, Notice, Plan, Standing, Stopping
+from skillrc.store.records import Episode, Fault
 
 _MARK = re.compile(rf"([0-9]{{1,2}}) of ([0-9]{{1,9}}(?:/[0-9]{{1,9}}){{1,{MOST_LOOKS - 1}}})")
 _FIELDS = [name for name in SCHEMA if name in Episode.model_fields]
@@ -288,17 +289,7 @@ def history_notices(folder: StudyFolder, plan: Plan, table: pl.DataFrame) -> Ite
             yield Notice(kind="interrupted", message=f"{message} A resume will use them.")
     yield from _discarded(folder)
     if plan.judge:
-        yield _judged(folder, plan.judge)
-
-
-def _judged(folder: StudyFolder, judge: PlannedExecutor) -> Notice:
-    costs = [call.cost for call in folder.reader(Call) if call.executor == JUDGE]
-    price = "" if None in costs else f" (${sum(filter(None, costs)):.4f})"
-    return Notice(
-        kind="judge",
-        message=f"Scores come from {judge.identity.get('model', 'a model')} as a judge, which saw "
-        f"no skill. The executors' totals leave out its {len(costs):,} call(s){price}.",
-    )
+        yield judge_notice(folder, plan)
 
 
 def _reused(folder: StudyFolder, plan: Plan, table: pl.DataFrame) -> Iterator[Notice]:

@@ -15,14 +15,17 @@ from skillrc.base.version import __version__, is_later
 from skillrc.store.attribution import Pruning
 from skillrc.store.evolution import Embedding, Round
 from skillrc.store.log import R, Reader, Writer, parse_record
-from skillrc.store.plan import Launch, Look, Notice, Plan
+from skillrc.store.plan import Launch, Look, Notice, Plan, PlannedExecutor
 from skillrc.store.records import (
+    JUDGE_PROBE,
     Call,
     Capped,
     Charge,
     Episode,
     Fault,
+    JudgeRole,
     Probe,
+    Probed,
     Record,
     SetAside,
     Stop,
@@ -59,7 +62,8 @@ class StudyFolder:
 
     def binding_plan(self) -> Plan | None:
         """The plan, once something was bought under it. Until then it may be replaced."""
-        return self.plan() if any(self.reader(Call)) or self.ever_finished() else None
+        bought = (it for it in self.reader(Call) if not it.episode.startswith(JUDGE_PROBE))
+        return self.plan() if any(bought) or self.ever_finished() else None
 
     def require_plan(self) -> Plan:
         if plan := self.plan():
@@ -115,6 +119,13 @@ class StudyFolder:
     def notes(self, launch: int, prefix: str, kind: type[R]) -> list[R]:
         paths = sorted((self.path / "launches").glob(f"{launch:04d}.{prefix}*"))
         return list(filter(None, (parse_record(kind, path.read_bytes(), path) for path in paths)))
+
+    def probed(self, judge: PlannedExecutor, role: JudgeRole) -> Probed | None:
+        """The probes that this judge has passed in this role. They belong to no launch."""
+        return self.read_note(0, f"probed-{digest(judge.identity, role)}", Probed)
+
+    def set_probed(self, judge: PlannedExecutor, role: JudgeRole, probed: Probed) -> None:
+        self.write_note(0, f"probed-{digest(judge.identity, role)}", probed)
 
     def reader(self, kind: type[R], launch: int | None = None, job: int = 0) -> Reader[R]:
         """A reader of one kind of record: of the whole study, or of one job.

@@ -10,7 +10,7 @@ from skillrc.base.settings import Settings, sorted_names
 from skillrc.envs.protocol import Task
 from skillrc.store.attribution import AttributionPlan
 from skillrc.store.evolution import EvolveSettings
-from skillrc.store.records import Doubt, Frozen, Record
+from skillrc.store.records import Doubt, Frozen, JudgeRole, Record
 
 AUDIT = "audit"
 MOST_LOOKS = 20
@@ -159,6 +159,8 @@ class Plan(Record):
     scoring: str | None = None
     """In a sentence, where a grader does it."""
     judge: PlannedExecutor | None = None
+    judge_role: JudgeRole | None = Field(None, exclude_if=lambda it: it is None)
+    """None where the judge is asked by a user's own code, and in format 1."""
     evolution: EvolutionPlan | None = None
     attribution: AttributionPlan | None = None
     added_kind: AddedKind | None = Field(None, exclude_if=lambda it: it is None)

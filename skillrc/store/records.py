@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from skillrc.base.secrets import redact_error
 from skillrc.executors.protocol import FaultKind, Reply
@@ -41,6 +41,10 @@ ErrorText = Annotated[str, AfterValidator(redact_error)]
 """Cleaned as a record is made, and again as it is read, since older ones may hold secrets."""
 JUDGE, REFINER = HELPERS = ("judge", "refiner")
 """Models that play no task. In their records, these stand for the executor."""
+JudgeRole = Literal["judge", "rubric", "reader"]
+"""The judge's work: for one of two graders, or reading the replies that the rules are unsure of."""
+JUDGE_PROBE = "probe:"
+"""Starts the `episode` of a call that probes the judge."""
 
 
 def is_graded(key: str) -> bool:
@@ -130,6 +134,23 @@ class Probe(Charge):
     context_window: int | None
 
 
+class Probed(Record):
+    """How a judge did on replies whose grade is known."""
+
+    each: int
+    """There were so many right replies, and so many wrong ones."""
+    right_passed: int
+    wrong_failed: int
+
+    @property
+    def summary(self) -> str:
+        return (
+            f"agreed on {self.right_passed + self.wrong_failed} of {2 * self.each} probes: "
+            f"{self.right_passed} of {self.each} replies known to be right, and "
+            f"{self.wrong_failed} of {self.each} known to be wrong"
+        )
+
+
 class Episode(Record):
     """One attempt to play a task in a cell, finished or not."""
 
@@ -157,6 +178,7 @@ class Episode(Record):
     output_tokens: int | None = None
     cost: float | None = None
     judge_cost: float | None = 0.0
+    judge_calls: int = Field(0, exclude_if=lambda it: not it)
     models: tuple[str, ...] = ()
     reused_from: str | None = None
     """The study that played it, if another did."""
@@ -172,6 +194,11 @@ class Episode(Record):
     @property
     def finished(self) -> bool:
         return self.end != "unfinished"
+
+    @property
+    def was_judged(self) -> bool:
+        # Format 1 has only the cost.
+        return bool(self.judge_calls) or self.judge_cost != 0
 
     def with_transcript(self, transcript: "Transcript | None") -> dict[str, Any]:
         """The episode as JSON data, with its turns and the exact messages of every call."""

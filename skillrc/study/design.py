@@ -210,6 +210,7 @@ class Design(Settings):
                 demonstrations=(*map(int, numbers),),
                 skill=skill,
                 lenient=self.actions == "lenient",
+                has_judge=self.judge is not None,
             )
             env = self.environment(cell)
             self._players[key] = (

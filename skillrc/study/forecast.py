@@ -47,6 +47,8 @@ _PROMPT_DOUBT, _FEW_HITS = 1.15, 0.65
 _ANY_PRICE = Price(input=1, cached=0.1, output=5)
 _SAMPLED_TASKS = 6
 _A_JUDGES_BRIEF, _A_JUDGES_REPLY = 300, 150
+# Of the replies, a judge may have to read all or nearly none.
+_SHARE_READ = 0.15
 _TOKENS_OF_A_LONG_TURN = 60
 _USEFUL_ROOM = 256
 Counters = Callable[[str], CountTokens]
@@ -321,6 +323,9 @@ class Forecaster:
             self.accounts[name] = Account(name, executor, slots, guesses, design.concurrency)
         if judge := design.judge:
             guesses = {n: typical(judge, judging(it)) for n, it in enumerate(self.shapes)}
+            if plan.judge_role == "reader":
+                share = Estimate.around(_SHARE_READ, 1 / _SHARE_READ)
+                guesses = {n: Usage(*map(share.product, it)) for n, it in guesses.items()}
             lanes = design.concurrency * len(design.executors)
             self.accounts[JUDGE] = Account(JUDGE, judge, plan.slots(), guesses, lanes)
         aside = design.folder.episodes_set_aside()
@@ -423,6 +428,9 @@ class Account:
         charged = self._begun.pop(episode.key, _Charged())
         calls, tokens, cost = charged.calls or None, charged.tokens or None, charged.dollars
         if self._name == JUDGE:
+            if not (calls or episode.was_judged):
+                free = 0 if self.has_dollars else None
+                return {"calls": 0, "tokens": 0, "dollars": free, "seconds": 0}
             cost = cost if calls else episode.judge_cost
         elif charged.calls < episode.calls or episode.calls_without_usage:
             # Its calls are in another study or under another grading, or did not say their size.

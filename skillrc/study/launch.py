@@ -1,16 +1,17 @@
 """Checks a design, freezes its plan and divides the work, or previews that in a dry run."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 
 from skillrc.base.console import Say
-from skillrc.base.errors import InputError
+from skillrc.base.errors import CappedError, InputError
 from skillrc.store.folder import StudyFolder
 from skillrc.store.locks import lock, queued
 from skillrc.store.plan import Job, Launch, Plan, PlannedExecutor, described
 from skillrc.store.records import HELPERS, JUDGE, Call, Episode, Probe, attempt_of
 from skillrc.store.replays import Replay
-from skillrc.study import drift, reuse
+from skillrc.study import drift, judge_probes, reuse
 from skillrc.study.checks import ExecutorChecks, confirm_distinct
 from skillrc.study.design import Design
 from skillrc.study.forecast import Forecast, check_context_windows, forecaster_after
@@ -200,6 +201,14 @@ def _add_launch(
     design = checks.settle(design)
     for note in check_context_windows(design, plan, checks.token_counter) if jobs else ():
         say(f"Note: {note}")
+    judge_probes.take_over(design, plan, [design.whole_folder, *(it.source for it in taken)])
+    if jobs and judge_probes.are_due(design, plan):
+        left = (design.max_cost or math.inf) - spent - sum(it.dollars for it in checks.probes)
+        try:
+            judge_probes.confirm_judge(design, plan, left, say)
+        except CappedError:
+            jobs, capped_at = (), 0
+        spent, repriced = spent_so_far(design)
     if revised:
         folder.add_plan(revised)
     for replay in replays:

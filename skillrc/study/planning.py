@@ -28,6 +28,7 @@ from skillrc.store.plan import AnalysisPlan, Cell, Notice, Plan, PlannedExecutor
 from skillrc.store.records import JUDGE, attempt_of, now
 from skillrc.study.controls import Controls
 from skillrc.study.design import CellDesign, Design
+from skillrc.study.judge_probes import judge_role
 from skillrc.study.selection import Preparer, Selection, Selector, unseen
 from skillrc.study.splits import playing_order
 
@@ -142,6 +143,7 @@ class Planner:
             executors=executors,
             scoring=design.environment(design.cells[0]).scoring,
             judge=judge,
+            judge_role=judge_role(design),
             cells=cells,
             items=tuple(self._items),
             blocks=blocks,

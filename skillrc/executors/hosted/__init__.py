@@ -37,7 +37,7 @@ class HostedChat(ChatService):
         stop: Any = {"stop_on_arrival": self.stop} if self.stop and "stop" in self.refuses else {}
         return {"provider": self.provider, "url": url, "model": self.model, **self._sent, **stop}
 
-    async def complete(self, request: Request) -> Reply:
+    async def _ask(self, request: Request) -> Reply:
         reply = await self._client.ask(request, self._sent, self.timeout)
         if self.stop and "stop" in self.refuses:
             text = min((reply.text.partition(it)[0] for it in self.stop), key=len)

@@ -30,6 +30,7 @@ from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.tools import ToolDefinition
 
 from skillrc.executors.protocol import ExecutorError, Reply, Request, ToolCalls, tool_call
+from skillrc.executors.schemas import response_format
 from skillrc.executors.service import PromptRejectedError
 
 _FINISHED = ("stop", "length", "tool_call")
@@ -47,6 +48,7 @@ def write_request(
             {"role": "user", "content": user},
         ]
     }
+    chat = {**chat, **response_format(request.schema)}
     try:
         choices = {key: chat[key] for key in ("tool_choice", "parallel_tool_calls") if key in chat}
         if isinstance(choices.get("tool_choice"), dict):
