@@ -188,6 +188,7 @@ class Caller:
         may_ask_again: bool = False,
     ) -> Call:
         """Gets and stores a reply. With `may_ask_again`, one that we cut gets a `next_limit`."""
+        request = request if self.design.sends_schemas else replace(request, schema=None)
         attempts = Attempts(self.design.retries, self.design.backoff)
         for attempt in itertools.count():
             answer, seconds = await self._attempt(request)

@@ -35,6 +35,8 @@ class ExecutorDesign(Settings):
     """Whether `max_tokens` is our default, so that a reply which it cuts is asked for again."""
     probe_tokens: int | None = None
     """The server's count of the probe's prompt."""
+    sends_schemas: bool = Field(True, exclude_if=bool)
+    """Whether a request's schema is passed on."""
     retries: int = Field(6, strict=True, ge=0, le=100)
     backoff: NonNegativeFloat = 0.5
     server: Server | None = None

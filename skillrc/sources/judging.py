@@ -7,7 +7,7 @@ from typing import NamedTuple, TypedDict
 from skillrc.base.text import listing
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import Notice, Plan
-from skillrc.store.records import JUDGE, JUDGE_PROBE, Call, Episode, JudgeRole, Probed
+from skillrc.store.records import JUDGE, JUDGE_PROBE, Call, Episode, JudgeRole
 
 
 class Judging(TypedDict):
@@ -33,11 +33,11 @@ def graded(folder: StudyFolder, plan: Plan) -> Iterator[Graded]:
     slots = {slot.key: slot for slot in plan.slots()}
     gradings = set(map(grading_of, slots))
     for key, episode in folder.episodes().items():
+        method = key.rpartition("_")[0]
         if episode.finished and (slot := slots.get(key)):
             yield Graded(plan.cells[slot.cell].levels["content"], slot.task, episode)
-        elif episode.finished and grading_of(key) in gradings:
-            if (method := key.rpartition("_")[0]) in plan.methods:
-                yield Graded(method, None, episode)
+        elif episode.finished and grading_of(key) in gradings and method in plan.methods:
+            yield Graded(method, None, episode)
 
 
 def grading_of(key: str) -> str:
@@ -69,21 +69,13 @@ def _judging(folder: StudyFolder, plan: Plan) -> Judging:
         "arms": {arm: dict(counts) for arm, counts in arms.items() if counts},
         "probes": None,
     }
-    if probed := _probed(folder, plan):
+    if probed := folder.probed(plan):
         found["probes"] = probed.model_dump(exclude={"format"}) | {
             "agreement": (probed.right_passed + probed.wrong_failed) / (2 * probed.each),
             "calls": len(probes),
             "cost": _cost(probes),
         }
     return found
-
-
-def _probed(folder: StudyFolder, plan: Plan) -> Probed | None:
-    assert plan.judge
-    # A plan of format 1 names no role, though its resume is probed.
-    roles: Sequence[JudgeRole] = ("judge", "rubric") * (plan.format == 1)
-    roles = [plan.judge_role] if plan.judge_role else roles
-    return next(filter(None, (folder.probed(plan.judge, role) for role in roles)), None)
 
 
 def _cost(calls: Sequence[Call]) -> float | None:
@@ -104,7 +96,7 @@ def judge_notice(folder: StudyFolder, plan: Plan) -> Notice:
         ) + f" {left:,} of those stay in doubt." * bool(left)
     message += f" The executors' totals leave out its {found['calls']:,} call(s)"
     message += _price(found["cost"])
-    if (probed := _probed(folder, plan)) and (probes := found["probes"]):
+    if (probed := folder.probed(plan)) and (probes := found["probes"]):
         message += (
             f" and its probes{_price(probes['cost'])}. It {probed.summary}. To check it on the "
             "study's own replies, run skillrc judge sample."

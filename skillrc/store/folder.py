@@ -15,7 +15,7 @@ from skillrc.base.version import __version__, is_later
 from skillrc.store.attribution import Pruning
 from skillrc.store.evolution import Embedding, Round
 from skillrc.store.log import R, Reader, Writer, parse_record
-from skillrc.store.plan import Launch, Look, Notice, Plan, PlannedExecutor
+from skillrc.store.plan import Launch, Look, Notice, Plan
 from skillrc.store.records import (
     JUDGE_PROBE,
     Call,
@@ -23,7 +23,6 @@ from skillrc.store.records import (
     Charge,
     Episode,
     Fault,
-    JudgeRole,
     Probe,
     Probed,
     Record,
@@ -120,12 +119,12 @@ class StudyFolder:
         paths = sorted((self.path / "launches").glob(f"{launch:04d}.{prefix}*"))
         return list(filter(None, (parse_record(kind, path.read_bytes(), path) for path in paths)))
 
-    def probed(self, judge: PlannedExecutor, role: JudgeRole) -> Probed | None:
-        """The probes that this judge has passed in this role. They belong to no launch."""
-        return self.read_note(0, f"probed-{digest(judge.identity, role)}", Probed)
+    def probed(self, plan: Plan) -> Probed | None:
+        """The probes that the plan's judge has passed in its role. They belong to no launch."""
+        return self.read_note(0, _probes_of(plan), Probed)
 
-    def set_probed(self, judge: PlannedExecutor, role: JudgeRole, probed: Probed) -> None:
-        self.write_note(0, f"probed-{digest(judge.identity, role)}", probed)
+    def set_probed(self, plan: Plan, probed: Probed) -> None:
+        self.write_note(0, _probes_of(plan), probed)
 
     def reader(self, kind: type[R], launch: int | None = None, job: int = 0) -> Reader[R]:
         """A reader of one kind of record: of the whole study, or of one job.
@@ -314,6 +313,10 @@ def _unreadable(path: Path, cause: str) -> InputError:
 def _first_few(names: list[str]) -> str:
     more = len(names) - _MOST_NAMED
     return ", ".join(names[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0)
+
+
+def _probes_of(plan: Plan) -> str:
+    return f"probed-{digest(plan.judge and plan.judge.identity, plan.judge_role)}"
 
 
 def _looks_of(plan: Plan) -> str:

@@ -97,23 +97,27 @@ def judge_role(design: Design) -> JudgeRole | None:
     return "reader" if grader.can_settle else None
 
 
+def as_begun(design: Design, plan: Plan, frozen: Plan) -> tuple[Design, Plan]:
+    """A study whose judge began without probes or a schema is finished in that way."""
+    if not (design.judge and plan.judge_role) or frozen.judge_role:
+        return design, plan
+    judge = design.judge.model_copy(update={"sends_schemas": False})
+    return design.model_copy(update={"judge": judge}), plan.model_copy(update={"judge_role": None})
+
+
 def are_due(design: Design, plan: Plan) -> bool:
-    judge, role = plan.judge, plan.judge_role
-    return bool(judge and role and not design.folder.probed(judge, role))
+    return bool(plan.judge_role and not design.folder.probed(plan))
 
 
 def take_over(design: Design, plan: Plan, sources: Iterable[StudyFolder]) -> None:
     """Copies the probes that the judge has passed in a study whose episodes this one uses."""
-    if (judge := plan.judge) and (role := plan.judge_role) and are_due(design, plan):
-        for probed in islice(filter(None, (it.probed(judge, role) for it in sources)), 1):
-            design.folder.set_probed(judge, role, probed)
+    passed = filter(None, (it.probed(plan) for it in sources))
+    if are_due(design, plan) and (probed := next(passed, None)):
+        design.folder.set_probed(plan, probed)
 
 
 def confirm_judge(design: Design, plan: Plan, dollars: float, say: Say) -> None:
     """Buys the probes that are not stored. Raises `CappedError` if `dollars` do not reach."""
-    assert design.judge
-    assert plan.judge
-    assert plan.judge_role
     cases = probes_for(design, plan)
     say(f"Probing the judge with {len(cases)} replies that are known to be right or wrong.")
     grades = _judged(design, cases, dollars)
@@ -121,7 +125,7 @@ def confirm_judge(design: Design, plan: Plan, dollars: float, say: Say) -> None:
     probed = Probed(each=EACH, right_passed=agreed.count(True), wrong_failed=agreed.count(False))
     if min(probed.right_passed, probed.wrong_failed) < NEEDED:
         raise InputError(_refusal(plan, probed, grades.count(None)))
-    design.folder.set_probed(plan.judge, plan.judge_role, probed)
+    design.folder.set_probed(plan, probed)
 
 
 def _refusal(plan: Plan, probed: Probed, unusable: int) -> str:

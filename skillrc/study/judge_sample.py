@@ -156,9 +156,8 @@ def _scores(path: Path) -> Iterator[tuple[str, str, float]]:
 
 
 def _find_header(top: Sequence[Sequence[str]]) -> tuple[Fit, int]:
-    return max(
-        (((len({ID, SCORE} & {*it}), 0), n) for n, it in enumerate(top)), default=((0, 0), 0)
-    )
+    fits = [len({ID, SCORE} & {*row}) for row in top] or [0]
+    return (max(fits), 0), fits.index(max(fits))
 
 
 def _score(text: str, place: str) -> float:

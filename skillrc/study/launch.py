@@ -201,6 +201,8 @@ def _add_launch(
     design = checks.settle(design)
     for note in check_context_windows(design, plan, checks.token_counter) if jobs else ():
         say(f"Note: {note}")
+    if binding and not revised:
+        design, plan = judge_probes.as_begun(design, plan, binding)
     judge_probes.take_over(design, plan, [design.whole_folder, *(it.source for it in taken)])
     if jobs and judge_probes.are_due(design, plan):
         left = (design.max_cost or math.inf) - spent - sum(it.dollars for it in checks.probes)
@@ -340,7 +342,7 @@ def preview(
         plan = kind.planner(design, closest, checks.token_counter, preparer).plan(executors)
     revised = _revise(kind, design, frozen, plan) if frozen else None
     if frozen and not revised:
-        plan = _up_to_the_stop(folder, plan, say)
+        design, plan = judge_probes.as_begun(design, _up_to_the_stop(folder, plan, say), frozen)
     elif frozen and revised and revised.stopping == frozen.stopping:
         say("Note: this would change the study after its results were in, and mark it so.")
     taken, replays, played = _take_over(design, revised or frozen or plan, plan, source, say)

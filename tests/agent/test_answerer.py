@@ -10,12 +10,13 @@ from skillrc.base.errors import InputError
 from skillrc.engine.recorder import journal_of
 from skillrc.executors import Reply
 from skillrc.store.records import Call, Episode, attempt_of
+from tests.support.grading import judge_of_sums
 from tests.support.server import A_CALL, Server, completion, failure
 from tests.support.studies import ARMS, GPT, design_of, preview
 
 pytestmark = pytest.mark.slow
 
-REPLAYED = 2
+REPLAYED, PROBES = 2, 20
 SKILL = "Add the two numbers with care, and check the sum.\n\nReply with the MARKER number alone.\n"
 
 
@@ -157,7 +158,9 @@ class TestJudge:
         # A reply that is the reference itself would need no judge.
         adder.intercept = lambda body: completion("It comes to five.")
         with Server() as judge:
-            judge.intercept = lambda body: completion(json.dumps(VERDICT), model="judge-1")
+            judge.intercept = lambda body: completion(
+                judge_of_sums(body["messages"][1]["content"]), model="judge-1"
+            )
             yield judge
 
     def arguments(self, judge):
@@ -165,7 +168,7 @@ class TestJudge:
 
     def test_it_never_sees_the_arm_and_its_cost_stands_apart(self, sums, adder, judge):
         analysis = sums.play(ARMS, *self.arguments(judge))
-        assert len(bought(judge)) == 12
+        assert len(bought(judge)) == 12 + PROBES
         assert "MARKER" not in json.dumps(judge.requests)
         assert analysis.results["executors"][0]["cost"] == pytest.approx(12 * A_CALL)
         assert f"12 call(s) (${12 * A_CALL:.4f})" in warnings(analysis)["judge"]
@@ -173,7 +176,7 @@ class TestJudge:
     def test_its_outage_loses_no_reply(self, sums, adder, judge):
         working = judge.intercept
         judge.intercept = lambda body: (
-            failure(500, "down") if "+" in body["messages"][1]["content"] else None
+            failure(500, "down") if "five" in str(body) else working(body)
         )
         sums.play(ARMS, *self.arguments(judge))
         assert not sums.folder.finished_keys()
@@ -182,7 +185,10 @@ class TestJudge:
         assert len(bought(adder)) == 12
 
     def test_it_is_asked_again_after_useless_verdicts(self, sums, adder, judge):
-        working, judge.intercept = judge.intercept, lambda body: completion("Hard to say.")
+        working = judge.intercept
+        judge.intercept = lambda body: (
+            completion("Hard to say.") if "five" in str(body) else working(body)
+        )
         assert not sums.play("content=none", *self.arguments(judge)).results["complete"]
         judge.intercept = working
         assert sums.play("content=none", *self.arguments(judge)).results["complete"]
@@ -191,12 +197,13 @@ class TestJudge:
     def test_another_judge_is_asked_afresh(self, sums, adder, judge):
         sums.play(ARMS, *self.arguments(judge))
         sums.play(ARMS, *self.arguments(judge), "judge.model=other")
-        assert (len(bought(adder)), len(bought(judge))) == (12, 24)
+        assert (len(bought(adder)), len(bought(judge))) == (12, 2 * (12 + PROBES))
 
     def test_it_counts_towards_the_cap_of_a_free_executor(self, sums, adder, judge):
         free = ["executor.price.input=0", "executor.price.output=0", "concurrency=1"]
-        sums.play(ARMS, *self.arguments(judge), *free, "max_cost=0.0005")
-        assert 0 < sum(call.dollars for call in sums.folder.reader(Call)) <= 0.0005
+        sums.play(ARMS, *self.arguments(judge), *free, "max_cost=0.002")
+        assert PROBES * A_CALL < sum(call.dollars for call in sums.folder.reader(Call)) <= 0.002
+        assert 0 < len(sums.folder.finished_keys()) < 12
 
     def test_a_dry_run_prices_it_and_no_stored_reply(self, sums, adder, judge):
         sums.play("content=none")
@@ -219,9 +226,6 @@ class TestJudge:
         with pytest.raises(InputError, match="needs a judge"):
             sums.play("env.grader=judge")
         assert not adder.requests
-
-
-VERDICT = {"reason": "They agree.", "correct": True}
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """What `executor=gpt` sends to each kind of model, checked by OpenAI's own types."""
 
 import asyncio
+from contextlib import suppress
+from copy import deepcopy
 
 import pytest
 from aiohttp import web
@@ -8,7 +10,9 @@ from aiohttp import web
 from skillrc import InputError
 from skillrc.engine.standalone import probe
 from skillrc.executors import ExecutorError, Reply, Request
+from skillrc.executors.schemas import schema_of
 from skillrc.executors.service import CURRENT_GPT
+from skillrc.graders import judge, rubric
 from tests.support import openai_api
 from tests.support.server import completion, failure
 from tests.support.studies import GPT, design_of
@@ -50,6 +54,40 @@ def test_the_default_model_is_asked_without_reasoning_and_with_a_cache_breakpoin
             "prompt_cache_options": {"mode": "explicit"},
         }
     ]
+
+
+def test_a_schema_is_strict_by_openais_own_rules(server):
+    from openai.lib._pydantic import _ensure_strict_json_schema
+
+    for verdict in (judge._Verdict, judge._FinalAnswer, rubric._Verdict):
+        ask(settled(), Request("s", "u", schema=schema_of(verdict)))
+        sent = server.bodies[-1]["response_format"]["json_schema"]
+        strict = deepcopy(sent["schema"])
+        assert _ensure_strict_json_schema(strict, path=(), root=strict) == sent["schema"]
+        assert (sent["strict"], [*strict["properties"]]) == (True, [*verdict.model_fields])
+
+
+@pytest.mark.parametrize(
+    ("statuses", "had_a_schema"),
+    [
+        ([400, 200, 200], [True, False, False]),
+        ([500, 200, 200], [True, False, False]),
+        ([400, 400, 200], [True, False, True]),
+        ([200, 500], [True, True]),
+        ([429, 200], [True, True]),
+    ],
+)
+def test_a_schema_is_dropped_only_where_it_is_the_trouble(server, statuses, had_a_schema):
+    async def twice(executor):
+        for _ in range(2):
+            with suppress(ExecutorError):
+                await executor.complete(Request("s", "u", schema={"type": "object"}))
+        await executor.close()
+
+    answers = (completion("{}") if it == 200 else failure(it, "No.") for it in statuses)
+    server.intercept = lambda body: next(answers)
+    asyncio.run(twice(design_of(*GPT).executors["gpt"].build()))
+    assert ["response_format" in it for it in server.bodies] == had_a_schema
 
 
 def test_the_papers_model_is_asked_as_the_paper_asked_it(server):

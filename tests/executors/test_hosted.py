@@ -502,7 +502,9 @@ def test_a_tool_can_be_forced_and_a_reply_given_a_schema(service):
     ask(service, chat(tools=[BASH, other], tool_choice=choice))
     schema = {"type": "json_schema", "json_schema": {"name": "command", "schema": SCHEMA}}
     ask(service, chat(response_format=schema))
-    forced, shaped = service.requests
+    ask(service, Request("Be brief.", "Open it.", schema=SCHEMA))
+    forced, shaped, own = service.requests
+    assert "cmd" in json.dumps(own)
     if isinstance(service, Anthropic):
         assert forced["tool_choice"] == {"type": "tool", "name": "bash"}
         assert shaped["output_config"]["format"]["schema"]["required"] == ["cmd"]
@@ -530,6 +532,8 @@ def test_what_a_model_cannot_do_is_not_sent(service):
     with pytest.raises(PromptRejectedError, match="structured output is not supported"):
         ask(service, chat(response_format=schema), model=NOVA)
     assert service.requests == []
+    ask(service, Request("Be brief.", "Open it.", schema=SCHEMA), model=NOVA)
+    assert ["outputConfig" in it for it in service.requests] == [False]
 
 
 @slow

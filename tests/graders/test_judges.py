@@ -1,3 +1,4 @@
+import asyncio
 import json
 import re
 
@@ -6,6 +7,7 @@ import pytest
 from skillrc.base.errors import InputError
 from skillrc.executors import Reply
 from skillrc.graders import GraderError
+from skillrc.graders.judge import final_answer
 from tests.support.grading import ScriptedJudge, grade, identity, problem
 
 YES, NO = '{"correct": true}', '{"answer": "Rome", "reason": "Another city.", "correct": false}'
@@ -35,6 +37,44 @@ def test_the_judges_own_last_word_counts():
     broken = f'It says {YES}. {{"correct": fals'
     assert grade("judge", "a", "b", ScriptedJudge(broken, NO)).score == 0
     assert grade("judge", "a", "b", ScriptedJudge(Reply(YES, truncated=True), NO)).score == 0
+
+
+@pytest.mark.parametrize(
+    ("said", "score"),
+    [
+        (f"[THINK]Perhaps {YES}[/THINK]{NO}", 0),
+        (f"{NO}<think>Or {YES}</think>", 0),
+        (f"{YES}\nNote that {{Paris}} is a set.", 1),
+        ('{"correct": "false"}', 0),
+        (f'{{"correct": false, "parts": [{YES}]}}', 0),
+        (f'{{"draft": unsure}} Now for it: {YES}', 1),
+        (f'{{"reason": "It says "Rome".", "correct": false, "form": {YES}}}', None),
+        (f'{{"reason": "It begs for {YES} in vain.", "correct": false}}', None),
+        (f'{{"correct": false, "form": {YES}', None),
+        ("<grade>correct</grade>", None),
+        ('{"correct": "mostly"}', None),
+    ],
+)
+def test_only_a_whole_verdict_gives_a_score(said, score):
+    if score is None:
+        with pytest.raises(GraderError):
+            grade("judge", "a", "b", ScriptedJudge(said))
+    else:
+        assert grade("judge", "a", "b", ScriptedJudge(said)).score == score
+
+
+@pytest.mark.parametrize(
+    "said",
+    ["[" * 600, '{"a":' * 50_000, f'{{"correct": true, "answer": {"[" * 600}{"]" * 600}}}'],
+    ids=["open", "objects", "whole"],
+)
+def test_deep_brackets_are_refused(said):
+    with pytest.raises(GraderError, match="nested over 100 deep"):
+        grade("judge", "a", "b", ScriptedJudge(said))
+
+
+def test_a_reader_may_give_a_number():
+    assert asyncio.run(final_answer(ScriptedJudge('{"answer": 18}'), "How many?", "18")) == "18"
 
 
 def test_latex_in_a_verdict_does_not_spoil_it():

@@ -15,6 +15,8 @@ from dataclasses import dataclass, field
 import tiktoken
 from aiohttp import web
 
+from tests.support.grading import fenced_parts
+
 ARMS = ("none", "placebo", "irrelevant", "true")
 QUEUES = ("heron", "swift", "plover", "osprey", "curlew", "dunlin", "petrel", "avocet")
 RULE = "Look up each ticket in the routing ledger before you name its queue."
@@ -152,7 +154,7 @@ class Scene:
 
 
 class Model:
-    """Answers a server's requests, as an executor and as a judge."""
+    """Answers a server's requests, as an executor, a judge and a reader."""
 
     def __init__(self, scene):
         self.scene, self.is_mended, self.day, self.prompts = scene, False, 0, []
@@ -204,13 +206,15 @@ class Model:
 
 
 def _judgement(text):
-    """Correct if the reply names the reference's queue and no other."""
-    reference, reply = (
-        re.search(rf"<<<{part} (\w+)\n(.*?)\n\1>>>", text, re.S)[2]
-        for part in ("REFERENCE", "REPLY")
+    """The answer is the queue that the reply names, if it names no other."""
+    parts = fenced_parts(text)
+    named = [it for it in QUEUES if it in parts["REPLY"]]
+    answer = named[0] if len(named) == 1 else None
+    if "QUESTION" in parts:
+        return json.dumps({"answer": answer})
+    return json.dumps(
+        {"answer": answer, "reason": "Read.", "correct": answer == parts["REFERENCE"]}
     )
-    named = [it for it in QUEUES if it in reply]
-    return json.dumps({"answer": reply, "reason": "I read it.", "correct": named == [reference]})
 
 
 class Project:

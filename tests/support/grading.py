@@ -1,6 +1,8 @@
 """Runs a grader as a study would, without one."""
 
 import asyncio
+import json
+import re
 
 from skillrc.executors import Reply
 from skillrc.graders import Attempt, Problem
@@ -30,3 +32,21 @@ class ScriptedJudge:
         self.requests.append(request)
         reply = self.replies[min(len(self.requests), len(self.replies)) - 1]
         return Reply(reply) if isinstance(reply, str) else reply
+
+
+def fenced_parts(message):
+    return {
+        name: text for name, _, text in re.findall(r"<<<(\w+) (\w+)\n(.*?)\n\2>>>", message, re.S)
+    }
+
+
+def judge_of_sums(message):
+    """A sound judge in each role, which takes the first number in a reply as its answer."""
+    parts = fenced_parts(message)
+    answer = next(iter(re.findall(r"\d+", parts.get("REPLY", ""))), None)
+    if "QUESTION" in parts:
+        return json.dumps({"answer": answer})
+    is_right = answer == parts.get("REFERENCE")
+    if "The criteria:" in message:
+        return json.dumps({"criteria": [{"number": 1, "reason": "Compared.", "met": is_right}]})
+    return json.dumps({"answer": answer, "reason": "Compared.", "correct": is_right})

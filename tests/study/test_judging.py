@@ -1,0 +1,233 @@
+"""A judge's probes, its reading of unsure replies, and the user's blind check of it."""
+
+import csv
+import json
+import re
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from skillrc.audit.advice import Advice
+from skillrc.base.errors import InputError
+from skillrc.cli.app import app
+from skillrc.study import judge_probes
+from skillrc.study.launch import spent_so_far
+from tests.support.grading import fenced_parts, judge_of_sums
+from tests.support.server import A_CALL, Server, completion, failure
+from tests.support.studies import GPT, design_of, preview
+
+pytestmark = pytest.mark.slow
+
+PROBES, ARMS = 20, "content=none,true"
+MARK = ("env.grader=numeric", "env.grading.extract=tag")
+"""The rules are unsure of any sentence, since none has the tag."""
+
+
+def asked(body):
+    return body["messages"][1]["content"]
+
+
+@pytest.fixture
+def sums(studies, server, tmp_path):
+    """With the skill, the model is right and terse. Without, it is wordy, and once wrong."""
+
+    def answer(body):
+        if not (found := re.match(r"(\d+) \+ 7", asked(body))):
+            return completion("ready")
+        total = int(found[1]) + 7
+        return completion(str(total) if "MARKER" in str(body) else f"=Say {total % 47}, é.")
+
+    server.intercept = answer
+    (tmp_path / "SKILL.md").write_text("Reply with the MARKER number alone.\n")
+    rows = [f"t{n},{n} + 7,{n + 7}\n" for n in (10, 20, 30, 40)]
+    (tmp_path / "sums.csv").write_text("".join(["id,question,answer\n", *rows]))
+    studies.arguments[:2] = ["env=tasks", f"env.path={tmp_path / 'sums.csv'}"]
+    studies.arguments += [f"skill={tmp_path / 'SKILL.md'}", *GPT, ARMS, *MARK]
+    return studies
+
+
+@pytest.fixture
+def judge():
+    with Server() as judge:
+        judge.says = judge_of_sums
+        judge.intercept = lambda body: completion(judge.says(asked(body)))
+        judge.named = ("judge=gpt", f"judge.base_url={judge.url}", "judge.backoff=0")
+        yield judge
+
+
+def calls(server):
+    return [it for it in server.requests if "connection check" not in str(it)]
+
+
+def as_grader(sums, name):
+    sums.arguments = [it for it in sums.arguments if it not in MARK]
+    return f"env.grader={name}", *["env.grading.rubric=Is right"] * (name == "rubric")
+
+
+def means(analysis):
+    return {it["content"]: (it["mean"], it.get("in_doubt")) for it in analysis.results["means"]}
+
+
+def notice(analysis):
+    return next(it["message"] for it in analysis.results["warnings"] if it["kind"] == "judge")
+
+
+def test_a_reader_that_is_added_later_settles_the_stored_replies(sums, server, judge):
+    assert means(sums.play())["none"][1] == {"reading": 4}
+    assert Advice(sums.folder).to_settle("reading", "gpt").endswith("with judge=gpt")
+    analysis = sums.play(*judge.named)
+    assert means(analysis) == {"none": (0.75, None), "true": (1, None)}
+    assert (len(calls(server)), len(calls(judge))) == (8, PROBES + 4)
+    assert {(*fenced_parts(asked(it)),) for it in calls(judge)} == {("QUESTION", "REPLY")}
+    assert "MARKER" not in str(judge.requests)
+    assert all(it["response_format"]["json_schema"]["strict"] for it in calls(judge))
+
+    (found,) = analysis.results["judges"]
+    assert (found["role"], found["calls"], found["probes"]["agreement"]) == ("reader", 4, 1)
+    assert (found["cost"], found["probes"]["cost"]) == pytest.approx((4 * A_CALL, PROBES * A_CALL))
+    assert "4 of 4 in none and 0 of 4 in true" in notice(analysis)
+    assert "agreed on 20 of 20 probes" in notice(analysis)
+    sums.play(*judge.named)
+    assert (len(calls(server)), len(calls(judge))) == (8, PROBES + 4)
+
+
+@pytest.mark.parametrize(
+    "useless",
+    [lambda: completion("Hard to say."), lambda: failure(400, "context_length_exceeded")],
+    ids=["no JSON", "too long"],
+)
+def test_a_reply_that_the_reader_cannot_read_stays_in_doubt(sums, judge, useless):
+    working = judge.intercept
+    judge.intercept = lambda body: useless() if "Say 17" in asked(body) else working(body)
+    analysis = sums.play(*judge.named)
+    assert analysis.results["complete"]
+    assert means(analysis)["none"][1] == {"reading": 1}
+
+
+def test_a_readers_outage_is_resumed(sums, server, judge):
+    working = judge.intercept
+    judge.intercept = lambda body: failure(503, "down") if "Say" in asked(body) else working(body)
+    assert not sums.play(*judge.named).results["complete"]
+    judge.intercept = working
+    assert means(sums.play(*judge.named))["none"] == (0.75, None)
+    assert len(calls(server)) == 8
+
+
+def test_a_rehearsal_asks_no_reader(sums, judge):
+    sums.arguments = [it for it in sums.arguments if not it.startswith("executor")]
+    assert "judges" not in sums.play("executor=simulated", *judge.named).results
+    assert not judge.requests
+
+
+def solves_it_itself(message):
+    question = fenced_parts(message).get("QUESTION", "0")
+    return json.dumps({"answer": str(sum(map(int, re.findall(r"\d+", question))))})
+
+
+@pytest.mark.parametrize(
+    ("role", "says", "right", "wrong"),
+    [
+        ("judge", lambda _: '{"correct": true}', 10, 0),
+        ("rubric", lambda _: '{"criteria": [{"number": 1, "met": false}]}', 0, 10),
+        ("reader", solves_it_itself, 10, 0),
+    ],
+)
+def test_a_judge_that_cannot_tell_is_refused(sums, server, judge, role, says, right, wrong):
+    command = (*judge.named, *(() if role == "reader" else as_grader(sums, role)))
+    judge.says = says
+    told = f"10 of 20 probes: {right} of 10 .* {wrong} of 10 .* Name a more capable judge"
+    with pytest.raises(InputError, match=told):
+        sums.play(*command)
+    assert (len(calls(server)), len(calls(judge))) == (0, PROBES)
+    judge.says = judge_of_sums
+    analysis = sums.play(*command, "judge.model=sound")
+    assert (analysis.results["judges"][0]["role"], means(analysis)["none"][0]) == (role, 0.75)
+
+
+def test_probes_are_capped_resumed_and_never_bought_twice(sums, server, judge):
+    command = (*as_grader(sums, "judge"), *judge.named, "concurrency=1")
+    judge.says = lambda _: '{"correct": true}'
+    sums.plan(*command, cap := f"max_cost={8.5 * A_CALL:.6f}")
+    assert (sums.folder.launch(1).jobs, sums.folder.capped_at(1)) == ((), 0)
+    assert len(calls(judge)) == 7
+    assert spent_so_far(design_of(*sums.command(*command, cap)))[0] == pytest.approx(9 * A_CALL)
+    assert sums.folder.binding_plan() is None
+    for _ in range(2):
+        with pytest.raises(InputError, match="cannot tell"):
+            sums.plan(*command)
+    assert (len(calls(server)), len(calls(judge))) == (0, PROBES)
+
+
+def test_a_study_that_reuses_another_takes_its_probes(sums, judge):
+    sums.play(*judge.named)
+    analysis = sums.play(*judge.named, "study=other", "reuse=test")
+    assert analysis.results["judges"][0]["probes"]["agreement"] == 1
+    assert len(calls(judge)) == PROBES + 4
+
+
+@pytest.mark.parametrize(
+    ("answers", "are_own"),
+    [(["1", "12", "7"], True), (["Yes", "No"] * 9, True), (["a", "A"], False), (["", ""], False)],
+)
+def test_probes_are_distinct_and_known(sums, judge, tmp_path, answers, are_own):
+    rows = [f"Task {n}?,{it}\n" for n, it in enumerate(answers)]
+    (tmp_path / "sums.csv").write_text("".join(["question,answer\n", *rows]))
+    design = design_of(*sums.command(*as_grader(sums, "rubric"), *judge.named, "dry_run=true"))
+    cases = judge_probes.probes_for(design, preview(design, print)[0])
+    assert len({(it.problem.prompt, it.reply) for it in cases}) == PROBES
+    for it in cases:
+        (reference,) = it.problem.answers
+        assert it.problem.prompt.startswith("Task") == are_own
+        assert (reference in it.reply, it.reply == reference) == (it.is_right, False)
+
+
+def test_a_dry_run_prices_the_reader_and_its_probes(sums, judge):
+    design = design_of(*sums.command(*judge.named, "dry_run=true"))
+    plan, (_, reading) = preview(design, print)
+    assert 0 < reading.calls.low < reading.calls.likely < reading.calls.high == pytest.approx(8)
+    probing = judge_probes.forecast(design, plan)
+    assert probing.calls.likely == PROBES
+    assert probing.dollars.likely > reading.dollars.likely > 0
+    assert not judge.requests
+
+
+def skillrc(*arguments):
+    return CliRunner().invoke(app, [*map(str, arguments)], catch_exceptions=False).stdout
+
+
+def test_a_blind_sample_gives_the_agreement_by_arm(sums, judge, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    sums.play(*as_grader(sums, "rubric"), *judge.named)
+    study, path = sums.folder.path, Path("judge-sample.csv")
+    skillrc("judge", "sample", study, "--size", 6, "--out", "few.csv")
+    assert Path("few.csv").read_text().count("Say") == 3
+    skillrc("judge", "sample", study)
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert [*rows[0]] == ["id", "question", "reference", "reply", "your_score", "format"]
+    assert {it["reply"] for it in rows if it["question"] == "10 + 7"} == {"17", "'=Say 17, é."}
+    assert {it["reference"] for it in rows if it["question"] == "10 + 7"} == {"17\n[1] Is right"}
+    with pytest.raises(InputError, match="may hold your scores"):
+        skillrc("judge", "sample", study)
+    with pytest.raises(InputError, match="no score yet"):
+        skillrc("judge", "agreement", study)
+
+    def save(rows):
+        with path.open("w", encoding="utf-16", newline="") as file:
+            csv.writer(file, delimiter=";").writerows([rows[0], *(it.values() for it in rows)])
+
+    # The user passes all but one that they skip, and so also the one wrong reply.
+    save(filled := [it | {"your_score": "" if it["reply"] == "17" else "Yes"} for it in rows])
+    found = json.loads(skillrc("judge", "agreement", study, "--json"))
+    assert (found["agreed"], found["checked"]) == (6, 7)
+    by_arm = {arm: (it["agreement"], it["judge_mean"]) for arm, it in found["arms"].items()}
+    assert by_arm == {"none": (0.75, 0.75), "true": (1, 1)}
+    assert re.search(r"none +4 +3 +75% +1.00 +0.75", skillrc("judge", "agreement", study))
+    for change, told in (({"your_score": "7"}, "Row 2 .* '7'"), ({"id": "r1"}, "lacks")):
+        save([filled[0] | {"your_score": "1"} | change])
+        with pytest.raises(InputError, match=told):
+            skillrc("judge", "agreement", study)
+    (tmp_path / "sums.csv").write_text((tmp_path / "sums.csv").read_text().replace(",17", ",18"))
+    with pytest.raises(InputError, match="have changed"):
+        skillrc("judge", "sample", study, "--out", "later.csv")
