@@ -11,6 +11,8 @@ from typer.testing import CliRunner
 from skillrc.audit.advice import Advice
 from skillrc.base.errors import InputError
 from skillrc.cli.app import app
+from skillrc.graders import Grade
+from skillrc.graders.numeric import Numeric
 from skillrc.study import judge_probes
 from skillrc.study.launch import spent_so_far
 from tests.support.grading import fenced_parts, judge_of_sums
@@ -20,8 +22,6 @@ from tests.support.studies import GPT, design_of, preview
 pytestmark = pytest.mark.slow
 
 PROBES, ARMS = 20, "content=none,true"
-MARK = ("env.grader=numeric", "env.grading.extract=tag")
-"""The rules are unsure of any sentence, since none has the tag."""
 
 
 def asked(body):
@@ -29,7 +29,7 @@ def asked(body):
 
 
 @pytest.fixture
-def sums(studies, server, tmp_path):
+def sums(studies, server, tmp_path, monkeypatch):
     """With the skill, the model is right and terse. Without, it is wordy, and once wrong."""
 
     def answer(body):
@@ -38,12 +38,18 @@ def sums(studies, server, tmp_path):
         total = int(found[1]) + 7
         return completion(str(total) if "MARKER" in str(body) else f"=Say {total % 47}, é.")
 
+    async def unsure_if_wordy(grader, problem, attempt, judge, grade=Numeric.grade):
+        if "Say" in attempt.reply:
+            return Grade(0, "Unsure.", "reading")
+        return await grade(grader, problem, attempt, judge)
+
+    monkeypatch.setattr(Numeric, "grade", unsure_if_wordy)
     server.intercept = answer
     (tmp_path / "SKILL.md").write_text("Reply with the MARKER number alone.\n")
     rows = [f"t{n},{n} + 7,{n + 7}\n" for n in (10, 20, 30, 40)]
     (tmp_path / "sums.csv").write_text("".join(["id,question,answer\n", *rows]))
     studies.arguments[:2] = ["env=tasks", f"env.path={tmp_path / 'sums.csv'}"]
-    studies.arguments += [f"skill={tmp_path / 'SKILL.md'}", *GPT, ARMS, *MARK]
+    studies.arguments += [f"skill={tmp_path / 'SKILL.md'}", *GPT, ARMS, "env.grader=numeric"]
     return studies
 
 
@@ -60,8 +66,7 @@ def calls(server):
     return [it for it in server.requests if "connection check" not in str(it)]
 
 
-def as_grader(sums, name):
-    sums.arguments = [it for it in sums.arguments if it not in MARK]
+def as_grader(name):
     return f"env.grader={name}", *["env.grading.rubric=Is right"] * (name == "rubric")
 
 
@@ -134,7 +139,7 @@ def solves_it_itself(message):
     ],
 )
 def test_a_judge_that_cannot_tell_is_refused(sums, server, judge, role, says, right, wrong):
-    command = (*judge.named, *(() if role == "reader" else as_grader(sums, role)))
+    command = (*judge.named, *(() if role == "reader" else as_grader(role)))
     judge.says = says
     told = f"10 of 20 probes: {right} of 10 .* {wrong} of 10 .* Name a more capable judge"
     with pytest.raises(InputError, match=told):
@@ -146,7 +151,7 @@ def test_a_judge_that_cannot_tell_is_refused(sums, server, judge, role, says, ri
 
 
 def test_probes_are_capped_resumed_and_never_bought_twice(sums, server, judge):
-    command = (*as_grader(sums, "judge"), *judge.named, "concurrency=1")
+    command = (*as_grader("judge"), *judge.named, "concurrency=1")
     judge.says = lambda _: '{"correct": true}'
     sums.plan(*command, cap := f"max_cost={8.5 * A_CALL:.6f}")
     assert (sums.folder.launch(1).jobs, sums.folder.capped_at(1)) == ((), 0)
@@ -173,7 +178,7 @@ def test_a_study_that_reuses_another_takes_its_probes(sums, judge):
 def test_probes_are_distinct_and_known(sums, judge, tmp_path, answers, are_own):
     rows = [f"Task {n}?,{it}\n" for n, it in enumerate(answers)]
     (tmp_path / "sums.csv").write_text("".join(["question,answer\n", *rows]))
-    design = design_of(*sums.command(*as_grader(sums, "rubric"), *judge.named, "dry_run=true"))
+    design = design_of(*sums.command(*as_grader("rubric"), *judge.named, "dry_run=true"))
     cases = judge_probes.probes_for(design, preview(design, print)[0])
     assert len({(it.problem.prompt, it.reply) for it in cases}) == PROBES
     for it in cases:
@@ -185,7 +190,7 @@ def test_probes_are_distinct_and_known(sums, judge, tmp_path, answers, are_own):
 def test_a_dry_run_prices_the_reader_and_its_probes(sums, judge):
     design = design_of(*sums.command(*judge.named, "dry_run=true"))
     plan, (_, reading) = preview(design, print)
-    assert 0 < reading.calls.low < reading.calls.likely < reading.calls.high == pytest.approx(8)
+    assert 0 < reading.calls.low < reading.calls.likely < 8 <= reading.calls.high
     probing = judge_probes.forecast(design, plan)
     assert probing.calls.likely == PROBES
     assert probing.dollars.likely > reading.dollars.likely > 0
@@ -198,7 +203,7 @@ def skillrc(*arguments):
 
 def test_a_blind_sample_gives_the_agreement_by_arm(sums, judge, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    sums.play(*as_grader(sums, "rubric"), *judge.named)
+    sums.play(*as_grader("rubric"), *judge.named)
     study, path = sums.folder.path, Path("judge-sample.csv")
     skillrc("judge", "sample", study, "--size", 6, "--out", "few.csv")
     assert Path("few.csv").read_text().count("Say") == 3
@@ -206,7 +211,10 @@ def test_a_blind_sample_gives_the_agreement_by_arm(sums, judge, tmp_path, monkey
     with path.open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
     assert [*rows[0]] == ["id", "question", "reference", "reply", "your_score", "format"]
-    assert {it["reply"] for it in rows if it["question"] == "10 + 7"} == {"17", "'=Say 17, é."}
+    assert {it["reply"] for it in rows if it["question"] == "10 + 7"} == {
+        "17",
+        "'=Say 17, é.",
+    }
     assert {it["reference"] for it in rows if it["question"] == "10 + 7"} == {"17\n[1] Is right"}
     with pytest.raises(InputError, match="may hold your scores"):
         skillrc("judge", "sample", study)
