@@ -115,6 +115,14 @@ class _Guarded(_UsersCode):
     def needs_judge(self) -> bool:
         return self._inner.needs_judge
 
+    @property
+    def can_settle(self) -> bool:  # type: ignore[override]
+        return self._inner.can_settle
+
+    async def settle(self, problem: Problem, attempt: Attempt, judge: Judge) -> Grade | None:
+        with self._blamed(problem):
+            return await self._inner.settle(problem, attempt, judge)
+
     async def grade(self, problem: Problem, attempt: Attempt, judge: Judge) -> Grade:
         with self._blamed(problem):
             result: object = self._inner.grade(problem, attempt, judge)

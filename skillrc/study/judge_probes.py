@@ -155,11 +155,11 @@ def _judged(design: Design, cases: Sequence[_Case], dollars: float) -> list[Grad
         case = cases[number]
         asked = (identity, type(case.grader).__name__, case.problem.prompt, case.problem.answers)
         key = JUDGE_PROBE + digest(*asked, case.reply)
-        # What was of no use is asked again, since the server may have been mended.
+        # A probe that got no valid JSON is asked again, since the server may have been mended.
         for journal in (*filter(None, [journal_of(stored[key])]), {}):
             conversation = Conversation(caller, journal, key, 0, judge_caller=caller)
-            if grade := await case.grade(conversation.judge):
-                grades[number] = grade
+            grades[number] = await case.grade(conversation.judge)
+            if grades[number] or len(conversation.judge_calls) == 1:
                 return
 
     sizes = {number: Request(it.problem.prompt, it.reply) for number, it in enumerate(cases)}

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+from skillrc import analyze
 from skillrc.audit.advice import Advice
 from skillrc.base.errors import InputError
 from skillrc.cli.app import app
@@ -17,7 +18,7 @@ from skillrc.study import judge_probes
 from skillrc.study.launch import spent_so_far
 from tests.support.grading import fenced_parts, judge_of_sums
 from tests.support.server import A_CALL, Server, completion, failure
-from tests.support.studies import GPT, design_of, preview
+from tests.support.studies import GPT, design_of, prepare_launch, preview, run_job
 
 pytestmark = pytest.mark.slow
 
@@ -119,6 +120,24 @@ def test_a_readers_outage_is_resumed(sums, server, judge):
     assert len(calls(server)) == 8
 
 
+@pytest.mark.parametrize(
+    "kind", ["experiment=attribute attribute.pairs=2", "experiment=evolve method=one_shot rounds=1"]
+)
+def test_other_kinds_of_study_have_replies_read_too(sums, server, judge, tmp_path, kind):
+    rows = [f"t{n},{n} + 7,{n + 7}\n" for n in range(10, 22)]
+    (tmp_path / "sums.csv").write_text("".join(["id,question,answer\n", *rows]))
+    (tmp_path / "SKILL.md").write_text("- Reply with the MARKER number alone.\n- Add with care.\n")
+    sums.arguments.remove(ARMS)
+    design = design_of(*sums.command(*judge.named, *kind.split()))
+    with prepare_launch(design, print) as number:
+        for job in range(len(sums.folder.launch(number).jobs)):
+            run_job(sums.folder, number, job)
+    (found,) = analyze(sums.folder.path)["judges"]
+    read = sum(it["judged"] for it in found["arms"].values())
+    assert read == found["calls"] == len(calls(judge)) - PROBES > 0
+    assert {it.doubt for it in sums.folder.episodes().values()} == {None}
+
+
 def test_a_rehearsal_asks_no_reader(sums, judge):
     sums.arguments = [it for it in sums.arguments if not it.startswith("executor")]
     assert "judges" not in sums.play("executor=simulated", *judge.named).results
@@ -162,6 +181,11 @@ def test_probes_are_capped_resumed_and_never_bought_twice(sums, server, judge):
         with pytest.raises(InputError, match="cannot tell"):
             sums.plan(*command)
     assert (len(calls(server)), len(calls(judge))) == (0, PROBES)
+
+
+def test_schemas_can_be_turned_off(sums, judge):
+    sums.play(*judge.named, "+judge.sends_schemas=false")
+    assert {"response_format" in it for it in calls(judge)} == {False}
 
 
 def test_a_study_that_reuses_another_takes_its_probes(sums, judge):
