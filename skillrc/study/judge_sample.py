@@ -12,7 +12,8 @@ import polars as pl
 
 from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest
-from skillrc.base.tables import Fit, Grid, TableKind, read_table
+from skillrc.base.tables import Fit, TableKind, read_table
+from skillrc.base.text import cell_text
 from skillrc.envs.protocol import Task
 from skillrc.graders.rubric import Rubric
 from skillrc.report.files import inert_csv
@@ -137,22 +138,23 @@ def _compared(pairs: Sequence[tuple[float, float]]) -> dict[str, float]:
 def _scores(path: Path) -> Iterator[tuple[str, str, float]]:
     """The place, id and score of each row that has a score."""
     kind = TableKind(
-        noun="sample",
-        needs=f"the columns {ID} and {SCORE}",
+        noun="replies",
+        knows=lambda heading: heading in (ID, SCORE),
         find_header=_find_header,
-        choose_sheet=lambda fits: max(fits, key=fits.__getitem__),
+        enough=2,
+        choose_sheet="Keep only one.",
         verbatim=False,
     )
-    table = read_table(path, kind, None)
-    if not (isinstance(table, Grid) and {ID, SCORE} <= {*table.header}):
+    table = read_table(path, kind)
+    if not {ID, SCORE} <= {*table.headings()}:
         raise InputError(
             f"{path} lacks the columns {ID} and {SCORE}. Fill in what skillrc judge sample wrote, "
             "and save it as CSV or a workbook."
         )
-    for number, _, cells in table.rows:
-        row, place = dict(zip(table.header, cells, strict=False)), f"Row {number} of {path}"
-        if text := row[SCORE].strip():
-            yield place, row[ID].strip(), _score(text, place)
+    for number, row in table.records():
+        place = f"Row {number} of {path}"
+        if text := cell_text(row.value[SCORE]).strip():
+            yield place, cell_text(row.value[ID]).strip(), _score(text, place)
 
 
 def _find_header(top: Sequence[Sequence[str]]) -> tuple[Fit, int]:

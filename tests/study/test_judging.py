@@ -121,10 +121,10 @@ def test_a_readers_outage_is_resumed(sums, server, judge):
 
 
 @pytest.mark.parametrize(
-    "kind", ["experiment=attribute attribute.pairs=2", "experiment=evolve method=one_shot rounds=1"]
+    "kind", ["experiment=attribute", "experiment=evolve method=one_shot rounds=1"]
 )
 def test_other_kinds_of_study_have_replies_read_too(sums, server, judge, tmp_path, kind):
-    rows = [f"t{n},{n} + 7,{n + 7}\n" for n in range(10, 22)]
+    rows = [f"t{n},{n} + 7,{n + 7}\n" for n in range(10, 42)]
     (tmp_path / "sums.csv").write_text("".join(["id,question,answer\n", *rows]))
     (tmp_path / "SKILL.md").write_text("- Reply with the MARKER number alone.\n- Add with care.\n")
     sums.arguments.remove(ARMS)
