@@ -11,7 +11,8 @@ from pydantic import BaseModel, ValidationError
 
 from skillrc.base.hashing import digest
 from skillrc.base.secrets import redact
-from skillrc.executors.protocol import Reply, Request, without_reasoning
+from skillrc.executors.protocol import Reply, Request
+from skillrc.executors.reasoning import without_reasoning
 from skillrc.executors.schemas import schema_of
 from skillrc.graders.extraction import Extract, extract, not_found
 from skillrc.graders.feedback import any_of, make_grade, quoted, require_answer
@@ -141,7 +142,7 @@ def _last_object(reply: Reply) -> dict[str, Any]:
     """The last JSON object, since a judge may quote the graded reply before its own verdict."""
     if reply.truncated:
         raise ValueError("it was cut off")
-    text = without_reasoning(reply.text).rpartition("</think>")[2][-_MAX_SEARCHED:]
+    text = without_reasoning(reply.text)[-_MAX_SEARCHED:]
     if max(accumulate((it in "[{") - (it in "]}") for it in text), default=0) > _MAX_DEPTH:
         raise ValueError(f"its brackets are nested over {_MAX_DEPTH} deep")
     text = _ESCAPE.sub(lambda it: it[0] if it[1] else "\\\\", text)

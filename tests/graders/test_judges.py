@@ -44,6 +44,7 @@ def test_the_judges_own_last_word_counts():
     [
         (f"[THINK]Perhaps {YES}[/THINK]{NO}", 0),
         (f"{NO}<think>Or {YES}</think>", 0),
+        (f"Perhaps {YES}</think>No verdict.", None),
         (f"{YES}\nNote that {{Paris}} is a set.", 1),
         ('{"correct": "false"}', 0),
         (f'{{"correct": false, "parts": [{YES}]}}', 0),
