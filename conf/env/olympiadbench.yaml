@@ -11,6 +11,7 @@ prompt: |-
   Work it out, then give the final answer in one \boxed{}.
   {%- if is_multiple_answer %} There are several answers: put them all in it, parted by commas.{% endif %}
   {%- if unit %} Give it in {{ unit }}, and leave the unit out of the box.{% endif %}
+answers: as_written
 grader: math
 max_tokens: 16384
 note: >-

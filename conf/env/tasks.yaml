@@ -1,5 +1,5 @@
 _target_: skillrc.envs.tasks.environment.OwnTasks
-path: null # CSV, TSV, JSON, JSONL, Parquet, xlsx, a data set's folder, or hf:owner/name
+path: null # CSV, TSV, JSON, JSONL, YAML, Parquet, xlsx, a folder of splits, or hf:owner/name
 sheet: null
 hf_config: null
 hf_split: null
@@ -10,6 +10,7 @@ prompt: null # a Jinja template; by default the files, the question and its choi
 split: null # all, train, validation or test; by default the file's test split, or else all
 split_shares: [0.4, 0.2, 0.4] # of train, validation and test, where the file does not say
 split_seed: 0
-grader: exact
+answers: auto # or as_written, from_0, from_1 (indexes into the choices), split (at | or ;)
+grader: auto # choice, numeric, math, exact or promptfoo, as the data suits
 grading: {}
 max_tokens: 2048 # of a reply, which gets more if it needs it, unless you set a limit

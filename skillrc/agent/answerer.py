@@ -20,9 +20,10 @@ from skillrc.agent.player import (
     system_message,
 )
 from skillrc.envs.protocol import Task
+from skillrc.envs.tasks.chat import transcript
 from skillrc.envs.tasks.environment import OwnTasks
-from skillrc.executors.protocol import ContextOverflowError, ExecutorError, Request
-from skillrc.graders.protocol import Attempt, Grade, GraderError, Problem
+from skillrc.executors.protocol import ContextOverflowError, ExecutorError, Request, chat_of
+from skillrc.graders.protocol import Attempt, Grade, GraderError
 from skillrc.skills.skill import Skill
 from skillrc.store.records import End, Turn
 
@@ -74,7 +75,8 @@ class Answerer(GradedPlayer):
         return 1, 1
 
     def first_prompt(self, task: Task) -> tuple[str, str]:
-        return self.env.system, self.env.opening(task)
+        request = self._request(task, ())
+        return request.system, request.user
 
     def identity(self, task: Task) -> Mapping[str, JsonValue]:
         return {"player": f"answerer/{_VERSION}", "system": self.env.system}
@@ -86,12 +88,11 @@ class Answerer(GradedPlayer):
 
     async def play(self, task: Task, skill: Sequence[str], calls: Calls) -> Playthrough:
         problem, grader = self.env.problem(task), self.env.the_grader
-        request = Request(
-            system_message(self.env.system, skill),
-            problem.prompt,
-            grader.admissible(problem),
-            images=tuple(map(_data_url, problem.images)),
-            solution=self._solution(problem) if self._simulated else None,
+        solution = grader.solution(problem) if self._simulated else None
+        request = replace(
+            self._request(task, skill, tuple(map(_data_url, problem.images))),
+            admissible=grader.admissible(problem),
+            solution=(solution or "A right reply.") if self._simulated else None,
         )
         try:
             reply = await ask_until_answered(calls.ask, request)
@@ -101,7 +102,7 @@ class Answerer(GradedPlayer):
         lapse = lapse_of(reply, answer)
         grade = Grade(0, _UNANSWERED)
         # A refusal may be just what a rubric asks for.
-        if self._simulated and grader.needs_judge:
+        if self._simulated and (grader.needs_judge or not solution):
             grade = Grade(float(answer == request.solution), "No judge is asked in a rehearsal.")
         elif lapse != "no_answer":
             grade = await self.grade(task, Attempt(answer), calls)
@@ -115,9 +116,14 @@ class Answerer(GradedPlayer):
             return replace(played, doubt="reading")
         return played
 
-    def _solution(self, problem: Problem) -> str | None:
-        grader = self.env.the_grader
-        return grader.solution(problem) or ("A right reply." if grader.needs_judge else None)
+    def _request(self, task: Task, skill: Sequence[str], images: Sequence[str] = ()) -> Request:
+        briefing, (*earlier, last) = self.env.conversation(task)
+        request = Request(system_message(briefing, skill), last["content"], images=images)
+        if not earlier and last.keys() == {"role", "content"} and last["role"] == "user":
+            return request
+        system, shown = chat_of(request)["messages"]
+        chat = {"messages": [system, *earlier, last | {"content": shown["content"]}]}
+        return replace(request, user=transcript([*earlier, last]), chat=chat)
 
 
 async def if_usable(judging: Awaitable[Grade | None]) -> Grade | None:

@@ -136,8 +136,7 @@ class AgentProgramPlayer(GradedPlayer):
     @property
     def _system(self) -> str:
         """The system message if the user has set one, since an agent program has its own."""
-        is_default = self.env.system == OwnTasks.model_fields["system"].default
-        return "" if is_default else self.env.system
+        return self.env.own_system
 
     def _prompt(self, task: Task) -> str:
         images = ", ".join(self._images(task))

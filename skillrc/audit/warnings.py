@@ -138,7 +138,8 @@ def _limits(panel: Panel) -> Iterator[tuple[str, str]]:
     elif max(means.values()) <= FLOOR:
         yield (
             "floor",
-            f"no arm scores above {FLOOR}. These tasks may be too hard to show an effect.",
+            f"no arm scores above {FLOOR}, so no effect can show. Read some episodes in the "
+            "report, to see whether right replies were scored as wrong.",
         )
     if means.get("none", 0) >= CEILING:
         yield (

@@ -1,5 +1,6 @@
 """`skillrc init`: writes a project around the user's own files, or around an example."""
 
+import glob
 import json
 import shlex
 from collections.abc import Sequence
@@ -15,6 +16,8 @@ _STARTER = Path(__file__).with_name("starter")
 _SKILLS = ("SKILL.md", "skill.md", "*/SKILL.md", "skills/*/SKILL.md", ".*/skills/*/SKILL.md")
 _RULES = ("AGENTS.md", "CLAUDE.md")
 _TABLES = ("*.csv", "*.tsv", "*.xlsx", "*.jsonl", "*.parquet", "tasks.json")
+_DOCUMENTS = ("*.json", "*.yaml", "*.yml", "*.jsonl.gz")
+_CHECKED = 200
 _EXAMPLE_SKILL, _EXAMPLE_TASKS = "ticket-routing/SKILL.md", "tasks.csv"
 
 
@@ -30,7 +33,7 @@ def init(
     if (folder / FILE).exists():
         raise InputError(f"{folder / FILE} exists already. Edit it, or name another folder.")
     skill = skill or _find(folder, _SKILLS, "--skill") or _find(folder, _RULES, "--skill")
-    tasks = tasks or _find(folder, _TABLES, "--tasks")
+    tasks = tasks or _find_tasks(folder, has_skill=bool(skill))
     if bool(skill) != bool(tasks):
         found, lacking = (skill, "tasks") if skill else (tasks, "skill")
         raise InputError(
@@ -38,15 +41,15 @@ def init(
             "to get an example."
         )
     if skill and tasks:
-        _describe(skill.expanduser(), tasks.expanduser())
+        settings = _describe(skill.expanduser(), tasks.expanduser())
         paths = {"skill": _relative(skill, folder), "tasks": _relative(tasks, folder)}
         examples = []
     else:
         paths = {"skill": _EXAMPLE_SKILL, "tasks": _EXAMPLE_TASKS}
-        examples = list(paths.values())
+        examples, settings = list(paths.values()), {"grader": "choice", "briefs": ""}
     files = {name: (_STARTER / name).read_text("utf-8") for name in examples}
     files[FILE] = Template((_STARTER / FILE).read_text("utf-8")).substitute(
-        {key: _as_yaml(path) for key, path in paths.items()}, format=FORMAT
+        {key: _as_yaml(path) for key, path in paths.items()}, format=FORMAT, **settings
     )
     _write(folder, files)
     run = "skillrc run" if folder == Path() else f"skillrc run {shlex.quote(str(folder))}"
@@ -55,6 +58,19 @@ def init(
         f"  {run} dry_run=true         # the price\n"
         f"  {run}                      # the audit; needs OPENAI_API_KEY"
     )
+
+
+def _find_tasks(folder: Path, *, has_skill: bool) -> Path | None:
+    from skillrc.envs.tasks.folders import split_files
+
+    if config := _find(folder, ["promptfooconfig.*"], "--tasks"):
+        return config
+    if len({*split_files(folder).values()}) > 1:
+        return folder
+    if (table := _find(folder, _TABLES, "--tasks")) or not has_skill:
+        return table
+    inner = [glob.escape(it.name) for it in folder.glob("*/") if split_files(it)]
+    return _find(folder, inner, "--tasks") or _find(folder, _DOCUMENTS, "--tasks")
 
 
 def _find(folder: Path, patterns: Sequence[str], option: str) -> Path | None:
@@ -67,22 +83,28 @@ def _find(folder: Path, patterns: Sequence[str], option: str) -> Path | None:
     return next(iter(found.values()), None)
 
 
-def _describe(skill: Path, tasks: Path) -> None:
-    """Prints what was read from the skill and the tasks."""
+def _describe(skill: Path, tasks: Path) -> dict[str, str]:
+    """Prints what was read from the skill and the tasks, and gives the settings that follow."""
     from skillrc.base.text import printable
     from skillrc.envs.tasks.environment import OwnTasks
     from skillrc.skills.read import read_skill
 
     print(printable(f"Skill: {skill}, {len(read_skill(skill).items)} item(s)"))
-    if not tasks.is_file():
+    if not tasks.exists():
         raise InputError(f"The table of tasks {tasks} does not exist. Check the path.")
+    settings, lines = {"grader": "auto", "briefs": ""}, [f"Tasks: {tasks}"]
     try:
-        suite = OwnTasks(path=str(tasks))
+        suite = OwnTasks(path=str(tasks), grader="auto", answers="auto")
         lines = [f"Tasks: {tasks}, {len(suite.tasks()):,} task(s)", *suite.notes()]
+        settings = {"grader": suite.grader_name, "briefs": "# " * suite.sets_the_form}
+        lines += [f"Grader: {suite.grader_name}, chosen from the data. For example:"]
+        lines += (f"  {it}" for it in suite.example())
+        suite.check(suite.tasks()[:_CHECKED])
     except InputError as error:
         # The project file is where columns are mapped, so it is written all the same.
-        lines = [f"Tasks: {tasks}", f"Before a run: {error}"]
+        lines.append(f"Before a run: {error}")
     print("\n".join(map(printable, lines)))
+    return settings
 
 
 def _relative(path: Path, folder: Path) -> str:

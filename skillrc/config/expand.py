@@ -56,6 +56,9 @@ def expand(combinations: list[Combination], frozen: FrozenSettings) -> Design:
         if it.method:
             methods[it.method] = config["method"]
         env: Suite = build("env", config["env"])
+        if isinstance(env, OwnTasks) and env.path and env.grader != env.grader_name:
+            # Stored by name, so that the study keeps it whatever rows are added.
+            config["env"] = {**config["env"], "grader": env.grader_name}
         if config["budget"] is None:
             is_whole = is_whole or _is_unranked(skill, it.choices["presentation"], env)
             config["budget"] = WHOLE if is_whole else POOL_BUDGET

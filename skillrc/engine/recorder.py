@@ -29,6 +29,7 @@ from skillrc.executors.protocol import (
     Reply,
     Request,
     StoppedError,
+    is_simulated,
 )
 from skillrc.executors.service import PromptRejectedError
 from skillrc.graders.protocol import GraderError
@@ -122,7 +123,7 @@ class Conversation:
     episode: str
     repeat: int
     judge_caller: Caller | None = None
-    is_true_skill: bool = False
+    content: str | None = None
     calls: list[Call] = field(default_factory=list)
     judge_calls: list[Call] = field(default_factory=list)
     prompts: list[Prompt] = field(default_factory=list)
@@ -156,8 +157,8 @@ class Conversation:
         """The reply, asked for with more room for as long as our default limit cuts it."""
         number, self._asked = self._asked, self._asked + 1
         request = replace(request, repeat=self.repeat) if self.repeat else request
-        if request.solution is not None:
-            request = replace(request, is_true_skill=self.is_true_skill)
+        if is_simulated(caller.executor):
+            request = replace(request, content=self.content)
 
         async def call_with(limit: int | None, hashed: str) -> Call:
             if stored := self.journal.pop((attempt_of(self.episode), number, hashed), None):
@@ -280,9 +281,9 @@ class Recorder:
                 writer.close()
             self._cap.close()
 
-    def conversation(self, key: str, repeat: int, *, is_true_skill: bool = False) -> Conversation:
+    def conversation(self, key: str, repeat: int, *, content: str | None = None) -> Conversation:
         judge = self.callers.get(JUDGE)
-        return Conversation(self._caller, self.journal, key, repeat, judge, is_true_skill)
+        return Conversation(self._caller, self.journal, key, repeat, judge, content)
 
     async def play(
         self, conversation: Conversation, player: Player, task: Task, skill: Sequence[str]

@@ -165,7 +165,7 @@ class Purchases:
             self._rejected_tasks.start(task.id)
             failures: Counter[bool] = Counter()
             while True:
-                conversation = self._recorder.conversation(key, repeat, is_true_skill=True)
+                conversation = self._recorder.conversation(key, repeat, content="true")
                 ended = await self._recorder.play(conversation, player, task, skill)
                 if not isinstance(ended, Exception):
                     return self._add(*ended)

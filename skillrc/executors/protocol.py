@@ -4,11 +4,11 @@ import json
 import math
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol, TypeGuard
+from typing import Any, Literal, Protocol
 
 from pydantic import JsonValue, TypeAdapter
 
@@ -88,8 +88,8 @@ class _OurRequest:
     """Where and with which files an agent program works."""
     solution: str | None = None
     """A right reply. Only the simulated executor is told."""
-    is_true_skill: bool = False
-    """With `solution`: whether the skill block is the skill itself, and not a control."""
+    content: str | None = None
+    """The arm, such as true or placebo. Only the simulated executor is told."""
     is_enough: Callable[[str], bool] | None = field(default=None, compare=False, repr=False)
     """Whether the start of a reply that was cut already holds all that will be read of it."""
 
@@ -225,17 +225,10 @@ class Executor(Protocol):
         return
 
 
-class _SimulatedExecutor(Executor, Protocol):
-    """An executor with planted effects. Its class sets `simulated = True`."""
-
-    def confirm_readable(self, opening: str, skills: Iterable[str], are_true: bool) -> None:
-        """Raise `InputError` unless it can tell these skills from their controls."""
-
-
-def is_simulated(executor: Executor) -> TypeGuard[_SimulatedExecutor]:
+def is_simulated(executor: Executor) -> bool:
     """Whether this is our simulated executor, the only one that may be told the answers."""
     # A user's executor may well have a setting called `simulated`.
-    return getattr(type(executor), "simulated", False) and hasattr(executor, "confirm_readable")
+    return getattr(type(executor), "_is_told_the_answers", False)
 
 
 # Messages and tool calls, in OpenAI's shape

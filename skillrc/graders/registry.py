@@ -20,6 +20,7 @@ _GENERAL = {
     "math": "math.Math",
     "judge": "judge.Judged",
     "rubric": "rubric.Rubric",
+    "promptfoo": "assertions.Assertions",
     "command": "command.Command",
 }
 
@@ -42,7 +43,7 @@ def load_grader(name: str, options: Mapping[str, Any], home: Path | None = None)
         raise InputError(f"Name the function too, as in env.grader={name}:grade")
     known = _GENERAL | _OF_BENCHMARKS
     if name not in known:
-        raise InputError(f"There is no env.grader={name}. {suggest(name, known)}")
+        raise InputError(f"There is no env.grader={name}. {suggest(name, ['auto', *known])}")
     grader: Grader = build("env.grading", {**options, "_target_": f"skillrc.graders.{known[name]}"})
     return grader
 

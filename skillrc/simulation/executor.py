@@ -1,17 +1,15 @@
 """An executor with planted effects, so that the true answer of an audit is known."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 from pydantic import Field, JsonValue, model_validator
 
-from skillrc.base.errors import InputError
 from skillrc.base.hashing import uniform
 from skillrc.base.settings import Settings
 from skillrc.base.text import count_words
-from skillrc.envs.depot import PARCEL
 from skillrc.executors.protocol import ExecutorError, Reply, Request, tool_call
 from skillrc.simulation.players import next_command, read_visit, sort_parcel
 
@@ -50,11 +48,11 @@ class Simulated(Simulation):
     """Plays ALFWorld and WebShop from the prompt alone, and is told the answers of other tasks.
 
     It wins with probability `base_rate`, plus `context_effect` if the prompt has a skill block,
-    plus `content_effect` if that block is in order, plus the effect of each phrase in
+    plus `content_effect` if that block is the skill or reads in order, plus the effect of each phrase in
     `item_effects` that the block holds. In the shop, to win is to buy anything.
     """
 
-    simulated: ClassVar[bool] = True
+    _is_told_the_answers: ClassVar[bool] = True
 
     base_rate: float = 0.5
     context_effect: float = 0.1
@@ -109,19 +107,11 @@ class Simulated(Simulation):
             return wanderings[int(uniform(opening, len(turns)) * len(wanderings))]
         return next_command(opening, turns, admissible)
 
-    def confirm_readable(self, opening: str, skills: Iterable[str], are_true: bool) -> None:
-        """Raise unless true skills can be told from placebos. The depot plants no such effect."""
-        if not PARCEL.match(opening) and any(reads_in_order(it) != are_true for it in skills):
-            raise InputError(
-                "The simulated executor cannot tell this skill from its placebo, so its planted "
-                "effects would not hold. Give it a skill of several whole English sentences."
-            )
-
     def _wins(self, request: Request, search: list[str]) -> bool:
         rate = self.base_rate
         if block := _SKILL_BLOCK.search(request.system):
-            told = request.solution is not None
-            is_true = request.is_true_skill if told else reads_in_order(block[1])
+            told = request.solution is not None or request.content in ("true", "placebo")
+            is_true = request.content == "true" if told else reads_in_order(block[1])
             rate += self.context_effect + self.content_effect * is_true
             rate += sum(effect for phrase, effect in self.item_effects if phrase in block[1])
         episode = uniform(self.seed, search, request.system, request.repeat)

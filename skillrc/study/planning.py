@@ -11,16 +11,14 @@ from typing import Any
 import numpy as np
 
 from skillrc.agent.player import Player
-from skillrc.agent.react import ReAct
 from skillrc.base.errors import InputError
 from skillrc.base.files import read_text
 from skillrc.base.hashing import digest, uniform
 from skillrc.base.version import __version__
 from skillrc.envs.protocol import Task
 from skillrc.envs.tasks.environment import OwnTasks
-from skillrc.executors.protocol import is_simulated
 from skillrc.skills.read import read_skill
-from skillrc.skills.skill import SEPARATOR, Block, Skill, block_tokens
+from skillrc.skills.skill import Block, Skill, block_tokens
 from skillrc.skills.tokenizers import CountTokens, load_tokenizer
 from skillrc.stats.sample import Sample, TooFewError
 from skillrc.store.evolution import SPLITS, split_of
@@ -207,12 +205,6 @@ class Planner:
         if cell.content != "none":
             selection = self._selector.select(cell, self._budget_counts)
         selected, sent = selection.blocks, self._blocks_to_send(cell, selection)
-        if isinstance(player, ReAct) and cell.content in ("true", "placebo"):
-            executor = self._design.executors[name].build()
-            if is_simulated(executor):
-                skills = (SEPARATOR.join(block) for block in set(sent) - {()})
-                opening = player.first_prompt(self._tasks[0])[1]
-                executor.confirm_readable(opening, skills, cell.content == "true")
         skill = None if cell.content == "none" else self._selector.skill(cell)
         distilled_by = skill.provenance.get("method") if isinstance(skill, Skill) else None
         named = self._design.pool_method if cell.skill and skill else None

@@ -216,8 +216,8 @@ class _Runner:
     async def _play(self, slot: Slot) -> None:
         cell, task = self._plan.cells[slot.cell], self._plan.tasks[slot.task]
         player, skill = self._players[slot.cell], self._plan.block(cell.sent[slot.task])
-        recorder, is_true = self._recorder, cell.levels["content"] == "true"
-        conversation = recorder.conversation(slot.key, slot.repeat, is_true_skill=is_true)
+        recorder, content = self._recorder, cell.levels["content"]
+        conversation = recorder.conversation(slot.key, slot.repeat, content=content)
         self._rejected_tasks.start(task.id)
         try:
             former_id = self._plan.former_ids.get(task.id)

@@ -6,9 +6,11 @@ content: none,true,placebo,irrelevant
 
 env: tasks
 env.path: $tasks
-env.system: Carry out the task. Reply with the answer alone.
-# Or contains, regex, f1, choice, numeric, math, anls, judge, rubric, command, or grade.py:function
-env.grader: exact
+${briefs}env.system: Carry out the task. Reply with the answer alone.
+# One of auto, choice, numeric, math, exact, contains, regex, f1, anls, promptfoo, judge, rubric,
+# command, or grade.py:function
+env.grader: $grader
+# env.answers: auto   # or as_written, from_0, from_1, split
 # env.columns.question: Your heading
 # env.columns.answer: Your heading
 # judge: gpt   # for the graders judge and rubric

@@ -5,6 +5,7 @@ import binascii
 import hashlib
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +27,10 @@ _STRAY = re.compile(
 
 
 class Attachments:
-    def __init__(self, home: Path, root: Path | None, task_file: Path | None) -> None:
+    def __init__(self, home: Path, root: Path | None, task_files: Iterable[Path] = ()) -> None:
         self.home = home
         self._trees = [it.resolve() for it in (home, root) if it]
-        self._task_file = task_file and task_file.resolve()
+        self._task_files = [it.resolve() for it in task_files]
         self._texts: dict[str, str] = {}
         self._images: dict[str, tuple[Path, str]] = {}
         self._folders: dict[str, tuple[Path, str]] = {}
@@ -71,7 +72,7 @@ class Attachments:
         """The folder, and the hash of all that it holds."""
         if name not in self._folders:
             folder = self._find(name, is_folder=True)
-            if self._task_file and self._task_file.is_relative_to(folder):
+            if any(it.is_relative_to(folder) for it in self._task_files):
                 raise CellError(
                     f"names the folder {shown(name)}, which holds the task file and so the "
                     "answers. Give the task a folder of its own."

@@ -31,6 +31,12 @@ _NAMES = {
     "images": ("image image_path", ""),
     "files": ("file attachment attachments", ""),
 }
+# Read only where a role is needed, and no column has a name above.
+_LAST_RESORTS = {
+    "question": "conversations conversation ctx question_stem",
+    "answer": "correct_answers accepted_answers answer_index answer_idx correct_option",
+    "choices": "endings",
+}
 _TIERS = {
     role: [{role}, *({squashed(it) for it in tier.split()} for tier in tiers)]
     for role, tiers in _NAMES.items()
@@ -49,6 +55,8 @@ def _alternatives(value: object) -> object:
     return str(value) if type(value) is int else value
 
 
+Name = Annotated[str | None, BeforeValidator(lambda it: str(it) if type(it) is int else it)]
+"""Text, though it may be all digits."""
 _Headings = Annotated[str | tuple[str, ...] | None, BeforeValidator(_alternatives)]
 
 
@@ -126,6 +134,9 @@ class Finder:
         table, option = self._table, self._option.format(role)
         free = [it for it in table.headings if it not in self._taken]
         tiers = [[it for it in free if squashed(it) in tier] for tier in _TIERS[role]]
+        if needed and not any(tiers):
+            last = {*map(squashed, _LAST_RESORTS.get(role, "").split())}
+            tiers[2] = [it for it in free if squashed(it) in last]
         if not (best := next(filter(None, tiers), None)):
             return None
         first = best[0]
@@ -227,6 +238,15 @@ def choices_of(value: Any) -> tuple[str, ...]:
     if len(choices) > len(LETTERS) or "" in choices:
         raise CellError("has an empty choice, or over 26. Give one for each letter from A on.")
     return tuple(choices)
+
+
+def lettered(answers: tuple[str, ...], choices: Any) -> tuple[str, ...]:
+    """The answers, with letters in place of the labels that the choices carry, as in ARC."""
+    labels = _inside(choices, "label")
+    labels = list(map(text_of, labels)) if isinstance(labels, list) else []
+    if not all(it in labels[: len(LETTERS)] for it in answers):
+        return answers
+    return tuple(LETTERS[labels.index(it)] for it in answers)
 
 
 def items_of(value: Any) -> list[Any]:

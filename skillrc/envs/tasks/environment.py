@@ -13,10 +13,19 @@ from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest, uniform
 from skillrc.base.settings import Count
 from skillrc.envs.protocol import Task
+from skillrc.envs.tasks.chat import Message
 from skillrc.envs.tasks.columns import LETTERS, CellError
-from skillrc.envs.tasks.loading import Loaded, TaskFile, load
+from skillrc.envs.tasks.grading import (
+    AUTO,
+    COMPARING,
+    choose_grader,
+    confirm_tells_apart,
+    settings_from,
+)
+from skillrc.envs.tasks.loading import Loaded, TaskFile, Use, has_assertions, load
 from skillrc.envs.tasks.rows import Draft
 from skillrc.envs.tasks.splits import SidedSuite
+from skillrc.envs.tasks.table import shown
 from skillrc.graders.protocol import Grader, Problem
 from skillrc.graders.registry import load_grader
 
@@ -44,11 +53,32 @@ class OwnTasks(TaskFile, SidedSuite):
     @property
     def scoring(self) -> str:
         source = self.path if str(self.path).startswith("hf:") else Path(self.path or "").name
-        return f"The tasks are from {source}, scored by the grader {Path(self.grader).name}."
+        return f"The tasks are from {source}, scored by the grader {Path(self.grader_name).name}."
+
+    @cached_property
+    def grader_name(self) -> str:
+        """`grader`, or for auto the one that suits the data."""
+        if self.grader != AUTO:
+            return self.grader
+        if has_assertions(self):
+            return "promptfoo"
+        return choose_grader(load(self, "compared", needs_answer=True))
 
     @cached_property
     def the_grader(self) -> Grader:
-        return load_grader(self.grader, self.grading, Path(self.path or "").expanduser().parent)
+        takes_more = self.path and not self.grading.get("choices")
+        if not (takes_more and self.grader_name in ("choice", "promptfoo")):
+            return self._named_grader
+        return load_grader(
+            self.grader_name, self.grading | settings_from(self._loaded, self.grader_name)
+        )
+
+    @cached_property
+    def _named_grader(self) -> Grader:
+        """The grader, before it has the settings that come from the tasks."""
+        return load_grader(
+            self.grader_name, self.grading, Path(self.path or "").expanduser().parent
+        )
 
     def tasks(self) -> list[Task]:
         return list(self._chosen[0])
@@ -59,19 +89,59 @@ class OwnTasks(TaskFile, SidedSuite):
     def opening(self, task: Task) -> str:
         return self._loaded.drafts[task.id].prompt
 
+    def conversation(self, task: Task) -> tuple[str, Sequence[Message]]:
+        """The system message, and the messages after it."""
+        draft = self._loaded.drafts[task.id]
+        messages = draft.messages or ({"role": "user", "content": draft.prompt},)
+        if messages[0]["role"] != "system" or "name" in messages[0]:
+            return self.system, messages
+        return "\n\n".join(filter(None, [self.own_system, messages[0]["content"]])), messages[1:]
+
+    @property
+    def own_system(self) -> str:
+        """The system message if the user has set one. Ours gives way to a task's or an agent's."""
+        return "" if self.system == OwnTasks.model_fields["system"].default else self.system
+
+    @property
+    def sets_the_form(self) -> bool:
+        """Whether the tasks say how to reply, or call for working, so that we should not."""
+        drafts = self._loaded.drafts.values()
+        return self.grader_name in ("promptfoo", "math") or any(
+            it.messages or it.is_worked for it in drafts
+        )
+
+    def example(self) -> list[str]:
+        """The first task and what is right for it, in two lines."""
+        problem = self.problem(self.tasks()[0])
+        right = (", " if problem.choices else " or ").join(problem.answers)
+        if self.grader_name == "promptfoo":
+            right = ", ".join(f"{it['type']} {it['value'] or ''}" for it in problem.row["assert"])
+        elif labels := getattr(self.the_grader, "choices", ()):
+            right += f" (of {', '.join(labels)})"
+        return [
+            f"Task:  {shown(' '.join(problem.prompt[:999].split()), 200)}",
+            f"Right: {shown(right, 200)}",
+        ]
+
     def check(self, tasks: Sequence[Task]) -> None:
         for task in tasks:
             try:
                 self.the_grader.check(self.problem(task))
             except InputError as error:
                 raise InputError(f"{self._loaded.where(task)}: {error}") from None
+        if self.grader_name in COMPARING:
+            confirm_tells_apart(self.the_grader, self.grader_name, self._loaded, tasks)
 
     def notes(self) -> list[str]:
         return [*filter(None, [self.note]), *self._loaded.notes, *self._chosen[1]]
 
     @cached_property
     def _loaded(self) -> Loaded:
-        return load(self, needs_answer=self.the_grader.needs_answer)
+        uses: dict[str, Use] = {"judge": "judged", "promptfoo": "asserted"}
+        use = (
+            "compared" if self.grader_name in COMPARING else uses.get(self.grader_name, "untouched")
+        )
+        return load(self, use, needs_answer=self._named_grader.needs_answer)
 
     def _labelled(self) -> tuple[list[Task], Mapping[str, str]]:
         labels = {it.id: it.split for it in self._loaded.drafts.values() if it.split}
@@ -85,8 +155,9 @@ class OwnTasks(TaskFile, SidedSuite):
         empty = [task for task in tasks if not loaded.drafts[task.id].answers]
         if empty and self.the_grader.needs_answer:
             others = f", as have {len(empty) - 1:,} more" if empty[1:] else ""
+            place = loaded.columns.get("answer", "the assistant's last message")
             raise InputError(
-                f"{loaded.where(empty[0])} has an empty answer under {loaded.columns['answer']}"
+                f"{loaded.where(empty[0])} has an empty answer under {place}"
                 f"{others}. Fill it in, remove the row, or play another env.split."
             )
         return tasks, notes
@@ -101,7 +172,7 @@ class _Amended(OwnTasks):
 
     @cached_property
     def _loaded(self) -> Loaded:
-        loaded = load(self, needs_answer=self.the_grader.needs_answer)
+        loaded = load(self, "untouched", needs_answer=self._named_grader.needs_answer)
         amended = (self._amend(it, loaded) for it in loaded.drafts.values())
         drafts = {it.id: it for it in amended if it}
         if not drafts:

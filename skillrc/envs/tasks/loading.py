@@ -2,37 +2,42 @@
 
 import gc
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Annotated
-
-from pydantic import BeforeValidator
+from typing import Any, Literal, TypeVar
 
 from skillrc.base.errors import InputError
 from skillrc.base.settings import Settings
 from skillrc.envs.protocol import Task
+from skillrc.envs.tasks import promptfoo
+from skillrc.envs.tasks.answers import Reading, read_alternatives, read_indexes, read_solutions
 from skillrc.envs.tasks.attachments import Attachments, cache_folder, stamp
-from skillrc.envs.tasks.columns import Column, Columns
+from skillrc.envs.tasks.columns import Column, Columns, Name
+from skillrc.envs.tasks.folders import read_splits, split_files
 from skillrc.envs.tasks.rows import (
+    RENDERED,
     Draft,
     Drafter,
     Template,
     clusters,
     confirm_ids,
     name_by_content,
+    name_by_split,
     unify_spellings,
 )
 from skillrc.envs.tasks.table import HUB_PREFIX, Table, read_data_set, read_table, squashed
 from skillrc.graders.protocol import Problem
 
-_KEPT = 4
+_KEPT = 8
 _SMALL = 1 << 16
 
-Name = Annotated[str | None, BeforeValidator(lambda it: str(it) if type(it) is int else it)]
-"""Text, though it may be all digits."""
+_T = TypeVar("_T")
+
+Use = Literal["compared", "judged", "asserted", "untouched"]
+"""What the grader does with the answers. A user's code and a pattern get them as they stand."""
 
 
 class TaskFile(Settings):
@@ -47,6 +52,8 @@ class TaskFile(Settings):
     """A further folder in which the paths in cells may lie."""
     columns: Columns = Columns()
     prompt: str | None = None
+    answers: Reading = "as_written"
+    """Its YAML file says auto. This default is for the studies that were stored without it."""
 
 
 @dataclass(frozen=True)
@@ -74,47 +81,114 @@ class Loaded:
         return self.table.where(self.drafts[task.id].index)
 
 
-_loaded: dict[object, Loaded] = {}
-_lock = threading.Lock()
+_cache: dict[object, Any] = {}
+_lock = threading.RLock()
 
 
-def load(file: TaskFile, *, needs_answer: bool) -> Loaded:
+def load(file: TaskFile, use: Use, *, needs_answer: bool) -> Loaded:
+    make = partial(_load, file, use, needs_answer)
+    return _cached(file, (use, needs_answer), make, lambda it: it.attachments.unchanged())
+
+
+def table_of(file: TaskFile) -> Table:
+    return _cached(file, None, partial(_read, file), lambda _: True)
+
+
+def has_assertions(file: TaskFile) -> bool:
+    """Whether these are promptfoo's tests, and the user has named no column of answers."""
+    return not file.columns.answer and promptfoo.holds_tests(table_of(file))
+
+
+def _cached(
+    file: TaskFile, part: object, make: Callable[[], _T], holds: Callable[[_T], bool]
+) -> _T:
+    settings = file.model_dump_json(include=set(TaskFile.model_fields))
+    key = settings, Path.cwd(), part, tuple(map(_version, _split_files(file) or [_path(file)]))
+    with _lock:
+        if key not in _cache or not holds(_cache[key]):
+            with _collector_paused():
+                _cache[key] = make()
+            for old in list(_cache)[:-_KEPT]:
+                del _cache[old]
+        found: _T = _cache[key]
+        return found
+
+
+def _path(file: TaskFile) -> Path:
     if not file.path:
         raise InputError("This environment needs a file of tasks. Name it with env.path=FILE.")
-    path = Path(file.path.removeprefix(HUB_PREFIX)).expanduser()
-    settings = file.model_dump_json(include=set(TaskFile.model_fields))
-    key = settings, Path.cwd(), needs_answer, _version(path)
-    with _lock:
-        if key not in _loaded or not _loaded[key].attachments.unchanged():
-            with _collector_paused():
-                _loaded[key] = _load(file, path, needs_answer)
-            for old in list(_loaded)[:-_KEPT]:
-                del _loaded[old]
-        return _loaded[key]
+    return Path(file.path.removeprefix(HUB_PREFIX)).expanduser()
 
 
-def _load(file: TaskFile, path: Path, needs_answer: bool) -> Loaded:
-    template = None if file.prompt is None else Template(file.prompt)
-    root = Path(file.root).expanduser() if file.root else None
-    if root and not root.is_dir():
-        raise InputError(f"env.root={root} is not a folder. Check the path.")
-    if path.is_dir() or (file.path or "").startswith(HUB_PREFIX):
+def _split_files(file: TaskFile) -> dict[Path, str]:
+    is_data_set = file.hf_config or file.hf_split or str(file.path).startswith(HUB_PREFIX)
+    return split_files(_path(file)) if _path(file).is_dir() and not is_data_set else {}
+
+
+def _read(file: TaskFile) -> Table:
+    path, names = _path(file), map(squashed, Template(file.prompt).names if file.prompt else ())
+    known = {*file.columns.known(), *names}
+
+    def read(path: Path) -> Table:
+        if promptfoo.is_document(path):
+            return promptfoo.read_listed(path, read)
+        return read_table(path, known, file.sheet)
+
+    if files := _split_files(file):
+        table = read_splits(path, files, read)
+    elif path.is_dir() or str(file.path).startswith(HUB_PREFIX):
         name = str(path) if path.is_dir() else f"{HUB_PREFIX}{path}"
         table = read_data_set(name, file.hf_config, file.hf_split, file.hf_revision)
-        # Cells from the hub have no business with the user's files.
-        attachments = Attachments(path.absolute() if path.is_dir() else cache_folder(), root, None)
     else:
-        names = map(squashed, template.names if template else ())
-        table = read_table(path, {*file.columns.known(), *names}, file.sheet)
-        attachments = Attachments(path.absolute().parent, root, path)
+        table = read(path)
     if not table.rows:
         raise InputError(f"{table.name} has no tasks. It needs a header, and a row for each.")
-    drafter = Drafter(table, file.columns, template, attachments, needs_answer=needs_answer)
+    return table
+
+
+def _attachments(file: TaskFile) -> Attachments:
+    path, root = _path(file), Path(file.root).expanduser() if file.root else None
+    if root and not root.is_dir():
+        raise InputError(f"env.root={root} is not a folder. Check the path.")
+    if path.is_dir():
+        return Attachments(path.absolute(), root, _split_files(file))
+    if str(file.path).startswith(HUB_PREFIX):
+        # Cells from the hub have no business with the user's files.
+        return Attachments(cache_folder(), root)
+    return Attachments(path.absolute().parent, root, [path])
+
+
+def _load(file: TaskFile, use: Use, needs_answer: bool) -> Loaded:
+    attachments, table, columns = _attachments(file), table_of(file), file.columns
+    template = None if file.prompt is None else Template(file.prompt)
+    reads = file.answers != "as_written" and use in ("compared", "judged")
+    if use == "asserted":
+        table = promptfoo.read_tests(table, _path(file), file.prompt, columns, attachments)
+        # Variables reach the model through the prompt alone, whatever they are called.
+        unused = dict.fromkeys(("answer", "choices", "folder", "images", "files"), ())
+        given = columns.model_dump(exclude_none=True) | {"question": RENDERED}
+        template, columns = None, Columns(**unused | given)
+    elif reads and has_assertions(file) and not promptfoo.is_plain(table):
+        raise InputError(
+            f"{table.name} has promptfoo's assertions in place of answers. Grade them with "
+            "env.grader=promptfoo, or name a column of answers with env.columns.answer=NAME."
+        )
+    drafter = Drafter(
+        table, columns, template, attachments, needs_answer=needs_answer, reads_labels=reads
+    )
     drafts, notes = drafter.drafts(), drafter.notes
+    answer = drafter.columns.get("answer")
+    if reads and answer:
+        notes += read_indexes(table, answer, drafts, file.answers)
+    if reads and use == "compared":
+        notes += read_solutions(table, drafts)
+        notes += read_alternatives(table, answer, drafts, file.answers) if answer else ()
     if "split" in drafter.columns:
         for draft in (it for it in drafts if not it.split):
             raise InputError(f"{table.where(draft.index)} has no split. Give it train or test.")
     if "id" in drafter.columns:
+        if _split_files(file):
+            name_by_split(drafts)
         confirm_ids(table, drafts)
     else:
         drafts = name_by_content(table, drafts)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -14,6 +15,7 @@ from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest
 from skillrc.envs.protocol import joined
 from skillrc.envs.tasks.attachments import Attachments
+from skillrc.envs.tasks.chat import Message, messages_of, transcript
 from skillrc.envs.tasks.columns import (
     LETTERS,
     CellError,
@@ -25,10 +27,13 @@ from skillrc.envs.tasks.columns import (
     choices_of,
     heading_like,
     items_of,
+    lettered,
     question_of,
 )
 from skillrc.envs.tasks.table import Row, Table, listing, shown, squashed, text_of, unfolded
 
+RENDERED = "__prompt"
+"""The heading of a prompt that was made from the other columns."""
 _ID_LENGTH = 12
 _NO_ITEMS: dict[str, tuple[str, ...]] = {"choices": (), "files": ()}
 _OURS = ("row", "file", "letters", "range")
@@ -38,6 +43,8 @@ _SHOWN_ROLES = {"question", "choices", "files"}
 # Digits come through filters such as upper and int.
 _MARK = "90817263540918"
 _PROBED_ROWS = 50
+# About five million tokens.
+_LONGEST_PROMPT = 20_000_000
 
 
 @dataclass(slots=True)
@@ -56,6 +63,12 @@ class Draft:
     family: str
     cluster: str
     split: str
+    messages: tuple[Message, ...] = ()
+    """The conversation, where it is more than one message. `prompt` is then its transcript."""
+    numbers_its_choices: bool = False
+    """Whether the user's template shows the choices under numbers, and not letters."""
+    is_worked: bool = False
+    """Whether the answer is the result of a worked solution."""
 
 
 class Template:
@@ -133,13 +146,18 @@ class Drafter:
         attachments: Attachments,
         *,
         needs_answer: bool,
+        reads_labels: bool,
     ) -> None:
         self._table, self._template, self._attachments = table, template, attachments
-        self._needs_answer = needs_answer
+        self._needs_answer, self._reads_labels = needs_answer, reads_labels
         self._shows_question = template is None or "question" in template.names
         finder = Finder(table, given)
         optional = {"question": self._shows_question, "answer": needs_answer, "family": False}
-        found = {role: finder.find(role, needed=optional.get(role, True)) for role, _ in given}
+        found = {}
+        for role, _ in given:
+            if role == "answer" and given.answer is None and self._ends_in_replies(found):
+                optional[role] = False
+            found[role] = finder.find(role, needed=optional.get(role, True))
         self.columns = {role: column for role, column in found.items() if column}
         self._used = [it.heading for it in self.columns.values()]
         self._used += template.bind(table, _SHOWN_ROLES & self.columns.keys()) if template else []
@@ -154,6 +172,14 @@ class Drafter:
         self._lists_answers = bool(table.flat and answer and squashed(str(answer)).endswith("s"))
         self.notes = [*table.notes, *finder.remarks, *self._remarks()]
 
+    def _ends_in_replies(self, found: Mapping[str, Column | None]) -> bool:
+        """Whether the questions are conversations that hold their own answers."""
+        question, rows = found["question"], self._table.rows[:_PROBED_ROWS]
+        with suppress(CellError):
+            chats = (messages_of(question.of(it)) for it in rows if question and not self._template)
+            return any(it[-1]["role"] == "assistant" for it in chats if it[1:])
+        return True
+
     def drafts(self) -> list[Draft]:
         drafts = []
         for index, row in enumerate(self._table.rows):
@@ -167,10 +193,24 @@ class Drafter:
     def _draft(self, index: int, row: Row) -> Draft:
         values = {role: column.of(row) for role, column in self.columns.items()}
         roles = self._roles(row, values)
+        messages = [] if self._template else messages_of(values["question"])
+        reply = None
+        if messages[1:] and messages[-1]["role"] == "assistant":
+            reply = messages.pop()["content"]
+        if messages:
+            roles["question"] = messages[-1]["content"]
         prompt = self._prompt(row, roles)
         if not prompt or (self._shows_question and not roles["question"]):
             raise CellError("has an empty question. Fill it in, or remove the row.")
         attached: list[str] = []
+        if messages := messages[:-1] and [*messages[:-1], messages[-1] | {"content": prompt}]:
+            prompt = roles["question"] = transcript(messages)
+            attached.append(f"chat {digest(messages)}")
+        if len(prompt) > _LONGEST_PROMPT:
+            raise CellError(
+                f"has a prompt of {len(prompt):,} characters, and the limit is "
+                f"{_LONGEST_PROMPT:,}. Shorten it, or remove the row."
+            )
         images, folder = [], None
         if "images" in values:
             named = [it for it in items_of(values["images"]) if it]
@@ -179,20 +219,26 @@ class Drafter:
         if name := text_of(values.get("folder")):
             folder, content = self._attachments.folder(name)
             attached.append(f"folder {content}")
-        answer = unfolded(values["answer"]) if self._lists_answers else values.get("answer")
+        answer = unfolded(values["answer"]) if self._lists_answers else values.get("answer", reply)
+        answers = answers_of(answer, strict=self._needs_answer)
+        is_numbered = bool(self._template) and _numbers(prompt, roles["choices"])
+        if self._reads_labels and not is_numbered:
+            answers = lettered(answers, values.get("choices"))
         return Draft(
             index,
             text_of(values.get("id")),
             text_of(roles["question"]),
             prompt,
             _content_hash(prompt, attached),
-            answers_of(answer, strict=self._needs_answer),
+            answers,
             roles["choices"],
             tuple(path for path, _ in images),
             folder,
             _label(values.get("family")) or ("other" if "family" in values else "all"),
             _label(values.get("cluster")),
             _label(values.get("split")),
+            tuple(messages),
+            is_numbered,
         )
 
     def _roles(self, row: Row, values: dict[str, Any]) -> dict[str, Any]:
@@ -230,12 +276,10 @@ class Drafter:
         if self._spread:
             yield f"The choices are from the columns {listing(self._spread)}."
         unseen = [it for it in table.headings if squashed(it) in _CONTEXT and it not in self._used]
-        if unseen and self._template is None:
+        if unseen and self._template is None and RENDERED not in table.headings:
             yield f"The prompt leaves out the column {shown(unseen[0])}. env.prompt can show it."
         if self._template and "files" in self.columns and "file" not in self._template.names:
             yield f"env.prompt does not show the files in the column {self.columns['files']}."
-        if (answer := self.columns.get("answer")) and table.flat and not self._lists_answers:
-            yield from _note_on_list_answers(table, answer)
 
 
 def _default_prompt(roles: Mapping[str, Any], file: _ReadFile) -> str:
@@ -257,14 +301,10 @@ def _printed(value: object) -> object:
     return text_of(value) if value is None or type(value) is float else value
 
 
-def _note_on_list_answers(table: Table, answer: Column) -> Iterator[str]:
-    for index, row in enumerate(table.rows):
-        if text_of(answer.of(row)).startswith(('["', "['")):
-            yield (
-                f"The answer in {table.place(index)} looks like a list, and is read as one text. "
-                "If any of its items is right, name the column answers."
-            )
-            return
+def _numbers(prompt: str, choices: Sequence[str]) -> bool:
+    """Whether the prompt shows the first and the last choice under numbers."""
+    ends = (prompt.rpartition(it)[0][-8:] for it in (*choices[:1], *choices[-1:]))
+    return bool(choices) and all(re.search(r"\d[.):\]]\s*\Z", it) for it in ends)
 
 
 def _content_hash(prompt: str, attached: list[str]) -> str:
@@ -309,6 +349,13 @@ def confirm_ids(table: Table, drafts: Sequence[Draft]) -> None:
                 f"{table.where(draft.index)} has the duplicate id {shown(draft.id)}, which "
                 f"{table.place(earlier)} has too. {way}"
             )
+
+
+def name_by_split(drafts: Sequence[Draft]) -> None:
+    """Puts the split before each id, where the splits are numbered each by itself."""
+    if len({it.id for it in drafts}) < len({(it.split, it.id) for it in drafts}):
+        for draft in drafts:
+            draft.id = draft.id and f"{draft.split}/{draft.id}"
 
 
 def name_by_content(table: Table, drafts: Sequence[Draft]) -> list[Draft]:

@@ -13,7 +13,7 @@ from pydantic import Field, NonNegativeFloat, field_validator
 from skillrc.base.errors import InputError, suggest
 from skillrc.base.hashing import uniform
 from skillrc.envs.protocol import Split, Suite, Task
-from skillrc.envs.tasks.loading import Name
+from skillrc.envs.tasks.columns import Name
 from skillrc.envs.tasks.table import shown
 
 _SIDES = _TRAIN, _VALIDATION, _TEST = "train", "validation", "test"
@@ -88,7 +88,7 @@ class _Splits:
             ]
         if name is None or name.lower() == _ALL:
             return list(tasks), []
-        if (side := _side_named(name)) is None:
+        if (side := side_named(name)) is None:
             wanted = name.casefold()
             if chosen := [it for it in tasks if self._labels.get(it.id, "").casefold() == wanted]:
                 return chosen, []
@@ -147,7 +147,7 @@ class _Splits:
 
 
 @cache
-def _side_named(label: str) -> str | None:
+def side_named(label: str) -> str | None:
     name = re.sub(r"[\W_]+", "", label.lower()).removesuffix("set")
     return next((side for side, it in _SPELLINGS.items() if re.fullmatch(it, name)), None)
 
@@ -155,4 +155,4 @@ def _side_named(label: str) -> str | None:
 @cache
 def _side_of(label: str) -> str | None:
     """The side that a label stands for. One such as test_unseen counts by its first word."""
-    return _side_named(label) or _side_named(re.split(r"[\W_\d]", label)[0])
+    return side_named(label) or side_named(re.split(r"[\W_\d]", label)[0])
