@@ -1,4 +1,4 @@
-"""Grades by promptfoo's assertions: 1 if all hold, or if their weighted mean meets the threshold."""
+"""Grades by promptfoo's assertions: 1 if all hold, or if enough do for the test's threshold."""
 
 import json
 import re

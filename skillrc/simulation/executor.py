@@ -12,9 +12,10 @@ from skillrc.base.settings import Settings
 from skillrc.base.text import count_words
 from skillrc.executors.protocol import ExecutorError, Reply, Request, tool_call
 from skillrc.simulation.players import next_command, read_visit, sort_parcel
+from skillrc.skills.skill import HEADING
 
 _ADMISSIBLE_LINE = "\nAdmissible commands: "
-_SKILL_BLOCK = re.compile(r"\n\n## [^\n]*\n\n(.*)", re.DOTALL)
+_SKILL_BLOCK = re.compile(rf"\n\n{re.escape(HEADING)}(.*)", re.DOTALL)
 _cached_word_count = lru_cache(maxsize=256)(count_words)
 _ARTICLE = r"\b(?:the|an)"
 _DISORDER = re.compile(
@@ -48,8 +49,8 @@ class Simulated(Simulation):
     """Plays ALFWorld and WebShop from the prompt alone, and is told the answers of other tasks.
 
     It wins with probability `base_rate`, plus `context_effect` if the prompt has a skill block,
-    plus `content_effect` if that block is the skill or reads in order, plus the effect of each phrase in
-    `item_effects` that the block holds. In the shop, to win is to buy anything.
+    plus `content_effect` if that block is the skill or reads in order, plus the effect of each
+    phrase in `item_effects` that the block holds. In the shop, to win is to buy anything.
     """
 
     _is_told_the_answers: ClassVar[bool] = True

@@ -76,6 +76,27 @@ def test_init_overwrites_and_guesses_nothing(files, message):
     assert {it.name: it.read_text() for it in Path().iterdir()} == dict.fromkeys(files, "mine")
 
 
+@pytest.mark.parametrize(
+    ("names", "path"),
+    [
+        (["sums.json"], "sums.json"),
+        (["train.jsonl", "test.jsonl"], "."),
+        (["split/val/items.json"], "split"),
+    ],
+)
+def test_init_shows_and_writes_the_grader_that_a_run_would_choose(names, path, capsys):
+    Path("SKILL.md").write_text("Add with care.")
+    for name in map(Path, names):
+        name.parent.mkdir(parents=True, exist_ok=True)
+        name.write_text(json.dumps({"question": f"Sum {name.stem}?", "answer": "9+9\n#### 18"}))
+    init()
+    shown, written = capsys.readouterr().out, read_project(Path("skillrc.yaml"))
+    assert "Grader: numeric" in shown
+    assert "Right: 18\n" in shown
+    assert (written["env.path"], written["env.grader"]) == (path, "numeric")
+    assert design_of("env=tasks", f"env.path={path}").cells[0].env["grader"] == "numeric"
+
+
 def test_text_in_a_project_file_stays_text():
     design = project(
         "env: tasks\ncontent: [none, true]\nstudy: 007\n"

@@ -32,7 +32,8 @@ def test_rates_outside_0_and_1_are_refused(studies):
         studies.plan("executor.base_rate=0.9")
 
 
-def test_a_skill_that_it_cannot_tell_from_its_placebo_is_refused(studies, tmp_path):
+def test_a_skill_of_fragments_gets_its_planted_effect(studies, tmp_path):
     skill = write_skill(tmp_path / "terse.jsonl", ["search drawers first"])
-    with pytest.raises(InputError, match="cannot tell this skill from its placebo"):
-        studies.plan(ARMS, f"skill={skill}")
+    rates = ("executor.base_rate=0", "executor.context_effect=0", "executor.content_effect=1")
+    results = studies.play(ARMS, "demo_pair=01", "tasks=4", f"skill={skill}", *rates).results
+    assert [row["mean"] for row in results["means"]] == [0, 0, 1]

@@ -43,15 +43,18 @@ def read_indexes(
         if isinstance(cell, list) and it.answers[0] not in it.choices:
             it.answers = tuple(map(text_of, cell))
     numbered = [it for it in answered if all(map(_INDEXES.fullmatch, it.answers))]
-    if not numbered:
+    # Among answers that are the choices' texts, a number is one too.
+    texts = sum(
+        it.answers[0] in it.choices and not _INDEXES.fullmatch(it.answers[0]) for it in answered
+    )
+    if not numbered or (texts >= len(numbered) and reading not in ("from_0", "from_1")):
         return
     firsts = [int(reading[-1])] if reading in ("from_0", "from_1") else [0, 1]
     fits = {f"from_{n}": [_letters(it, n) for it in numbered] for n in firsts}
     if len(firsts) > 1:
         fits["as_written"] = [_letters_of_texts(it) for it in numbered]
     fits = {name: letters for name, letters in fits.items() if all(letters)}
-    is_text_elsewhere = sum(it.answers[0] in it.choices for it in answered) > len(numbered)
-    if "as_written" in fits and (is_text_elsewhere or len({*map(tuple, fits.values())}) == 1):
+    if "as_written" in fits and len({*map(tuple, fits.values())}) == 1:
         return
     if len(fits) > 1:
         first = numbered[0]

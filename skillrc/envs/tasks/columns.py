@@ -78,6 +78,7 @@ class Columns(Settings):
         """The squashed headings that mark a row as the header."""
         given = [it for _, names in self for it in _listed(names or ())]
         usual = {name for tiers in _TIERS.values() for tier in tiers for name in tier}
+        usual |= {squashed(it) for names in _LAST_RESORTS.values() for it in names.split()}
         return usual | {squashed(part) for it in given for part in (it, it.partition(".")[0])}
 
 

@@ -29,6 +29,7 @@ from skillrc.envs.tasks.table import shown
 from skillrc.graders.protocol import Grader, Problem
 from skillrc.graders.registry import load_grader
 
+_GRADER_OF_A_KEY = {"case_sensitive": "exact", "choices": "choice"}
 _BULLETINS = "treasury_bulletins_parsed/transformed"
 
 
@@ -62,6 +63,8 @@ class OwnTasks(TaskFile, SidedSuite):
             return self.grader
         if has_assertions(self):
             return "promptfoo"
+        if own := next((it for key, it in _GRADER_OF_A_KEY.items() if key in self.grading), None):
+            return own
         return choose_grader(load(self, "compared", needs_answer=True))
 
     @cached_property

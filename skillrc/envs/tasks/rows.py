@@ -153,7 +153,7 @@ class Drafter:
         self._shows_question = template is None or "question" in template.names
         finder = Finder(table, given)
         optional = {"question": self._shows_question, "answer": needs_answer, "family": False}
-        found = {}
+        found: dict[str, Column | None] = {}
         for role, _ in given:
             if role == "answer" and given.answer is None and self._ends_in_replies(found):
                 optional[role] = False

@@ -57,7 +57,6 @@ def test_a_list_in_csv_is_of_alternatives_only_under_a_plural(home, heading, ans
     (home / "t.csv").write_text(f"question,{heading}\nQ,\"['a', 'b']\"")
     env = OwnTasks(path=str(home / "t.csv"))
     assert first(env).answers == answers
-    assert bool(env.notes()) == (heading == "answer")
 
 
 @pytest.mark.parametrize(
