@@ -135,15 +135,18 @@ def read_alternatives(
         and not (it.choices or it.is_worked)
         and isinstance(column.of(table.rows[it.index]), str)
     ]
-    is_asked = reading == "split"
-    plain = [it.answers[0] for it in texts if is_asked or not _FORMAL.search(it.answers[0])]
+    plain = [it.answers[0] for it in texts if not _FORMAL.search(it.answers[0])]
+    is_plural = bool(_PLURAL.search(squashed(str(column))))
+    is_asked = reading == "split" or (is_plural and any(";" in it or "|" in it for it in plain))
     mark = "|" if any("|" in it for it in plain) else ";"
+    if reading == "split" and not any(mark in it.answers[0] for it in texts):
+        mark = "|"
     several = [(it, parts) for it in texts if (parts := _parts(it.answers[0], mark, is_asked))]
     if not several:
         return
     first, parts = several[0]
     example = f"{table.place(first.index)}: {' or '.join(map(shown, parts[:3]))}"
-    if is_asked or _PLURAL.search(squashed(str(column))):
+    if is_asked or is_plural:
         for it, parts in several:
             it.answers = parts
         yield f"A cell may hold several answers, of which any is right, as in {example}."

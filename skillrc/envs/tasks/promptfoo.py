@@ -29,7 +29,7 @@ _MOST_VARIANTS = 10_000
 _OTHER_TYPES = (
     r"javascript|fn|eval|python|ruby|webhook|file|similar[\w:-]*?|classifier|moderation|factuality"
     r"|guardrails|g-eval|pi|bleu|gleu|meteor|rouge-\w|cost|latency|perplexity(?:-score)?"
-    r"|select-best|max-score|finish-reason|skill-used|tool-call-f1|search-rubric|levenshtein"
+    r"|select-best|max-score|finish-reason|skill-used|tool-call-f1|search-rubric|levenshtein|character-count"
     r"|(?:model-graded|context|trace|trajectory|is-valid)[-:][\w-]+|(?:answer|conversation)-relevance"
     r"|(?:is|contains)-(?:xml|sql|html|refusal)"
 )

@@ -45,6 +45,9 @@ _MARK = "90817263540918"
 _PROBED_ROWS = 50
 # About five million tokens.
 _LONGEST_PROMPT = 20_000_000
+# Tokenizers crash or stall on longer ones.
+_LONGEST_RUN = 500_000
+_RUN = re.compile(rf"(?<!\s)\s{{{_LONGEST_RUN + 1}}}|(?<!\S)\S{{{_LONGEST_RUN + 1}}}")
 
 
 @dataclass(slots=True)
@@ -206,11 +209,7 @@ class Drafter:
         if messages := messages[:-1] and [*messages[:-1], messages[-1] | {"content": prompt}]:
             prompt = roles["question"] = transcript(messages)
             attached.append(f"chat {digest(messages)}")
-        if len(prompt) > _LONGEST_PROMPT:
-            raise CellError(
-                f"has a prompt of {len(prompt):,} characters, and the limit is "
-                f"{_LONGEST_PROMPT:,}. Shorten it, or remove the row."
-            )
+        _confirm_size(prompt)
         images, folder = [], None
         if "images" in values:
             named = [it for it in items_of(values["images"]) if it]
@@ -299,6 +298,17 @@ def _default_prompt(roles: Mapping[str, Any], file: _ReadFile) -> str:
 def _printed(value: object) -> object:
     """Shows an empty cell as nothing, and not as None or nan."""
     return text_of(value) if value is None or type(value) is float else value
+
+
+def _confirm_size(prompt: str) -> None:
+    if len(prompt) > _LONGEST_PROMPT:
+        raise CellError(
+            f"has a prompt of {len(prompt):,} characters, and the limit is {_LONGEST_PROMPT:,}. "
+            "Shorten it, or remove the row."
+        )
+    if len(prompt) > _LONGEST_RUN and (run := _RUN.search(prompt)):
+        kind = "spaces" if run[0].isspace() else "characters without a space"
+        raise CellError(f"is over the limit of {_LONGEST_RUN:,} {kind} in a row. Shorten it.")
 
 
 def _numbers(prompt: str, choices: Sequence[str]) -> bool:

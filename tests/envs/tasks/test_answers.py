@@ -176,6 +176,11 @@ def test_the_grader_suits_the_data(suite, references, grader):
     assert f"grader {grader}." in env.scoring
 
 
+def test_a_column_of_lists_is_split_in_every_cell(suite):
+    env = suite([{"answers": "a; b"}, {"answers": "E = 2; two"}, {"answers": "c"}])
+    assert answers(env) == [("a", "b"), ("E = 2", "two"), ("c",)]
+
+
 def test_labels_are_choices_that_the_prompt_does_not_show(suite):
     env = suite(["yes", "no", "maybe"])
     assert env.opening(env.tasks()[0]) == "Q0?"
@@ -204,9 +209,12 @@ def test_an_answer_that_fails_against_itself_is_refused(suite, monkeypatch):
 
 
 def test_a_long_question_is_taken_up_to_the_limit(suite):
-    assert scores(suite([{"question": "x" * 2_000_000, "answer": "a"}]), "a") == [1]
+    assert scores(suite([{"question": "word " * 400_000, "answer": "a"}]), "a") == [1]
     with pytest.raises(InputError, match=r"Line 1 .* limit is 20,000,000"):
         suite([{"question": "x" * 20_000_001, "answer": "a"}]).tasks()
+    for run in " x":
+        with pytest.raises(InputError, match=r"Line 1 .* limit of 500,000"):
+            suite([{"question": f"a{run * 2_000_000}b", "answer": "a"}]).tasks()
 
 
 @pytest.mark.parametrize("name", ["{}.jsonl", "{}/items.json", "data/quiz_{}.jsonl"])
