@@ -49,7 +49,7 @@ class OwnTasks(TaskFile, SidedSuite):
 
     @property
     def needs_judge(self) -> bool:
-        return self.the_grader.needs_judge
+        return bool(self.path or self.grader != AUTO) and self.the_grader.needs_judge
 
     @property
     def scoring(self) -> str:

@@ -127,18 +127,16 @@ def _split_files(file: TaskFile) -> dict[Path, str]:
 
 def _read(file: TaskFile) -> Table:
     path, names = _path(file), map(squashed, Template(file.prompt).names if file.prompt else ())
-    known = {*file.columns.known(), *names}
+    known = {*file.columns.known(), *names, "vars", "assert"}
 
-    def read(path: Path) -> Table:
-        if promptfoo.is_document(path):
-            return promptfoo.read_listed(path, read)
-        return read_table(path, known, file.sheet)
-
+    read = partial(read_table, known=known, sheet=file.sheet)
     if files := _split_files(file):
         table = read_splits(path, files, read)
     elif path.is_dir() or str(file.path).startswith(HUB_PREFIX):
         name = str(path) if path.is_dir() else f"{HUB_PREFIX}{path}"
         table = read_data_set(name, file.hf_config, file.hf_split, file.hf_revision)
+    elif config := promptfoo.config_in(path):
+        table = promptfoo.read_config(path, config, read)
     else:
         table = read(path)
     if not table.rows:

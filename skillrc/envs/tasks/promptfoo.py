@@ -12,18 +12,20 @@ from typing import Any
 
 from skillrc.base.errors import InputError
 from skillrc.base.files import read_text
-from skillrc.base.tables import LIMIT_MB
+from skillrc.base.records import Node, excess, json_nodes, yaml_nodes
 from skillrc.envs.tasks.attachments import Attachments
 from skillrc.envs.tasks.chat import messages_of
 from skillrc.envs.tasks.columns import CellError, Columns, Finder
-from skillrc.envs.tasks.documents import parse_document, read_document
 from skillrc.envs.tasks.folders import gathered
 from skillrc.envs.tasks.rows import RENDERED
-from skillrc.envs.tasks.table import Row, Table, listing, shown, text_of, unfolded
+from skillrc.envs.tasks.table import Row, Table, listing, shown, text_of
 from skillrc.graders.assertions import TYPES
 
 _FILE = "file://"
 _SCRIPT = re.compile(r"\.(py|[cm]?js|ts)(:\w+)?$")
+_CONFIG_MB = 50
+_CONFIG_KEYS = {"prompts", "providers", "targets", "defaultTest", "scenarios"}
+_TESTS_KEY = re.compile(r"\btests[\"']?\s*:")
 _MOST_VARIANTS = 10_000
 # In a cell, a word that is no type is part of the text that the reply must equal.
 _OTHER_TYPES = (
@@ -41,46 +43,47 @@ _LABELS = ("id", "family", "cluster", "split")
 _KEYS = {"vars", "assert", "description", "threshold", "options", "metadata", "provider", "split"}
 
 
-def is_document(path: Path) -> bool:
-    return path.suffix.lower() in (".yaml", ".yml") or path.name == "promptfooconfig.json"
+def config_in(path: Path) -> Node | None:
+    """The file's one object, if it has `tests` as a config does."""
+    nodes = {".yaml": yaml_nodes, ".yml": yaml_nodes, ".json": json_nodes}.get(path.suffix.lower())
+    if not (nodes and path.is_file() and path.stat().st_size < _CONFIG_MB * 1_000_000):
+        return None
+    if not _TESTS_KEY.search(text := read_text(path, "file of tasks", limit_mb=_CONFIG_MB)):
+        return None
+    first, *more = [*itertools.islice(nodes(str(path), text), 2)] or [Node(None, 1)]
+    is_config = not more and isinstance(first.value, dict) and "tests" in first.value
+    return first if is_config and _CONFIG_KEYS & first.value.keys() else None
 
 
-def read_listed(path: Path, read: Callable[[Path], Table]) -> Table:
-    """The tasks that a YAML file lists, or the tests that a config has or names."""
-    document = read_document(path)
-    is_config = isinstance(document, dict)
-    items = document.get("tests") if is_config else document
-    items = [items] if isinstance(items, str) and is_config else items
-    if not isinstance(items, list):
-        raise InputError(f"{path} lists no tasks. Give a list of them, alone or under tests.")
-    own = Table(str(path), [], items, range(1, len(items) + 1), "record")
+def read_config(path: Path, config: Node, read: Callable[[Path], Table]) -> Table:
+    """The tests that a config lists, and those in the files that it names."""
+    if problem := excess(config.value):
+        raise InputError(f"{path} {problem}")
+    tests = next(it for it in config.parts() if it.key == "tests")
+    items = list(tests.parts()) if isinstance(tests.value, list) else [tests]
+    own = Table(str(path), [], [], [it.line for it in items], "line")
     rows = []
-    for index, item in enumerate(items):
+    for index, item in enumerate(it.value for it in items):
         if isinstance(item, dict):
-            rows.append((own, index, {str(key): it for key, it in item.items()}))
-        elif is_config and isinstance(item, str):
-            name = item.removeprefix(_FILE)
-            if not (files := sorted(path.parent.glob(name)) if name[:1] not in "/" else []):
-                raise InputError(
-                    f"{own.where(index)} names {shown(item)}, which is no file in or below its "
-                    "folder. Save the tests there as CSV, JSON or YAML."
-                )
-            for file in files:
-                if is_document(file) and isinstance(read_document(file), dict):
-                    raise InputError(f"{file} should be a list of tests. Start each with a dash.")
-                table = read(file)
-                rows += [(table, n, _as_test(it)) for n, it in enumerate(table.rows)]
-        else:
-            raise InputError(f"{own.where(index)} is no task. Give it keys, such as question.")
+            rows.append((own, index, {"assert": [], **item}))
+            continue
+        name = text_of(item).removeprefix(_FILE)
+        if not (files := sorted(path.parent.glob(name)) if name[:1] not in "/" else []):
+            raise InputError(
+                f"{own.where(index)} names {shown(item)}, which is no file beside it. Save the "
+                "tests there as CSV, JSON or YAML."
+            )
+        for table in map(read, files):
+            rows += [(table, n, {"assert": [], **_as_test(it)}) for n, it in enumerate(table.rows)]
     return gathered(str(path), rows)
 
 
 def holds_tests(table: Table) -> bool:
     if any(it.startswith("__expected") for it in table.headings):
         return True
-    if "assert" in table.headings and any(isinstance(it.get("assert"), list) for it in table.rows):
-        return any(isinstance(it, dict) for row in table.rows for it in _listed(row.get("assert")))
-    return "vars" in table.headings and _KEYS.issuperset(table.headings)
+    checks = (it for row in table.rows if "assert" in row for it in _listed(row["assert"]))
+    is_nested = "vars" in table.headings and _KEYS.issuperset(table.headings)
+    return is_nested or any(isinstance(it, dict) and "type" in it for it in checks)
 
 
 def is_plain(table: Table) -> bool:
@@ -94,10 +97,7 @@ def read_tests(
     table: Table, path: Path, prompt: str | None, given: Columns, files: Attachments
 ) -> Table:
     """Rows that have a test's variables, its `RENDERED`, and its `assert` and `threshold`."""
-    config = read_document(path) if is_document(path) else None
-    if config is None and path.suffix == ".json" and path.is_file():
-        config = unfolded(read_text(path, "file of tasks", limit_mb=LIMIT_MB))
-    config = config if isinstance(config, dict) else {}
+    config = node.value if (node := config_in(path)) else {}
     default = config.get("defaultTest") or {}
     if not isinstance(default, dict) or config.get("scenarios"):
         raise InputError(f"{path} has scenarios, or a defaultTest elsewhere. Write them out in it.")
@@ -119,7 +119,8 @@ def read_tests(
 def _as_test(row: Row) -> Row:
     """A test in the shape that it has in YAML."""
     if "assert" in row or isinstance(row.get("vars"), dict):
-        return row
+        # Without vars, a row's other columns are its variables.
+        return {"vars": {key: it for key, it in row.items() if key not in _KEYS}, **row}
     cells = (text_of(it) for key, it in row.items() if key.startswith("__expected"))
     return {
         "vars": {key: it for key, it in row.items() if not key.startswith("__")},
@@ -168,7 +169,7 @@ def _own_prompt(path: Path, prompts: object, files: Attachments) -> Any:
     if prompt and re.fullmatch(r"(file://.+|[\w./-]+\.(txt|md|j2|json|ya?ml))", prompt):
         name, prompt = prompt, files.text(prompt.removeprefix(_FILE))
         if name.endswith((".yaml", ".yml")):
-            prompt = parse_document(prompt, name)
+            prompt = next((it.value for it in yaml_nodes(name, prompt)), None)
         elif name.endswith(".txt") and re.search(r"(?m)^---$", prompt):
             return _own_prompt(path, re.split(r"(?m)^---$", prompt), files)
     return messages_of(prompt) or prompt

@@ -213,7 +213,7 @@ def test_a_long_question_is_taken_up_to_the_limit(suite):
     with pytest.raises(InputError, match=r"Line 1 .* limit is 20,000,000"):
         suite([{"question": "x" * 20_000_001, "answer": "a"}]).tasks()
     for run in " x":
-        with pytest.raises(InputError, match=r"Line 1 .* limit of 500,000"):
+        with pytest.raises(InputError, match=r"Line 1 .* limit of .* in a row"):
             suite([{"question": f"a{run * 2_000_000}b", "answer": "a"}]).tasks()
 
 

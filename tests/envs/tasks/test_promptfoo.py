@@ -114,9 +114,7 @@ def test_a_rubric_goes_to_the_judge(suite, met):
         ("- {vars: {q: Q}, assert: [{type: is-json, value: {type: object}}]}", "schema"),
         ("- {vars: {q: Q}, assert: [{type: is-json, transform: x}]}", "Record 1 .* transform"),
         ("prompts: [a, b]\ntests: [{vars: {q: Q}, assert: [{type: is-json}]}]", "2 prompts"),
-        ("tests: file://absent.csv", "absent.csv, which is no file"),
-        ("- a: [", "Line 1 .* YAML"),
-        ("&a [*a, *a, *a, *a, *a, *a, *a, *a]", "over 2,000,000 values"),
+        ("providers: [echo]\ntests: file://absent.csv", "absent.csv, which is no file"),
     ],
 )
 def test_what_is_not_run_is_refused_by_name(suite, content, message):
