@@ -48,6 +48,9 @@ def test_from_a_skill_and_a_table_to_a_report_from_another_folder(server):
         "gain": 1,
         "context": 0,
         "content": 1,
+        "relevance": 1,
+        "coherence": 0,
+        "coherent_context": 0,
     }
 
 
@@ -153,3 +156,15 @@ def test_help_works_inside_a_project(project, tmp_path, monkeypatch):
     )
     assert (done.returncode, done.stderr) == (0, "")
     assert "Runs or resumes a study" in done.stdout
+
+
+def test_a_study_keeps_the_grader_that_it_began_with(studies):
+    Path("SKILL.md").write_text("Add with care.")
+    Path("t.csv").write_text("question,answer\nOne?,1\nTwo?,2\n")
+    studies.arguments[:2] = ["env=tasks", "env.path=t.csv", "skill=SKILL.md"]
+    studies.play()
+    assert "grader numeric" in studies.folder.plan().scoring
+    Path("t.csv").write_text("question,answer\nOne?,1\nTwo?,2\nThree?,many\n")
+    with pytest.raises(InputError, match="not one number"):
+        studies.plan()
+    assert "grader exact" in studies.plan("env.grader=auto").scoring
