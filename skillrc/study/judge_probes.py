@@ -19,6 +19,7 @@ from skillrc.engine.standalone import StandaloneCaller
 from skillrc.envs.protocol import Task
 from skillrc.envs.tasks.environment import OwnTasks
 from skillrc.executors.protocol import ExecutorError, Reply, Request
+from skillrc.graders.assertions import Assertions
 from skillrc.graders.judge import Judged
 from skillrc.graders.protocol import Attempt, Grade, Grader, Judge, Problem
 from skillrc.graders.registry import load_grader
@@ -92,7 +93,7 @@ def problem_of(design: Design, task: Task) -> Problem:
 def judge_role(design: Design) -> JudgeRole | None:
     if not (design.judge and (env := own_tasks(design))):
         return None
-    if isinstance(grader := env.the_grader, Judged | Rubric):
+    if isinstance(grader := env.the_grader, Judged | Rubric | Assertions):
         return "judge" if isinstance(grader, Judged) else "rubric"
     return "reader" if grader.can_settle else None
 
