@@ -96,6 +96,8 @@ def _question_and_reference(design: Design, task: Task) -> tuple[str, str]:
     if env and isinstance(grader := env.the_grader, Rubric):
         guidance, criteria = grader.read(problem)
         lines += [guidance, *(f"[{it.points:g}] {it.text}" for it in criteria)]
+    if env and env.grader_name == "promptfoo":
+        lines += [f"{it['type']} {it['value'] or ''}" for it in problem.row["assert"]]
     return problem.prompt, "\n".join(filter(None, lines))
 
 
