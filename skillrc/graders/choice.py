@@ -13,7 +13,7 @@ from skillrc.base.errors import InputError
 from skillrc.graders.feedback import any_of, make_grade, quoted
 from skillrc.graders.forms import normalised, plain, unwrapped, whole_word
 from skillrc.graders.protocol import Grade, Problem
-from skillrc.graders.reading import Found, Reader
+from skillrc.graders.reading import Found, Reader, is_a_statement
 from skillrc.graders.reference import ReferenceGrader
 
 _ONLY_LETTER = re.compile(r"(?:option |choice )?[(\[]?([a-z])[)\]]?:?")
@@ -87,14 +87,17 @@ class Choice(ReferenceGrader):
     def could_be_right(self, problem: Problem, text: str) -> bool:
         options, find = self._options(problem), self.reader(problem).find
         found = [it.answer for line in text.splitlines() for it in find(line)]
-        # An option may have been taken for an ordinary word.
-        found = found or re.findall(r"^\W*(A|(?i:no))\b", text)
+        if not found:
+            # It may say "both are" for yes, or have "A" where an article could stand.
+            return is_a_statement(text) and not any(options.find(plain(text[:2000])))
         named = {it for one in found for it in options.named_by(one)}
         return not options.named_by(text) and any(it <= named for it in self._right(problem))
 
     def _options(self, problem: Problem) -> "_Options":
         if self.choices and not problem.choices:
-            return _Options(self.choices, lettered=False)
+            # Letters mean nothing unless the prompt or the reference uses them.
+            uses_letters = _listed_in(problem.prompt) or any(len(it) == 1 for it in problem.answers)
+            return _Options(self.choices, lettered=False, has_letters=bool(uses_letters))
         return _Options(problem.choices or _listed_in(problem.prompt), lettered=True)
 
     def _right(self, problem: Problem) -> list[set[int]]:
@@ -109,10 +112,11 @@ class _Options:
     texts: Sequence[str]
     lettered: bool
     """Whether the prompt shows letters, so that B is the second option even if the first is "B"."""
+    has_letters: bool = True
 
     @property
     def letters(self) -> str:
-        return ascii_uppercase[: len(self.texts)] * (len(self.texts) <= 26)
+        return ascii_uppercase[: len(self.texts)] * (self.has_letters and len(self.texts) <= 26)
 
     def name(self, chosen: set[int]) -> str:
         names = self.letters if self.lettered and self.letters else self.texts

@@ -218,6 +218,12 @@ class Reader:
         return [it for it in self.finder(text) if not it.is_denied]
 
 
+def is_a_statement(text: str) -> bool:
+    """Whether it is a sentence that may imply an answer, and does not decline to give one."""
+    declines = re.search(rf"{_UNSURE.pattern}|^I\b|none of|unclear", text)
+    return len(words(text).split()) > 3 and not declines
+
+
 def _ends(parts: list[str]) -> list[str]:
     return parts[:_MOST_SENTENCES] + parts[_MOST_SENTENCES:][-_MOST_SENTENCES:]
 

@@ -13,7 +13,7 @@ from skillrc.graders.feedback import any_of, make_grade, require_answer
 from skillrc.graders.forms import mentions, words
 from skillrc.graders.judge import final_answer
 from skillrc.graders.protocol import Attempt, Grade, Grader, Judge, Problem
-from skillrc.graders.reading import EXPLANATION, Found, Reader, Reading
+from skillrc.graders.reading import EXPLANATION, Found, Reader, Reading, is_a_statement
 
 _LONGEST_REPLY = 1_000_000
 _MOST_READINGS = 12
@@ -48,6 +48,9 @@ class ReferenceGrader(Grader):
 
     def could_be_right(self, problem: Problem, text: str) -> bool:
         """Whether a lenient reading of the text finds the reference."""
+        is_implied = {*map(words, problem.answers)} <= {"yes", "no"} and is_a_statement(text)
+        if is_implied and not re.match(r"(?i)\W*(?:yes|no)\b", text):
+            return True
         return any(mentions(text, it) for it in problem.answers)
 
     def check(self, problem: Problem) -> None:
@@ -58,16 +61,16 @@ class ReferenceGrader(Grader):
 
     async def settle(self, problem: Problem, attempt: Attempt, judge: Judge) -> Grade | None:
         answer = await final_answer(judge, problem.prompt, attempt.reply)
-        if not answer:
-            return make_grade(0, self.expected(problem), None, "It gives no final answer.")
-        grade = await self.model_copy(update={"extract": "auto"}).grade(
-            problem, Attempt(answer), judge
-        )
-        # The judge may have answered the question itself.
-        is_the_replys = mentions(attempt.reply, answer) or (
-            grade.score > 0 and await asyncio.to_thread(self.could_be_right, problem, attempt.reply)
-        )
-        return grade if is_the_replys and not grade.doubt else None
+        as_read = replace(problem, answers=(answer or "",))
+        # The judge may have given up, or answered the question itself.
+        if not answer or not (
+            mentions(attempt.reply, answer)
+            or await asyncio.to_thread(self.could_be_right, as_read, attempt.reply)
+        ):
+            return None
+        reading = self.model_copy(update={"extract": "auto"})
+        grade = await reading.grade(problem, Attempt(answer), judge)
+        return None if grade.doubt else grade
 
     def grade_reply(self, problem: Problem, reply: str) -> Grade:
         """The grade of the likeliest reading, in doubt if another could score differently."""

@@ -35,7 +35,10 @@ class _Cased(ReferenceGrader):
         return super().grade_reply(problem, reply)
 
     def could_be_right(self, problem: Problem, text: str) -> bool:
-        return any(mentions(text, it, self.case_sensitive) for it in problem.answers)
+        is_cased = not self.case_sensitive or any(
+            mentions(text, it, True) for it in problem.answers
+        )
+        return is_cased and super().could_be_right(problem, text)
 
 
 class Exact(_Cased):

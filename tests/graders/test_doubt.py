@@ -152,7 +152,7 @@ def test_a_judge_settles_a_reading_only_with_what_the_reply_says():
     task, reply = problem("6"), "You can buy 6 pens and have $2 left over."
     assert settled("numeric", task, reply, "6 pens") == (1, None)
     assert settled("numeric", task, reply, "$2") == (0, None)
-    assert settled("numeric", task, reply, None) == (0, None)
+    assert settled("numeric", task, reply, None) is None
     assert settled("numeric", task, reply, "7") is None
     assert settled("numeric", task, reply, reply) is None
     rome = problem("C", choices=CITIES)
@@ -164,3 +164,12 @@ def test_a_judge_settles_a_reading_only_with_what_the_reply_says():
 
 def test_a_reply_past_the_limit_is_not_read():
     assert grade("numeric", "7", "7 " * 500_001).doubt == "unsure_grader"
+
+
+def test_an_answer_that_is_only_implied_is_unsure():
+    implied, declined = "Both of them were poets.", "I cannot tell from this."
+    for name, options in (("exact", {}), ("hotpotqa", {}), ("choice", {"choices": "yes,no"})):
+        sure = [declined, "unknown", "No, one of them was a painter.", "A"]
+        assert mistaken(name, "yes", [implied], sure, **options) == []
+    assert grade("choice", "yes", "A", choices="yes,no").score == 0
+    assert settled("exact", problem("yes"), implied, "no") == (0, None)

@@ -13,7 +13,7 @@ env.grader: $grader
 # env.answers: auto   # or as_written, from_0, from_1, split
 # env.columns.question: Your heading
 # env.columns.answer: Your heading
-# judge: gpt   # for the graders judge and rubric
+# judge: gpt   # reads the replies that the rules are unsure of; judge and rubric need one
 
 # Or several, as in gpt,qwen. Or an agent program: claude_code, codex, command, ...
 executor: gpt
