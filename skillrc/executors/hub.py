@@ -1,12 +1,11 @@
 """Downloads and hashes the files of a Hugging Face model."""
 
-import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from skillrc.base.errors import InputError
-from skillrc.base.hashing import digest
+from skillrc.base.hashing import digest, file_hash
 
 _MODEL_FILES = ["*.safetensors", "*.json", "*.txt", "*.jinja", "*.model"]
 _QUIET_SECONDS = 3
@@ -39,11 +38,8 @@ def download_model(
 
 
 def folder_digest(folder: Path) -> str:
-    hashes = {}
-    for path in {path for pattern in _MODEL_FILES for path in folder.glob(pattern)}:
-        with path.open("rb") as file:
-            hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
-    return digest(hashes)
+    paths = {path for pattern in _MODEL_FILES for path in folder.glob(pattern)}
+    return digest({path.name: file_hash(path) for path in paths})
 
 
 def _served_commit(model: str, revision: str | None) -> str | None:

@@ -1,6 +1,5 @@
 """What the graders that run a user's code share: its files, and its result as a grade."""
 
-import hashlib
 import os
 import reprlib
 import shutil
@@ -11,7 +10,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any, get_args
 
-from skillrc.base.hashing import digest
+from skillrc.base.hashing import digest, file_hash
 from skillrc.base.secrets import redact
 from skillrc.graders.protocol import Grade, GraderDoubt, GraderError, Problem
 
@@ -39,8 +38,7 @@ def _files_in(folder: Path) -> list[Path]:
 def content_hash(path: Path) -> str:
     if path.is_dir():
         return digest([[it.as_posix(), content_hash(path / it)] for it in _files_in(path)])
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:24]
+    return file_hash(path)[:24]
 
 
 def copy_folder(source: Path, target: Path) -> None:

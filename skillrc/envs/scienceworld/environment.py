@@ -1,6 +1,5 @@
 """ScienceWorld's tasks and games."""
 
-import hashlib
 import json
 import os
 import re
@@ -16,7 +15,7 @@ from pydantic import BaseModel, JsonValue, ValidationError, field_validator
 
 from skillrc.base.errors import InputError, suggest
 from skillrc.base.files import write_atomically
-from skillrc.base.hashing import digest
+from skillrc.base.hashing import digest, file_hash
 from skillrc.base.settings import Count
 from skillrc.envs.protocol import Environment, Game, Split, Step, Task
 from skillrc.envs.scienceworld.jvm import (
@@ -299,7 +298,7 @@ class _Catalogue(BaseModel):
 @cache
 def _catalogue_of(jar: Path) -> _Catalogue:
     """The jar's task types, with their splits and goals. They are cached on disk."""
-    name = hashlib.sha256(jar.read_bytes()).hexdigest()[:24]
+    name = file_hash(jar)[:24]
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "skillrc")
     path = folder / f"scienceworld-{_CATALOGUE_FORMAT}" / f"{name}.json"
     with suppress(OSError, ValidationError):

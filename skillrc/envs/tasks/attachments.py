@@ -11,7 +11,7 @@ from typing import Any
 
 from skillrc.base.errors import InputError
 from skillrc.base.files import read_bytes, read_text, write_atomically
-from skillrc.base.hashing import digest
+from skillrc.base.hashing import digest, file_hash
 from skillrc.envs.tasks.columns import CellError
 from skillrc.envs.tasks.table import shown, text_of
 
@@ -95,9 +95,7 @@ class Attachments:
             )
         if not path.is_file():
             return [link]
-        with path.open("rb") as file:
-            content = hashlib.file_digest(file, "sha256").hexdigest()
-        return [link, content, bool(path.stat().st_mode & 0o100)]
+        return [link, file_hash(path), bool(path.stat().st_mode & 0o100)]
 
     def _find(self, name: str, *, is_folder: bool = False) -> Path:
         kind = "folder" if is_folder else "file"

@@ -22,7 +22,7 @@ import regex
 import Stemmer
 
 from skillrc.base.errors import InputError
-from skillrc.base.hashing import digest
+from skillrc.base.hashing import digest, file_hash
 from skillrc.envs.webshop.products import Files, Product, read_products
 
 _K1, _B = 0.9, 0.4
@@ -91,8 +91,7 @@ def _stamp(path: Path) -> object:
     try:
         if (stat := path.stat()).st_size > _LARGEST_HASHED:
             return [str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return file_hash(path)
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}). Check its mode.") from None
 

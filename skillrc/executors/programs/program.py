@@ -3,7 +3,6 @@
 import asyncio
 import difflib
 import errno
-import hashlib
 import os
 import re
 import shlex
@@ -21,6 +20,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, JsonValue, field_validator
 
 from skillrc.base.errors import InputError, suggest
+from skillrc.base.hashing import file_hash
 from skillrc.base.secrets import (
     confirm_no_secret_in,
     is_secret,
@@ -276,7 +276,7 @@ class Function(Program):
     def _code_identity(self) -> Mapping[str, JsonValue]:
         module, name = self._parts()
         file = Path(module if module.endswith(".py") else module.replace(".", "/") + ".py")
-        source = hashlib.sha256(file.read_bytes()).hexdigest()[:16] if file.is_file() else None
+        source = _hash(file) if file.is_file() else None
         return {"function": f"{Path(module).name}:{name}", "source": source}
 
     def _start(self) -> list[str]:
@@ -341,7 +341,7 @@ def _is_a_script(name: str) -> bool:
 
 
 def _hash(file: Path) -> str:
-    return hashlib.sha256(file.read_bytes()).hexdigest()[:16]
+    return file_hash(file)[:16]
 
 
 def _check_arguments(arguments: Sequence[str]) -> None:

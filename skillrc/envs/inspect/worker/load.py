@@ -1,6 +1,5 @@
 """Loads a task so that it is the same in every process, and lists and hashes its samples."""
 
-import hashlib
 import inspect
 import itertools
 import random
@@ -32,7 +31,7 @@ from inspect_ai.scorer import Scorer
 from pydantic_core import to_jsonable_python
 
 from skillrc.base.errors import InputError, suggest
-from skillrc.base.hashing import digest
+from skillrc.base.hashing import digest, file_hash
 from skillrc.envs.inspect.wire import Catalogue, LoadRequest, SampleInfo
 from skillrc.envs.inspect.worker.provider import EXECUTOR, Provider
 
@@ -219,7 +218,7 @@ def _solver_hash(task: Task, home: Path) -> str:
 
 def _scorer_hash(task: Task, scorer: object, code: Iterable[Path], home: Path) -> str:
     """Hash the scorer and all of the task's code, since a scorer or a tool may call any of it."""
-    files = sorted(_file_hash(path) for path in set(code) if path.is_file())
+    files = sorted(file_hash(path) for path in set(code) if path.is_file())
     return digest(_step(scorer, home), files, task.version, inspect_ai.__version__)
 
 
@@ -287,12 +286,7 @@ def _file_or_text(value: Any, home: Path) -> Any:
         with suppress(OSError, ValueError):
             if (path := home / value).is_dir():
                 files = (it for it in path.rglob("*") if it.is_file())
-                return {str(it.relative_to(path)): _file_hash(it) for it in files}
+                return {str(it.relative_to(path)): file_hash(it) for it in files}
             if path.is_file():
-                return _file_hash(path)
+                return file_hash(path)
     return value
-
-
-def _file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
