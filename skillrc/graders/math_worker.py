@@ -20,10 +20,12 @@ from latex2sympy2_extended.latex2sympy2 import ConversionConfig, _Latex2Sympy
 
 _NO, _UNSURE, _YES = 0, 1, 2  # So that min is "and", and max is "or".
 _MOST_BYTES, _MOST_BITS = 4 << 30, 10**6
+# A bracket with all that it holds. The two ends may differ, as in [0, 1).
 _GROUP = r"(?<group>[(\[{](?:[^()\[\]{}]|(?&group))*+[)\]}])"
 _NAME = r"(?:[a-zA-Z]|\\(?!pi|infty)[a-zA-Z]+)'*(?:_\w|_\{[^{}]*\})?"
 _UNIT = r"[ckm]m|[km]g|degrees?|inches|feet|units"
 _ENDING = r"§[a-zA-Z /.§]+(?:\^\{\d\})?|%|(?<!sin.*|co[st].*|tan.*)°|"
+# What the parser would drop or read as something else.
 _MISREAD = r"['…§]|!!|mod|\^\{T|[\d)]_|\d +\d|\.\d*\.|(?:ne|ar|\\dot)\{\d|g\d+\(|(?<!\\)\b\p{L}{4}"
 _SIGNS = {r"\\leq?(?:slant)?|<=": "≤", r"\\geq?(?:slant)?|>=": "≥", r"\\lt": "<", r"\\gt": ">"}
 _SIGNS |= {r"\\pm|\+/-": "±", r"(?<=[\d})]|pi)(?<!_\d|_\{\w+\}) ?(?:\\approx|≈)[^,]*": ""}
@@ -91,6 +93,7 @@ def _verdict(pair: list[str], readings: dict[str, Any]) -> int:
 
 
 def _split(text: str, signs: str) -> list[str]:
+    """Splits at those of the signs that are outside all brackets."""
     return [it.strip() for it in re.split(rf"{_GROUP}(*SKIP)(*F)|[{signs}]", text)[::2]]
 
 
@@ -108,6 +111,7 @@ def _shape(text: str) -> tuple[str, list[str]]:
         return "=", parts
     if re.search("[>≥]", text) and not re.search("[<≤]", text):
         text = "".join(re.split("([>≥])", text)[::-1]).replace(">", "<").replace("≥", "≤").strip()
+    # An inequality is an interval: 1 < x ≤ 2 is x = (1,2].
     if it := re.fullmatch(rf"(?:(.+)([<≤]) *|(?=.*[<≤]))({_NAME}) *(?:([<≤])(.+))?", text):
         low, high = it[1] or r"-\infty", it[5] or r"\infty"
         return "named", [it[3], "(["[it[2] == "≤"] + f"{low},{high}" + ")]"[it[4] == "≤"]]
@@ -136,6 +140,7 @@ def _compare(wanted: str, given: str) -> int:
     if "…" in wanted + given:
         return min(_UNSURE, _compare(these[0], those[0]))
     if kinds <= {"list", "value"}:
+        # In any order, each part must match just one of the other side.
         table = [[_compare(one, it) for it in those] for one in these]
         lines = [*table, *zip(*table, strict=True)]
         same = min(_UNSURE if it.count(_YES) > 1 else max(it) for it in lines)
@@ -146,6 +151,7 @@ def _compare(wanted: str, given: str) -> int:
 
 
 def _compare_equations(*equations: list[str]) -> int:
+    """Two equations are the same if one is a multiple of the other."""
     with suppress(Exception):
         one, other = (_value(_parse("({})-({})".format(*it)), {}) for it in equations)
         if (ratio := sympy.cancel(one / other)).is_number and ratio.is_finite and ratio:
@@ -174,6 +180,7 @@ def _compare_values(*texts: str) -> int:
 def _compare_expressions(*texts: str) -> int:
     """Compares them at whole, fractional and negative values of their variables."""
     decimals = [Decimal(it) for it in texts if re.fullmatch(r"-?\d+\.\d*[1-9]\d*(E-\d+)?", it)]
+    # A decimal may be rounded, if it is right to six places and four significant digits.
     places = max(6, *(3 - it.adjusted() for it in decimals)) if decimals else None
     with suppress(Exception):
         pair, rng = sympy.Tuple(*map(_parse, texts)), random.Random(0)
@@ -198,6 +205,7 @@ def _parse(text: str) -> Any:
 
 
 def _value(formula: Any, point: dict[Any, Any]) -> Any:
+    """Evaluates from the leaves up, to refuse huge powers and to keep odd roots real."""
     if not formula.args or hasattr(formula, "limits"):
         return formula.subs(point).doit()
     parts = [_value(it, point) for it in formula.args]
