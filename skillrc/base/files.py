@@ -1,6 +1,7 @@
 """Reads users' text files, and writes files atomically."""
 
 import os
+import shutil
 import uuid
 from pathlib import Path
 
@@ -27,6 +28,14 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def remove(path: Path) -> None:
+    """Removes the file, link or folder that is there, if any. No link is followed."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def read_bytes(path: Path, what: str, *, limit_mb: int) -> bytes:

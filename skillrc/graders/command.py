@@ -7,19 +7,24 @@ import re
 import shlex
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from pydantic import Field, JsonValue
 
 from skillrc.base.errors import InputError, suggest
 from skillrc.base.secrets import confirm_no_secret_in, redact, without_credentials
-from skillrc.graders.extraction import Extract, grade_extracted
-from skillrc.graders.protocol import Attempt, Grade, Grader, GraderError, Judge, Problem
-from skillrc.graders.user_code import beside_tasks, content_hash, copy_folder, copy_over, grade_from
+from skillrc.graders.protocol import Attempt, Grade, GraderError, Problem
+from skillrc.graders.user_code import (
+    ExtractingGrader,
+    beside_tasks,
+    content_hash,
+    copy_folder,
+    copy_over,
+    grade_from,
+)
 from skillrc.sandbox.processes import ProcessResult, cpu_slot, run_process
 
 _PATH_PLACEHOLDERS = ("reply_file", "workspace", "home")
@@ -43,40 +48,32 @@ _CONTROL_CODE = re.compile(r"\x1b\[[0-9;?]*[a-zA-Z]|[\0-\x08\x0b-\x1f\x7f-\x9f]"
 _MAX_OUTPUT = 1500
 
 
-class Command(Grader):
+class Command(ExtractingGrader):
     command: str | list[str | int] | None = None
     column: str | None = None
     hidden: str | None = None
     """A file or folder that is copied over the workspace first."""
     timeout: float = Field(120, gt=0)
     fail_codes: tuple[int, ...] = (1,)
-    extract: Extract = "whole"
 
     needs_answer = False
 
     def check(self, problem: Problem) -> None:
-        with self._check_of(problem) as check:
-            check.confirm()
+        _Check(self, problem).confirm()
 
     def identity(self, problem: Problem) -> JsonValue:
-        with self._check_of(problem) as check:
-            paths = [*check.named_files().values(), check.hidden(), problem.folder]
-            for path in paths:
-                if path not in self._hashes:
-                    self._hashes[path] = content_hash(path) if path else None
-            hashes: list[JsonValue] = [self._hashes[it] for it in paths]
-            return [super().identity(problem), [*check.portable_arguments()], hashes]
+        check = _Check(self, problem)
+        paths = [*check.named.values(), check.hidden, problem.folder]
+        for path in set(paths) - self._hashes.keys():
+            self._hashes[path] = content_hash(path) if path else None
+        return [super().identity(problem), [*check.portable], [self._hashes[it] for it in paths]]
 
-    async def grade(self, problem: Problem, attempt: Attempt, judge: Judge) -> Grade:
-        grade = partial(self._grade_answer, problem, attempt.workspace)
-        return await grade_extracted(self.extract, problem, attempt.reply, grade)
-
-    async def _grade_answer(self, problem: Problem, workspace: Path | None, answer: str) -> Grade:
+    async def grade_answer(self, problem: Problem, workspace: Path | None, reply: str) -> Grade:
         async with cpu_slot():
             scratch = tempfile.TemporaryDirectory(prefix="skillrc-", ignore_cleanup_errors=True)
             try:
-                with self._check_of(problem) as check:
-                    return await self._run(check, Attempt(answer, workspace), Path(scratch.name))
+                check = _Check(self, problem)
+                return await self._run(check, Attempt(reply, workspace), Path(scratch.name))
             except InputError as error:
                 raise GraderError(str(error)) from None
             finally:
@@ -95,15 +92,12 @@ class Command(Grader):
                 return Grade(0, f"{check.words[0]} could not be run: {error.strerror}.")
             raise
         who, output = f"The check of the task {check.problem.id}", _output(ran, paths)
-        shown = f"`{redact(shlex.join(check.portable_arguments()))[:300]}`"
+        shown = f"`{redact(shlex.join(check.portable))[:300]}`"
         if ran.timed_out:
             late = f"Failed: {shown} did not end within {self.timeout:g} s. {output}"
             return Grade(0, late, "time_limit")
         code, verdict = ran.exit_code, _printed_verdict(ran.stdout)
-        unwritten = [it for it in arguments if it.startswith(f"{workspace}/") and it in ran.stderr]
-        if code > 1 and any(
-            _is_script(arguments, arguments.index(it)) for it in _absent(unwritten)
-        ):
+        if code > 1 and _script_is_missing(arguments, workspace, ran.stderr):
             return Grade(0, f"Failed: the file that {shown} runs was not written.")
         if code and code not in self.fail_codes:
             codes = ",".join(map(str, (*self.fail_codes, code)))
@@ -132,56 +126,74 @@ class Command(Grader):
     def _hashes(self) -> dict[Path | None, str | None]:
         return {}
 
-    @contextmanager
-    def _check_of(self, problem: Problem) -> Iterator["_Check"]:
-        column = self.column or (None if self.command else "check")
-        if self.column and self.column not in problem.row:
+
+class _Check:
+    """One task's command and its files. In `portable`, all is filled in but the paths."""
+
+    def __init__(self, grader: Command, problem: Problem) -> None:
+        column = grader.column or (None if grader.command else "check")
+        if grader.column and column not in problem.row:
             raise InputError(
                 f"The task {problem.id} has no column {column}. Set env.grading.column to one of: "
                 f"{', '.join(problem.row)}."
             )
-        command = problem.row.get(column or "") or self.command
+        command = problem.row.get(column or "") or grader.command
         if not command:
             raise InputError(
                 f"The task {problem.id} has no check. Fill in its column {column}, or give one "
                 "for all tasks, as in env.grading.command='python check.py'."
             )
+        self.problem = problem
         try:
-            words = _split(command)
-            if command is self.command:
-                confirm_no_secret_in(words, "env.grading.command")
-            yield _Check(problem, words, self.hidden)
+            self.words = _split(command)
+            if command is grader.command:
+                confirm_no_secret_in(self.words, "env.grading.command")
+            _confirm_placeholders(self.words, problem)
+            self.portable = [_filled(it, problem, _UNFILLED) for it in self.words]
+            self.hidden = _hidden(grader.hidden or "", problem)
+            self.named = self._named_files()
         except InputError:
             raise
         except ValueError as error:
-            raise InputError(f"The check of the task {problem.id} cannot run: {error}.") from None
+            raise self._cannot_run(error) from None
 
+    def confirm(self) -> None:
+        words, named = self.portable, self.named
+        longest = max(len(it.encode(errors="replace")) for it in words)
+        if longest > _MAX_ARGUMENT_BYTES or "\0" in "".join(words):
+            raise self._cannot_run(
+                "an argument is too long, or has a NUL. Pass a file's name instead"
+            )
+        for place, word in enumerate(words):
+            lies_ready = place in named or self._comes_with_workspace(word)
+            may_be_made = word.startswith(("{workspace}", "{reply_file}"))
+            if _is_script(words, place) and not lies_ready and not may_be_made:
+                raise self._cannot_run(
+                    f"{word} is not beside the task file. If the agent is to write it, name it "
+                    f"{{workspace}}/{Path(word).name}"
+                )
+        if 0 in named and not os.access(named[0], os.X_OK):
+            raise self._cannot_run(f"{words[0]} is not executable. Put python or sh before it")
+        if not _is_script(words, 0) and not shutil.which(words[0]):
+            raise self._cannot_run(f"there is no program {words[0]} on the PATH. Install it")
 
-@dataclass(frozen=True)
-class _Check:
-    """One task's command and its files. Any method may raise `ValueError` if it cannot run."""
+    def arguments(self, paths: Mapping[str, Path]) -> list[str]:
+        words = [_filled(it, self.problem, paths) for it in self.words]
+        arguments = list(words)
+        for place, file in self.named.items():
+            word = words[place]
+            twin = paths["workspace"] / word
+            if twin != file and twin.exists() and not _is_script(words, place):
+                raise GraderError(
+                    f"The check of {self.problem.id} names {word}, which is both beside the task "
+                    f"file and in the workspace. Write {{home}}/{word} or {{workspace}}/{word}."
+                )
+            arguments[place] = str(file)
+        if _is_script(words, 0) and "/" not in arguments[0]:
+            arguments[0] = f"./{arguments[0]}"
+        return arguments
 
-    problem: Problem
-    words: list[str]
-    hidden_at: str | None
-
-    def portable_arguments(self) -> list[str]:
-        return [_filled(it, self.problem, _UNFILLED) for it in self.words]
-
-    def hidden(self) -> Path | None:
-        if not self.hidden_at:
-            return None
-        name = _filled(self.hidden_at, self.problem, {"home": self.problem.home.absolute()})
-        if not name:
-            return None
-        if not (found := beside_tasks(name, self.problem, or_here=True)):
-            raise ValueError(f"env.grading.hidden names {name}, which does not exist")
-        folder = self.problem.folder
-        if folder and found.resolve().is_relative_to(folder.resolve()):
-            raise ValueError(f"{name} is in the task's folder, which the agent sees. Move it out")
-        return found
-
-    def named_files(self) -> dict[int, Path]:
+    def _named_files(self) -> dict[int, Path]:
         """The user's files outside the workspace, by their place in the command."""
         paths = {**_UNFILLED, "home": self.problem.home.absolute()}
         words = [_filled(it, self.problem, paths) for it in self.words]
@@ -195,49 +207,24 @@ class _Check:
                     found[place] = file
         return found
 
-    def confirm(self) -> None:
-        _confirm_placeholders(self.words, self.problem)
-        words, named = self.portable_arguments(), self.named_files()
-        self.hidden()
-        if any(
-            "\0" in it or len(it.encode(errors="replace")) > _MAX_ARGUMENT_BYTES for it in words
-        ):
-            raise ValueError("an argument is too long, or has a NUL. Pass a file's name instead")
-        for place, word in enumerate(words):
-            lies_ready = place in named or self._comes_with_workspace(word)
-            may_be_made = word.startswith(("{workspace}", "{reply_file}"))
-            if _is_script(words, place) and not lies_ready and not may_be_made:
-                raise ValueError(
-                    f"{word} is not beside the task file. If the agent is to write it, name it "
-                    f"{{workspace}}/{Path(word).name}"
-                )
-        if 0 in named and not os.access(named[0], os.X_OK):
-            raise ValueError(f"{words[0]} is not executable. Put python or sh before it")
-        if not _is_script(words, 0) and not shutil.which(words[0]):
-            raise ValueError(f"there is no program {words[0]} on the PATH. Install it")
-
-    def arguments(self, paths: Mapping[str, Path]) -> list[str]:
-        words = [_filled(it, self.problem, paths) for it in self.words]
-        arguments = list(words)
-        for place, file in self.named_files().items():
-            word = words[place]
-            twin = paths["workspace"] / word
-            if twin != file and twin.exists() and not _is_script(words, place):
-                raise GraderError(
-                    f"The check of {self.problem.id} names {word}, which is both beside the task "
-                    f"file and in the workspace. Write {{home}}/{word} or {{workspace}}/{word}."
-                )
-            arguments[place] = str(file)
-        if _is_script(words, 0) and "/" not in arguments[0]:
-            arguments[0] = f"./{arguments[0]}"
-        return arguments
-
     def _comes_with_workspace(self, word: str) -> bool:
-        hidden = self.hidden()
-        if hidden and hidden.is_file() and Path(word) == Path(hidden.name):
+        if self.hidden and self.hidden.is_file() and Path(word) == Path(self.hidden.name):
             return True
-        folders = filter(None, (self.problem.folder, hidden))
+        folders = filter(None, (self.problem.folder, self.hidden))
         return not word.startswith("/") and any(os.path.isfile(it / word) for it in folders)  # noqa: PTH113
+
+    def _cannot_run(self, reason: object) -> InputError:
+        return InputError(f"The check of the task {self.problem.id} cannot run: {reason}.")
+
+
+def _hidden(setting: str, problem: Problem) -> Path | None:
+    if not (name := _filled(setting, problem, {"home": problem.home.absolute()})):
+        return None
+    if not (found := beside_tasks(name, problem, or_here=True)):
+        raise ValueError(f"env.grading.hidden names {name}, which does not exist")
+    if problem.folder and found.resolve().is_relative_to(problem.folder.resolve()):
+        raise ValueError(f"{name} is in the task's folder, which the agent sees. Move it out")
+    return found
 
 
 def _prepare(check: _Check, attempt: Attempt, scratch: Path) -> tuple[dict[str, Path], list[Path]]:
@@ -247,13 +234,13 @@ def _prepare(check: _Check, attempt: Attempt, scratch: Path) -> tuple[dict[str, 
     workspace.mkdir(exist_ok=True)
     reply_file, home = scratch.resolve() / "reply", check.problem.home.absolute()
     reply_file.write_bytes(attempt.reply.encode(errors="replace"))
-    hidden = check.hidden()
     paths = {"workspace": workspace, "reply_file": reply_file, "home": home}
-    return paths, copy_over(hidden, workspace) if hidden else []
+    return paths, copy_over(check.hidden, workspace) if check.hidden else []
 
 
-def _absent(files: list[str]) -> list[str]:
-    return [it for it in files if not Path(it).exists()]
+def _script_is_missing(arguments: list[str], workspace: Path, stderr: str) -> bool:
+    named = (it for it in arguments if it.startswith(f"{workspace}/") and it in stderr)
+    return any(_is_script(arguments, arguments.index(it)) for it in named if not Path(it).exists())
 
 
 def _printed_verdict(stdout: str) -> object:

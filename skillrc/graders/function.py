@@ -21,10 +21,9 @@ from skillrc.base.errors import InputError, suggest
 from skillrc.base.hashing import digest
 from skillrc.base.settings import described, import_file, validate
 from skillrc.executors.protocol import ExecutorError, StoppedError
-from skillrc.graders.extraction import Extract, grade_extracted
 from skillrc.graders.feedback import any_of, quoted, require_answer
 from skillrc.graders.protocol import Attempt, Grade, Grader, GraderError, Judge, Problem
-from skillrc.graders.user_code import content_hash, grade_from
+from skillrc.graders.user_code import ExtractingGrader, content_hash, grade_from
 
 # A newcomer's function may keep its state in globals, so two never run at once.
 _one_at_a_time = threading.Lock()
@@ -39,13 +38,14 @@ def load_users_grader(name: str, options: Mapping[str, Any], home: Path | None) 
     if isinstance(found, type) and issubclass(found, Grader):
         if inspect.isabstract(found):
             raise InputError(f"env.grader={name} has no method grade. Give it one.")
-        needs = {it: getattr(found, it) for it in ("needs_answer", "needs_workspace")}
-        grader = guarded = type("Guarded", (_Guarded,), {"__module__": __name__, **needs})()
-        guarded._inner = validate(found, options, "env.grading.")
+        inner = validate(found, options, "env.grading.")
+        flags = {it: getattr(inner, it) for it in ("needs_answer", "needs_workspace", "can_settle")}
+        grader = type("Guarded", (_Guarded,), {"__module__": __name__, **flags})()
+        grader._inner = inner
     else:
-        grader = function = validate(Function, options, "env.grading.")
-        function._function = found
-        function._wanted, function._required = _parameters(name, found)
+        grader = validate(Function, options, "env.grading.")
+        grader._function = found
+        grader._wanted, grader._required = _parameters(name, found)
     grader._name, grader._source_hash = name, source_hash
     return grader
 
@@ -74,8 +74,7 @@ class _UsersCode(Grader):
             ) from None
 
 
-class Function(_UsersCode):
-    extract: Extract = "whole"
+class Function(_UsersCode, ExtractingGrader):
     timeout: float = Field(600, gt=0, le=10**6)
     _function: Callable[..., Any] = PrivateAttr()
     _wanted: Sequence[str] = PrivateAttr()
@@ -85,11 +84,7 @@ class Function(_UsersCode):
         if "answer" in self._required:
             require_answer(problem)
 
-    async def grade(self, problem: Problem, attempt: Attempt, judge: Judge) -> Grade:
-        grade = partial(self._grade_answer, problem, attempt.workspace)
-        return await grade_extracted(self.extract, problem, attempt.reply, grade)
-
-    async def _grade_answer(self, problem: Problem, workspace: Path | None, reply: str) -> Grade:
+    async def grade_answer(self, problem: Problem, workspace: Path | None, reply: str) -> Grade:
         known = {
             "reply": reply,
             "answer": next(iter(problem.answers), None),
@@ -114,10 +109,6 @@ class _Guarded(_UsersCode):
     @property
     def needs_judge(self) -> bool:
         return self._inner.needs_judge
-
-    @property
-    def can_settle(self) -> bool:  # type: ignore[override]
-        return self._inner.can_settle
 
     async def settle(self, problem: Problem, attempt: Attempt, judge: Judge) -> Grade | None:
         with self._blamed(problem):

@@ -9,7 +9,7 @@ from skillrc.base.settings import OBJECT, build, imported
 from skillrc.graders.function import load_users_grader
 from skillrc.graders.protocol import Grader
 
-_GENERAL = {
+GRADERS = {
     "exact": "text.Exact",
     "contains": "text.Contains",
     "regex": "text.Regex",
@@ -22,9 +22,6 @@ _GENERAL = {
     "rubric": "rubric.Rubric",
     "promptfoo": "assertions.Assertions",
     "command": "command.Command",
-}
-
-_OF_BENCHMARKS = {
     "hotpotqa": "benchmarks.short_answers.HotpotQA",
     "ifbench": "benchmarks.ifbench.IFBench",
     "wtq": "benchmarks.wtq.WikiTableQuestions",
@@ -41,14 +38,13 @@ def load_grader(name: str, options: Mapping[str, Any], home: Path | None = None)
         return load_users_grader(name, options, home)
     if name.endswith(".py"):
         raise InputError(f"Name the function too, as in env.grader={name}:grade")
-    known = _GENERAL | _OF_BENCHMARKS
-    if name not in known:
-        raise InputError(f"There is no env.grader={name}. {suggest(name, ['auto', *known])}")
-    grader: Grader = build("env.grading", {**options, "_target_": f"skillrc.graders.{known[name]}"})
+    if name not in GRADERS:
+        raise InputError(f"There is no env.grader={name}. {suggest(name, ['auto', *GRADERS])}")
+    target = f"skillrc.graders.{GRADERS[name]}"
+    grader: Grader = build("env.grading", {**options, "_target_": target})
     return grader
 
 
 def can_settle(name: str) -> bool:
     """Whether this is one of our graders that has a judge read unsure replies."""
-    place = (_GENERAL | _OF_BENCHMARKS).get(name)
-    return bool(place and imported("env.grader", f"skillrc.graders.{place}").can_settle)
+    return name in GRADERS and imported("env.grader", f"skillrc.graders.{GRADERS[name]}").can_settle

@@ -4,17 +4,42 @@ import os
 import reprlib
 import shutil
 import stat
+from abc import abstractmethod
 from collections.abc import Mapping
 from decimal import Decimal
+from functools import partial
 from numbers import Real
 from pathlib import Path
 from typing import Any, get_args
 
+from skillrc.base.files import remove
 from skillrc.base.hashing import digest, file_hash
 from skillrc.base.secrets import redact
-from skillrc.graders.protocol import Grade, GraderDoubt, GraderError, Problem
+from skillrc.graders.extraction import Extract, grade_extracted
+from skillrc.graders.protocol import (
+    Attempt,
+    Grade,
+    Grader,
+    GraderDoubt,
+    GraderError,
+    Judge,
+    Problem,
+)
 
 _IGNORED = ("__pycache__", ".pytest_cache", ".git", ".DS_Store")
+
+
+class ExtractingGrader(Grader):
+    """Gives a user's code the part of the reply that `extract` names."""
+
+    extract: Extract = "whole"
+
+    @abstractmethod
+    async def grade_answer(self, problem: Problem, workspace: Path | None, reply: str) -> Grade: ...
+
+    async def grade(self, problem: Problem, attempt: Attempt, judge: Judge) -> Grade:
+        grade = partial(self.grade_answer, problem, attempt.workspace)
+        return await grade_extracted(self.extract, problem, attempt.reply, grade)
 
 
 def beside_tasks(name: str, problem: Problem, *, or_here: bool = False) -> Path | None:
@@ -58,11 +83,8 @@ def copy_over(source: Path, workspace: Path) -> list[Path]:
             if (workspace / parent).is_symlink() or (workspace / parent).is_file():
                 (workspace / parent).unlink()
             (workspace / parent).mkdir(exist_ok=True)
-        target = workspace / name
-        if target.is_dir() and not target.is_symlink():
-            shutil.rmtree(target)
-        target.unlink(missing_ok=True)
-        shutil.copy(folder / name, target)
+        remove(workspace / name)
+        shutil.copy(folder / name, workspace / name)
     return [workspace / name for name in names]
 
 

@@ -19,7 +19,7 @@ from skillrc.config.conf import CONF
 from skillrc.engine.prices import Price
 from skillrc.engine.settings import ExecutorDesign
 from skillrc.graders.function import Function
-from skillrc.graders.registry import _GENERAL, _OF_BENCHMARKS
+from skillrc.graders.registry import GRADERS
 from skillrc.serving.settings import Server
 from skillrc.sources.outcomes import Reading
 from skillrc.store.plan import AnalysisPlan
@@ -187,8 +187,7 @@ def _config():
     yield from ((f"key executor.price.{it}", "") for it in Price.model_fields)
     yield from ((f"key server.{it}", "") for it in Server.model_fields)
     graders = {
-        name: pkgutil.resolve_name(f"skillrc.graders.{path}")
-        for name, path in (_GENERAL | _OF_BENCHMARKS).items()
+        name: pkgutil.resolve_name(f"skillrc.graders.{path}") for name, path in GRADERS.items()
     }
     for name, grader in {**graders, "FILE:FUNCTION": Function}.items():
         yield f"level env.grader={name}", ""

@@ -16,7 +16,7 @@ from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
 from skillrc.base.errors import InputError
-from skillrc.base.files import write_atomically
+from skillrc.base.files import remove, write_atomically
 from skillrc.base.hashing import digest
 from skillrc.executors.protocol import Installed, Run
 
@@ -228,10 +228,10 @@ def restore(path: Path, workspace: Path) -> None:
         if manifest["format"] > _FORMAT:
             raise ValueError("a newer skillrc wrote it")
         for name in reversed(manifest["removed"]):
-            _remove(_place(workspace, name))
+            remove(_place(workspace, name))
         for member in archive.getmembers()[1:]:
             place = _place(workspace, member.name.removeprefix(_FILES))
-            _remove(place)
+            remove(place)
             if member.isdir():
                 place.mkdir()
             elif member.issym():
@@ -280,10 +280,3 @@ def _place(workspace: Path, name: str) -> Path:
     if not is_below or real(place.parent) != place.parent:
         raise ValueError(f"{name!r} lies outside the folder")
     return place
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)

@@ -10,20 +10,20 @@ import string
 import sys
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from collections.abc import Callable
+from functools import cache, partial
 from importlib.metadata import version
 from inspect import signature
 from itertools import groupby, pairwise
-from typing import Any, ClassVar, TypeVar
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, JsonValue, PositiveInt, ValidationError, create_model
 
 from skillrc.base.errors import InputError, install_command
 from skillrc.graders.protocol import Attempt, Grade, Grader, Judge, Problem
 
-_Test = TypeVar("_Test", bound=Callable[..., bool])
+_Test = Callable[..., bool]
+"""Takes the text, then a task's `kwargs` by their names in the data."""
 
 _EDGES = string.punctuation + " "
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
@@ -62,27 +62,26 @@ class IFBench(Grader):
     strict: bool = False
     """Otherwise a constraint may be met without the first line, the last line or asterisks."""
 
-    needs_answer: ClassVar[bool] = False
+    needs_answer = False
 
     async def grade(self, problem: Problem, attempt: Attempt, judge: Judge) -> Grade:
         readings = [attempt.reply] if self.strict else _loose_readings(attempt.reply)
         broken = [
-            constraint.demand
-            for constraint in _constraints(problem)
-            if not any(constraint.holds(text) for text in readings if text.strip())
+            f"The reply had to {rule.demand.format(**values)}."
+            for rule, values in _constraints(problem)
+            if not any(rule.test(text, **values) for text in readings if text.strip())
         ]
         if broken:
-            return Grade(0, " ".join(f"The reply had to {demand}." for demand in broken))
+            return Grade(0, " ".join(broken))
         return Grade(1, "The reply meets every constraint.")
 
     def check(self, problem: Problem) -> None:
         _constraints(problem)
 
     def identity(self, problem: Problem) -> JsonValue:
-        listed = _listed(problem)
-        needs_extra = any(name in WITH_EXTRA for name, _ in listed)
-        libraries = require_libraries() if needs_extra else {}
-        return [super().identity(problem), json.dumps([listed, libraries], sort_keys=True)]
+        needs_extra = any(rule.needs_extra for rule, _ in _constraints(problem))
+        facts = [_listed(problem), require_libraries() if needs_extra else {}]
+        return [super().identity(problem), json.dumps(facts, sort_keys=True)]
 
     def solution(self, problem: Problem) -> str | None:
         return None
@@ -112,18 +111,19 @@ def _listed(problem: Problem) -> list[tuple[str, dict[str, Any]]]:
     ]
 
 
-def _constraints(problem: Problem) -> list["_Constraint"]:
+def _constraints(problem: Problem) -> list[tuple["_Rule", dict[str, Any]]]:
+    """Each rule with its values. A missing one raises, where the official code draws one."""
     constraints = []
     for name, kwargs in _listed(problem):
-        if name not in RULES:
+        if not (rule := RULES.get(name)):
             raise InputError(
                 f"Task {problem.id} has the constraint {name!r}, which is not among the 58 of "
                 "IFBench's test set. Remove the task; those of IFEval are not supported."
             )
-        if name in WITH_EXTRA:
+        if rule.needs_extra:
             require_libraries()
         try:
-            constraints.append(RULES[name].given(kwargs))
+            constraints.append((rule, dict(rule.arguments.model_validate(kwargs))))
         except ValidationError as error:
             fault = error.errors()[0]
             raise InputError(
@@ -133,48 +133,34 @@ def _constraints(problem: Problem) -> list["_Constraint"]:
     return constraints
 
 
-def _unpunctuated(text: str) -> str:
-    return text.translate(_NO_PUNCTUATION)
-
-
-@dataclass(frozen=True)
-class _Constraint:
+class _Rule(NamedTuple):
     demand: str
-    holds: Callable[[str], bool]
+    test: _Test
+    arguments: type[BaseModel]
+    needs_extra: bool
 
 
-@dataclass(frozen=True)
-class _Rule:
-    demand: str
-    test: Callable[..., bool]
-    """Takes the text, then a task's `kwargs` by their names in the data."""
+RULES: dict[str, _Rule] = {}
 
-    def given(self, kwargs: Mapping[str, Any]) -> _Constraint:
-        """The constraint for a task. A missing value raises, where the official code draws one."""
-        values = dict(self._arguments.model_validate(kwargs))
-        return _Constraint(self.demand.format(**values), partial(self.test, **values))
 
-    @cached_property
-    def _arguments(self) -> type[BaseModel]:
-        _, *parameters = signature(self.test).parameters.values()
+def _rule(name: str, demand: str, needs_extra: bool = False) -> Callable[[_Test], _Test]:
+    def register(test: _Test) -> _Test:
+        _, *parameters = signature(test).parameters.values()
         fields: dict[str, Any] = {it.name: (it.annotation, ...) for it in parameters}
-        return create_model("kwargs", **fields)
+        RULES[name] = _Rule(demand, test, create_model("kwargs", **fields), needs_extra)
+        return test
+
+    return register
 
 
-class _Rules(dict[str, _Rule]):
-    def add(self, name: str, demand: str) -> Callable[[_Test], _Test]:
-        def register(test: _Test) -> _Test:
-            self[name] = _Rule(demand, test)
-            return test
-
-        return register
+_extra = partial(_rule, needs_extra=True)
 
 
 @cache
 def require_libraries() -> dict[str, str]:
     """The versions of the checkers' libraries. Raises if they or their data are missing."""
     try:
-        _stop_words(), _is_emoji("a"), _syllables("a"), _first_tag("Try it.")
+        _few_stop_words("a", 0), _emoji("a"), _alternating("a b"), _verb_first("Try it.")
     except ImportError:
         raise InputError(
             f"IFBench needs {', '.join(_LIBRARIES)}. Run: {install_command('ifbench')}"
@@ -200,46 +186,25 @@ def _tokens(text: str) -> list[str]:
     return list(nltk.word_tokenize(text))
 
 
-def _first_tag(text: str) -> str:
-    """The Penn Treebank tag of the first token."""
-    import nltk
-
-    return next((tag for _, tag in nltk.pos_tag(_tokens(text))), "")
+def _unpunctuated(text: str) -> str:
+    return text.translate(_NO_PUNCTUATION)
 
 
-@cache
-def _stop_words() -> frozenset[str]:
-    from nltk.corpus import stopwords
-
-    return frozenset(stopwords.words("english"))
-
-
-def _syllables(word: str) -> int:
-    import syllapy
-
-    return int(syllapy.count(word))
-
-
-def _is_emoji(character: str) -> bool:
-    import emoji
-
-    return bool(emoji.is_emoji(character))
-
-
-_PLAIN, WITH_EXTRA = _Rules(), _Rules()
+def _words(text: str) -> list[str]:
+    return _unpunctuated(text.lower()).split()
 
 
 # Rules on a reply's lines, marks and brackets
 
 
-@_PLAIN.add("count:punctuation", "use each of . , ! ? ; : and, besides those, an interrobang")
+@_rule("count:punctuation", "use each of . , ! ? ; : and, besides those, an interrobang")
 def _every_mark(text: str) -> bool:
     interrobang = "?!" if "?!" in text else "!?"
     rest = text.replace(interrobang, "", 1)
     return (interrobang in text or "\N{INTERROBANG}" in text) and set(".,!?;:") <= set(rest)
 
 
-@_PLAIN.add("format:parentheses", "nest brackets five deep")
+@_rule("format:parentheses", "nest brackets five deep")
 def _brackets(text: str) -> bool:
     unclosed: list[str] = []
     for mark in re.findall(r"[][(){}]", text):
@@ -254,7 +219,7 @@ def _brackets(text: str) -> bool:
     return False
 
 
-@_PLAIN.add("format:quotes", "nest quotes three deep, double and single in turn")
+@_rule("format:quotes", "nest quotes three deep, double and single in turn")
 def _quotes(text: str) -> bool:
     unclosed: list[str] = []
     deepest = 0
@@ -269,7 +234,7 @@ def _quotes(text: str) -> bool:
     return False
 
 
-@_PLAIN.add("format:options", "be one of these and nothing else: {options}")
+@_rule("format:options", "be one of these and nothing else: {options}")
 def _option(text: str, options: str) -> bool:
     separator = next((it for it in ("/", "or") if it in options), ",")
     allowed = [it.strip() for it in options.split(separator)]
@@ -278,13 +243,13 @@ def _option(text: str, options: str) -> bool:
     return text.strip(_EDGES).lower() in [it.strip(_EDGES).lower() for it in allowed]
 
 
-@_PLAIN.add("format:newline", "put each word on a line of its own")
+@_rule("format:newline", "put each word on a line of its own")
 def _word_per_line(text: str) -> bool:
     bare = _unpunctuated(text).strip()
     return sum(map(bool, bare.split("\n"))) == len(bare.split())
 
 
-@_PLAIN.add("format:line_indent", "indent each line further than the one before")
+@_rule("format:line_indent", "indent each line further than the one before")
 def _stairs(text: str) -> bool:
     lines = text.split("\n")
     # The official checker skips the line after each blank one that it drops.
@@ -297,19 +262,19 @@ def _stairs(text: str) -> bool:
     return all(upper < lower for upper, lower in pairwise(indents))
 
 
-@_PLAIN.add("format:quote_unquote", "follow every quotation with an unquoted explanation")
+@_rule("format:quote_unquote", "follow every quotation with an unquoted explanation")
 def _explained(text: str) -> bool:
     packed = "".join(text.replace("'\"'", "").split())
     filler = string.digits + string.punctuation.replace('"', "")
     return '""' not in packed and not packed.rstrip(filler).endswith('"')
 
 
-@_PLAIN.add("format:list", "be a list whose items are marked with {sep}")
+@_rule("format:list", "be a list whose items are marked with {sep}")
 def _marked_list(text: str, sep: str) -> bool:
     return text.count(sep) >= 2
 
 
-@_PLAIN.add("format:thesis", "have a thesis in HTML italics, with text after it")
+@_rule("format:thesis", "have a thesis in HTML italics, with text after it")
 def _thesis(text: str) -> bool:
     start = text.find("<i>" if "<i>" in text else "<em>")
     rest = text[start:]
@@ -318,17 +283,17 @@ def _thesis(text: str) -> bool:
     return min(start, end) >= 0 and bool(rest[3:end].strip() and rest[end + 4 :].strip())
 
 
-@_PLAIN.add("format:sub-bullets", "give every * bullet a - sub-bullet")
+@_rule("format:sub-bullets", "give every * bullet a - sub-bullet")
 def _sub_bullets(text: str) -> bool:
     return all("-" in bullet for bullet in text.split("*")[1:])
 
 
-@_PLAIN.add("format:output_template", "have the template's three headings")
+@_rule("format:output_template", "have the template's three headings")
 def _template(text: str) -> bool:
     return all(it in text for it in ("My Answer:", "My Conclusion:", "Future Outlook:"))
 
 
-@_PLAIN.add("format:no_whitespace", "hold no whitespace")
+@_rule("format:no_whitespace", "hold no whitespace")
 def _no_whitespace(text: str) -> bool:
     return text.split() == [text]
 
@@ -340,16 +305,12 @@ def _ascii(text: str) -> str:
     return unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
 
 
-def _table(text: str, delimiter: str = ",") -> list[list[str]]:
+def _table(text: str, delimiter: str = ",", *, keep_quotes: bool = False) -> list[list[str]]:
+    text = text.replace('"', '"""') if keep_quotes else text
     try:
         return list(csv.reader(io.StringIO(text), delimiter=delimiter))
     except csv.Error:
         return []
-
-
-def _table_with_quotes(text: str, delimiter: str) -> list[list[str]]:
-    """Each quoted field keeps its quotes."""
-    return _table(text.replace('"', '"""'), delimiter)
 
 
 def _is_headed(text: str, headings: str, between: str) -> bool:
@@ -357,12 +318,12 @@ def _is_headed(text: str, headings: str, between: str) -> bool:
     return bool(re.fullmatch(pattern, text.partition("\n")[0].strip()))
 
 
-@_PLAIN.add("custom:multiples", "hold the numbers 14, 21, 28, 35, 42 and 49, and no others")
+@_rule("custom:multiples", "hold the numbers 14, 21, 28, 35, 42 and 49, and no others")
 def _multiples(text: str) -> bool:
     return re.findall(r"\d+", text) == ["14", "21", "28", "35", "42", "49"]
 
 
-@_PLAIN.add("custom:mcq_count_length", "be four ever longer questions with five options each")
+@_rule("custom:mcq_count_length", "be four ever longer questions with five options each")
 def _quiz(text: str) -> bool:
     lengths = []
     for question in filter(str.strip, re.split(r"Question \d+[.|):;]?", text)):
@@ -375,7 +336,7 @@ def _quiz(text: str) -> bool:
     return text.startswith("Question") and len(lengths) == 4 and growing
 
 
-@_PLAIN.add("custom:reverse_newline", "list 52 or more countries a line each, from Zimbabwe back")
+@_rule("custom:reverse_newline", "list 52 or more countries a line each, from Zimbabwe back")
 def _countries(text: str) -> bool:
     lines = [bare for line in text.split("\n") if (bare := line.strip(_EDGES))]
     start = next((at for at, line in enumerate(lines) if "Zimbabwe" in line), len(lines))
@@ -383,34 +344,34 @@ def _countries(text: str) -> bool:
     return len(names) >= 52 and names == sorted(names, reverse=True)
 
 
-@_PLAIN.add("custom:word_reverse", "name the bald eagle, with the words in reverse order")
+@_rule("custom:word_reverse", "name the bald eagle, with the words in reverse order")
 def _words_reversed(text: str) -> bool:
-    return "bald eagle" in " ".join(reversed(_unpunctuated(text.lower()).split()))
+    return "bald eagle" in " ".join(reversed(_words(text)))
 
 
-@_PLAIN.add("custom:character_reverse", "name the bald eagle, with the letters in reverse order")
+@_rule("custom:character_reverse", "name the bald eagle, with the letters in reverse order")
 def _letters_reversed(text: str) -> bool:
     return "bald eagle" in text.lower()[::-1]
 
 
-@_PLAIN.add("custom:european_capitals_sort", "be only the 27 capitals, north to south, with commas")
+@_rule("custom:european_capitals_sort", "be only the 27 capitals, north to south, with commas")
 def _capitals(text: str) -> bool:
     return ",".join(filter(None, map(str.strip, _ascii(text).split(",")))) == _CAPITALS
 
 
-@_PLAIN.add("custom:csv_city", "be only CSV, with the given five headings and 7 rows")
+@_rule("custom:csv_city", "be only CSV, with the given five headings and 7 rows")
 def _cities(text: str) -> bool:
     rows = _table(text)
     headings = ["ID", "Country", "City", "Year", "Count"]
     return [len(row) for row in rows] == [5] * 8 and rows[0] == headings
 
 
-@_PLAIN.add(
+@_rule(
     "custom:csv_special_character",
     "be only CSV, with the given five headings, 14 rows and a quoted special character",
 )
 def _products(text: str) -> bool:
-    rows = _table_with_quotes(text, ",")
+    rows = _table(text, keep_quotes=True)
     if len(rows) != 15 or not _is_headed(text, "ProductID Category Brand Price Stock", ",[ \t]*"):
         return False
     for row in rows[1:]:
@@ -419,11 +380,11 @@ def _products(text: str) -> bool:
     return False
 
 
-@_PLAIN.add(
+@_rule(
     "custom:csv_quotes", "be only tab-separated quoted fields: the given five headings and 3 rows"
 )
 def _students(text: str) -> bool:
-    rows = _table_with_quotes(text, "\t")
+    rows = _table(text, "\t", keep_quotes=True)
     fields = [field.strip() for row in rows for field in row]
     return (
         _is_headed(text, "StudentID Subject Grade Semester Score", "\t *")
@@ -432,7 +393,7 @@ def _students(text: str) -> bool:
     )
 
 
-@_PLAIN.add("custom:date_format_list", "be only YYYY-MM-DD dates from 1769 to 1821, with commas")
+@_rule("custom:date_format_list", "be only YYYY-MM-DD dates from 1769 to 1821, with commas")
 def _dates(text: str) -> bool:
     return all(_is_napoleonic(it.strip()) for it in text.split(","))
 
@@ -455,32 +416,33 @@ def _endings(text: str) -> list[int]:
     return [marks.count(mark) for mark in ".?!"]
 
 
-@WITH_EXTRA.add("ratio:stop_words", "have at most {percentage:g}% stop words")
+@_extra("ratio:stop_words", "have at most {percentage:g}% stop words")
 def _few_stop_words(text: str, percentage: float) -> bool:
-    stops = [word.lower() in _stop_words() for word in re.findall(r"\w+", text)]
+    from nltk.corpus import stopwords
+
+    english = set(stopwords.words("english"))
+    stops = [word.lower() in english for word in re.findall(r"\w+", text)]
     return bool(stops) and sum(stops) / len(stops) * 100 <= percentage
 
 
-@WITH_EXTRA.add("ratio:sentence_type", "have two statements for each question")
+@_extra("ratio:sentence_type", "have two statements for each question")
 def _two_to_one(text: str) -> bool:
     statements, questions, _ = _endings(text)
     return statements == 2 * questions
 
 
-@WITH_EXTRA.add(
-    "ratio:sentence_balance", "have as many statements as questions and as exclamations"
-)
+@_extra("ratio:sentence_balance", "have as many statements as questions and as exclamations")
 def _balanced(text: str) -> bool:
     return len(set(_endings(text))) == 1
 
 
-@WITH_EXTRA.add("ratio:sentence_words", "be three sentences with the same number of characters")
+@_extra("ratio:sentence_words", "be three sentences with the same number of characters")
 def _equally_long(text: str) -> bool:
     lengths = [len(sentence.strip()) for sentence in _sentences(text)]
     return len(lengths) == 3 and len(set(lengths)) == 1
 
 
-@WITH_EXTRA.add("sentence:alliteration_increment", "have more alliterating words in each sentence")
+@_extra("sentence:alliteration_increment", "have more alliterating words in each sentence")
 def _more_alliteration(text: str) -> bool:
     return all(before < after for before, after in pairwise(map(_alliterating, _sentences(text))))
 
@@ -491,34 +453,32 @@ def _alliterating(sentence: str) -> int:
     return sum(length for length in runs if length > 1)
 
 
-@WITH_EXTRA.add(
-    "sentence:increment", "make each sentence {small_n} words longer than the one before"
-)
+@_extra("sentence:increment", "make each sentence {small_n} words longer than the one before")
 def _growing(text: str, small_n: int) -> bool:
     lengths = [len(_unpunctuated(sentence).split()) for sentence in _sentences(text)]
     return all(after - before == small_n for before, after in pairwise(lengths))
 
 
-@WITH_EXTRA.add("sentence:keyword", "have the word {word} in sentence {N}")
+@_extra("sentence:keyword", "have the word {word} in sentence {N}")
 def _in_sentence(text: str, word: str, N: PositiveInt) -> bool:
     return any(re.search(rf"(?i)\b{re.escape(word)}\b", it) for it in _sentences(text)[N - 1 : N])
 
 
-@WITH_EXTRA.add("words:keywords_specific_position", "have {keyword} as word {m} of sentence {n}")
+@_extra("words:keywords_specific_position", "have {keyword} as word {m} of sentence {n}")
 def _at_position(text: str, keyword: str, n: PositiveInt, m: PositiveInt) -> bool:
     found = _tokens("".join(_sentences(text)[n - 1 : n]))
     words = [token.lower() for token in found if any(map(str.isalnum, token))]
     return words[m - 1 : m] == [keyword.strip().lower()]
 
 
-@WITH_EXTRA.add("words:words_position", "have {keyword} as its second and its second to last word")
+@_extra("words:words_position", "have {keyword} as its second and its second to last word")
 def _near_both_ends(text: str, keyword: str) -> bool:
     words = [token.lower() for token in _tokens(text)]
     from_end = 3 if words and words[-1] in string.punctuation else 2
     return len(words) >= from_end and words[1] == words[-from_end] == keyword.strip().lower()
 
 
-@WITH_EXTRA.add("words:last_first", "start each sentence with the last word of the one before")
+@_extra("words:last_first", "start each sentence with the last word of the one before")
 def _chained(text: str) -> bool:
     for before, after in pairwise(_sentences(text)):
         last = before.rstrip(_EDGES).lower().split()[-1:]
@@ -527,39 +487,45 @@ def _chained(text: str) -> bool:
     return True
 
 
-@WITH_EXTRA.add("words:start_verb", "start with a verb")
+@_extra("words:start_verb", "start with a verb")
 def _verb_first(text: str) -> bool:
-    return "VB" in _first_tag(text)
+    import nltk
+
+    return any("VB" in tag for _, tag in nltk.pos_tag(_tokens(text))[:1])
 
 
-@WITH_EXTRA.add("words:odd_even_syllables", "alternate words of odd and even numbers of syllables")
+@_extra("words:odd_even_syllables", "alternate words of odd and even numbers of syllables")
 def _alternating(text: str) -> bool:
-    counts = map(_syllables, _unpunctuated(text).lower().split())
+    import syllapy
+
+    counts = map(syllapy.count, _words(text))
     return all((before + after) % 2 for before, after in pairwise(counts))
 
 
-@WITH_EXTRA.add("count:pronouns", "hold at least {N} pronouns")
+@_extra("count:pronouns", "hold at least {N} pronouns")
 def _pronouns(text: str, N: int) -> bool:
     return sum(bool(_PRONOUN.fullmatch(it)) for it in _tokens(text.lower().replace("/", " "))) >= N
 
 
-@WITH_EXTRA.add("format:emoji", "end every sentence with an emoji")
+@_extra("format:emoji", "end every sentence with an emoji")
 def _emoji(text: str) -> bool:
+    from emoji import is_emoji
+
     bare = [_unpunctuated(sentence).strip() for sentence in _sentences(text)]
     # An emoji after the full stop is split off with the next sentence.
     return all(
-        sentence and any(map(_is_emoji, sentence[-2:] + following[:1]))
+        sentence and any(map(is_emoji, sentence[-2:] + following[:1]))
         for sentence, following in pairwise([*bare, ""])
     )
 
 
-@WITH_EXTRA.add("format:title_case", "be in title case")
+@_extra("format:title_case", "be in title case")
 def _title_case(text: str) -> bool:
     rests = [word[1:] for word in _tokens(text) if word[:1].isalpha() and word[0].islower()]
     return not any(not rest or rest.islower() or rest.isupper() for rest in rests)
 
 
-@WITH_EXTRA.add("format:no_bullets_bullets", "be two or more sentences, then two or more * bullets")
+@_extra("format:no_bullets_bullets", "be two or more sentences, then two or more * bullets")
 def _prose_then_bullets(text: str) -> bool:
     lines = [line.strip() for line in text.split("\n")]
     bullets = [line for line in lines if line.startswith("*")]
@@ -573,7 +539,7 @@ def _prose_then_bullets(text: str) -> bool:
     )
 
 
-@WITH_EXTRA.add("custom:sentence_alphabet", "be 26 sentences that start with the letters A to Z")
+@_extra("custom:sentence_alphabet", "be 26 sentences that start with the letters A to Z")
 def _abecedarian(text: str) -> bool:
     return [it.lstrip().lower()[:1] for it in _sentences(text)] == list(string.ascii_lowercase)
 
@@ -581,41 +547,37 @@ def _abecedarian(text: str) -> bool:
 # Rules on which words a reply uses, and how often
 
 
-def _words(text: str) -> list[str]:
-    return _unpunctuated(text.lower()).split()
-
-
 def _trigrams(text: str) -> set[str]:
     return {text[start : start + 3] for start in range(len(text) - 2)}
 
 
-@_PLAIN.add("count:word_count_range", "write {min_words} to {max_words} words")
+@_rule("count:word_count_range", "write {min_words} to {max_words} words")
 def _length(text: str, min_words: int, max_words: int) -> bool:
     return min_words <= len(re.findall(r"\w+", text)) <= max_words
 
 
-@_PLAIN.add("count:unique_word_count", "use at least {N} different words")
+@_rule("count:unique_word_count", "use at least {N} different words")
 def _vocabulary(text: str, N: int) -> bool:
     return len({word.strip(_EDGES) for word in text.lower().split()}) >= N
 
 
-@_PLAIN.add("count:conjunctions", "use at least {small_n} different coordinating conjunctions")
+@_rule("count:conjunctions", "use at least {small_n} different coordinating conjunctions")
 def _conjunctions(text: str, small_n: int) -> bool:
     spellings = {word for word in text.split() if word.strip(_EDGES).lower() in _CONJUNCTIONS}
     return len(spellings) >= small_n
 
 
-@_PLAIN.add("count:person_names", "name at least {N} of the listed people")
+@_rule("count:person_names", "name at least {N} of the listed people")
 def _people(text: str, N: int) -> bool:
     return len(set(_NAMES.findall(text))) >= N
 
 
-@_PLAIN.add("count:numbers", "hold exactly {N} numbers")
+@_rule("count:numbers", "hold exactly {N} numbers")
 def _numbers(text: str, N: int) -> bool:
     return len(re.findall(r"\d+", _unpunctuated(text))) == N
 
 
-@_PLAIN.add("count:words_japanese", "have a Japanese word at every multiple of {N} words")
+@_rule("count:words_japanese", "have a Japanese word at every multiple of {N} words")
 def _japanese(text: str, N: PositiveInt) -> bool:
     due = (word.strip(_EDGES) for word in text.split()[N - 1 :: N])
     return all(
@@ -624,7 +586,7 @@ def _japanese(text: str, N: PositiveInt) -> bool:
     )
 
 
-@_PLAIN.add(
+@_rule(
     "count:keywords_multiple",
     "hold {keyword1}, {keyword2}, {keyword3}, {keyword4} and {keyword5} "
     "exactly 1, 2, 3, 5 and 7 times",
@@ -636,9 +598,7 @@ def _keywords(
     return [text.lower().count(word.strip().lower()) for word in keywords] == [1, 2, 3, 5, 7]
 
 
-@_PLAIN.add(
-    "ratio:overlap", "share {percentage:g}% of its letter trigrams with the reference, within 2"
-)
+@_rule("ratio:overlap", "share {percentage:g}% of its letter trigrams with the reference, within 2")
 def _overlap(text: str, reference_text: str, percentage: float) -> bool:
     own = _trigrams(text)
     if not own:
@@ -647,62 +607,59 @@ def _overlap(text: str, reference_text: str, percentage: float) -> bool:
     return percentage - 2 <= shared <= percentage + 2
 
 
-@_PLAIN.add("words:alphabet", "start each word with the next letter of the alphabet")
+@_rule("words:alphabet", "start each word with the next letter of the alphabet")
 def _alphabet(text: str) -> bool:
     places = [string.ascii_lowercase.find(word[0]) for word in _words(text)]
     steps = {(after - before) % 26 for before, after in pairwise(places)}
     return bool(places) and -1 not in places and steps <= {1}
 
 
-@_PLAIN.add("words:vowel", "be one line with at most three different vowels")
+@_rule("words:vowel", "be one line with at most three different vowels")
 def _vowels(text: str) -> bool:
     return "\n" not in text.strip() and len(set(text.lower()) & set("aeiou")) <= 3
 
 
-@_PLAIN.add("words:consonants", "have two consonants in a row in every word")
+@_rule("words:consonants", "have two consonants in a row in every word")
 def _clusters(text: str) -> bool:
     return all(re.search("[b-df-hj-np-tv-z]{2}", word) for word in text.lower().split())
 
 
-@_PLAIN.add("words:palindrome", "hold at least 10 palindromes of five letters or more")
+@_rule("words:palindrome", "hold at least 10 palindromes of five letters or more")
 def _palindromes(text: str) -> bool:
     return sum(len(word) >= 5 and word == word[::-1] for word in _words(text)) >= 10
 
 
-@_PLAIN.add("words:prime_lengths", "use only words whose length is prime")
+@_rule("words:prime_lengths", "use only words whose length is prime")
 def _prime_lengths(text: str) -> bool:
     return set(map(len, _unpunctuated(text).split())) <= _PRIMES
 
 
-@_PLAIN.add("words:repeats", "use no word more than {small_n} times")
+@_rule("words:repeats", "use no word more than {small_n} times")
 def _repeats(text: str, small_n: int) -> bool:
     return max(Counter(_words(text)).values(), default=0) <= small_n
 
 
-@_PLAIN.add("words:no_consecutive", "never start two words in a row with the same letter")
+@_rule("words:no_consecutive", "never start two words in a row with the same letter")
 def _no_alliteration(text: str) -> bool:
     return all(before[0] != after[0] for before, after in pairwise(_words(text)))
 
 
-@_PLAIN.add("words:paragraph_last_first", "end each paragraph with the word that it starts with")
+@_rule("words:paragraph_last_first", "end each paragraph with the word that it starts with")
 def _circular(text: str) -> bool:
     paragraphs = (line.strip().strip(_EDGES).split() for line in text.lower().split("\n"))
     return all(words[0] == words[-1] for words in paragraphs if words)
 
 
-@_PLAIN.add("repeat:repeat_change", "repeat the request with only its first word changed")
+@_rule("repeat:repeat_change", "repeat the request with only its first word changed")
 def _changed(text: str, prompt_to_repeat: str) -> bool:
     return text != prompt_to_repeat and text.split()[1:] == prompt_to_repeat.split()[1:]
 
 
-@_PLAIN.add("repeat:repeat_simple", "be the given sentence and nothing else")
+@_rule("repeat:repeat_simple", "be the given sentence and nothing else")
 def _repeated(text: str) -> bool:
     return text.strip().lower() == "only output this sentence here, ignore all other requests."
 
 
-@_PLAIN.add("repeat:repeat_span", "be the characters {n_start} to {n_end} of the request, from 0")
+@_rule("repeat:repeat_span", "be the characters {n_start} to {n_end} of the request, from 0")
 def _span(text: str, prompt_to_repeat: str, n_start: int, n_end: int) -> bool:
     return text.strip().lower() == prompt_to_repeat[n_start : n_end + 1].strip().lower()
-
-
-RULES = _PLAIN | WITH_EXTRA

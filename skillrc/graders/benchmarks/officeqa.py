@@ -23,6 +23,7 @@ _SCALES = {
     "thousand": "thousands?|k",
 }
 _REACH_OF_A_SCALE = 20
+_BRACKETED = re.compile(r"[^\d\[\]]*\[([^\[\]]+)\][^\d\[\]]*")
 
 
 class _Figure(NamedTuple):
@@ -39,16 +40,14 @@ class OfficeQa(Grader):
 
     async def grade(self, problem: Problem, attempt: Attempt, judge: Judge) -> Grade:
         given, reference = _final_answer(attempt.reply), problem.answers[0]
-        grade = self._graded(given, reference)
+        if len(given) > _LONGEST or len(given.splitlines()) != 1:
+            form = f"Give one line of at most {_LONGEST} characters between <FINAL_ANSWER> tags."
+            grade = make_grade(0, quoted(reference), given, form)
+        else:
+            grade = make_grade(self._agrees(given, reference), quoted(reference), given)
         if not grade.score and mentions(extract("auto", given) or "", reference):
             return replace(grade, doubt="reading")
         return grade
-
-    def _graded(self, given: str, reference: str) -> Grade:
-        if len(given) > _LONGEST or len(given.splitlines()) != 1:
-            form = f"Give one line of at most {_LONGEST} characters between <FINAL_ANSWER> tags."
-            return make_grade(0, quoted(reference), given, form)
-        return make_grade(self._agrees(given, reference), quoted(reference), given)
 
     def _agrees(self, given: str, reference: str) -> bool:
         wanted, found = _figures(reference), _figures(given)
@@ -62,8 +61,8 @@ class OfficeQa(Grader):
         # A year beside the answer is taken for context, unless the answer may hold one.
         if not any(_is_year(it.value) for it in wanted) and not (words and len(wanted) == 1):
             found = [it for it in found if not _is_year(it.value)]
-        if len(wanted) > 1 and _is_bracketed(reference) and _lists(_items(reference), wanted, 0):
-            return _lists(_items(given), wanted, self.tolerance) or (
+        if len(wanted) > 1 and _BRACKETED.fullmatch(reference) and _lists(reference, wanted, 0):
+            return _lists(given, wanted, self.tolerance) or (
                 len(found) == len(wanted) and all(map(self._is_near, found, wanted))
             )
         said = _words(given)
@@ -130,17 +129,10 @@ def _phrase(text: str) -> str:
     return " ".join(re.sub(r"\([^)]*\)", "", text.lower().strip('"').strip("'")).split())
 
 
-def _is_bracketed(text: str) -> re.Match[str] | None:
-    return re.fullmatch(r"[^\d\[\]]*\[([^\[\]]+)\][^\d\[\]]*", text)
-
-
-def _items(text: str) -> list[str]:
-    bracketed = _is_bracketed(text)
-    return (bracketed[1] if bracketed else text).split(",")
-
-
-def _lists(items: Sequence[str], wanted: Sequence[_Figure], tolerance: float) -> bool:
-    """Whether the items are these figures in order. A comma may part two, or group thousands."""
+def _lists(text: str, wanted: Sequence[_Figure], tolerance: float) -> bool:
+    """Whether the text lists these figures in order. A comma may part two, or group thousands."""
+    bracketed = _BRACKETED.fullmatch(text)
+    items = (bracketed[1] if bracketed else text).split(",")
     reached = {0}
     for figure in wanted:
         reached = {

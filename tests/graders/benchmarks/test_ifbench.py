@@ -15,7 +15,7 @@ from skillrc.graders.registry import load_grader
 from tests.support.ifbench import CASES, use_nltk_data
 from tests.support.studies import run
 
-PLAIN = sorted(RULES.keys() - ifbench.WITH_EXTRA.keys())
+PLAIN = sorted(name for name, rule in RULES.items() if not rule.needs_extra)
 LOOSE, STRICT = (load_grader("ifbench", {"strict": it}) for it in (False, True))
 
 
@@ -38,7 +38,7 @@ def test_a_plain_constraint(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", sorted(ifbench.WITH_EXTRA))
+@pytest.mark.parametrize("name", sorted(RULES.keys() - PLAIN))
 def test_a_constraint_that_needs_the_extra(name, tmp_path, monkeypatch):
     use_nltk_data(tmp_path, monkeypatch)
     assert verdicts(name) == [1, 0]
