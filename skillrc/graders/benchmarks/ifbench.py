@@ -160,7 +160,7 @@ _extra = partial(_rule, needs_extra=True)
 def require_libraries() -> dict[str, str]:
     """The versions of the checkers' libraries. Raises if they or their data are missing."""
     try:
-        _few_stop_words("a", 0), _emoji("a"), _alternating("a b"), _verb_first("Try it.")
+        _stop_words(), _emoji("a"), _alternating("a b"), _verb_first("Try it.")
     except ImportError:
         raise InputError(
             f"IFBench needs {', '.join(_LIBRARIES)}. Run: {install_command('ifbench')}"
@@ -184,6 +184,13 @@ def _tokens(text: str) -> list[str]:
     import nltk
 
     return list(nltk.word_tokenize(text))
+
+
+@cache
+def _stop_words() -> frozenset[str]:
+    from nltk.corpus import stopwords
+
+    return frozenset(stopwords.words("english"))
 
 
 def _unpunctuated(text: str) -> str:
@@ -418,10 +425,7 @@ def _endings(text: str) -> list[int]:
 
 @_extra("ratio:stop_words", "have at most {percentage:g}% stop words")
 def _few_stop_words(text: str, percentage: float) -> bool:
-    from nltk.corpus import stopwords
-
-    english = set(stopwords.words("english"))
-    stops = [word.lower() in english for word in re.findall(r"\w+", text)]
+    stops = [word.lower() in _stop_words() for word in re.findall(r"\w+", text)]
     return bool(stops) and sum(stops) / len(stops) * 100 <= percentage
 
 
