@@ -24,12 +24,19 @@ ONE_CLUSTER: Withheld = {
     "more tasks of that one are your question, add --resample task to skillrc analyze.",
 }
 _MOST_NAMED = 6
+_ARMS = {
+    "none": "no-skill episode(s)",
+    "true": "skill episode(s)",
+    "placebo": "placebo episode(s)",
+    "irrelevant": "irrelevant-text episode(s)",
+}
 _GROWTH = 4
 _FOR_ANY_SOURCE = {
     "missing": "Play them, and analyse all the episodes together.",
     "reading": "Have a judge grade the replies.",
     "unsure_grader": "Grade them again.",
     "empty_reply": "Mend the server, and play them again.",
+    "drift": "Play all the arms of their tasks again.",
 }
 _FIRST = {
     "cut_reply": "let the server give longer replies, in a larger context window",
@@ -62,7 +69,8 @@ class Advice:
         ranked = sorted(doubts, key=lambda who: (who.cause != cause, -doubts[who], who))
         several = len({who.executor for who in doubts}) > 1
         parts = [
-            f"{doubts[who]:,} of {who.arm}{f' on {who.executor}' * several} "
+            f"{doubts[who]:,} {_ARMS.get(who.arm, f'of {who.arm}')}"
+            + f"{f' on {who.executor}' * several} "
             + DOUBTS.get(who.cause, f"marked {who.cause[:60]}")
             for who in ranked[:_MOST_NAMED]
         ]
@@ -83,6 +91,11 @@ class Advice:
             return f"{fix} If that is part of the task, add {flag} to skillrc analyze."
         if cause == "missing":
             return self._to_finish()
+        if cause == "drift":
+            return (
+                f"If the server has not changed, add {flag} to skillrc analyze. Otherwise replay "
+                f"a sample of those tasks: {self._command({'replay': 'true'})}"
+            )
         if regrading := self._regrading(cause):
             how, changes = regrading
         else:
@@ -95,13 +108,24 @@ class Advice:
 
     def _to_finish(self) -> str:
         assert self._folder
+        # Whatever mends a failure may change the other arms too.
+        changes: dict[str, object] = {"replay": "true"} if self._has_failures else {}
         if self._folder.episodes_set_aside():
             retry = shlex.join(["skillrc", "retry", self._launch_of_the_whole.plan.study])
-            return f"Mend what the server rejects, and then run: {retry} && {self._command({})}"
+            command = self._command(changes)
+            return f"Mend what the server rejects, and then run: {retry} && {command}"
         cap = self._design.get("max_cost")
         if cap and self._folder.capped_at(self._folder.newest_launch()) is not None:
-            return f"To play them, raise the cap: {self._command({'max_cost': f'{2 * cap:g}'})}"
-        return f"To play them: {self._command({})}"
+            changes["max_cost"] = f"{2 * cap:g}"
+            return f"To play them, raise the cap: {self._command(changes)}"
+        return f"To play them: {self._command(changes)}"
+
+    @cached_property
+    def _has_failures(self) -> bool:
+        assert self._folder
+        if self._design.get("evolution"):
+            return False
+        return not all(it.finished for it in self._folder.episodes().values())
 
     def _regrading(self, cause: str) -> _Fix | None:
         """How to settle it from the stored replies, if that can be done."""

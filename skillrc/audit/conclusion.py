@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from itertools import product
 
 from skillrc.audit.paper import paper_gate
-from skillrc.audit.schema import Conclusion, Effect, Results, why_withheld
+from skillrc.audit.schema import OTHER_CONTROL, Conclusion, Effect, Results, why_withheld
 from skillrc.base.text import listing
 from skillrc.report.labels import executor_label
 
@@ -142,4 +142,8 @@ def _source(effects: dict[str, Effect]) -> str:
         )
     if "helps" in context:
         return "the gain is at least partly context, and the content's part is undecided"
-    return "whether the gain is content or context is undecided"
+    cause = effects["context"].get("withheld", {}).get("cause") if "context" in effects else None
+    return "whether the gain is content or context is undecided" + (
+        ", since only the placebo gains, and it may still hold the skill's facts"
+        * (cause == OTHER_CONTROL)
+    )

@@ -1,7 +1,7 @@
 """Estimates every contrast: for each executor, as gaps, by pair and family, and between skills."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import combinations
 
@@ -34,6 +34,12 @@ _BEATS_ONE_CONTROL: Withheld = {
     "cause": OTHER_CONTROL,
     "message": "The skill beats its shuffled words, which may only confuse the model, and is not "
     "shown to beat irrelevant text. The row of relevance settles it.",
+}
+_ONE_CONTROL_GAINS: Withheld = {
+    "cause": OTHER_CONTROL,
+    "message": "The placebo gains and irrelevant text is not shown to, so the shuffle may have "
+    "left the skill's facts readable. Put backticks around each fact's value, as in `amber`, so "
+    "that the placebo replaces it, and run the study again.",
 }
 
 
@@ -70,27 +76,34 @@ def _rows(estimates: list[Estimate], plan: AnalysisPlan) -> list[Row]:
         return "reference" in names, *map(names.get, ("effect", "measure", "outcome", "by"))
 
     if plan.rule != "paper":
-        estimates = _beating_both_controls(allowing_for_many(estimates, question))
+        estimates = _held_to_both_controls(allowing_for_many(estimates, question))
     return [it.row() for it in estimates]
 
 
-def _beating_both_controls(estimates: list[Estimate]) -> list[Estimate]:
-    """Shuffled words can confuse a model, so content must beat fluent text too, if that ran."""
-
-    def place(estimate: Estimate) -> str:
-        return str(estimate.names | {"effect": None})
-
-    relevance = {place(it): it for it in estimates if it.names["effect"] == "relevance"}
+def _held_to_both_controls(estimates: list[Estimate]) -> list[Estimate]:
+    verdicts: dict[str, dict[str, str]] = defaultdict(dict)
+    places = [str(it.names | {"effect": None}) for it in estimates]
+    for it, place in zip(estimates, places, strict=True):
+        if not it.names.keys() & {"reference", "measure"}:
+            verdicts[place][it.names["effect"]] = it.verdict
     found = []
-    for it in estimates:
-        is_content = it.names["effect"] == "content" and not it.names.keys() & {
-            "reference",
-            "measure",
-        }
-        other = relevance.get(place(it)) if is_content and it.verdict == "helps" else None
-        stands = other is None or other.verdict == "helps"
-        found.append(it if stands else it.withhold(**_BEATS_ONE_CONTROL))
+    for it, place in zip(estimates, places, strict=True):
+        why = None if it.withheld else _other_control(it.names["effect"], verdicts[place])
+        found.append(it.withhold(**why) if why else it)
     return found
+
+
+def _other_control(effect: str, verdicts: Mapping[str, str]) -> Withheld | None:
+    """Why the placebo cannot decide this effect, if irrelevant text ran and does not bear it out.
+
+    Shuffled words can confuse a model, which looks like content, or still inform it, which looks
+    like context.
+    """
+    if effect == "content" and verdicts.get(effect) == "helps":
+        return None if verdicts.get("relevance", "helps") == "helps" else _BEATS_ONE_CONTROL
+    if effect in ("content", "context") and verdicts.get("context") == "helps":
+        return None if verdicts.get("coherent_context", "helps") == "helps" else _ONE_CONTROL_GAINS
+    return None
 
 
 def _on_the_subset(part: Part, reference: str, estimator: Estimator) -> list[Estimate]:
@@ -210,19 +223,17 @@ def pool_effects(parts: list[Part], estimator: Estimator) -> list[Row]:
         row | _other_levels(pools[0])
         for pools in (list(group.values()) for group in groups.values())
         if len(pools) > 1
-        for row in _pools_beating_both([*_over_pools(pools, estimator)], estimator.plan)
+        for row in _pools_held_to_both([*_over_pools(pools, estimator)], estimator.plan)
     ]
 
 
-def _pools_beating_both(rows: list[Row], plan: AnalysisPlan) -> Iterator[Row]:
-    """A method's content must beat fluent text too, as that of each of its pools must."""
-    relevance = (row for row in rows if row["effect"] == "relevance" and plan.rule != "paper")
-    unproven = {row["executor"] for row in relevance if row["verdict"] != "helps"}
+def _pools_held_to_both(rows: list[Row], plan: AnalysisPlan) -> Iterator[Row]:
+    """A method's effects are held to both controls, as those of each of its pools are."""
     for row in rows:
-        if (row["effect"], row["verdict"]) == ("content", "helps") and row["executor"] in unproven:
-            yield row | {"verdict": "undecided", "withheld": _BEATS_ONE_CONTROL}
-        else:
-            yield row
+        verdicts = {it["effect"]: it["verdict"] for it in rows if it["executor"] == row["executor"]}
+        why = _other_control(row["effect"], verdicts)
+        stands = not why or plan.rule == "paper" or "withheld" in row
+        yield row if stands else row | {"verdict": "undecided", "withheld": why}
 
 
 def _other_levels(part: Part) -> Row:

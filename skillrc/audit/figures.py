@@ -106,6 +106,11 @@ def forest(results: Results) -> Drawn:
         y += 1.4
     axes.set(ylim=(y - 0.7, -0.7), yticks=[], xlabel=_AXIS)
     axes.spines["left"].set_visible(False)
+    if any("withheld" in row for rows in groups.values() for row in rows):
+        remark = (
+            " A withheld row is dashed and hollow. A pale bar spans its estimates with the "
+            f"episodes in doubt at their worst and best.{remark}"
+        )
     return figure, f"Effects and gaps. The band is the equivalence margin, ±{margin:g}.{remark}"
 
 
@@ -148,9 +153,17 @@ def _mark(
 ) -> None:
     own, marker = _EFFECT_STYLES[row["effect"]]
     colour = colour or own
-    axes.plot([row["low"], row["high"]], [y, y], color=colour, linewidth=1.5)
-    face = "white" if hollow else colour
+    _interval(axes, row, y, colour, 1.5)
+    face = "white" if hollow or "withheld" in row else colour
     axes.plot(row["estimate"], y, marker, color=colour, markerfacecolor=face, markersize=5.5)
+
+
+def _interval(axes: "Axes", row: Effect, y: float, colour: str, width: float) -> None:
+    is_withheld = "withheld" in row
+    if is_withheld and "bounds" in row:
+        axes.plot(row["bounds"], [y, y], color=colour, alpha=0.2, lw=7, solid_capstyle="butt")
+    style = (0, (2, 1.5)) if is_withheld else "-"
+    axes.plot([row["low"], row["high"]], [y, y], color=colour, linewidth=width, linestyle=style)
 
 
 def comparisons(results: Results) -> Drawn:
@@ -178,7 +191,7 @@ def comparisons(results: Results) -> Drawn:
                 y = list(levels).index(levels_label(row)) + 0.6 * ((n + 0.5) / len(executors) - 0.5)
                 colour, marker = _STYLES[n]
                 name = shorten(executor_label(results, row["executor"]), 40)
-                axes.plot([row["low"], row["high"]], [y, y], color=colour, linewidth=1.4)
+                _interval(axes, row, y, colour, 1.4)
                 axes.plot(row["estimate"], y, marker, color=colour, markersize=4.5, label=name)
         axes.set_xlabel(wrap(label, 42))
         axes.locator_params("x", nbins=5)

@@ -253,8 +253,8 @@ def _effect(arms: _Arms, effect: str) -> AnyRow:
     if stricter and stricter.verdict == "helps":
         return row
     message = (
-        "After the earlier tries, luck would give this result too often. To settle it, run one "
-        "study on new tasks, of the size that skillrc power gives."
+        "With the other tries that failed, luck would give this result too often. To settle it, "
+        "run one study on new tasks, of the size that skillrc power gives."
     )
     withheld = {"cause": "earlier_tries", "message": message}
     return {**row, "verdict": "undecided", "withheld": withheld}
@@ -322,7 +322,7 @@ def _estimate(
 
 def _earlier_tries(judged: Sequence[_Arms]) -> Iterator[Notice]:
     for arms in (it for it in judged if it.tries):
-        message = f"{arms.label}: {len(arms.tries)} earlier try(s) of this skill on these tasks"
+        message = f"{arms.label}: {len(arms.tries)} other try(s) of this skill on these tasks"
         if failed := [it.study for it in arms.tries if not it.passed]:
             level = 1 - ALPHA * share_of_alpha(arms.tries)
             message += (

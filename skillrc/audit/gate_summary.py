@@ -24,6 +24,7 @@ _PROMINENT = (
     "damaged_logs",
     "capped",
     "earlier_tries",
+    "clusters",
     "not_judged",
     "no_control",
 )
@@ -93,9 +94,11 @@ def _explanations(decision: Row) -> Iterator[str]:
     for it in withheld.values():
         yield f"*Withheld.* {_text(it['message'], 2 * _NOTE_LENGTH)}"
     if decision["outcome"] == "unfinished":
+        is_aside = any(it["kind"] == "set_aside" for it in decision["warnings"])
+        retry = ", and plays what was set aside after `skillrc retry STUDY`" * is_aside
         yield (
             "Episodes are missing, which is no verdict on the skill. The command that launched "
-            "a study resumes it. If they cannot be played, add `--allow missing`."
+            f"a study resumes it{retry}. If they cannot be played, add `--allow missing`."
         )
     stopped = any(it["kind"] == "stopped" for it in decision["warnings"])
     is_futile = (decision["stopping"] or {}).get("reason") == "out_of_reach"

@@ -73,6 +73,31 @@ def analyze_study(study: Study) -> Analysis:
     return replace(_analyze(repair(join_studies([study])), None, {}), study=study)
 
 
+def with_clusters(analysis: Analysis) -> Analysis:
+    """The analysis by clusters, if its study ignores them only since it began in format 1.
+
+    `resample=task` was the default then, and no launch recorded whether the user had typed it.
+    """
+    outcomes, method = analysis.outcomes, analysis.method
+    folder, plan = outcomes.studies[0] if outcomes.studies else (None, None)
+    if not (folder and plan and any(has_clusters(part.clusters) for part in analysis.parts)):
+        return analysis
+    if (method.resample, method.rule) != ("task", "default") or folder.launch(1).format > 1:
+        return analysis
+    auto = {"resample": "auto"}
+    as_today = [
+        (place, it.model_copy(update={"analysis": it.analysis.model_copy(update=auto)}))
+        for place, it in outcomes.studies
+    ]
+    found = _analyze(replace(outcomes, studies=as_today), None, dict(method) | auto)
+    message = (
+        "The tasks have clusters, so these intervals draw whole clusters, and the report's do not. "
+        "If more tasks of these same clusters are your question, add --resample task."
+    )
+    found.results["warnings"].append({"kind": "clusters", "message": message})
+    return replace(found, outcomes=outcomes)
+
+
 def _method(frozen: AnalysisPlan, changes: Mapping[str, Any]) -> AnalysisPlan:
     if not isinstance(seed := changes.get("seed", 0), int) or seed < 0:
         raise InputError(f"seed={seed} is not valid. Give a whole number from 0.")
@@ -278,8 +303,10 @@ def _planned(analysis: Analysis, effects: tuple[str, ...]) -> Iterator[Row]:
 def _awaited(names: Row, effects: list[Effect], level: Level, margin: float) -> Awaited:
     row = next((it for it in effects if all(it.get(k, {}) == v for k, v in names.items())), None)
     cause = row["withheld"]["cause"] if row and "withheld" in row else None
-    if cause == OTHER_CONTROL:
-        other = _awaited(names | {"effect": "relevance"}, effects, level, margin)
+    if row and cause == OTHER_CONTROL:
+        is_ahead = row["effect"] == "content" and row["low"] > 0
+        needed = "relevance" if is_ahead else "coherent_context"
+        other = _awaited(names | {"effect": needed}, effects, level, margin)
         chance = other.chance if other.verdict == "undecided" else 0
         return Awaited(**names, verdict="undecided", chance=chance)
     # An estimate that is in doubt cannot say what is out of reach either.

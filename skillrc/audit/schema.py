@@ -28,10 +28,11 @@ DOUBTS = {
     "reading": "that a strict and a lenient reading score differently",
     "unsure_grader": "that the grader was unsure of",
     "missing": "with no score",
+    "drift": "that were played later than their task's other arms",
 }
 """Each cause of doubt, in words that follow "episodes"."""
 OTHER_CONTROL = "other_control"
-"""The cause of withholding `content` from a skill that beats only one of two controls."""
+"""The cause of withholding `content` or `context` where the two controls disagree."""
 _REASONS = {
     "multiplicity": "what is seen could be luck among so many executors and skills",
     "few_clusters": "the tasks have too few clusters to speak of others",

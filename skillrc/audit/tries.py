@@ -1,4 +1,4 @@
-"""Finds the earlier tries of a skill: the studies beside this one that asked the same question."""
+"""Finds the other tries of a skill: the studies beside this one that asked the same question."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -6,11 +6,11 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from skillrc.audit.schema import BARS
+from skillrc.audit.schema import BARS, OTHER_CONTROL
 from skillrc.base.errors import InputError
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import AUDIT, Cell, Plan
-from skillrc.store.records import Episode
+from skillrc.store.records import OUR_LIMITS, Episode
 
 _SHARED_TASKS, _SHARED_WORDS = 0.5, 0.8
 
@@ -33,14 +33,15 @@ class Tries:
         self._no_tries = {plan.hash, *(it.hash for it in alone)}
 
     def of(self, executor: str, levels: Mapping[str, str]) -> list[Try]:
-        """The earlier tries of the skill at these levels, on this executor's model."""
+        """The other tries of the skill at these levels, on this executor's model."""
         wanted = {**levels, "executor": executor}.items()
         own = next((it for it in _skill_cells(self._plan) if it.levels.items() >= wanted), None)
         found = []
-        for folder, plan in self._earlier if own else ():
+        for folder, plan in self._others if own else ():
             cells = [it for it in _skill_cells(plan) if own and self._is_alike(own, plan, it)]
             if cells and self._drew_luck(folder, plan, cells):
-                found.append(Try(folder.path.name, any(_passed(folder, it) for it in cells)))
+                passes = {_passed(folder, it) for it in cells} - {None}
+                found += [Try(folder.path.name, any(passes))] if passes else []
         return found
 
     def _is_alike(self, own: Cell, plan: Plan, cell: Cell) -> bool:
@@ -70,9 +71,9 @@ class Tries:
         return found
 
     @cached_property
-    def _earlier(self) -> list[tuple[StudyFolder, Plan]]:
-        """The audits that began before this one, and hold most of its tasks."""
-        tasks, began = {it.content_hash for it in self._plan.tasks}, _began(self._folder)
+    def _others(self) -> list[tuple[StudyFolder, Plan]]:
+        """The audits that hold most of this one's tasks, whenever they were made."""
+        tasks = {it.content_hash for it in self._plan.tasks}
         found = []
         for path in sorted(self._folder.path.resolve().parent.glob("*/plans")):
             with suppress(InputError, OSError):
@@ -83,15 +84,9 @@ class Tries:
                     and plan.hash not in self._no_tries
                 ):
                     shared = tasks.intersection(it.content_hash for it in plan.tasks)
-                    if len(shared) >= _SHARED_TASKS * len(tasks) and _began(folder) < began:
+                    if len(shared) >= _SHARED_TASKS * len(tasks):
                         found.append((folder, plan))
         return found
-
-
-def _began(folder: StudyFolder) -> tuple[str, int]:
-    """When the first plan was frozen. The file's time orders those of one second."""
-    first = min((folder.path / "plans").glob("[0-9]*.json"))
-    return Plan.model_validate_json(first.read_bytes()).created, first.stat().st_mtime_ns
 
 
 def _skill_cells(plan: Plan) -> Iterator[Cell]:
@@ -108,14 +103,17 @@ def _words(plan: Plan, cell: Cell) -> set[str]:
     return {word for item in items for word in item.lower().split()}
 
 
-def _passed(folder: StudyFolder, cell: Cell) -> bool:
-    """Whether its report had the skill beat every arm that it ran."""
+def _passed(folder: StudyFolder, cell: Cell) -> bool | None:
+    """Whether its report had the skill beat every arm that it ran. None if our limits hid that."""
     with suppress(OSError, ValueError, KeyError, TypeError):
-        verdicts = {
-            row["verdict"]
+        bars = [
+            row
             for row in json.loads((folder.path / "results.json").read_bytes())["effects"]
             if row["effect"] in BARS
             and cell.levels.items() >= {**row.get("where", {}), "executor": row["executor"]}.items()
-        }
-        return verdicts == {"helps"}
+        ]
+        causes = {it.get("withheld", {}).get("cause") for it in bars if it["verdict"] != "helps"}
+        if causes - {OTHER_CONTROL} and causes <= {*OUR_LIMITS, OTHER_CONTROL}:
+            return None
+        return bool(bars) and not causes
     return False

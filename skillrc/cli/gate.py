@@ -69,7 +69,7 @@ def gate(
     """
     from skillrc.audit.gate import Request, judge
     from skillrc.audit.gate_summary import summary
-    from skillrc.audit.results import Analysis, analyze_source
+    from skillrc.audit.results import Analysis, analyze_source, with_clusters
     from skillrc.base.secrets import redact
     from skillrc.report.files import results_json
 
@@ -86,7 +86,7 @@ def gate(
     analysis = analyze_source(
         [*map(_audit_source, sources)], trust=trust or None, **method, **reading
     )
-    decision = judge(analysis, request, read_earlier)
+    decision = judge(analysis if resample else with_clusters(analysis), request, read_earlier)
     print(redact(results_json(decision) if as_json else summary(decision)), end="")
     raise typer.Exit(_EXITS[decision["outcome"]])
 

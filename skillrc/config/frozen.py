@@ -18,7 +18,8 @@ from skillrc.study.design import CellDesign, Design
 
 # These say where and how fast one launch runs. Every other key is frozen, new ones included.
 _OF_A_LAUNCH = re.compile(
-    r"output_dir|concurrency|jobs|max_cost|dry_run|detach|reuse|wandb|stop\.early|analysis\.source"
+    r"output_dir|concurrency|jobs|max_cost|dry_run|detach|reuse|replay|wandb"
+    r"|stop\.early|analysis\.source"
     r"|env\.(data|root|download_\w+|jvms|workers|sandbox|image|has_judge)"
     r"|(executor|judge|refiner|embeddings)\."
     r"((base_url|api_key)(_env)?|needs_key|retries|backoff|job_concurrency|user_files|probe_tokens)"

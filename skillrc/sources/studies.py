@@ -24,8 +24,9 @@ from skillrc.sources.outcomes import (
     conform,
 )
 from skillrc.store.folder import StudyFolder
+from skillrc.store.history import late_attempts
 from skillrc.store.plan import MOST_LOOKS, Look, Notice, Plan, Standing, Stopping
-from skillrc.store.records import Episode, Fault
+from skillrc.store.records import Episode, Fault, attempt_of
 
 _MARK = re.compile(rf"([0-9]{{1,2}}) of ([0-9]{{1,9}}(?:/[0-9]{{1,9}}){{1,{MOST_LOOKS - 1}}})")
 _FIELDS = [name for name in SCHEMA if name in Episode.model_fields]
@@ -115,7 +116,7 @@ def _table(folder: StudyFolder, plan: Plan) -> pl.DataFrame:
         for cell in plan.cells
     )
     slots = pl.concat(cells.with_columns(repeat=repeat) for repeat in range(plan.repeats))
-    return (
+    table = (
         slots.sort("position", maintain_order=True)
         .with_columns(episode=pl.format("{}-{}", "key", "repeat"))
         .join(_episodes(folder), on="episode", how="left", maintain_order="left")
@@ -128,6 +129,18 @@ def _table(folder: StudyFolder, plan: Plan) -> pl.DataFrame:
         )
         .drop("key")
     )
+    return _with_drift(table, folder, plan).drop("has_failed")
+
+
+def _with_drift(table: pl.DataFrame, folder: StudyFolder, plan: Plan) -> pl.DataFrame:
+    """Puts the episodes in doubt that came later than their task's other arms."""
+    models = pl.col("model").drop_nulls().n_unique().over("executor")
+    if table.filter(pl.col("has_failed") | (models > 1)).is_empty():
+        return table
+    late = late_attempts(folder, plan)
+    is_late = pl.Series([attempt_of(it) in late for it in table["episode"]])
+    drift = pl.when(is_late & pl.col("score").is_not_null()).then(pl.lit("drift"))
+    return table.with_columns(doubt=pl.coalesce("doubt", drift))
 
 
 def _episodes(folder: StudyFolder) -> pl.DataFrame:
@@ -139,6 +152,7 @@ def _episodes(folder: StudyFolder) -> pl.DataFrame:
     while batch := list(itertools.islice(rows, _BATCH)):
         batches.append(pl.DataFrame(batch, schema=schema, orient="row"))
     attempts, failed = pl.concat(batches), pl.col("end") == "unfinished"
+    attempts = attempts.with_columns(has_failed=failed.any().over("episode"))
     ranked = pl.concat([attempts.filter(~failed), attempts.filter(failed).reverse()])
     notes = pl.Series(list(folder.episodes_set_aside()), dtype=pl.String)
     is_aside = failed & pl.col("episode").is_in(notes.implode())

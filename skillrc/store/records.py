@@ -23,8 +23,11 @@ Doubt = Literal[
     "reading",
     "unsure_grader",
     "missing",
+    "drift",
 ]
 """What, other than the agent, may have set an episode's score. See `docs/statistics.md`."""
+OUR_LIMITS = ("cut_reply", "overflow", "call_cap", "time_limit", "empty_reply")
+"""The doubts that only playing the study again, with more room or a mended server, can settle."""
 DOUBT_OF_AN_END: dict[End, Doubt] = {
     "out_of_context": "overflow",
     "out_of_calls": "call_cap",

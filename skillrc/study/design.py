@@ -106,6 +106,7 @@ class Design(Settings):
     dry_run: bool = False
     detach: bool = False
     reuse: Path | None = None
+    replay: bool = Field(False, exclude_if=lambda it: not it)
     analysis: AnalysisPlan
     stop: StopDesign = StopDesign()
     analysis_source: Literal["folder", "wandb"] = "folder"

@@ -6,21 +6,20 @@ did, the rest are used. If not, they are bought again, each beside its task's ot
 
 import math
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
-from functools import cached_property
 from itertools import pairwise
 
 from skillrc.base.errors import InputError
-from skillrc.base.hashing import digest
 from skillrc.engine.settings import ExecutorDesign
 from skillrc.executors.local import LocalModel
 from skillrc.executors.protocol import is_simulated
 from skillrc.store.folder import StudyFolder
+from skillrc.store.history import Group, History, are_other_models, attempts_of, groups
 from skillrc.store.plan import Plan, PlannedExecutor
-from skillrc.store.records import HELPERS, Episode, attempt_of, now
-from skillrc.store.replays import Before, Finding, Replay, writer_of
+from skillrc.store.records import attempt_of, now
+from skillrc.store.replays import Before, Finding, Replay
 from skillrc.study.design import Design
 
 # A false verdict takes about six changed tasks in a study of any size, so the sample is a share
@@ -31,76 +30,7 @@ _SHARE_OF_A_FAMILY, _LARGE_FAMILY = 0.25, 20
 # A resume after a shorter pause is like a launch that took so much longer.
 _PAUSE = timedelta(hours=1)
 _MOST_MISSING, _TRIES = 0.1, 3
-_TOO_FEW_FOR_A_VERDICT = 5
 _COMMIT = re.compile("[0-9a-f]{40}")
-Group = tuple[int, list[str]]
-"""A task's position, and the attempts on it that are compared with each other."""
-
-
-def groups(plan: Plan, executor: str) -> list[Group]:
-    """An executor's arms on each task, for each repeat and pair of demonstrations, in order."""
-    found: dict[tuple[int, int, str | None], list[str]] = defaultdict(list)
-    for slot in plan.slots(executor):
-        pair = plan.cells[slot.cell].levels.get("demo_pair")
-        found[slot.task, slot.repeat, pair].append(attempt_of(slot.key))
-    return [(task, attempts) for (task, _, _), attempts in found.items()]
-
-
-def attempts_of(plan: Plan, executor: str | None = None) -> set[str]:
-    return {attempt_of(slot.key) for slot in plan.slots(executor)}
-
-
-class History:
-    """What a study has of each attempt, finished or begun, and which launch played it."""
-
-    def __init__(self, folder: StudyFolder) -> None:
-        self._folder = folder
-        self.launches: dict[str, int] = {}
-        self.episodes: dict[str, list[Episode]] = defaultdict(list)
-        self.failures: Counter[str] = Counter()
-        self._replies: dict[str, dict[int, str]] = defaultdict(dict)
-        self._asked: dict[int, set[str]] = {}
-        self._last = ""
-        for episode in (episodes := folder.reader(Episode)):
-            attempt, self._last = attempt_of(episode.key), max(self._last, episode.ended)
-            if episode.finished:
-                self.episodes[attempt].append(episode)
-                self.launches.setdefault(attempt, writer_of(episodes.log)[0])
-            else:
-                self.failures[attempt] += 1
-        for call in (calls := folder.replies()):
-            if call.executor not in HELPERS:
-                attempt = attempt_of(call.episode)
-                self._replies[attempt][call.number] = digest(call.reply.text)[:8]
-                self.launches[attempt] = writer_of(calls.log)[0]
-        replays = folder.replays()
-        self.kept = replays.kept
-        self._last = max([self._last, *(it.at for it in replays.findings.values())])
-        # What a replay kept stands for the episodes that its launch would have played.
-        for replay in replays.all.values():
-            for attempt in self.launches.keys() & replay.rest:
-                self.launches[attempt] = max(self.launches[attempt], replay.launch)
-
-    def before(self, attempt: str) -> Before:
-        return Before(
-            scores={it.key: it.score for it in reversed(self.episodes[attempt])},
-            replies=tuple(text for _, text in sorted(self._replies[attempt].items())),
-        )
-
-    def models(self, attempts: Collection[str]) -> set[str]:
-        return {model for it in attempts for each in self.episodes[it] for model in each.models}
-
-    def asked_with(self, attempts: Collection[str]) -> set[str]:
-        """All that was asked of the last launch to play any of these."""
-        if (number := max(self.launches[it] for it in attempts)) not in self._asked:
-            is_known = 0 < number <= self._folder.newest_launch()
-            plan = self._folder.launch(number).plan if is_known else self._folder.require_plan()
-            self._asked[number] = attempts_of(plan)
-        return self._asked[number]
-
-    @cached_property
-    def has_paused(self) -> bool:
-        return _has_a_pause(filter(None, [self._last]))
 
 
 def _has_a_pause(times: Iterable[str]) -> bool:
@@ -132,11 +62,12 @@ def plan_replays(
             _confirm_asked_for(whole, replay.sample.keys() - wanted)
     by_the_judge = design.judge and asked.judge and can_drift(design.judge, asked.judge)
     executors = asked.executors.items()
-    names = [name for name, it in executors if by_the_judge or can_drift(design.called[name], it)]
+    always = design.replay or by_the_judge
+    names = [name for name, it in executors if always or can_drift(design.called[name], it)]
     if whole.rounds or not names:
         return []
     playable = wanted - {*map(attempt_of, folder.finished_keys() | {*folder.episodes_set_aside()})}
-    if not playable:
+    if not (playable or design.replay):
         return []
     owners: dict[str, History] = {}
     for source, attempts in sources.items():
@@ -148,7 +79,8 @@ def plan_replays(
     owners |= dict.fromkeys(own.launches, own)
     planned = []
     for name in names:
-        if old := _apart(groups(whole, name), owners, playable, design.concurrency):
+        every = [it for it in groups(whole, name) if not wanted.isdisjoint(it[1])]
+        if old := _apart(every, owners, playable, design, own):
             held = {attempt: task for task, attempts in old for attempt in attempts}
             _confirm_asked_for(whole, held.keys() - wanted)
             last = last_of_the_sample({task: whole.tasks[task].family for task, _ in old})
@@ -173,29 +105,34 @@ def _confirm_asked_for(whole: Plan, left_out: Collection[str]) -> None:
 
 
 def _apart(
-    every: Sequence[Group], owners: Mapping[str, History], playable: set[str], concurrency: int
+    every: Sequence[Group],
+    owners: Mapping[str, History],
+    playable: set[str],
+    design: Design,
+    own: History,
 ) -> list[Group]:
     """The old attempts of each group whose arms would not have been played at one time."""
     apart: list[Group] = []
     interrupted: list[Group] = []
-    failed: set[int] = set()
     for task, attempts in every:
         old = [it for it in attempts if it in owners]
         new = playable.intersection(attempts).difference(old)
         if len(histories := {owners[it] for it in old}) > 1:
             apart.append((task, old))
-        elif old and new:
+        elif old:
             (history,) = histories
-            if not new <= history.asked_with(old):
+            finished = [it for it in old if history.episodes[it]]
+            if new and not new <= history.asked_with(old):
                 apart.append((task, old))
-            elif history.has_paused:
+            elif history.late(finished, playable.intersection(attempts)):
+                # The study's own late episodes are in doubt, so a resume need buy nothing twice.
+                if design.replay or history is not own:
+                    apart.append((task, finished if history is own else old))
+            elif new and _has_a_pause(filter(None, [history.last])):
                 # A finding speaks only of the time when it was made.
                 (interrupted if history.kept.isdisjoint(old) else apart).append((task, old))
-                if any(history.failures[it] for it in new):
-                    failed.add(task)
-    # So many can be in flight when a launch ends. Failures may all be of one arm.
-    matters = len(interrupted) > 3 * concurrency or len(failed) > _TOO_FEW_FOR_A_VERDICT
-    return sorted(apart + interrupted * matters)
+    # So many can be in flight when a launch ends.
+    return sorted(apart + interrupted * (len(interrupted) > 3 * design.concurrency))
 
 
 def last_of_the_sample(families: Mapping[int, str]) -> int:
@@ -228,10 +165,10 @@ def decide(folder: StudyFolder, number: int) -> bool:
     played = [it for it in replay.sample if history.episodes[it]]
     changed = sum(_differs(replay.sample[it], history.before(it)) for it in played)
     missing, models = replay.sample.keys() - played, history.models(played)
-    other_model = bool(models and replay.models) and models != set(replay.models)
+    other_model = are_other_models(models, replay.models)
     if len(missing) > _MOST_MISSING * len(replay.sample) and not (changed or other_model):
         aside = set(map(attempt_of, folder.episodes_set_aside()))
-        if any(history.failures[it] < _TRIES for it in missing - aside):
+        if any(len(history.failures[it]) < _TRIES for it in missing - aside):
             return False
         # They could be played before.
         changed, played = len(missing), [*replay.sample]

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 from skillrc.base.console import Say
 from skillrc.base.errors import CappedError, InputError
 from skillrc.store.folder import StudyFolder
+from skillrc.store.history import attempts_of
 from skillrc.store.locks import lock, queued
 from skillrc.store.plan import Job, Launch, Plan, PlannedExecutor, described
 from skillrc.store.records import HELPERS, JUDGE, Call, Episode, Probe, attempt_of
@@ -351,7 +352,7 @@ def preview(
         say(f"Note: {note}")
     held = folder.replays().attempts
     offered = [
-        (folder, drift.attempts_of(plan)),
+        (folder, attempts_of(plan)),
         *((it.source, it.attempts - held) for it in taken),
     ]
     stored = {

@@ -11,11 +11,11 @@ from skillrc.base.hashing import digest
 from skillrc.base.text import age
 from skillrc.executors.protocol import is_simulated
 from skillrc.store.folder import StudyFolder
+from skillrc.store.history import attempts_of, groups
 from skillrc.store.plan import Plan
-from skillrc.store.records import Call, Episode, Transcript, attempt_of, is_graded
+from skillrc.store.records import OUR_LIMITS, Call, Episode, Transcript, attempt_of, is_graded
 from skillrc.store.replays import COPIES
 from skillrc.study.design import Design
-from skillrc.study.drift import attempts_of, groups
 
 
 class Taken(NamedTuple):
@@ -185,7 +185,9 @@ def twins(design: Design, plan: Plan, done: set[str], say: Callable[[str], None]
                 f"Note: {len(attempts):,} of these episodes were already played in {other.path}."
             )
             if not unasked:
-                say(f"{found} To use them, stop now and add reuse={other.path.name}")
+                # A study is played again under a new name to be rid of just these.
+                if not any(it.doubt in OUR_LIMITS for it in fitting.values()):
+                    say(f"{found} To use them, stop now and add reuse={other.path.name}")
                 break
             say(f"{found} They are not bought again. To play them afresh, add study=NAME.")
             untouched -= attempts

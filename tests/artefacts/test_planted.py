@@ -191,6 +191,12 @@ def grow_the_study_later(project):
     project.run("study=mine")
 
 
+def mend_and_settle(project):
+    project.run()
+    project.model.is_mended, project.model.day = True, 1
+    project.obey(withheld(project.results)["message"])
+
+
 def remove_a_row(project):
     project.run()
     head, _, *rest = project.read("tasks.csv").splitlines(keepends=True)
@@ -436,6 +442,14 @@ CASES = {
         ),
         truth=ability(0.4, 0.8, placebo=0.1),
     ),
+    "the shuffle leaves the skill's facts readable": case(
+        Scene(
+            ability(0.1, 0.9, placebo=0.9),
+            reads={"gain": "helps", "context": "undecided", "content": "undecided"},
+            says="content or context is undecided, since only the placebo gains",
+        ),
+        truth=ability(0.1, 0.9, placebo=0.4),
+    ),
     "a command names the placebo as its only control": case(
         Scene(
             ability(0.4, 0.8, placebo=0.1, irrelevant=0.8),
@@ -556,6 +570,17 @@ CASES = {
             gate_flags=("--allow", "enlarged"),
         ),
         **REAL_WITH_DRIFT,
+    ),
+    "the server that rejected the skill is mended, and is better in every arm": case(
+        Scene(
+            ability(0.2, 0.2),
+            knows=lambda it: it.difficulty < 0.2 or (it.day and it.difficulty > 0.5),
+            artefact=error_in("true", 400, "Filtered", "content_filter"),
+            strikes=lambda prompt: prompt.difficulty > 0.5,
+            settings={"executor.backoff": 0.001} | TWO_ARMS,
+            story=mend_and_settle,
+        ),
+        knows=lambda it: it.arm == "true" or it.difficulty < 0.2 + 0.5 * it.day,
     ),
     "a row is removed": case(
         Scene(NO_EFFECT, story=remove_a_row, also=bought(), gate_flags=("--allow", "enlarged"))

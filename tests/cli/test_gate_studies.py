@@ -11,6 +11,7 @@ import yaml
 from scipy import stats
 from typer.testing import CliRunner
 
+from skillrc import analyze
 from skillrc.base.errors import InputError
 from skillrc.cli.app import app
 from skillrc.config.project import with_project
@@ -122,6 +123,46 @@ def test_a_try_that_stopped_early_is_counted():
     Path("outputs/a/plans/._0001.json").write_bytes(b"\0\5\26\7")
     (bar,) = decide("b")[2]["bars"]
     assert (bar["tasks"] < 50, bar["tries"]) == (True, 1)
+
+
+def test_a_failed_try_counts_whenever_it_was_made_unless_our_limits_withheld_it(server):
+    def tries():
+        return decide("good")[2]["bars"][0]["tries"]
+
+    server.intercept = lambda body: completion("Let me", finish_reason="length")
+    play("study=cut", "content=none,true", "executor.max_tokens=2")
+    Path("outputs/cut/results.json").write_text(json.dumps(analyze("outputs/cut")))
+    server.intercept = answer
+    play("study=good", "content=none,true")
+    assert tries() == 0
+    server.intercept = lambda body: completion("0")
+    play("study=later", "content=none,true")
+    assert tries() == 1
+
+
+def test_a_task_that_was_set_aside_needs_a_retry(server):
+    def rejecting(body):
+        system, user = (message["content"] for message in body["messages"])
+        return failure(400, "No") if RULE in system and "item 7?" in user else answer(body)
+
+    server.intercept = rejecting
+    play("study=a", "content=none,true")
+    code, text = gate("a")
+    assert (code, "`skillrc retry STUDY`" in text) == (1, True)
+
+
+def test_a_study_of_format_1_is_judged_by_its_clusters():
+    rows = "".join(f"Code of item {n}?,{n:03d},desk{n % 2}\n" for n in range(20))
+    Path("tasks.csv").write_text("question,answer,cluster\n" + rows)
+    play("study=a", "content=none,true", "analysis.resample=task")
+    assert gate("a")[0] == 0
+    launch = Path("outputs/a/launches/0001.json")
+    launch.write_text(json.dumps(json.loads(launch.read_text()) | {"format": 1}))
+    code, marks, decision = decide("a")
+    assert (code, marks, decision["bars"][0]["tries"]) == (3, set(), 0)
+    assert decision["bars"][0]["withheld"]["cause"] == "few_clusters"
+    assert "--resample task" in warning(decision, "clusters")
+    assert gate("a", "--resample", "task")[0] == 0
 
 
 def test_an_earlier_study_may_differ_in_the_skill_alone():

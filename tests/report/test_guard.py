@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillrc import InputError, analyze
+from skillrc.audit.figures import forest
 from skillrc.audit.report import audit_report
 from tests.support.outcomes import find, rows, tagged
 
@@ -27,7 +28,7 @@ def test_harm_that_cut_replies_could_explain_is_withheld():
     (row,) = results["effects"]
     assert (row["estimate"], row["bounds"], row["verdict"]) == (-0.25, [-0.25, 0.35], "undecided")
     assert row["withheld"]["cause"] == "cut_reply"
-    assert "60 of true with a reply that was cut" in row["withheld"]["message"]
+    assert "60 skill episode(s) with a reply that was cut" in row["withheld"]["message"]
     assert "fresh_study" not in row
     assert "with a reply that was cut could decide it" in results["conclusions"][0]["sentence"]
     report = audit_report(results)
@@ -134,6 +135,36 @@ def test_beating_a_placebo_that_confuses_is_not_content():
     assert named["conclusions"][0]["sentence"].endswith(
         "it beats its shuffled words, and was not tested against irrelevant text."
     )
+
+
+def test_a_placebo_that_gains_alone_is_not_context():
+    def audit(placebo, irrelevant):
+        scores = {"placebo": wins(placebo), "irrelevant": wins(irrelevant)}
+        results = analyze(rows(none=wins(0), true=wins(100), **scores))
+        found = (find(results["effects"], effect=it) for it in ("context", "content"))
+        return *found, results["conclusions"][0]["sentence"]
+
+    context, content, sentence = audit(100, 0)
+    assert context["withheld"] == content["withheld"]
+    assert context["withheld"]["cause"] == "other_control"
+    assert "backticks" in context["withheld"]["message"]
+    assert "content or context is undecided, since only the placebo gains" in sentence
+    context, content, sentence = audit(40, 0)
+    assert (context["verdict"], content["verdict"]) == ("undecided", "helps")
+    assert audit(100, 100)[2].endswith("the gain is context, not content.")
+
+
+def test_a_few_tasks_are_not_called_too_hard():
+    results = analyze(rows(none=[0] * 3, true=[0] * 3))
+    assert "floor" not in {it["kind"] for it in results["warnings"]}
+
+
+def test_the_forest_draws_the_bounds_of_a_withheld_row():
+    table = doubted(rows(none=wins(50), true=wins(25)), "cut_reply", "true", range(25, 85))
+    for trust, is_withheld in (([], True), (["cut_reply"], False)):
+        figure, caption = forest(analyze(table, trust=trust))
+        spans = [list(it.get_xdata()) for it in figure.axes[0].lines]
+        assert ([-0.25, 0.35] in spans, "withheld" in caption) == (is_withheld, is_withheld)
 
 
 def in_clusters(table, size):

@@ -205,24 +205,76 @@ def test_a_replay_does_not_outlast_a_long_pause(sums, adder, monkeypatch, calls,
     assert [it.moved for it in sums.folder.replays().findings.values()] == moved
 
 
-@pytest.mark.parametrize("status", [400, 500])
-def test_an_arm_that_failed_long_ago_meets_no_stale_baseline(
-    sums, adder, server, monkeypatch, status
-):
-    def fail_with_the_skill(body):
+def fail_half_with_the_skill(sums, adder, server, status=500):
+    """Plays a study whose skill arm fails on the ten sums that the adder gets wrong."""
+
+    def failing(body):
         system, user = (message["content"] for message in body["messages"])
         fails = "with care" in system and "+" in user and int(user.split()[0]) % 10 >= 5
         return failure(status, "No") if fails else adder(body)
 
-    server.intercept = fail_with_the_skill
-    with monkeypatch.context() as long_ago:
-        for module in (drift, recorder):
-            long_ago.setattr(module, "now", lambda: "2020-01-01T00:00:00+00:00")
-        sums.play(BOTH, "executor.retries=0")
-    server.intercept, adder.level = adder, 10
+    server.intercept = failing
+    (row,) = sums.play(BOTH, "executor.retries=0").results["effects"]
+    server.intercept = adder
     shutil.rmtree(sums.folder.path / "set_aside", ignore_errors=True)
-    results = sums.play(BOTH).results
-    assert (results["complete"], gain(results)) == (True, 0)
+    adder.take()
+    return row["withheld"]["message"]
+
+
+@pytest.mark.parametrize(("status", "level", "replayed"), [(400, 10, 10), (500, 5, 4)])
+def test_the_command_that_plays_a_failed_arm_checks_its_baseline(
+    sums, adder, server, status, level, replayed
+):
+    assert fail_half_with_the_skill(sums, adder, server, status).endswith("replay=true")
+    adder.level = level
+    for bought in (10 + replayed, 0):
+        results = sums.play(BOTH, "replay=true").results
+        assert (results["complete"], gain(results), len(adder.take())) == (True, 0, bought)
+        assert not any("in_doubt" in row for row in results["means"])
+
+
+@pytest.mark.parametrize("how", [("replay=true",), ("study=second", "reuse=test")])
+def test_a_plain_resume_buys_nothing_twice_and_its_late_episodes_decide_nothing(
+    sums, adder, server, how
+):
+    fail_half_with_the_skill(sums, adder, server)
+    adder.level = 10
+    (row,) = sums.play(BOTH).results["effects"]
+    assert (row["estimate"], row["verdict"], len(adder.take())) == (0.5, "undecided", 10)
+    assert row["withheld"]["cause"] == "drift"
+    assert row["withheld"]["message"].endswith("replay=true")
+    (row,) = sums.play(BOTH, *how).results["effects"]
+    assert (row["estimate"], "bounds" in row, len(adder.take())) == (0, False, 20)
+
+
+def test_a_study_that_reuses_one_with_a_failed_arm_checks_its_baseline(sums, adder, server):
+    fail_half_with_the_skill(sums, adder, server)
+    adder.level = 10
+    assert gain(sums.play(BOTH, "study=second", "reuse=test").results) == 0
+
+
+@pytest.mark.parametrize(("model", "in_doubt"), [("adder-1", []), ("adder-2", [{"drift": 1}])])
+def test_a_task_in_flight_is_in_doubt_only_under_another_model(sums, adder, model, in_doubt):
+    sums.play(BOTH, "concurrency=1")
+    # As if the launch had been killed before its last reply.
+    for kind in ("episodes", "calls", "transcripts"):
+        (log,) = (sums.folder.path / kind).iterdir()
+        log.write_bytes(b"".join(log.read_bytes().splitlines(keepends=True)[:-1]))
+    adder.take()
+    adder.model = model
+    means = sums.play(BOTH).results["means"]
+    assert ([it["in_doubt"] for it in means if "in_doubt" in it], len(adder.take())) == (
+        in_doubt,
+        1,
+    )
+
+
+def test_a_study_that_is_played_again_for_its_cut_replies_is_not_offered(sums, adder, capsys):
+    adder.before = lambda: completion("Let me", finish_reason="length")
+    sums.play(BOTH, "executor.max_tokens=2")
+    sums.plan(BOTH, "executor.max_tokens=2", "study=test-2")
+    assert {it.doubt for it in sums.folder.episodes().values()} == {"cut_reply"}
+    assert "reuse=" not in capsys.readouterr().out
 
 
 def test_arms_that_were_asked_for_one_by_one_are_checked_too(sums, adder):

@@ -57,7 +57,7 @@ def test_an_item_is_not_called_harmful_because_its_replies_were_cut():
     first = effects(played(score)).estimates[0]
     assert (first.verdict, first.withheld["cause"]) == ("undecided", "cut_reply")
     assert first.bounds == pytest.approx((0.2 - 0.4, 1 - 0.4))
-    assert "320 of true with a reply that was cut" in first.withheld["message"]
+    assert "320 skill episode(s) with a reply that was cut" in first.withheld["message"]
     assert effects(played(score, trust=["cut_reply"])).estimates[0].verdict == "hurts"
 
 

@@ -1,0 +1,105 @@
+"""Which launch played each attempt, and so which arms of a task were played apart."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection
+from itertools import permutations
+
+from skillrc.base.hashing import digest
+from skillrc.store.folder import StudyFolder
+from skillrc.store.plan import Plan
+from skillrc.store.records import HELPERS, Episode, attempt_of
+from skillrc.store.replays import Before, writer_of
+
+Group = tuple[int, list[str]]
+"""A task's position, and the attempts on it that are compared with each other."""
+
+
+def groups(plan: Plan, executor: str) -> list[Group]:
+    """An executor's arms on each task, for each repeat and pair of demonstrations, in order."""
+    found: dict[tuple[int, int, str | None], list[str]] = defaultdict(list)
+    for slot in plan.slots(executor):
+        pair = plan.cells[slot.cell].levels.get("demo_pair")
+        found[slot.task, slot.repeat, pair].append(attempt_of(slot.key))
+    return [(task, attempts) for (task, _, _), attempts in found.items()]
+
+
+def attempts_of(plan: Plan, executor: str | None = None) -> set[str]:
+    return {attempt_of(slot.key) for slot in plan.slots(executor)}
+
+
+class History:
+    """What a study has of each attempt, finished or begun, and which launch played it."""
+
+    def __init__(self, folder: StudyFolder) -> None:
+        self._folder = folder
+        self.launches: dict[str, int] = {}
+        self.episodes: dict[str, list[Episode]] = defaultdict(list)
+        self.failures: dict[str, list[int]] = defaultdict(list)
+        self._replies: dict[str, dict[int, str]] = defaultdict(dict)
+        self._asked: dict[int, set[str]] = {}
+        self.last = ""
+        """When the latest episode ended or finding was made."""
+        for episode in (episodes := folder.reader(Episode)):
+            attempt, self.last = attempt_of(episode.key), max(self.last, episode.ended)
+            if episode.finished:
+                self.episodes[attempt].append(episode)
+                self.launches.setdefault(attempt, writer_of(episodes.log)[0])
+            else:
+                self.failures[attempt].append(writer_of(episodes.log)[0])
+        for call in (calls := folder.replies()):
+            if call.executor not in HELPERS:
+                attempt = attempt_of(call.episode)
+                self._replies[attempt][call.number] = digest(call.reply.text)[:8]
+                self.launches[attempt] = writer_of(calls.log)[0]
+        replays = folder.replays()
+        self.kept = replays.kept
+        self.last = max([self.last, *(it.at for it in replays.findings.values())])
+        # What a replay kept stands for the episodes that its launch would have played.
+        for replay in replays.all.values():
+            for attempt in self.launches.keys() & replay.rest:
+                self.launches[attempt] = max(self.launches[attempt], replay.launch)
+
+    def before(self, attempt: str) -> Before:
+        return Before(
+            scores={it.key: it.score for it in reversed(self.episodes[attempt])},
+            replies=tuple(text for _, text in sorted(self._replies[attempt].items())),
+        )
+
+    def models(self, attempts: Collection[str]) -> set[str]:
+        return {model for it in attempts for each in self.episodes[it] for model in each.models}
+
+    def asked_with(self, attempts: Collection[str]) -> set[str]:
+        """All that was asked of the last launch to play any of these."""
+        if (number := max(self.launches[it] for it in attempts)) not in self._asked:
+            is_known = 0 < number <= self._folder.newest_launch()
+            plan = self._folder.launch(number).plan if is_known else self._folder.require_plan()
+            self._asked[number] = attempts_of(plan)
+        return self._asked[number]
+
+    def late(self, group: Collection[str], to_play: Collection[str] = ()) -> set[str]:
+        """Those of a group's attempts that may meet another server than the others did.
+
+        They finish in a later launch, after they had failed or under another reported model.
+        """
+        launches = dict.fromkeys(to_play, math.inf)
+        launches |= {it: self.launches[it] for it in group if self.episodes[it]}
+        return {
+            it
+            for other, it in permutations(launches, 2)
+            if launches[other] < launches[it]
+            and (
+                any(launches[other] <= failed < launches[it] for failed in self.failures[it])
+                or are_other_models(self.models([other]), self.models([it]))
+            )
+        }
+
+
+def are_other_models(first: Collection[str], second: Collection[str]) -> bool:
+    return bool(first and second) and set(first) != set(second)
+
+
+def late_attempts(folder: StudyFolder, plan: Plan) -> set[str]:
+    history = History(folder)
+    real = (name for name, it in plan.executors.items() if not it.identity.get("simulated"))
+    return {it for name in real for _, group in groups(plan, name) for it in history.late(group)}
