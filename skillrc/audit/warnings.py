@@ -20,7 +20,7 @@ INCOMPLETE = frozenset(
 
 FLOOR, CEILING = 0.1, 0.9
 _MOSTLY = 0.75
-_FEWEST_TO_SHOW_A_LIMIT = 10
+_FEWEST_FOR_A_FLOOR = 10
 _IS_ASIDE = pl.col("end").eq_missing(SET_ASIDE)
 _TOLERANCE = 0.005
 
@@ -131,19 +131,18 @@ def _limits(panel: Panel) -> Iterator[tuple[str, str]]:
     means = dict(zip(panel.arms, np.nanmean(panel.task_means(), axis=1), strict=True))
     counted = panel.rows.select("steps", "invalid_actions").drop_nulls()
     steps, invalid = (float(column.sum()) for column in counted)
-    is_enough = panel.usable.sum() >= _FEWEST_TO_SHOW_A_LIMIT
     if steps and invalid > _MOSTLY * steps:
         yield (
             "invalid_actions",
             f"{invalid / steps:.0%} of its actions were invalid. The report shows them.",
         )
-    elif is_enough and max(means.values()) <= FLOOR:
+    elif max(means.values()) <= FLOOR and panel.usable.sum() >= _FEWEST_FOR_A_FLOOR:
         yield (
             "floor",
             f"no arm scores above {FLOOR}, so no effect can show. Read some episodes in the "
             "report, to see whether right replies were scored as wrong.",
         )
-    if is_enough and means.get("none", 0) >= CEILING:
+    if means.get("none", 0) >= CEILING:
         yield (
             "ceiling",
             f"the baseline scores {CEILING} or more, which leaves little room to gain.",

@@ -30,6 +30,7 @@ _SHARE_OF_A_FAMILY, _LARGE_FAMILY = 0.25, 20
 # A resume after a shorter pause is like a launch that took so much longer.
 _PAUSE = timedelta(hours=1)
 _MOST_MISSING, _TRIES = 0.1, 3
+_TOO_FEW_FOR_A_VERDICT = 5
 _COMMIT = re.compile("[0-9a-f]{40}")
 
 
@@ -114,6 +115,7 @@ def _apart(
     """The old attempts of each group whose arms would not have been played at one time."""
     apart: list[Group] = []
     interrupted: list[Group] = []
+    late: list[Group] = []
     for task, attempts in every:
         old = [it for it in attempts if it in owners]
         new = playable.intersection(attempts).difference(old)
@@ -127,10 +129,11 @@ def _apart(
             elif history.late(finished, playable.intersection(attempts)):
                 # The study's own late episodes are in doubt, so a resume need buy nothing twice.
                 if design.replay or history is not own:
-                    apart.append((task, finished if history is own else old))
+                    late.append((task, finished if history is own else old))
             elif new and _has_a_pause(filter(None, [history.last])):
                 # A finding speaks only of the time when it was made.
                 (interrupted if history.kept.isdisjoint(old) else apart).append((task, old))
+    apart += late * (design.replay or len(late) > _TOO_FEW_FOR_A_VERDICT)
     # So many can be in flight when a launch ends.
     return sorted(apart + interrupted * (len(interrupted) > 3 * design.concurrency))
 

@@ -580,7 +580,8 @@ CASES = {
             settings={"executor.backoff": 0.001} | TWO_ARMS,
             story=mend_and_settle,
         ),
-        knows=lambda it: it.arm == "true" or it.difficulty < 0.2 + 0.5 * it.day,
+        knows=lambda it: it.difficulty < (0.8 if it.arm == "true" else 0.2 + 0.3 * it.day),
+        strikes=lambda prompt: prompt.difficulty < 0.5,
     ),
     "a row is removed": case(
         Scene(NO_EFFECT, story=remove_a_row, also=bought(), gate_flags=("--allow", "enlarged"))

@@ -50,7 +50,9 @@ def test_an_outage_scores_nothing_and_the_resume_buys_nothing_twice(studies, ser
         assert score == (None if end in ("unfinished", "not_run") else expected)
 
     server.intercept = lambda body: None
-    assert studies.play(*SMALL).outcomes.table.equals(clean.outcomes.table)
+    resumed = studies.play(*SMALL).outcomes.table
+    assert resumed.drop("doubt").equals(clean.outcomes.table.drop("doubt"))
+    assert {*resumed["doubt"]} <= {None, "drift"}
     assert sorted(server.calls) == bought
 
 
