@@ -12,8 +12,6 @@ from numbers import Real
 from pathlib import Path
 from typing import Any, get_args
 
-from pydantic import JsonValue
-
 from skillrc.base.files import remove
 from skillrc.base.hashing import digest, file_hash
 from skillrc.base.secrets import redact
@@ -29,8 +27,6 @@ from skillrc.graders.protocol import (
 )
 
 _IGNORED = ("__pycache__", ".pytest_cache", ".git", ".DS_Store")
-# Raise it with any change to what `extract` takes, and stored replies are graded anew.
-_EXTRACTION_VERSION = 2
 
 
 class ExtractingGrader(Grader):
@@ -44,10 +40,6 @@ class ExtractingGrader(Grader):
     async def grade(self, problem: Problem, attempt: Attempt, judge: Judge) -> Grade:
         grade = partial(self.grade_answer, problem, attempt.workspace)
         return await grade_extracted(self.extract, problem, attempt.reply, grade)
-
-    def identity(self, problem: Problem) -> JsonValue:
-        usual = super().identity(problem)
-        return usual if self.extract == "whole" else [usual, _EXTRACTION_VERSION]
 
 
 def beside_tasks(name: str, problem: Problem, *, or_here: bool = False) -> Path | None:

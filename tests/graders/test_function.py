@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from skillrc.base.errors import InputError
-from skillrc.graders import Grade, Grader, GraderError
+from skillrc.graders import Grade, GraderError
 from skillrc.graders.registry import load_grader
 from tests.support.grading import grade, identity, problem
 
@@ -80,15 +80,6 @@ def test_the_file_and_the_row_are_its_identity(write):
 
     assert of(1, "x") == of(1, "x")
     assert of(1, "x") != of(0, "x") != of(0, "y")
-
-
-@pytest.mark.parametrize("extract", ["whole", "auto", "code", "(a+)"])
-def test_only_what_is_extracted_has_another_identity_than_at_first(write, extract):
-    function = write("def grade(reply): return 1")
-    for name, options in ((function, {}), ("command", {"command": "true"})):
-        grader = load_grader(name, {**options, "extract": extract})
-        at_first = Grader.identity(grader, problem())
-        assert (grader.identity(problem())[0] == at_first) == (extract == "whole")
 
 
 def test_a_class_has_settings_and_is_guarded_too(write):
