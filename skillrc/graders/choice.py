@@ -1,7 +1,7 @@
 """Grades multiple-choice questions."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from string import ascii_uppercase
@@ -86,7 +86,7 @@ class Choice(ReferenceGrader):
 
     def could_be_right(self, problem: Problem, text: str) -> bool:
         options, find = self._options(problem), self.reader(problem).find
-        found = [it.answer for line in text.splitlines() for it in find(line)]
+        found = {it.answer for line in text.splitlines()[-200:] for it in find(line)}
         if not found:
             # It may say "both are" for yes, or have "A" where an article could stand.
             return is_a_statement(text) and not any(options.find(plain(text[:2000])))
@@ -168,11 +168,19 @@ class _Options:
         letter = _ONLY_LETTER.fullmatch(normalised(text))
         place = self.letters.find(letter[1].upper()) if letter else -1
         # Normalising may merge options, such as Co and CO, so the closest form decides.
-        for form in (str.strip, lambda it: unwrapped(plain(it)), normalised):
-            same = [it for it in self.texts if form(it) == form(text)]
-            if len({*same}) == 1 and not (self.lettered and place >= 0):
-                return self.texts.index(same[0])
+        for form, places in self._places:
+            if len(same := places.get(form(text), ())) == 1 and not (self.lettered and place >= 0):
+                return min(same)
         return self.texts.index(self.texts[place]) if place >= 0 else None
+
+    @cached_property
+    def _places(self) -> list[tuple[Callable[[str], str], dict[str, set[int]]]]:
+        each: list[tuple[Callable[[str], str], dict[str, set[int]]]] = []
+        for form in (str.strip, lambda it: unwrapped(plain(it)), normalised):
+            each.append((form, {}))
+            for it in self.texts:
+                each[-1][1].setdefault(form(it), set()).add(self.texts.index(it))
+        return each
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
@@ -187,7 +195,7 @@ class _Options:
 def is_lettered(problem: Problem) -> bool:
     """Whether the references are the letters of options that the task lists."""
     letters = _Options(problem.choices or _listed_in(problem.prompt), True).letters
-    return {*problem.answers} <= {*letters} and bool(letters)
+    return {it.strip("()") for it in problem.answers} <= {*letters} and bool(letters)
 
 
 def _listed_in(prompt: str) -> list[str]:

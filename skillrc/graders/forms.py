@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 # Not NFKC, which would turn 2² into 22.
 _PLAIN = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | str.maketrans(
@@ -10,10 +11,10 @@ _PLAIN = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | str.maketrans
     "\u200b\ufeff\r",
 )
 _WRAPPED = re.compile(
-    r"(\*+|`+|\$+|[\"'])((?:(?!\1).)+)\1|\\(?:text|math)(?:bf|rm)?\{([^}]+)\}"
+    r"(\*{1,3}|`{1,3}|\$\$?|[\"'])((?:(?!\1).)+)\1|\\(?:text|math)(?:bf|rm)?\{([^}]+)\}"
     r"|\\[(\[]((?:(?!\\[)\]]).)+)\\[)\]]|[«「『„《]([^»」』》]+)[»」』》\"]"
     # The ! of 5! and n! is a factorial.
-    r"|(.*[^. ])\.|¡?(.*[^\W\d]{2})!"
+    r"|(.*[^. ])\.|(.*\S) ?[✓✔✅]\ufe0f?|¡?(.*[^\W\d]{2})!"
 )
 _MAX_WRAPPERS = 8
 UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff"
@@ -60,6 +61,7 @@ def whole_word(text: str) -> str:
     return before + re.escape(text) + after + r"(?![.,/:^]\d)" * text[-1].isdecimal()
 
 
+@lru_cache(64)
 def words(text: str, case_sensitive: bool = False) -> str:
     """The text's words and numbers, without accents, articles, punctuation or grouped digits."""
     letters = unicodedata.normalize("NFKD", plain(text)).translate(_STROKED)

@@ -7,9 +7,7 @@ from typing import Literal, NamedTuple
 
 _MOST = 40
 _BRACE = re.compile(r"(?P<box>\\(?:boxed|fbox) ?\{)|\\.|[{}]", re.S)
-_BETWEEN_BOXES = re.compile(
-    r"(?=.*(?:(?<!\\),|\band\b|\bor\b))(?:[ ,$*{}]|and|or|\w(?:_\d)? ?=|\\(?:text|q?quad|\W))++"
-)
+_BETWEEN_BOXES = re.compile(r"(?:[\s,$*{}]|and|or|\w(?:_\d)? ?=|\\(?:text|q?quad|\W))++")
 _OPENING = r"<(?:final[_ ]?)?answer>|\[answer\]|<\|begin_of_box\|>"
 _TAG = re.compile(
     rf"(?:{_OPENING})((?:(?!{_OPENING}).)*?)(?:[<\[]/(?:final.?)?answer[>\]]|<\|end_of_box\|>)",
@@ -45,6 +43,7 @@ _FIELD = re.compile(
     r"""[{,]\s*+(["'])([\w ]++)\1\s*+:\s*+("(?:[^"\\]|\\.)*+"|'[^']*+'|\[[^\[\]{]*+\]|[-\w.+]++)"""
 )
 _ANSWER_KEY = re.compile(rf"(?i)(?:{_FINAL}.?)?(?:{_ANSWER})s?(?:.(?:letter|choice))?")
+_RESULT_KEY = re.compile("(?i)result|label|category|class|prediction|output|choice|verdict")
 _OTHER_KEY = re.compile("(?i)reason|expla|though|think|step|work|confid|ration|justif|unit|note")
 
 
@@ -92,7 +91,7 @@ def fields(reply: str) -> list[Mark]:
     named = [it for it in found if _ANSWER_KEY.fullmatch(it[2])]
     if not named and re.match(r"(?:```\w*+)?\s*+\{", reply):
         named = [it for it in found if not _OTHER_KEY.search(it[2])]
-        named *= len(named) == 1
+        named = [it for it in named if not named[1:] or _RESULT_KEY.fullmatch(it[2])]
     return [Mark(it.start(), _value(it[3])) for it in named[-1:]]
 
 

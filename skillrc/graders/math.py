@@ -56,7 +56,8 @@ class Math(ReferenceGrader):
 
     def could_be_right(self, problem: Problem, text: str) -> bool:
         found = list(dict.fromkeys(each_formula(self.reader(problem), text)))[-_MOST_CANDIDATES:]
-        is_said = any(mentions(text, it) for it in map(normalised, problem.answers) if it.isalpha())
+        in_words = (it for it in map(normalised, problem.answers) if it.strip("()").isalpha())
+        is_said = any(mentions(text, it) for it in in_words)
         return is_said or any(self.compare(problem, it).score for it in found)
 
 

@@ -26,15 +26,16 @@ _TIDYING: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
     (r"[¼-¾⅐-⅞]", lambda it: " " + unicodedata.normalize("NFKC", it[0]).replace("\u2044", "/")),
     (r"[⁰¹²³⁴-⁹⁻]+", lambda it: f"^{{{it[0].translate(_RAISED)}}}"),
     (r"\{,\}|,\\!", ","),
-    (r"(?<!\\)\\[,;:! ]", " "),
+    (r"(?<!\\)\\[,;:! ]|(?<=\d)~(?=\\)", " "),
+    (r" ?(?:[→⇒∴]|[-=]>)(?! ?(?:\\infty|∞))", ": "),
     (r"([$€£][\d.,]++)([mb])\b", lambda it: it[1] + it[2].upper()),
     (r"\\(?=%)|(?<!\\)\\[()\[\]]|(?:\b[A-Z]{1,2})?\\?[$€£¥₹₩₽]|`|\b(?:USD|EUR|GBP|Rs\.)", ""),
     (r"(?i)\b(?:negative|minus) (?=\.?\d)|(?:^|(?<=[=({] )|(?<=\bis )) ?- +(?=[\d.])", "-"),
     (r" per ?cent\b", "%"),
     (r"\d+ (?=decimal|significant)", ""),
-    (r"\\textbf\{([^{}]*+)\}|\\text\{( ?[-\d][\d.,]*+ ?)\}", r"\1\2"),
+    (r"\\textbf\{([^{}]*+)\}|\\text\{((?=[^{}]*\d)[^{}]*+)\}", r"\1\2"),
     # What a bracket adds to an answer, in words or as a sum.
-    (r"(?<=[\w%]) \((?!or )(?:(?<=[\d%] .)|(?=[^()]*(?:=|\b(?!sqrt)[a-z]{3,}\b)))[^()]*\)", ""),
+    (r"(?<=[\w%]) \((?!or )(?:(?<=[\d%CF] .)|(?=[^()]*(?:=|\b(?!sqrt)[a-z]{3,}\b)))[^()]*\)", ""),
     (r" {2,}", " "),
 )
 # A stretch without words: digits, signs, LaTeX, variables, and the words that join formulas.
@@ -54,7 +55,7 @@ _EDGES = re.compile(
     r"|(?:[ .,;:*_/|=('-]|(?<=[^-+*/^=<>,] )[a-zA-Z])++$"
 )
 # The last "=" that is not that of "x = ".
-_RESULT = regex.compile(r"(?r)(?<!(?:^|[:,(]|\p{L}{2}) ?[a-zA-Z](?:_\w)? ?|[<>!])=")
+_RESULT = regex.compile(r"(?r)(?<!(?:^ ?|[:,(] ?|\p{L}{2} )[a-zA-Z](?:_\w)? ?|[<>!])=")
 _NUMBER = re.compile(
     rf"""(?:[a-zA-Z](?:_\w)?\ ?=\ ?)? (?P<sign>[-+]?) (?:(?P<whole>\d++)\ (?=\d++/))?
     (?:(?P<plain>(?:[1-9]\d{{0,2}}(?:(?:,\d\d)*(?:,\d{{3}})++|(?:[ ']\d{{3}})++)|\d*+)(?:\.\d++)?)
@@ -62,7 +63,7 @@ _NUMBER = re.compile(
     (?:\ ?/\ ?(?P<below>\d*\.?\d++))?
     (?:(?:[eE]|\ ?[*x]\ ?10\^[{{(]?)(?P<power>[-+]?\d{{1,3}})[}})]?)?
     \ ?(?P<scale>(?:{_SCALE})(?<!\ [KMB]))? (?P<percent>%)?
-    (?P<unit>°[CF]?|\ ?(?![abinxyz]\b|pi\b)[a-zA-Z][a-zA-Z ]*+(?:/[a-z]++)?(?:\^\{{?-?\d\}}?)?)?""",
+    (?P<unit>°[CF]?|[ /]?(?![abinxyz]\b|pi\b|π)[^\W\d_](?:[^\W\d]|[ /])*+(?:\^\{{?-?\d\}}?)?)?""",
     re.X,
 )
 _LANGUAGES = ("en", "de", "fr", "es", "pt", "it", "ru", "zh", "ja", "hi", "ar")
@@ -105,7 +106,7 @@ class Numeric(ReferenceGrader):
     def could_be_right(self, problem: Problem, text: str) -> bool:
         """Also in words, without its scale, or with the other meaning of a comma and a point."""
         other = re.sub(r"(?<=\d)[.,](?=\d{3}\b)", lambda it: ".,"[it[0] == "."], text)
-        texts = dict.fromkeys((text, other, re.sub(r"(?<=\d) [a-z]+illion", "", text)))
+        texts = dict.fromkeys((text, other, re.sub(r"(?<=\d) [a-z]+illion|\\text\{.*", "", text)))
         found = (it for one in texts for it in each_formula(self.reader(problem), one))
         return any(self._is_close(it, one) for it in found for one in problem.answers) or any(
             mentions(text[-_LONGEST:], it) for it in _spelled(problem)
@@ -132,12 +133,13 @@ def formulas(question: str, line: str, *, keeps_sums: bool = False) -> Iterator[
         text = text if {*"(["} & {*text} else text.rstrip(").,")
         if re.search(r"[\d\\π√∞]|\w ?[-+/^] ?\w", text):
             at = max(line.find(text, it.start()), it.start())
-            yield Found(text, line[:at], line[at + len(text) :], text in given)
+            is_given = text in given and not line[:at].rstrip().endswith("=")
+            yield Found(text, line[:at], line[at + len(text) :], is_given)
 
 
 def each_formula(reader: Reader, text: str) -> list[str]:
     """All that a text holds, also within sums and lists, unless it is a single formula."""
-    if [it[1:3] for it in reader.find(text)] != [("", "")] or "=" in text:
+    if [it[1:3] for it in reader.find(text)] != [("", "")] or re.search("=| \\(", text):
         text = re.sub(r"[=≈]|\\approx|, | and |\. | (?=\()", "\n", text) + f"\n{text}"
     lines = dict.fromkeys(text.splitlines()[-_LONGEST:])
     return [it.answer for line in lines for it in reader.find(line)]

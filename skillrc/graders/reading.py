@@ -12,7 +12,7 @@ from skillrc.graders.marks import all_marks
 _MOST_SENTENCES, _LONGEST = 100, 2000
 _ASIDE = re.compile(
     r"<(reasoning|analysis|scratchpad|reflection)>(?:(?!<\1>).)*?</\1>"
-    r"|(?<=\S)\s*+(?:<\|(?:im_end|endoftext|eot_id|return|end)\|>|<end_of_turn>|</s>).*"
+    r"|~~[^~\n]++~~|(?<=\S)\s*+(?:<\|(?:im_end|endoftext|eot_id|return|end)\|>|<end_of_turn>|</s>).*"
     r"|<\|(?!\w+_box)\w+\|>|</(?:response|output|solution|answer)>(?<!</answer>)"
     r"|<(?:response|output|solution)>|\[end final response\]|(?<=[\w.*]) ?(?:\[\d+\])+(?=\.|$)",
     re.I | re.S,
@@ -30,6 +30,7 @@ _CORRECTION = re.compile(
 )
 _WAVERING = re.compile(
     r"(?i)\b(?:wait|actually|hmm+|or (?:maybe|perhaps|possibly)|alternatively|instead)\b|[.?] no,"
+    r"|\brecalculat"
 )
 _UNSURE = re.compile(r"(?i)(?:not|n't) (?:be )?(?:sure|certain|know|guess|determine|tell|enough)")
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[A-Z][a-z]\.) +(?![a-z])|\n|(?<=\u3002)")
@@ -37,11 +38,10 @@ _OTHER_CASE = re.compile(
     r"(?im)(?:^|(?<=[.!?] ))[(*]*+(?:(?:note|but|however)\W++)?(?:if|had)\b(?=[^.\n]{0,300}"
     r"(?:'d|\b(?:would|were|had|meant?|instead|asked|want|need|prefer))\b)(?:[^.\n]|\.\d)*+\.?"
 )
-_LOOKING_BACK = re.compile(
-    r"(?i)^\W*+(?:(?:now,? )?let(?: me|'s| us) |to |we can |quick |sanity |double.)*+"
+_CHECKING = re.compile(
+    r"(?i)\W*+(?:(?:now,? )?let(?: me|'s| us) |to |we can |quick |sanity |double.)*+"
     r"(?:check(?:ing)?\b(?! (?:each|the option))|verif|confirm|proof|probe|prueba|vérif|проверка"
-    r"|[验检][证验算]|検算|검산|note\b|explanation|reason(?:ing)?\W*:|why |(?:the )?other options)"
-    r"|=[^=]*[✓✔✅]"
+    r"|[验检][证验算]|検算|검산|note\W*:|explanation|reason\W*:|why |(?:the )?other options)"
 )
 _CONCLUDING = re.compile(
     r"(?i)(?:^\W*+|[,;] )(?:so|therefore|thus|hence|in (?:total|all|conclusion)|altogether|also,"
@@ -53,22 +53,22 @@ _UPHELD = re.compile(
     r"(?i)[✓✔✅]|(?<!not )(?:\b(?:is|are) (?:the )?|[-(:] ?\**)(?:correct|best|right|answer)\b"
 )
 _BOLD = re.compile(r"\*\*(?!step)([^*\n]*[^*\n:])\*\*(?!:)", re.I)
-_NUMBERING = re.compile(r"(?i)^[ #*]*+\d++[.)](?= \S)|^ *+[-*•>](?= )|\bstep \d++")
+_BULLET = re.compile(r"(?i)^ *+[-*•>](?= )|\bstep \d++")
 EXPLANATION = re.compile(
     r"(?:(?:(?<=[a-z]{4})|(?<=[\d*\"`)$])|(?<=\b[a-z]{3}))\. (?=[A-Z])"
-    r"|\. (?=(?:It|This|That|They|These|I|We|Let)\b)|(?:(?<=^[Yy]es)|(?<=^[Nn]o))[,.] (?!yes|no\b)"
+    r"|\. (?=(?:It|This|That|They|These|I|We|Let)\b)|(?:(?<=^[Yy]es)|(?<=^[Nn]o))(?:[,.!]| -) "
+    r"(?!yes|no\b)"
     r"|,? (?=because |since (?!\d{4}\b))|, (?=as |which |since |denn |weil |car |porque )"
     r"| ?— ?| \(not )"
 )
 """Where the reasons for an answer start. The stop of "St. Louis" ends no sentence."""
 _DENIED = re.compile(
     r"(?i)(?:(?:\b(?:can)?not|n't|\bneither|\bnor|\bthan|instead of|\bnicht|\bpas|no longer"
-    r"|eliminate|rule out)(?: be| option)? |不是)\W?\0"
+    r"|eliminate|rule out)(?: be| option| \w+ n?or)? |不是)\W?\0"
     r"|\0\W{0,3}(?:(?:is|are|would be) (?:not|wrong|incorrect)\b|isn't|incorrect|wrong\b)|[❌✗✘]"
 )
 _OPENS = re.compile(r"(?i)\W*+(?:(?:about|approximately|option|la|letra) )*+\W*+")
-_HEDGED = re.compile(r"(?i)(?: \w++){0,2}[ ,(]++(?:or|maybe|perhaps)\b")
-_ENDS = re.compile(r"(?i)[ )\]]*+(?:$|[-.,:;!(—]|because\b|since\b)")
+_ENDS = re.compile(r"(?i)(?: [^\W\d]++){0,2}?[ )\]]*+(?:$|[-.,:;!(—]|because\b|since\b)")
 
 
 class Found(NamedTuple):
@@ -107,26 +107,31 @@ class Reader:
     def own_words(self, reply: str) -> str:
         """The reply without what runs on after it, what it withdraws and what it only supposes."""
         text = re.sub(r"(?<=\d)!(?=[*\s]|$)(?! ?[-=+*/] )", ".", _ASIDE.sub("", reply)).strip()
+        if {"1", "2"} <= {*re.findall(r"(?m)^[ #*]*+(\d)[.)] ", text)}:
+            text = re.sub(r"(?m)^([ #*]*+)\d++[.)] ", r"\1", text)
         for it in list(_NEXT_QUESTION.finditer(text))[:3]:
-            restates = set(words(it[1]).split()) <= set(words(self.question).split())
-            if self.marked(head := text[: it.start()]) or (not restates and self._has_any(head)):
+            head = text[: it.start()]
+            # It may only repeat the question, or be a step of the working.
+            is_new = "?" not in head and {*words(it[1]).split()} - {*words(self.question).split()}
+            if self.marked(head) or (is_new and self._has_any(head)):
                 text = head
                 break
         for it in reversed(list(_CORRECTION.finditer(text))[-3:]):
             if self._has_any(rest := text[it.end() :].lstrip(" ,.:!-—*\n")):
                 text = rest
                 break
-        return rest if self._has_any(rest := _OTHER_CASE.sub("", text).strip()) else text
+        head = _OTHER_CASE.split(text, 1)[0]
+        is_answered = head != text and (self.marked(head) or self._bold(head) or self._first(head))
+        return _OTHER_CASE.sub("", text).strip() if is_answered else text
 
     def marked(self, text: str) -> Reading | None:
-        """By the last mark. Earlier ones are rivals if it is passing, or follows a question."""
+        """By the last mark. An earlier one is a rival if this is passing, or follows a question."""
         marks, direct = all_marks(text), []
         for it in marks:
-            answers = [opening.answer] if (opening := self._opening(it.text)) else []
-            if it.kind == "closed":
+            rest = text[it.start :].lstrip("*_ \n")[:_LONGEST]
+            answers = self._first(rest if rest.startswith(it.text) else it.text)
+            if answers or it.kind == "closed":
                 direct.append((it, answers or self._answers(it.text) or [it.text]))
-            elif answers:
-                direct.append((it, answers))
         start = direct[-1][0].start if direct else -1
         if later := [it for it in marks if it.kind == "label" and it.start > start]:
             # The label opens a sentence or the working, or its answer is of no known form.
@@ -138,66 +143,83 @@ class Reader:
         if not direct:
             return None
         last, answers = direct[-1]
-        context = last.text if last.kind == "closed" else answers[0]
         between = text[direct[-2][0].start : start] if direct[1:] else "wait"
         if (last.kind == "passing" or "?" in between) and not _WAVERING.search(between):
             answers = [*answers, *direct[-2][1]]
-        return Reading([*answers, *self._second_thoughts(text[start:])], context)
+        answers += self._second_thoughts(text[start:], is_firm=last.kind != "passing")
+        said = _SENTENCE_END.split(EXPLANATION.split(last.text, 1)[0], 1)[0]
+        return Reading(answers, last.text if last.kind == "closed" else said)
 
     def _unmarked(self, text: str) -> Reading:
         """By a line of its own, a conclusion or emphasis, or else by the last sentence."""
-        lines = _ends([_NUMBERING.sub("", it) for it in text.splitlines() if it.strip()])
-        stating = self._stating(lines)
-        first = self._by_itself(lines[:2], only_bare=False)
-        last = self._by_itself(lines[:-3:-1], only_bare=True) if lines[1:] else []
+        sentences, first = self._sentences(text), self._first(text)
+        stating = [it for it in sentences if self._states(it)] or sentences
+        last = self._first("\n".join(_lines(text)[:-3:-1]), only_bare=True) * ("\n" in text)
         sure = [it for it in stating[-1:] if _CONCLUDING.search(it)]
         sure = sure or [it for it in stating if _UPHELD.search(it) and self.finds_all]
-        found = last or [it for one in sure for it in self._answers(_from_the_cue(one))]
-        found += first
-        context = "\n".join([*found, *sure * (not last)])
+        found = [*(last or [it for one in sure for it in self._concluded(one)]), *first]
+        # Working shows its sums. A reply that opens without any may open with its answer.
+        opening = [it for it in stating[:1] if "=" not in it and it in _lines(text)[0]]
+        context = found if last or first else [*sure, *opening]
         if not found:
-            bold = [(one, it) for one in stating or lines for it in self._bold(one)]
-            found = [it for _, it in reversed(bold)]
-            is_plain = len(bold) == 1 and bold[0][0] in stating[:1] + stating[-1:]
-            context = found[0] if is_plain else "\n".join(stating)
-        if not found and stating and self.finds_all:
-            # Working shows its sums. A reply that opens without any may open with its answer.
-            opens = "=" not in stating[0] + stating[-1] and stating[0] in lines[0]
-            found = self._answers(stating[-1]) + self._answers(stating[0]) * opens
-        found += self._second_thoughts(text) * bool(first) + [""] * bool(
-            _UNSURE.search(text[-200:])
-        )
+            found = [it for one in reversed(stating or _lines(text)) for it in self._bold(one)]
+            is_plain = len(found) == 1 and any(map(self._bold, [*opening, *stating[-1:]]))
+            context = found if is_plain else sentences
+            if stating and self.finds_all and not is_plain and not self._bold(stating[-1]):
+                rivals = opening * ("=" not in stating[-1])
+                found += [it for one in (stating[-1], *rivals) for it in self._answers(one)]
+        found = found + self._second_thoughts(text) * bool(first)
+        found += [""] * bool(_UNSURE.search(text[-200:]))
+        is_exhaustive = self.finds_all and stating
         return Reading(
-            found if any(found) else [text], context if self.finds_all and stating else text
+            found if any(found) else [text], "\n".join(context) if is_exhaustive else text
         )
 
-    def _stating(self, lines: list[str]) -> list[str]:
-        """The sentences that hold an answer, but for the checks and notes that follow one."""
+    def _sentences(self, text: str) -> list[str]:
+        """Those that hold an answer, without the checks and notes that follow a stated one."""
         kept: list[str] = []
-        looks_back = False
-        for it in _ends(_SENTENCE_END.split("\n".join(lines))):
-            looks_back = looks_back or bool(kept and _LOOKING_BACK.search(it))
-            if self._answers(it) and not (looks_back and ("=" in it or not _CONCLUDING.search(it))):
+        is_checking = False
+        for it in _ends(_SENTENCE_END.split("\n".join(_lines(text)))):
+            is_checking = is_checking or bool(_CHECKING.match(it) and any(map(self._states, kept)))
+            is_stressed = "=" not in it and (_CONCLUDING.search(it) or self._bold(it))
+            if self.find(it) and (is_stressed or not is_checking):
                 kept.append(it)
-        return [it for it in kept if not all(one.is_given for one in self.find(it))] or kept
+        return kept
 
-    def _by_itself(self, lines: list[str], *, only_bare: bool) -> list[str]:
-        """The answer with which the first of these lines opens, unless they are a list."""
-        own, beside = ([*map(self._opening, lines), None, None])[:2]
-        if own is None or not _ENDS.match(own.after) or "=" in own.before + lines[0] * bool(beside):
+    def _states(self, sentence: str) -> bool:
+        """Whether it does more than repeat the question's numbers."""
+        is_new = any(not it.is_given for it in self.find(sentence))
+        return is_new or bool(_CONCLUDING.search(sentence) or self._bold(sentence))
+
+    def _first(self, text: str, *, only_bare: bool = False) -> list[str]:
+        """The answer that opens the text and stands by itself, unless it opens a list."""
+        line, below, *_ = [*_lines(text)[:2], "", ""]
+        own, beside = self._opening(line), self._opening(below)
+        if own is None or len({*self._answers(_SENTENCE_END.split(line, 1)[0]), own.answer}) > 1:
             return []
         is_bare = not words(own.after)
-        is_listed = beside and (not is_bare or not words(beside.after))
+        is_listed = beside and (not is_bare or not words(beside.after) or "=" in line)
         return [] if is_listed or (only_bare and not is_bare) else [own.answer]
 
-    def _second_thoughts(self, text: str) -> list[str]:
-        cue = _WAVERING.search(text)
-        return self._answers(text[cue.end() :][-_LONGEST:].replace("\n", " "))[:1] if cue else []
+    def _opening(self, line: str) -> Found | None:
+        found = self.find(line)[:1]
+        return next(
+            (it for it in found if _OPENS.fullmatch(it.before) and _ENDS.match(it.after)), None
+        )
 
-    def _opening(self, text: str) -> Found | None:
-        first, *others = self.find(text) or [Found("", "none")]
-        is_hedged = others and _HEDGED.match(first.after)
-        return first if _OPENS.fullmatch(first.before) and not is_hedged else None
+    def _second_thoughts(self, text: str, *, is_firm: bool = True) -> list[str]:
+        """The answers after a word of doubt, and that of a later conclusion."""
+        cue = _WAVERING.search(text) or (not is_firm and re.search(r"\bHowever", text))
+        found = self._answers(text[cue.end() :][-_LONGEST:].replace("\n", " "))[:1] if cue else []
+        last = self._sentences(text)[1:][-1:] * self.finds_all
+        return found + [
+            it for one in last if _CONCLUDING.search(one) for it in self._concluded(one)
+        ]
+
+    def _concluded(self, sentence: str) -> list[str]:
+        cue = _CONCLUDING.search(sentence)
+        rest = sentence[cue.start() :] if cue else sentence
+        return self._bold(rest) or self._answers(rest)
 
     def _answers(self, sentence: str) -> list[str]:
         """Those that a sentence states, last first: not its reasons, nor the question's."""
@@ -205,7 +227,7 @@ class Reader:
         return [it.answer for it in reversed([it for it in found if not it.is_given] or found)]
 
     def _bold(self, sentence: str) -> list[str]:
-        stated = self._answers(sentence)
+        stated = {it.answer for it in self.find(sentence)} if "**" in sentence else set()
         bold = [it for one in _BOLD.findall(sentence) for it in self._answers(one)]
         is_taken_back = re.search(r"\*\*,? (?:but|however|or)\b", sentence)
         return [it for it in bold if (it in stated or not self.finds_all) and not is_taken_back]
@@ -215,7 +237,7 @@ class Reader:
 
     def find(self, text: str) -> list[Found]:
         text = re.sub(r"(?<!\d)\*\*|\*\*(?!\d)", "", plain(text[:_LONGEST]))
-        return [it for it in self.finder(text) if not it.is_denied]
+        return [it for it in self.finder(text) if not it.is_denied] if text else []
 
 
 def is_a_statement(text: str) -> bool:
@@ -228,5 +250,5 @@ def _ends(parts: list[str]) -> list[str]:
     return parts[:_MOST_SENTENCES] + parts[_MOST_SENTENCES:][-_MOST_SENTENCES:]
 
 
-def _from_the_cue(sentence: str) -> str:
-    return sentence[cue.start() :] if (cue := _CONCLUDING.search(sentence)) else sentence
+def _lines(text: str) -> list[str]:
+    return [_BULLET.sub("", it) for it in _ends([*filter(str.strip, text.splitlines())])]

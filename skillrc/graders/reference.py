@@ -16,13 +16,13 @@ from skillrc.graders.protocol import Attempt, Grade, Grader, Judge, Problem
 from skillrc.graders.reading import EXPLANATION, Found, Reader, Reading, is_a_statement
 
 _LONGEST_REPLY = 1_000_000
-_MOST_READINGS = 12
+_MOST_READINGS, _ASKED = 12, 2000
 _SHORT_ANSWER, LONG_ANSWER = 6, 9
 """In words. A reply is searched for a short answer, and compared whole with a long one."""
 _NO_ANSWER = re.compile(
-    r"(?i)^\W*(?:I|let|hope|sure|ok(?:ay)?|here|hmm|based|consistent|correct|not)\b|[:?]\W*$"
+    r"(?i)^\W*(?:I|let|hope|sure|ok(?:ay)?|here|hmm|based|(?:found|given|stated) in|consistent|correct|not)\b|[:?]\W*$"
 )
-_IS = r"\b(?:is|was|are|were|be|ist|est|es|é|è)\b|(?<=\bit)'s|是"
+IS = r"\b(?:is|was|are|were|be|ist|est|es|é|è)\b|(?<=\bit)'s|是|(?<=[a-z]): "
 
 
 class ReferenceGrader(Grader):
@@ -110,11 +110,22 @@ def _phrase(problem: Problem, line: str) -> Iterable[Found]:
     """A short answer in free text, without its reasons and the words that repeat the question."""
     has_reasons = any(map(EXPLANATION.search, problem.answers))
     head = line if has_reasons else EXPLANATION.split(line, 1)[0]
-    asked = {*words(problem.prompt).split(), "it", "that", "this", "they", "i", "think", "answer"}
-    answer, has_verb = head, any(re.search(_IS, it, re.I) for it in problem.answers)
-    if not has_verb and len(sides := re.split(_IS, head, maxsplit=1, flags=re.I)) == 2:
+    asked = {
+        *words(problem.prompt[-_ASKED:]).split(),
+        "it",
+        "that",
+        "this",
+        "they",
+        "i",
+        "think",
+        "answer",
+    }
+    sides = re.split(IS, head, maxsplit=1, flags=re.I)
+    answer = head
+    if sides[1:] and not any(re.search(IS, it, re.I) for it in problem.answers):
         new = [it for it in sides if {*words(it).split()} - asked - {"of", "s"}]
-        answer = new[0] if len(new) == 1 else head
+        is_named = re.fullmatch(r"(?i)the(?: \w+){1,3} |\w+(?: \w+)?(?<! )", sides[0])
+        answer = new[0] if len(new) == 1 else sides[1] * bool(is_named)
     longest = max(_SHORT_ANSWER, *(2 * len(it.split()) for it in problem.answers))
     if 0 < len(answer.split()) <= longest < 2 * LONG_ANSWER and not _NO_ANSWER.search(answer):
         yield Found(answer.strip(), after="." + line[len(head) :])

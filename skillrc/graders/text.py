@@ -15,7 +15,7 @@ from skillrc.graders.extraction import FENCE, Extract, compiled, last_match
 from skillrc.graders.feedback import any_of, make_grade, quoted, require_answer
 from skillrc.graders.forms import UNSPACED, mentions, normalised, unwrapped, whole_word, words
 from skillrc.graders.protocol import Grade, Problem
-from skillrc.graders.reference import LONG_ANSWER, ReferenceGrader
+from skillrc.graders.reference import IS, LONG_ANSWER, ReferenceGrader
 
 _PUNCTUATION = regex.compile(r"[\p{P}$+<=>^`|~]")
 _ARTICLE = re.compile(r"\b(a|an|the)\b")
@@ -35,10 +35,9 @@ class _Cased(ReferenceGrader):
         return super().grade_reply(problem, reply)
 
     def could_be_right(self, problem: Problem, text: str) -> bool:
-        is_cased = not self.case_sensitive or any(
-            mentions(text, it, True) for it in problem.answers
-        )
-        return is_cased and super().could_be_right(problem, text)
+        if self.case_sensitive:
+            return any(mentions(text, it, case_sensitive=True) for it in problem.answers)
+        return super().could_be_right(problem, text)
 
 
 class Exact(_Cased):
@@ -145,7 +144,7 @@ class F1(ReferenceGrader):
         """Whether a sentence holds a part of a reference, or the text differs only trivially."""
         given = squad_tokens(text)
         return words(text) in map(words, problem.answers) or any(
-            sum(it not in wanted for it in given) >= _SENTENCE_WORDS
+            (sum(it not in wanted for it in given) >= _SENTENCE_WORDS or re.search(IS, text))
             and (mentions(text, answer) or any(len(it) > 3 for it in {*wanted} & {*given}))
             and len(wanted) < LONG_ANSWER
             for answer in problem.answers
