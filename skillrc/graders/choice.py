@@ -4,17 +4,17 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from string import ascii_uppercase
+from string import ascii_letters, ascii_uppercase
 from typing import Any
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
 from skillrc.base.errors import InputError
 from skillrc.graders.feedback import any_of, make_grade, quoted
 from skillrc.graders.forms import normalised, plain, unwrapped, whole_word
 from skillrc.graders.protocol import Grade, Problem
 from skillrc.graders.reading import Found, Reader, is_a_statement
-from skillrc.graders.reference import ReferenceGrader
+from skillrc.graders.reference import ALIKE, ReferenceGrader
 
 _ONLY_LETTER = re.compile(r"(?:option |choice )?[(\[]?([a-z])[)\]]?:?")
 _LETTER = r"(?<![A-Za-zÀ-ž\d'°.\\-])(?:\(?[a-z]\)|\(?[A-Z](?![A-Za-zÀ-ž\d'+#]|[-.]\w)\)?)"
@@ -30,7 +30,7 @@ _LISTED = re.compile(r"^[ \t]*+\(?([A-Za-z])[).:] ++(\S.*)", re.M)
 class Choice(ReferenceGrader):
     choices: tuple[str, ...] = ()
     """For tasks that have none of their own."""
-    any_of: bool = False
+    any_of: bool = Field(default=False, exclude_if=lambda it: not it)
     """Whether one of several right options is enough. Otherwise a reply must name them all."""
 
     @field_validator("choices", mode="before")
@@ -140,7 +140,7 @@ class _Options:
         whole = self.named_by(line)
         for start, end, chosen in [(0, len(line), whole)] if whole else self._groups(line):
             before, after = line[:start], line[end:]
-            if self._one(after.lstrip(".: -")) not in (None, *chosen):
+            if not after[200:] and self._one(after.lstrip(".: -")) not in (None, *chosen):
                 before += "a letter with another option's text"
             is_heading = line[end - 1] == ")" and not after.startswith(" is ")
             yield Found(self.name(chosen), before, "." * is_heading + after)
@@ -175,19 +175,21 @@ class _Options:
 
     @cached_property
     def _places(self) -> list[tuple[Callable[[str], str], dict[str, set[int]]]]:
+        """For each way of writing the options, the closest first, those that a text then means."""
         each: list[tuple[Callable[[str], str], dict[str, set[int]]]] = []
         for form in (str.strip, lambda it: unwrapped(plain(it)), normalised):
-            each.append((form, {}))
+            places: dict[str, set[int]] = {}
+            each.append((form, places))
             for it in self.texts:
-                each[-1][1].setdefault(form(it), set()).add(self.texts.index(it))
+                places.setdefault(form(it), set()).add(self.texts.index(it))
+        if len(places) == 2 and places.keys() <= ALIKE.keys():
+            each.append((normalised, {ALIKE[it]: places[it] for it in places}))
         return each
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
-        forms = {
-            form for it in self.texts for form in (unwrapped(plain(it)), normalised(it)) if form
-        }
-        forms = {it for it in forms if not (self.lettered and re.fullmatch("[A-Za-z]", it))}
+        forms = {it for _, places in self._places[1:] for it in places if it}
+        forms -= {*ascii_letters} if self.lettered else set()
         texts = "|".join(map(whole_word, sorted(forms, key=len, reverse=True))) or "(?!)"
         return re.compile(f"(?i:{texts})|(?P<letter>{_LETTER})")
 

@@ -72,7 +72,8 @@ def words(text: str, case_sensitive: bool = False) -> str:
 def mentions(text: str, answer: str, case_sensitive: bool = False) -> bool:
     """Whether the text has the answer, but for spaces and a plural, and without "not" or "or"."""
     if not (sought := re.sub(r"(?<=[^\W\d]) (?=[^\W\d])", "", words(answer, case_sensitive))):
-        return f" {plain(answer)} " in f" {plain(text).removesuffix('.')} "
+        signs, said = (plain(it).replace(" ", "") for it in (answer, text))
+        return bool(re.search(rf"(?:^|[\w:]){re.escape(signs)}(?:\.?$|\w)", said))
     plural = "(?: ?s)?" * bool(re.search(r"[^\W\d]{4}$", sought))
     spaced = " ?".join(map(re.escape, sought.removesuffix("s") if plural else sought))
     spaced = re.sub(r"(?<=[\d.]) \?(?=\d|\\\.)", "", spaced)

@@ -27,7 +27,8 @@ _COLON = r"[*_]{0,2}(?:\(s\)|s)? ?[:\uff1a]"
 _LABEL = re.compile(
     rf"(?:^[^a-z\n]{{0,12}}|[.!?,] [*_]{{0,2}}|(?P<sure>\b(?:{_FINAL}|my) ))(?:{_ANSWER})"
     rf"(?: {_FINAL})?{_COLON}"
-    rf"|^[#*_ ]*+(?:{_FINAL} )?(?:{_ANSWER})[*_ \r]*+$|^####(?= [^\n]*+\s*+\Z)"
+    rf"|^[#*_ ]*+(?:{_FINAL} )?(?:{_ANSWER})[*_ \r]*+$"
+    r"|^####(?= [^\n]*+\s*+\Z| -?[\d.,]*\d$)"
     rf"|(?:\b(?:{_FINAL}|my) (?:{_ANSWER}|option|choice)"
     rf"|(?P<passing>(?<![a-z])(?:{_ANSWER}))(?: {_FINAL})?)"
     rf"(?:{_IS}(?! \W*not\b)(?:{_COLON})?|(?(passing)(?!)):)",
@@ -38,7 +39,10 @@ _AFTER_LABEL = re.compile(
     r"|```[^`\n]*+\n(?P<code>.*?)```|(?P<line>\$\$.*?\$\$|\\\[.*?\\\]|[^\n]*))",
     re.S,
 )
-_SUPPOSING = re.compile(r"(?i)\b(?:whether|(?:check|verify|sure|ensure)(?: that| if)?) the $")
+_NOT_MEANT = re.compile(
+    r"(?i)\b(?:(?:whether|(?:check|verify|sure|ensure)(?: that| if)?) the"
+    r"|wrong|incorrect|tempting|second|common) $"
+)
 _FIELD = re.compile(
     r"""[{,]\s*+(["'])([\w ]++)\1\s*+:\s*+("(?:[^"\\]|\\.)*+"|'[^']*+'|\[[^\[\]{]*+\]|[-\w.+]++)"""
 )
@@ -76,7 +80,7 @@ def labels(reply: str) -> list[Mark]:
     found = []
     for it in list(_LABEL.finditer(reply))[-_MOST:]:
         after = _AFTER_LABEL.match(reply, it.end())
-        if after and not _SUPPOSING.search(reply[max(it.start() - 30, 0) : it.start()]):
+        if after and not _NOT_MEANT.search(reply[max(it.start() - 30, 0) : it.start()]):
             items = ", ".join(line[2:].strip() for line in (after["list"] or "").splitlines())
             text = (items or after["code"] or after["line"] or "").strip()
             # The label may have opened the emphasis that this closes.

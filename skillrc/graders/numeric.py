@@ -32,7 +32,7 @@ _TIDYING: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
     (r"\\(?=%)|(?<!\\)\\[()\[\]]|(?:\b[A-Z]{1,2})?\\?[$€£¥₹₩₽]|`|\b(?:USD|EUR|GBP|Rs\.)", ""),
     (r"(?i)\b(?:negative|minus) (?=\.?\d)|(?:^|(?<=[=({] )|(?<=\bis )) ?- +(?=[\d.])", "-"),
     (r" per ?cent\b", "%"),
-    (r"\d+ (?=decimal|significant)", ""),
+    (r"\d+ (?=decimal|significant)|\\text\{[^{}]*: ?\}", ""),
     (r"\\textbf\{([^{}]*+)\}|\\text\{((?=[^{}]*\d)[^{}]*+)\}", r"\1\2"),
     # What a bracket adds to an answer, in words or as a sum.
     (r"(?<=[\w%]) \((?!or )(?:(?<=[\d%CF] .)|(?=[^()]*(?:=|\b(?!sqrt)[a-z]{3,}\b)))[^()]*\)", ""),
@@ -45,7 +45,7 @@ _FORMULA = regex.compile(
     | (?<=[\d)}}]\ ?,?\ \(?)(?:or|and|to)(?=\ (?:[-\d\\]|[a-z]\ ?=))
     | (?<=[\d}}^/*+_{{])[a-zA-Z]{{1,3}}\d*+\b | (?<![\w'])[a-z]{{1,3}}(?=[\^_{{}}*+])
     | (?<![\p{{Latin}}'])(?![aAI]\ \w)[a-zA-Z](?![\p{{Latin}}\d'])
-    | (?!(?<!\ ):\ |\.\ |\ ?\|\ )[\d\p{{Sm}}\p{{Greek}}\ .,:;'^_/*%°!(){{}}\[\]\\&-])++
+    | (?!(?<!\ ):\ |\.\ |\ ?\|\ |&[A-Z])[\d\p{{Sm}}\p{{Greek}}\ .,:;'^_/*%°!(){{}}\[\]\\&-])++
     | \p{{Latin}}[\p{{Latin}}\d']*+(*SKIP)(*FAIL)""",
     regex.X,
 )
@@ -55,7 +55,7 @@ _EDGES = re.compile(
     r"|(?:[ .,;:*_/|=('-]|(?<=[^-+*/^=<>,] )[a-zA-Z])++$"
 )
 # The last "=" that is not that of "x = ".
-_RESULT = regex.compile(r"(?r)(?<!(?:^ ?|[:,(] ?|\p{L}{2} )[a-zA-Z](?:_\w)? ?|[<>!])=")
+_RESULT = regex.compile(r"(?r)(?<!(?:^ ?|[:,(] ?|\p{L}{2} )(?:[a-zA-Z]|\\[a-z]+)(?:_\w)? ?|[<>!])=")
 _NUMBER = re.compile(
     rf"""(?:[a-zA-Z](?:_\w)?\ ?=\ ?)? (?P<sign>[-+]?) (?:(?P<whole>\d++)\ (?=\d++/))?
     (?:(?P<plain>(?:[1-9]\d{{0,2}}(?:(?:,\d\d)*(?:,\d{{3}})++|(?:[ ']\d{{3}})++)|\d*+)(?:\.\d++)?)

@@ -40,17 +40,18 @@ _OTHER_CASE = re.compile(
 )
 _CHECKING = re.compile(
     r"(?i)\W*+(?:(?:now,? )?let(?: me|'s| us) |to |we can |quick |sanity |double.)*+"
-    r"(?:check(?:ing)?\b(?! (?:each|the option))|verif|confirm|proof|probe|prueba|vérif|проверка"
-    r"|[验检][证验算]|検算|검산|note\W*:|explanation|reason\W*:|why |(?:the )?other options)"
+    r"(?:check(?:ing)?\b(?! (?:each|how|what|the option))|v[eé]rif|confirm|proof|probe|prueba"
+    r"|проверка|[验检][证验算]|検算|검산|note\W*:|why |(?:the )?other options)"
 )
 _CONCLUDING = re.compile(
     r"(?i)(?:^\W*+|[,;] )(?:so|therefore|thus|hence|in (?:total|all|conclusion)|altogether|also,"
     r"|that (?:makes|leaves)|donc|por lo tanto|portanto|quindi|daher|somit|итак)\b|所以|因此"
     r"|したがって|よって|따라서|\bI(?:'d|'ll| would| will)? (?:say|choose|pick|select|go with)\b"
-    r"|\banswer is\b(?! not\b)"
+    r"|\banswer is\b(?! not\b| based)"
 )
 _UPHELD = re.compile(
-    r"(?i)[✓✔✅]|(?<!not )(?:\b(?:is|are) (?:the )?|[-(:] ?\**)(?:correct|best|right|answer)\b"
+    r"(?i)(?!.*=).*(?:[✓✔✅]"
+    r"|(?<!not )(?:\b(?:is|are) (?:the )?|[-(:] ?\**)(?:correct|best|right|answer)\b)"
 )
 _BOLD = re.compile(r"\*\*(?!step)([^*\n]*[^*\n:])\*\*(?!:)", re.I)
 _BULLET = re.compile(r"(?i)^ *+[-*•>](?= )|\bstep \d++")
@@ -58,17 +59,21 @@ EXPLANATION = re.compile(
     r"(?:(?:(?<=[a-z]{4})|(?<=[\d*\"`)$])|(?<=\b[a-z]{3}))\. (?=[A-Z])"
     r"|\. (?=(?:It|This|That|They|These|I|We|Let)\b)|(?:(?<=^[Yy]es)|(?<=^[Nn]o))(?:[,.!]| -) "
     r"(?!yes|no\b)"
-    r"|,? (?=because |since (?!\d{4}\b))|, (?=as |which |since |denn |weil |car |porque )"
-    r"| ?— ?| \(not )"
+    r"|,? (?=because |since (?!\d{4}\b))|, (?=as |which (?!round)|since |denn |weil |car |porque )"
+    r"| ?— ?| - (?=[a-z]{3})| \(not )"
 )
 """Where the reasons for an answer start. The stop of "St. Louis" ends no sentence."""
 _DENIED = re.compile(
     r"(?i)(?:(?:\b(?:can)?not|n't|\bneither|\bnor|\bthan|instead of|\bnicht|\bpas|no longer"
-    r"|eliminate|rule out)(?: be| option| \w+ n?or)? |不是)\W?\0"
-    r"|\0\W{0,3}(?:(?:is|are|would be) (?:not|wrong|incorrect)\b|isn't|incorrect|wrong\b)|[❌✗✘]"
+    r"|eliminate|rule out)(?: be| option| \w+ n?or)? |不是)\W?\0|[❌✗✘]"
+    r"|\0\W{0,3}(?:(?:is|are|would be) (?:not|wrong|incorrect|unlikely)\b|isn't|incorrect|wrong\b)"
 )
-_OPENS = re.compile(r"(?i)\W*+(?:(?:about|approximately|option|la|letra) )*+\W*+")
-_ENDS = re.compile(r"(?i)(?: [^\W\d]++){0,2}?[ )\]]*+(?:$|[-.,:;!(—]|because\b|since\b)")
+# A word may follow any heading, as in "Sentiment: good". A number may not, since working has them.
+_OPENS = re.compile(
+    r"(?i)\W*?(?:(?:(?:about|approximately|option|letra) )*+\W*?\0.*|(?:the )?\w+(?::| is) \0\D+)"
+)
+# A number may have a unit.
+_ENDS = re.compile(r"(?i)(?:\d\0(?: [^\W\d]++){1,2}|.\0)[ )\]]*+(?:$|[-.,:;!(—]|because\b|since\b)")
 
 
 class Found(NamedTuple):
@@ -129,9 +134,10 @@ class Reader:
         marks, direct = all_marks(text), []
         for it in marks:
             rest = text[it.start :].lstrip("*_ \n")[:_LONGEST]
-            answers = self._first(rest if rest.startswith(it.text) else it.text)
-            if answers or it.kind == "closed":
-                direct.append((it, answers or self._answers(it.text) or [it.text]))
+            if it.kind == "closed":
+                direct.append((it, self._answers(it.text) or [it.text]))
+            elif answers := self._first(rest if rest.startswith(it.text) else it.text):
+                direct.append((it, answers))
         start = direct[-1][0].start if direct else -1
         if later := [it for it in marks if it.kind == "label" and it.start > start]:
             # The label opens a sentence or the working, or its answer is of no known form.
@@ -143,37 +149,40 @@ class Reader:
         if not direct:
             return None
         last, answers = direct[-1]
-        between = text[direct[-2][0].start : start] if direct[1:] else "wait"
+        before, earlier = (direct[-2][0].start, direct[-2][1]) if direct[1:] else (0, [])
+        between = text[before:start]
         if (last.kind == "passing" or "?" in between) and not _WAVERING.search(between):
-            answers = [*answers, *direct[-2][1]]
+            above = between.rpartition("\n")[0]
+            answers = answers + (earlier or self._first(above, only_bare=True))
         answers += self._second_thoughts(text[start:], is_firm=last.kind != "passing")
         said = _SENTENCE_END.split(EXPLANATION.split(last.text, 1)[0], 1)[0]
         return Reading(answers, last.text if last.kind == "closed" else said)
 
     def _unmarked(self, text: str) -> Reading:
         """By a line of its own, a conclusion or emphasis, or else by the last sentence."""
-        sentences, first = self._sentences(text), self._first(text)
+        lines, sentences = _lines(text) or [""], self._sentences(text)
         stating = [it for it in sentences if self._states(it)] or sentences
-        last = self._first("\n".join(_lines(text)[:-3:-1]), only_bare=True) * ("\n" in text)
+        first = self._first(text) * ("=" not in lines[0])
+        last = self._first("\n".join(lines[:-3:-1]), only_bare=True) * bool(lines[1:])
         sure = [it for it in stating[-1:] if _CONCLUDING.search(it)]
-        sure = sure or [it for it in stating if _UPHELD.search(it) and self.finds_all]
+        sure = sure or [it for it in stating if self.finds_all and _UPHELD.match(it)]
         found = [*(last or [it for one in sure for it in self._concluded(one)]), *first]
         # Working shows its sums. A reply that opens without any may open with its answer.
-        opening = [it for it in stating[:1] if "=" not in it and it in _lines(text)[0]]
+        opening = [it for it in stating[:1] if "=" not in it and it in lines[0]]
         context = found if last or first else [*sure, *opening]
         if not found:
-            found = [it for one in reversed(stating or _lines(text)) for it in self._bold(one)]
-            is_plain = len(found) == 1 and any(map(self._bold, [*opening, *stating[-1:]]))
+            found = [it for one in reversed(stating or lines) for it in self._bold(one)]
+            is_used = found and re.search(rf"(?<![\d.]){re.escape(found[0])} ?[-+*/x\u00d7] ", text)
+            places = opening * (not is_used) + stating[-1:]
+            is_plain = len(found) == 1 and any(map(self._bold, places))
             context = found if is_plain else sentences
             if stating and self.finds_all and not is_plain and not self._bold(stating[-1]):
-                rivals = opening * ("=" not in stating[-1])
-                found += [it for one in (stating[-1], *rivals) for it in self._answers(one)]
+                rivals = [stating[-1], sentences[-1], *opening * ("=" not in stating[-1])]
+                found += [it for one in rivals for it in self._answers(one)]
         found = found + self._second_thoughts(text) * bool(first)
         found += [""] * bool(_UNSURE.search(text[-200:]))
-        is_exhaustive = self.finds_all and stating
-        return Reading(
-            found if any(found) else [text], "\n".join(context) if is_exhaustive else text
-        )
+        context = context if self.finds_all and stating else [text]
+        return Reading(found if any(found) else [text], "\n".join(context))
 
     def _sentences(self, text: str) -> list[str]:
         """Those that hold an answer, without the checks and notes that follow a stated one."""
@@ -195,31 +204,31 @@ class Reader:
         """The answer that opens the text and stands by itself, unless it opens a list."""
         line, below, *_ = [*_lines(text)[:2], "", ""]
         own, beside = self._opening(line), self._opening(below)
-        if own is None or len({*self._answers(_SENTENCE_END.split(line, 1)[0]), own.answer}) > 1:
+        others = self._answers(line.partition(". ")[0]) * self.finds_all
+        if own is None or {*others} - {own.answer}:
             return []
         is_bare = not words(own.after)
-        is_listed = beside and (not is_bare or not words(beside.after) or "=" in line)
+        is_listed = beside and (not is_bare or not words(beside.after))
         return [] if is_listed or (only_bare and not is_bare) else [own.answer]
 
     def _opening(self, line: str) -> Found | None:
-        found = self.find(line)[:1]
-        return next(
-            (it for it in found if _OPENS.fullmatch(it.before) and _ENDS.match(it.after)), None
-        )
+        for it in self.find(line)[:1]:
+            opens = _OPENS.fullmatch(f"{it.before[-40:]}\0{it.answer}") and not it.before[40:]
+            if opens and _ENDS.match(f"{it.answer[-1]}\0{it.after}"):
+                return it
+        return None
 
     def _second_thoughts(self, text: str, *, is_firm: bool = True) -> list[str]:
         """The answers after a word of doubt, and that of a later conclusion."""
         cue = _WAVERING.search(text) or (not is_firm and re.search(r"\bHowever", text))
         found = self._answers(text[cue.end() :][-_LONGEST:].replace("\n", " "))[:1] if cue else []
-        last = self._sentences(text)[1:][-1:] * self.finds_all
-        return found + [
-            it for one in last if _CONCLUDING.search(one) for it in self._concluded(one)
-        ]
+        last = filter(_CONCLUDING.search, self._sentences(text)[1:][-1:] * self.finds_all)
+        return found + [it for one in last for it in self._concluded(one)]
 
     def _concluded(self, sentence: str) -> list[str]:
         cue = _CONCLUDING.search(sentence)
         rest = sentence[cue.start() :] if cue else sentence
-        return self._bold(rest) or self._answers(rest)
+        return self._bold(rest) or self._answers(rest)[:: -1 if rest.startswith("answer") else 1]
 
     def _answers(self, sentence: str) -> list[str]:
         """Those that a sentence states, last first: not its reasons, nor the question's."""

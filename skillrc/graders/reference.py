@@ -20,8 +20,11 @@ _MOST_READINGS, _ASKED = 12, 2000
 _SHORT_ANSWER, LONG_ANSWER = 6, 9
 """In words. A reply is searched for a short answer, and compared whole with a long one."""
 _NO_ANSWER = re.compile(
-    r"(?i)^\W*(?:I|let|hope|sure|ok(?:ay)?|here|hmm|based|(?:found|given|stated) in|consistent|correct|not)\b|[:?]\W*$"
+    r"(?i)^\W*(?:I|let|hope|sure|ok|okay|here|hmm|not|consistent|correct"
+    r"|(?:[a-z]+ed|found|given) (?:by|on|in|from))\b|[:?]\W*$"
 )
+ALIKE = {"yes": "true", "true": "yes", "no": "false", "false": "no"}
+_FILLERS = {"it", "s", "that", "this", "they", "i", "think", "answer", "of"}
 IS = r"\b(?:is|was|are|were|be|ist|est|es|é|è)\b|(?<=\bit)'s|是|(?<=[a-z]): "
 
 
@@ -48,9 +51,10 @@ class ReferenceGrader(Grader):
 
     def could_be_right(self, problem: Problem, text: str) -> bool:
         """Whether a lenient reading of the text finds the reference."""
-        is_implied = {*map(words, problem.answers)} <= {"yes", "no"} and is_a_statement(text)
-        if is_implied and not re.match(r"(?i)\W*(?:yes|no)\b", text):
-            return True
+        if (wanted := words(problem.answers[0]) if problem.answers else "") in ALIKE:
+            said = words(text[:20]).partition(" ")[0]
+            if said == ALIKE[wanted] or (said not in ALIKE and is_a_statement(text)):
+                return True
         return any(mentions(text, it) for it in problem.answers)
 
     def check(self, problem: Problem) -> None:
@@ -110,22 +114,15 @@ def _phrase(problem: Problem, line: str) -> Iterable[Found]:
     """A short answer in free text, without its reasons and the words that repeat the question."""
     has_reasons = any(map(EXPLANATION.search, problem.answers))
     head = line if has_reasons else EXPLANATION.split(line, 1)[0]
-    asked = {
-        *words(problem.prompt[-_ASKED:]).split(),
-        "it",
-        "that",
-        "this",
-        "they",
-        "i",
-        "think",
-        "answer",
-    }
+    asked = {*words(problem.prompt[-_ASKED:]).split(), *_FILLERS}
     sides = re.split(IS, head, maxsplit=1, flags=re.I)
     answer = head
     if sides[1:] and not any(re.search(IS, it, re.I) for it in problem.answers):
-        new = [it for it in sides if {*words(it).split()} - asked - {"of", "s"}]
+        new = [it for it in sides if {*words(it).split()} - asked]
         is_named = re.fullmatch(r"(?i)the(?: \w+){1,3} |\w+(?: \w+)?(?<! )", sides[0])
         answer = new[0] if len(new) == 1 else sides[1] * bool(is_named)
-    longest = max(_SHORT_ANSWER, *(2 * len(it.split()) for it in problem.answers))
-    if 0 < len(answer.split()) <= longest < 2 * LONG_ANSWER and not _NO_ANSWER.search(answer):
+    size = max(len(it.split()) for it in problem.answers)
+    is_sentence = answer == head and head.endswith(".") and len(head.split()) > max(3, size)
+    is_short = 0 < len(answer.split()) <= max(_SHORT_ANSWER, 2 * size) and size < LONG_ANSWER
+    if is_short and not is_sentence and not _NO_ANSWER.search(answer):
         yield Found(answer.strip(), after="." + line[len(head) :])

@@ -143,12 +143,12 @@ class F1(ReferenceGrader):
     def could_be_right(self, problem: Problem, text: str) -> bool:
         """Whether a sentence holds a part of a reference, or the text differs only trivially."""
         given = squad_tokens(text)
+        fewest = 1 if re.search(rf"{IS}|\w \w+\.$", text) else _SENTENCE_WORDS
         return words(text) in map(words, problem.answers) or any(
-            (sum(it not in wanted for it in given) >= _SENTENCE_WORDS or re.search(IS, text))
+            sum(it not in wanted for it in given) >= fewest
             and (mentions(text, answer) or any(len(it) > 3 for it in {*wanted} & {*given}))
-            and len(wanted) < LONG_ANSWER
             for answer in problem.answers
-            for wanted in [squad_tokens(answer)]
+            if len(wanted := squad_tokens(answer)) < LONG_ANSWER
         )
 
     def compare(self, problem: Problem, answer: str) -> Grade:

@@ -24,7 +24,7 @@ def mistaken(name, task, doubtful=(), sure=(), **options):
 @pytest.mark.parametrize("name", SHORT_ANSWER_GRADERS)
 def test_a_right_answer_among_other_words_is_in_doubt_and_a_wrong_one_is_not(name):
     doubtful = (
-        "The capital of Australia is Canberra, which lies inland.",
+        "Parliament has met in Canberra, which lies inland, for a century.",
         "Answer: It is the inland city that is called Canberra",
         "首都はCanberraです。それは内陸にあります。",
     )

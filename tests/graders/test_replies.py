@@ -41,6 +41,7 @@ FORMS = (
     "Answer: NEW\n\nQ: Which comes 2nd?\nA: The answer is OLD.",
     "NEW<|im_end|>\n<|im_start|>user\nOLD",
     # Marks
+    "OLD comes first. So the answer is NEW.",
     *("### Final Answer\nNEW", "Not OLD.\n\n**Final Answer**\n\nNEW", "OLD comes near.\n#### NEW"),
     *("OLD?<|begin_of_box|>NEW<|end_of_box|>", "✅ **Answer:** NEW", "Answer:\n```\nNEW\n```"),
     '{"reasoning": "At first the answer is OLD.", "answer": "NEW"}',
@@ -144,6 +145,17 @@ def test_choices_in_sentences():
     assert misread("choice", problem("B", choices=CITIES), right, wrong, unsure) == []
 
 
+def test_yes_is_true_and_no_is_false():
+    right, wrong = ["Yes.", "Yes, it is.", "Answer: TRUE"], ["No, it is not.", "False"]
+    assert misread("choice", "true", right, wrong, choices="false,true") == []
+    assert misread("exact", "true", ["True"], wrong, unsure=["Yes."]) == []
+
+
+def test_a_label_may_follow_a_heading():
+    right = ["Sentiment: Good\n\nThe first half is bad.", "The mood is good. Its start is bad."]
+    assert misread("choice", "good", right, choices="good,bad") == []
+
+
 def test_several_right_options_must_all_be_named():
     right = ["A, C", "C and A", "AC", "Answer: (A) and (C)", "Paris, Rome", '{"answer": ["A","C"]}']
     right += [
@@ -197,7 +209,13 @@ def test_the_number_that_a_sentence_states(name):
         "1. One box holds 14.\n2. 3 * 14 = 42",
         "She has **42** apples.\n\n- Per shelf: 7\n- Shelves: 6",
         "It is 42, rounded to 2 decimal places.",
-        "She has 42 apples. If she had one more box, she would have 56.",
+        "She has **42** apples. If she had one more box, she would have 56.",
+        "28 apples + 14 apples = 42 apples",
+        "**Given:** 3 boxes\n**Reasoning:**\n- 2 * 14 = 28 ✅\nShe has **42** in all.",
+        "Two hold 28.\nNote that one is left.\nThus $28 + 14 = 42$.",
+        "**Answer:**\n1. Two boxes: 28\n2. With the third: 28 + 14 = 42",
+        "Question: And in two?\n2 * 14 = 28.\nQuestion: And in all?\nThe answer is 42.",
+        *("Final answer → **42**", '{"boxes": 3, "result": 42}', "~~41~~ 42", "42. That is all."),
         "| boxes | 3 |\n| total | 42 |",
     ]
     wrong = [
@@ -206,7 +224,26 @@ def test_the_number_that_a_sentence_states(name):
         *("x = 21\n\nCheck: 21 * 2 = 42", "3 * 14 = 42 and 42 / 2 = 21.\nSo she has 21."),
     ]
     unsure = ["Answer: She has 42 figs and 9 pears.", "She has 42. Her aunt has 9."]
+    unsure += ["Two hold 28. If she filled the third, she would have 42."]
+    unsure += ["The answer is 28.\nLet me recalculate. So she has 42."]
+    unsure += [
+        "Two hold 2 * 14 = **28**.\nThen 28 + 14 = 42.",
+        "Answer: 41.5, rounded to 42",
+    ]
     assert misread(name, task, right, wrong, unsure) == []
+
+
+def test_an_answer_may_equal_a_number_of_the_question():
+    prompt = "Her 20 hens need 60 cups, and have had 40. How many more?"
+    replies = ["20 * 2 = 40\n60 - 40 = 20", "They had 15 + 25 = 40.\nSo she needs **20 cups**."]
+    assert misread("numeric", problem("20", prompt=prompt), right=replies) == []
+    assert misread("numeric", problem("40", prompt=prompt), wrong=replies[1:]) == []
+
+
+def test_a_unit_in_any_language_is_ignored():
+    boxed = (r"18~\text{dollars}", r"18\text{元}", r"18 \text{ dólares}", r"\text{She makes 18}")
+    replies = ["Answer: $18/day", "$18/hr", "18°F (-8°C)", *(rf"\boxed{{{it}}}" for it in boxed)]
+    assert misread("numeric", "18", replies) == []
 
 
 def test_signs_scales_and_the_ways_of_other_languages():

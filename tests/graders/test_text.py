@@ -131,5 +131,5 @@ def test_bad_input_is_refused(name, answer, options, message):
 def test_replies_that_loop_are_graded(name):
     task = problem("7", choices=("7", "8"))
     loops = ("<answer>", r"\boxed{", "Answer:", "1,", "9", "*", "A ", "\n", "```\n", " (", "_")
-    for loop in (*loops, r"\text{", "$$", "1 ", "B) ", "Answer: \\["):
+    for loop in (*loops, r"\text{", "$$", "1 ", "B) ", "Answer: \\[", "`"):
         assert grade(name, task, f"A or B {loop * 20_000} 1 or 2").score == 0
