@@ -34,7 +34,6 @@ _CODES = {part: str(1000 + (n + 1) * 3571 % 9000) for n, part in enumerate(_PART
 class Case(NamedTuple):
     skill: str
     answers: dict[str, str]
-    overrides: tuple[str, ...]
     should_help: bool
 
 
@@ -45,14 +44,11 @@ CASES = {
             f"What is the capital of {country}?": capital
             for country, capital in (it.split(":") for it in _CAPITALS.split())
         },
-        overrides=(),
         should_help=False,
     ),
     "facts": Case(
         "".join(f"{part} code: {code}\n" for part, code in _CODES.items()),
-        {f"What is the {part} code?": code for part, code in _CODES.items()},
-        # The model answers in a sentence.
-        overrides=("env.grader=contains",),
+        {f"Which four digits are the {part} code?": code for part, code in _CODES.items()},
         should_help=True,
     ),
 }
@@ -69,7 +65,7 @@ def audit(case: Case, folder: Path, executor: str) -> bool:
     (folder / "SKILL.md").write_text(case.skill)
     with (folder / "tasks.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("question", "answer"), *case.answers.items()])
-    run = ("run", "study=audit", f"executor={executor}", "wandb.mode=disabled", *case.overrides)
+    run = ("run", "study=audit", f"executor={executor}", "wandb.mode=disabled")
     if skillrc("init") or skillrc(*run):
         return False
     results = json.loads((folder / "outputs/audit/results.json").read_text())
