@@ -5,12 +5,14 @@ hf_config: null
 hf_split: null
 hf_revision: null
 root: null # a further folder in which the paths in cells may lie
-columns: {} # id, question, answer, choices, family, cluster, split, folder, images, files
-prompt: null # a Jinja template; by default the files, the question and its choices
+columns: {} # id, question, answer, choices, family, cluster, split, folder, images, files, passage
+prompt: null # a Jinja template; by default the files, the passage, the question and its choices
+layout: auto # finds passages, and options under other names; or plain
 split: null # all, train, validation or test; by default the file's test split, or else all
 split_shares: [0.4, 0.2, 0.4] # of train, validation and test, where the file does not say
 split_seed: 0
 answers: auto # or as_written, from_0, from_1 (indexes into the choices), split (at | or ;)
+decimal: auto # or comma, point: the decimal mark of answers that are numbers
 grader: auto # choice, numeric, math, exact or promptfoo, as the data suits
 grading: {}
 max_tokens: 2048 # of a reply, which gets more if it needs it, unless you set a limit

@@ -199,7 +199,13 @@ def _provenance(analysis: "Analysis") -> Iterator[tuple[str, str]]:
     for _, plan in analysis.outcomes.studies:
         for name, executor in plan.executors.items():
             yield name, settings_text(executor.identity)
+        if plan.judge:
+            yield _judge_word(plan.judge_role), settings_text(plan.judge.identity)
     yield "analysis", settings_text({**analysis.results["analysis"], "skillrc": __version__})
+
+
+def _judge_word(role: str | None) -> str:
+    return "reader" if role == "reader" else "judge"
 
 
 def _terminal_tables(results: Results, tables: dict[str, Table]) -> Iterator[Table]:
@@ -453,7 +459,14 @@ def _cost_tables(results: Results) -> Iterator[Table]:
     cached = Column("cached share", lambda row: _percent(row["cached_share"]))
     note = "An episode that several cells share counts once. Empty means unknown."
     columns = [name, *map(Column.number, totals), cached, cost]
-    yield Table.of("costs", "Costs", note, results["executors"], columns)
+    judges = [
+        dict.fromkeys((*totals, "cached_share"))
+        | {"executor": f"{it['model']} ({label})", "calls": part["calls"], "cost": part["cost"]}
+        for it in results.get("judges", ())
+        for label, part in ((_judge_word(it["role"]), it), ("probes", it["probes"]))
+        if part
+    ]
+    yield Table.of("costs", "Costs", note, [*results["executors"], *judges], columns)
     rows = [row for row in results["executors"] if row["ends"]]
     ends = sorted({end for row in rows for end in row["ends"]})[:12]
     columns = [name, *(Column(spaced(end), partial(_count_of, end)) for end in ends)]

@@ -57,6 +57,8 @@ class TableKind:
     """Whether cells go into prompts, so that spaces, quotes and number formats all matter."""
     unwraps: bool = True
     """Whether a file's only object may be a holder of the rows."""
+    implied_header: Callable[[Sequence[Sequence[str]]], list[str]] = lambda _: []
+    """Given the top rows, their headings if it is plain that the first is no header."""
     limit_mb: int = LIMIT_MB
     workbook_limit_mb: int = LIMIT_MB
 
@@ -70,7 +72,8 @@ class Rows:
     """Each row after its number. Under a `header` it is a list of cells, and else any value."""
     header: list[str] | None = None
     header_row: int = 0
-    """0 unless the cells are text."""
+    """0 unless the header is a row of the file."""
+    separator: str = ""
     unit: str = "row"
     frame: "pl.DataFrame | None" = None
     """The same rows by column, if they were stored so."""
@@ -231,12 +234,16 @@ def _holds_objects(value: Any) -> bool:
 def _grid(name: str, lines: _Lines, kind: TableKind) -> Rows:
     """Splits off the header and any title. Empty rows and repeats of the header are skipped."""
     top = list(itertools.islice(lines, _TITLE_ROWS))
-    place = kind.find_header([cells[:MOST_COLUMNS] for _, cells in top])[1]
-    header = top[place][1] if top else []
+    notes, first = [], [cells[:MOST_COLUMNS] for _, cells in top]
+    if header := kind.implied_header(first):
+        place = -1
+        notes.append(f"There is no header, so the columns are read as {_listed(header)}.")
+    else:
+        place = kind.find_header(first)[1]
+        header = top[place][1] if top else []
+        if not all(_is_blank(cells) for _, cells in top[:place]):
+            notes.append(f"The file's header is row {place + 1}. What is above it was not read.")
     confirm_width(name, width := len(header))
-    notes = []
-    if not all(_is_blank(cells) for _, cells in top[:place]):
-        notes.append(f"The file's header is row {place + 1}. What is above it was not read.")
 
     def rows() -> Iterator[tuple[int, Node]]:
         short = _ShortRows(name, header, kind)
@@ -319,8 +326,13 @@ def _delimited(name: str, text: str, kind: TableKind, *, is_tsv: bool) -> Rows:
         rows = (csv.reader([it], delimiter=mark, skipinitialspace=not kind.verbatim) for it in top)
         return kind.find_header([next(row, [])[:MOST_COLUMNS] for row in rows])
 
+    def needs_no_header(mark: str) -> bool:
+        rows = list(csv.reader(top, delimiter=mark))
+        # The last may be cut short.
+        return bool(kind.implied_header(rows[:-1]))
+
     # With one known heading and no other, the file has one column, whatever the rows hold.
-    separator = max(_SEPARATORS, key=lambda mark: header_with(mark)[0])
+    separator = max(_SEPARATORS, key=lambda mark: (needs_no_header(mark), header_with(mark)[0]))
     header, written = top[header_with(separator)[1]], text.split("\n")
     if is_tsv and separator not in header:
         separator = "\t"
@@ -334,6 +346,7 @@ def _delimited(name: str, text: str, kind: TableKind, *, is_tsv: bool) -> Rows:
     if '="' in text or re.search(r"'[=+\-@]", text):
         lines = ((line, list(map(_unguarded, cells))) for line, cells in lines)
     grid = _grid(name, lines, kind)
+    grid.separator = separator
     if separator == "\t" and '"' in text:
         grid.rows = _noting_rows_within_values(grid.rows, grid.notes)
     return grid

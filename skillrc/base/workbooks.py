@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 _MOST_CELLS = 20_000_000
 _LITERAL = r'(?:"[^"]*"|\\.|[$€£¥ ])*'
 _NUMBER = re.compile(rf"({_LITERAL})(#,##|#*)(0+)(?:\.(0+))?(%?)({_LITERAL})")
+# A currency and its country, as in [$€-407].
+_CURRENCY = re.compile(r"\[\$([^-\]]+)(?:-[0-9A-Fa-f]{1,4}|-[a-z]{2}-[A-Z]{2})?\]")
 _DATE_PART = re.compile(r'yyyy|yy|m{1,4}|dd?(?!d)|"[^"]*"|\\.|[-/., ]', re.IGNORECASE)
 _EXACT = Context(prec=400, rounding=ROUND_HALF_UP)
 # Those of ECMA-376's built-in formats that `_displayed` can show. Others differ between computers.
@@ -95,7 +97,7 @@ def _displayed(value: object, code: str) -> str | None:
     number = Decimal(f"{value:.15g}")
     if code.lower() in ("general", "@"):
         return f"{number:f}"
-    if (match := _NUMBER.fullmatch(code)) is None:
+    if (match := _NUMBER.fullmatch(_CURRENCY.sub(r'"\1"', code))) is None:
         return None
     before, grouping, whole, decimals, percent, after = match.groups("")
     if "," in grouping and len(whole) > 1:

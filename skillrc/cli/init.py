@@ -94,7 +94,9 @@ def _describe(skill: Path, tasks: Path) -> dict[str, str]:
         raise InputError(f"The table of tasks {tasks} does not exist. Check the path.")
     settings, lines = {"grader": "auto", "briefs": ""}, [f"Tasks: {tasks}"]
     try:
-        suite = OwnTasks(path=str(tasks), grader="auto", answers="auto")
+        suite = OwnTasks(
+            path=str(tasks), grader="auto", layout="auto", answers="auto", decimal="auto"
+        )
         lines = [f"Tasks: {tasks}, {len(suite.tasks()):,} task(s)", *suite.notes()]
         settings = {"grader": suite.grader_name, "briefs": "# " * suite.sets_the_form}
         lines += [f"Grader: {suite.grader_name}, chosen from the data. For example:"]

@@ -331,6 +331,18 @@ class Forecaster:
         aside = design.folder.episodes_set_aside()
         for account in self.accounts.values():
             account.drop(aside)
+        self._reader = design.judge if plan.judge_role == "reader" else None
+
+    def regrade(self, episodes: Mapping[str, Episode]) -> None:
+        """Takes in episodes that are only to be graded anew, by the keys that they will have."""
+        for name in self.accounts.keys() - {JUDGE}:
+            for key, episode in episodes.items():
+                self.accounts[name].finish(episode.model_copy(update={"key": key}))
+        if self._reader:
+            unsure = {key for key, it in episodes.items() if it.doubt == "reading" or it.was_judged}
+            readings = [typical(self._reader, judging(it)) for it in self.shapes]
+            self.accounts[JUDGE].expect(unsure, readings)
+            self.accounts[JUDGE].drop(episodes)
 
     def add(self, record: Episode | Charge) -> None:
         """An episode's calls and faults must come before it."""
@@ -378,6 +390,7 @@ class Account:
         self._name, self._model, self._cells = name, model, [*guesses]
         self._waiting = {slot.key: slot for slot in slots}
         self._planned = len(self._waiting)
+        self._expected: list[Usage] = []
         self._lanes = min(concurrency, model.job_concurrency or concurrency)
         self._begun: dict[str, _Charged] = defaultdict(_Charged)
         self._totals = {
@@ -391,7 +404,7 @@ class Account:
 
     @property
     def left(self) -> int:
-        return len(self._waiting)
+        return len(self._waiting) + len(self._expected)
 
     @property
     def has_dollars(self) -> bool:
@@ -446,6 +459,11 @@ class Account:
             "seconds": charged.seconds or None,
         }
 
+    def expect(self, keys: Iterable[str], by_cell: Sequence[Usage]) -> None:
+        """Counts these episodes at a usage of their own, in place of the estimate for all."""
+        slots = (self._waiting.pop(key, None) for key in keys)
+        self._expected += [by_cell[it.cell] for it in slots if it]
+
     def drop(self, keys: Container[str]) -> None:
         self._waiting = {key: it for key, it in self._waiting.items() if key not in keys}
 
@@ -471,12 +489,13 @@ class Account:
 
     def _rest(self, measure: str, running: int = 0) -> Estimate:
         slots = self._waiting.values()
-        return self._totals[measure].rest(
+        rest = self._totals[measure].rest(
             Counter(slot.cell for slot in slots),
             tasks=len({slot.task for slot in slots}),
             begun=sum(it.calls > 0 and key in self._waiting for key, it in self._begun.items()),
             running=running,
         )
+        return Estimate.sum([rest, *(getattr(it, measure) for it in self._expected)])
 
     def _forecast(self, planned: int, left: int, rest: Callable[[str], Estimate]) -> Forecast:
         return Forecast(

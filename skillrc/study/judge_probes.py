@@ -138,7 +138,7 @@ def _refusal(plan: Plan, probed: Probed, unusable: int) -> str:
         + f"On {unusable} it gave nothing usable, which a low judge.max_tokens or a small context "
         "window can cause. "
         * bool(unusable)
-        + "Name a more capable judge, as with judge=gpt or judge.model=NAME"
+        + "Name a more capable judge, as with judge.model=NAME"
         + (", or leave judge out." if reads else ".")
     )
 

@@ -373,10 +373,9 @@ def preview(
             f"Note: {len(aside):,} episode(s) are set aside until skillrc retry, and count as done."
         )
     counter = checks.token_counter
-    accounts = forecaster_after(design, plan, counter, played.values(), afresh).accounts
-    for key, episode in regraded.items():
-        for name in design.executors:
-            accounts[name].finish(episode.model_copy(update={"key": key}))
+    forecaster = forecaster_after(design, plan, counter, played.values(), afresh)
+    forecaster.regrade(regraded)
+    accounts = forecaster.accounts
     return plan, [it.forecast() for name, it in accounts.items() if name != JUDGE or it.left]
 
 

@@ -94,6 +94,9 @@ def test_a_reader_that_is_added_later_settles_the_stored_replies(sums, server, j
     assert (found["cost"], found["probes"]["cost"]) == pytest.approx((4 * A_CALL, PROBES * A_CALL))
     assert "4 of 4 in none and 0 of 4 in true" in notice(analysis)
     assert "agreed on 20 of 20 probes" in notice(analysis)
+    page = (sums.folder.path / "report.html").read_text()
+    assert f"{found['model']} (reader)" in page
+    assert ">reader</dt>" in page
     sums.play(*judge.named)
     assert (len(calls(server)), len(calls(judge))) == (8, PROBES + 4)
 
@@ -219,6 +222,13 @@ def test_a_dry_run_prices_the_reader_and_its_probes(sums, judge):
     assert probing.calls.likely == PROBES
     assert probing.dollars.likely > reading.dollars.likely > 0
     assert not judge.requests
+
+
+def test_a_dry_run_counts_the_stored_replies_that_are_in_doubt(sums, judge):
+    sums.play()
+    for more, likely in (((), 4), (("repeats=2",), 4 + 8 * 0.15)):
+        design = design_of(*sums.command(*judge.named, *more, "dry_run=true"))
+        assert preview(design, print)[1][-1].calls.likely == pytest.approx(likely)
 
 
 def skillrc(*arguments):

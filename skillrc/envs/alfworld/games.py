@@ -86,5 +86,7 @@ def download_games(url: str, sha256: str | None, data: Path) -> None:
         raise InputError(
             f"The ALFWorld games are not in {data}, and downloading {public_url(url)} failed: "
             f"{redact_error(str(cause), url).rstrip('.')}. Try again, or unpack that archive into "
-            "a new folder and set env.data to it."
+            "a new folder and set env.data to it. ALFWorld is played unless env= names another "
+            "environment: for your own tasks, or an example that needs no download, run "
+            "skillrc init."
         ) from None

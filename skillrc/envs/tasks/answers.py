@@ -1,7 +1,8 @@
 """Reads the references as their file means them: worked solutions, indexes, several in a cell."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Literal
 
 import regex
@@ -12,6 +13,7 @@ from skillrc.envs.tasks.rows import Draft
 from skillrc.envs.tasks.table import Table, shown, squashed, text_of, unfolded
 
 Reading = Literal["auto", "as_written", "from_0", "from_1", "split"]
+DecimalMark = Literal["auto", "comma", "point"]
 
 _RESULT = re.compile(r"(?<![^\s.])####(?!#)([^\n#]{1,200})\Z")
 _NUMBER = re.compile(r"[-+$]*[\d.,/]*\d%?\.?")
@@ -25,6 +27,11 @@ _PLURAL = re.compile(r"(answers|targets|references|aliases|alternatives)$|accept
 _FORMAL = re.compile(r"[\\={}\n]|&#?\w+;|\A[|;(\[]|\A\$[^$]*\$\Z")
 # Prose has a semicolon now and then.
 _RARE = 0.02
+_WITH_MARKS = re.compile(r"(?<!\d)\d*+(?:[.,]\d++)++")
+_WITH_COMMA = re.compile(r"(?:[1-9]\d{0,2}(?:\.\d{3})+|\d+)(?:,\d+)?")
+_WITH_POINT = re.compile(r"(?:[1-9]\d{0,2}(?:,\d\d)*(?:,\d{3})+|\d*)(?:\.\d+)?")
+# One slip such as 12,34 must not turn a column of thousands into fractions.
+_UNCLEAR_FOR_EACH_CLEAR = 3
 
 
 def read_indexes(
@@ -171,3 +178,34 @@ def _parts(text: str, mark: str, is_asked: bool) -> tuple[str, ...]:
         return ()
     parts = tuple(dict.fromkeys(filter(None, map(text_of, text.split(mark)))))
     return parts if is_asked or mark in text.rstrip(mark) else ()
+
+
+def has_decimal_commas(table: Table, drafts: Mapping[str, Draft], *, may_be_lists: bool) -> bool:
+    """Whether the column of answers writes 1.234,5. Raises where it does not tell."""
+    numbers = [n for it in drafts.values() for n in _WITH_MARKS.findall(" ".join(it.answers))]
+    commas = [it for it in numbers if not _WITH_POINT.fullmatch(it) and _WITH_COMMA.fullmatch(it)]
+    points = [it for it in numbers if not _WITH_COMMA.fullmatch(it)]
+    unclear = [it for it in numbers if _WITH_POINT.fullmatch(it) and _WITH_COMMA.fullmatch(it)]
+    if not commas and (points or not unclear or table.separator != ";"):
+        return False
+    if may_be_lists and not unclear:
+        return False
+    # In JSON and in a workbook, 1.125 may have been stored as a number.
+    may_be_stored = not table.separator and any("." in it for it in unclear)
+    is_outweighed = len(unclear) > _UNCLEAR_FOR_EACH_CLEAR * len(commas)
+    if points or may_be_lists or may_be_stored or is_outweighed:
+        examples = " and ".join(shown(it[0]) for it in (commas, points, unclear) if it)
+        raise InputError(
+            f"The answers of {table.name}, such as {examples}, do not tell which mark is the "
+            "decimal one. Add env.decimal=comma if 1,250 is one and a quarter, or "
+            "env.decimal=point if 1.250 is."
+        )
+    return True
+
+
+def with_decimal_points(draft: Draft) -> Draft:
+    def rewritten(number: re.Match[str]) -> str:
+        fits = _WITH_COMMA.fullmatch(number[0])
+        return number[0].replace(".", "").replace(",", ".") if fits else number[0]
+
+    return replace(draft, answers=tuple(_WITH_MARKS.sub(rewritten, it) for it in draft.answers))

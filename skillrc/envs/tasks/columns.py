@@ -33,8 +33,8 @@ _NAMES = {
 }
 # Read only where a role is needed, and no column has a name above.
 _LAST_RESORTS = {
-    "question": "conversations conversation ctx question_stem",
-    "answer": "correct_answers accepted_answers answer_index answer_idx correct_option",
+    "question": "conversations conversation ctx question_stem sentence goal",
+    "answer": "correct_answers accepted_answers answer_index answer_idx correct_option correct cop",
     "choices": "endings",
 }
 _TIERS = {
@@ -73,6 +73,7 @@ class Columns(Settings):
     folder: _Headings = None
     images: _Headings = None
     files: _Headings = None
+    passage: _Headings = None
 
     def known(self) -> set[str]:
         """The squashed headings that mark a row as the header."""
@@ -113,11 +114,21 @@ class Finder:
         given, option = getattr(self._given, role), self._option.format(role)
         column = self._usual(role, needed) if given is None else self._named(role, given, needed)
         if column is None and needed and role in ("question", "answer"):
-            raise InputError(
-                f"{self._table.name} has no column of {role}s; it has: "
-                f"{listing(self._table.headings)}. Name one with {option}=NAME."
-            )
+            raise InputError(self._lacking(role, option))
         return column
+
+    def _lacking(self, role: str, option: str) -> str:
+        table = self._table
+        for heading, cell in table.rows[0].items() if table.rows else ():
+            if isinstance(cell, list) and f'"{role}": ' in text_of(cell):
+                return (
+                    f"{table.name} has its {role}s in lists under {shown(heading)}, several to a "
+                    "row. Save it with one row for each task."
+                )
+        way = f"Name one with {option}=NAME."
+        if table.flat and not self._given.known() & {*map(squashed, table.headings)}:
+            way += " If that is a task, the header is missing: add a row such as question,answer."
+        return f"{table.name} has no column of {role}s; it has: {listing(table.headings)}. {way}"
 
     def _named(self, role: str, given: str | tuple[str, ...], needed: bool) -> Column | None:
         names = _listed(given)
@@ -156,7 +167,10 @@ class Finder:
             return None
         if rivals or (role == "cluster" or first in tiers[2]):
             others = f", not {listing(rivals)}" if rivals else ""
-            self.remarks.append(f"Each task's {role} is from the column {shown(first)}{others}.")
+            subject = f"{role} are" if role.endswith("s") else f"{role} is"
+            self.remarks.append(
+                f"Each task's {subject} from the column {shown(first)}{others}."
+            )
         return Column(first)
 
     def _present(self, names: Sequence[str]) -> Iterator[Column]:

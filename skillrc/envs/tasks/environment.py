@@ -11,8 +11,10 @@ from pydantic import Field
 
 from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest, uniform
+from skillrc.base.secrets import redact
 from skillrc.base.settings import Count
 from skillrc.envs.protocol import Task
+from skillrc.envs.tasks.answers import has_decimal_commas, with_decimal_points
 from skillrc.envs.tasks.chat import Message
 from skillrc.envs.tasks.columns import LETTERS, CellError
 from skillrc.envs.tasks.grading import (
@@ -20,6 +22,7 @@ from skillrc.envs.tasks.grading import (
     COMPARING,
     choose_grader,
     confirm_tells_apart,
+    has_only_numbers,
     settings_from,
 )
 from skillrc.envs.tasks.loading import Loaded, TaskFile, Use, has_assertions, load
@@ -121,10 +124,10 @@ class OwnTasks(TaskFile, SidedSuite):
             right = ", ".join(f"{it['type']} {it['value'] or ''}" for it in problem.row["assert"])
         elif labels := getattr(self.the_grader, "choices", ()):
             right += f" (of {', '.join(labels)})"
-        return [
-            f"Task:  {shown(' '.join(problem.prompt[:999].split()), 200)}",
-            f"Right: {shown(right, 200)}",
-        ]
+        # Its end too, since the question and its options may follow a long passage.
+        task = " ".join(redact(problem.prompt).split())
+        task = f"{task[:100]} ... {task[-200:]}" if len(task) > 305 else task
+        return [f"Task:  {shown(task, 305)}", f"Right: {shown(right, 200)}"]
 
     def check(self, tasks: Sequence[Task]) -> None:
         for task in tasks:
@@ -144,7 +147,21 @@ class OwnTasks(TaskFile, SidedSuite):
         use = (
             "compared" if self.grader_name in COMPARING else uses.get(self.grader_name, "untouched")
         )
-        return load(self, use, needs_answer=self._named_grader.needs_answer)
+        loaded = load(self, use, needs_answer=self._named_grader.needs_answer)
+        if self.grader_name not in ("numeric", "math") or not self._has_decimal_commas(loaded):
+            return loaded
+        drafts = {key: with_decimal_points(it) for key, it in loaded.drafts.items()}
+        note = "The answers have decimal commas, so 1.234,5 is read as 1234.5."
+        return replace(loaded, drafts=drafts, notes=[*loaded.notes, note])
+
+    def _has_decimal_commas(self, loaded: Loaded) -> bool:
+        if self.decimal != "auto" or self.answers == "as_written":
+            return self.decimal == "comma"
+        # Among formulas, a comma parts the items of a list.
+        is_maths = self.grader_name == "math"
+        return (not is_maths or has_only_numbers(loaded)) and has_decimal_commas(
+            loaded.table, loaded.drafts, may_be_lists=is_maths
+        )
 
     def _labelled(self) -> tuple[list[Task], Mapping[str, str]]:
         labels = {it.id: it.split for it in self._loaded.drafts.values() if it.split}

@@ -36,6 +36,7 @@ def gathered(name: str, rows: Sequence[tuple[Table, int, Row]]) -> Table:
         [row for _, _, row in rows],
         (),
         flat=all(it.flat for it in parts),
+        separator=max((it.separator for it in parts), key=";".__eq__, default=""),
         doubts={key: doubt for it in parts for key, doubt in it.doubts.items()},
         notes=list(dict.fromkeys(note for it in parts for note in it.notes)),
         origins=[(table, index) for table, index, _ in rows],

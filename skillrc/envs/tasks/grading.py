@@ -45,7 +45,7 @@ def choose_grader(loaded: Loaded) -> str:
     is_maths = 2 * sum(bool(it.is_worked or _TEX.search(it.prompt[:2000])) for it in drafts) > len(
         drafts
     )
-    if _fits("numeric", (Problem("", "", (it,)) for it in answers)):
+    if has_only_numbers(loaded):
         # Outside mathematics, 007 is a code and not 7.
         return "numeric" if is_maths or not any(map(_PADDED.fullmatch, answers)) else "exact"
     if _has_own_options(loaded):
@@ -64,6 +64,11 @@ def choose_grader(loaded: Loaded) -> str:
             "shared words, or env.grader=exact."
         )
     return "exact"
+
+
+def has_only_numbers(loaded: Loaded) -> bool:
+    answers = {answer for it in loaded.drafts.values() for answer in it.answers}
+    return _fits("numeric", (Problem("", "", (it,)) for it in answers))
 
 
 def settings_from(loaded: Loaded, grader: str) -> dict[str, Any]:

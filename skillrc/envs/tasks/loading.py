@@ -13,10 +13,17 @@ from skillrc.base.errors import InputError
 from skillrc.base.settings import Settings
 from skillrc.envs.protocol import Task
 from skillrc.envs.tasks import promptfoo
-from skillrc.envs.tasks.answers import Reading, read_alternatives, read_indexes, read_solutions
+from skillrc.envs.tasks.answers import (
+    DecimalMark,
+    Reading,
+    read_alternatives,
+    read_indexes,
+    read_solutions,
+)
 from skillrc.envs.tasks.attachments import Attachments, cache_folder, stamp
 from skillrc.envs.tasks.columns import Column, Columns, Name
 from skillrc.envs.tasks.folders import read_splits, split_files
+from skillrc.envs.tasks.layouts import Layout, with_parts
 from skillrc.envs.tasks.rows import (
     RENDERED,
     Draft,
@@ -52,8 +59,10 @@ class TaskFile(Settings):
     """A further folder in which the paths in cells may lie."""
     columns: Columns = Columns()
     prompt: str | None = None
+    # The YAML file says auto for these. The defaults are for studies that were stored without them.
+    layout: Layout = "plain"
     answers: Reading = "as_written"
-    """Its YAML file says auto. This default is for the studies that were stored without it."""
+    decimal: DecimalMark = "point"
 
 
 @dataclass(frozen=True)
@@ -171,10 +180,19 @@ def _load(file: TaskFile, use: Use, needs_answer: bool) -> Loaded:
             f"{table.name} has promptfoo's assertions in place of answers. Grade them with "
             "env.grader=promptfoo, or name a column of answers with env.columns.answer=NAME."
         )
+    # A template says for itself what the model sees.
+    completes = file.layout == "auto" and file.prompt is None and use != "asserted"
+    table, columns, notes = with_parts(table, columns) if completes else (table, columns, [])
     drafter = Drafter(
-        table, columns, template, attachments, needs_answer=needs_answer, reads_labels=reads
+        table,
+        columns,
+        template,
+        attachments,
+        needs_answer=needs_answer,
+        reads_labels=reads,
+        completes=completes,
     )
-    drafts, notes = drafter.drafts(), drafter.notes
+    drafts, notes = drafter.drafts(), notes + drafter.notes
     answer = drafter.columns.get("answer")
     if reads and answer:
         notes += read_indexes(table, answer, drafts, file.answers)

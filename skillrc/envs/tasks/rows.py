@@ -30,6 +30,13 @@ from skillrc.envs.tasks.columns import (
     lettered,
     question_of,
 )
+from skillrc.envs.tasks.layouts import (
+    confirm_options_are_shown,
+    option_columns,
+    paragraphs_of,
+    passage_columns,
+    without_letters,
+)
 from skillrc.envs.tasks.table import Row, Table, listing, shown, squashed, text_of, unfolded
 
 RENDERED = "__prompt"
@@ -150,30 +157,43 @@ class Drafter:
         *,
         needs_answer: bool,
         reads_labels: bool,
+        completes: bool,
     ) -> None:
+        """`completes` looks for options and passages under other names than the roles'."""
         self._table, self._template, self._attachments = table, template, attachments
         self._needs_answer, self._reads_labels = needs_answer, reads_labels
         self._shows_question = template is None or "question" in template.names
         finder = Finder(table, given)
         optional = {"question": self._shows_question, "answer": needs_answer, "family": False}
         found: dict[str, Column | None] = {}
-        for role, _ in given:
+        for role, names in given:
+            if role == "passage" and names is None:
+                continue
             if role == "answer" and given.answer is None and self._ends_in_replies(found):
                 optional[role] = False
             found[role] = finder.find(role, needed=optional.get(role, True))
         self.columns = {role: column for role, column in found.items() if column}
         self._used = [it.heading for it in self.columns.values()]
         self._used += template.bind(table, _SHOWN_ROLES & self.columns.keys()) if template else []
+        answer, self._completes = found["answer"], completes
         self._spread = []
-        if given.choices is None and not found["choices"]:
-            self._spread = choice_columns([it for it in table.headings if it not in self._used])
-        self._used += self._spread
+        if is_open := given.choices is None and not found["choices"]:
+            run = option_columns(table, self._unused(), answer) if completes and answer else []
+            usual = choice_columns(self._unused())
+            self._spread = run if {*usual} <= {*run} else usual
+        self._may_lack_options = completes and reads_labels and is_open and not self._spread
+        self._passages = [it for role, it in self.columns.items() if role == "passage"]
+        if completes and given.passage is None:
+            self._passages = passage_columns(self._unused())
+        self._used += [*self._spread, *(it.heading for it in self._passages)]
         self._filled = _SHOWN_ROLES & {*self.columns, *(["choices"] if self._spread else [])}
         for heading in table.doubts.keys() & self._used:
             raise InputError(table.doubts[heading])
-        answer = found["answer"]
         self._lists_answers = bool(table.flat and answer and squashed(str(answer)).endswith("s"))
         self.notes = [*table.notes, *finder.remarks, *self._remarks()]
+
+    def _unused(self) -> list[str]:
+        return [it for it in self._table.headings if it not in self._used]
 
     def _ends_in_replies(self, found: Mapping[str, Column | None]) -> bool:
         """Whether the questions are conversations that hold their own answers."""
@@ -191,6 +211,14 @@ class Drafter:
             except CellError as error:
                 raise InputError(f"{self._table.where(index)} {error}") from None
         self._refuse_to_show_answers()
+        if self._may_lack_options:
+            question = self.columns["question"]
+            cell = self._table.rows[0].get(question.heading) if question.steps else None
+            keys = cell if isinstance(cell, dict) else ()
+            parts = [f"{question.heading}.{it}" for it in keys if it != question.steps[0]]
+            # An image may show the options.
+            tasks = [(it.prompt, it.answers) for it in drafts if not it.images]
+            confirm_options_are_shown(self._table, [*self._unused(), *parts], tasks)
         return drafts
 
     def _draft(self, index: int, row: Row) -> Draft:
@@ -242,15 +270,17 @@ class Drafter:
 
     def _roles(self, row: Row, values: dict[str, Any]) -> dict[str, Any]:
         choices = [row.get(it) for it in self._spread] if self._spread else values.get("choices")
+        choices = choices_of(choices) if "choices" in self._filled else ()
         return {
             "question": question_of(values.get("question")),
-            "choices": choices_of(choices) if "choices" in self._filled else (),
+            "choices": without_letters(choices) if self._completes and choices else choices,
             "files": items_of(values["files"]) if "files" in values else (),
         }
 
     def _prompt(self, row: Row, roles: dict[str, Any]) -> str:
         if self._template is None:
-            return _default_prompt(roles, self._attachments.text)
+            passages = [text for it in self._passages for text in paragraphs_of(it.of(row), it)]
+            return _default_prompt(roles, passages, self._attachments.text)
         # A role that no column plays must not hide a column of its name.
         roles = {role: roles[role] for role in self._filled}
         return self._template.render(row, roles, self._attachments.text)
@@ -274,14 +304,17 @@ class Drafter:
         table = self._table
         if self._spread:
             yield f"The choices are from the columns {listing(self._spread)}."
-        unseen = [it for it in table.headings if squashed(it) in _CONTEXT and it not in self._used]
+        if self._passages and self._template is None:
+            names = listing([*map(str, self._passages)])
+            yield f"The passage before each question is from the column {names}."
+        unseen = [it for it in self._unused() if squashed(it) in _CONTEXT]
         if unseen and self._template is None and RENDERED not in table.headings:
             yield f"The prompt leaves out the column {shown(unseen[0])}. env.prompt can show it."
         if self._template and "files" in self.columns and "file" not in self._template.names:
             yield f"env.prompt does not show the files in the column {self.columns['files']}."
 
 
-def _default_prompt(roles: Mapping[str, Any], file: _ReadFile) -> str:
+def _default_prompt(roles: Mapping[str, Any], passages: list[str], file: _ReadFile) -> str:
     question, choices = roles["question"], roles["choices"]
     if not isinstance(question, str):
         raise CellError(
@@ -289,6 +322,8 @@ def _default_prompt(roles: Mapping[str, Any], file: _ReadFile) -> str:
             "env.columns.question=COLUMN.0.content, or show it all with env.prompt."
         )
     parts = [f'<file name="{name}">\n{file(name).rstrip()}\n</file>' for name in roles["files"]]
+    if (passage := "\n\n".join(passages)) not in question:
+        parts.append(passage)
     parts.append(question)
     if choices:
         parts.append("\n".join(map("{}. {}".format, LETTERS, choices)))

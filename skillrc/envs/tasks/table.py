@@ -4,6 +4,7 @@ import ast
 import json
 import math
 import re
+import string
 import warnings
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
@@ -39,6 +40,8 @@ class Table:
     header_place: str = "any of its rows"
     flat: bool = False
     """Whether a cell can hold only text."""
+    separator: str = ""
+    """What stands between the cells, in CSV and its kin."""
     doubts: dict[str, str] = field(default_factory=dict)
     """For each column that could not be read faithfully, why. It matters only if it is used."""
     notes: list[str] = field(default_factory=list)
@@ -64,6 +67,7 @@ def read_table(
         enough=2,
         choose_sheet="Choose with env.sheet=NAME.",
         verbatim=True,
+        implied_header=lambda top: _implied_header(top, known),
         limit_mb=limit_mb,
     )
     read = tables.read_table(path, kind, sheet)
@@ -78,7 +82,7 @@ def read_table(
     table = Table(read.name, read.headings(), rows, numbers, read.unit, lines, notes=read.notes)
     if read.header is None:
         _complete_objects(table, keys)
-    if not read.header_row:
+    if read.header is None or read.frame is not None:
         return table
     for number, column, value, code in read.unsure:
         heading = table.headings[column]
@@ -88,7 +92,8 @@ def read_table(
                 f"format ({shown(code)}) that may show something else. Format the column as Text "
                 "and type the value again, or save the sheet as CSV."
             )
-    return replace(table, header_place=f"its header, row {read.header_row}", flat=True)
+    place = f"its header, row {read.header_row}" if read.header_row else table.header_place
+    return replace(table, header_place=place, flat=True, separator=read.separator)
 
 
 def _complete_objects(table: Table, keys: list[str | None]) -> None:
@@ -219,6 +224,16 @@ def _find_header(top: Sequence[Sequence[str]], known: Collection[str]) -> tuple[
         if best[0][0] > 1:
             break
     return best
+
+
+def _implied_header(top: Sequence[Sequence[str]], known: Collection[str]) -> list[str]:
+    """Headings for rows that are all a question, its options and a letter, as MMLU's are."""
+    rows = [it for it in top if any(it)]
+    if len(rows) < 2 or len(rows[0]) < 4 or squashed(rows[0][0]) in known:
+        return []
+    letters = [*string.ascii_uppercase[: len(rows[0]) - 2]]
+    fits = all(len(it) == len(letters) + 2 and it[-1].strip(BLANKS) in letters for it in rows)
+    return ["question", *letters, "answer"] if fits else []
 
 
 def _data_set_rows(part: Any) -> list[Row]:

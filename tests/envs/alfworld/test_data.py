@@ -121,6 +121,11 @@ def test_a_failed_download_leaves_nothing_behind(release, tmp_path, route, sha25
     assert list(data.iterdir()) == []
 
 
+def test_without_a_network_the_ways_on_are_named(dead_url, tmp_path):
+    with pytest.raises(InputError, match=r"refused.* env\.data .* skillrc init"):
+        environment(data=tmp_path, download_url=dead_url).tasks()
+
+
 def test_a_failed_download_shows_no_secret_of_its_url(release, dead_url, tmp_path, capfd):
     (data := tmp_path / "data").mkdir()
     for server in (release[0], dead_url):
