@@ -10,10 +10,12 @@ from typer.testing import CliRunner
 
 from skillrc import analyze
 from skillrc.audit.advice import Advice
+from skillrc.audit.report import audit_report
 from skillrc.base.errors import InputError
 from skillrc.cli.app import app
 from skillrc.graders import Grade
 from skillrc.graders.numeric import Numeric
+from skillrc.report.files import write_report
 from skillrc.study import judge_probes
 from skillrc.study.launch import spent_so_far
 from tests.support.grading import fenced_parts, judge_of_sums
@@ -79,7 +81,7 @@ def notice(analysis):
     return next(it["message"] for it in analysis.results["warnings"] if it["kind"] == "judge")
 
 
-def test_a_reader_that_is_added_later_settles_the_stored_replies(sums, server, judge):
+def test_a_reader_that_is_added_later_settles_the_stored_replies(sums, server, judge, tmp_path):
     assert means(sums.play())["none"][1] == {"reading": 4}
     assert Advice(sums.folder).to_settle("reading", "gpt").endswith("with judge=gpt")
     analysis = sums.play(*judge.named)
@@ -94,7 +96,8 @@ def test_a_reader_that_is_added_later_settles_the_stored_replies(sums, server, j
     assert (found["cost"], found["probes"]["cost"]) == pytest.approx((4 * A_CALL, PROBES * A_CALL))
     assert "4 of 4 in none and 0 of 4 in true" in notice(analysis)
     assert "agreed on 20 of 20 probes" in notice(analysis)
-    page = (sums.folder.path / "report.html").read_text()
+    write_report(audit_report(analysis.results, analysis), tmp_path / "report")
+    page = (tmp_path / "report" / "report.html").read_text()
     assert f"{found['model']} (reader)" in page
     assert ">reader</dt>" in page
     sums.play(*judge.named)

@@ -168,9 +168,7 @@ class Finder:
         if rivals or (role == "cluster" or first in tiers[2]):
             others = f", not {listing(rivals)}" if rivals else ""
             subject = f"{role} are" if role.endswith("s") else f"{role} is"
-            self.remarks.append(
-                f"Each task's {subject} from the column {shown(first)}{others}."
-            )
+            self.remarks.append(f"Each task's {subject} from the column {shown(first)}{others}.")
         return Column(first)
 
     def _present(self, names: Sequence[str]) -> Iterator[Column]:

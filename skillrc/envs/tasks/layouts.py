@@ -43,7 +43,9 @@ def with_parts(table: Table, given: Columns) -> tuple[Table, Columns, list[str]]
     notes = [f"The part {shown(it)} gives each task's {role}." for role, it in named.items()]
     scored = next(filter(None, (heading_like(it, table.headings) for it in _SCORED)), None)
     if scored and not (found["answer"] or found["choices"] or given.choices is not None):
-        rows = [row | _drawn(table, n, scored, found["question"]) for n, row in enumerate(table.rows)]
+        rows = [
+            row | _drawn(table, n, scored, found["question"]) for n, row in enumerate(table.rows)
+        ]
         table = replace(table, rows=rows, headings=[*table.headings, "choices", "answer"])
         notes.append(f"The column {shown(scored)} gives each task's choices, which are shuffled.")
     return table, given.model_copy(update=named), notes
