@@ -17,6 +17,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+# A small model can loop, which takes a CPU an hour.
+_LIMIT = "executor.max_tokens=60"
 _CAPITALS = """
     France:Paris Japan:Tokyo Italy:Rome Spain:Madrid Germany:Berlin Russia:Moscow China:Beijing
     Egypt:Cairo Greece:Athens Portugal:Lisbon Austria:Vienna Ireland:Dublin Norway:Oslo
@@ -65,7 +67,7 @@ def audit(case: Case, folder: Path, executor: str) -> bool:
     (folder / "SKILL.md").write_text(case.skill)
     with (folder / "tasks.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("question", "answer"), *case.answers.items()])
-    run = ("run", "study=audit", f"executor={executor}", "wandb.mode=disabled")
+    run = ("run", "study=audit", f"executor={executor}", "wandb.mode=disabled", _LIMIT)
     if skillrc("init") or skillrc(*run):
         return False
     results = json.loads((folder / "outputs/audit/results.json").read_text())

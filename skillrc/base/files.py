@@ -68,7 +68,7 @@ def decode(raw: bytes, subject: str, *, keep_line_ends: bool = False) -> str:
     import chardet
 
     found = chardet.detect(
-        raw,
+        raw.replace(b"\x1b", b" "),  # or a pasted terminal log passes for a binary file
         max_bytes=len(raw) + 1,
         include_encodings=ENCODINGS,
         compat_names=False,

@@ -99,7 +99,7 @@ def test_a_pulled_study_joins_others_as_its_folder_would(studies):
 
 
 def test_neither_the_skill_nor_what_a_server_echoes_is_shared(studies, server, tmp_path):
-    skill = write_skill(tmp_path / "own.jsonl", [*SKILL[:4], "Xylophone"])
+    skill = write_skill(tmp_path / "own.jsonl", [*SKILL[:4], "Xylophone " * 4])
     server.intercept = lambda body: (
         failure(400, f"Bad input {SKILL[0]}")
         if SKILL[0] in body["messages"][0]["content"]
