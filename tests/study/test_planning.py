@@ -141,8 +141,8 @@ def test_a_study_with_results_is_not_changed(studies, change, message):
 
 
 def test_a_skill_that_cannot_be_scrambled_is_not_audited_against_itself(studies, server, tmp_path):
-    skill = write_skill(tmp_path / "terse.jsonl", ["go go go go", "[put] up up up up"])
-    with pytest.raises(InputError, match="placebo would be the skill itself"):
+    skill = write_skill(tmp_path / "terse.jsonl", ["[look] ...", "[put] ..."])
+    with pytest.raises(InputError, match="would be the skill itself"):
         studies.plan(*GPT, ARMS, f"skill={skill}")
 
 

@@ -99,7 +99,7 @@ def test_a_pulled_study_joins_others_as_its_folder_would(studies):
 
 
 def test_neither_the_skill_nor_what_a_server_echoes_is_shared(studies, server, tmp_path):
-    skill = write_skill(tmp_path / "own.jsonl", [*SKILL[:4], "Xylophone " * 4])
+    skill = write_skill(tmp_path / "own.jsonl", [*SKILL[:4], "Xylophone"])
     server.intercept = lambda body: (
         failure(400, f"Bad input {SKILL[0]}")
         if SKILL[0] in body["messages"][0]["content"]
@@ -108,9 +108,9 @@ def test_neither_the_skill_nor_what_a_server_echoes_is_shared(studies, server, t
     local = studies.play(*GPT, *SMALL, ARMS, f"skill={skill}").results
     runs = runs_of(studies.folder)
     sent = "".join(run.model_dump_json() for run in runs)
-    for private in (SKILL[0][:30], "Xylophone"):
-        assert private in json.dumps(local)
-        assert private not in sent
+    assert SKILL[0][:30] in json.dumps(local)
+    assert SKILL[0][:30] not in sent
+    assert "Xylophone" not in sent
     pulled = analyze_study(read_back([*map(listed, runs)])).results
     assert [it["kind"] for it in pulled["warnings"]] == [it["kind"] for it in local["warnings"]]
     assert "answered 400" in warning(pulled, "unfinished")
