@@ -31,7 +31,7 @@ class _Cased(ReferenceGrader):
         if is_lettered(problem):
             # As text, the reference A would be found in "B) A shark".
             mode = "auto" if self.extract == "whole" else self.extract
-            return Choice(extract=mode).grade_reply(problem, reply)
+            return Choice(extract=mode, any_of=True).grade_reply(problem, reply)
         return super().grade_reply(problem, reply)
 
     def could_be_right(self, problem: Problem, text: str) -> bool:

@@ -186,6 +186,7 @@ def test_options_that_normalising_would_merge(choices):
 def test_a_letter_is_an_option_and_no_article(name):
     task = problem("A", choices=("A whale", "A shark"))
     assert misread(name, task, ["A) A whale", "It is A."], ["B) A shark"]) == []
+    assert misread(name, problem("A", "C", choices=CITIES), ["A", "C) Rome"], ["B"]) == []
 
 
 @pytest.mark.parametrize("name", ["numeric", "math"])
