@@ -22,7 +22,14 @@ _LONGEST_SOLUTION = 100_000
 _LONGEST_RESULT = 80
 _INDEXES = re.compile(r"\d{1,9}(?:[,;| ]+\d{1,9})*")
 _FLAGS = {"0": False, "1": True, "false": False, "true": True}
-_PLURAL = re.compile(r"(answers|targets|references|aliases|alternatives)$|accept")
+_PLURAL = re.compile(r"(answers|targets|references|aliases|alternatives|accept.*s)$")
+# Signs that a bar or a semicolon joins the steps of one command.
+_COMMAND = re.compile(
+    r"\s--?[a-zA-Z]|&&|\$\(|\w\(\)|\s(?:[.~]?/\w|>)|(?:\A|[|;] ?)"
+    r"(?:cd|ls|cat|echo|grep|sed|awk|git|sudo|mkdir|rm|cp|mv|SELECT|INSERT|UPDATE|CREATE) [^|;]"
+)
+_QUANTITY = re.compile(r"\W*\d|\$?\\")
+_PAIR = re.compile(r"\d+,\d+")
 # In code and formulas, a bar or a semicolon belongs to the answer.
 _FORMAL = re.compile(r"[\\={}\n]|&#?\w+;|\A[|;(\[]|\A\$[^$]*\$\Z")
 # Prose has a semicolon now and then.
@@ -153,9 +160,13 @@ def read_alternatives(
         return
     first, parts = several[0]
     example = f"{table.place(first.index)}: {' or '.join(map(shown, parts[:3]))}"
-    if is_asked or is_plural:
+    cells = {it.index for it, _ in several if not isinstance(unfolded(it.answers[0]), list)}
+    commands = sum(bool(_COMMAND.search(it.answers[0])) for it, _ in several if it.index in cells)
+    if reading == "split" or (is_plural and commands <= _RARE * len(texts)):
         for it, parts in several:
-            it.answers = parts
+            # The cell may be one answer after all; but graders of numbers cannot read it whole.
+            may_be_one = reading != "split" and not all(map(_QUANTITY.match, parts))
+            it.answers = (*parts, *it.answers) if may_be_one and it.index in cells else parts
         yield f"A cell may hold several answers, of which any is right, as in {example}."
     elif len(several) > _RARE * len(texts):
         raise InputError(
@@ -199,6 +210,13 @@ def has_decimal_commas(table: Table, drafts: Mapping[str, Draft], *, may_be_list
             f"The answers of {table.name}, such as {examples}, do not tell which mark is the "
             "decimal one. Add env.decimal=comma if 1,250 is one and a quarter, or "
             "env.decimal=point if 1.250 is."
+        )
+    # Where the comma is the decimal mark, spreadsheets part their cells with another.
+    marked = (a for it in drafts.values() for a in it.answers if _WITH_MARKS.search(a))
+    if table.separator not in (";", "\t") and all(map(_PAIR.fullmatch, marked)):
+        raise InputError(
+            f"The answers of {table.name}, such as {shown(commas[0])}, may be decimals or lists. "
+            "Add env.decimal=comma if they are decimals, or env.grader=exact if they are lists."
         )
     return True
 

@@ -35,7 +35,6 @@ _NAMES = {
 _LAST_RESORTS = {
     "question": "conversations conversation ctx question_stem sentence goal",
     "answer": "correct_answers accepted_answers answer_index answer_idx correct_option correct cop",
-    "choices": "endings",
 }
 _TIERS = {
     role: [{role}, *({squashed(it) for it in tier.split()} for tier in tiers)]

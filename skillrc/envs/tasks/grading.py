@@ -3,7 +3,7 @@
 import asyncio
 import re
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -11,6 +11,7 @@ from skillrc.base.errors import InputError
 from skillrc.envs.protocol import Task
 from skillrc.envs.tasks.columns import LETTERS
 from skillrc.envs.tasks.loading import Loaded
+from skillrc.envs.tasks.rows import Draft
 from skillrc.envs.tasks.table import shown
 from skillrc.executors.protocol import Reply, Request
 from skillrc.graders.protocol import Attempt, Grade, Grader, GraderError, Problem
@@ -28,8 +29,15 @@ _LONGEST_TEXT_WORDS = 30
 _PADDED = re.compile(r"0\d+")
 _TEX = re.compile(
     r"\\(?:[dt]?frac|sqrt|pi|infty|[lc]?dots?|times|text|left|begin|circ|binom|log|ln|sin|cos|pm)"
-    r"(?![a-z])|[\w)}]\^[-\d{(a-z]|sqrt\(|[√π]|\d[a-z] ?[-+=] ?\d|\$[a-z\d]\$"
+    r"(?![a-z])|[\w)}]\^[-\d{(a-z]|sqrt\(|[√π]|\$[a-z\d]\$"
 )
+# As in 2x+1. A flat or a part may have such a number too, so one alone tells nothing.
+_TERM = re.compile(r"(?<![\w-])-?\d+[a-z] ?[-+=] ?\d")
+_TERM_SHARE = 0.25
+_DOTTED = re.compile(r"\d{1,9}(?:\.(0|[1-9]\d{0,8}))?")
+_VERSION = re.compile(r"\bversions?\b", re.I)
+_HIGHEST_MINOR = 30
+_JOINED_LETTERS = re.compile(r"[A-Z]+|\W*[A-Za-z](?:\W+(?:and |then )?[A-Za-z])*\W*")
 _WORD = re.compile(r"(?<![\\a-zA-Z])(?!sqrt|sin|cos|tan|log)[^\W\d_]{3,}")
 _MOSTLY = 0.8
 _CHECKED, _CROSSED, _FEWEST_CROSSED = 100, 20, 4
@@ -40,19 +48,22 @@ def choose_grader(loaded: Loaded) -> str:
     if not drafts:
         return "exact"
     if all(it.choices and not it.numbers_its_choices for it in drafts):
-        return "choice"
+        return _for_options(loaded, drafts)
     answers = {answer for it in drafts for answer in it.answers}
-    is_maths = 2 * sum(bool(it.is_worked or _TEX.search(it.prompt[:2000])) for it in drafts) > len(
-        drafts
-    )
+    starts = ((it.is_worked, it.prompt[:2000]) for it in drafts)
+    signs = sum(bool(worked or _TEX.search(it) or _TERM.search(it)) for worked, it in starts)
+    is_maths = 2 * signs > len(drafts)
     if has_only_numbers(loaded):
         # Outside mathematics, 007 is a code and not 7.
-        return "numeric" if is_maths or not any(map(_PADDED.fullmatch, answers)) else "exact"
+        is_code = any(map(_PADDED.fullmatch, answers)) or _are_versions(answers, drafts)
+        return "exact" if is_code and not is_maths else "numeric"
     if _has_own_options(loaded):
-        return "choice"
+        return _for_options(loaded, drafts)
     # Dates and part numbers would pass for sums, so formulas need a sign that they are meant.
     formulas = sum(bool(_TEX.search(it) or not _WORD.search(it)) for it in answers)
-    if formulas >= _MOSTLY * len(answers) and (is_maths or any(map(_TEX.search, answers))):
+    has_terms = sum(bool(_TERM.search(it)) for it in answers) > _TERM_SHARE * len(answers)
+    is_meant = is_maths or has_terms or any(map(_TEX.search, answers))
+    if formulas >= _MOSTLY * len(answers) and is_meant:
         return "math"
     if _labels(loaded):
         return "choice"
@@ -64,6 +75,45 @@ def choose_grader(loaded: Loaded) -> str:
             "shared words, or env.grader=exact."
         )
     return "exact"
+
+
+def _for_options(loaded: Loaded, drafts: Sequence[Draft]) -> str:
+    """The grader of tasks with options: choice, unless their order counts, which it ignores."""
+    named = list(map(_letters_named, drafts))
+    unsorted = [draft for draft, it in zip(drafts, named, strict=True) if it != sorted(it)]
+    is_one_set = named[1:] and named[0][1:] and len({*map(frozenset, named)}) == 1
+    if not (unsorted or is_one_set):
+        return "choice"
+    # Under exact, any one item of a list would do.
+    if listed := next((it for it in (*unsorted, *drafts) if it.answers[1:]), None):
+        raise InputError(
+            f"{loaded.table.where(listed.index)} may ask for the options in an order. If so, write "
+            f'each answer as one text, such as "{", ".join(_letters_named(listed))}". If any order '
+            "is right, add env.grader=choice."
+        )
+    return "exact"
+
+
+def _letters_named(draft: Draft) -> list[str]:
+    """The letters of the options that a task's answer names, in its order."""
+    letters = []
+    for answer in draft.answers:
+        if answer in draft.choices:
+            letters.append(LETTERS[draft.choices.index(answer)])
+        elif _JOINED_LETTERS.fullmatch(answer):
+            letters += re.findall("[A-Z]", re.sub("AND|THEN", "", answer.upper()))
+    are_options = {*letters} <= {*LETTERS[: len(draft.choices) or _MOST_LABELS]}
+    return [*dict.fromkeys(letters)] if are_options else []
+
+
+def _are_versions(answers: Collection[str], drafts: Sequence[Draft]) -> bool:
+    """Whether 3.1 and 3.10 are both among the answers, and do not look like amounts."""
+    found = [it for it in map(_DOTTED.fullmatch, answers) if it]
+    has_twins = any(it[1] not in (None, "0") and f"{it[0]}0" in answers for it in found)
+    if not has_twins or len(found) < len(answers):
+        return False
+    is_said = 2 * sum(bool(_VERSION.search(it.prompt[-2000:])) for it in drafts) > len(drafts)
+    return is_said or all(int(it[1] or 0) <= _HIGHEST_MINOR for it in found)
 
 
 def has_only_numbers(loaded: Loaded) -> bool:

@@ -2,14 +2,22 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from typing import Any, Literal
 
 from skillrc.base.errors import InputError
 from skillrc.base.hashing import uniform
-from skillrc.envs.tasks.columns import LETTERS, CellError, Column, Columns, Finder, heading_like
+from skillrc.envs.tasks.columns import (
+    LETTERS,
+    CellError,
+    Column,
+    Columns,
+    Finder,
+    answers_of,
+    heading_like,
+)
 from skillrc.envs.tasks.table import Row, Table, listing, shown, squashed, text_of, unfolded
 
 Layout = Literal["auto", "plain"]
@@ -24,7 +32,10 @@ _PARTS = (
     ("choices", "question", "choices"),
     ("answer", "answer", "aliases"),
 )
-_SERIES = (LETTERS.lower(), [*map(str, range(26))], [*map(str, range(1, 27))])
+_ORDINALS = ("first", "second", "third", "fourth", "fifth")
+_SERIES = (LETTERS.lower(), [*map(str, range(26))], [*map(str, range(1, 27))], _ORDINALS)
+_HEADING = re.compile(rf"(\D*?)({'|'.join(_ORDINALS)}|\d+|[a-z])")
+_OPTION_STEM = re.compile(r"(\w*(option|choice)|opt?|ans|answer|ending|sol)s?|")
 _POINTER = re.compile(r"\(?[A-Ja-j]\)?|[0-5]")
 _LABEL = re.compile(r"(?<![\w.])([A-Ba-b0-2])(?:[):\]]|\.(?!\d))")
 
@@ -73,19 +84,32 @@ def _drawn(table: Table, index: int, heading: str, question: Column | None) -> R
         ) from None
 
 
+def endings_column(table: Table, given: Columns) -> str | None:
+    """The heading of HellaSwag's options, if no other column has choices."""
+    is_open = given.choices is None and not Finder(table, given).find("choices")
+    return heading_like("endings", table.headings) if is_open else None
+
+
 def option_columns(table: Table, free: Sequence[str], answer: Column) -> list[str]:
     """The run of headings, such as opa to opd, that the answers point into, if just one fits."""
-    stems: dict[str, dict[str, str]] = defaultdict(dict)
-    for heading in free:
-        name = re.fullmatch(r"(\D*?)(\d+|[a-z])", squashed(heading))
-        if name and not _WORKING.search(name[1]):
-            stems[name[1]][name[2]] = heading
-    runs = (
-        max(([ends[it] for it in takewhile(ends.get, series)] for series in _SERIES), key=len)
-        for ends in stems.values()
-    )
-    fitting = [it for it in runs if it[1:] and _points_into(it, table.rows, answer)]
+    runs = (run for stem, run in _runs(free).items() if _OPTION_STEM.fullmatch(stem))
+    # First and second may be any two things.
+    named = (it for it in runs if squashed(it[0]) != _ORDINALS[0])
+    fitting = [it for it in named if _points_into(it, table.rows, answer)]
     return fitting[0] if len(fitting) == 1 else []
+
+
+def _runs(headings: Sequence[str]) -> dict[str, list[str]]:
+    """The headings that count up, such as x1 and x2, by their stem."""
+    stems: dict[str, dict[str, str]] = defaultdict(dict)
+    for heading in headings:
+        if (name := _HEADING.fullmatch(squashed(heading))) and not _WORKING.search(name[1]):
+            stems[name[1]][name[2]] = heading
+    runs = {
+        stem: max(([ends[it] for it in takewhile(ends.get, each)] for each in _SERIES), key=len)
+        for stem, ends in stems.items()
+    }
+    return {stem: run for stem, run in runs.items() if run[1:]}
 
 
 def _points_into(run: Sequence[str], rows: Sequence[Row], answer: Column) -> bool:
@@ -105,8 +129,22 @@ def without_letters(choices: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(it[1] for it in found if it) if all(found) else choices
 
 
-def passage_columns(free: Sequence[str]) -> list[Column]:
-    return [Column(it) for it in free if _PASSAGE.fullmatch(squashed(it))]
+def passage_columns(table: Table, free: Sequence[str], answer: Column | None) -> list[Column]:
+    """The columns that are named as passages are, but for any that repeats the answers."""
+
+    def repeats(heading: str, row: Row) -> bool:
+        answers = answers_of(answer.of(row), strict=False) if answer else ()
+        return text_of(row.get(heading)).casefold() in map(str.casefold, answers)
+
+    def leaks(heading: str) -> bool:
+        filled = [row for row in table.rows if text_of(row.get(heading))]
+        return _mostly([repeats(heading, row) for row in filled])
+
+    return [Column(it) for it in free if _PASSAGE.fullmatch(squashed(it)) and not leaks(it)]
+
+
+def _mostly(flags: Sequence[bool]) -> bool:
+    return 2 * sum(flags) > len(flags)
 
 
 def paragraphs_of(value: Any, column: Column) -> Iterator[str]:
@@ -123,19 +161,49 @@ def paragraphs_of(value: Any, column: Column) -> Iterator[str]:
 
 
 def confirm_options_are_shown(
-    table: Table, unused: Collection[str], tasks: Sequence[tuple[str, tuple[str, ...]]]
+    table: Table, unused: Sequence[Column], tasks: Sequence[tuple[Row, str, tuple[str, ...]]]
 ) -> None:
-    """Raises if the answers seem to point to unseen options. A task is its prompt and answers."""
-    unused = [it for it in unused if not _WORKING.search(squashed(it))]
-    answers = [answer for _, own in tasks for answer in own]
-    if not (unused and answers and all(map(_POINTER.fullmatch, answers))):
+    """Raises if the answers seem to point to unseen options. A task is a row, prompt, answers."""
+    answers = [answer for *_, own in tasks for answer in own]
+    if not (answers and all(map(_POINTER.fullmatch, answers))):
         return
-    labelled = sum(len({*_LABEL.findall(prompt)}) > 1 for prompt, _ in tasks)
-    if 2 * labelled <= len(tasks):
+    if _mostly([_has_labels(prompt) for _, prompt, _ in tasks]):
+        return
+    columns = {str(it): it for it in unused if not _WORKING.search(squashed(str(it)))}
+    if holders := _option_holders(columns, [(row, prompt) for row, prompt, _ in tasks]):
         raise InputError(
             f"The answers of {table.name} look like pointers to options ("
             f"{listing(sorted({*answers}))}), but the prompt shows none, and leaves out "
-            f"{listing(unused)}. Name a list of options with env.columns.choices=NAME, or head "
+            f"{listing(holders)}. Name a list of options with env.columns.choices=NAME, or head "
             "their columns A, B and so on. If the tasks have no options, add "
             "env.columns.choices=[]."
         )
+
+
+def _option_holders(columns: Mapping[str, Column], tasks: Sequence[tuple[Row, str]]) -> list[str]:
+    """The columns that could hold options: several in a cell, or one each in a run."""
+
+    def are_unseen(run: Sequence[str], row: Row, prompt: str) -> bool:
+        cells = [text for it in run if (text := text_of(columns[it].of(row)))]
+        # Options differ from each other, as the marks of several raters mostly do not.
+        return len({*cells}) == len(cells) > 1 and not all(it in prompt for it in cells)
+
+    holders = [
+        name
+        for name, column in columns.items()
+        if _mostly([_has_several(column.of(row)) for row, _ in tasks])
+    ]
+    for run in _runs([*columns]).values():
+        if _mostly([are_unseen(run, *task) for task in tasks]):
+            holders += run
+    return [*dict.fromkeys(holders)]
+
+
+def _has_several(cell: Any) -> bool:
+    if isinstance(cell := unfolded(cell), list | dict):
+        return bool(cell)
+    return "|" in (text := text_of(cell)) or _has_labels(text)
+
+
+def _has_labels(text: str) -> bool:
+    return len({*_LABEL.findall(text)}) > 1

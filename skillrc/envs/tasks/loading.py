@@ -23,7 +23,7 @@ from skillrc.envs.tasks.answers import (
 from skillrc.envs.tasks.attachments import Attachments, cache_folder, stamp
 from skillrc.envs.tasks.columns import Column, Columns, Name
 from skillrc.envs.tasks.folders import read_splits, split_files
-from skillrc.envs.tasks.layouts import Layout, with_parts
+from skillrc.envs.tasks.layouts import Layout, endings_column, with_parts
 from skillrc.envs.tasks.rows import (
     RENDERED,
     Draft,
@@ -183,6 +183,9 @@ def _load(file: TaskFile, use: Use, needs_answer: bool) -> Loaded:
     # A template says for itself what the model sees.
     completes = file.layout == "auto" and file.prompt is None and use != "asserted"
     table, columns, notes = with_parts(table, columns) if completes else (table, columns, [])
+    if file.layout == "auto" and (endings := endings_column(table, columns)):
+        columns = columns.model_copy(update={"choices": endings})
+        notes.append(f"Each task's choices are from the column {endings}.")
     drafter = Drafter(
         table,
         columns,

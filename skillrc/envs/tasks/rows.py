@@ -184,7 +184,7 @@ class Drafter:
         self._may_lack_options = completes and reads_labels and is_open and not self._spread
         self._passages = [it for role, it in self.columns.items() if role == "passage"]
         if completes and given.passage is None:
-            self._passages = passage_columns(self._unused())
+            self._passages = passage_columns(table, self._unused(), answer)
         self._used += [*self._spread, *(it.heading for it in self._passages)]
         self._filled = _SHOWN_ROLES & {*self.columns, *(["choices"] if self._spread else [])}
         for heading in table.doubts.keys() & self._used:
@@ -215,10 +215,11 @@ class Drafter:
             question = self.columns["question"]
             cell = self._table.rows[0].get(question.heading) if question.steps else None
             keys = cell if isinstance(cell, dict) else ()
-            parts = [f"{question.heading}.{it}" for it in keys if it != question.steps[0]]
+            parts = [Column(question.heading, (it,)) for it in keys if it != question.steps[0]]
             # An image may show the options.
-            tasks = [(it.prompt, it.answers) for it in drafts if not it.images]
-            confirm_options_are_shown(self._table, [*self._unused(), *parts], tasks)
+            rows = self._table.rows
+            tasks = [(rows[it.index], it.prompt, it.answers) for it in drafts if not it.images]
+            confirm_options_are_shown(self._table, [*map(Column, self._unused()), *parts], tasks)
         return drafts
 
     def _draft(self, index: int, row: Row) -> Draft:

@@ -19,7 +19,7 @@ def suite(tmp_path):
         rows = [it if isinstance(it, dict) else {"answer": it} for it in rows]
         lines = (json.dumps({"question": f"Q{n}?", **it}) for n, it in enumerate(rows))
         (tmp_path / "t.jsonl").write_text("\n".join(lines))
-        keys = {"grader": "auto", "answers": "auto", **keys}
+        keys = {"grader": "auto", "answers": "auto", "layout": "auto", **keys}
         return OwnTasks(path=str(tmp_path / "t.jsonl"), **keys)
 
     return make
@@ -163,6 +163,17 @@ def test_code_and_formulas_are_no_lists(suite, cell):
         (["007", "12"], "exact"),
         ([{"question": "Find $n$.", "answer": "025"}], "numeric"),
         (["12", r"2\sqrt{3}", "x^2+1"], "math"),
+        (["2x+1", "3y - 2", "7"], "math"),
+        (["2024-001", "2024-4a-1"], "exact"),
+        (["01/02/2020", "03/04/2021", "05/06/2022", "12/12/2020", "7a-9"], "exact"),
+        (["3.1", "3.9", "3.10"], "exact"),
+        ([{"question": f"Which version, {it}?", "answer": it} for it in ("1.5", "1.50")], "exact"),
+        (["2.5", "2.50", "13.75"], "numeric"),
+        (["1.1", "1.10", "4.05"], "numeric"),
+        (["2", "2.0", "2.1"], "numeric"),
+        (choosing("A, C", "B and D", "B"), "choice"),
+        (choosing("A, B, C, D", "A, B, C, D"), "exact"),
+        (choosing("B, A", "A, B", choices=["B, A", "A, B"]), "choice"),
         (["2024-03-04", "2024-04-03"], "exact"),
         (["Oslo", "Bern", "12"], "exact"),
         (["yes", "No", "maybe"], "choice"),
@@ -178,7 +189,29 @@ def test_the_grader_suits_the_data(suite, references, grader):
 
 def test_a_column_of_lists_is_split_in_every_cell(suite):
     env = suite([{"answers": "a; b"}, {"answers": "E = 2; two"}, {"answers": "c"}])
-    assert answers(env) == [("a", "b"), ("E = 2", "two"), ("c",)]
+    assert answers(env) == [("a", "b", "a; b"), ("E = 2", "two", "E = 2; two"), ("c",)]
+
+
+def test_a_command_under_a_plural_heading_is_asked_about(suite):
+    for cell in ("ls d1 | wc -l", "cd d1; make"):
+        with pytest.raises(InputError, match=r"env\.answers=as_written"):
+            suite([{"answers": cell}]).tasks()
+    with pytest.raises(InputError, match=r"env\.answers=as_written"):
+        suite([{"accepted_answer": "a | b"}], columns={"answer": "accepted_answer"}).tasks()
+    assert scores(suite([{"answers": "0.5; 1/2"}]), "0.50") == [1]
+
+
+@pytest.mark.parametrize("mark", [", ", " > ", ""])
+@pytest.mark.parametrize("task", [{"choices": COLOURS}, {"question": "Sort:\nA) x\nB) y\nC) z"}])
+def test_the_order_counts_in_an_ordering_task(suite, task, mark):
+    orders = [mark.join(it) for it in ("BAC", "ABC", "CBA")]
+    assert scores(suite([task | {"answer": it} for it in orders]), *orders) == [1, 0, 0]
+
+
+@pytest.mark.parametrize("order", [["B", "A"], [2, 0, 1], ["green", "red"]])
+def test_a_list_that_may_be_an_order_is_asked_about(suite, order):
+    with pytest.raises(InputError, match=r"one text.*env\.grader=choice"):
+        suite(choosing(order)).tasks()
 
 
 def test_labels_are_choices_that_the_prompt_does_not_show(suite):

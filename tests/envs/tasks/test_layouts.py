@@ -129,9 +129,48 @@ def test_options_are_sent(suite, row):
     ],
 )
 def test_a_run_of_columns_that_would_give_the_answer_away_is_not_sent(suite, cells, are_options):
-    rows = [{"question": a, "v1": a, "v2": b, "answer": key} for a, b, key in cells]
+    rows = [{"question": a, "ans1": a, "ans2": b, "answer": key} for a, b, key in cells]
     rows = [{name: f"{it} word" for name, it in row.items()} for row in rows]
     assert ("B. " in read(suite(rows))[0][0]) == are_options
+
+
+@pytest.mark.parametrize(
+    "spare",
+    [
+        {"text1": "red", "text2": "green"},
+        {"model_a": "red", "model_b": "green"},
+        {"annotator_1": 1, "annotator_2": 1},
+        {"source": "films", "difficulty": "easy"},
+    ],
+)
+def test_spare_columns_are_left_alone(suite, spare):
+    rows = [{"question": f"Is red green{end}", "label": n, **spare} for n, end in enumerate("?!")]
+    assert read(suite(rows)) == [("Is red green?", "0"), ("Is red green!", "1")]
+
+
+@pytest.mark.parametrize("spare", [{"picks": "red|green"}, {"v1": "red", "v2": "green"}])
+def test_spare_columns_that_could_hold_options_are_asked_about(suite, spare):
+    with pytest.raises(InputError, match=f"leaves out {', '.join(spare)}\\."):
+        suite([{"question": "Q?", "answer": "B", "source": "films", **spare}]).tasks()
+
+
+def test_endings_are_no_choices_in_the_plain_layout(suite):
+    rows = [{"question": "Q?", "endings": ["red", "green"], "answer": "green"}]
+    assert read(suite(rows)) == [(SHOWN, "green")]
+    assert read(suite(rows, layout="plain")) == [("Q?", "green")]
+
+
+def test_a_passage_that_repeats_the_answers_is_not_sent(suite):
+    env = suite("question,article,answer\nHund?,Der,der\nKatze?,die,die\nHaus?,,das")
+    assert read(env) == [("Hund?", "der"), ("Katze?", "die"), ("Haus?", "das")]
+
+
+def test_pairs_of_numbers_between_commas_are_asked_about(suite):
+    rows = column('"2,10"', '"3,5"', mark=",")
+    with pytest.raises(InputError, match=r"env\.decimal=comma .* env\.grader=exact"):
+        suite(rows).tasks()
+    assert answers(suite(rows, decimal="comma")) == ["2.10", "3.5"]
+    assert answers(suite(rows, grader="exact")) == ["2,10", "3,5"]
 
 
 def test_answers_that_point_to_unseen_options_are_asked_about(suite):
