@@ -15,6 +15,7 @@ from skillrc.base.text import listing
 from skillrc.graders.command import Command
 from skillrc.graders.registry import can_settle
 from skillrc.store.folder import StudyFolder
+from skillrc.store.history import History, takes_no_reader
 from skillrc.store.plan import Launch
 from skillrc.store.records import Typed
 
@@ -108,7 +109,7 @@ class Advice:
 
     def _to_finish(self) -> str:
         assert self._folder
-        # Whatever mends a failure may change the other arms too.
+        # Whatever mends an executor may change the other arms too.
         changes: dict[str, object] = {"replay": "true"} if self._has_failures else {}
         if self._folder.episodes_set_aside():
             retry = shlex.join(["skillrc", "retry", self._launch_of_the_whole.plan.study])
@@ -122,10 +123,12 @@ class Advice:
 
     @cached_property
     def _has_failures(self) -> bool:
+        """Whether an executor's own call failed. A failed grading needs only the stored reply."""
         assert self._folder
         if self._design.get("evolution"):
             return False
-        return not all(it.finished for it in self._folder.episodes().values())
+        history = History(self._folder)
+        return not all(map(history.is_played, history.failures))
 
     def _regrading(self, cause: str) -> _Fix | None:
         """How to settle it from the stored replies, if that can be done."""
@@ -143,12 +146,23 @@ class Advice:
         if cause != "reading":
             return None
         if not self._design.get("judge") and can_settle(env["grader"]):
-            return "have a model read the stored replies", {"judge": "gpt"}
+            return "have a model read the stored replies", self._with_a_reader()
         judge = {} if self._design.get("judge") else {"judge": "gpt"}
         return "have this or another judge grade the stored replies", {
             "env.grader": "judge",
             **judge,
         }
+
+    def _with_a_reader(self) -> dict[str, object]:
+        assert self._folder
+        whole = (
+            StudyFolder(self._folder.path.parent) if self._design.get("test_of") else self._folder
+        )
+        if not takes_no_reader(whole):
+            return {"judge": "gpt"}
+        is_named = any(it.startswith("judge=") for it in self._typed or ())
+        judge = {} if is_named else {"judge": "gpt"}
+        return {"study": self._new_name(), "reuse": whole.path.name, **judge}
 
     def _playing_again(self, cause: str, executor: str) -> _Fix:
         executors, env = self._design["executors"], self._design["cells"][0]["env"]
@@ -181,15 +195,18 @@ class Advice:
 
     def _command(self, changes: Mapping[str, object]) -> str:
         """The launching command with these overrides. One of None is only taken out."""
+        kept = [it for it in self._typed or () if it.lstrip("+").partition("=")[0] not in changes]
+        added = [f"{key}={value}" for key, value in changes.items() if value is not None]
+        if self._typed is None:
+            return "the launching command" + f", with {shlex.join(added)}" * bool(added)
+        return shlex.join(["skillrc", "run", *kept, *added])
+
+    @cached_property
+    def _typed(self) -> tuple[str, ...] | None:
         assert self._folder
         assert self._launch
         typed = self._folder.read_note(self._launch[0], "typed", Typed)
-        words = list(typed.arguments) if typed else []
-        kept = [it for it in words if it.lstrip("+").partition("=")[0] not in changes]
-        added = [f"{key}={value}" for key, value in changes.items() if value is not None]
-        if typed is None:
-            return "the launching command" + f", with {shlex.join(added)}" * bool(added)
-        return shlex.join(["skillrc", "run", *kept, *added])
+        return typed.arguments if typed else None
 
     @property
     def _has_programs(self) -> bool:

@@ -55,6 +55,7 @@ _DERIVED = (
     "chosen",
     "defaults",
     "kept",
+    "reader_is_off",
 )
 STUDY_KEYS = [key for key in Design.model_fields if key not in _DERIVED]
 _BY_MODEL = ("prices", "context_windows", "revisions")

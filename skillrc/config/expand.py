@@ -29,6 +29,8 @@ from skillrc.envs.tasks.environment import OwnTasks
 from skillrc.skills.checkpoint import read_checkpoint
 from skillrc.skills.retrievers import names_an_object
 from skillrc.skills.skill import POOL_BUDGET, WHOLE
+from skillrc.store.folder import StudyFolder
+from skillrc.store.history import takes_no_reader
 from skillrc.store.records import HELPERS, JUDGE, REFINER
 from skillrc.study.design import CellDesign, Design, PreparationDesign
 from skillrc.study.kind import Asked
@@ -42,7 +44,7 @@ def expand(combinations: list[Combination], frozen: FrozenSettings) -> Design:
     executors: dict[str, ExecutorDesign] = {}
     cells: dict[str, CellDesign] = {}
     methods: dict[str, Config] = {}
-    needs_judge, names_a_document = False, cache(is_document)
+    needs_judge, has_a_reader, names_a_document = False, False, cache(is_document)
     if len(kinds := {it.kind.name for it in combinations}) > 1:
         raise InputError(f"This sweep mixes {listing(sorted(kinds))}. Run a study for each.")
     for it in combinations:
@@ -66,7 +68,8 @@ def expand(combinations: list[Combination], frozen: FrozenSettings) -> Design:
         rehearsed = isinstance(env, OwnTasks) and config["executor"].get("_target_") == SIMULATED
         is_named = "_target_" in (config.get(JUDGE) or {})
         reads = is_named and isinstance(env, OwnTasks) and env.the_grader.can_settle
-        needs_judge = needs_judge or ((env.needs_judge or reads) and not rehearsed)
+        needs_judge = needs_judge or (env.needs_judge and not rehearsed)
+        has_a_reader = has_a_reader or (reads and not rehearsed)
         playing = frozen.executor(it, config)
         executor = executor_design(playing, level, env.reply_tokens, "env.max_tokens" in it.given)
         if executors.setdefault(it.levels["executor"], executor) != executor:
@@ -96,20 +99,24 @@ def expand(combinations: list[Combination], frozen: FrozenSettings) -> Design:
     analysis = dict(config["analysis"])
     if (source := analysis.pop("source")) not in ("folder", "wandb"):
         raise InputError(f"There is no analysis.source={source}. Choose folder or wandb.")
-    judge = None
-    if needs_judge:
+    judge, study = None, name_of(combinations)
+    folder = StudyFolder(Path(str(config["output_dir"])).expanduser() / study)
+    # A reader would buy calls and change the means of a study that is only resumed.
+    reader_is_off = has_a_reader and not needs_judge and takes_no_reader(folder)
+    if needs_judge or (has_a_reader and not reader_is_off):
         judging = frozen.helper(it, config, JUDGE, config.get(JUDGE) or {})
         judge = helper_design(judging, JUDGE, _JUDGE_TOKENS)
     design = validate(
         Design,
         {
-            "study": name_of(combinations),
+            "study": study,
             **{key: config[key] for key in STUDY_KEYS},
             "named": config["study"] is not None,
             "analysis": analysis,
             "analysis_source": source,
             "executors": executors,
             "judge": judge,
+            "reader_is_off": reader_is_off,
             "cells": list(cells.values()),
             "chosen": {key: it.chosen[key] for key in ("env", "embeddings", "server", *HELPERS)},
         },

@@ -42,6 +42,7 @@ _TRUNCATED = ("length", "model_length", "repetition")
 _Json = dict[str, Any]
 _LIMIT_NAMES = ("max_tokens", "max_completion_tokens")
 _MIN_OUTPUT_TOKENS = 16
+_SCHEMA_TRIES = 2
 _FINISH_REASONS = {"max_output_tokens": "length", "content_filter": "content_filter"}
 
 _TOKENIZE_SECONDS = 30
@@ -102,8 +103,8 @@ class ChatService(Service):
     _takes_schemas: bool | None = None
 
     async def complete(self, request: Request) -> Reply:
-        """A server that turns down the first schema, and answers without it, is sent no more."""
-        if request.schema and self._takes_schemas is not False:
+        """A server that turns down the first schema twice, and answers without, is sent no more."""
+        for _ in range(_SCHEMA_TRIES if request.schema and self._takes_schemas is not False else 0):
             try:
                 reply = await self._ask(request)
             except ExecutorError as error:

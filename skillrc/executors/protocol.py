@@ -18,8 +18,6 @@ ToolCalls = tuple[dict[str, JsonValue], ...]
 
 _TAGGED = re.compile(r"<tool_call>(.*?)</tool_call>", re.DOTALL)
 
-# An unclosed block was cut off by the token limit, and holds no answer either.
-
 FaultKind = Literal[
     "rate_limit",
     "overloaded",

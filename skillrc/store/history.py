@@ -6,9 +6,10 @@ from collections.abc import Collection
 from itertools import permutations
 
 from skillrc.base.hashing import digest
+from skillrc.executors.reasoning import without_reasoning
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import Plan
-from skillrc.store.records import HELPERS, Episode, attempt_of
+from skillrc.store.records import HELPERS, Call, Episode, Fault, attempt_of, is_graded
 from skillrc.store.replays import Before, writer_of
 
 Group = tuple[int, list[str]]
@@ -28,6 +29,20 @@ def attempts_of(plan: Plan, executor: str | None = None) -> set[str]:
     return {attempt_of(slot.key) for slot in plan.slots(executor)}
 
 
+def takes_no_reader(folder: StudyFolder) -> bool:
+    """Whether it began in format 1 with no judge. Its command may name one that was ignored."""
+    plan = folder.binding_plan() if folder.newest_launch() else None
+    return bool(plan and not plan.judge and folder.launch(1).format == 1)
+
+
+def _is_an_answer(call: Call) -> bool:
+    """Whether this reply goes to a grader, with no further call."""
+    goes_on = call.next_limit or call.reply.tool_calls
+    return (
+        is_graded(call.episode) and not goes_on and bool(without_reasoning(call.reply.text).strip())
+    )
+
+
 class History:
     """What a study has of each attempt, finished or begun, and which launch played it."""
 
@@ -40,6 +55,7 @@ class History:
         self._asked: dict[int, set[str]] = {}
         self.last = ""
         """When the latest episode ended or finding was made."""
+        rejected: dict[str, bool] = {}
         for episode in (episodes := folder.reader(Episode)):
             attempt, self.last = attempt_of(episode.key), max(self.last, episode.ended)
             if episode.finished:
@@ -47,11 +63,21 @@ class History:
                 self.launches.setdefault(attempt, writer_of(episodes.log)[0])
             else:
                 self.failures[attempt].append(writer_of(episodes.log)[0])
+                rejected[attempt] = episode.rejected
+        answers: dict[str, int | None] = {}
         for call in (calls := folder.replies()):
             if call.executor not in HELPERS:
                 attempt = attempt_of(call.episode)
                 self._replies[attempt][call.number] = digest(call.reply.text)[:8]
                 self.launches[attempt] = writer_of(calls.log)[0]
+                if attempt in self.failures:
+                    answers[attempt] = call.number if _is_an_answer(call) else None
+        # A solver may ask again after what looks like an answer.
+        for fault in folder.reader(Fault) if answers else ():
+            number = answers.get(attempt := attempt_of(fault.episode))
+            if fault.executor not in HELPERS and number is not None and fault.number > number:
+                answers[attempt] = None
+        self._answered = {it for it in answers if answers[it] is not None and not rejected[it]}
         replays = folder.replays()
         self.kept = replays.kept
         self.last = max([self.last, *(it.at for it in replays.findings.values())])
@@ -59,6 +85,10 @@ class History:
         for replay in replays.all.values():
             for attempt in self.launches.keys() & replay.rest:
                 self.launches[attempt] = max(self.launches[attempt], replay.launch)
+
+    def is_played(self, attempt: str) -> bool:
+        """Whether it needs no more of its executor, though its grading may have failed."""
+        return bool(self.episodes[attempt]) or attempt in self._answered
 
     def before(self, attempt: str) -> Before:
         return Before(
@@ -80,10 +110,10 @@ class History:
     def late(self, group: Collection[str], to_play: Collection[str] = ()) -> set[str]:
         """Those of a group's attempts that may meet another server than the others did.
 
-        They finish in a later launch, after they had failed or under another reported model.
+        They are played in a later launch, after they had failed or under another reported model.
         """
         launches = dict.fromkeys(to_play, math.inf)
-        launches |= {it: self.launches[it] for it in group if self.episodes[it]}
+        launches |= {it: self.launches[it] for it in group if self.is_played(it)}
         return {
             it
             for other, it in permutations(launches, 2)

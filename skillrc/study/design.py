@@ -128,6 +128,8 @@ class Design(Settings):
     """As they were when the study began. None stands for those of format 1."""
     kept: tuple[str, ...] = Field((), exclude=True)
     """The frozen values that differ from today's defaults."""
+    reader_is_off: bool = Field(False, exclude=True)
+    """The command names a judge, which this study does not take as a reader."""
 
     @property
     def kind(self) -> str:

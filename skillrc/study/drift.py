@@ -123,13 +123,12 @@ def _apart(
             apart.append((task, old))
         elif old:
             (history,) = histories
-            finished = [it for it in old if history.episodes[it]]
             if new and not new <= history.asked_with(old):
                 apart.append((task, old))
-            elif history.late(finished, playable.intersection(attempts)):
+            elif history.late(old, playable.intersection(attempts)):
                 # The study's own late episodes are in doubt, so a resume need buy nothing twice.
                 if design.replay or history is not own:
-                    late.append((task, finished if history is own else old))
+                    late.append((task, old))
             elif new and _has_a_pause(filter(None, [history.last])):
                 # A finding speaks only of the time when it was made.
                 (interrupted if history.kept.isdisjoint(old) else apart).append((task, old))

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -52,6 +53,7 @@ _OUR_TASKS = (
     ("Which metal has the symbol Ag?", "silver", "gold"),
 )
 """With a right and a wrong answer, for tasks that have no references to make probes of."""
+_OUR_QUESTIONS = {question for question, _, _ in _OUR_TASKS}
 
 
 @dataclass(frozen=True)
@@ -121,12 +123,29 @@ def confirm_judge(design: Design, plan: Plan, dollars: float, say: Say) -> None:
     """Buys the probes that are not stored. Raises `CappedError` if `dollars` do not reach."""
     cases = probes_for(design, plan)
     say(f"Probing the judge with {len(cases)} replies that are known to be right or wrong.")
-    grades = _judged(design, cases, dollars)
-    agreed = [it.is_right for it, grade in zip(cases, grades, strict=True) if it.agrees(grade)]
-    probed = Probed(each=EACH, right_passed=agreed.count(True), wrong_failed=agreed.count(False))
+    before = _spent(design)
+    probed = _tally(cases, grades := _judged(design, cases, dollars))
+    refusal = _refusal(plan, probed, grades.count(None))
+    # Another task's reference may be right for this one too.
+    if (
+        probed.wrong_failed < NEEDED <= probed.right_passed
+        and cases[0].problem.prompt not in _OUR_QUESTIONS
+    ):
+        cases = _worded(_our_pairs(plan.judge_role))
+        say(f"It passed other tasks' references, so it gets {len(cases)} general probes as well.")
+        probed = _tally(cases, _judged(design, cases, dollars - (_spent(design) - before)))
     if min(probed.right_passed, probed.wrong_failed) < NEEDED:
-        raise InputError(_refusal(plan, probed, grades.count(None)))
+        raise InputError(refusal)
     design.folder.set_probed(plan, probed)
+
+
+def _spent(design: Design) -> float:
+    return sum(it.dollars for it in design.folder.charges())
+
+
+def _tally(cases: Sequence[_Case], grades: Sequence[Grade | None]) -> Probed:
+    agreed = [it.is_right for it, grade in zip(cases, grades, strict=True) if it.agrees(grade)]
+    return Probed(each=EACH, right_passed=agreed.count(True), wrong_failed=agreed.count(False))
 
 
 def _refusal(plan: Plan, probed: Probed, unusable: int) -> str:
@@ -180,12 +199,18 @@ def probes_for(design: Design, plan: Plan) -> list[_Case]:
     assert env
     problems = [problem_of(design, task) for task in plan.tasks[:_TASKS_TRIED]]
     pairs = list(islice(_own_pairs(plan.judge_role, env.the_grader, problems), EACH))
-    if len(pairs) * len(_WORDINGS) < EACH:
-        exact = load_grader("exact", {})
-        pairs = [
-            _pair(plan.judge_role, exact, Problem("probe", question, (right,)), right, wrong)
-            for question, right, wrong in _OUR_TASKS
-        ]
+    return _worded(pairs if len(pairs) * len(_WORDINGS) >= EACH else _our_pairs(plan.judge_role))
+
+
+def _our_pairs(role: JudgeRole | None) -> list[list[_Case]]:
+    exact = load_grader("exact", {})
+    return [
+        _pair(role, exact, Problem("probe", question, (right,)), right, wrong)
+        for question, right, wrong in _OUR_TASKS
+    ]
+
+
+def _worded(pairs: Sequence[Sequence[_Case]]) -> list[_Case]:
     return [
         replace(case, wording=_WORDINGS[sum(divmod(number, len(pairs))) % len(_WORDINGS)])
         for number in range(EACH)
@@ -196,17 +221,26 @@ def probes_for(design: Design, plan: Plan) -> list[_Case]:
 def _own_pairs(
     role: JudgeRole | None, grader: Grader, problems: Sequence[Problem]
 ) -> Iterator[list[_Case]]:
-    """The wrong answer is that of a later task, if it has no likeness to this task's."""
+    """The wrong answer is the reference of another task that is least like this task's."""
     solved = [(it, answer) for it in problems if (answer := grader.solution(it))]
     for place, (problem, right) in enumerate(solved, 1):
         own = [it.strip().casefold() for it in (right, *problem.answers)]
-        for _, wrong in solved[place:] + solved[:place]:
-            other = wrong.strip().casefold()
-            if not any(it in other or other in it for it in own):
-                pair = _pair(role, grader, problem, right, wrong)
-                if role != "reader" or all(map(_a_true_reading_agrees, pair)):
-                    yield pair
-                break
+        likeness = {
+            wrong: max(_likeness(it, wrong.strip().casefold()) for it in own)
+            for _, wrong in solved[place:] + solved[:place]
+        }
+        if likeness[wrong := min(likeness, key=likeness.__getitem__)] < 1:
+            pair = _pair(role, grader, problem, right, wrong)
+            if role != "reader" or all(map(_a_true_reading_agrees, pair)):
+                yield pair
+
+
+def _likeness(one: str, other: str) -> float:
+    """The share of words in common. 1 if one holds the other or they open alike, as with "Yes"."""
+    first, second = (re.findall(r"\w+", it) for it in (one, other))
+    if one in other or other in one or first[:1] == second[:1]:
+        return 1
+    return len({*first} & {*second}) / len({*first, *second})
 
 
 def _pair(

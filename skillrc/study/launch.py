@@ -126,6 +126,11 @@ def _begin_planning(
     """Checks all that needs no call. Also returns the plan whose selections are kept."""
     if design.kept and not design.test_of:
         say(_what_is_kept(design, resumes=bool(frozen)))
+    if design.reader_is_off and not design.test_of:
+        say(
+            "Note: this study began before a judge could read replies, so yours is not asked. "
+            f"To use it, keep judge= and add study=NAME reuse={design.study}"
+        )
     checks = ExecutorChecks(design, frozen)
     earlier = frozen or (source.plan() if source else None)
     planner = kind.planner(design, earlier, checks.token_counter, preparer)

@@ -70,9 +70,10 @@ def test_a_schema_is_strict_by_openais_own_rules(server):
 @pytest.mark.parametrize(
     ("statuses", "had_a_schema"),
     [
-        ([400, 200, 200], [True, False, False]),
-        ([500, 200, 200], [True, False, False]),
-        ([400, 400, 200], [True, False, True]),
+        ([400, 400, 200, 200], [True, True, False, False]),
+        ([500, 500, 200, 200], [True, True, False, False]),
+        ([500, 200, 200], [True, True, True]),
+        ([400, 400, 400, 200], [True, True, False, True]),
         ([200, 500], [True, True]),
         ([429, 200], [True, True]),
     ],

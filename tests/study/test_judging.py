@@ -121,8 +121,9 @@ def test_a_readers_outage_is_resumed(sums, server, judge):
     working = judge.intercept
     judge.intercept = lambda body: failure(503, "down") if "Say" in asked(body) else working(body)
     assert not sums.play(*judge.named).results["complete"]
+    assert "replay" not in Advice(sums.folder).to_settle("missing", "gpt")
     judge.intercept = working
-    assert means(sums.play(*judge.named))["none"] == (0.75, None)
+    assert means(sums.play(*judge.named, "replay=true"))["none"] == (0.75, None)
     assert len(calls(server)) == 8
 
 
@@ -169,7 +170,7 @@ def test_a_judge_that_cannot_tell_is_refused(sums, server, judge, role, says, ri
     told = f"10 of 20 probes: {right} of 10 .* {wrong} of 10 .* Name a more capable judge"
     with pytest.raises(InputError, match=told):
         sums.play(*command)
-    assert (len(calls(server)), len(calls(judge))) == (0, PROBES)
+    assert (len(calls(server)), len(calls(judge))) == (0, PROBES * (2 if right else 1))
     judge.says = judge_of_sums
     analysis = sums.play(*command, "judge.model=sound")
     assert (analysis.results["judges"][0]["role"], means(analysis)["none"][0]) == (role, 0.75)
@@ -186,7 +187,7 @@ def test_probes_are_capped_resumed_and_never_bought_twice(sums, server, judge):
     for _ in range(2):
         with pytest.raises(InputError, match="cannot tell"):
             sums.plan(*command)
-    assert (len(calls(server)), len(calls(judge))) == (0, PROBES)
+    assert (len(calls(server)), len(calls(judge))) == (0, 2 * PROBES)
 
 
 def test_schemas_can_be_turned_off(sums, judge):
@@ -215,6 +216,38 @@ def test_probes_are_distinct_and_known(sums, judge, tmp_path, answers, are_own):
         (reference,) = it.problem.answers
         assert it.problem.prompt.startswith("Task") == are_own
         assert (reference in it.reply, it.reply == reference) == (it.is_right, False)
+
+
+@pytest.mark.parametrize(
+    ("openings", "rounds"), [(("Yes",) * 3 + ("No",), 1), (("Yes", "Indeed", "Surely", "Right"), 2)]
+)
+def test_references_that_mean_the_same_refuse_no_good_judge(
+    sums, judge, tmp_path, openings, rounds
+):
+    rows = [f"Task {n}?,{it}. Section {n} says so.\n" for n, it in enumerate(openings)]
+    (tmp_path / "sums.csv").write_text("".join(["question,answer\n", *rows]))
+
+    def says(message):
+        reference, reply = (fenced_parts(message).get(it, "") for it in ("REFERENCE", "REPLY"))
+        if "Section" in reply:
+            return json.dumps({"correct": ("No." in reply) == ("No." in reference)})
+        return json.dumps({"correct": reference.strip() in reply})
+
+    judge.says = says
+    sums.plan(*as_grader("judge"), *judge.named)
+    assert len(calls(judge)) == rounds * PROBES
+
+
+def test_a_study_of_format_1_takes_a_reader_only_under_a_new_name(sums, server, judge, capsys):
+    sums.play()
+    first = sums.folder.path / "launches" / "0001.json"
+    first.write_text(json.dumps(json.loads(first.read_text()) | {"format": 1}))
+    assert means(sums.play(*judge.named))["none"][1] == {"reading": 4}
+    assert (judge.requests, capsys.readouterr().out.count("study=NAME reuse=test")) == ([], 1)
+    advice = Advice(sums.folder).to_settle("reading", "gpt")
+    assert advice.endswith("with study=test-2 reuse=test judge=gpt")
+    assert means(sums.play(*judge.named, "study=test-2", "reuse=test"))["none"] == (0.75, None)
+    assert len(calls(server)) == 8
 
 
 def test_a_dry_run_prices_the_reader_and_its_probes(sums, judge):

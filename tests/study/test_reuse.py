@@ -247,6 +247,25 @@ def test_a_plain_resume_buys_nothing_twice_and_its_late_episodes_decide_nothing(
     assert (row["estimate"], "bounds" in row, len(adder.take())) == (0, False, 20)
 
 
+@pytest.mark.parametrize("how", [("replay=true",), ("study=second", "reuse=test")])
+def test_a_failed_grading_buys_no_reply_again(sums, adder, server, how):
+    def with_a_stop(body):
+        system, user = (message["content"] for message in body["messages"])
+        if "with care" in system and "+" in user and (number := int(user.split()[0])) % 10 < 5:
+            return completion(f"{number + 1}.", model=adder.model)
+        return adder(body)
+
+    server.intercept, command = with_a_stop, (BOTH, "env.grader=grade.py:grade")
+    source = "def grade(reply, answer):\n    return {}(reply) == int(answer)\n"
+    Path("grade.py").write_text(source.format("int"))
+    (row,) = sums.play(*command).results["effects"]
+    assert (row["withheld"]["cause"], "replay" in row["withheld"]["message"]) == ("missing", False)
+    Path("grade.py").write_text(source.format("float"))
+    server.intercept, adder.level, adder.bought = adder, 0, []
+    (row,) = sums.play(*command, *how).results["effects"]
+    assert (row["estimate"], "bounds" in row, adder.take()) == (0, False, [])
+
+
 def test_a_study_that_reuses_one_with_a_failed_arm_checks_its_baseline(sums, adder, server):
     fail_half_with_the_skill(sums, adder, server)
     adder.level = 10
