@@ -42,6 +42,17 @@ class Calls(Protocol):
 
 
 @dataclass(frozen=True)
+class Arm:
+    """What an agent program's player must know of its cell, beyond the items that it is given."""
+
+    content: str = "none"
+    skill: Path | None = None
+    """The user's file or folder, if it or a control is sent."""
+    private: tuple[Path, ...] = ()
+    """The study's skills, task files and folders."""
+
+
+@dataclass(frozen=True)
 class Playthrough:
     """The result of one episode."""
 
@@ -54,6 +65,8 @@ class Playthrough:
     """The number of steps, where the turns do not show them all."""
     doubt: Doubt | None = None
     """What, other than the agent, may have set the score."""
+    loaded: bool | None = None
+    """Whether the agent opened the skill. None where that is not known."""
 
 
 class Player(ABC):

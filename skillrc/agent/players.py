@@ -1,8 +1,6 @@
 """Chooses the player for an environment and an executor."""
 
-from pathlib import Path
-
-from skillrc.agent.player import Player
+from skillrc.agent.player import Arm, Player
 from skillrc.agent.react import ReAct
 from skillrc.base.errors import InputError
 from skillrc.envs.protocol import Environment, Suite
@@ -14,11 +12,11 @@ def player_for(
     env: Suite,
     executor: Executor,
     demonstrations: tuple[int, ...],
-    skill: Path | None,
+    arm: Arm,
     lenient: bool,
     has_judge: bool = False,
 ) -> Player:
-    """The player of a cell. `skill` is the user's file or folder, if it or a control is sent."""
+    """The player of a cell."""
     if isinstance(env, Environment) and not isinstance(executor, Program):
         return ReAct(env, demonstrations, lenient)
     # Imported in turn, so that a study loads only the environments that it may need.
@@ -33,7 +31,7 @@ def player_for(
                 "An agent program works in a folder, and cannot play these tasks. Give it your "
                 "own, with env=tasks env.path=FILE, or name a model, as with executor=gpt."
             )
-        return AgentProgramPlayer(env, executor, skill, has_judge)
+        return AgentProgramPlayer(env, executor, arm, has_judge)
     if isinstance(env, OwnTasks):
         return Answerer(env, simulated=is_simulated(executor), has_judge=has_judge)
     from skillrc.agent.coder import Coder

@@ -12,7 +12,7 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from skillrc.agent.answerer import GradedPlayer
-from skillrc.agent.player import Calls, Playthrough, answer_of, doubt_of_a_loss
+from skillrc.agent.player import Arm, Calls, Playthrough, answer_of, doubt_of_a_loss
 from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest
 from skillrc.envs.protocol import Task
@@ -32,13 +32,11 @@ _VERSION = 1
 
 
 class AgentProgramPlayer(GradedPlayer):
-    def __init__(
-        self, env: OwnTasks, program: Program, skill: Path | None, has_judge: bool = False
-    ) -> None:
+    def __init__(self, env: OwnTasks, program: Program, arm: Arm, has_judge: bool = False) -> None:
         super().__init__(env, has_judge)
-        self._program, self._has_skill = program, skill is not None
+        self._program, self._arm, self._has_skill = program, arm, arm.skill is not None
         task_file = Path(env.path).expanduser() if env.path else None
-        self._installer = Installer(program.install, skill, task_file)
+        self._installer = Installer(program.install, arm.skill, task_file)
         self._confirm_room_in = cache(self._installer.confirm_room_in)
         self._skill_identity = cache(self._hash_skill)
 
@@ -84,7 +82,12 @@ class AgentProgramPlayer(GradedPlayer):
             if text and not has_placeholder
             else self._prompt(task),
             assignment=Assignment(
-                problem.folder, calls.files, (*self._installer.files(skill), *images), text
+                problem.folder,
+                calls.files,
+                (*self._installer.files(skill), *images),
+                text,
+                self._installer.names(skill),
+                self._arm.private,
             ),
         )
         while True:
@@ -95,7 +98,7 @@ class AgentProgramPlayer(GradedPlayer):
             if run.kept or not self.env.the_grader.needs_workspace or _exists(archive):
                 break
         answer = answer_of(reply.text)
-        grade = await self._grade_folder(task, answer, archive, calls)
+        grade = await self._grade_folder(task, Attempt(answer, actions=run.actions), archive, calls)
         if archive and not run.kept:
             archive.unlink(missing_ok=True)
         turns = [
@@ -105,7 +108,8 @@ class AgentProgramPlayer(GradedPlayer):
             turns.pop()
         turns.append(Turn(reply=reply.text, command=answer, observation=grade.feedback))
         played = self.ending(task, grade, turns, run.limit)
-        return replace(played, steps=run.steps, doubt=self._doubt_of(run, reply.text, grade))
+        doubt = self._doubt_of(run, reply.text, grade)
+        return replace(played, steps=run.steps, doubt=doubt, loaded=run.loaded)
 
     def _doubt_of(self, run: Run, answer: str, grade: Grade) -> Doubt | None:
         """A program's limits are settings of the executor, so none is part of the task."""
@@ -118,10 +122,10 @@ class AgentProgramPlayer(GradedPlayer):
         return doubt_of_a_loss(grade.score, causes) or grade.doubt
 
     async def _grade_folder(
-        self, task: Task, answer: str, archive: Path | None, calls: Calls
+        self, task: Task, attempt: Attempt, archive: Path | None, calls: Calls
     ) -> Grade:
         if archive and not _exists(archive) and not self.env.the_grader.needs_workspace:
-            return await self.grade(task, Attempt(answer), calls)
+            return await self.grade(task, attempt, calls)
         try:
             async with fresh_copy(self.env.problem(task).folder) as workspace:
                 try:
@@ -129,7 +133,7 @@ class AgentProgramPlayer(GradedPlayer):
                         await asyncio.to_thread(restore, archive, workspace)
                 except (tarfile.TarError, zlib.error, EOFError, KeyError, ValueError) as error:
                     raise OSError(f"{archive} cannot be read ({error})") from None
-                return await self.grade(task, Attempt(answer, workspace), calls)
+                return await self.grade(task, replace(attempt, workspace=workspace), calls)
         except OSError as error:
             raise GraderError(f"The folder of {task.id} cannot be restored: {error}") from None
 

@@ -55,6 +55,10 @@ class Assignment:
     """The files to install. Each is appended to a file of its name, if the task has one."""
     skill: str = ""
     """The text for the placeholder `{skill}`."""
+    skill_names: tuple[str, ...] = ()
+    """The skills that are installed in a skills folder, which the agent may or may not open."""
+    private: tuple[Path, ...] = ()
+    """The study's skills, task files and folders, which the program must not read."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,8 @@ class Run:
     """The name of the archive of what it changed in its folder, if it changed anything."""
     kept: bool = True
     """Whether the archive is in the study. Otherwise it is a temporary file, until it is graded."""
+    loaded: bool | None = None
+    """Whether the agent opened the skill. None where the program does not say."""
 
 
 @dataclass(frozen=True, kw_only=True)

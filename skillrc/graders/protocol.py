@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import JsonValue
 
 from skillrc.base.settings import Settings
-from skillrc.executors.protocol import Reply, Request
+from skillrc.executors.protocol import Action, Reply, Request
 
 GraderDoubt = Literal["unsure_grader", "reading", "time_limit"]
 
@@ -46,6 +46,8 @@ class Attempt:
     """The model's reply, without its reasoning."""
     workspace: Path | None = None
     """The folder as an agent program left it, without the skill."""
+    actions: tuple[Action, ...] = ()
+    """What an agent program said and did on the way, as far as it reports that."""
 
 
 @dataclass(frozen=True)

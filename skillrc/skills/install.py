@@ -172,6 +172,10 @@ class Installer:
         heads = self._skill.heads.values() if self._skill and self.place.endswith(".mdc") else ()
         return (Installed(self.place, f"{next(iter(heads), '')}{join(items)}\n".encode()),)
 
+    def names(self, items: Sequence[str]) -> tuple[str, ...]:
+        """The skills that `files` puts in a skills folder."""
+        return (self._package.name,) if items and self._package else ()
+
     def notes(self, folders: Iterable[Path]) -> Iterator[str]:
         """What the user should know about the installation. `folders` are the tasks' folders."""
         if self.place == _PROMPT:

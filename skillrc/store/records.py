@@ -168,6 +168,8 @@ class Episode(Record):
     """Unfinished because the judge's replies were of no use, so a resume asks it again."""
     steps: int | None = None
     doubt: Doubt | None = None
+    loaded: bool | None = Field(None, exclude_if=lambda it: it is None)
+    """Whether the agent opened the skill. None where that is not known."""
     calls: int = 0
     calls_without_usage: int = 0
     """Each is counted like the nearest call that has it, if there is one."""

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
-from skillrc.agent.player import Player
+from skillrc.agent.player import Arm, Player
 from skillrc.agent.players import player_for
 from skillrc.base.hashing import digest
 from skillrc.base.settings import Count, Settings, build, sorted_names, validate
@@ -188,6 +188,13 @@ class Design(Settings):
     def installs_skills(self) -> bool:
         return any(isinstance(it.build(), Program) for it in self.executors.values())
 
+    @cached_property
+    def private(self) -> tuple[Path, ...]:
+        """What no agent program may read: the skills, the tasks and the studies."""
+        of_cells = (path for cell in self.cells for path in (cell.skill, cell.task_file))
+        paths = filter(None, (*of_cells, self.output_dir, self.reuse))
+        return tuple(dict.fromkeys(path.expanduser().absolute() for path in paths))
+
     def relative_price(self, executor: str) -> float:
         """A number to compare executors' costs by. Zero if its episodes are free."""
         parties = filter(None, (self.executors[executor], self.judge))
@@ -205,13 +212,14 @@ class Design(Settings):
 
     def player(self, cell: CellDesign) -> Player:
         name, skill = cell.levels["executor"], None if cell.content == "none" else cell.skill
-        if (key := digest(cell.env, name, cell.demo_pair, str(skill))) not in self._players:
+        arm = Arm(cell.content, skill, self.private) if self.installs_skills else Arm()
+        if (key := digest(cell.env, name, cell.demo_pair, str(arm))) not in self._players:
             numbers = "" if cell.demo_pair == NO_DEMONSTRATIONS else cell.demo_pair
             player_of = partial(
                 player_for,
                 executor=self.executors[name].build(),
                 demonstrations=(*map(int, numbers),),
-                skill=skill,
+                arm=arm,
                 lenient=self.actions == "lenient",
                 has_judge=self.judge is not None,
             )
