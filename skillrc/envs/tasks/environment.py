@@ -92,6 +92,10 @@ class OwnTasks(TaskFile, SidedSuite):
     def problem(self, task: Task) -> Problem:
         return self._loaded.problem(task)
 
+    def should_trigger(self, task: Task) -> bool:
+        """Whether an agent ought to open the skill for this task."""
+        return self._loaded.drafts[task.id].should_trigger
+
     def opening(self, task: Task) -> str:
         return self._loaded.drafts[task.id].prompt
 

@@ -79,6 +79,7 @@ class Draft:
     """Whether the user's template shows the choices under numbers, and not letters."""
     is_worked: bool = False
     """Whether the answer is the result of a worked solution."""
+    should_trigger: bool = True
 
 
 class Template:
@@ -190,6 +191,7 @@ class Drafter:
         for heading in table.doubts.keys() & self._used:
             raise InputError(table.doubts[heading])
         self._lists_answers = bool(table.flat and answer and squashed(str(answer)).endswith("s"))
+        self._trigger = heading_like("should_trigger", table.headings)
         self.notes = [*table.notes, *finder.remarks, *self._remarks()]
 
     def _unused(self) -> list[str]:
@@ -267,6 +269,7 @@ class Drafter:
             _label(values.get("split")),
             tuple(messages),
             is_numbered,
+            should_trigger=_should_trigger(self._trigger and row.get(self._trigger)),
         )
 
     def _roles(self, row: Row, values: dict[str, Any]) -> dict[str, Any]:
@@ -329,6 +332,14 @@ def _default_prompt(roles: Mapping[str, Any], passages: list[str], file: _ReadFi
     if choices:
         parts.append("\n".join(map("{}. {}".format, LETTERS, choices)))
     return "\n\n".join(parts)
+
+
+def _should_trigger(cell: object) -> bool:
+    if (word := text_of(cell).casefold()) in ("false", "no", "n", "0"):
+        return False
+    if word not in ("true", "yes", "y", "1", ""):
+        raise CellError(f"has {shown(cell)} under should_trigger. Write true or false.")
+    return True
 
 
 def _printed(value: object) -> object:

@@ -231,3 +231,16 @@ def test_real_files_load_as_they_are(real_data, name, count, start, answer):
     rows = read(real_data / "tasks" / name, columns=columns)
     assert len(rows) == count
     assert any(row[1].startswith(start) and row[2].startswith(answer) for row in rows)
+
+
+def test_a_column_marks_the_tasks_that_should_not_trigger_the_skill(tmp_path):
+    plain, marked = tmp_path / "plain.csv", tmp_path / "marked.csv"
+    plain.write_text("question,answer\na,1\nb,2\nc,3\nd,4\n")
+    marked.write_text("question,answer,Should trigger\na,1,TRUE\nb,2,no\nc,3,\nd,4,0\n")
+    before, env = OwnTasks(path=str(plain)), OwnTasks(path=str(marked))
+    assert list(map(env.should_trigger, env.tasks())) == [True, False, True, False]
+    assert all(map(before.should_trigger, before.tasks()))
+    assert env.tasks() == before.tasks()
+    assert list(map(env.opening, env.tasks())) == ["a", "b", "c", "d"]
+    with pytest.raises(InputError, match=r"Row 2 .* has perhaps under should_trigger"):
+        read(marked, "question,answer,should_trigger\na,1,perhaps\n")
