@@ -12,7 +12,8 @@ from pydantic import NonNegativeFloat, NonNegativeInt, ValidationError
 from skillrc.base.secrets import redact
 from skillrc.base.settings import Settings
 from skillrc.base.text import printable
-from skillrc.executors.protocol import Action, ExecutorError, FaultKind, Limit, Reply, Run
+from skillrc.executors.programs.loads import ToolUse, listed_skills, was_opened
+from skillrc.executors.protocol import Action, ExecutorError, FaultKind, Limit, Reply, Request, Run
 from skillrc.sandbox.processes import ProcessResult
 
 _NO_ACCESS = re.compile(
@@ -56,6 +57,10 @@ class _RunSummary:
     model: str | None = None
     limit: Limit | None = None
     actions: list[Action] = field(default_factory=list)
+    loaded: bool | None = None
+    uses: list[ToolUse] = field(default_factory=list)
+    delegated: bool = False
+    """Whether it started a subagent whose tool calls are not in its output."""
     error: str | None = None
     """A failure that is not the agent's own."""
     fatal: bool = False
@@ -75,6 +80,7 @@ def reply_of(
     output: str,
     outage: re.Pattern[str] | None,
     secrets: Sequence[str],
+    request: Request | None = None,
 ) -> Reply:
     """The reply that is stored for a run. Raises `ExecutorError` if it must not be scored."""
     try:
@@ -83,6 +89,8 @@ def reply_of(
         summary = _RunSummary(
             error=f"Its output is not as output={output} expects: {error!r}", fatal=True
         )
+    if request and DIALECTS[output].shows_loads:
+        summary.loaded = _loaded(summary, request, DIALECTS[output].call)
     reply = _reply(summary, finished, secrets)
     if finished.interrupted:
         message = f"{name} was interrupted, as by a scheduler."
@@ -97,6 +105,14 @@ def reply_of(
     fault: FaultKind = "server_error" if is_free else "no_content"
     message = printable(f"{name} {why}. {evidence}".strip(), "")
     raise ExecutorError(message, fatal=is_fatal, fault=fault, reply=reply)
+
+
+def _loaded(summary: _RunSummary, request: Request, call: str | None) -> bool | None:
+    """Whether any installed skill was opened before the run ended. None if nothing can tell."""
+    skills = list(listed_skills(request.assignment)) if request.assignment else []
+    if any(it.is_called_in(request.user, call) or was_opened(it, summary.uses) for it in skills):
+        return True
+    return False if skills and not summary.delegated else None
 
 
 def _failure(
@@ -147,6 +163,7 @@ def _reply(summary: _RunSummary, finished: ProcessResult, secrets: Sequence[str]
                 Action(stored(it.said), it.command and stored(it.command), stored(it.result))
                 for it in actions
             ),
+            loaded=summary.loaded,
         ),
     )
 
@@ -169,6 +186,7 @@ class _Report(Settings):
     model: str | None = None
     limit: Limit | None = None
     actions: list[Action] = []  # noqa: RUF012 (pydantic copies it)
+    loaded: bool | None = None
     error: str | None = None
 
 
@@ -205,6 +223,7 @@ def _claude_code(finished: ProcessResult, report: str) -> _RunSummary:
     summary = _RunSummary()
     usages: dict[str, dict[str, Any]] = {}
     calls: dict[str, int] = {}
+    asked: dict[str, ToolUse] = {}
     for event in _events(finished.stdout):
         kind, message = event.get("type"), event.get("message")
         if kind == "assistant" and message and message.get("model") != "<synthetic>":
@@ -217,9 +236,13 @@ def _claude_code(finished: ProcessResult, report: str) -> _RunSummary:
                 elif block["type"] == "tool_use":
                     calls[block["id"]] = len(summary.actions)
                     summary.actions.append(Action(command=_call(block["name"], block["input"])))
+                    asked[block["id"]] = _use(block["name"], block["input"])
         elif kind == "user" and message and isinstance(message["content"], list):
             for block in message["content"]:
                 _set_result(summary, calls.get(block.get("tool_use_id")), block.get("content", ""))
+                if use := asked.get(block.get("tool_use_id")):
+                    succeeded, output = not block.get("is_error"), _text_of(block.get("content"))
+                    summary.uses.append(use._replace(succeeded=succeeded, output=output))
         elif kind == "result":
             summary.concluded, summary.cost = True, event.get("total_cost_usd")
             summary.limit = _CLAUDE_LIMITS.get(event["subtype"])
@@ -247,6 +270,7 @@ def _codex(finished: ProcessResult, report: str) -> _RunSummary:
     summary = _RunSummary(steps=0)
     for event in _events(finished.stdout):
         kind, item = event.get("type"), event.get("item") or {}
+        summary.delegated |= item.get("type") == "collab_tool_call"
         if kind == "turn.completed":
             it, summary.concluded = event["usage"], True
             summary.count(it["input_tokens"], it.get("cached_input_tokens", 0), it["output_tokens"])
@@ -260,8 +284,12 @@ def _codex(finished: ProcessResult, report: str) -> _RunSummary:
                 summary.answer = item["text"]
                 summary.actions.append(Action(item["text"]))
             else:
-                command = item.get("command") or _as_text(item)
-                summary.actions.append(Action("", command, item.get("aggregated_output", "")))
+                command, output = item.get("command"), item.get("aggregated_output", "")
+                summary.actions.append(Action("", command or _as_text(item), output))
+                if command:
+                    summary.uses.append(
+                        ToolUse(item.get("exit_code") == 0, output, command=command)
+                    )
             summary.steps = len(summary.actions)
     return _with_overflow(summary)
 
@@ -269,6 +297,7 @@ def _codex(finished: ProcessResult, report: str) -> _RunSummary:
 def _gemini_cli(finished: ProcessResult, report: str) -> _RunSummary:
     summary = _RunSummary(fatal=finished.exit_code == _GEMINI_NO_LOGIN)
     calls: dict[str, int] = {}
+    asked: dict[str, ToolUse] = {}
     for event in _events(finished.stdout):
         kind = event.get("type")
         if kind == "init":
@@ -281,8 +310,13 @@ def _gemini_cli(finished: ProcessResult, report: str) -> _RunSummary:
                 Action(summary.answer, _call(event["tool_name"], event["parameters"]))
             )
             summary.answer = ""
+            asked[event["tool_id"]] = _use(event["tool_name"], event["parameters"])
+            summary.delegated |= event["tool_name"] == "invoke_agent"
         elif kind == "tool_result":
             _set_result(summary, calls.get(event["tool_id"]), event.get("output", ""))
+            if use := asked.get(event["tool_id"]):
+                succeeded, output = event.get("status") == "success", _text_of(event.get("output"))
+                summary.uses.append(use._replace(succeeded=succeeded, output=output))
         elif kind == "result":
             summary.concluded = True
             if it := event.get("stats"):
@@ -332,6 +366,25 @@ def _call(tool: str, arguments: object) -> str:
     return f"{tool} {_as_text(arguments)}"
 
 
+def _use(tool: str, arguments: object) -> ToolUse:
+    """A call of one of Claude Code's or Gemini CLI's tools, before its result."""
+    given = {k: str(v) for k, v in arguments.items()} if isinstance(arguments, dict) else {}
+    match tool:
+        case "Skill" | "activate_skill":
+            return ToolUse(False, skill=given.get("skill") or given.get("name", ""))
+        case "Read" | "read_file":
+            return ToolUse(False, path=given.get("file_path", ""))
+        case "Bash" | "run_shell_command":
+            return ToolUse(False, command=given.get("command", ""))
+    return ToolUse(False)
+
+
+def _text_of(result: object) -> str:
+    if isinstance(result, list):
+        return "\n".join(str(it.get("text", "")) for it in result if isinstance(it, dict))
+    return str(result or "")
+
+
 def _set_result(summary: _RunSummary, index: int | None, result: object) -> None:
     if index is not None:
         summary.actions[index] = replace(summary.actions[index], result=_as_text(result))
@@ -352,12 +405,18 @@ class _Dialect(NamedTuple):
     """Its Python package, which has the version of a program without --version."""
     gives_up_as: Limit | None = None
     """The ending that is the agent's own failure, and no cap that a setting could raise."""
+    shows_loads: bool = False
+    """Whether it has a skills folder, and its output shows which skill it opened."""
+    call: str | None = None
+    """A pattern for a prompt that calls the skill {name}, which then loads with no event."""
 
 
 DIALECTS = {
     "plain": _Dialect(_read_plain),
-    "claude_code": _Dialect(_claude_code, ("ANTHROPIC_BASE_URL",)),
-    "codex": _Dialect(_codex, _OPENAI),
-    "gemini_cli": _Dialect(_gemini_cli, ("GOOGLE_GEMINI_BASE_URL",)),
+    "claude_code": _Dialect(
+        _claude_code, ("ANTHROPIC_BASE_URL",), shows_loads=True, call=r"\A/{name}"
+    ),
+    "codex": _Dialect(_codex, _OPENAI, shows_loads=True, call=r"\${name}"),
+    "gemini_cli": _Dialect(_gemini_cli, ("GOOGLE_GEMINI_BASE_URL",), shows_loads=True),
     "mini_swe_agent": _Dialect(_mini_swe_agent, _OPENAI, "mini_swe_agent", "out_of_calls"),
 }

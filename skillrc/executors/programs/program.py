@@ -141,7 +141,7 @@ class Program(Settings):
                 with installed(workspace, task.files):
                     finished, report = await self._run(request.user, task, workspace)
                 name, keys = Path(self._program()).name, self._keys()
-                reply = reply_of(name, finished, report, self.output, self.outage, keys)
+                reply = reply_of(name, finished, report, self.output, self.outage, keys, request)
                 try:
                     changes, kept = await asyncio.to_thread(
                         save, workspace, before, task.keep_in, keys
