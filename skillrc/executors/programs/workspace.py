@@ -5,23 +5,28 @@ import fcntl
 import io
 import json
 import os
+import re
 import shutil
 import socket
 import stat
 import tarfile
 import tempfile
 import uuid
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
 from skillrc.base.errors import InputError
 from skillrc.base.files import remove, write_atomically
 from skillrc.base.hashing import digest
+from skillrc.executors.programs.git import git
 from skillrc.executors.protocol import Installed, Run
 
 _IGNORED = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store")
 _INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
+_GIT_CONFIG = re.compile(r"(^|/)\.git/(modules/.+/)?config$")
+# The login in a remote's URL, and the header in which CI systems keep theirs.
+_GIT_LOGIN = re.compile(rb"(?<=://)[^/\s]+@|^\s*extraheader\s*=.*", re.I | re.M)
 
 _FORMAT = 1
 LIMIT_MB = 50
@@ -75,7 +80,7 @@ def _prefix() -> str:
     return f"run-{digest(socket.gethostname(), os.getuid())[:12]}-"
 
 
-def walk(folder: Path, *skipped: str) -> Iterator[str]:
+def walk(folder: Path, *skipped: str, skips: Callable[[str], bool] | None = None) -> Iterator[str]:
     """Files, links and folders, each after its parent. No link is followed."""
     waiting = [""]
     while waiting:
@@ -83,7 +88,7 @@ def walk(folder: Path, *skipped: str) -> Iterator[str]:
         with os.scandir(folder / parent) as entries:
             found = sorted(entries, key=lambda entry: entry.name)
         for entry in found:
-            if entry.name in (*_IGNORED, *skipped):
+            if entry.name in (*_IGNORED, *skipped) or (skips and skips(parent + entry.name)):
                 continue
             if entry.is_dir(follow_symlinks=False):
                 waiting.append(f"{parent}{entry.name}/")
@@ -92,7 +97,7 @@ def walk(folder: Path, *skipped: str) -> Iterator[str]:
             yield parent + entry.name
 
 
-def _link_target(link: Path, folder: Path) -> str:
+def link_target(link: Path, folder: Path) -> str:
     """A link's target, made relative if it leads into the folder, so that it holds in a copy."""
     if real(link).is_relative_to(real(folder)):
         return os.path.relpath(real(link), real(link.parent))
@@ -104,6 +109,16 @@ def installed(workspace: Path, files: Sequence[Installed]) -> Iterator[None]:
     """Add the files for the length of a run. Only the agent's own edits to them remain."""
     added: list[tuple[Path, bytes, bytes | None]] = []
     made: list[Path] = []
+    names = [os.path.relpath(real(workspace / it.path), workspace) for it in files]
+    is_in_git = bool(files) and _is_inside_git(workspace)
+    if is_in_git:
+        # Python leaves its cache beside a script that is imported.
+        caches = {str(Path(it).with_name("__pycache__")) for it in names if it.endswith(".py")}
+        patterns = "".join(
+            "/" + re.sub(r"([^\w/.])", r"\\\1", it) + "\n" for it in (*names, *sorted(caches))
+        )
+        files = [*files, Installed(".git/info/exclude", os.fsencode(patterns))]
+    tracked = [it for it in names if is_in_git and (workspace / it).is_file()]
     for file in files:
         path = real(workspace / file.path)
         if not path.is_relative_to(workspace):
@@ -116,7 +131,9 @@ def installed(workspace: Path, files: Sequence[Installed]) -> Iterator[None]:
         path.write_bytes(own + gap + file.content)
         if file.executable:
             path.chmod(0o755)
+    _flag(workspace, tracked, "--skip-worktree")
     yield
+    _flag(workspace, tracked, "--no-skip-worktree")
     # The agent may have put anything in their place.
     for path, content, original in added:
         with suppress(OSError):
@@ -127,6 +144,25 @@ def installed(workspace: Path, files: Sequence[Installed]) -> Iterator[None]:
             if real(folder) == folder:
                 shutil.rmtree(folder / "__pycache__", ignore_errors=True)
                 folder.rmdir()
+
+
+def _is_inside_git(workspace: Path) -> bool:
+    """Whether the folder has a repository, and no link leads from there to another."""
+    paths = [workspace / ".git" / it for it in ("index", "info/exclude")]
+    return (workspace / ".git").is_dir() and all(real(it) == it for it in paths)
+
+
+def _flag(workspace: Path, names: Sequence[str], flag: str) -> None:
+    """Set or clear the flag by which git overlooks changes to those files that it tracks."""
+    if not (names and _is_inside_git(workspace) and (workspace / ".git/index").is_file()):
+        return
+    # From an empty repository, since the settings of the agent's own can name programs to run.
+    with tempfile.TemporaryDirectory(dir=workspace.parent) as empty, suppress(OSError):
+        git(Path(empty, ".git"), "init", "--quiet", "--template=")
+        for name in names:
+            with suppress(OSError):
+                index = workspace / ".git/index"
+                git(Path(empty, ".git"), "update-index", flag, "--", name, index=index)
 
 
 def real(path: Path) -> Path:
@@ -151,7 +187,7 @@ def _take_out(path: Path, content: bytes, original: bytes | None) -> None:
         path.unlink()
 
 
-def _is_copied_in(link: Path, folder: Path) -> bool:
+def is_copied_in(link: Path, folder: Path) -> bool:
     """Whether a link's target must be copied, since it is relative and leaves the folder."""
     target, home = real(link), real(folder)
     is_apart = not target.is_relative_to(home) and not home.is_relative_to(target)
@@ -164,14 +200,22 @@ def _copy(folder: Path | None, to: Path) -> None:
         return
     for name in walk(folder):
         source, copy = folder / name, to / name
-        if source.is_symlink() and not _is_copied_in(source, folder):
-            copy.symlink_to(_link_target(source, folder))
-        elif source.is_dir():
-            _copy(real(source) if source.is_symlink() else None, copy)
         # A worktree's .git is a file, through which the agent would commit to the real repository.
-        elif name != ".git":
-            shutil.copy2(source, copy)
-            copy.chmod(copy.stat().st_mode | stat.S_IWUSR)
+        if name != ".git" or source.is_dir():
+            copy_entry(source, copy, folder)
+        if _GIT_CONFIG.search(name) and not copy.is_symlink() and copy.is_file():
+            copy.write_bytes(_GIT_LOGIN.sub(b"", copy.read_bytes()))
+
+
+def copy_entry(source: Path, copy: Path, folder: Path) -> None:
+    """Copy one of the entries that `walk` finds in the folder."""
+    if source.is_symlink() and not is_copied_in(source, folder):
+        copy.symlink_to(link_target(source, folder))
+    elif source.is_dir():
+        _copy(real(source) if source.is_symlink() else None, copy)
+    else:
+        shutil.copy2(source, copy)
+        copy.chmod(copy.stat().st_mode | stat.S_IWUSR)
 
 
 # The archive of a run's changes
@@ -252,7 +296,7 @@ def _add(archive: tarfile.TarFile, workspace: Path, name: str, secrets: Sequence
     state = path.lstat()
     member.mode, member.mtime = stat.S_IMODE(state.st_mode), state.st_mtime
     if path.is_symlink():
-        member.type, member.linkname = tarfile.SYMTYPE, _link_target(path, workspace)
+        member.type, member.linkname = tarfile.SYMTYPE, link_target(path, workspace)
         archive.addfile(member)
     elif path.is_dir():
         member.type = tarfile.DIRTYPE
