@@ -10,7 +10,7 @@ import signal
 import sys
 import time
 
-_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER = 4, 36
 _SECONDS_TO_TIDY_UP = 2.0
 _signals: list[int] = []
 
@@ -68,6 +68,9 @@ def _adopt_orphans() -> None:
         import ctypes
 
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        if os.getpid() == 1:
+            # A sealed program must not reach our socket.
+            ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)
 
 
 def _end_orphans() -> None:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
-_KEEPER = str(Path(__file__).with_name("keeper.py"))
+KEEPER = Path(__file__).with_name("keeper.py")
 _SECONDS_TO_END = 10.0
 
 _slots: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
@@ -38,12 +38,14 @@ async def run_process(
     env: Mapping[str, str] | None = None,
     seconds: float | None = None,
     max_bytes: int = 1_000_000,
+    within: Sequence[str] = (),
 ) -> ProcessResult:
     """Run a program in its own process group, and keep the last `max_bytes` of each output.
 
     `env` is its whole environment, and `OSError` means that it could not be started. After
     `seconds`, on cancellation, or if we are killed, it gets SIGTERM and 2 s later SIGKILL.
     However it ends, its group is killed, and on Linux so are descendants that left the group.
+    `within` is a command that runs its arguments as process 1, and takes them with it if it dies.
     """
     ours, theirs = socket.socketpair()
     with ours, theirs, tempfile.TemporaryFile() as given:
@@ -52,7 +54,8 @@ async def run_process(
         try:
             transport, output = await asyncio.get_running_loop().subprocess_exec(
                 lambda: _Output(max_bytes),
-                *(sys.executable, "-I", "-S", _KEEPER, str(theirs.fileno()), *arguments),
+                *within,
+                *(sys.executable, "-I", "-S", str(KEEPER), str(theirs.fileno()), *arguments),
                 stdin=given,
                 cwd=cwd,
                 env=env,
@@ -69,7 +72,11 @@ async def run_process(
             try:
                 await asyncio.wait([output.exited], timeout=_SECONDS_TO_END)
                 report = _report(ours)
-                if "group" in report and "exit" not in report:
+                if within:
+                    with suppress(ProcessLookupError):
+                        if not output.exited.done():
+                            transport.kill()
+                elif "group" in report and "exit" not in report:
                     # The keeper itself was killed.
                     with suppress(OSError):
                         os.killpg(report["group"], signal.SIGKILL)
@@ -82,8 +89,11 @@ async def run_process(
                     transport.close()
     if "error" in report:
         raise OSError(report["error"], os.strerror(report["error"]), arguments[0])
+    if within and not report and (transport.get_returncode() or 0) > 0:
+        raise OSError(f"The sandbox did not start ({output.text(2).strip()[-300:]})")
     code = report.get("exit", -signal.SIGKILL)
-    interrupted = bool(report.get("interrupted"))
+    # Only a signal from outside can end a sandbox before its process 1 has reported.
+    interrupted = bool(report.get("interrupted") or (within and "exit" not in report))
     return ProcessResult(int(code), not in_time, output.text(1), output.text(2), interrupted)
 
 

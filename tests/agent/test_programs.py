@@ -30,8 +30,9 @@ def elsewhere(tmp_path, monkeypatch):
 
 
 def project(script, *arguments, **options):
-    """Each run first leaves a copy of what it found."""
-    it = Project("executor.command=sh agent.sh", *arguments, **{"tasks": 1, **options})
+    """Each run first leaves a copy of what it found, outside its folder."""
+    command = ("executor.command=sh agent.sh", "executor.sandbox=none")
+    it = Project(*command, *arguments, **{"tasks": 1, **options})
     spy = 'to=$(mktemp -d -p "$SEEN"); cp -R . "$to/work"; cat > "$to/prompt"\n'
     (it.root / "agent.sh").write_text(spy + script)
     return it

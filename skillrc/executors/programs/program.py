@@ -30,6 +30,7 @@ from skillrc.base.secrets import (
 )
 from skillrc.base.settings import Settings
 from skillrc.base.text import printable
+from skillrc.executors.programs import home
 from skillrc.executors.programs.output import DIALECTS, reply_of
 from skillrc.executors.programs.workspace import (
     confirm_no_instructions_above,
@@ -41,7 +42,9 @@ from skillrc.executors.programs.workspace import (
     snapshot,
 )
 from skillrc.executors.protocol import Assignment, ExecutorError, Reply, Request
+from skillrc.sandbox.installs import linked_from, module_files
 from skillrc.sandbox.processes import ProcessResult, run_process
+from skillrc.sandbox.seal import Seal, SealKind, can_nest, confirm_works, existing, passed_variables
 
 _PLACEHOLDERS = ("prompt", "prompt_file", "skill", "model", "folder", "report")
 LONGEST_ARGUMENT = 131_000
@@ -55,6 +58,12 @@ _MAX_OUTPUT = 50_000_000
 # A shorter value, such as the password "postgres", may well belong in the agent's work.
 _SHORTEST_KEY = 12
 _OUR_VARIABLES = ("SKILLRC_", "SUBMITIT_", "HYDRA_", "OLDPWD")
+
+_CODEX_SANDBOX, _NO_CODEX_SANDBOX = "--sandbox=workspace-write", "--sandbox=danger-full-access"
+_SEALED = (
+    "It ran sealed. If it lacks a file, a variable or its login, name that in executor.readable, "
+    "executor.variables or executor.login (docs/sandbox.md)."
+)
 
 _HOST = str(Path(__file__).with_name("function_host.py"))
 
@@ -84,7 +93,16 @@ class Program(Settings):
     install: _Places = Field(("prompt",), min_length=1)
     """`prompt`, a file or a skills folder. The first that suits the skill is used."""
     user_files: _Places = ()
-    """What the program loads for its user in every folder."""
+    """What the program loads for its user in every folder, unless it is sealed."""
+    sandbox: SealKind = "none"
+    readable: _Places = ()
+    """Further files and folders that a sealed program may read."""
+    variables: _Places = ()
+    """Names or patterns of further variables that it gets."""
+    login: _Places = ()
+    """Further files in the user's home that hold its login."""
+    inherit: _Places = ()
+    """The user's settings, hooks, plugins and instruction files that every arm is to get."""
     timeout: float = Field(1800, gt=0)
     env: dict[str, _Text] = Field(default_factory=dict)
     output: str = "plain"
@@ -112,6 +130,15 @@ class Program(Settings):
     @abstractmethod
     def _code_identity(self) -> Mapping[str, JsonValue]: ...
 
+    @property
+    def is_sealed(self) -> bool:
+        return self.sandbox != "none"
+
+    @property
+    def inherited(self) -> dict[Path, Path]:
+        """The files of `inherit`, by their place beside the task's folder."""
+        return home.places(self.inherit, self._variables(), "executor.inherit")
+
     def identity(self) -> Mapping[str, JsonValue]:
         variables = self._variables()
         addresses = filter(None, map(variables.get, DIALECTS[self.output].addresses))
@@ -122,10 +149,22 @@ class Program(Settings):
             "env": {name: redact(it) for name, it in without_secrets(self.env).items()},
             "timeout": self.timeout,
             "output": self.output,
+            **({"sealed": self._seal_identity()} if self.is_sealed else {}),
+        }
+
+    def _seal_identity(self) -> JsonValue:
+        return {
+            "readable": [Path(it).name for it in sorted(self.readable)],
+            "inherit": {str(place): home.content_of(it) for place, it in self.inherited.items()},
         }
 
     async def check(self) -> None:
-        confirm_no_instructions_above()
+        if self.is_sealed:
+            confirm_works(self.sandbox, "executor.sandbox")
+            existing(self.readable, "executor.readable")
+            self._login_files()
+        else:
+            confirm_no_instructions_above()
         await asyncio.to_thread(remove_abandoned_copies)
         self._program()
         if self.line.uses("model") and not self.model:
@@ -139,9 +178,17 @@ class Program(Settings):
             async with fresh_copy(task.folder) as workspace:
                 before = await asyncio.to_thread(snapshot, workspace)
                 with installed(workspace, task.files):
-                    finished, report = await self._run(request.user, task, workspace)
-                name, keys = Path(self._program()).name, self._keys()
-                reply = reply_of(name, finished, report, self.output, self.outage, keys, request)
+                    async with home.logged_in(workspace.parent, self._login_files()) as tokens:
+                        finished, report = await self._run(request.user, task, workspace)
+                name, keys = Path(self._program()).name, self._keys(tokens)
+                try:
+                    reply = reply_of(
+                        name, finished, report, self.output, self.outage, keys, request
+                    )
+                except ExecutorError as error:
+                    if self.is_sealed and not finished.interrupted:
+                        error.args = (f"{error} {_SEALED}",)
+                    raise
                 try:
                     changes, kept = await asyncio.to_thread(
                         save, workspace, before, task.keep_in, keys
@@ -172,18 +219,70 @@ class Program(Settings):
         values = {"prompt": prompt, "skill": task.skill, "model": self.model or ""}
         paths = {"prompt_file": prompt_file, "folder": workspace, "report": report}
         is_given = self.line.uses("prompt") or self.line.uses("prompt_file")
-        finished = await run_process(
+        finished = await self.start(
             self.line.filled(self._program(), values | {k: str(v) for k, v in paths.items()}),
+            workspace,
             stdin="" if is_given else prompt,
+            env={"AGENT_REPORT": str(report)},
+            private=task.private,
+        )
+        return finished, home.read_plain(report, _MAX_OUTPUT).decode("utf-8-sig", "replace")
+
+    async def start(
+        self,
+        arguments: Sequence[str],
+        workspace: Path,
+        *,
+        stdin: str = "",
+        env: Mapping[str, str] | None = None,
+        private: tuple[Path, ...] = (),
+        seconds: float | None = None,
+    ) -> ProcessResult:
+        """Run these arguments once in a `fresh_copy`, sealed as the program is, but for a login."""
+        env, seconds = {"PWD": str(workspace), **(env or {})}, seconds or self.timeout
+        if not self.is_sealed:
+            env = self._variables() | env
+            return await run_process(
+                arguments,
+                stdin=stdin,
+                cwd=workspace,
+                env=env,
+                seconds=seconds,
+                max_bytes=_MAX_OUTPUT,
+            )
+        if _CODEX_SANDBOX in arguments and not can_nest(self.sandbox):
+            # Every command of Codex's would fail, and the episode would be scored all the same.
+            arguments = [_NO_CODEX_SANDBOX if it == _CODEX_SANDBOX else it for it in arguments]
+        needs, inherited = home.needs_of(self.output, self.model), self.inherited
+        given = passed_variables((*needs.variables, *self.variables)) | self.env
+        # These would lead out of the fresh home.
+        given = {k: v for k, v in given.items() if k not in ("HOME", *home.MOVED_BY.values())}
+        home.link_into(workspace.parent, inherited)
+        readable = (*existing(self.readable, "executor.readable"), *inherited.values())
+        return await Seal(self.sandbox, private, readable).run(
+            arguments,
+            programs=[Path(self._program()), *self._scripts()],
+            files=linked_from(workspace),
+            scratch=workspace.parent,
             cwd=workspace,
-            env=self._variables() | {"PWD": str(workspace), "AGENT_REPORT": str(report)},
-            seconds=self.timeout,
+            env=given | env,
+            stdin=stdin,
+            seconds=seconds,
             max_bytes=_MAX_OUTPUT,
         )
-        if not report.is_file():
-            return finished, ""
-        with report.open(encoding="utf-8-sig", errors="replace") as file:
-            return finished, file.read(_MAX_OUTPUT)
+
+    def _scripts(self) -> list[Path]:
+        return self.line.files()
+
+    def _login_files(self) -> dict[Path, Path]:
+        names = (*home.needs_of(self.output, self.model).login, *self.login)
+        files = home.places(names, self._variables(), "executor.login") if self.is_sealed else {}
+        if both := [it for it in files if any(map(it.is_relative_to, self.inherited))]:
+            raise InputError(
+                f"executor.inherit takes in the login {files[both[0]]}. Name the files and "
+                "folders beside it instead."
+            )
+        return files
 
     def _confirm_unchanged(self) -> None:
         """Raise if the user's scripts, which each run reads anew, have changed."""
@@ -208,14 +307,14 @@ class Program(Settings):
     def _variables(self) -> dict[str, str]:
         return {k: v for k, v in os.environ.items() if not k.startswith(_OUR_VARIABLES)} | self.env
 
-    def _keys(self) -> list[str]:
+    def _keys(self, tokens: set[str]) -> list[str]:
         keys = {
             value.strip()
             for name, value in (*os.environ.items(), *self.env.items())
             if len(value.strip()) >= _SHORTEST_KEY
             and (redact(value.strip()) == "***" or is_secret(name, value))
         }
-        return sorted(keys, key=len, reverse=True)
+        return sorted(keys | tokens, key=len, reverse=True)
 
 
 class Command(Program):
@@ -263,15 +362,20 @@ class Function(Program):
 
     async def check(self) -> None:
         await super().check()
-        async with fresh_copy(None) as folder:
-            finished = await run_process(
-                self._start(), cwd=folder, env=self._variables(), seconds=max(self.timeout, 120)
-            )
+        async with fresh_copy(None) as folder, home.logged_in(folder.parent, self._login_files()):
+            finished = await self.start(self._start(), folder, seconds=max(self.timeout, 120))
         if finished.exit_code:
             last = redact(finished.stderr).strip().rpartition("\n")[2][-300:]
             raise InputError(
-                f"executor.function={self.function} cannot be loaded. " + printable(last, "")
+                f"executor.function={self.function} cannot be loaded. "
+                + printable(last, "")
+                + f" {_SEALED}" * self.is_sealed
             )
+
+    def _scripts(self) -> list[Path]:
+        module = self._parts()[0]
+        own = [Path(module)] if module.endswith(".py") else module_files(module, Path())
+        return [Path(_HOST), *(it.absolute() for it in own)]
 
     def _code_identity(self) -> Mapping[str, JsonValue]:
         module, name = self._parts()
@@ -307,6 +411,12 @@ class _CommandLine:
             name, path=Path(sys.executable).parent
         )
         return found and str(Path(found).absolute())
+
+    def files(self) -> list[Path]:
+        """The user's scripts, and other files that the arguments name by their whole path."""
+        scripts = filter(None, map(self._script, range(len(self._arguments))))
+        named = (it.rpartition("=")[2] for it in self._arguments[1:])
+        return [*scripts, *(Path(it) for it in named if it.startswith("/") and os.path.isfile(it))]  # noqa: PTH113
 
     def identity(self) -> JsonValue:
         """The arguments, with each of the user's scripts as its name and hash."""

@@ -1,0 +1,177 @@
+"""What a sealed agent program gets of its user's: variables, a login and the files asked for."""
+
+import asyncio
+import json
+import os
+import re
+import tempfile
+import threading
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from skillrc.base.errors import InputError
+from skillrc.base.hashing import digest, file_hash
+
+MOVED_BY = {".claude": "CLAUDE_CONFIG_DIR", ".codex": "CODEX_HOME", ".config": "XDG_CONFIG_HOME"}
+"""The variables by which a user moves a folder out of the home."""
+_SYNC_SECONDS = 0.1
+_LONGEST_LOGIN = 1_000_000
+_SHORTEST_TOKEN = 20
+_RENEWED = re.compile(r"token|expir|refresh", re.I)
+_SECRET = re.compile(r"token|key|secret", re.I)
+_one_at_a_time = threading.Lock()
+
+
+class Needs(NamedTuple):
+    variables: tuple[str, ...] = ()
+    login: tuple[str, ...] = ()
+
+
+def needs_of(output: str, model: str | None) -> Needs:
+    """The variables and login files by which a known program reaches its model."""
+    provider, has_one, _ = (model or "").partition("/")
+    if not has_one:
+        provider = "anthropic" if provider.startswith("claude") else "openai"
+    return {
+        "claude_code": Needs(
+            ("ANTHROPIC_*", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_USE_*"),
+            ("~/.claude/.credentials.json",),
+        ),
+        "codex": Needs(("OPENAI_*", "CODEX_API_KEY"), ("~/.codex/auth.json",)),
+        "gemini_cli": Needs(
+            ("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GEMINI_*", "GOOGLE_GENAI_*"),
+            ("~/.gemini/oauth_creds.json", "~/.gemini/google_accounts.json"),
+        ),
+        "mini_swe_agent": Needs(
+            (f"{provider.upper()}_*", "LITELLM_*", "MSWEA_MODEL_*"),
+            ("~/.config/mini-swe-agent/.env", "~/Library/Application Support/mini-swe-agent/.env"),
+        ),
+    }.get(output, Needs())
+
+
+def places(names: Iterable[str], variables: Mapping[str, str], key: str) -> dict[Path, Path]:
+    """The user's files, by their place in a run's own folder, which holds `home` and `work`."""
+    moved = {it: variables[name] for it, name in MOVED_BY.items() if variables.get(name)}
+    found = {}
+    for name in names:
+        path = Path(os.path.abspath(Path(name).expanduser()))  # noqa: PTH100
+        if path.suffix == ".md" and Path.cwd().is_relative_to(path.parent):
+            # An instruction file of the project or above it goes above the task's folder.
+            found[Path(path.name)] = path
+        elif Path.home() in path.parents:
+            first, *rest = path.relative_to(Path.home()).parts
+            source = Path(moved[first], *rest).expanduser().absolute() if first in moved else path
+            found[Path("home", first, *rest)] = source
+        else:
+            raise InputError(
+                f"{key} names {name}, which is not in your home. Write it as the program knows "
+                "it, as in ~/.codex/config.toml, or show it where it is with executor.readable."
+            )
+    return found
+
+
+def content_of(path: Path) -> str:
+    if not path.exists():
+        raise InputError(f"executor.inherit names {path}, which does not exist. Check the path.")
+    files = sorted(filter(Path.is_file, (path, *path.rglob("*"))))
+    named = ((it.relative_to(path), it) for it in files)
+    kept = [(name, it) for name, it in named if not {".git", "__pycache__"} & {*name.parts}]
+    return digest([(str(name), file_hash(it)) for name, it in kept])[:16]
+
+
+def link_into(scratch: Path, files: Mapping[Path, Path]) -> None:
+    for place, source in sorted(files.items()):
+        if not any(it in files for it in place.parents):
+            (scratch / place).parent.mkdir(parents=True, exist_ok=True)
+            (scratch / place).symlink_to(source)
+
+
+@asynccontextmanager
+async def logged_in(scratch: Path, files: Mapping[Path, Path]) -> AsyncIterator[set[str]]:
+    """Lend copies of the login files for a run. Gives the secrets that they have held.
+
+    A refresh token works only once. So a renewed one goes to the user's file at once, and from
+    there to the other runs.
+    """
+    secrets: set[str] = set()
+    logins = [_Login(it, scratch / place, secrets) for place, it in files.items() if it.is_file()]
+
+    def sync() -> None:
+        for login in logins:
+            with _one_at_a_time, suppress(OSError):
+                login.sync()
+
+    async def keep_in_step() -> None:
+        while logins:
+            await asyncio.sleep(_SYNC_SECONDS)
+            sync()
+
+    watcher = asyncio.create_task(keep_in_step())
+    try:
+        yield secrets
+    finally:
+        watcher.cancel()
+        sync()
+
+
+class _Login:
+    def __init__(self, source: Path, copy: Path, secrets: set[str]) -> None:
+        self._source, self._name, self._secrets = source.resolve(), copy.name, secrets
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        self._folder, self._agreed = copy.parent, b""
+        self._lend(source.read_bytes())
+
+    def sync(self) -> None:
+        theirs, users = read_plain(self._folder / self._name, _LONGEST_LOGIN), self._read_source()
+        self._secrets.update(_secrets_in(theirs))
+        if users != self._agreed:
+            self._lend(users)
+        elif theirs != users:
+            with suppress(ValueError, RecursionError):
+                old = json.loads(users)
+                if (new := _renewed(old, json.loads(theirs))) != old:
+                    content = json.dumps(new, indent=2).encode()
+                    _write_privately(self._source, content)
+                    self._agreed = content
+
+    def _read_source(self) -> bytes:
+        # Empty while the user's own agent is writing it.
+        return self._source.read_bytes() or self._agreed
+
+    def _lend(self, content: bytes) -> None:
+        self._secrets.update(_secrets_in(content))
+        # The program may have put a link in the place of its folder.
+        if self._folder.resolve() == self._folder:
+            _write_privately(self._folder / self._name, content)
+        self._agreed = content
+
+
+def read_plain(file: Path, most: int) -> bytes:
+    """The start of a file that a sealed program wrote. Empty if a link leads to it."""
+    if Path(os.path.realpath(file)) != file or not file.is_file():
+        return b""
+    with open(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as opened:  # noqa: PTH123
+        return opened.read(most)
+
+
+def _write_privately(file: Path, content: bytes) -> None:
+    with tempfile.NamedTemporaryFile(dir=file.parent, prefix=".login-", delete=False) as new:
+        new.write(content)
+    Path(new.name).replace(file)
+
+
+def _renewed(old: Any, new: Any, name: str = "") -> Any:
+    """`old` with the tokens of `new`. A program can add nothing else, and cannot log out."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return {key: _renewed(it, new.get(key), key) for key, it in old.items()}
+    is_alike = isinstance(old, str | int | float) and type(new) is type(old)
+    return new if is_alike and new and _RENEWED.search(name) else old
+
+
+def _secrets_in(content: bytes) -> Iterator[str]:
+    pairs: Sequence[tuple[str, str]] = re.findall(
+        r"""([\w-]+)["']?\s*[:=]\s*["']?([^\s"',{}]+)""", content.decode(errors="replace")
+    )
+    return (it for name, it in pairs if _SECRET.search(name) and len(it) >= _SHORTEST_TOKEN)
