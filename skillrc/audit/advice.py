@@ -30,6 +30,7 @@ _ARMS = {
     "true": "skill episode(s)",
     "placebo": "placebo episode(s)",
     "irrelevant": "irrelevant-text episode(s)",
+    "forced": "forced episode(s)",
 }
 _GROWTH = 4
 _FOR_ANY_SOURCE = {
@@ -106,6 +107,22 @@ class Advice:
             f"If that is part of the task, add {flag} to skillrc analyze. Otherwise {how}: "
             f"{self._command(changes)}"
         )
+
+    def to_add_arm(self, arm: str) -> str:
+        """The end of a sentence. A new study keeps this one from being marked as enlarged."""
+        if self._launch is None:
+            return f": content=none,true,{arm} in a study, or rows of content {arm} in a table."
+        assert self._folder
+        plan = self._launch_of_the_whole.plan
+        arms = dict.fromkeys([*(cell.levels["content"] for cell in plan.cells), "none", arm])
+        if self._design.get("test_of"):
+            return f": audit the pruned skill with content=none,true,{arm}"
+        changes = {
+            "content": ",".join(arms),
+            "study": self._new_name(),
+            "reuse": self._folder.path.name,
+        }
+        return f". This reuses the episodes so far: {self._command(changes)}"
 
     def _to_finish(self) -> str:
         assert self._folder

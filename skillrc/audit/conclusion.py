@@ -4,8 +4,17 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import product
 
+from skillrc.audit.loading_report import closing, diagnosis, opening
 from skillrc.audit.paper import paper_gate
-from skillrc.audit.schema import OTHER_CONTROL, Conclusion, Effect, Results, why_withheld
+from skillrc.audit.schema import (
+    CONTRASTS,
+    CONTROLS,
+    OTHER_CONTROL,
+    Conclusion,
+    Effect,
+    Results,
+    why_withheld,
+)
 from skillrc.base.text import listing
 from skillrc.report.labels import executor_label
 
@@ -25,12 +34,20 @@ def conclude(results: Results, levels: dict[str, str] | None, reference: str) ->
     def names(executors: Sequence[str]) -> str:
         return listing([executor_label(results, name) for name in executors])
 
-    found: Conclusion = {"sentence": _sentence(results, effects, gaps, reference, names)}
-    controlled = any(effect != "gain" for _, effect in effects)
+    loading = [it for it in results["loading"] if it.get("where") == levels]
+    sentences = [
+        *opening(results, loading, effects),
+        _sentence(results, effects, gaps, reference, names),
+        *closing(results, loading, effects),
+    ]
+    found: Conclusion = {"sentence": " ".join(sentences)}
+    controlled = any(CONTROLS.keys() & CONTRASTS[effect] for _, effect in effects)
     if results["analysis"]["rule"] == "paper" and (controlled or not levels):
         subset = [row for row in results["subset"] if row.get("where") == levels]
         paper = paper_gate([*effects.values(), *gaps.values()], subset, reference, names, results)
         found = {**paper, "sentence": f"{found['sentence']} {paper['sentence']}"}
+    if causes := {name: it for name, _ in effects if (it := diagnosis(name, loading, effects))}:
+        found["diagnosis"] = causes
     return {**found, "where": levels} if levels else found
 
 

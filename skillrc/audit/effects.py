@@ -165,17 +165,18 @@ def _means(part: Part, estimator: Estimator, graded: bool) -> Iterator[Row]:
     others = (*[SUCCESS] * graded, *MEASURES, "skill_tokens")
     for panel in part.panels:
         columns = {"mean": "score"} | {name: name for name in others}
-        means = {key: panel.task_means(column) for key, column in columns.items()}
-        episodes = (~np.isnan(panel.scores[:, :, panel.usable])).sum(axis=(1, 2))
-        for n, arm in enumerate(panel.arms):
-            known = {key: it[n] for key, it in means.items() if not np.isnan(it[n]).all()}
-            doubts = {cause: int(it[n].sum()) for cause, it in panel.doubts.items() if it[n].any()}
+        means = {key: panel.arm_means(column) for key, column in columns.items()}
+        for arm in means["mean"]:
+            own = panel.holding(arm)
+            n = own.arm(arm)
+            known = {key: it[arm] for key, it in means.items() if not np.isnan(it[arm]).all()}
+            doubts = {cause: int(it[n].sum()) for cause, it in own.doubts.items() if it[n].any()}
             yield {
                 "executor": panel.executor,
                 "content": arm,
                 **{key: estimator.mean(part, values) for key, values in known.items()},
-                "episodes": int(episodes[n]),
-                "tasks": int(panel.usable.sum()),
+                "episodes": int((~np.isnan(own.scores[n][:, own.usable])).sum()),
+                "tasks": int(own.usable.sum()),
                 **({"in_doubt": doubts} if doubts else {}),
                 **part.where,
             }

@@ -44,25 +44,30 @@ def _series(
     used = np.flatnonzero(panel.usable)
     episodes: dict[str, dict[str, dict[str, list[object]]]] = {}
     columns = ("task", "demo_pair", "repeat", "content", "episode", "score", "end", "steps")
-    kept = panel.rows.filter(pl.col("episode").is_in(list(transcripts)))
-    for task, pair, repeat, arm, *episode in kept.select(columns).iter_rows():
+    kept = panel.played_rows.filter(pl.col("episode").is_in(list(transcripts)))
+    for task, pair, repeat, arm, *episode in kept.select(*columns, "loaded").iter_rows():
         run = f"repeat {repeat}" if pair == "none" else f"pair {pair}, repeat {repeat}"
         episodes.setdefault(task, {}).setdefault(run, {})[arm] = episode
 
     texts = {task: starts.get(key, "") for task, key in kept.select("task", "episode").iter_rows()}
 
+    known = panel.rows.filter(content="true").drop_nulls("loaded").group_by("task")
+    loads = {task: rest for task, *rest in known.agg(pl.col("loaded").sum(), pl.len()).iter_rows()}
+
     def listed(column: str) -> list[list[float | None]]:
-        means = panel.task_means(column)[:, used].T.round(9).tolist()
+        means = np.array([*panel.arm_means(column).values()])[:, used].T.round(9).tolist()
         return [[None if np.isnan(value) else value for value in task] for task in means]
 
     return {
         "label": row_label(results, {"executor": panel.executor, **part.where}),
-        "arms": panel.arms,
+        "arms": [*panel.arm_means()],
         "tasks": part.tasks.gather(used).to_list(),
         "texts": [texts.get(task, "") for task in part.tasks.gather(used)],
         "families": [part.family_names[code] for code in part.families[used]],
         "scores": listed("score"),
         "steps": listed("steps"),
+        "loads": [loads.get(task) for task in part.tasks.gather(used)],
+        "shouldTrigger": part.should_trigger[used].tolist(),
         # A list, since a task may be named like one of an object's own properties.
         "episodes": [episodes.get(task, {}) for task in part.tasks.gather(used)],
     }

@@ -43,6 +43,7 @@ ARM_STYLES = {
     "placebo": (ORANGE, "///"),
     "irrelevant": (GREEN, "..."),
     "true": (BLUE, ""),
+    "forced": (SKY, "xx"),
 }
 """The colour and hatching of each arm, in the order in which the arms are shown."""
 _EFFECT_STYLES = {
@@ -54,6 +55,7 @@ _EFFECT_STYLES = {
     "coherence": (PURPLE, "P"),
 }
 _STYLES = list(_EFFECT_STYLES.values())
+_EFFECT_STYLES |= {"forced_gain": (RED, "X"), "forcing": (RED, "<")}
 _AXIS = "Difference in mean score, with 95% interval"
 _TASKS_SHOWN = 5
 

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, cast
 from skillrc.audit.stopping import Looks, check_stop, plan_stopping, played_on, plays_on, refusal
 from skillrc.base.errors import InputError
 from skillrc.envs.protocol import Task
+from skillrc.envs.tasks.environment import OwnTasks
 from skillrc.report.model import Report
 from skillrc.store.folder import StudyFolder
-from skillrc.store.plan import AUDIT, Look, Plan, PlannedExecutor
+from skillrc.store.plan import AUDIT, Look, Notice, Plan, PlannedExecutor
 from skillrc.study.design import Design
 from skillrc.study.kind import Analysed, Asked, Config, StudyKind
 from skillrc.study.planning import Planner, sample_of
@@ -35,7 +36,11 @@ class _Planner(Planner):
         return tasks
 
     def _own_fields(self, called: dict[str, PlannedExecutor]) -> dict[str, Any]:
-        return {"stopping": self._stopping}
+        env = self._design.environment(self._design.cells[0])
+        marked = (
+            it.id for it in self._tasks if isinstance(env, OwnTasks) and not env.should_trigger(it)
+        )
+        return {"stopping": self._stopping, "should_not_trigger": tuple(marked)}
 
 
 class Audit(StudyKind):
@@ -53,10 +58,9 @@ class Audit(StudyKind):
     def revise(self, frozen: Plan, asked: Plan, ways_on: Callable[[], str]) -> Plan | None:
         if why := refusal(frozen, asked):
             raise InputError(f"The study {frozen.study} {why} {ways_on()}")
-        if not plays_on(frozen, asked):
-            return super().revise(frozen, asked, ways_on)
-        marked = played_on(frozen, asked)
-        return super().revise(marked, asked, ways_on) or marked
+        amended = played_on(frozen, asked) if plays_on(frozen, asked) else frozen
+        amended = _with_triggers_of(asked, amended)
+        return super().revise(amended, asked, ways_on) or (None if amended is frozen else amended)
 
     def dry_run_notes(self, design: Design, plan: Plan) -> Iterable[str]:
         from skillrc.audit.dry_run import power_lines
@@ -99,6 +103,26 @@ class Audit(StudyKind):
             raise WandbError(f"{address} gives other results than the folder, whose report stands")
         results: Results = {**local.results, "sources": pulled.results["sources"]}
         _analysed(replace(local, results=results)).write(design.folder.path)
+
+
+def _with_triggers_of(asked: Plan, frozen: Plan) -> Plan:
+    """The frozen plan, amended if other tasks should now trigger the skill. That buys nothing."""
+    # A row that has been renumbered is known by the id that it had.
+    ids = {it.id: asked.former_ids.get(it.id, it.id) for it in asked.tasks}
+    now = {former: task in asked.should_not_trigger for task, former in ids.items()}
+    marked = tuple(
+        it.id
+        for it in frozen.tasks
+        if now.get(frozen.former_ids.get(it.id, it.id), it.id in frozen.should_not_trigger)
+    )
+    if not (changed := {*marked} ^ {*frozen.should_not_trigger}):
+        return frozen
+    message = (
+        f"On {asked.created[:10]}, after results were in, should_trigger changed for "
+        f"{len(changed)} task(s). Loading rates and the forced arm's effects follow the new marks."
+    )
+    warnings = (*frozen.warnings, Notice(kind="triggers_changed", message=message))
+    return frozen.model_copy(update={"should_not_trigger": marked, "warnings": warnings})
 
 
 def _numbers(results: object) -> object:

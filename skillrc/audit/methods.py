@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import PurePath
 
+from skillrc.audit.loading_report import seldom_line
 from skillrc.audit.results import Analysis, stopping_sentences
 from skillrc.audit.schema import DOUBTS, ExecutorTotals, Results, audited_levels, level_names
 from skillrc.base.errors import InputError
@@ -13,7 +14,7 @@ from skillrc.base.text import listing
 from skillrc.base.version import __version__
 from skillrc.report.labels import Row, executor_label
 from skillrc.skills.skill import WHOLE
-from skillrc.sources.outcomes import CONTENTS
+from skillrc.sources.outcomes import CONTENTS, FORCED
 from skillrc.study.controls import OLD_PLACEBO
 
 _TITLES = {"Alfworld": "ALFWorld", "Spreadsheets": "SpreadsheetBench"}
@@ -24,6 +25,7 @@ _ARMS = {
     "placebo": "a placebo",
     "irrelevant": "irrelevant text",
     "true": "the skill",
+    "forced": "the skill with its loading forced",
 }
 _CONTROLS = {
     "placebo": "The placebo shuffles the words within each item of the skill.",
@@ -36,7 +38,7 @@ _UNITS = {"task": "tasks", "family": "tasks, stratified by family", "cluster": "
 def methods_paragraph(analysis: Analysis) -> str:
     results, method = analysis.results, analysis.results["analysis"]
     panels = [panel for part in analysis.parts for panel in part.panels]
-    arms = [_ARMS[arm] for arm in CONTENTS if any(arm in panel.arms for panel in panels)]
+    arms = [_ARMS[arm] for arm in CONTENTS if any(arm == it["content"] for it in results["means"])]
     pairs = max((len(panel.pairs) for panel in panels), default=1)
     repeats = max((int(panel.run_repeat.max()) + 1 for panel in panels), default=1)
     episodes = sum(it["episodes"] for it in results["executors"])
@@ -84,6 +86,7 @@ def methods_paragraph(analysis: Analysis) -> str:
         "An effect counts as helping or hurting if its interval excludes zero, and otherwise as "
         f"equivalent if it lies within ±{method['margin']:g}.",
         *_guard_sentences(results),
+        *_loading_sentences(analysis),
         *stopping_sentences(results["stopping"]),
         *["Exact success, a score of 1, is a secondary outcome."] * bool(results["success"]),
         *[_gate(results)] * (method["rule"] == "paper"),
@@ -110,6 +113,24 @@ def _guard_sentences(results: Results) -> Iterator[str]:
         )
     if trusted := [DOUBTS[it] for it in method["trust"]]:
         yield f"Episodes {' or '.join(trusted)} were not counted as doubtful."
+
+
+def _loading_sentences(analysis: Analysis) -> Iterator[str]:
+    results, figures = analysis.results, []
+    if results["loading"]:
+        unit = "cluster" if results["analysis"]["resample"] == "cluster" else "task"
+        figures.append("the loading rates")
+        yield (
+            "Effects count an episode whether or not the agent loaded the skill. Loading rates "
+            "leave out the episodes in which that is unknown, and have Clopper-Pearson intervals "
+            f"in which each {unit} counts as one trial."
+        )
+        yield from filter(None, [seldom_line(results)])
+    if any(it["content"] == FORCED for it in results["means"]):
+        figures.append("the forced arm's effects")
+    if figures and (marked := max(int((~it.should_trigger).sum()) for it in analysis.parts)):
+        which = f"{marked:,} task(s) that should not trigger the skill"
+        yield f"{which} are left out of {listing(figures)}."
 
 
 def _replaces_facts(analysis: Analysis) -> bool:

@@ -12,7 +12,15 @@ from skillrc.audit.schema import CONTRASTS
 from skillrc.base.errors import InputError
 from skillrc.envs.protocol import Task
 from skillrc.report.labels import Row
-from skillrc.sources.outcomes import CONTENTS, MISSING, NOT_RUN, SET_ASIDE, WAS_CUT, Outcomes
+from skillrc.sources.outcomes import (
+    CONTENTS,
+    FORCED,
+    MISSING,
+    NOT_RUN,
+    SET_ASIDE,
+    WAS_CUT,
+    Outcomes,
+)
 from skillrc.stats.sample import Codes, Floats, Mask
 
 SUCCESS = "success"
@@ -21,12 +29,37 @@ _MOST_CELLS = 30_000_000
 
 
 class Panel:
-    """One executor's episodes, indexed by arm, run and task. A run is a pair and a repeat."""
+    """One executor's episodes, indexed by arm, run and task. A run is a pair and a repeat.
+
+    The forced arm lies in a panel of its own, `forced`, beside the two arms that it is compared
+    with. So whatever it lacks, it leaves no task out of another effect, and puts none in doubt.
+    """
+
+    forced: "Panel | None" = None
+
+    @classmethod
+    def of(
+        cls,
+        executor: str,
+        rows: pl.DataFrame,
+        tasks: pl.Series,
+        should_trigger: Mask,
+        trust: Collection[str],
+    ) -> "Panel":
+        is_forced = rows["content"] == FORCED
+        if is_forced.all() or not is_forced.any():
+            return cls(executor, rows, tasks, trust)
+        panel = cls(executor, rows.filter(~is_forced), tasks, trust)
+        compared = rows.filter(pl.col("content").is_in(["none", "true", FORCED]))
+        panel.forced = cls(executor, compared, tasks, trust)
+        panel._should_trigger = should_trigger
+        return panel
 
     def __init__(
         self, executor: str, rows: pl.DataFrame, tasks: pl.Series, trust: Collection[str] = ()
     ) -> None:
         """`trust` has the causes of doubt that count as part of the task."""
+        self._should_trigger: Mask = np.ones(len(tasks), dtype=bool)
         self.executor, self.all_rows, self._trust = executor, rows, trust
         scored = rows.filter(pl.col("score").is_not_null())
         # An arm that never worked must not take the others with it.
@@ -64,6 +97,33 @@ class Panel:
 
     def arm(self, name: str) -> int:
         return self.arms.index(name)
+
+    def holding(self, *arms: str) -> "Panel":
+        """The panel in which these arms lie together."""
+        return self.forced if self.forced and FORCED in arms else self
+
+    @cached_property
+    def played_rows(self) -> pl.DataFrame:
+        """`rows`, and those of the forced arm."""
+        forced = [self.forced.rows.filter(content=FORCED)] if self.forced else []
+        return pl.concat([self.rows, *forced])
+
+    @cached_property
+    def named_arms(self) -> set[str]:
+        """The arms that have rows, with or without a score."""
+        return {*self.all_rows["content"].unique(), *[FORCED] * bool(self.forced)}
+
+    def arm_means(self, column: str = "score", pair: str | None = None) -> dict[str, Floats]:
+        """`task_means` by arm, with the forced one if it has any."""
+        found = dict(zip(self.arms, self.task_means(column, pair), strict=True))
+        if forced := self._forced_at(pair):
+            found[FORCED] = forced.task_means(column, pair)[forced.arm(FORCED)]
+        return found
+
+    def _forced_at(self, pair: str | None) -> "Panel | None":
+        it = self.forced
+        has_means = it and FORCED in it.arms and it.usable.any() and pair in (None, *it.pairs)
+        return it if has_means else None
 
     @cached_property
     def present(self) -> Mask:
@@ -115,7 +175,8 @@ class Panel:
     def differences(self, column: str = "score", pair: str | None = None) -> dict[str, Floats]:
         """For each effect, the difference between its two arms on each task."""
         means = self.task_means(column, pair)
-        return {effect: means[a] - means[b] for effect, (a, b) in self._contrasts.items()}
+        found = {effect: means[a] - means[b] for effect, (a, b) in self._contrasts.items()}
+        return found | {k: it.seen for k, it in self._forced_effects(column, pair).items()}
 
     def bounded(self, column: str = "score", pair: str | None = None) -> dict[str, Bounded]:
         """The same differences, with how far the episodes in doubt could move them."""
@@ -129,7 +190,16 @@ class Panel:
             difference = replace(difference, doubts=[*difference.doubts, *lacking])
             # A task that neither arm was given, or could be given, favours neither.
             found[effect] = difference.only(self._tried[a] | self._tried[b])
-        return found
+        return found | self._forced_effects(column, pair)
+
+    def _forced_effects(self, column: str, pair: str | None) -> dict[str, Bounded]:
+        """On the tasks that should trigger the skill. The others would dilute its gain."""
+        effects = forced.bounded(column, pair) if (forced := self._forced_at(pair)) else {}
+        return {
+            effect: it.only(self._should_trigger)
+            for effect, it in effects.items()
+            if FORCED in CONTRASTS[effect]
+        }
 
     def bounded_arm(self, name: str) -> Bounded:
         return self.bounded_means()[self.arm(name)].only(np.asarray(self._tried.any(axis=0)))
@@ -192,6 +262,7 @@ class Part:
     all_panels: list[Panel]
     placebo_seeds: Codes | None
     in_subset: Mask
+    should_trigger: Mask
     pool_method: str | None
     pool_hash: str | None
 
@@ -208,6 +279,7 @@ class Part:
             all_panels=[],
             placebo_seeds=None,
             in_subset=np.zeros(len(tasks), bool),
+            should_trigger=np.ones(len(tasks), bool),
             pool_method=None,
             pool_hash=None,
         )
@@ -229,8 +301,10 @@ def split(outcomes: Outcomes, executors: list[str], trust: Collection[str] = ())
     for rows in table.partition_by(factors, maintain_order=True) if factors else [table]:
         tasks = rows.select("task", "family", "cluster").unique("task", keep="first").sort("task")
         families = sorted(tasks["family"].unique())
-        marks = rows.group_by("task").agg(pl.col("placebo_seed").max(), pl.col("in_subset").any())
-        seeds, in_subset = marks.sort("task").drop("task")
+        marks = rows.group_by("task").agg(
+            pl.col("placebo_seed").max(), pl.col("in_subset").any(), pl.col("should_trigger").all()
+        )
+        seeds, in_subset, should_trigger = marks.sort("task").drop("task")
         by_executor = rows.partition_by("executor", as_dict=True)
         yield Part(
             where={"where": {factor: rows[factor][0] for factor in factors}} if factors else {},
@@ -239,12 +313,13 @@ def split(outcomes: Outcomes, executors: list[str], trust: Collection[str] = ())
             families=_codes(tasks["family"], families),
             clusters=_codes(tasks["cluster"], tasks["cluster"].unique().sort()),
             all_panels=[
-                Panel(name, by_executor[name,], tasks["task"], trust)
+                Panel.of(name, by_executor[name,], tasks["task"], should_trigger.to_numpy(), trust)
                 for name in executors
                 if (name,) in by_executor
             ],
             placebo_seeds=None if seeds.null_count() else seeds.to_numpy().astype(np.intp),
             in_subset=in_subset.to_numpy(),
+            should_trigger=should_trigger.to_numpy(),
             pool_method=next(iter(rows["pool_method"].drop_nulls()), None),
             pool_hash=next(iter(rows["pool_hash"].drop_nulls()), None),
         )

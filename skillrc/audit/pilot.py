@@ -68,8 +68,9 @@ class Pilot:
 
 def pilots(part: Part, method: AnalysisPlan) -> Iterator[Pilot]:
     """A pilot for each effect that has enough tasks for an interval by that method."""
-    for panel in part.panels:
-        for effect, differences in panel.differences().items():
+    for whole in part.panels:
+        for effect, differences in whole.differences().items():
+            panel = whole.holding(*CONTRASTS[effect])
             if not (measured := _spread_of(part, panel, differences, method)):
                 continue
             spread, *sd_range = measured

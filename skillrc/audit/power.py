@@ -186,7 +186,7 @@ def _price(tasks: int | None, repeats: int, a_task: list[tuple[float, float | No
 def _episodes_a_task(analysis: Analysis) -> Iterator[tuple[float, float | None]]:
     """Each executor's distinct episodes for one task and repeat, and the mean cost of one."""
     usable = [
-        panel.rows.filter(pl.col("task").is_in(part.tasks.filter(panel.usable).implode()))
+        panel.played_rows.filter(pl.col("task").is_in(part.tasks.filter(panel.usable).implode()))
         for part in analysis.parts
         for panel in part.panels
     ]

@@ -7,6 +7,7 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
 from skillrc.audit import figures
+from skillrc.audit.loading_report import loading_table, percent, seldom_line
 from skillrc.audit.schema import CONTRASTS, Effect, ExecutorTotals, Results, without_baselines
 from skillrc.base.text import dollars
 from skillrc.base.version import __version__
@@ -49,14 +50,15 @@ _BOUNDS = "Bounds: the estimate over all tasks, had the episodes in doubt gone w
 _SMALL = "Small: the whole interval lies within the margin."
 _WITHHELD = "Withheld: something other than the skill could decide the verdict."
 _MOST_WITHHELD = 6
+_FORCED = {effect for effect, arms in CONTRASTS.items() if "forced" in arms}
 _NO_FOOTPRINT = "There is no footprint audit: it needs a study folder in which a control was run."
 _OVERVIEW = (
-    *("effects", "gaps", "success", "support", "feasibility", "subset", "comparisons", "pools"),
-    *("in_doubt", "fresh_study"),
+    *("effects", "loading", "gaps", "success", "support", "feasibility", "subset", "comparisons"),
+    *("pools", "in_doubt", "fresh_study"),
 )
 _ON_THE_TERMINAL = (
-    *("means", "effects", "gaps", "success_rates", "success", "changes", "support", "feasibility"),
-    *("subset", "comparisons", "pools", "measures", "in_doubt", "fresh_study"),
+    *("means", "effects", "loading", "gaps", "success_rates", "success", "changes", "support"),
+    *("feasibility", "subset", "comparisons", "pools", "measures", "in_doubt", "fresh_study"),
 )
 _WITH_THEIR_NOTES = ("effects", "changes", "support", "feasibility", "fresh_study")
 _EXPLORER = Path(__file__).with_name("page") / "explorer.html"
@@ -233,6 +235,7 @@ def _totals_line(results: Results, totals: ExecutorTotals) -> str:
 def _tables(results: Results) -> Iterator[Table]:
     yield from _mean_tables(results)
     yield _in_doubt(results)
+    yield loading_table(results)
     yield from _effect_tables(results)
     yield _measures(results, results["measures"])
     yield _fresh_study(results)
@@ -274,7 +277,12 @@ def _effect_tables(results: Results) -> Iterator[Table]:
     meaning = "; ".join(f"{spaced(k)} = {a} - {b}" for k, (a, b) in CONTRASTS.items() if k in shown)
     margin = f"Equivalent: within ±{results['analysis']['margin']:g}, with no direction shown."
     columns = [who, effect, *_estimates("verdict")]
-    yield Table.of("effects", "Effects", _note(rows, f"{meaning}.", margin), rows, columns)
+    notes = [f"{meaning}.", margin]
+    if any("false_triggers" in it for it in results.get("loading", ())) and shown & _FORCED:
+        notes.append("The forced arm's effects are on the tasks that should trigger the skill.")
+    # The table is also a file of its own, which is quoted without the conclusion.
+    note = _note(rows, *filter(None, [seldom_line(results), *notes]))
+    yield Table.of("effects", "Effects", note, rows, columns)
 
     rows = results["gaps"]
     note = _note(rows, "An executor's effect minus the reference's, task by task.")
@@ -449,14 +457,14 @@ def _cost_tables(results: Results) -> Iterator[Table]:
     name = _executor(results)
     pairs = ("surviving_pairs", "reversed_pairs")
     counts = ("tokens", "tokens_off", "reported_off", *pairs, "filler_words", "unscrambled_items")
-    overlap = Column("vocabulary overlap", lambda row: _percent(row["vocabulary_overlap"]))
+    overlap = Column("vocabulary overlap", lambda row: percent(row["vocabulary_overlap"]))
     note = "Each control as sent, against the true skill. Counts are the worst over the tasks."
     tokenizer = Column("tokenizer", lambda row: row["tokenizer"].rstrip("/").split("/")[-1], False)
     columns = [name, Column.word("content"), tokenizer, *map(Column.number, counts), overlap]
     yield Table.of("footprint", "Footprint audit", note, results["footprint"], columns)
     totals = ("episodes", "calls", "prompt_tokens", "cached_tokens", "output_tokens", "tokens")
     cost = Column("cost", lambda row: "unknown" if row["cost"] is None else f"${row['cost']:,.4f}")
-    cached = Column("cached share", lambda row: _percent(row["cached_share"]))
+    cached = Column("cached share", lambda row: percent(row["cached_share"]))
     note = "An episode that several cells share counts once. Empty means unknown."
     columns = [name, *map(Column.number, totals), cached, cost]
     judges = [
@@ -503,10 +511,6 @@ def _note(rows: Sequence[Effect], *first: str) -> str:
 
 def _differing(levels: AnyRow, others: AnyRow) -> str:
     return ", ".join(level_label(key, it) for key, it in levels.items() if it != others[key])
-
-
-def _percent(share: float | None) -> str:
-    return "" if share is None else f"{share:.0%}"
 
 
 def _count_of(end: str, row: AnyRow) -> str:

@@ -11,6 +11,7 @@ from skillrc.audit.advice import Advice
 from skillrc.audit.conclusion import conclude
 from skillrc.audit.effects import comparisons, decompose, pool_effects
 from skillrc.audit.estimator import Estimator
+from skillrc.audit.loading import loading_rows, loading_warnings
 from skillrc.audit.panel import Part, split, tidy
 from skillrc.audit.paper import answer_questions, paper_webshop
 from skillrc.audit.schema import CONTRASTS, DOUBTS, OTHER_CONTROL, Effect, ExecutorTotals, Results
@@ -19,6 +20,7 @@ from skillrc.audit.warnings import (
     INCOMPLETE,
     executor_warnings,
     footprint,
+    forced_warnings,
     part_warnings,
     reported_difference,
     reported_models,
@@ -136,8 +138,11 @@ def _analyze(outcomes: Outcomes, reference: str | None, changes: Mapping[str, An
     # A plan may give some of its parts fewer arms on purpose, and has a row for all it asks for.
     arms = table["content"].unique().to_list() if table["position"].null_count() else None
     audits = [row | reported_difference(row, parts) for plan in plans for row in footprint(plan)]
-    notices = [*_stopping_warnings(stopping), *outcomes.notices, *changed]
+    loading = loading_rows(parts, estimator)
+    notices = [*loading_warnings(loading, parts, estimator.advice)]
+    notices += [*_stopping_warnings(stopping), *outcomes.notices, *changed]
     notices += [notice for part in parts for notice in part_warnings(part, arms, executors)]
+    notices += [notice for part in parts for notice in forced_warnings(part)]
     notices += [notice for name in executors for notice in executor_warnings(by_executor[name,])]
     notices += token_warnings(audits)
     complete = not any(notice.kind in INCOMPLETE for notice in notices)
@@ -156,6 +161,7 @@ def _analyze(outcomes: Outcomes, reference: str | None, changes: Mapping[str, An
         "complete": complete,
         "conclusions": [],
         **effects,
+        "loading": loading,
         **task_level_results(parts, executors[0]),
         "footprint": audits,
         "executors": [executor_summary(by_executor[name,]) for name in executors],
@@ -293,10 +299,9 @@ def _planned(analysis: Analysis, effects: tuple[str, ...]) -> Iterator[Row]:
     """Names the effects to wait for. It goes by the arms, since an estimate may be missing."""
     for part in analysis.parts:
         for panel in part.all_panels:
-            arms = set(panel.all_rows["content"].unique())
             where = part.where.get("where", {})
             for effect in effects:
-                if arms.issuperset(CONTRASTS[effect]):
+                if panel.named_arms.issuperset(CONTRASTS[effect]):
                     yield {"effect": effect, "executor": panel.executor, "where": where}
 
 

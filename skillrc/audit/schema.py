@@ -15,8 +15,11 @@ CONTRASTS = {
     "coherent_context": ("irrelevant", "none"),
     "relevance": ("true", "irrelevant"),
     "coherence": ("irrelevant", "placebo"),
+    "forced_gain": ("forced", "none"),
+    "forcing": ("forced", "true"),
 }
 """Each effect is the first arm's score less the second's."""
+CONTROLS = {"placebo": "the placebo", "irrelevant": "the irrelevant text"}
 BARS = {"gain": "none", "content": "placebo", "relevance": "irrelevant"}
 """The effects that the gate can judge, each with the arm that the skill must beat."""
 DOUBTS = {
@@ -107,6 +110,32 @@ class Effect(_Located):
     fresh_study: NotRequired[dict[str, int | None]]
 
 
+class Rate(TypedDict):
+    """How often the skill was loaded on some tasks. The rate is None if no episode says."""
+
+    rate: float | None
+    low: float | None
+    high: float | None
+    loaded: int
+    episodes: int
+    """Those that say whether it was loaded. `unknown` counts the other scored ones."""
+    unknown: int
+    tasks: int
+    bounds: NotRequired[list[float]]
+    """The rate, had none and had all of the unknown episodes loaded it."""
+
+
+class Loading(_Located, Rate):
+    """One cell, on the tasks that should trigger the skill."""
+
+    executor: str
+    content: str
+    seldom: NotRequired[bool]
+    false_triggers: NotRequired[Rate]
+    against_true: NotRequired[Row]
+    """For a control that is shown to load at another rate: the paired difference."""
+
+
 class Changes(_Located):
     """How many tasks score higher, lower and the same with the skill."""
 
@@ -122,6 +151,8 @@ class Conclusion(_Located):
     gate: NotRequired[str]
     second_gate: NotRequired[str]
     moderation: NotRequired[bool]
+    diagnosis: NotRequired[dict[str, str]]
+    """By executor, what the forced arm points to: the `description` or the `body`."""
 
 
 class Answer(TypedDict):
@@ -175,6 +206,8 @@ class Results(TypedDict):
     subset: list[Effect]
     comparisons: list[Effect]
     pools: list[Row]
+    loading: NotRequired[list[Loading]]
+    """Absent only from the file of an earlier release."""
     changes: list[Changes]
     noise: list[Row]
     difficulty: list[Row]
@@ -200,7 +233,7 @@ def why_withheld(cause: str) -> str:
 
 def audited_levels(results: Results) -> list[dict[str, str]]:
     """The levels that have a control, if only some do. The others are then mere baselines."""
-    controls = (it for it in results["means"] if it["content"] in ("placebo", "irrelevant"))
+    controls = (it for it in results["means"] if it["content"] in CONTROLS)
     found = list({str(it.get("where")): it.get("where", {}) for it in controls}.values())
     return found if len(found) < len(results["conclusions"]) else []
 

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from skillrc.audit.estimator import Estimator
+from skillrc.audit.loading_report import SELDOM_LOADED
 from skillrc.audit.panel import tidy
 from skillrc.audit.results import Analysis, analyze_study
 from skillrc.base.hashing import digest
@@ -26,7 +27,8 @@ _COLUMNS = {
     "gaps": ("executor", "reference", "effect", *_INTERVAL, "reading", "tasks"),
     "warnings": ("kind", "message"),
 }
-_SHOWN = ("task", "family", "repeat", "end", *METRICS, "error", "episode")
+_LOADING = ("executor", "content", "rate", "low", "high", "episodes", "unknown", "tasks")
+_SHOWN = ("task", "family", "repeat", "end", *METRICS, "loaded", "error", "episode")
 _MOST_POINTS = 20
 
 
@@ -39,6 +41,7 @@ def audit_runs(analysis: Analysis, folder: StudyFolder) -> list[Upload]:
     in_doubt = any("in_doubt" in it for it in analysis.results["means"])
     if (
         in_doubt
+        or any(it["kind"] == SELDOM_LOADED for it in analysis.results["warnings"])
         or not shared.table.equals(study.table)
         or shared.plan.warnings != study.plan.warnings
     ):
@@ -71,6 +74,12 @@ def _analysis_run(
             label = row_label(results, row).replace(".", "_")
             summary |= {f"{kind}/{label}/{row['effect']}/{it}": row[it] for it in _INTERVAL}
     tables = {name: _table(results, name, columns) for name, columns in _COLUMNS.items()}
+    for row in results["loading"]:
+        label = row_label(results, row).replace(".", "_")
+        known = (it for it in ("rate", "low", "high") if row[it] is not None)
+        summary |= {f"loading/{label}/{row['content']}/{it}": row[it] for it in known}
+    if results["loading"]:
+        tables["loading"] = _table(results, "loading", _LOADING)
     return Upload(
         heading=naming.analysis(any(it["simulated"] for it in results["executors"])),
         data=manifest.model_dump_json(),
@@ -100,12 +109,12 @@ def _tasks(analysis: Analysis) -> Table:
     for part in analysis.parts:
         families = pl.Series(part.family_names).gather(part.families)
         for panel in part.panels:
-            scores = dict(zip(panel.arms, panel.task_means(), strict=True))
+            scores = panel.arm_means()
             if {"true", "none"} <= scores.keys():
                 scores["gain"] = scores["true"] - scores["none"]
             label = executor_label(analysis.results, panel.executor)
             levels = {"executor": label, **part.where.get("where", {})}
-            frame = pl.DataFrame({"task": part.tasks, "family": families, **scores})
+            frame = pl.DataFrame({"task": part.tasks, "family": families, **scores}).fill_nan(None)
             named = (pl.lit(level).alias(factor) for factor, level in levels.items())
             frames.append(frame.filter(panel.usable).select(*named, pl.all()))
     return as_table(pl.concat(frames, how="diagonal") if frames else _empty(["executor", "task"]))
@@ -144,12 +153,9 @@ def _means(analysis: Analysis, estimator: Estimator, levels: dict[str, str]) -> 
     for part in analysis.parts:
         if part.where.get("where", {}).items() <= levels.items():
             for panel in part.panels:
-                if (
-                    panel.executor == levels["executor"]
-                    and arm in panel.arms
-                    and pair in panel.pairs
-                ):
-                    values = {it: panel.task_means(it, pair)[panel.arm(arm)] for it in METRICS}
+                own = panel.holding(arm)
+                if own.executor == levels["executor"] and arm in own.arms and pair in own.pairs:
+                    values = {it: own.task_means(it, pair)[own.arm(arm)] for it in METRICS}
                     return {
                         f"mean_{name}": estimator.mean(part, by_task)
                         for name, by_task in values.items()

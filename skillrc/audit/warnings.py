@@ -10,7 +10,7 @@ import polars as pl
 from skillrc.audit.panel import Panel, Part
 from skillrc.report.labels import Row, where_label
 from skillrc.skills.overlap import Overlap, overlap_of
-from skillrc.sources.outcomes import CONTENTS, NOT_RUN, SET_ASIDE, SharedPlan, examples
+from skillrc.sources.outcomes import CONTENTS, FORCED, NOT_RUN, SET_ASIDE, SharedPlan, examples
 from skillrc.store.plan import Notice, Plan
 
 INCOMPLETE = frozenset(
@@ -45,6 +45,21 @@ def part_warnings(part: Part, arms: list[str] | None, executors: list[str]) -> I
     if len({tuple(panel.pairs) for panel in part.panels}) > 1:
         message = f"Executors{suffix} saw different demonstration pairs, which their gaps include."
         yield Notice(kind="missing_pair", message=message)
+
+
+def forced_warnings(part: Part) -> Iterator[Notice]:
+    """Warns of what the forced arm lacks. No other effect, and so no gate, depends on it."""
+    for panel in part.all_panels:
+        if not (forced := panel.forced):
+            continue
+        rows = forced.all_rows.filter(content=FORCED)
+        found = {"unfinished": unfinished_message(rows), "set_aside": set_aside_message(rows)}
+        if lost := int((panel.usable & ~forced.usable).sum()):
+            found["forced_tasks"] = f"{lost} task(s) are left out of its mean and its effects."
+        for kind, message in found.items():
+            if message:
+                who = f"{panel.executor}{where_label(part.where)}, forced arm"
+                yield Notice(kind=kind, message=f"{who}: {message}")
 
 
 def executor_warnings(rows: pl.DataFrame) -> Iterator[Notice]:
@@ -99,7 +114,7 @@ def _left_out(part: Part, panel: Panel, arms: list[str]) -> Iterator[tuple[str, 
         yield "unfinished", message
     if message := set_aside_message(panel.all_rows):
         yield "set_aside", message
-    if absent := [arm for arm in CONTENTS if arm in arms and arm not in panel.arms]:
+    if absent := [arm for arm in CONTENTS if arm in arms and arm not in (*panel.arms, FORCED)]:
         yield (
             "missing_arm",
             f"no episode of {' or '.join(absent)} has a score, so its contrasts are left out.",
@@ -166,7 +181,7 @@ def footprint(plan: Plan) -> Iterator[Row]:
     }
     sent: dict[tuple[str, str], set[tuple[int, int, int]]] = {}
     for cell in plan.cells:
-        if cell.levels["content"] not in ("none", "true"):
+        if cell.levels["content"] not in ("none", "true", FORCED):
             blocks = zip(cell.selected, cell.sent, cell.skill_tokens, strict=True)
             sent.setdefault((cell.levels["executor"], cell.levels["content"]), set()).update(blocks)
     for (executor, content), distinct in sent.items():

@@ -12,7 +12,10 @@ from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import Notice, Plan, Standing
 from skillrc.store.records import likely_doubt
 
-CONTENTS = ("none", "placebo", "irrelevant", "true")
+FORCED = "forced"
+"""The arm in which the agent is made to load the true skill."""
+CONTENTS = ("none", "placebo", "irrelevant", "true", FORCED)
+OF_LOADING = ("loaded", "should_trigger")
 MEASURES = ("steps", "tokens", "cost", "invalid_actions")
 NOT_RUN = "not_run"
 SET_ASIDE = "set_aside"
@@ -29,6 +32,7 @@ SCHEMA = pl.Schema(
         "end": pl.String(),
         "score": pl.Float64(),
         "doubt": pl.String(),
+        **dict.fromkeys(OF_LOADING, pl.Boolean()),
         **dict.fromkeys(("steps", "calls", "calls_without_usage", "invalid_actions"), pl.Float64()),
         **dict.fromkeys(("empty_replies", "unanswered_turns", "truncated_replies"), pl.Float64()),
         **dict.fromkeys(("prompt_tokens", "cached_tokens", "output_tokens"), pl.Float64()),
@@ -79,7 +83,7 @@ class Reading(Settings):
     """What the user has said about how to read their files."""
 
     columns: dict[str, str] = Field(default_factory=dict)
-    levels: dict[Literal["none", "placebo", "irrelevant", "true"], str] = Field(
+    levels: dict[Literal["none", "placebo", "irrelevant", "true", "forced"], str] = Field(
         default_factory=dict
     )
     factors: tuple[str, ...] = ()

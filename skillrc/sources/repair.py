@@ -2,14 +2,16 @@
 
 import polars as pl
 
-from skillrc.sources.outcomes import SCHEMA, UNKNOWN, Outcomes, examples
+from skillrc.sources.outcomes import FORCED, MISSING, SCHEMA, UNKNOWN, Outcomes, examples
 from skillrc.sources.tables import one_spelling
 from skillrc.store.plan import Notice
+from skillrc.store.records import DOUBT_OF_AN_END, OUR_LIMITS
 
 _NEARLY_ALL = 0.9
 
 
 def repair(outcomes: Outcomes) -> Outcomes:
+    _forget_early_noes(outcomes)
     if len(outcomes.sources) > len(outcomes.studies):
         _unify_names(outcomes)
         _one_family_a_task(outcomes)
@@ -19,6 +21,17 @@ def repair(outcomes: Outcomes) -> Outcomes:
     table, cell = outcomes.table, _cell(outcomes)
     outcomes.table = table.with_columns(repeat=pl.col("repeat").rank("ordinal").over(cell) - 1)
     return outcomes
+
+
+def _forget_early_noes(outcomes: Outcomes) -> None:
+    """An episode that failed or met a limit might yet have loaded the skill, so that is unknown."""
+    was_cut_short = pl.any_horizontal(
+        pl.col("score").is_null(),
+        pl.col("end").is_in(list(DOUBT_OF_AN_END)),
+        pl.col("doubt").is_in([*OUR_LIMITS, MISSING]),
+    ).fill_null(False)
+    loaded = pl.when(pl.col("loaded") | ~was_cut_short).then("loaded")
+    outcomes.table = outcomes.table.with_columns(loaded)
 
 
 def _cell(outcomes: Outcomes) -> list[str]:
@@ -86,7 +99,9 @@ def _merge_duplicates(table: pl.DataFrame, key: list[str], outcomes: Outcomes) -
     table = table.filter(pl.col("score").is_not_null() | pl.col("score").is_null().all().over(key))
     numbers = [name for name, kind in SCHEMA.items() if kind == pl.Float64]
     merged = pl.col(numbers).mean().over(key), pl.col("doubt").drop_nulls().first().over(key)
-    return table.with_columns(merged).unique(key, keep="first", maintain_order=True)
+    loads = pl.col("loaded").drop_nulls()
+    loaded = pl.when(loads.n_unique() == 1).then(loads.first()).over(key)
+    return table.with_columns(*merged, loaded).unique(key, keep="first", maintain_order=True)
 
 
 def _share_baseline(outcomes: Outcomes) -> None:
@@ -97,7 +112,7 @@ def _share_baseline(outcomes: Outcomes) -> None:
         skilled = table.filter(~no_skill & level.is_not_null()).select("task", factor)
         skilled = skilled.unique(maintain_order=True)
         levels = skilled.select(factor).unique(maintain_order=True)
-        loose = (pl.col("content") != "true") & level.is_null()
+        loose = ~pl.col("content").is_in(["true", FORCED]) & level.is_null()
         if table.filter((pl.col("content") == "true") & level.is_null()).height:
             # The skill has an empty level too, so that is a level like any other.
             loose = pl.lit(False)

@@ -99,6 +99,7 @@ def _table(folder: StudyFolder, plan: Plan) -> pl.DataFrame:
         schema=["task", "family", "cluster"],
         orient="row",
     ).with_row_index("position")
+    unwanted = pl.Series(plan.should_not_trigger, dtype=pl.String)
     cells = pl.concat(
         tasks.with_columns(
             *(pl.lit(level).alias(factor) for factor, level in cell.levels.items()),
@@ -111,6 +112,7 @@ def _table(folder: StudyFolder, plan: Plan) -> pl.DataFrame:
                 pl.Series(map(plan.placebo_draw, range(len(plan.tasks))))
             ),
             in_subset=pl.col("task").is_in(pl.Series(plan.subset, dtype=pl.String).implode()),
+            should_trigger=~pl.col("task").is_in(unwanted.implode()),
             simulated=bool(plan.executors[cell.levels["executor"]].identity.get("simulated")),
         )
         for cell in plan.cells

@@ -13,7 +13,16 @@ from skillrc.base.secrets import redact_error
 from skillrc.base.tables import BLANKS, Fit, Rows, TableKind, confirm_width, read_table
 from skillrc.base.text import cell_text
 from skillrc.base.version import RESULTS_FORMAT
-from skillrc.sources.outcomes import CONTENTS, SCHEMA, UNKNOWN, Outcomes, Reading, conform, examples
+from skillrc.sources.outcomes import (
+    CONTENTS,
+    OF_LOADING,
+    SCHEMA,
+    UNKNOWN,
+    Outcomes,
+    Reading,
+    conform,
+    examples,
+)
 from skillrc.store.plan import Notice
 from skillrc.store.records import DOUBT_OF_A_STOP
 
@@ -43,6 +52,10 @@ _FALSE = ("false", "falsch", "faux", "falso", "onwaar", "ложь")
 _SCORE_WORDS = {
     **dict.fromkeys((*_TRUE, "yes", "y", "pass", "passed", "success", "correct", "won"), "1"),
     **dict.fromkeys((*_FALSE, "no", "n", "fail", "failed", "failure", "incorrect", "lost"), "0"),
+}
+_FLAGS = {
+    **dict.fromkeys((*_TRUE, "yes", "y", "1"), True),
+    **dict.fromkeys((*_FALSE, "no", "n", "0"), False),
 }
 _NO_VALUE = (
     *("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "\u2013", "\u2014", "error"),
@@ -237,7 +250,8 @@ def _parse_columns(
     if "position" in text:
         columns.append(text["position"].cast(pl.Int64, strict=False))
     for name in (name for name in text.columns if SCHEMA.get(name) == pl.Boolean):
-        columns.append(text[name].str.to_lowercase().is_in(["true", "1", "yes", "wahr", "vrai"]))
+        is_true = text[name].str.to_lowercase().is_in(["true", "1", "yes", "wahr", "vrai"])
+        columns.append(values.flags(text[name]) if name in OF_LOADING else is_true)
     table = text.with_columns(columns)
     if "end" in table:
         # An outage is never a failed task, whatever score was written beside it.
@@ -378,6 +392,14 @@ class _ValueReader:
             f", outside {low:g} to {high:g}. Give the scale, as in --score-range 0 100.",
         )
         return scores.clip(0, 1)
+
+    def flags(self, values: pl.Series) -> pl.Series:
+        """Yes, no or unknown. A word that is none of these must not pass for a no."""
+        text = _bare(values).str.replace(r"^([01])[.,]0+$", "${1}").replace(["unknown", "?"], None)
+        flags = text.replace_strict(_FLAGS, default=None, return_dtype=pl.Boolean)
+        problem = ". Write true or false, or leave it empty if it is unknown."
+        self.refuse(text.is_not_null() & flags.is_null(), values, problem)
+        return flags
 
     def numbers(self, values: pl.Series, decimal: str | None) -> pl.Series:
         whole = values.cast(pl.Int64, strict=False)

@@ -150,6 +150,8 @@ class Plan(Record):
     """For each row that was renumbered, the id under which its episodes are keyed."""
     subset: tuple[str, ...] = ()
     """Tasks that are also analysed by themselves."""
+    should_not_trigger: tuple[str, ...] = Field((), exclude_if=lambda it: not it)
+    """Tasks for which an agent ought to leave the skill closed. No episode's key depends on it."""
     irrelevant: str | None = None
     """A hash of the user's text for that control. Empty for ours, and None if it is not run."""
     analysis: AnalysisPlan

@@ -3,6 +3,7 @@
 const data = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
 const MOST_ROWS = 500;
+const hasLoads = data.series.some((series) => series.loads.some(Boolean));
 
 function element(tag, className, ...children) {
   const node = document.createElement(tag);
@@ -23,6 +24,17 @@ function change(series, task) {
   return skill > none ? "repaired" : skill < none ? "broken" : "tied";
 }
 
+// In how many of the true arm's episodes the skill was loaded, of those that say.
+function loadsOf(series, task) {
+  const loads = series.loads[task];
+  return (loads ? `${loads[0]} of ${loads[1]}` : "") + (series.shouldTrigger[task] ? "" : " (should not)");
+}
+
+function passes(filter, series, task) {
+  if (filter !== "unloaded") return filter === "all" || change(series, task) === filter;
+  return series.shouldTrigger[task] && series.loads[task]?.[0] < series.loads[task]?.[1];
+}
+
 function listTasks() {
   const series = data.series[byId("series").value];
   if (!series) {
@@ -33,7 +45,7 @@ function listTasks() {
   const search = byId("search").value.toLowerCase();
   const matching = [...series.tasks.keys()].filter(
     (task) =>
-      (filter === "all" || change(series, task) === filter) &&
+      passes(filter, series, task) &&
       `${series.tasks[task]} ${series.families[task]} ${series.texts[task]}`.toLowerCase().includes(search),
   );
   const hasSteps = series.steps.some((steps) => steps[0] !== null);
@@ -43,6 +55,7 @@ function listTasks() {
       "tr",
       "",
       ...["task", series.families.some(Boolean) ? "family" : "", "change"].map((text) => element("th", "", text)),
+      ...(hasLoads ? [element("th", "", "loaded")] : []),
       ...numbers.map((text) => element("th", "number", text)),
     ),
   );
@@ -62,6 +75,7 @@ function taskRow(series, task, hasSteps) {
     element("td", "", element("button", "link", series.tasks[task]), element("div", "note", series.texts[task])),
     element("td", "", series.families[task]),
     element("td", change(series, task), change(series, task)),
+    ...(hasLoads ? [element("td", "", loadsOf(series, task))] : []),
     ...cells(series.scores[task], 2),
     ...(hasSteps ? cells(series.steps[task], 1) : []),
   );
@@ -110,10 +124,10 @@ async function armColumns(order, episodes) {
   const arms = order.filter((arm) => episodes[arm]);
   const transcripts = await Promise.all(arms.map((arm) => unpack(episodes[arm][0])));
   return arms.map((arm, n) => {
-    const [, score, end, steps] = episodes[arm];
+    const [, score, end, steps, loaded] = episodes[arm];
     const transcript = transcripts[n];
-    // Each arm is held against the first, and the first against the last.
-    const other = n === 0 ? arms.length - 1 : 0;
+    // Each arm is held against the first, and the first against the skill, or else the last.
+    const other = n > 0 ? 0 : arms.indexOf("true") > 0 ? arms.indexOf("true") : arms.length - 1;
     const differing = firstDifference(transcript.turns, transcripts[other].turns);
     const promptLink = (call) => link("prompt", () => showPrompt(arm, transcript, call));
     const turns = transcript.turns.map((turn, call) => {
@@ -130,7 +144,10 @@ async function armColumns(order, episodes) {
     if (transcript.prompts.length > turns.length) {
       turns.push(element("div", "turn", promptLink(turns.length), element("p", "note", "This prompt got no reply.")));
     }
-    const heading = element("h4", "", `${arm}: ${end.replaceAll("_", " ")}, score ${score}, ${steps} step(s)`);
+    const unknown = hasLoads && arm !== "none" ? "loading unknown" : "";
+    const facts = [end.replaceAll("_", " "), `score ${score}`, steps === null ? "" : `${steps} step(s)`];
+    facts.push(loaded === null ? unknown : loaded ? "loaded" : "not loaded");
+    const heading = element("h4", "", `${arm}: ${facts.filter(Boolean).join(", ")}`);
     return element("div", "arm", heading, element("div", "turn", element("pre", "", transcript.opening)), ...turns);
   });
 }
@@ -148,6 +165,7 @@ function showPrompt(arm, transcript, call) {
   byId("prompt").showModal();
 }
 
+if (!hasLoads) byId("unloaded").remove();
 byId("series").append(...data.series.map((series, n) => new Option(series.label, n)));
 for (const id of ["series", "filter", "search"]) byId(id).addEventListener("input", listTasks);
 listTasks();
