@@ -19,6 +19,7 @@ study: null # the folder's name; by default made from the cells
 output_dir: outputs
 
 skill: null # a file, a folder or a Python object, in place of the representation's own
+leave_out: null # of a plugin or library: each, or names; also plays it without each such skill
 budget: null # tokens of skill in a prompt; by default a whole document, or 2048 of a ranked pool
 placebo_seeds: 200 # each task draws one of so many shuffles
 irrelevant: null # a file of text for that control, in place of ours

@@ -17,6 +17,7 @@ from skillrc.executors.protocol import (
 )
 from skillrc.executors.reasoning import without_reasoning
 from skillrc.executors.service import PromptRejectedError
+from skillrc.skills.contents import StudyFiles
 from skillrc.skills.skill import Skill, render_block
 from skillrc.store.plan import Notice
 from skillrc.store.records import Doubt, End, Lapse, Turn
@@ -50,6 +51,9 @@ class Arm:
     """The user's file or folder, if it or a control is sent."""
     private: tuple[Path, ...] = ()
     """The study's skills, task files and folders."""
+    study: StudyFiles = StudyFiles()  # noqa: RUF009 (a tuple)
+    leave_out: str | None = None
+    """The skill of a library that this cell goes without."""
 
 
 @dataclass(frozen=True)

@@ -35,8 +35,10 @@ class AgentProgramPlayer(GradedPlayer):
     def __init__(self, env: OwnTasks, program: Program, arm: Arm, has_judge: bool = False) -> None:
         super().__init__(env, has_judge)
         self._program, self._arm, self._has_skill = program, arm, arm.skill is not None
-        task_file = Path(env.path).expanduser() if env.path else None
-        self._installer = Installer(program.install, arm.skill, task_file)
+        self._installer = Installer(
+            program.install, arm.skill, arm.study, arm.content, arm.leave_out
+        )
+        self._call = self._installer.call(program.output) if arm.content == "forced" else ""
         self._confirm_room_in = cache(self._installer.confirm_room_in)
         self._skill_identity = cache(self._hash_skill)
 
@@ -50,7 +52,7 @@ class AgentProgramPlayer(GradedPlayer):
 
     def identity(self, task: Task) -> Mapping[str, JsonValue]:
         if self._program.line.uses("prompt"):
-            _confirm_fits_an_argument(self._prompt(task), f"The prompt of {task.id}")
+            _confirm_fits_an_argument(self._call + self._prompt(task), f"The prompt of {task.id}")
         if self._has_skill and (folder := self.env.problem(task).folder):
             self._confirm_room_in(folder)
         return {"player": f"delegate/{_VERSION}", "system": self._system}
@@ -80,7 +82,7 @@ class AgentProgramPlayer(GradedPlayer):
             join(skill) if has_placeholder or not text else "",
             f"{text}\n\n{self._prompt(task)}"
             if text and not has_placeholder
-            else self._prompt(task),
+            else self._call + self._prompt(task),
             assignment=Assignment(
                 problem.folder,
                 calls.files,
@@ -109,7 +111,9 @@ class AgentProgramPlayer(GradedPlayer):
         turns.append(Turn(reply=reply.text, command=answer, observation=grade.feedback))
         played = self.ending(task, grade, turns, run.limit)
         doubt = self._doubt_of(run, reply.text, grade)
-        return replace(played, steps=run.steps, doubt=doubt, loaded=run.loaded)
+        # An agent loads a skill that its prompt calls without an event.
+        loaded = True if self._call else run.loaded
+        return replace(played, steps=run.steps, doubt=doubt, loaded=loaded)
 
     def _doubt_of(self, run: Run, answer: str, grade: Grade) -> Doubt | None:
         """A program's limits are settings of the executor, so none is part of the task."""
@@ -157,7 +161,8 @@ class AgentProgramPlayer(GradedPlayer):
             _confirm_fits_an_argument(text, "The skill")
         files = self._installer.files(skill)
         return digest(
-            text, [(it.path, sha256(it.content).hexdigest(), it.executable) for it in files]
+            self._call + text,
+            [(it.path, sha256(it.content).hexdigest(), it.executable) for it in files],
         )
 
 

@@ -21,8 +21,11 @@ from skillrc.config.defaults import SOURCE_KEYS, Config, config_under, keys_set,
 from skillrc.kinds import KINDS, config_keys, keys_of_other_kinds, kind_asked_for
 from skillrc.serving.settings import PROMPT_TOKENS
 from skillrc.skills.checkpoint import read_checkpoint
+from skillrc.skills.folder import name_list
+from skillrc.skills.library import LEAVE_OUT, NOTHING, skills_in
+from skillrc.skills.read import read_skill
 from skillrc.skills.skill import WHOLE
-from skillrc.store.plan import Defaults
+from skillrc.store.plan import Defaults, described
 from skillrc.store.records import HELPERS
 from skillrc.study.design import NO_DEMONSTRATIONS, Design
 from skillrc.study.kind import StudyKind
@@ -30,7 +33,7 @@ from skillrc.study.selection import is_sent_as_written
 
 _STUDY_NAME = re.compile(r"\w[\w .+@-]{0,99}")
 _FACTOR = re.compile(
-    r"method|executor|content|representation|presentation|demo_pair|skill|budget"
+    r"method|executor|content|representation|presentation|demo_pair|skill|budget|leave_out"
     r"|(method|executor|presentation)\..*"
     r"|env\..*"
 )
@@ -60,7 +63,7 @@ _DERIVED = (
 STUDY_KEYS = [key for key in Design.model_fields if key not in _DERIVED]
 _BY_MODEL = ("prices", "context_windows", "revisions")
 _KEYS = (*GROUPS, *STUDY_KEYS, *_BY_MODEL, "study", "skill", "budget", "executors", "pinned")
-_KEYS += ("server", "embeddings", *HELPERS, "method", "rounds", "evolve", "attribute")
+_KEYS += ("server", "embeddings", *HELPERS, "method", "rounds", "evolve", "attribute", LEAVE_OUT)
 _PLAIN = {
     "as_written": stored_name("skillrc.skills.retrievers.AsWritten"),
     "bm25": stored_name("skillrc.skills.retrievers.Bm25"),
@@ -137,7 +140,7 @@ def read_combinations(
     sweeps: list[list[Override]], compose: Callable[[list[str]], DictConfig], changes: Defaults
 ) -> list[Combination]:
     """Composes every combination of these sweeps. `changes` replaces today's defaults."""
-    as_written, read = cache(is_sent_as_written), []
+    as_written, members, read = cache(is_sent_as_written), cache(_members), []
     for overrides in sweeps:
         for arguments, swept in combinations(overrides):
             composed = compose(arguments)
@@ -165,6 +168,15 @@ def read_combinations(
             cells = [{**levels, "demo_pair": pair} for pair in pairs]
             if arms := kind.arms(has_skill=bool(skill)):
                 cells = [{**cells[0], "content": arm} for arm in arms]
+            library = members(Path(str(skill))) if skill else []
+            if library[1:] and kind.sends_skill_whole:
+                raise InputError(
+                    f"{skill} is a library, and {described(kind.name)} takes one skill. Name one "
+                    f"of its folders: {name_list(library)}."
+                )
+            if config.get(LEAVE_OUT) is not None:
+                names = _to_leave_out(config[LEAVE_OUT], library, config["content"]["kind"])
+                cells = [{**cell, LEAVE_OUT: name} for name in names for cell in cells]
             contents = list(arms or [config["content"]["kind"]] * len(cells))
             read.append(
                 Combination(
@@ -172,6 +184,25 @@ def read_combinations(
                 )
             )
     return read
+
+
+def _members(skill: Path) -> list[str]:
+    return [*read_skill(skill).members] if skills_in(skill.expanduser()) else []
+
+
+def _to_leave_out(setting: object, library: list[str], content: str) -> list[str]:
+    """The levels of `leave_out`. The whole library comes first, and alone has controls."""
+    if len(library) < 2:
+        raise InputError(
+            "leave_out is for a plugin or a folder of several skills. Name one, as in "
+            "skill=my-plugin/, or leave that key out."
+        )
+    named = [*map(str, setting if isinstance(setting, list) else [setting])]
+    for name in (it for it in named if it not in (*library, "each")):
+        raise InputError(f"There is no leave_out={name}. {suggest(name, ['each', *library])}")
+    chosen = [it for it in library if it in named or "each" in named]
+    # The episodes without a skill are shared, so those cells cost nothing.
+    return [NOTHING, *chosen] if content in ("none", "true") else [NOTHING]
 
 
 def name_of(read: list[Combination]) -> str:

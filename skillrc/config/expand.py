@@ -26,7 +26,9 @@ from skillrc.config.frozen import FrozenSettings
 from skillrc.engine.settings import ExecutorDesign
 from skillrc.envs.protocol import Suite
 from skillrc.envs.tasks.environment import OwnTasks
+from skillrc.executors.programs.program import Program
 from skillrc.skills.checkpoint import read_checkpoint
+from skillrc.skills.library import LEAVE_OUT, NOTHING
 from skillrc.skills.retrievers import names_an_object
 from skillrc.skills.skill import POOL_BUDGET, WHOLE
 from skillrc.store.folder import StudyFolder
@@ -76,6 +78,11 @@ def expand(combinations: list[Combination], frozen: FrozenSettings) -> Design:
             raise InputError(
                 f"{it.levels['executor']} would have other settings in each cell. Sweep a key of "
                 "the executor itself, as in executor.max_tokens=256,1024, or run a study for each."
+            )
+        if "forced" in it.contents and not isinstance(executor.build(), Program):
+            raise InputError(
+                f"content=forced makes an agent program load the skill, and {level} always gets it "
+                "in its prompt. Leave forced out, or name a program, as in executor=claude_code."
             )
         for cell in _cells(config, it):
             if cells.setdefault(digest(cell.levels), cell) != cell:
@@ -149,9 +156,14 @@ def _cells(config: Config, it: Combination) -> Iterator[CellDesign]:
                 "representation": config["representation"]["name"],
                 "skill": config["skill"] or config["representation"].get("path"),
                 "demo_pair": levels["demo_pair"],
+                "leave_out": None if content == "none" else _left_out(levels),
                 **{key: config[key] for key in ("presentation", "budget", "env")},
             },
         )
+
+
+def _left_out(levels: dict[str, str]) -> str | None:
+    return None if (name := levels.get(LEAVE_OUT, NOTHING)) == NOTHING else name
 
 
 def _preparation(

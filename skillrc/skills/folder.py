@@ -33,7 +33,7 @@ _SCHEME = re.compile(r"[a-z][a-z\d+.-]+:|//|www\.", re.I)
 _OWN_FOLDER = re.compile(r"\$?\{(?:baseDir|CLAUDE_SKILL_DIR|SKILL_DIR)\}/")
 
 POOLS = (".json", ".jsonl", ".ndjson")
-_MAIN_NAMES = ("skill.md", "agents.md", "claude.md", ".cursorrules")
+MAIN_NAMES = ("skill.md", "agents.md", "claude.md", ".cursorrules")
 _PAPERWORK = re.compile(r"(licen[cs]e|copying|notice|changelog|contributing|code.of.conduct)(\.|$)")
 _IGNORED = ("node_modules", "outputs", "skillrc.yaml")
 _MOST_LISTED = 2000
@@ -52,6 +52,7 @@ _BODY = re.compile(r"\n[ \t]*+\n(?![ \t]|[a-z][\w-]*+:)|\n#|\Z")
 _KEY = re.compile(r"^[\"']?([\w-]++)[\"']?[ \t]*+:", re.MULTILINE)
 # Also indented, of a few words, and as JSON or TOML write it.
 _ANY_KEY = re.compile(r"^[ \t{]*+[\"']?((?:[\w.$-]++ ?){1,3}+)[\"']?[ \t]*+[:=]", re.MULTILINE)
+_DECLARED_NAME = re.compile(r"^[\"']?name[\"']?[ \t]*:[ \t]*[\"']?([^\"'#\n]*)", re.MULTILINE)
 _USUAL_KEYS = {"name", "description", "globs", "alwaysApply", "applyTo", "paths"}
 
 
@@ -78,7 +79,7 @@ class Folder:
     def main_files(self) -> list[Path]:
         """The file that the folder stands for, or all of its Cursor rules."""
         top = [file for file in self.files if file.parent == self.path]
-        for name in _MAIN_NAMES:
+        for name in MAIN_NAMES:
             if named := [file for file in top if file.name.lower() == name]:
                 return named[:1]
         nested = [file for file in self.files if file.name.lower() == "skill.md"]
@@ -136,7 +137,7 @@ class Folder:
             # Folders count towards the limit too.
             yield None
             for name in sorted(names):
-                if (name[0] != "." and name not in _IGNORED) or name in _MAIN_NAMES:
+                if (name[0] != "." and name not in _IGNORED) or name in MAIN_NAMES:
                     yield Path(parent, name)
 
 
@@ -233,6 +234,12 @@ def without_front_matter(text: str) -> tuple[str, list[str]]:
         return text, []
     stop = closing.end() if closing else end.start()
     return "\n" * text.count("\n", 0, stop) + text[stop:], keys
+
+
+def declared_name(text: str) -> str | None:
+    """The `name` in a skill's front matter."""
+    found = _DECLARED_NAME.search(text)
+    return found[1].strip() or None if found else None
 
 
 def is_paperwork(path: Path) -> bool:

@@ -1,8 +1,10 @@
 """Puts a skill, or its control, where an agent program looks for it."""
 
+import codecs
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
@@ -12,135 +14,181 @@ from skillrc.base.text import printable
 from skillrc.executors.programs.workspace import is_executable, walk
 from skillrc.executors.protocol import Installed
 from skillrc.skills.checkpoint import read_checkpoint
-from skillrc.skills.folder import MARKDOWN, name_list, normalised, real_path
+from skillrc.skills.contents import LIMIT_MB as LIMIT_MB
+from skillrc.skills.contents import Contents, StudyFiles
+from skillrc.skills.folder import MARKDOWN, declared_name, name_list, normalised, real_path
 from skillrc.skills.read import UNTRUE_IN_A_SKILLS_FOLDER, read_skill
 from skillrc.skills.skill import Skill, join
+from skillrc.skills.stand_ins import is_kept, stand_in
 
-LIMIT_MB = 50
-_LIMIT_FILES = 2000
-_NAME = re.compile(r"^[\"']?name[\"']?[ \t]*:[ \t]*[\"']?([^\"'#\n]*)", re.MULTILINE)
-_DESCRIPTION = re.compile(r"^[\"']?description[\"']?[ \t]*:", re.MULTILINE)
 _ONLY_ON_REQUEST = re.compile(r"^disable-model-invocation:\s*true", re.MULTILINE)
+_NEVER_ON_REQUEST = re.compile(r"^user-invocable:\s*false", re.MULTILINE)
 _SUPPORT = ("scripts", "references", "reference", "assets", "templates", "examples")
-# These hold a skill's tests and their answers.
-_PRIVATE = ("evals", "outputs")
+_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
+_CONTROLS = ("placebo", "irrelevant")
 
 _PROMPT = "prompt"
 
 
 class Package:
-    """A skill as the files of a skills folder, with any items in the places of its own."""
+    """One skill as the files of its folder, with any items in the places of its own."""
 
-    def __init__(self, skill: Skill, tasks: Path | None) -> None:
-        """`tasks` is the task file, which must never be installed."""
-        self._skill, self._tasks = skill, tasks and real_path(tasks)
+    def __init__(
+        self,
+        skill: Skill,
+        study: StudyFiles | Path | None,
+        content: str = "true",
+        library: Path | None = None,
+    ) -> None:
+        study = study if isinstance(study, StudyFiles) else StudyFiles(study)
+        self._skill, self._study, self._content, self._library = skill, study, content, library
         self._main = next(iter(skill.heads))
-        self._folder = self._main.parent
-        name = _declared_name(skill.heads[self._main]) or real_path(self._folder).name
-        self.name = re.sub(r"[^\w-]+", "-", name).strip("-")[:64] or "skill"
-
-    @staticmethod
-    def suits(skill: Skill) -> bool:
-        """Whether the skill has a description, by which agents choose from a skills folder."""
-        main = next(iter(skill.heads), None)
-        return bool(main and main.suffix != ".mdc" and _DESCRIPTION.search(skill.heads[main]))
+        self.name, self.head, self.size = skill.name, skill.heads[self._main], len(skill.items)
 
     def files(self, items: Sequence[str]) -> list[Installed]:
         """The files to install. The nth item takes the place of the skill's nth, in every arm."""
-        homes = [origin.file for origin in self._skill.origins]
-        own = (self._skill.as_written, self._skill.items)
-        is_in_order = any(tuple(items) == it[: len(items)] for it in own)
-        if len(set(homes)) > 1 and not is_in_order and set(items) <= {*own[0], *own[1]}:
-            raise InputError(
-                "Ranked items cannot be put back into the side files of a skills folder. Use "
-                "presentation=as_written, or executor.install=AGENTS.md."
+        files, own = dict(self._unchanged), self._bodies(self._skill.as_written)
+        for file, body in self._bodies(items).items():
+            name = self._contents.name_of(file)
+            if name in files and (body != own[file] or self._content in _CONTROLS):
+                # A side file's front matter loads nothing, and may hold data.
+                is_dropped = self._content in _CONTROLS and file.name.lower() != "skill.md"
+                head = "" if is_dropped and file != self._main else self._skill.heads[file]
+                text = _saved_like(self._own[name].content, f"{head}{body}\n")
+                files[name] = Installed(name, text, files[name].executable)
+        return list(files.values())
+
+    def notes(self) -> Iterator[str]:
+        """Each arm has notes of its own, on what it keeps."""
+        found, of = self._contents, f"of {self.name}"
+        texts = set(map(found.name_of, self._skill.heads))
+        others = [it for name, it in self._own.items() if name not in texts]
+        if self._content in _CONTROLS:
+            kept = [it.path for it in others if is_kept(it.path, it.content)]
+            note = f"The {self._content} control {of} keeps its front matter and its files' names"
+            note += f", and these files as they are: {name_list(kept)}." if kept else "."
+            if replaced := [it.path for it in others if it.path not in kept]:
+                note += (
+                    f" {len(replaced):,} script(s) and other file(s) are stand-ins of like size, "
+                    f"which say that they are not available: {name_list(replaced)}."
+                )
+            yield note
+        elif self._content == "mixed" and others:
+            yield (
+                f"Every mix has the {len(others):,} other file(s) {of} as they are, so a passage's "
+                f"effect is that with the scripts at hand: {name_list(it.path for it in others)}."
             )
+        if found.private:
+            yield f"No arm gets these tests, results or keys {of}: {name_list(found.private)}."
+        if found.unnamed:
+            yield (
+                f"These are not installed, since {self.name} does not name them and shares their "
+                f"folder with the study's files: {name_list(found.unnamed)}. To install them, keep "
+                "the skill as NAME/SKILL.md, and the tasks and checks outside it or in its evals/."
+            )
+        if _ONLY_ON_REQUEST.search(self.head):
+            yield f"With disable-model-invocation, {self.name} loads only if a prompt calls it."
+
+    def _bodies(self, items: Sequence[str]) -> dict[Path, str]:
+        homes = [origin.file for origin in self._skill.origins]
         bodies: dict[Path, list[str]] = {file: [] for file in self._skill.heads}
         for index, item in enumerate(items):
             bodies[homes[min(index, len(homes) - 1)]].append(item)
+        return {file: join(body) for file, body in bodies.items()}
+
+    @cached_property
+    def _contents(self) -> Contents:
+        found = Contents(self._skill, self._study, self._library)
+        if found.outside:
+            raise InputError(
+                f"{name_list(found.outside)} in {found.folder} is a symlink that leaves the "
+                "skill's folder. Put a copy in its place, or remove it."
+            )
+        return found
+
+    @cached_property
+    def _own(self) -> dict[str, Installed]:
+        return {name: _read(name, file) for name, file in self._contents.files.items()}
+
+    @cached_property
+    def _unchanged(self) -> dict[str, Installed]:
+        """This arm's files, before any items are put in."""
+        if self._content not in _CONTROLS:
+            return self._own
+        return {
+            name: it
+            if is_kept(name, it.content)
+            else Installed(name, stand_in(name, it.content, it.executable), it.executable)
+            for name, it in self._own.items()
+        }
+
+
+class _PartialPackage(Package):
+    """`executor.whole_skill=false`, which studies that began with it keep, or their keys would
+    change: Markdown is always rebuilt from items, and other files are the same in every arm.
+    """
+
+    def files(self, items: Sequence[str]) -> list[Installed]:
         texts = [
-            Installed(self._name_of(file), f"{self._skill.heads[file]}{join(body)}\n".encode())
-            for file, body in bodies.items()
+            Installed(
+                "SKILL.md" if file == self._main else os.path.relpath(file, self._main.parent),
+                f"{self._skill.heads[file]}{body}\n".encode(),
+            )
+            for file, body in self._bodies(items).items()
         ]
-        return [*texts, *self._unchanged_files]
+        return [*texts, *self._own.values()]
 
     def notes(self) -> Iterator[str]:
         yield (
-            "A control keeps the skill's front matter, so that it loads alike. The agent decides "
-            "whether to read the rest."
+            "With executor.whole_skill=false, files of the skill may be missing, and a control "
+            "keeps the front matter and these files as they are, so what they add counts as "
+            f"context and not as content: {name_list(self._own, most=20) or 'none'}."
         )
-        if self._unchanged_files:
-            names = name_list((file.path for file in self._unchanged_files), most=20)
-            yield (
-                "These side files are left as they are in the controls, so what they add counts "
-                f"as context and not as content: {names}."
-            )
-        if self._shares_its_folder:
-            yield (
-                f"{name_list([self._main.name])} has no folder of its own, so besides its Markdown "
-                f"side files only those that it names under {'/, '.join(_SUPPORT)}/ are "
-                "installed. Move it to NAME/SKILL.md to install all that lies beside it."
-            )
-        if _ONLY_ON_REQUEST.search(self._skill.heads[self._main]):
-            yield "With disable-model-invocation, the skill loads only if a task's prompt calls it."
-
-    def _name_of(self, file: Path) -> str:
-        return "SKILL.md" if file == self._main else os.path.relpath(file, self._folder)
 
     @cached_property
-    def _shares_its_folder(self) -> bool:
-        """Whether the folder is also a project's, whose answers and checks must stay out."""
-        others = filter(None, (self._tasks, real_path(Path.cwd())))
-        is_project = any(it.is_relative_to(real_path(self._folder)) for it in others)
-        return is_project or self._main.name.lower() != "skill.md"
-
-    @cached_property
-    def _unchanged_files(self) -> list[Installed]:
-        """The side files that hold no items, and so are the same in the controls."""
-        files: list[Installed] = []
-        size, taken = 0, {self._tasks, *map(real_path, self._skill.heads)}
-        checkpoint = read_checkpoint(self._main)
-        if checkpoint and checkpoint.recipe:
-            # Each task's skill is prepared from them, and the agent gets only that.
-            return files
-        try:
-            for name in self._candidates():
-                path = real_path(self._folder / name)
-                if (
-                    path.is_file()
-                    and path.is_relative_to(real_path(self._folder))
-                    and path not in taken
-                ):
-                    size += path.stat().st_size
-                    if size > LIMIT_MB * 1_000_000 or len(files) >= _LIMIT_FILES:
-                        raise InputError(
-                            f"The skill's folder {self._folder} is over the limit of {LIMIT_MB} MB "
-                            f"or {_LIMIT_FILES:,} files. Move out what the agent does not need."
-                        )
-                    files.append(Installed(name, path.read_bytes(), is_executable(path)))
-        except OSError as error:
-            raise InputError(f"A side file of the skill cannot be read: {error}.") from None
-        return files
-
-    def _candidates(self) -> Iterator[str]:
-        if self._shares_its_folder:
-            text = join(self._skill.items)
-            tops = (top for top in _SUPPORT if (self._folder / top).is_dir())
-            names = (f"{top}/{name}" for top in tops for name in walk(self._folder / top))
-            return (name for name in names if name in text)
-        return (
-            name
-            for name in walk(self._folder, ".git", ".venv")
-            if "/." not in f"/{name}" and name.partition("/")[0] not in _PRIVATE
-        )
+    def _own(self) -> dict[str, Installed]:
+        folder, tasks = self._main.parent, self._study.tasks and real_path(self._study.tasks)
+        if (checkpoint := read_checkpoint(self._main)) and checkpoint.recipe:
+            return {}
+        others = filter(None, (tasks, real_path(Path.cwd())))
+        is_project = any(it.is_relative_to(real_path(folder)) for it in others)
+        if is_project or self._main.name.lower() != "skill.md":
+            text, tops = join(self._skill.items), (it for it in _SUPPORT if (folder / it).is_dir())
+            names = [
+                n for it in tops for name in walk(folder / it) if (n := f"{it}/{name}") in text
+            ]
+        else:
+            names = [it for it in walk(folder, ".git", ".venv") if "/." not in f"/{it}"]
+            names = [it for it in names if it.partition("/")[0] not in ("evals", "outputs")]
+        taken = {tasks, *map(real_path, self._skill.heads)}
+        return {
+            name: _read(name, path)
+            for name in names
+            if (path := real_path(folder / name)).is_file()
+            and path.is_relative_to(real_path(folder))
+            and path not in taken
+        }
 
 
 class Installer:
     """Delivers a skill's items to an agent program: in its prompt, a rules file or a folder."""
 
-    def __init__(self, places: Sequence[str], source: Path | None, tasks: Path | None) -> None:
-        """`source` is the user's skill, and `tasks` their task file."""
-        self._places, self._source, self._tasks = places, source, tasks
+    def __init__(
+        self,
+        places: Sequence[str],
+        source: Path | None,
+        study: StudyFiles,
+        content: str = "true",
+        leave_out: str | None = None,
+        whole: bool = True,
+    ) -> None:
+        """`source` is the user's skill or library, and `content` the arm."""
+        self._places, self._source, self._study = places, source, study
+        self._content, self._leave_out, self._whole = content, leave_out, whole
 
     @cached_property
     def place(self) -> str:
@@ -148,7 +196,7 @@ class Installer:
         for place in self._places:
             if not _is_a_folder(place):
                 return place
-            if self._skill and Package.suits(self._skill):
+            if self._skill and self._skill.has_description:
                 return f"{place.rstrip('/')}/"
         raise InputError(
             f"executor.install={self._places[0]} is a skills folder, which takes a SKILL.md with a "
@@ -163,10 +211,11 @@ class Installer:
     def files(self, items: Sequence[str]) -> tuple[Installed, ...]:
         if not items or self.place == _PROMPT:
             return ()
-        if package := self._package:
+        if self._packages:
             return tuple(
-                Installed(f"{self.place}{package.name}/{it.path}", it.content, it.executable)
-                for it in package.files(items)
+                replace(it, path=f"{self.place}{package.name}/{it.path}")
+                for package, own in self._shares(items)
+                for it in package.files(own)
             )
         # A Cursor rule is loaded by its front matter too.
         heads = self._skill.heads.values() if self._skill and self.place.endswith(".mdc") else ()
@@ -174,15 +223,35 @@ class Installer:
 
     def names(self, items: Sequence[str]) -> tuple[str, ...]:
         """The skills that `files` puts in a skills folder."""
-        return (self._package.name,) if items and self._package else ()
+        return tuple(package.name for package, _ in self._shares(items))
+
+    def call(self, program: str) -> str:
+        """The words that open a prompt to make the agent load the skill. `program` is a preset."""
+        if len(self._packages) != 1:
+            raise InputError(
+                "content=forced calls one skill, and this is a library of several. Name one of "
+                "them as skill=, or leave forced out."
+                if self._packages
+                else f"content=forced calls a skill in a skills folder, and this one goes to "
+                f"{self.place}, where it is always loaded. Leave forced out, or give a SKILL.md "
+                "with a description and set executor.install to a skills folder."
+            )
+        (package,) = self._packages
+        if program == "claude_code" and not _NEVER_ON_REQUEST.search(package.head):
+            return f"/{package.name} "
+        # Codex knows a skill by the name in its front matter.
+        if program == "codex" and declared_name(package.head) == package.name:
+            return f"${package.name} "
+        return f"First read {self.place}{package.name}/SKILL.md, and follow it.\n\n"
 
     def notes(self, folders: Iterable[Path]) -> Iterator[str]:
         """What the user should know about the installation. `folders` are the tasks' folders."""
         if self.place == _PROMPT:
             yield "The agent program gets the skill in its prompt."
-        elif self._package:
-            yield f"The skill is installed as {self.place}{self._package.name}."
-            yield from self._package.notes()
+        elif self._packages:
+            for package in self._packages:
+                yield f"The skill is installed as {self.place}{package.name}."
+                yield from package.notes()
         else:
             yield f"The skill is installed in {self.place}, after what a task has there."
         if self.place != _PROMPT and any((folder / ".git").is_dir() for folder in folders):
@@ -194,7 +263,7 @@ class Installer:
 
     def still_holds(self, note: str) -> bool:
         """Whether a note from reading the skill, which assumes a prompt, is true as installed."""
-        return not (self._package and note.startswith(UNTRUE_IN_A_SKILLS_FOLDER))
+        return not (self._packages and any(it in note for it in UNTRUE_IN_A_SKILLS_FOLDER))
 
     def confirm_room_in(self, folder: Path) -> None:
         """Refuses a task's folder where the skill cannot be installed, or is present already."""
@@ -205,8 +274,9 @@ class Installer:
                 f"{folder / self.place} is a symlink that leaves the task's folder, so the skill "
                 "cannot be installed there. Put a copy in its place."
             )
-        if self._package and os.path.lexists(own := folder / self.place / self._package.name):
-            raise _contamination(own)
+        for package in self._packages:
+            if os.path.lexists(own := folder / self.place / package.name):
+                raise _contamination(own)
         self.confirm_absent(folder)
 
     def confirm_absent(self, place: Path) -> None:
@@ -234,7 +304,7 @@ class Installer:
             text = normalised(read_text(file, "file", limit_mb=LIMIT_MB))
         except InputError:
             return False
-        if file.name == "SKILL.md" and self._name and _declared_name(text) == self._name:
+        if file.name == "SKILL.md" and self._name and declared_name(text) == self._name:
             return True
         main = self._skill.origins[0].file
         pairs = zip(self._skill.items, self._skill.origins, strict=True)
@@ -244,22 +314,59 @@ class Installer:
 
     @cached_property
     def _name(self) -> str | None:
-        return _declared_name(next(iter(self._skill.heads.values()), "")) if self._skill else None
+        return declared_name(next(iter(self._skill.heads.values()), "")) if self._skill else None
 
     @cached_property
     def _skill(self) -> Skill | None:
         """The skill as read, or None for a memory object or a pipe."""
         path = self._source and Path(os.path.expanduser(self._source))  # noqa: PTH111
-        return read_skill(path) if path and (path.is_file() or path.is_dir()) else None
+        return (
+            read_skill(path, self._leave_out)
+            if path and (path.is_file() or path.is_dir())
+            else None
+        )
 
     @cached_property
-    def _package(self) -> Package | None:
-        return Package(self._skill, self._tasks) if self._skill and self.place[-1] == "/" else None
+    def _packages(self) -> list[Package]:
+        if not (self._skill and self.place[-1] == "/"):
+            return []
+        kind = Package if self._whole else _PartialPackage
+        skills = self._skill.members.values() or [self._skill]
+        return [kind(it, self._study, self._content, self._skill.library) for it in skills]
+
+    def _shares(self, items: Sequence[str]) -> Iterator[tuple[Package, Sequence[str]]]:
+        """Each skill with its items. A skill that a budget has left no item is not installed."""
+        if not (self._skill and self._packages):
+            return
+        own = (self._skill.as_written, self._skill.items)
+        is_in_order = any(tuple(items) == it[: len(items)] for it in own)
+        is_spread = len({origin.file for origin in self._skill.origins}) > 1
+        if is_spread and not is_in_order and set(items) <= {*own[0], *own[1]}:
+            raise InputError(
+                "Ranked items cannot be put back into the side files of a skills folder. Use "
+                "presentation=as_written, or executor.install=AGENTS.md."
+            )
+        for package in self._packages:
+            size = len(items) if package is self._packages[-1] else package.size
+            if items:
+                yield package, items[:size]
+            items = items[size:]
 
 
-def _declared_name(text: str) -> str | None:
-    found = _NAME.search(text)
-    return found[1].strip() or None if found else None
+def _read(name: str, file: Path) -> Installed:
+    try:
+        return Installed(name, file.read_bytes(), is_executable(file))
+    except OSError as error:
+        raise InputError(f"A file of the skill cannot be read: {error}.") from None
+
+
+def _saved_like(original: bytes, text: str) -> bytes:
+    """The text with the file's byte-order mark and line ends, on which an agent may stumble."""
+    mark = next(filter(original.startswith, _MARKS), b"")
+    encoding = _MARKS.get(mark, "utf-8")
+    if "\r\n".encode(encoding) in original:
+        text = text.replace("\n", "\r\n")
+    return mark + text.encode(encoding)
 
 
 def _is_a_folder(place: str) -> bool:

@@ -6,7 +6,7 @@ from collections import defaultdict, deque
 from dataclasses import replace
 from pathlib import Path
 
-from skillrc.base.errors import InputError
+from skillrc.base.errors import InputError, suggest
 from skillrc.base.records import excess
 from skillrc.skills.folder import (
     MARKDOWN,
@@ -20,6 +20,7 @@ from skillrc.skills.folder import (
     real_path,
     without_front_matter,
 )
+from skillrc.skills.library import notes_on, skills_in
 from skillrc.skills.pools import DELIMITED, PACKED, YAML, pool_rows, read_pool
 from skillrc.skills.skill import Origin, Skill
 from skillrc.skills.split import Piece, split
@@ -47,14 +48,44 @@ _TOO_MANY = (
 UNTRUE_IN_A_SKILLS_FOLDER = (_FRONT_MATTER, _FOLLOWING, _NOT_MARKDOWN, _PAPERWORK, _UNMENTIONED)
 
 
-def read_skill(path: Path) -> Skill:
-    """Reads a pool or a document, from its file or its folder. docs/skills.md has the rules."""
+def read_skill(path: Path, leave_out: str | None = None) -> Skill:
+    """Reads a pool, a document or a library of skills. docs/skills.md has the rules.
+
+    `leave_out` names one of a library's skills.
+    """
     path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises on a name like ~draft.md)
-    skill = _read(path)
+    mains = skills_in(path)
+    skill = _read_library(path, mains, leave_out) if mains else _read(path)
     for item, (file, line) in zip(skill.as_written, skill.origins, strict=True):
         if problem := excess(item):
             raise InputError(f"The item at line {line} of {name_list([file.name])} {problem}")
     return skill
+
+
+def _read_library(path: Path, mains: list[Path], leave_out: str | None) -> Skill:
+    members: dict[str, Skill] = {}
+    for main in mains:
+        skill = _DocumentReader(*_main_files(main), TextReader(main), Folder(path)).skill()
+        if (twin := members.setdefault(skill.name, skill)) is not skill:
+            files = name_list(os.path.relpath(it, path) for it in (next(iter(twin.heads)), main))
+            raise InputError(
+                f"Two skills in {path} are both called {skill.name}: {files}. Rename one, or "
+                "name a folder that holds only one of them."
+            )
+    notes = [f"The skills of {name_list([real_path(path).name])}: {name_list(members, most=50)}."]
+    notes += [f"{name}: {note}" for name, it in members.items() for note in it.notes]
+    if leave_out and not members.pop(leave_out, None):
+        raise InputError(f"{path} has no skill {leave_out}. {suggest(leave_out, members)}")
+    skills = members.values()
+    return Skill(
+        items=tuple(item for it in skills for item in it.items),
+        origins=tuple(origin for it in skills for origin in it.origins),
+        gaps=tuple(gap for it in skills for gap in it.gaps),
+        notes=(*notes, *notes_on(path)),
+        heads={file: head for it in skills for file, head in it.heads.items()},
+        members=members,
+        library=path,
+    )
 
 
 def _read(path: Path) -> Skill:
@@ -95,8 +126,10 @@ def _main_files(path: Path) -> tuple[list[Path], Folder]:
 class _DocumentReader:
     """Reads a document and then its side files, and notes what it leaves out."""
 
-    def __init__(self, mains: list[Path], folder: Folder, texts: TextReader) -> None:
-        self._mains, self._folder, self._texts = mains, folder, texts
+    def __init__(
+        self, mains: list[Path], folder: Folder, texts: TextReader, library: Folder | None = None
+    ) -> None:
+        self._mains, self._folder, self._texts, self._library = mains, folder, texts, library
         self._owns_folder = mains[0].name.lower() == "skill.md"
         self._follows_names = not OF_A_REPOSITORY.match(mains[0].name.lower())
         self._seen = set(map(real_path, mains))
@@ -187,7 +220,9 @@ class _DocumentReader:
         )
         if not folder.holds(file):
             is_symlink = not os.path.relpath(file, folder.path).startswith("..")
-            if mention.how in ("link", "import") or (is_symlink and is_text):
+            is_meant = mention.how in ("link", "import") or (is_symlink and is_text)
+            # The skills of a library point at each other.
+            if is_meant and not (self._library and self._library.holds(file)):
                 raise self._refusal(source, mention, is_symlink)
             self._notes[_OUTSIDE].append(mention.target)
         elif not exists:

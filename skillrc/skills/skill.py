@@ -1,5 +1,6 @@
 """A skill as items, and the block of them that is sent."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skillrc.base.errors import InputError
+from skillrc.skills.folder import declared_name, real_path
 from skillrc.skills.tokenizers import CountTokens
 
 Block = tuple[str, ...]
@@ -17,6 +19,8 @@ POOL_BUDGET = 2048
 """The tokens of a ranked pool that are sent by default."""
 WHOLE = 1_000_000
 """The budget of a skill that is sent whole."""
+
+_DESCRIPTION = re.compile(r"^[\"']?description[\"']?[ \t]*:", re.MULTILINE)
 
 
 class Origin(NamedTuple):
@@ -37,6 +41,25 @@ class Skill:
     """What the user should know about how the skill was read."""
     heads: Mapping[Path, str] = field(default_factory=dict)
     """Only for a document: what stands before the first item of each file, as its front matter."""
+    members: Mapping[str, "Skill"] = field(default_factory=dict)
+    """Only for a plugin or a library: its skills by name. Their items follow each other."""
+    library: Path | None = None
+    """The folder that holds the members."""
+
+    @property
+    def name(self) -> str:
+        """Only for a document: the name of its folder once it is installed."""
+        main, head = next(iter(self.heads.items()))
+        name = declared_name(head) or real_path(main.parent).name
+        return re.sub(r"[^\w-]+", "-", name).strip("-")[:64] or "skill"
+
+    @property
+    def has_description(self) -> bool:
+        """Whether it has a description, by which agents choose from a skills folder."""
+        if self.members:
+            return any(it.has_description for it in self.members.values())
+        main = next(iter(self.heads), None)
+        return bool(main and main.suffix != ".mdc" and _DESCRIPTION.search(self.heads[main]))
 
     @property
     def is_document(self) -> bool:

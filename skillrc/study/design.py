@@ -1,5 +1,7 @@
 """What a command asks for, as typed settings."""
 
+import os
+import re
 from collections.abc import Mapping
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,6 +17,9 @@ from skillrc.engine.settings import ExecutorDesign
 from skillrc.envs.protocol import Split, Suite
 from skillrc.executors.programs.program import Program
 from skillrc.serving.settings import Server
+from skillrc.skills.contents import StudyFiles
+from skillrc.skills.folder import is_file
+from skillrc.skills.library import skills_in
 from skillrc.store.attribution import AttributeSettings
 from skillrc.store.evolution import EvolveSettings
 from skillrc.store.folder import StudyFolder
@@ -29,17 +34,39 @@ class CellDesign(Settings):
     """One cell's level of each factor, and the settings behind them."""
 
     levels: dict[str, str]
-    content: Literal["none", "true", "placebo", "irrelevant", "mixed"]
+    content: Literal["none", "true", "placebo", "irrelevant", "mixed", "forced"]
     representation: str
     skill: Path | None
     presentation: dict[str, Any]
     budget: Count
     demo_pair: str = Field(pattern=rf"^(\d+|{NO_DEMONSTRATIONS})$")
     env: dict[str, Any]
+    leave_out: str | None = Field(None, exclude_if=lambda it: it is None)
+    """The skill of a library that the cell goes without."""
 
     @property
     def task_file(self) -> Path | None:
         return Path(path).expanduser() if (path := self.env.get("path")) else None
+
+    @property
+    def check_files(self) -> tuple[Path, ...]:
+        """The user's files that the grader's command or function names."""
+        settings = (self.env.get("grader"), (self.env.get("grading") or {}).get("command"))
+        text = " ".join(map(str, filter(None, settings))).replace("{home}/", "")
+        quoted = map("".join, re.findall(r"'([^']+)'|\"([^\"]+)\"", text))
+        return tuple(filter(is_file, self._paths([*quoted, *re.findall(r"[\w./~-]+", text)])))
+
+    @property
+    def hidden_tests(self) -> tuple[Path, ...]:
+        """Where `env.grading.hidden` may point. A path with a placeholder stands for its folder."""
+        setting = str((self.env.get("grading") or {}).get("hidden") or "").replace("{home}/", "")
+        name = setting.partition("{")[0].rpartition("/")[0] if "{" in setting else setting
+        return self._paths([name] if name else [])
+
+    def _paths(self, names: list[str]) -> tuple[Path, ...]:
+        folders = (Path(), self.task_file.parent) if self.task_file else (Path(),)
+        # Path's own expanduser raises on a name like ~draft.
+        return tuple(it / os.path.expanduser(name) for name in names for it in folders)  # noqa: PTH111
 
 
 class WandbDesign(Settings):
@@ -192,8 +219,18 @@ class Design(Settings):
     def private(self) -> tuple[Path, ...]:
         """What no agent program may read: the skills, the tasks and the studies."""
         of_cells = (path for cell in self.cells for path in (cell.skill, cell.task_file))
-        paths = filter(None, (*of_cells, self.output_dir, self.reuse))
+        libraries = dict.fromkeys(cell.skill.expanduser() for cell in self.cells if cell.skill)
+        members = (main.parent for library in libraries for main in skills_in(library))
+        linked = (folder.resolve() for folder in members if folder.is_symlink())
+        paths = filter(None, (*of_cells, *linked, self.output_dir, self.reuse))
         return tuple(dict.fromkeys(path.expanduser().absolute() for path in paths))
+
+    def study_files(self, cell: CellDesign) -> StudyFiles:
+        """What is no part of the cell's skill, even if it lies in the skill's folder."""
+        subset = self.subset if isinstance(self.subset, Path) else None
+        own = (self.output_dir, self.whole_folder.path, self.irrelevant, subset)
+        private = (*cell.hidden_tests, *(it.expanduser() for it in own if it))
+        return StudyFiles(cell.task_file, cell.check_files, private)
 
     def relative_price(self, executor: str) -> float:
         """A number to compare executors' costs by. Zero if its episodes are free."""
@@ -212,7 +249,9 @@ class Design(Settings):
 
     def player(self, cell: CellDesign) -> Player:
         name, skill = cell.levels["executor"], None if cell.content == "none" else cell.skill
-        arm = Arm(cell.content, skill, self.private) if self.installs_skills else Arm()
+        arm = Arm()
+        if self.installs_skills:
+            arm = Arm(cell.content, skill, self.private, self.study_files(cell), cell.leave_out)
         if (key := digest(cell.env, name, cell.demo_pair, str(arm))) not in self._players:
             numbers = "" if cell.demo_pair == NO_DEMONSTRATIONS else cell.demo_pair
             player_of = partial(

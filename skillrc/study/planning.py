@@ -164,7 +164,7 @@ class Planner:
         ]
 
     def _control_notices(self) -> Iterator[Notice]:
-        if any(cell.content not in ("none", "true") for cell in self._design.cells):
+        if any(cell.content not in ("none", "true", "forced") for cell in self._design.cells):
             yield from self._controls.notices()
 
     def _choose_tasks(self) -> list[Task]:

@@ -164,7 +164,7 @@ class Selector:
                     self._source(cell, skill)
 
     def skill(self, cell: CellDesign) -> Skill | LoadedMemory:
-        return self._load(self._path(cell))
+        return self._load(self._path(cell), cell.leave_out)
 
     def notices(self) -> list[Notice]:
         return list(self._notices)
@@ -175,7 +175,7 @@ class Selector:
         return self._queries[task]
 
     def select(self, cell: CellDesign, counts: Sequence[CountTokens]) -> Selection:
-        key = digest(str(self._path(cell)), cell.presentation, cell.budget)
+        key = digest(str(self._path(cell)), cell.leave_out, cell.presentation, cell.budget)
         if key not in self._selections:
             self._selections[key] = selection = self._select(cell, counts)
             self._notices |= dict.fromkeys(self._over_budget(cell, selection))
@@ -340,9 +340,9 @@ def _ranked(retriever: Retriever, pool: Block, query: str) -> Block:
     return tuple(pool[int(index)] for index in order)
 
 
-def _load(path: Path) -> Skill | LoadedMemory:
+def _load(path: Path, leave_out: str | None) -> Skill | LoadedMemory:
     refuse_source_code(path)
-    return load_memory(path) if names_an_object(path) else read_skill(path)
+    return load_memory(path) if names_an_object(path) else read_skill(path, leave_out)
 
 
 def _without_addresses(settings: object) -> object:

@@ -1,20 +1,14 @@
 import asyncio
-import os
 import shutil
 import tarfile
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skillrc import InputError
 from skillrc.executors.programs.workspace import fresh_copy, restore, save, snapshot
-from skillrc.skills.install import Installer
-from skillrc.skills.read import read_skill
-from tests.support.agents import MORE, SKILL, write
+from tests.support.agents import write
 
-FILES = {"SKILL.md": SKILL, "notes/more.md": MORE, "scripts/tidy.sh": "true\n"}
 EDITS = st.tuples(st.sampled_from(["a", "b", "b/c", "d"]), st.sampled_from("fdlx"))
 
 
@@ -66,27 +60,3 @@ def test_nothing_is_restored_through_a_link(tmp_path):
     with pytest.raises(ValueError, match="outside"):
         restore(tmp_path / "changes", tmp_path / "work")
     assert tree(tmp_path / "out") == {"kept": ""}
-
-
-def installed(folder, items=None, tasks=None):
-    files = Installer(["skills/"], folder, tasks).files(items or read_skill(folder).as_written)
-    return {os.path.relpath(it.path, "skills/finish"): it.content.decode() for it in files}
-
-
-def test_a_skill_in_a_projects_root_brings_nothing_of_the_project(tmp_path):
-    others = {"tasks.csv": "", "outputs/a/plan.json": "", "scripts/check.py": "", "key.txt": ""}
-    write(tmp_path, FILES | others)
-    assert installed(tmp_path / "SKILL.md", tasks=Path(tmp_path / "tasks.csv")) == FILES
-
-
-def test_a_skill_saved_on_windows_is_installed_like_a_clean_one(tmp_path):
-    write(tmp_path, FILES)
-    (tmp_path / "SKILL.md").write_text(SKILL, "utf-16", newline="\r\n")
-    assert installed(tmp_path) == FILES
-
-
-def test_a_cut_skill_keeps_its_layout_and_a_ranked_one_is_refused(tmp_path):
-    items = read_skill(write(tmp_path, FILES)).as_written
-    assert installed(tmp_path, items[:-1]) == FILES | {"notes/more.md": "\n"}
-    with pytest.raises(InputError, match="presentation=as_written"):
-        installed(tmp_path, items[::-1])

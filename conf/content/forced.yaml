@@ -1,0 +1,1 @@
+kind: forced # the true skill, which the prompt makes an agent program load
