@@ -45,6 +45,8 @@ class StudyFiles(NamedTuple):
     """The grader's scripts."""
     private: tuple[Path, ...] = ()
     """Hidden tests and the studies' folders."""
+    whole_skill: bool = True
+    """The executor's setting of that name."""
 
 
 class Contents:

@@ -184,11 +184,10 @@ class Installer:
         study: StudyFiles,
         content: str = "true",
         leave_out: str | None = None,
-        whole: bool = True,
     ) -> None:
         """`source` is the user's skill or library, and `content` the arm."""
         self._places, self._source, self._study = places, source, study
-        self._content, self._leave_out, self._whole = content, leave_out, whole
+        self._content, self._leave_out = content, leave_out
 
     @cached_property
     def place(self) -> str:
@@ -249,9 +248,11 @@ class Installer:
         if self.place == _PROMPT:
             yield "The agent program gets the skill in its prompt."
         elif self._packages:
-            for package in self._packages:
-                yield f"The skill is installed as {self.place}{package.name}."
-                yield from package.notes()
+            if self._skill and self._skill.library:
+                yield f"Each skill is installed under its own name in {self.place}."
+            else:
+                yield f"The skill is installed as {self.place}{self._packages[0].name}."
+            yield from (note for package in self._packages for note in package.notes())
         else:
             yield f"The skill is installed in {self.place}, after what a task has there."
         if self.place != _PROMPT and any((folder / ".git").is_dir() for folder in folders):
@@ -330,7 +331,7 @@ class Installer:
     def _packages(self) -> list[Package]:
         if not (self._skill and self.place[-1] == "/"):
             return []
-        kind = Package if self._whole else _PartialPackage
+        kind = Package if self._study.whole_skill else _PartialPackage
         skills = self._skill.members.values() or [self._skill]
         return [kind(it, self._study, self._content, self._skill.library) for it in skills]
 
@@ -351,6 +352,14 @@ class Installer:
             if items:
                 yield package, items[:size]
             items = items[size:]
+
+
+def other_files(skill: Skill, study: StudyFiles) -> list[str]:
+    """The files without items that an agent is given with the skill."""
+    if not study.whole_skill:
+        files = _PartialPackage(skill, study, "true", None).files(skill.as_written)
+        return [file.path for file in files[len(skill.heads) :]]
+    return [name for name, it in Contents(skill, study).files.items() if it not in skill.heads]
 
 
 def _read(name: str, file: Path) -> Installed:
