@@ -38,11 +38,11 @@ def needed_by(programs: Iterable[Path], variables: Mapping[str, str]) -> set[Pat
     return found | _imports(programs, roots)
 
 
-def mentioned_in(script: Path) -> list[Path]:
-    """The files and folders beside a script whose names occur in its text."""
+def mentioned_in(script: Path, folder: Path) -> list[Path]:
+    """The files and folders in `folder` whose names occur in a script's text."""
     if not (words := set(re.findall(r"[\w.-]+", _text_of(script)))):
         return []
-    return [it for it in script.parent.iterdir() if it.name in words and it.name[0] != "."]
+    return [it for it in folder.iterdir() if it.name in words and it.name[0] != "."]
 
 
 def linked_from(folder: Path | None) -> Iterator[Path]:
@@ -68,9 +68,7 @@ def _tools(path: str) -> frozenset[Path]:
         with suppress(OSError):
             # As pipx, uv and npm leave them.
             for link in filter(Path.is_symlink, folder.iterdir()):
-                if link.is_file() and not link.resolve().is_relative_to(folder.resolve().parent):
-                    found.update(_install_of(link))
-                found.update([link.resolve()] if link.is_file() else [], _node_modules(link))
+                found.update(_install_of(link) if link.is_file() else ())
     return frozenset(found)
 
 
@@ -142,7 +140,7 @@ def _imports(scripts: Iterable[Path], roots: Sequence[Path]) -> set[Path]:
                 for name in _RELATIVE_IMPORT.findall(text):
                     forms = (name + end for end in ("", *_CODE, ".json", "/index.js", "/index.ts"))
                     waiting += (Path(os.path.normpath(file.parent / it)) for it in forms)
-                waiting += (it for it in mentioned_in(file) if it.suffix in _CODE)
+                waiting += (it for it in mentioned_in(file, file.parent) if it.suffix in _CODE)
                 found.update(
                     it / name for it in file.parents for name in ("node_modules", "package.json")
                 )

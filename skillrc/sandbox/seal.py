@@ -30,7 +30,7 @@ _USUAL_VARIABLES = (
     *(f"{it}_PROXY" for it in ("HTTP", "HTTPS", "ALL", "NO")),
     *(f"{it}_proxy" for it in ("http", "https", "all", "no")),
 )
-_NEVER_PASSED = ("SKILLRC_", "SUBMITIT_", "HYDRA_", "WANDB_")
+_NEVER_PASSED = ("SKILLRC_", "SUBMITIT_", "HYDRA_", "WANDB_", "XDG_")
 _SANDBOX_EXEC = "/usr/bin/sandbox-exec"
 _NOBODY = "65534"
 # Without it, `git commit` fails in a fresh home.
@@ -71,6 +71,8 @@ class Seal:
     """What stays unreadable, even within what is shown."""
     readable: tuple[Path, ...] = ()
     """What the user has asked to show."""
+    variables: tuple[str, ...] = ()
+    """Names or patterns of the variables to pass, besides those that any program needs."""
 
     async def run(
         self,
@@ -87,15 +89,17 @@ class Seal:
     ) -> ProcessResult:
         """Like `run_process`. It may write in `cwd`, and in `scratch`, which gets its home.
 
-        It may read `files`, and `programs` with all that they need.
+        It may read `programs` with all that they need, and those of `files` that are not private.
+        `env` is added to the variables that are passed.
         """
         writable = [str(it.resolve()) for it in (scratch, cwd)]
-        env = {**_fresh_folders(Path(writable[0])), **env}
+        env = {**_passed(self.variables), **_fresh_folders(Path(writable[0])), **env}
 
         def look() -> View:
             found = needed_by([*programs, Path(sys.executable)], env)
-            user_site = Path(site.getuserbase(), "lib")
-            return view_of([*found, *files, user_site, KEEPER], self.readable, self.private)
+            found.update(files, [Path(site.getuserbase(), "lib")])
+            own = [*programs, Path(sys.executable), KEEPER]
+            return view_of(own, found, self.readable, self.private)
 
         view, around = await asyncio.to_thread(look), []
         if _resolved(self.kind) == "seatbelt":
@@ -113,8 +117,7 @@ class Seal:
         )
 
 
-def passed_variables(names: Iterable[str]) -> dict[str, str]:
-    """Our variables that any program needs, and those that match these names or patterns."""
+def _passed(names: Iterable[str]) -> dict[str, str]:
     patterns = (*_USUAL_VARIABLES, *names)
     return {
         name: value
@@ -153,7 +156,15 @@ def can_nest(kind: SealKind) -> bool:
     if _resolved(kind) == "seatbelt":
         return False
     inner = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--ro-bind", "/", "/", "true"]
-    return not _failure_of([*_bubblewrap(view_of([Path(inner[0])], (), ()), []), *inner])
+    return not _failure_of([*_bubblewrap(view_of([Path(inner[0])]), []), *inner])
+
+
+def read_plain(file: Path, most: int) -> bytes:
+    """The start of a file that a sealed program wrote. Empty if a link leads to it."""
+    if Path(os.path.realpath(file)) != file or not file.is_file():
+        return b""
+    with open(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as opened:
+        return opened.read(most)
 
 
 def _resolved(kind: SealKind) -> SealKind:
@@ -162,7 +173,7 @@ def _resolved(kind: SealKind) -> SealKind:
 
 @cache
 def _problem(kind: SealKind, bwrap: str | None) -> str | None:
-    view = view_of((), (), ())
+    view = view_of()
     if kind == "seatbelt":
         return _failure_of([_SANDBOX_EXEC, "-p", seatbelt_profile(view, []), "/bin/sh", "-c", ":"])
     return _failure_of([*_bubblewrap(view, []), "/bin/sh", "-c", ":"])

@@ -3,10 +3,12 @@
 import os
 import stat
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
+
+from skillrc.base.errors import InputError
 
 SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix/store", "/snap"),
@@ -31,8 +33,13 @@ class View:
     """The links that lead to what is shown and do not lie in it, with their targets."""
 
 
-def view_of(found: Iterable[Path], named: Iterable[Path], private: tuple[Path, ...]) -> View:
-    """The system's programs, what we `found` that the program needs, and what the user `named`.
+def view_of(
+    own: Sequence[Path] = (),
+    found: Iterable[Path] = (),
+    named: Iterable[Path] = (),
+    private: tuple[Path, ...] = (),
+) -> View:
+    """The system, a command's `own` files, what we `found` they need, and what the user `named`.
 
     Nothing private is shown. The home and the project show only what is needed of them, even if
     they lie among the system's programs.
@@ -40,12 +47,19 @@ def view_of(found: Iterable[Path], named: Iterable[Path], private: tuple[Path, .
     home, here, temporary = map(_real, (Path.home(), Path.cwd(), tempfile.gettempdir()))
     system = {it: _real(it) for it in SYSTEM if os.path.exists(it)}  # noqa: PTH110
     asked = {str(it): _real(it) for it in named if it.exists()}
-    projects = {here, *_repositories((Path(here), *private))}
-    wanted = {str(it): _real(it) for it in found if it.exists()}
+    projects = {here, *_repositories((Path(here), *private))} - {*system.values()}
+    wanted = {str(it): _real(it) for it in (*own, *found) if os.path.exists(it)}  # noqa: PTH110
     wanted = {k: it for k, it in wanted.items() if not _any_within((home, *projects), it)}
-    # A skill may be the whole project, with the agent and its virtual environment inside.
-    secret = _real_paths(private)
-    sealed = _as_folders(it for it in secret if not _any_within([here], it))
+    secret = _real_paths(private) - {*map(_real, own)}
+    # A skill's folder may hold the agent, its virtual environment or the check.
+    holding = {str(it) for path in (here, *(it.parent for it in own)) for it in _and_above(path)}
+    sealed = _as_folders(secret - holding)
+    for name, it in asked.items():
+        if it in secret or f"{it}/".startswith(sealed):
+            raise InputError(
+                f"{name} cannot be shown in the sandbox, as it belongs to the skill, the tasks, a "
+                "check or a study. Take it out of `readable` or `inherit`."
+            )
     wanted = {k: it for k, it in (wanted | asked).items() if not f"{it}/".startswith(sealed)}
 
     covered = {*secret, *_not_public(), temporary}
@@ -90,6 +104,10 @@ def _is_shown(path: str, layers: dict[str, bool]) -> bool:
 
 def _real(path: Path | str) -> str:
     return os.path.realpath(path)
+
+
+def _and_above(path: Path | str) -> list[Path]:
+    return [it := Path(_real(path)), *it.parents]
 
 
 def _as_folders(paths: Iterable[str]) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest, file_hash
+from skillrc.sandbox.seal import read_plain
 
 MOVED_BY = {".claude": "CLAUDE_CONFIG_DIR", ".codex": "CODEX_HOME", ".config": "XDG_CONFIG_HOME"}
 """The variables by which a user moves a folder out of the home."""
@@ -133,7 +134,11 @@ class _Login:
                 old = json.loads(users)
                 if (new := _renewed(old, json.loads(theirs))) != old:
                     content = json.dumps(new, indent=2).encode()
-                    _write_privately(self._source, content)
+                    try:
+                        _write_privately(self._source, content)
+                    except OSError:
+                        # As where the file alone is mounted into a container.
+                        self._source.write_bytes(content)
                     self._agreed = content
 
     def _read_source(self) -> bytes:
@@ -148,18 +153,11 @@ class _Login:
         self._agreed = content
 
 
-def read_plain(file: Path, most: int) -> bytes:
-    """The start of a file that a sealed program wrote. Empty if a link leads to it."""
-    if Path(os.path.realpath(file)) != file or not file.is_file():
-        return b""
-    with open(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as opened:  # noqa: PTH123
-        return opened.read(most)
-
-
 def _write_privately(file: Path, content: bytes) -> None:
-    with tempfile.NamedTemporaryFile(dir=file.parent, prefix=".login-", delete=False) as new:
-        new.write(content)
-    Path(new.name).replace(file)
+    with tempfile.TemporaryDirectory(dir=file.parent) as folder:
+        (new := Path(folder, file.name)).touch(0o600)
+        new.write_bytes(content)
+        new.replace(file)
 
 
 def _renewed(old: Any, new: Any, name: str = "") -> Any:

@@ -44,7 +44,7 @@ from skillrc.executors.programs.workspace import (
 from skillrc.executors.protocol import Assignment, ExecutorError, Reply, Request
 from skillrc.sandbox.installs import linked_from, module_files
 from skillrc.sandbox.processes import ProcessResult, run_process
-from skillrc.sandbox.seal import Seal, SealKind, can_nest, confirm_works, existing, passed_variables
+from skillrc.sandbox.seal import Seal, SealKind, can_nest, confirm_works, existing, read_plain
 
 _PLACEHOLDERS = ("prompt", "prompt_file", "skill", "model", "folder", "report")
 LONGEST_ARGUMENT = 131_000
@@ -226,7 +226,7 @@ class Program(Settings):
             env={"AGENT_REPORT": str(report)},
             private=task.private,
         )
-        return finished, home.read_plain(report, _MAX_OUTPUT).decode("utf-8-sig", "replace")
+        return finished, read_plain(report, _MAX_OUTPUT).decode("utf-8-sig", "replace")
 
     async def start(
         self,
@@ -254,12 +254,11 @@ class Program(Settings):
             # Every command of Codex's would fail, and the episode would be scored all the same.
             arguments = [_NO_CODEX_SANDBOX if it == _CODEX_SANDBOX else it for it in arguments]
         needs, inherited = home.needs_of(self.output, self.model), self.inherited
-        given = passed_variables((*needs.variables, *self.variables)) | self.env
         # These would lead out of the fresh home.
-        given = {k: v for k, v in given.items() if k not in ("HOME", *home.MOVED_BY.values())}
+        given = {k: v for k, v in self.env.items() if k not in ("HOME", *home.MOVED_BY.values())}
         home.link_into(workspace.parent, inherited)
         readable = (*existing(self.readable, "executor.readable"), *inherited.values())
-        return await Seal(self.sandbox, private, readable).run(
+        return await Seal(self.sandbox, private, readable, (*needs.variables, *self.variables)).run(
             arguments,
             programs=[Path(self._program()), *self._scripts()],
             files=linked_from(workspace),
