@@ -4,6 +4,8 @@ import ast
 import os
 import re
 import shutil
+import subprocess
+import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -21,6 +23,13 @@ _SYSTEM_PROGRAMS = ("/usr/bin", "/usr/sbin", "/bin", "/sbin")
 _RELATIVE_IMPORT = re.compile(
     r"""(?:\bfrom|\bimport|\brequire|\brequire_relative)[\s(]*["'](\.{1,2}/[^"'\n]+)["']"""
 )
+_IMPORT = re.compile(r"^\s*(?:from|import) (\w[\w.]*)", re.M)
+_IMPORT_EACH = """
+import contextlib, sys
+for name in sys.argv[1:]:
+    with contextlib.suppress(BaseException):
+        __import__(name)
+"""
 _LONGEST_SCRIPT = 2_000_000
 
 
@@ -36,6 +45,24 @@ def needed_by(programs: Iterable[Path], variables: Mapping[str, str]) -> set[Pat
     roots = [*_folders(variables.get("PYTHONPATH", "")), *_editable_installs(sites)]
     found.update(it for root in roots for it in _packages_in(root))
     return found | _imports(programs, roots)
+
+
+def compile_libraries(
+    programs: Sequence[Path], also: Sequence[str], variables: Mapping[str, str]
+) -> None:
+    """If the first program is Python's, import once the libraries that the scripts import.
+
+    Some installers write no bytecode, and a sealed program cannot, so each run would compile it.
+    """
+    python = _interpreter_of(programs[0]) or programs[0]
+    if not python.name.startswith("python") or variables.get("PYTHONDONTWRITEBYTECODE"):
+        return
+    texts = map(_text_of, _imports(programs, ()))
+    names = {it for text in texts for it in _IMPORT.findall(text)} | {*also}
+    if names := {it for it in names if it.partition(".")[0] not in sys.stdlib_module_names}:
+        with suppress(OSError, subprocess.TimeoutExpired):
+            command = [str(python), "-I", "-c", _IMPORT_EACH, *sorted(names)]
+            subprocess.run(command, input=b"", capture_output=True, env=variables, timeout=600)
 
 
 def mentioned_in(script: Path, folder: Path) -> list[Path]:
@@ -77,10 +104,14 @@ def _install_of(program: Path) -> Iterator[Path]:
     steps = (program, *(Path(link) for link, _ in links_to(str(program))), program.resolve())
     for folder in {it.parent for it in steps}:
         yield from _prefix_of(folder)
+    if (interpreter := _interpreter_of(program)) and not _text_of(interpreter, 500):
+        yield from _install_of(interpreter)
+
+
+def _interpreter_of(program: Path) -> Path | None:
     # pip writes the second form where the first would be too long.
     found = re.match(r"#!(?:/bin/sh\n'''exec' [\"']?)? ?(/[^\s\"']+)", _text_of(program, 500))
-    if found and (interpreter := Path(found[1])) != program and not _text_of(interpreter, 500):
-        yield from _install_of(interpreter)
+    return Path(found[1]) if found else None
 
 
 def _node_modules(program: Path) -> list[Path]:
@@ -132,7 +163,7 @@ def _imports(scripts: Iterable[Path], roots: Sequence[Path]) -> set[Path]:
                 continue
             text = _text_of(file)
             found.add(file)
-            if file.suffix == ".py" or "python" in text.partition("\n")[0]:
+            if file.suffix == ".py" or re.match("#!.*python", text):
                 waiting += _python_modules(file, text, [script.parent, Path.cwd(), *roots])
                 # A package comes whole, with its data.
                 found.update([file.parent] * (file.name == "__init__.py"))

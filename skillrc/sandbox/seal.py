@@ -81,19 +81,20 @@ class Seal:
         programs: Sequence[Path],
         files: Iterable[Path] = (),
         scratch: Path,
+        writable: Sequence[Path] = (),
         cwd: Path,
         env: Mapping[str, str],
         stdin: str = "",
         seconds: float | None = None,
         max_bytes: int = 1_000_000,
     ) -> ProcessResult:
-        """Like `run_process`. It may write in `cwd`, and in `scratch`, which gets its home.
+        """Like `run_process`. It may write in `writable`, and in `scratch`, which gets its home.
 
         It may read `programs` with all that they need, and those of `files` that are not private.
         `env` is added to the variables that are passed.
         """
-        writable = [str(it.resolve()) for it in (scratch, cwd)]
-        env = {**_passed(self.variables), **_fresh_folders(Path(writable[0])), **env}
+        folders = [str(it.resolve()) for it in (scratch, *writable)]
+        env = {**_passed(self.variables), **_fresh_folders(Path(folders[0])), **env}
 
         def look() -> View:
             found = needed_by([*programs, Path(sys.executable)], env)
@@ -103,9 +104,9 @@ class Seal:
 
         view, around = await asyncio.to_thread(look), []
         if _resolved(self.kind) == "seatbelt":
-            arguments = [_SANDBOX_EXEC, "-p", seatbelt_profile(view, writable), *arguments]
+            arguments = [_SANDBOX_EXEC, "-p", seatbelt_profile(view, folders), *arguments]
         else:
-            around = _bubblewrap(view, writable)
+            around = _bubblewrap(view, folders, str(cwd))
         return await run_process(
             arguments,
             stdin=stdin,
@@ -163,7 +164,7 @@ def read_plain(file: Path, most: int) -> bytes:
     """The start of a file that a sealed program wrote. Empty if a link leads to it."""
     if Path(os.path.realpath(file)) != file or not file.is_file():
         return b""
-    with open(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as opened:
+    with os.fdopen(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as opened:
         return opened.read(most)
 
 
@@ -201,7 +202,7 @@ def _fresh_folders(scratch: Path) -> dict[str, str]:
     return {"HOME": str(home), "TMPDIR": str(temporary), **user_site}
 
 
-def _bubblewrap(view: View, writable: Sequence[str]) -> list[str]:
+def _bubblewrap(view: View, writable: Sequence[str], cwd: str = "/") -> list[str]:
     return [
         shutil.which("bwrap") or "bwrap",
         *("--unshare-all", "--share-net", "--unshare-user", "--cap-drop", "ALL"),
@@ -209,12 +210,12 @@ def _bubblewrap(view: View, writable: Sequence[str]) -> list[str]:
         *(("--uid", _NOBODY, "--gid", _NOBODY) if os.getuid() == 0 else ()),
         *("--die-with-parent", "--as-pid-1", "--proc", "/proc", "--dev", "/dev"),
         *("--tmpfs", "/tmp", "--tmpfs", "/var/tmp"),
-        *_mounts(view, writable),
+        *_mounts(view, writable, cwd),
         *("--remount-ro", "/", "--"),
     ]
 
 
-def _mounts(view: View, writable: Sequence[str]) -> Iterator[str]:
+def _mounts(view: View, writable: Sequence[str], cwd: str) -> Iterator[str]:
     covered = [path for path, is_shown in view.layers if not is_shown and Path(path).is_dir()]
     for path, is_shown in view.layers:
         if path in covered:
@@ -225,6 +226,7 @@ def _mounts(view: View, writable: Sequence[str]) -> Iterator[str]:
         yield from ("--symlink", target, link)
     for path in writable:
         yield from ("--bind", path, path)
+    yield from ("--dir", cwd, "--chdir", cwd)
     for path in covered:
         yield from ("--remount-ro", path)
 

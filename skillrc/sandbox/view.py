@@ -1,6 +1,7 @@
 """Works out which of the host's files a sealed program sees."""
 
 import os
+import re
 import stat
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,6 +23,7 @@ SYSTEM = (
 )
 # A history holds every file that was ever committed.
 _NEVER_SHOWN = (".git", ".env")
+_OF_THE_KERNEL = re.compile(r"/(proc|dev(?!/shm/))(/|$)")
 _MOST_LINKS = 40
 
 
@@ -61,6 +63,8 @@ def view_of(
                 "check or a study. Take it out of `readable` or `inherit`."
             )
     wanted = {k: it for k, it in (wanted | asked).items() if not f"{it}/".startswith(sealed)}
+    # The sandbox has these of its own, and a command may well name /dev/null.
+    wanted = {k: it for k, it in wanted.items() if not any(map(_OF_THE_KERNEL.match, (k, it)))}
 
     covered = {*secret, *_not_public(), temporary}
     covered |= {f"{it}/{name}" for it in wanted.values() for name in _NEVER_SHOWN}

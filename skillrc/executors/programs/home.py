@@ -28,6 +28,8 @@ _one_at_a_time = threading.Lock()
 class Needs(NamedTuple):
     variables: tuple[str, ...] = ()
     login: tuple[str, ...] = ()
+    modules: tuple[str, ...] = ()
+    """Large Python modules that it imports late."""
 
 
 def needs_of(output: str, model: str | None) -> Needs:
@@ -48,6 +50,7 @@ def needs_of(output: str, model: str | None) -> Needs:
         "mini_swe_agent": Needs(
             (f"{provider.upper()}_*", "LITELLM_*", "MSWEA_MODEL_*"),
             ("~/.config/mini-swe-agent/.env", "~/Library/Application Support/mini-swe-agent/.env"),
+            ("litellm", "openai.resources"),
         ),
     }.get(output, Needs())
 

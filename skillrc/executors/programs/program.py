@@ -42,7 +42,7 @@ from skillrc.executors.programs.workspace import (
     snapshot,
 )
 from skillrc.executors.protocol import Assignment, ExecutorError, Reply, Request
-from skillrc.sandbox.installs import linked_from, module_files
+from skillrc.sandbox.installs import compile_libraries, linked_from, module_files
 from skillrc.sandbox.processes import ProcessResult, run_process
 from skillrc.sandbox.seal import Seal, SealKind, can_nest, confirm_works, existing, read_plain
 
@@ -163,6 +163,9 @@ class Program(Settings):
             confirm_works(self.sandbox, "executor.sandbox")
             existing(self.readable, "executor.readable")
             self._login_files()
+            programs = [Path(self._program()), *self._scripts()]
+            modules = home.needs_of(self.output, self.model).modules
+            await asyncio.to_thread(compile_libraries, programs, modules, self._variables())
         else:
             confirm_no_instructions_above()
         await asyncio.to_thread(remove_abandoned_copies)
