@@ -23,7 +23,6 @@ _OF_A_LAUNCH = re.compile(
     r"|env\.(data|root|download_\w+|jvms|workers|sandbox|image|has_judge)"
     r"|(executor|judge|refiner|embeddings)\."
     r"((base_url|api_key)(_env)?|needs_key|retries|backoff|job_concurrency|user_files|probe_tokens)"
-    r"|executor\.(variables|login)"
     r"|server\.(host|unguarded|start_minutes|slurm|env\.CUDA_VISIBLE_DEVICES)"
 )
 # A study that reuses another's episodes takes over how they were played, and no more.

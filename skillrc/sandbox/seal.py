@@ -217,6 +217,11 @@ def _bubblewrap(view: View, writable: Sequence[str], cwd: str = "/") -> list[str
 
 def _mounts(view: View, writable: Sequence[str], cwd: str) -> Iterator[str]:
     covered = [path for path, is_shown in view.layers if not is_shown and Path(path).is_dir()]
+    # The way to what is shown is read-only everywhere, though /tmp is not.
+    ways = {"/".join(it.split("/")[:3]) for it, _ in view.layers if it.startswith("/tmp/")}
+    ways -= dict(view.layers).keys()
+    for path in ways:
+        yield from ("--tmpfs", path)
     for path, is_shown in view.layers:
         if path in covered:
             yield from ("--tmpfs", path)
@@ -227,8 +232,9 @@ def _mounts(view: View, writable: Sequence[str], cwd: str) -> Iterator[str]:
     for path in writable:
         yield from ("--bind", path, path)
     yield from ("--dir", cwd, "--chdir", cwd)
-    for path in covered:
-        yield from ("--remount-ro", path)
+    for path in (*ways, *covered):
+        if path not in writable:
+            yield from ("--remount-ro", path)
 
 
 def seatbelt_profile(view: View, writable: Sequence[str]) -> str:
