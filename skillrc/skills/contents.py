@@ -11,7 +11,7 @@ from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest, file_hash
 from skillrc.executors.programs.workspace import is_executable
 from skillrc.skills.checkpoint import read_checkpoint
-from skillrc.skills.folder import real_path
+from skillrc.skills.folder import is_file, real_path
 from skillrc.skills.skill import Skill
 
 LIMIT_MB = 50
@@ -153,7 +153,9 @@ def version_of(skill: Skill, study: StudyFiles) -> str:
 def _parts(skill: Skill, study: StudyFiles) -> Iterator[object]:
     for one in skill.members.values() or [skill]:
         yield one.as_written, [*one.heads.values()]
-        if one.has_description or next(iter(one.heads), Path()).name.lower() == "skill.md":
+        main = next(iter(one.heads), Path())
+        # A pipe can be read only once.
+        if is_file(main) and (one.has_description or main.name.lower() == "skill.md"):
             try:
                 yield Contents(one, study, skill.library).hash
             except (InputError, OSError):
