@@ -2,12 +2,14 @@
 
 import json
 import os
+from pathlib import Path
 
 import pytest
 
 from skillrc import analyze
 from skillrc.executors import ExecutorError
 from skillrc.executors.programs.output import reply_of
+from skillrc.executors.protocol import Assignment, Installed, Request
 from skillrc.sandbox.processes import ProcessResult
 from skillrc.store.records import Transcript
 from tests.support.agents import RULE, Project
@@ -42,12 +44,12 @@ RUNS = {
 }
 
 
-def read(preset, events, code=0, timed_out=False):
+def read(preset, events, code=0, timed_out=False, request=None):
     (design,) = design_of(f"executor={preset}", "executor.model=m").executors.values()
     program = design.build()
     lines = (json.dumps(it, separators=(",", ":")).strip('"') for it in events)
     finished = ProcessResult(code, timed_out, "\n".join(lines), "")
-    return reply_of(preset, finished, "", program.output, program.outage, ())
+    return reply_of(preset, finished, "", program.output, program.outage, (), request)
 
 
 @pytest.mark.parametrize("preset", RUNS)
@@ -67,6 +69,107 @@ def test_only_an_agents_own_limits_are_scored():
     assert read("claude_code", [CLAUDE_STEP], -15, timed_out=True).run.limit == "out_of_time"
     with pytest.raises(ExecutorError, match="before its first step"):
         read("claude_code", [], -15, timed_out=True)
+
+
+FILE = "skills/finish/SKILL.md"
+HEAD = "---\nname: ending\ndescription: Use it: always.\n---\n"
+BODY = f"# Finishing\n\n{RULE}\nKeep every other file as it is.\nThen say that you are done.\n"
+
+
+def loaded(preset, *events, prompt="Go.", names=("other-one", "finish"), timed_out=False):
+    task = Assignment(None, Path(), (Installed(FILE, (HEAD + BODY).encode()),), skill_names=names)
+    events = [*events, *RUNS[preset][: 1 if timed_out else 2]]
+    return read(preset, events, 0, timed_out, Request("", prompt, assignment=task)).run.loaded
+
+
+def used(preset, tool, arguments, output="", ok=True):
+    """The events of one tool call."""
+    if preset == "gemini_cli":
+        return [
+            {"type": "tool_use", "tool_id": "7", "tool_name": tool, "parameters": arguments},
+            {"type": "tool_result", "tool_id": "7", "status": "success" if ok else "error"}
+            | {"output": output},
+        ]
+    if preset == "codex":
+        item = {"type": tool, **arguments, "aggregated_output": output, "exit_code": int(not ok)}
+        return [{"type": "item.completed", "item": item}]
+    call = {"type": "tool_use", "id": "7", "name": tool, "input": arguments}
+    result = {"type": "tool_result", "tool_use_id": "7", "content": output, "is_error": not ok}
+    return [
+        {"type": "assistant", "message": {"id": "n", "content": [call]}},
+        {"type": "user", "message": {"content": [result]}},
+    ]
+
+
+@pytest.mark.parametrize("preset", RUNS)
+def test_a_command_loads_the_skill_only_if_it_prints_it(preset):
+    tool = {"claude_code": "Bash", "codex": "command_execution"}.get(preset, "run_shell_command")
+    for command, output, ok, expected in [
+        (f"/bin/bash -lc 'cat .x/{FILE}'", "", True, True),
+        (f"sed -n '1,200p' /tmp/work/.x/{FILE}", "", True, True),
+        ("cd skills/finish && cat SKILL.md", BODY, True, True),
+        ("cat skills/*/SKILL.md; false", BODY, False, True),
+        (f"cat {FILE}", "", False, False),
+        (f"cat {FILE} | head", f"cat: {FILE}: No such file or directory", True, False),
+        ("cat skills/un-finish/SKILL.md", "", True, False),
+        (f"cat {FILE}.bak", "", True, False),
+        (f"cat a.txt; ls {FILE}", FILE, True, False),
+        (f"cat a.txt > {FILE}", "", True, False),
+        (f"head -4 {FILE}", HEAD, True, False),
+        ("grep -r Always .", RULE, True, False),
+        ("sh skills/finish/scripts/tidy.sh", "", True, False),
+    ]:
+        events = used(preset, tool, {"command": command}, output, ok)
+        assert loaded(preset, *events) is expected, command
+
+
+@pytest.mark.parametrize(
+    ("preset", "tool", "key", "reader"),
+    [
+        ("claude_code", "Skill", "skill", "Read"),
+        ("gemini_cli", "activate_skill", "name", "read_file"),
+    ],
+)
+def test_a_tool_loads_the_skill_only_if_it_succeeds_on_that_skill(preset, tool, key, reader):
+    for name, expected in {"finish": True, "ending": True, "theirs:finish": False}.items():
+        assert loaded(preset, *used(preset, tool, {key: name})) is expected
+    assert loaded(preset, *used(preset, tool, {key: "finish"}, ok=False)) is False
+    assert loaded(preset, *used(preset, reader, {"file_path": FILE})) is True
+    assert loaded(preset, *used(preset, reader, {"file_path": FILE}, ok=False)) is False
+    # The time ran out before the skill came back, or after.
+    call, result = used(preset, tool, {key: "finish"})
+    assert loaded(preset, call, timed_out=True) is False
+    assert loaded(preset, call, result, timed_out=True) is True
+
+
+def test_a_prompt_loads_the_skill_as_each_agent_reads_it():
+    for prompt, by_claude, by_codex in [
+        ("/finish it", True, False),
+        ("/ending it", True, False),
+        ("/finish, now", False, False),
+        ("Go.\n/finish it", False, False),
+        ("Use $ending.", False, True),
+        ("Use $finish now", False, False),
+        ("Use $ending-two", False, False),
+    ]:
+        assert loaded("claude_code", prompt=prompt) is by_claude, prompt
+        assert loaded("codex", prompt=prompt) is by_codex, prompt
+
+
+def test_loading_is_unknown_with_nothing_to_load_or_an_unseen_subagent():
+    assert [loaded(preset, names=()) for preset in RUNS] == [None] * 3
+    assert loaded("codex", *used("codex", "collab_tool_call", {})) is None
+    assert loaded("gemini_cli", *used("gemini_cli", "invoke_agent", {})) is None
+
+
+def test_any_program_can_report_a_load():
+    ended = ProcessResult(0, False, "42", "")
+    for report, expected in {
+        '{"loaded": true}': True,
+        '{"loaded": false}': False,
+        "": None,
+    }.items():
+        assert reply_of("agent", ended, report, "plain", None, ()).run.loaded is expected
 
 
 @pytest.fixture

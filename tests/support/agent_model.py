@@ -175,6 +175,6 @@ class AgentModel(ThreadingHTTPServer):
         """Sets the variables, and returns the overrides, with which a user runs a preset here."""
         os.environ.update(ANTHROPIC_BASE_URL=self.url, ANTHROPIC_API_KEY=KEY, CODEX_API_KEY=KEY)
         # Codex takes no address from a variable.
-        address = f"+executor.args=['--config=openai_base_url={self.url}/v1']"
+        address = f"executor.args=['--config=openai_base_url={self.url}/v1']"
         chosen = [f"executor={preset}", f"executor.model={MODELS[preset]}"]
         return chosen + [address] * (preset == "codex")

@@ -1,7 +1,7 @@
 """Decides from an agent's tool calls whether it opened a skill that was installed for it."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -25,12 +25,14 @@ class ListedSkill(NamedTuple):
     name: str
     """The name in its front matter, which may differ from the folder's."""
     description: str
+    head: str
     body: str
 
-    def is_called_in(self, prompt: str, call: str | None) -> bool:
-        """Whether the prompt has the program load it. `call` is a pattern with a {name}."""
-        names = (re.escape(it) + r"(?![\w-])" for it in (self.folder, self.name))
-        return any(call and re.search(call.format(name=it), prompt) for it in names)
+    def is_called_in(self, prompt: str, output: str) -> bool:
+        """Whether the prompt has the program itself load it, which shows in no event."""
+        if output == "claude_code":
+            return re.split(r"\s", prompt, maxsplit=1)[0] in (f"/{self.folder}", f"/{self.name}")
+        return output == "codex" and bool(re.search(rf"\${re.escape(self.name)}(?![\w:-])", prompt))
 
 
 class ToolUse(NamedTuple):
@@ -47,20 +49,32 @@ def listed_skills(task: Assignment) -> Iterator[ListedSkill]:
     for folder in task.skill_names:
         own = (it for it in task.files if f"/{it.path}".endswith(f"/{folder}/SKILL.md"))
         text = next((it.content.decode(errors="replace") for it in own), "")
-        head, fields = _FRONT_MATTER.match(text), None
-        with suppress(yaml.YAMLError):
-            fields = head and yaml.load(head[1], yaml.BaseLoader)
-        fields = fields if isinstance(fields, dict) else {}
+        found = _FRONT_MATTER.match(text)
+        head, body = (found[1], text[found.end() :]) if found else ("", text)
+        fields = _fields(head)
         name, description = fields.get("name") or folder, fields.get("description") or ""
-        yield ListedSkill(folder, str(name), str(description), text[head.end() if head else 0 :])
+        yield ListedSkill(folder, str(name), str(description), head, body)
+
+
+def _fields(head: str) -> dict[str, object]:
+    with suppress(yaml.YAMLError):
+        if isinstance(fields := yaml.load(head, yaml.BaseLoader), dict):
+            return fields
+    # Agents also take what is not YAML, such as a description with a colon in it.
+    return dict(re.findall(r"^(\w+):[ \t]*[\"']?(.*?)[\"']?\s*$", head, re.MULTILINE))
 
 
 def was_opened(skill: ListedSkill, uses: Sequence[ToolUse]) -> bool:
-    return any(_opens(it, skill) for it in uses) or _shows((it.output for it in uses), skill.body)
+    # Its text counts however it was asked for: by a glob, after a cd, or by a script.
+    outputs = "\n".join(it.output for it in uses)
+    return any(_opens(it, skill) for it in uses) or _shows(outputs, skill.body)
 
 
 def _opens(use: ToolUse, skill: ListedSkill) -> bool:
     file = rf"(?<![\w.-]){re.escape(skill.folder)}/+SKILL\.md(?![\w.-])"
+    if use.output.rstrip().endswith(f"{skill.head}---") and skill.head:
+        # It stopped at the end of the front matter, which the agent had been told anyway.
+        return False
     return use.succeeded and bool(
         use.skill.strip().removeprefix("/") in (skill.folder, skill.name)
         or re.search(file, use.path)
@@ -69,9 +83,8 @@ def _opens(use: ToolUse, skill: ListedSkill) -> bool:
     )
 
 
-def _shows(outputs: Iterable[str], body: str) -> bool:
-    """Whether the body came back, however it was asked for: by a glob, after a cd, by a script."""
+def _shows(seen: str, body: str) -> bool:
+    """Whether a text holds most of a skill's body, or a good part of a long one."""
     lines = {line for line in map(str.strip, body.splitlines()) if len(line) >= _SHORTEST_LINE}
-    seen = "\n".join(outputs)
     shown = sum(line in seen for line in lines)
     return shown >= _ENOUGH_LINES or shown > len(lines) / 2

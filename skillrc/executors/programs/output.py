@@ -89,8 +89,8 @@ def reply_of(
         summary = _RunSummary(
             error=f"Its output is not as output={output} expects: {error!r}", fatal=True
         )
-    if request and DIALECTS[output].shows_loads:
-        summary.loaded = _loaded(summary, request, DIALECTS[output].call)
+    if request and DIALECTS[output].has_skills:
+        summary.loaded = _loaded(summary, request, output)
     reply = _reply(summary, finished, secrets)
     if finished.interrupted:
         message = f"{name} was interrupted, as by a scheduler."
@@ -107,10 +107,10 @@ def reply_of(
     raise ExecutorError(message, fatal=is_fatal, fault=fault, reply=reply)
 
 
-def _loaded(summary: _RunSummary, request: Request, call: str | None) -> bool | None:
+def _loaded(summary: _RunSummary, request: Request, output: str) -> bool | None:
     """Whether any installed skill was opened before the run ended. None if nothing can tell."""
     skills = list(listed_skills(request.assignment)) if request.assignment else []
-    if any(it.is_called_in(request.user, call) or was_opened(it, summary.uses) for it in skills):
+    if any(it.is_called_in(request.user, output) or was_opened(it, summary.uses) for it in skills):
         return True
     return False if skills and not summary.delegated else None
 
@@ -405,18 +405,14 @@ class _Dialect(NamedTuple):
     """Its Python package, which has the version of a program without --version."""
     gives_up_as: Limit | None = None
     """The ending that is the agent's own failure, and no cap that a setting could raise."""
-    shows_loads: bool = False
-    """Whether it has a skills folder, and its output shows which skill it opened."""
-    call: str | None = None
-    """A pattern for a prompt that calls the skill {name}, which then loads with no event."""
+    has_skills: bool = False
+    """Whether it lists a skills folder for its model, and its events show what was opened."""
 
 
 DIALECTS = {
     "plain": _Dialect(_read_plain),
-    "claude_code": _Dialect(
-        _claude_code, ("ANTHROPIC_BASE_URL",), shows_loads=True, call=r"\A/{name}"
-    ),
-    "codex": _Dialect(_codex, _OPENAI, shows_loads=True, call=r"\${name}"),
-    "gemini_cli": _Dialect(_gemini_cli, ("GOOGLE_GEMINI_BASE_URL",), shows_loads=True),
+    "claude_code": _Dialect(_claude_code, ("ANTHROPIC_BASE_URL",), has_skills=True),
+    "codex": _Dialect(_codex, _OPENAI, has_skills=True),
+    "gemini_cli": _Dialect(_gemini_cli, ("GOOGLE_GEMINI_BASE_URL",), has_skills=True),
     "mini_swe_agent": _Dialect(_mini_swe_agent, _OPENAI, "mini_swe_agent", "out_of_calls"),
 }
