@@ -122,7 +122,8 @@ class Advice:
             "study": self._new_name(),
             "reuse": self._folder.path.name,
         }
-        return f". This reuses the episodes so far: {self._command(changes)}"
+        command = self._command(changes)
+        return f". This reuses the episodes so far, but for a replayed sample: {command}"
 
     def _to_finish(self) -> str:
         assert self._folder

@@ -13,7 +13,7 @@ SELDOM = 0.5
 """A skill that is loaded less often than this is told so first."""
 SELDOM_LOADED = "seldom_loaded"
 """The kind of the warning that has the command for the forced arm."""
-_REWRITE = "Rewrite its description to say when to use it"
+_REWRITE = "Rewrite the description to say when to use the skill"
 _FORCED = {
     "helps": "helps {}",
     "hurts": "hurts {}",
@@ -70,10 +70,10 @@ def closing(results: Results, rows: list[Loading], effects: _Effects) -> Iterato
     if any(diagnosis(name, rows, effects) == "description" for name in seldom):
         yield f"{_REWRITE}."
     elif set(seldom) - set(forced):
-        yield f"{_REWRITE}, or first test its body alone, with the arm content=forced."
+        yield f"{_REWRITE}, or first test the body alone, with the arm content=forced."
     for row in rows:
         unwanted = row.get("false_triggers")
-        if row["content"] == "true" and unwanted and (unwanted["rate"] or 0) >= SELDOM:
+        if row["content"] == "true" and unwanted and (unwanted["rate"] or 0) > SELDOM:
             yield (
                 f"On tasks that should not trigger it, it was loaded by "
                 f"{executor_label(results, row['executor'])} in {_share(unwanted)}."
@@ -118,7 +118,7 @@ def _without_levels(row: Loading) -> Loading:
 
 
 def _share(row: AnyRow) -> str:
-    unknown = f"; {row['unknown']:,} more are unknown" * bool(row["unknown"])
+    unknown = f"; unknown in {row['unknown']:,} more" * bool(row["unknown"])
     return f"{row['loaded']:,} of {row['episodes']:,} episodes ({_rate(row)}{unknown})"
 
 

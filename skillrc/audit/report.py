@@ -278,7 +278,7 @@ def _effect_tables(results: Results) -> Iterator[Table]:
     margin = f"Equivalent: within ±{results['analysis']['margin']:g}, with no direction shown."
     columns = [who, effect, *_estimates("verdict")]
     notes = [f"{meaning}.", margin]
-    if any("false_triggers" in it for it in results.get("loading", ())) and shown & _FORCED:
+    if shown & _FORCED:
         notes.append("The forced arm's effects are on the tasks that should trigger the skill.")
     # The table is also a file of its own, which is quoted without the conclusion.
     note = _note(rows, *filter(None, [seldom_line(results), *notes]))

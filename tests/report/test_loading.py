@@ -100,7 +100,7 @@ def test_one_known_episode_among_many_does_not_make_a_skill_seldom_loaded(known,
     loads = [False] * known + [None] * (100 - known)
     results = analyze(with_column(rows(none=first(5), true=first(5)), "loaded", true=loads))
     assert ("seldom" in sentence(results)) == is_seldom
-    assert ("80 more are unknown" in sentence(results)) == is_seldom
+    assert ("unknown in 80 more" in sentence(results)) == is_seldom
 
 
 def test_a_spreadsheets_words_are_read_and_others_are_refused(tmp_path):
@@ -167,7 +167,7 @@ def test_the_forced_arm_blames_only_what_the_verdicts_show(loads, true, forced, 
     assert effects == pytest.approx([(forced - 20) / 100, (forced - true) / 100])
     assert results["conclusions"][0].get("diagnosis") == (cause and {"a": cause})
     assert words in sentence(results)
-    assert ("Rewrite its description" in sentence(results)) == (cause == "description")
+    assert ("Rewrite the description" in sentence(results)) == (cause == "description")
     assert not warning(results, "seldom_loaded")
 
 

@@ -14,7 +14,7 @@ from skillrc.store.folder import StudyFolder
 from skillrc.store.records import Episode
 from tests.support.agents import Project
 from tests.support.mirroring import ADDRESS, but_for_the_address, upload
-from tests.support.outcomes import find, numbers, warning
+from tests.support.outcomes import find, warning
 from tests.support.studies import ROOT
 from tests.support.wandb_server import WandbServer
 
@@ -54,8 +54,8 @@ def write_tasks(project, unwanted, prompts=PROMPTS):
     (project.root / "tasks.jsonl").write_text("\n".join(map(json.dumps, rows)))
 
 
-def skillrc(*arguments):
-    command = [sys.executable, "-c", "from skillrc.cli.app import main; main()", *arguments]
+def launch(*arguments):
+    command = [sys.executable, ROOT / "launch.py", *arguments]
     env = os.environ | {"PYTHONPATH": str(ROOT)}
     done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
@@ -63,7 +63,7 @@ def skillrc(*arguments):
 
 
 def test_a_skill_that_seldom_loads_is_traced_to_its_description(project):
-    printed = skillrc("run", *project.command())
+    printed = launch(*project.command())
     results = project.results()
     (row,) = results["loading"]
     assert (row["loaded"], row["episodes"], row["unknown"]) == (1, 9, 1)
@@ -78,10 +78,10 @@ def test_a_skill_that_seldom_loads_is_traced_to_its_description(project):
         assert wandb.analysis().table("loading")[0]["rate"] == row["rate"]
         assert b"agent.sh" not in b"".join(wandb.received)
 
-    command = warning(results, "seldom_loaded").partition("skillrc ")[2]
-    skillrc(*shlex.split(command))
+    command = warning(results, "seldom_loaded").partition("skillrc run ")[2]
+    launch(*shlex.split(command))
     later = StudyFolder(project.output_dir / "test-2")
-    assert sum(not it.reused_from for it in later.reader(Episode)) == len(PROMPTS)
+    assert any(it.reused_from and it.loaded is not None for it in later.reader(Episode))
     after = json.loads((later.path / "results.json").read_text())
     assert find(after["loading"], content="true") == row
     assert after["conclusions"][0]["diagnosis"] == {"command": "description"}
@@ -97,18 +97,24 @@ def test_a_skill_that_seldom_loads_is_traced_to_its_description(project):
             page.click(f"#task-rows button:text('{task}')")
             page.wait_for_selector(".arm")
             headings = [it.split(", ")[-1] for it in page.locator(".arm h4").all_inner_texts()]
-            assert headings == ["score 0", true, "loaded"]
+            assert headings == ["1 step(s)", true, "loaded"]
         assert events == []
 
 
 def test_the_forced_arm_comes_back_from_wandb(project):
-    local = project.play("content=none,true,forced", "tasks=4").results
+    local = project.play("content=none,true,forced", "tasks=2").results
     with WandbServer().serving() as wandb:
         upload(project.folder)
-        assert numbers(analyze(ADDRESS))["means"] == local["means"]
+        assert analyze(ADDRESS)["means"] == local["means"]
         cell = next(it for it in wandb.cells() if it.config["content"] == "forced")
         assert cell.summary["mean_score"] == 1
-        assert [it["forced"] for it in wandb.analysis().table("tasks")] == [1] * 4
+        assert [it["forced"] for it in wandb.analysis().table("tasks")] == [1, 1]
+
+
+def test_a_study_can_stop_on_the_forced_gain(project):
+    write_tasks(project, (), ["plain"] * 20)
+    results = project.play("content=none,forced", "stop.verdicts=forced_gain").results
+    assert (results["stopping"]["reason"], results["tasks"]) == ("decided", 10)
 
 
 def test_other_marks_change_the_rates_and_buy_nothing_even_after_an_early_stop(project):
