@@ -31,7 +31,7 @@ from skillrc.executors.programs.workspace import (
 
 # Part of the cache's keys. Raise it when the copies change.
 _VERSION = 1
-_UNUSED_SECONDS = 14 * 24 * 3600
+_UNUSED_SECONDS = 7 * 24 * 3600
 _FEWEST_WORDS = 10
 # Of a study, and of a virtual environment, which leads back to the original folder.
 _SIGNS = ("launches/0001.json", "pyvenv.cfg")
@@ -70,6 +70,7 @@ class Hider:
         ]
         paths = [*task_files, *private.paths, *(it for skill in private.skills for it in skill)]
         paths += private.of_the_project if self._is_project else ()
+        paths += [it for skill in private.skills for path in skill for it in _twins(path, folder)]
         # A link is hidden as well as its target. A task's folder may lie in a skill's.
         places = {place for it in paths for place in (real(it), real(it.parent) / it.name)}
         self._places = {it for it in places if not folder.is_relative_to(it)}
@@ -93,7 +94,7 @@ class Hider:
         texts = [(it.name, it.words, it.others, it.main.name) for it in self._skills]
         key = digest(_VERSION, files, states, sorted(self._hidden), texts)
         place = cache_root / digest(str(self._folder)) / key
-        if not place.is_dir():
+        if not _is_whole(place):
             self._make(place, [it for it in states if states[it]], pasted, confirm_link)
         with suppress(OSError):
             place.touch()
@@ -108,6 +109,8 @@ class Hider:
         confirm_link: Callable[[Path], None],
     ) -> None:
         place.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        if place.exists() and not _is_whole(place):
+            remove(place)
         for old in place.parent.parent.glob("*/*"):
             with suppress(OSError):
                 if old.stat().st_mtime < time.time() - _UNUSED_SECONDS:
@@ -126,11 +129,12 @@ class Hider:
             if not found:
                 remove(made / "folder")
             (made / "found.json").write_text(json.dumps(found))
+            (made / "count").write_text(str(len([*walk(made)])))
             try:
                 made.rename(place)
             except OSError:
                 # Another job may have been quicker.
-                if not place.is_dir():
+                if not _is_whole(place):
                     raise
 
     def _fill(
@@ -343,3 +347,21 @@ class Hider:
     def _has_strays(self, history: History) -> bool:
         texts = (Text(raw) for _, raw in history.read(history.strays()) if b"\0" not in raw)
         return any(any(self._likenesses("SKILL.md", it)) for it in texts)
+
+
+def _twins(path: Path, folder: Path) -> Iterator[Path]:
+    """For a path in another worktree of the folder's repository, the same path in the folder."""
+    for root in (real(path), *real(path).parents):
+        if (root / ".git").is_file():
+            git_dir = os.fsdecode((root / ".git").read_bytes()).removeprefix("gitdir:").strip()
+            if real(root / git_dir).is_relative_to(folder / ".git/worktrees"):
+                yield folder / real(path).relative_to(root)
+            return
+
+
+def _is_whole(place: Path) -> bool:
+    """Whether a copy is cached. A cleaner of old files may have taken some of it."""
+    try:
+        return int((place / "count").read_text()) == len([*walk(place, skips="count".__eq__)])
+    except (OSError, ValueError):
+        return False
