@@ -14,8 +14,7 @@ from skillrc.base.text import printable
 from skillrc.executors.programs.workspace import is_executable, walk
 from skillrc.executors.protocol import Installed
 from skillrc.skills.checkpoint import read_checkpoint
-from skillrc.skills.contents import LIMIT_MB as LIMIT_MB
-from skillrc.skills.contents import Contents, StudyFiles
+from skillrc.skills.contents import LIMIT_MB, Contents, StudyFiles
 from skillrc.skills.folder import MARKDOWN, declared_name, name_list, normalised, real_path
 from skillrc.skills.read import UNTRUE_IN_A_SKILLS_FOLDER, read_skill
 from skillrc.skills.skill import Skill, join
@@ -37,14 +36,7 @@ _PROMPT = "prompt"
 class Package:
     """One skill as the files of its folder, with any items in the places of its own."""
 
-    def __init__(
-        self,
-        skill: Skill,
-        study: StudyFiles | Path | None,
-        content: str = "true",
-        library: Path | None = None,
-    ) -> None:
-        study = study if isinstance(study, StudyFiles) else StudyFiles(study)
+    def __init__(self, skill: Skill, study: StudyFiles, content: str, library: Path | None) -> None:
         self._skill, self._study, self._content, self._library = skill, study, content, library
         self._main = next(iter(skill.heads))
         self.name, self.head, self.size = skill.name, skill.heads[self._main], len(skill.items)
@@ -66,7 +58,7 @@ class Package:
         """Each arm has notes of its own, on what it keeps."""
         found, of = self._contents, f"of {self.name}"
         texts = set(map(found.name_of, self._skill.heads))
-        others = [it for name, it in self._own.items() if name not in texts]
+        others = [it for name, it in self._own.items() if name not in texts and not it.is_link]
         if self._content in _CONTROLS:
             kept = [it.path for it in others if is_kept(it.path, it.content)]
             note = f"The {self._content} control {of} keeps its front matter and its files' names"
@@ -112,7 +104,16 @@ class Package:
 
     @cached_property
     def _own(self) -> dict[str, Installed]:
-        return {name: _read(name, file) for name, file in self._contents.files.items()}
+        files = self._contents.files
+        names = {real_path(it): name for name, it in files.items() if not it.is_symlink()}
+        own = {name: _read(name, file) for name, file in files.items()}
+        # A script finds its imports from where it really lies, so a link to one stays a link.
+        for name, file in files.items():
+            target = file.is_symlink() and file not in self._skill.heads and real_path(file)
+            if target and target in names and files[names[target]] not in self._skill.heads:
+                link = os.path.relpath(names[target], PurePosixPath(name).parent)
+                own[name] = Installed(name, link.encode(), is_link=True)
+        return own
 
     @cached_property
     def _unchanged(self) -> dict[str, Installed]:
@@ -121,7 +122,7 @@ class Package:
             return self._own
         return {
             name: it
-            if is_kept(name, it.content)
+            if it.is_link or is_kept(name, it.content)
             else Installed(name, stand_in(name, it.content, it.executable), it.executable)
             for name, it in self._own.items()
         }

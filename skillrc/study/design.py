@@ -230,7 +230,9 @@ class Design(Settings):
         subset = self.subset if isinstance(self.subset, Path) else None
         own = (self.output_dir, self.whole_folder.path, self.irrelevant, subset)
         private = (*cell.hidden_tests, *(it.expanduser() for it in own if it))
-        return StudyFiles(cell.task_file, cell.check_files, private)
+        executor = self.executors[cell.levels["executor"]].build() if self.installs_skills else None
+        whole = not isinstance(executor, Program) or executor.whole_skill
+        return StudyFiles(cell.task_file, cell.check_files, private, whole)
 
     def relative_price(self, executor: str) -> float:
         """A number to compare executors' costs by. Zero if its episodes are free."""

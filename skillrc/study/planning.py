@@ -228,6 +228,7 @@ class Planner:
             recipe=selection.recipe,
             pool_method=named or (str(distilled_by) if distilled_by else None),
             pool=selection.pool,
+            skill_version=self._selector.version(cell),
         )
 
     def _corpus_hash(self) -> str | None:

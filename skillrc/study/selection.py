@@ -13,6 +13,7 @@ from skillrc.base.secrets import holds_a_handle
 from skillrc.base.settings import build
 from skillrc.envs.protocol import Suite, Task
 from skillrc.skills.checkpoint import Checkpoint, read_checkpoint
+from skillrc.skills.contents import version_of
 from skillrc.skills.read import read_skill
 from skillrc.skills.retrievers import (
     AsWritten,
@@ -149,6 +150,7 @@ class Selector:
         self._queries: dict[Task, Query] = {}
         self._retrieved: dict[Path, list[Block]] = {}
         self._selections: dict[str, Selection] = {}
+        self._versions: dict[tuple[Path, str | None], str | None] = {}
         self._notices: dict[Notice, None] = {}
         self.only_shuffled: set[Block] = set()
         """The pools so far whose placebo replaces no fact."""
@@ -165,6 +167,15 @@ class Selector:
 
     def skill(self, cell: CellDesign) -> Skill | LoadedMemory:
         return self._load(self._path(cell), cell.leave_out)
+
+    def version(self, cell: CellDesign) -> str | None:
+        """A hash of all of the cell's skill. None unless that is a file or folder of the user's."""
+        if cell.content == "none" or not cell.skill:
+            return None
+        if (key := (cell.skill, cell.leave_out)) not in self._versions:
+            skill, study = self.skill(cell), self._design.study_files(cell)
+            self._versions[key] = version_of(skill, study) if isinstance(skill, Skill) else None
+        return self._versions[key]
 
     def notices(self) -> list[Notice]:
         return list(self._notices)

@@ -8,11 +8,13 @@ from pathlib import Path
 import pytest
 
 from skillrc import InputError
-from skillrc.skills.contents import StudyFiles, version_of
+from skillrc.audit.results import analyze_source
+from skillrc.executors.programs import workspace
+from skillrc.skills.contents import StudyFiles
 from skillrc.skills.install import Installer
 from skillrc.skills.read import read_skill
 from tests.support.agents import FRONT_MATTER, MORE, RULE, SKILL, Project, write
-from tests.support.studies import design_of
+from tests.support.studies import design_of, prepare_launch
 
 SECRET = "ZK7091"
 SCRIPT = "#!/usr/bin/env python3\nfrom lib.codes import CODE\nopen('answer', 'w').write(CODE)\n"
@@ -117,7 +119,16 @@ def test_answers_stay_out_even_if_the_skill_names_or_links_them(folder):
     assert "42" not in str(texts(folder))
 
 
-def test_a_link_arrives_as_what_it_points_at_unless_that_is_outside(folder):
+def test_a_linked_script_finds_its_imports_and_is_gone_after_the_run(folder, tmp_path):
+    (folder / "make").symlink_to("scripts/make.py")
+    work = write(tmp_path / "work", {"old": ""})
+    with workspace.installed(work, Installer(["skills/"], folder, NO_STUDY).files(["Text."])):
+        subprocess.run(["skills/finish/make"], cwd=work, check=True)
+    left = {it.name: it.read_text() for it in work.iterdir()}
+    assert left == {"old": "", "answer": SECRET}
+
+
+def test_a_linked_folder_arrives_as_a_copy_and_a_link_to_outside_is_refused(folder):
     (folder / "helpers").symlink_to("scripts/lib")
     (folder / "scripts/lib/loop").symlink_to("..")
     (folder / "gone").symlink_to("nowhere")
@@ -200,14 +211,31 @@ def test_a_mix_keeps_the_scripts(folder):
 )
 def test_the_key_and_the_version_cover_every_file_its_mode_and_the_front_matter(project, change):
     def identities():
-        skill = read_skill(project.root / "finish")
-        return project.plan("content=true").cells[0].keys, version_of(skill, NO_STUDY)
+        of_a_model = [it for it in project.command("content=true") if not it.startswith("executor")]
+        with prepare_launch(design := design_of(*of_a_model, "executor=simulated"), print) as n:
+            version = design.folder.launch(n).plan.cells[0].skill_version
+        return project.plan("content=true").cells[0].keys, version
 
     before = identities()
     write(project.root / "finish", dict.fromkeys(NEVER, "new"))
     assert identities() == before
     change(project.root / "finish")
     assert all(old != new for old, new in zip(before, identities(), strict=True))
+
+
+def test_a_study_that_began_with_a_partial_install_keeps_it(project):
+    """The expected files are those that the first release installs."""
+    write(project.root / "finish", {"scripts/more.sh": "true\n", "tasks.csv": "", ".x": ""})
+    design = design_of(*project.command("content=placebo", "~executor.whole_skill"))
+    study = design.study_files(design.cells[0])
+    for tasks, scripts in ((None, ["more", "tidy"]), (Path("finish/tasks.csv"), ["tidy"])):
+        files = texts(Path("finish"), ["Other."], study._replace(tasks=tasks), content="placebo")
+        assert [*files.items()] == [
+            ("SKILL.md", f"{FRONT_MATTER}Other.\n"),
+            ("notes/more.md", "\n"),
+            *[("tasks.csv", "")] * (not tasks),
+            *((f"scripts/{name}.sh", "true\n") for name in scripts),
+        ]
 
 
 # A plugin, or a library
@@ -291,6 +319,24 @@ def test_what_cannot_be_played_is_refused(project, arguments, message):
     write(project.root, {"broken/.claude-plugin/plugin.json": "{"})
     with pytest.raises(InputError, match=message):
         project.plan("content=true", *arguments)
+
+
+def test_each_skill_is_judged_against_the_whole_library_alone():
+    wins = {"(nothing)": 200, "amber": 200, "birch": 100, "cedar": 192}
+    rows = [
+        {"task": f"t{n}", "executor": "a", "content": "true", "leave_out": name, "score": n < won}
+        for name, won in reversed(wins.items())
+        for n in range(200)
+    ]
+    results = analyze_source(rows, factors=["leave_out"]).results
+    found = {
+        it["where"]["leave_out"]: (it["estimate"], it["versus"]) for it in results["comparisons"]
+    }
+    whole = {"leave_out": "(nothing)"}
+    assert found == {"amber": (0, whole), "birch": (-0.5, whole), "cedar": (-0.04, whole)}
+    said = {it["where"]["leave_out"]: it["sentence"] for it in results["conclusions"]}
+    assert said["birch"] == "Leaving this skill out hurts a."
+    assert said["amber"] == "Leaving this skill out leaves a within ±0.05 of the whole library."
 
 
 # The forced arm
