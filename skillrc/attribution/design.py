@@ -55,7 +55,7 @@ def as_an_attribution(design: Design, settings: AttributeSettings) -> Design:
     design = design.changed(cells=[it.model_copy(update={"skill": path}) for it in design.cells])
     first = design.cells[0]
     skill, most = read_skill(path), design.tasks or settings.episodes
-    confirm_prunable(path, skill, tasks=first.task_file)
+    confirm_prunable(path, skill, study=design.study_files(first))
     sizes = {"train": most, "validation": most, "held_out": design.tasks or _HELD_OUT}
     sizes["validation"] = min(most, int(settings.episodes // 2 * _CONFIRMING))
     widest = design.model_copy(update={"splits": sizes, "tasks": None})

@@ -150,7 +150,7 @@ class Attribution(StudyKind):
         try:
             if not design.test_of and (source := design.cells[0].skill):
                 items = self.analyse([folder]).results["items"]
-                store_pruned(folder, source, design.cells[0].task_file, items)
+                store_pruned(folder, source, design.study_files(design.cells[0]), items)
         finally:
             report = self.analyse([folder]).write(folder.path)
         return report

@@ -12,23 +12,25 @@ from skillrc.attribution.cutting import PrunedDocument, PrunedPool, SavedFile, p
 from skillrc.base.errors import InputError
 from skillrc.base.files import read_bytes
 from skillrc.skills import checkpoint as _checkpoint
+from skillrc.skills.contents import LIMIT_MB, StudyFiles
 from skillrc.skills.folder import Folder, is_file, name_list, real_path
-from skillrc.skills.install import LIMIT_MB, Package
+from skillrc.skills.install import other_files
 from skillrc.skills.pools import PACKED, holds_json
 from skillrc.skills.read import read_skill
 from skillrc.skills.skill import Skill, join
 
 _TABLES = (".csv", ".tsv")
+_NO_STUDY = StudyFiles()
 
 
 def write_pruned(
-    source: Path, kept: Collection[int], out: Path, *, tasks: Path | None = None
+    source: Path, kept: Collection[int], out: Path, *, study: StudyFiles = _NO_STUDY
 ) -> Path:
     """Writes the pruned skill into `out`, and returns its path. `kept` counts from 0.
 
-    `tasks` is the study's task file, which is never copied, since an agent would be given it.
+    The study's own files are never copied, since an agent would be given them.
     """
-    pruning = _Pruning(source, read_skill(source), kept, tasks)
+    pruning = _Pruning(source, read_skill(source), kept, study)
     places = [out / name for name in pruning.top_names]
     if any(
         real_path(it).is_relative_to(real_path(place)) for it in pruning.files for place in places
@@ -49,14 +51,14 @@ def write_pruned(
     return out / pruning.name
 
 
-def confirm_prunable(source: Path, skill: Skill, *, tasks: Path | None = None) -> None:
+def confirm_prunable(source: Path, skill: Skill, *, study: StudyFiles = _NO_STUDY) -> None:
     """Refuses what `write_pruned` would refuse whichever items were kept."""
     with TemporaryDirectory() as scratch:
-        _Pruning(source, skill, range(len(skill.items)), tasks).write(Path(scratch))
+        _Pruning(source, skill, range(len(skill.items)), study).write(Path(scratch))
 
 
 class _Pruning:
-    def __init__(self, source: Path, skill: Skill, kept: Collection[int], tasks: Path | None):
+    def __init__(self, source: Path, skill: Skill, kept: Collection[int], study: StudyFiles):
         self._source = source = Path(os.path.expanduser(source))  # noqa: PTH111 (as in read_skill)
         self._skill, self._kept = skill, set(kept)
         if not self._kept or not self._kept <= set(range(len(skill.items))):
@@ -74,7 +76,8 @@ class _Pruning:
         root = source if is_folder else main.parent
         top = Path(os.path.abspath(root)).name or "skill"  # noqa: PTH100 (symlinks keep their names)
         top = top if is_folder or owns_folder else ""
-        self._copied = [main.parent / name for name in self._other_files(tasks)]
+        others = other_files(skill, study) if skill.is_document else []
+        self._copied = [main.parent / name for name in others]
         self._copied += [root / _checkpoint.FILE] if checkpoint else []
         files = (*self.files, *self._copied)
         self._names = {file: Path(top, os.path.relpath(file, root)) for file in files}
@@ -101,13 +104,6 @@ class _Pruning:
             self._save(self.files[0], "".join(f"{it}\n" for it in lines).encode(), out)
         else:
             self._write_pool(out)
-
-    def _other_files(self, tasks: Path | None) -> list[str]:
-        """The side files without items that an agent is given with the full skill."""
-        if not self._skill.is_document:
-            return []
-        files = Package(self._skill, tasks).files(self._skill.as_written)
-        return [file.path for file in files[len(self.files) :]]
 
     def _write_pool(self, out: Path) -> None:
         saved, items = SavedFile(self.files[0]), self._skill.items

@@ -35,6 +35,7 @@ from skillrc.base.hashing import digest
 from skillrc.base.text import listing
 from skillrc.base.version import RESULTS_FORMAT
 from skillrc.report.labels import Note, executor_label
+from skillrc.skills.contents import StudyFiles
 from skillrc.skills.read import read_skill
 from skillrc.skills.skill import join
 from skillrc.sources.judging import Judging, judges_of
@@ -327,9 +328,7 @@ def _with_halves(table: pl.DataFrame, attribution: AttributionPlan) -> pl.DataFr
 # The pruned skill, and its test against the full one
 
 
-def store_pruned(
-    folder: StudyFolder, source: Path, task_file: Path | None, items: list[Item]
-) -> None:
+def store_pruned(folder: StudyFolder, source: Path, study: StudyFiles, items: list[Item]) -> None:
     """Writes the skill that `items` call for, and sets aside a test of any other."""
     plan, out, kept = folder.require_plan(), folder.path / PRUNED, _kept(items)
     assert plan.attribution
@@ -343,7 +342,7 @@ def store_pruned(
         shutil.rmtree(out, ignore_errors=True)
         return
     places = [n for it in kept for n in plan.attribution.passages[it].items]
-    path = write_pruned(source, places, out, tasks=task_file)
+    path = write_pruned(source, places, out, study=study)
     written = digest(read_skill(path).as_written)
     if _tested(folder) not in (None, written):
         folder.set_test_aside()

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import product
 
+from skillrc.audit.leave_out import leaves_out, leaving_out
 from skillrc.audit.loading_report import closing, diagnosis, opening
 from skillrc.audit.paper import paper_gate
 from skillrc.audit.schema import (
@@ -26,6 +27,8 @@ _CONTROLS = {"content": "its shuffled words", "relevance": "irrelevant text"}
 
 def conclude(results: Results, levels: dict[str, str] | None, reference: str) -> Conclusion:
     """The conclusion at one level of each swept factor. `levels` is None if none is swept."""
+    if levels and leaves_out(levels):
+        return {"sentence": leaving_out(results, levels), "where": levels}
     effects, gaps = (
         {(it["executor"], it["effect"]): it for it in rows if it.get("where") == levels}
         for rows in (results["effects"], results["gaps"])

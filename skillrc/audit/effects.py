@@ -15,6 +15,7 @@ from skillrc.audit.estimator import (
     Estimator,
     allowing_for_many,
 )
+from skillrc.audit.leave_out import against_the_whole, whole_libraries
 from skillrc.audit.panel import SUCCESS, Panel, Part, tidy
 from skillrc.audit.pilot import fresh_study
 from skillrc.audit.schema import OTHER_CONTROL, Withheld
@@ -184,9 +185,10 @@ def _means(part: Part, estimator: Estimator, graded: bool) -> Iterator[Row]:
 
 def comparisons(parts: list[Part], estimator: Estimator) -> list[Row]:
     """Compares skills or levels: each pair of a few, or each of many with the first."""
-    pairs = combinations(parts, 2) if len(parts) <= _MOST_FOR_ALL_PAIRS else _against_first(parts)
+    whole = whole_libraries(parts)
+    pairs = combinations(whole, 2) if len(whole) <= _MOST_FOR_ALL_PAIRS else _against_first(whole)
     found = []
-    for base, part in pairs:
+    for base, part in (*pairs, *against_the_whole(parts)):
         others = {panel.executor: panel for panel in part.panels}
         contrasts = []
         for panel in base.panels:

@@ -11,6 +11,7 @@ import polars as pl
 from skillrc.audit.bounded import Bounded
 from skillrc.audit.effects import aligned
 from skillrc.audit.estimator import Contrast, Estimate, Estimator
+from skillrc.audit.leave_out import whole_libraries
 from skillrc.audit.panel import Panel, Part
 from skillrc.audit.results import Analysis, advice_for, level_of
 from skillrc.audit.schema import BARS
@@ -102,7 +103,8 @@ class Request:
             parts = [part for part in parts if _levels_of(part).get(factor, level) == level]
         if not parts:
             raise InputError("No skill to judge has those levels. Check --where and --previous.")
-        return list(parts)
+        # A library that lacks a skill is no version of it, unless --where asks for that.
+        return whole_libraries(list(parts)) or list(parts)
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,8 @@ class Installed:
     path: str
     content: bytes
     executable: bool = False
+    is_link: bool = False
+    """Whether it is a symlink to another installed file, whose relative path is the content."""
 
 
 @dataclass(frozen=True)

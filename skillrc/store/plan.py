@@ -124,6 +124,8 @@ class Cell(Frozen):
     """Shared by skills that are replicate pools of one method."""
     pool: str | None = None
     """A hash of how the skill is presented, a slash, and a hash of its items."""
+    skill_version: str | None = Field(None, exclude_if=lambda it: it is None)
+    """A hash of the user's whole skill: every file, its mode and the front matter, sent or not."""
 
 
 class Slot(NamedTuple):

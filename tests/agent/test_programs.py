@@ -45,7 +45,7 @@ def runs(it):
     ]
 
 
-def test_a_skills_folder_differs_between_arms_only_in_its_items():
+def test_a_skills_folder_differs_between_arms_only_in_its_content():
     check = "env.grading.command=test ! -e .agents -a -f answer"
     it = project("touch answer", ARMS, "executor.install=.agents/skills", check)
     it.play()
@@ -59,12 +59,12 @@ def test_a_skills_folder_differs_between_arms_only_in_its_items():
     own = {"SKILL.md": SKILL, "notes/more.md": MORE, "scripts/tidy.sh": "true\n"}
     assert true == none | {home + name: text for name, text in own.items()}
     changed = {name for name in {*true, *placebo} if true[name] != placebo[name]}
-    assert changed == {f"{home}SKILL.md", f"{home}notes/more.md"}
+    assert changed == {f"{home}SKILL.md", f"{home}notes/more.md", f"{home}scripts/tidy.sh"}
     assert placebo[f"{home}SKILL.md"].startswith(FRONT_MATTER)
     assert len(placebo[f"{home}notes/more.md"].split()) == pytest.approx(len(MORE.split()), abs=2)
     assert [episode.score for episode in it.episodes()] == [1, 1, 1]
     notices = [notice.message for notice in it.plan().warnings]
-    assert any("left as they are" in text and "scripts/tidy.sh" in text for text in notices)
+    assert any("stand-ins" in text and "scripts/tidy.sh" in text for text in notices)
 
 
 def test_an_instruction_file_is_appended_to_and_given_back():

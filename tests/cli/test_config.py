@@ -34,6 +34,10 @@ def test_every_option_composes_and_builds(option):
     given += ["env=house"] * (option in ("content=mixed", "experiment=attribute"))
     if (name := option.removeprefix("executor=")) in PROGRAMS:
         given += ["env=tasks", *PROGRAMS[name]]
+    if option == "content=forced":
+        starter = CONF.parent / "skillrc/cli/starter"
+        given += ["executor=codex", "env=tasks", f"env.path={starter}/tasks.csv"]
+        given += [f"skill={starter}/ticket-routing"]
     try:
         design = design_of(*given)
     except InputError:

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from skillrc.attribution.pruning import confirm_prunable, write_pruned
 from skillrc.base.errors import InputError
 from skillrc.skills.checkpoint import FILE, Checkpoint, Recipe, read_checkpoint
+from skillrc.skills.contents import StudyFiles
 from skillrc.skills.read import read_skill
 from skillrc.skills.skill import join
 from skillrc.skills.split import sections
@@ -106,7 +107,9 @@ def test_neither_a_repository_nor_the_tasks_are_copied(tmp_path):
     pruned = write_pruned(write(tmp_path / "repo", files), [0, 2], tmp_path / "out")
     assert contents(pruned) == {"AGENTS.md": "- a\n\n@docs/x.md\n", "docs/x.md": "- b\n"}
     source = write(tmp_path / "cook", {"SKILL.md": "- a\n- b\n", "tasks.jsonl": "{}\n"})
-    pruned = write_pruned(source / "SKILL.md", [0], tmp_path / "out", tasks=source / "tasks.jsonl")
+    pruned = write_pruned(
+        source / "SKILL.md", [0], tmp_path / "out", study=StudyFiles(source / "tasks.jsonl")
+    )
     assert contents(pruned.parent) == {"SKILL.md": "- a\n"}
 
 

@@ -60,4 +60,6 @@ class Attributions:
                 run_job(design.folder, number, job)
         if design.attribution:
             items = analyze_attribution(design.folder).results["items"]
-            store_pruned(design.folder, design.cells[0].skill, self.tasks, items)
+            store_pruned(
+                design.folder, design.cells[0].skill, design.study_files(design.cells[0]), items
+            )

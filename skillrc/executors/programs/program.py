@@ -92,6 +92,8 @@ class Program(Settings):
     model: str | None = None
     install: _Places = Field(("prompt",), min_length=1)
     """`prompt`, a file or a skills folder. The first that suits the skill is used."""
+    whole_skill: bool = False
+    """Whether a skills folder gets all of the skill's files, and a control stand-ins for them."""
     user_files: _Places = ()
     """What the program loads for its user in every folder, unless it is sealed."""
     sandbox: SealKind = "none"

@@ -109,6 +109,7 @@ def installed(workspace: Path, files: Sequence[Installed]) -> Iterator[None]:
     """Add the files for the length of a run. Only the agent's own edits to them remain."""
     added: list[tuple[Path, bytes, bytes | None]] = []
     made: list[Path] = []
+    links: list[Path] = []
     names = [os.path.relpath(real(workspace / it.path), workspace) for it in files]
     is_in_git = bool(files) and _is_inside_git(workspace)
     if is_in_git:
@@ -125,6 +126,10 @@ def installed(workspace: Path, files: Sequence[Installed]) -> Iterator[None]:
             raise InputError(f"{file.path} is a symlink that leaves the task's folder. Remove it.")
         made += [parent for parent in reversed(path.parents) if not parent.exists()]
         path.parent.mkdir(parents=True, exist_ok=True)
+        if file.is_link:
+            path.symlink_to(file.content.decode())
+            links.append(path)
+            continue
         own = path.read_bytes() if path.exists() else b""
         gap = b"\n" * (2 - own[-2:].count(b"\n")) if own else b""
         added.append((path, gap + file.content, own if path.exists() else None))
@@ -135,6 +140,10 @@ def installed(workspace: Path, files: Sequence[Installed]) -> Iterator[None]:
     yield
     _flag(workspace, tracked, "--no-skip-worktree")
     # The agent may have put anything in their place.
+    for path in links:
+        with suppress(OSError):
+            if real(path.parent) == path.parent and path.is_symlink():
+                path.unlink()
     for path, content, original in added:
         with suppress(OSError):
             if real(path) == path and path.is_file():
