@@ -13,6 +13,7 @@ split_shares: [0.4, 0.2, 0.4] # of train, validation and test, where the file do
 split_seed: 0
 answers: auto # or as_written, from_0, from_1 (indexes into the choices), split (at | or ;)
 decimal: auto # or comma, point: the decimal mark of answers that are numbers
-grader: auto # choice, numeric, math, exact or promptfoo, as the data suits
+grader: auto # choice, numeric, math, exact, expectations or promptfoo, as the data suits
 grading: {}
+judge_sees_work: true # an agent's actions and files, as well as its last message
 max_tokens: 2048 # of a reply, which gets more if it needs it, unless you set a limit

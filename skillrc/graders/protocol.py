@@ -20,6 +20,9 @@ class _OurProblem:
 
     all_answers: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
     """The references of all the tasks. They never change a score."""
+    inputs: tuple[str, ...] = field(default=(), repr=False)
+    """The files that the task comes with, by their paths in its folder."""
+    should_trigger: bool = field(default=True, repr=False)
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,27 @@ class Problem(_OurProblem):
 
 
 @dataclass(frozen=True)
-class Attempt:
+class Work:
+    """What an agent program did. By default nothing is known of it."""
+
+    commands: tuple[tuple[str, ...], ...] = ()
+    has_all_commands: bool = False
+    changed: tuple[str, ...] | None = None
+    """The files that it made or changed. None if that is not known."""
+    removed: tuple[str, ...] = ()
+    shown: Mapping[str, str] = field(default_factory=dict)
+    """The parts that a judge gets besides the reply, without the signs of the arm."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _OurAttempt:
+    """Private: what only skillrc's own graders are told."""
+
+    work: Work = field(default=Work(), compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Attempt(_OurAttempt):
     reply: str
     """The model's reply, without its reasoning."""
     workspace: Path | None = None

@@ -20,6 +20,7 @@ GRADERS = {
     "math": "math.Math",
     "judge": "judge.Judged",
     "rubric": "rubric.Rubric",
+    "expectations": "expectations.Expectations",
     "promptfoo": "assertions.Assertions",
     "command": "command.Command",
     "hotpotqa": "benchmarks.short_answers.HotpotQA",

@@ -13,8 +13,8 @@ from pydantic import BaseModel, JsonValue, ValidationInfo, model_validator
 from skillrc.base.errors import InputError
 from skillrc.base.files import decode
 from skillrc.graders.extraction import Extract, extract, not_found
-from skillrc.graders.judge import FENCE_INSTRUCTION, ask_judge, fenced, references
-from skillrc.graders.protocol import Attempt, Grade, Grader, Judge, Problem
+from skillrc.graders.judge import FENCE_INSTRUCTION, assess, has_work
+from skillrc.graders.protocol import Attempt, Grade, Grader, GraderDoubt, Judge, Problem
 from skillrc.graders.user_code import beside_tasks
 
 _BULLET = re.compile(r"(?:[-*•]|\d+[.)]) +")
@@ -38,19 +38,19 @@ Reply with one JSON object that has an entry for every criterion, in order:
 
 
 @dataclass(frozen=True)
-class _Criterion:
+class Criterion:
     text: str
     points: float = 1
 
 
-class _Finding(BaseModel):
+class Finding(BaseModel):
     number: int
     reason: str = ""
     met: bool
 
 
 class _Verdict(BaseModel):
-    criteria: list[_Finding]
+    criteria: list[Finding]
 
     @model_validator(mode="after")
     def _has_each_once(self, info: ValidationInfo) -> Self:
@@ -80,17 +80,31 @@ class Rubric(Grader):
 
     async def grade(self, problem: Problem, attempt: Attempt, judge: Judge) -> Grade:
         guidance, criteria = self.read(problem)
-        reply = await asyncio.to_thread(extract, self.extract, attempt.reply.strip())
-        if not reply:
-            return Grade(0, not_found(self.extract), "reading" if attempt.reply.strip() else None)
+        findings, doubt = await self._ask(problem, attempt, judge, guidance, criteria)
+        return graded(findings, doubt) if findings else Grade(0, not_found(self.extract), doubt)
+
+    async def _ask(
+        self,
+        problem: Problem,
+        attempt: Attempt,
+        judge: Judge,
+        guidance: str,
+        criteria: list[Criterion],
+    ) -> tuple[list[tuple[Criterion, Finding]], GraderDoubt | None]:
+        """No findings if there is nothing to show the judge."""
+        whole = attempt.reply.strip()
+        reply = await asyncio.to_thread(extract, self.extract, whole) or ""
+        if not reply and (whole or not has_work(attempt)):
+            return [], "reading" if whole else None
         # Without points, which tempt a judge to call a fault "met" when it was avoided.
         listed = "\n".join(f"{number}. {it.text}" for number, it in enumerate(criteria, 1))
-        message = fenced(task=problem.prompt, **references(problem), reply=reply)
-        message += "\n\n" + "\n".join(filter(None, ("The criteria:", guidance, listed)))
-        verdict = await ask_judge(judge, _SYSTEM, message, _Verdict, len(criteria))
-        return _graded(list(zip(criteria, verdict.criteria, strict=True)))
+        after = "\n\n" + "\n".join(filter(None, ("The criteria:", guidance, listed)))
+        verdict, doubt = await assess(
+            judge, _SYSTEM, problem, attempt, reply, _Verdict, after, len(criteria)
+        )
+        return list(zip(criteria, verdict.criteria, strict=True)), doubt
 
-    def read(self, problem: Problem) -> tuple[str, list[_Criterion]]:
+    def read(self, problem: Problem) -> tuple[str, list[Criterion]]:
         """The criteria for all tasks, and then this task's own."""
         sources: list[tuple[str, object]] = []
         if self.rubric:
@@ -127,7 +141,7 @@ class Rubric(Grader):
         return decode(file.read_bytes(), f"The rubric {file}", keep_line_ends=True)
 
 
-def _graded(findings: list[tuple[_Criterion, _Finding]]) -> Grade:
+def graded(findings: list[tuple[Criterion, Finding]], doubt: GraderDoubt | None) -> Grade:
     earned = math.fsum(it.points for it, finding in findings if finding.met)
     if most := math.fsum(it.points for it, _ in findings if it.points > 0):
         score = max(earned / most, 0.0)
@@ -138,10 +152,10 @@ def _graded(findings: list[tuple[_Criterion, _Finding]]) -> Grade:
     for it, finding in sorted(findings, key=lambda pair: pair[1].met == (pair[0].points > 0)):
         states = ("Not met", "Met") if it.points >= 0 else ("Fault avoided", "Fault made")
         lines.append(f"{states[finding.met]} ({it.points:+g}): {it.text} | {finding.reason}")
-    return Grade(score, "\n".join(lines))
+    return Grade(score, "\n".join(lines), doubt)
 
 
-def _read_rubric(rubric: object) -> tuple[str, list[_Criterion]]:
+def _read_rubric(rubric: object) -> tuple[str, list[Criterion]]:
     """The guidance and criteria of a rubric in text, a list or JSON. Raises `ValueError`."""
     if isinstance(rubric, str) and re.match(r'\s*(\[\s*[{"\]]|\{\s*")', rubric):
         try:
@@ -152,7 +166,7 @@ def _read_rubric(rubric: object) -> tuple[str, list[_Criterion]]:
     if isinstance(rubric, str):
         guidance, rubric = _split(rubric)
     items = rubric if isinstance(rubric, list | tuple) else [] if rubric is None else [rubric]
-    criteria = list(map(_criterion, items))
+    criteria = list(map(criterion_of, items))
     if not any(it.points for it in criteria):
         raise ValueError("it has no criterion that is worth any points")
     return guidance, criteria
@@ -171,7 +185,7 @@ def _split(text: str) -> tuple[str, list[str]]:
     return "\n".join(it for it in lines if not _BULLET.match(it)), bullets
 
 
-def _criterion(item: object) -> _Criterion:
+def criterion_of(item: object) -> Criterion:
     points: object = 1
     text = item
     if isinstance(item, Mapping):
@@ -187,4 +201,4 @@ def _criterion(item: object) -> _Criterion:
         worth = math.nan
     if not math.isfinite(worth):
         raise ValueError("a criterion's points are not a number")
-    return _Criterion(text.strip(), worth)
+    return Criterion(text.strip(), worth)
