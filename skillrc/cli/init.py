@@ -2,18 +2,36 @@
 
 import glob
 import json
+import os
 import shlex
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from string import Template
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
 from skillrc.base.errors import InputError
 
+if TYPE_CHECKING:
+    from skillrc.envs.tasks.environment import OwnTasks
+
+
+class _Agent(NamedTuple):
+    name: str
+    program: str
+    model: str
+
+
+_AGENTS = (_Agent("claude_code", "claude", "sonnet"), _Agent("codex", "codex", "gpt-6-luna"))
+_USUAL = {"grader": "auto", "briefs": "", "judges": "# ", "executor": "gpt"}
+_USUAL["model"] = "# executor.model: gpt-6-luna"
 _STARTER = Path(__file__).with_name("starter")
-_SKILLS = ("SKILL.md", "skill.md", "*/SKILL.md", "skills/*/SKILL.md", ".*/skills/*/SKILL.md")
+_HOMES = ("*/", "skills/*/", ".*/skills/*/", "plugins/*/skills/*/")
+_SKILLS = ("SKILL.md", "skill.md", *(f"{it}SKILL.md" for it in _HOMES))
+_SCRIPTS = ("scripts/*", "bin/*", "*.py", "*.sh", "*.js")
+_EVALS = ("evals/evals.json", "evals.json", "evals/*trigger*.json", "evals/eval_set.json")
 _RULES = ("AGENTS.md", "CLAUDE.md")
 _TABLES = ("*.csv", "*.tsv", "*.xlsx", "*.jsonl", "*.parquet", "tasks.json")
 _DOCUMENTS = ("*.json", "*.yaml", "*.yml", "*.jsonl.gz")
@@ -32,32 +50,58 @@ def init(
     folder = folder.expanduser()
     if (folder / FILE).exists():
         raise InputError(f"{folder / FILE} exists already. Edit it, or name another folder.")
+    tasks = tasks or _find_evals(folder, skill)
+    skill = skill or (tasks and _skill_of(tasks.expanduser()))
     skill = skill or _find(folder, _SKILLS, "--skill") or _find(folder, _RULES, "--skill")
     tasks = tasks or _find_tasks(folder, has_skill=bool(skill))
     if bool(skill) != bool(tasks):
         found, lacking = (skill, "tasks") if skill else (tasks, "skill")
+        usual = "a table or evals/evals.json" if skill else "a SKILL.md"
         raise InputError(
-            f"{found} was found, but no {lacking}. Add --{lacking} PATH, or name an empty folder "
-            "to get an example."
+            f"{found} was found, but no {lacking}, such as {usual}. Add --{lacking} PATH, or name "
+            "an empty folder to get an example."
         )
     if skill and tasks:
-        settings = _describe(skill.expanduser(), tasks.expanduser())
+        settings = _USUAL | _describe(skill.expanduser(), tasks.expanduser())
         paths = {"skill": _relative(skill, folder), "tasks": _relative(tasks, folder)}
         examples = []
     else:
         paths = {"skill": _EXAMPLE_SKILL, "tasks": _EXAMPLE_TASKS}
-        examples, settings = list(paths.values()), {"grader": "choice", "briefs": ""}
+        examples, settings = list(paths.values()), _USUAL | {"grader": "choice"}
     files = {name: (_STARTER / name).read_text("utf-8") for name in examples}
     files[FILE] = Template((_STARTER / FILE).read_text("utf-8")).substitute(
         {key: _as_yaml(path) for key, path in paths.items()}, format=FORMAT, **settings
     )
     _write(folder, files)
     run = "skillrc run" if folder == Path() else f"skillrc run {shlex.quote(str(folder))}"
+    needs = ["OPENAI_API_KEY"] * (settings["executor"] == "gpt" or not settings["judges"])
+    needs += [f"{it.program}, logged in" for it in _AGENTS if it.name == settings["executor"]]
     print(
         f"\nNext:\n  {run} executor=simulated   # a free rehearsal, with planted effects\n"
         f"  {run} dry_run=true         # the price\n"
-        f"  {run}                      # the audit; needs OPENAI_API_KEY"
+        f"  {run}                      # the audit; needs {' and '.join(needs)}"
     )
+
+
+def _find_evals(folder: Path, skill: Path | None) -> Path | None:
+    """The tests that a skill's authors keep beside it."""
+    if skill:
+        own = skill.expanduser()
+        places = [(own if own.is_dir() else own.parent, [""]), (folder, [""])]
+    else:
+        places = [(folder, [""]), (folder, [*_HOMES])]
+    for name in _EVALS:
+        for place, inner in places:
+            if found := _find(place, [it + name for it in inner], "--tasks"):
+                return found
+    return None
+
+
+def _skill_of(tasks: Path) -> Path | None:
+    """The skill whose evals folder holds this file."""
+    if tasks.absolute().parent.name != "evals":
+        return None
+    return _find(Path(os.path.normpath(tasks.parent / "..")), _SKILLS[:2], "--skill")
 
 
 def _find_tasks(folder: Path, *, has_skill: bool) -> Path | None:
@@ -92,7 +136,7 @@ def _describe(skill: Path, tasks: Path) -> dict[str, str]:
     print(printable(f"Skill: {skill}, {len(read_skill(skill).items)} item(s)"))
     if not tasks.exists():
         raise InputError(f"The table of tasks {tasks} does not exist. Check the path.")
-    settings, lines = {"grader": "auto", "briefs": ""}, [f"Tasks: {tasks}"]
+    settings, lines = {}, [f"Tasks: {tasks}"]
     try:
         suite = OwnTasks(
             path=str(tasks), grader="auto", layout="auto", answers="auto", decimal="auto"
@@ -101,12 +145,45 @@ def _describe(skill: Path, tasks: Path) -> dict[str, str]:
         settings = {"grader": suite.grader_name, "briefs": "# " * suite.sets_the_form}
         lines += [f"Grader: {suite.grader_name}, chosen from the data. For example:"]
         lines += (f"  {it}" for it in suite.example())
+        if suite.needs_judge:
+            settings["judges"] = ""
+            lines.append("Judge: gpt, since a model has to read the replies.")
+        if why := _why_an_agent(skill, suite):
+            agent = next((it for it in _AGENTS if shutil.which(it.program)), _AGENTS[0])
+            settings |= {"executor": agent.name, "model": f"executor.model: {agent.model}"}
+            lines.append(f"Executor: {agent.name} with {agent.model}, since {why}.")
+            if not shutil.which(agent.program):
+                lines.append(f"Before a run: install {agent.program}, or name another executor.")
+        elif suite.grader_name == "expectations":
+            lines.append(
+                "Executor: gpt, with the skill in its prompt. To see whether an agent opens the "
+                "skill, add executor=claude_code executor.model=sonnet."
+            )
         suite.check(suite.tasks()[:_CHECKED])
     except InputError as error:
         # The project file is where columns are mapped, so it is written all the same.
         lines.append(f"Before a run: {error}")
     print("\n".join(map(printable, lines)))
     return settings
+
+
+def _why_an_agent(skill: Path, suite: "OwnTasks") -> str | None:
+    """What a model, which has no folder and runs nothing, could not do of a skill's own tests."""
+    from skillrc.graders.expectations import EXPECTED, Expectations
+
+    if not isinstance(grader := suite.the_grader, Expectations):
+        return None
+    problems = list(map(suite.problem, suite.tasks()))
+    home = skill if skill.is_dir() else skill.parent
+    reasons = {
+        "the skill has scripts": any(it for pattern in _SCRIPTS for it in home.glob(pattern)),
+        "the tasks have files": any(it.folder for it in problems),
+        "the tasks have rules on what it does": any(map(grader.rules, problems)),
+        "the tasks ask only whether the skill is opened": not any(
+            it.answers or it.row[EXPECTED] or "should_trigger" not in it.row for it in problems
+        ),
+    }
+    return next(filter(reasons.get, reasons), None)
 
 
 def _relative(path: Path, folder: Path) -> str:

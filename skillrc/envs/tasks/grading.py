@@ -14,6 +14,7 @@ from skillrc.envs.tasks.loading import Loaded
 from skillrc.envs.tasks.rows import Draft
 from skillrc.envs.tasks.table import shown
 from skillrc.executors.protocol import Reply, Request
+from skillrc.graders.expectations import Expectations
 from skillrc.graders.protocol import Attempt, Grade, Grader, GraderError, Problem
 from skillrc.graders.registry import load_grader
 
@@ -121,8 +122,11 @@ def has_only_numbers(loaded: Loaded) -> bool:
     return _fits("numeric", (Problem("", "", (it,)) for it in answers))
 
 
-def settings_from(loaded: Loaded, grader: str) -> dict[str, Any]:
-    """The settings of choice or promptfoo that follow from the tasks."""
+def settings_from(loaded: Loaded, grader: str, named: Grader) -> dict[str, Any]:
+    """The settings of choice, expectations or promptfoo that follow from the tasks."""
+    if isinstance(named, Expectations):
+        problems = map(loaded.problem, loaded.tasks)
+        return {"judged": any(named.read(it)[1] != named.rules(it) for it in problems)}
     if grader == "promptfoo":
         kinds = (it["type"] for row in loaded.table.rows for it in row["assert"])
         return {"judged": any(it.endswith("llm-rubric") for it in kinds)}

@@ -4,7 +4,7 @@ import gc
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeVar
 from skillrc.base.errors import InputError
 from skillrc.base.settings import Settings
 from skillrc.envs.protocol import Task
-from skillrc.envs.tasks import promptfoo
+from skillrc.envs.tasks import evals, promptfoo
 from skillrc.envs.tasks.answers import (
     DecimalMark,
     Reading,
@@ -21,7 +21,7 @@ from skillrc.envs.tasks.answers import (
     read_solutions,
 )
 from skillrc.envs.tasks.attachments import Attachments, cache_folder, stamp
-from skillrc.envs.tasks.columns import Column, Columns, Name
+from skillrc.envs.tasks.columns import Column, Columns, Finder, Name
 from skillrc.envs.tasks.folders import read_splits, split_files
 from skillrc.envs.tasks.layouts import Layout, endings_column, with_parts
 from skillrc.envs.tasks.rows import (
@@ -43,7 +43,7 @@ _SMALL = 1 << 16
 
 _T = TypeVar("_T")
 
-Use = Literal["compared", "judged", "asserted", "untouched"]
+Use = Literal["compared", "judged", "asserted", "expected", "untouched"]
 """What the grader does with the answers. A user's code and a pattern get them as they stand."""
 
 
@@ -75,12 +75,23 @@ class Loaded:
     drafts: dict[str, Draft]
     tasks: list[Task]
     notes: list[str]
+    stamps: dict[Path, object] = field(default_factory=dict)
+    """Those of the input files."""
+
+    def unchanged(self) -> bool:
+        stamps = self.stamps.items()
+        return self.attachments.unchanged() and all(stamp(path) == it for path, it in stamps)
 
     def problem(self, task: Task) -> Problem:
         it = self.drafts[task.id]
         row, home = self.table.rows[it.index], self.attachments.home
         fields = it.id, it.prompt, it.answers, it.choices, row, home, it.images, it.folder
-        return Problem(*fields, all_answers=self._all_answers)
+        return Problem(
+            *fields,
+            all_answers=self._all_answers,
+            inputs=it.inputs,
+            should_trigger=it.should_trigger,
+        )
 
     @cached_property
     def _all_answers(self) -> frozenset[str]:
@@ -96,7 +107,7 @@ _lock = threading.RLock()
 
 def load(file: TaskFile, use: Use, *, needs_answer: bool) -> Loaded:
     make = partial(_load, file, use, needs_answer)
-    return _cached(file, (use, needs_answer), make, lambda it: it.attachments.unchanged())
+    return _cached(file, (use, needs_answer), make, Loaded.unchanged)
 
 
 def table_of(file: TaskFile) -> Table:
@@ -106,6 +117,14 @@ def table_of(file: TaskFile) -> Table:
 def has_assertions(file: TaskFile) -> bool:
     """Whether these are promptfoo's tests, and the user has named no column of answers."""
     return not file.columns.answer and promptfoo.holds_tests(table_of(file))
+
+
+def has_evals(file: TaskFile) -> bool:
+    """Whether these are a skill's own tests, with expectations in place of answers."""
+    if file.layout != "auto" or file.columns.answer or has_assertions(file):
+        return False
+    table = table_of(file)
+    return evals.lists_evals(table, _path(file)) or evals.holds_expectations(table, file.columns)
 
 
 def _cached(
@@ -180,6 +199,13 @@ def _load(file: TaskFile, use: Use, needs_answer: bool) -> Loaded:
             f"{table.name} has promptfoo's assertions in place of answers. Grade them with "
             "env.grader=promptfoo, or name a column of answers with env.columns.answer=NAME."
         )
+    is_listed = file.layout == "auto" and evals.lists_evals(table, _path(file))
+    is_evals, inputs = is_listed or use == "expected", None
+    if use == "expected":
+        table = evals.with_expectations(table)
+    if is_evals:
+        inputs = Finder(table, columns).find("files", needed=True)
+        columns = columns.model_copy(update={"files": ()})
     # A template says for itself what the model sees.
     completes = file.layout == "auto" and file.prompt is None and use != "asserted"
     table, columns, notes = with_parts(table, columns) if completes else (table, columns, [])
@@ -196,6 +222,11 @@ def _load(file: TaskFile, use: Use, needs_answer: bool) -> Loaded:
         completes=completes,
     )
     drafts, notes = drafter.drafts(), notes + drafter.notes
+    for draft in drafts if is_evals else ():
+        draft.should_trigger &= not evals.is_no_trigger(table.rows[draft.index])
+    files = evals.Inputs(_path(file), Path(file.root).expanduser() if file.root else None)
+    notes += files.add_to(drafts, table, inputs) if inputs else ()
+    notes += evals.notes_on(table, drafts) if use == "expected" else ()
     answer = drafter.columns.get("answer")
     if reads and answer:
         notes += read_indexes(table, answer, drafts, file.answers)
@@ -218,7 +249,8 @@ def _load(file: TaskFile, use: Use, needs_answer: bool) -> Loaded:
         Task(it.id, it.content_hash, it.family, cluster)
         for it, cluster in zip(drafts, clusters(drafts), strict=True)
     ]
-    return Loaded(table, drafter.columns, attachments, {it.id: it for it in drafts}, tasks, notes)
+    by_id = {it.id: it for it in drafts}
+    return Loaded(table, drafter.columns, attachments, by_id, tasks, notes, files.stamps)
 
 
 @contextmanager

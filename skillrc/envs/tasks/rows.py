@@ -80,6 +80,8 @@ class Draft:
     is_worked: bool = False
     """Whether the answer is the result of a worked solution."""
     should_trigger: bool = True
+    inputs: tuple[str, ...] = ()
+    """The files that a skill's own test comes with, by their paths in `folder`."""
 
 
 class Template:

@@ -174,8 +174,8 @@ def shown(text: object, most: int = 60) -> str:
     return line if len(line) <= most else f"{line[:most]}..."
 
 
-def listing(headings: Sequence[str]) -> str:
-    return ", ".join(shown(it, 30) for it in headings[:30])
+def listing(headings: Sequence[str], most: int = 30) -> str:
+    return ", ".join(shown(it, most) for it in headings[:30])
 
 
 def text_of(value: object) -> str:
