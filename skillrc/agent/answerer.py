@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
+from skillrc.agent import work
 from skillrc.agent.player import (
     MAX_FEEDBACK,
     Calls,
@@ -19,11 +20,15 @@ from skillrc.agent.player import (
     lapse_of,
     system_message,
 )
+from skillrc.base.errors import InputError
+from skillrc.base.files import write_atomically
 from skillrc.envs.protocol import Task
 from skillrc.envs.tasks.chat import transcript
 from skillrc.envs.tasks.environment import OwnTasks
+from skillrc.envs.tasks.evals import IMAGES, inputs_as_text
 from skillrc.executors.protocol import ContextOverflowError, ExecutorError, Request, chat_of
-from skillrc.graders.protocol import Attempt, Grade, GraderError
+from skillrc.graders.expectations import Expectations
+from skillrc.graders.protocol import Attempt, Grade, GraderError, Work
 from skillrc.skills.skill import Skill
 from skillrc.store.records import End, Turn
 
@@ -39,10 +44,17 @@ class GradedPlayer(Player):
         self.env, self._has_judge = env, has_judge
 
     def grading(self, task: Task) -> JsonValue:
-        return self.env.the_grader.identity(self.env.problem(task))
+        own = self.env.the_grader.identity(self.env.problem(task))
+        return [own, f"work/{work.VERSION}"] if self.shows_work(task) else own
+
+    def shows_work(self, task: Task) -> bool:
+        """Whether a judge gets more than the reply."""
+        return self.env.judge_sees_work and self.env.needs_judge
 
     async def grade(self, task: Task, attempt: Attempt, calls: Calls) -> Grade:
         grader, problem = self.env.the_grader, self.env.problem(task)
+        if attempt.work.shown:
+            write_atomically(calls.files / work.SHOWN_FILE, work.as_text(attempt.work.shown))
         try:
             grade = await grader.grade(problem, attempt, calls.judge)
             if grade.doubt == "reading" and grader.can_settle and self._has_judge:
@@ -79,7 +91,22 @@ class Answerer(GradedPlayer):
         return request.system, request.user
 
     def identity(self, task: Task) -> Mapping[str, JsonValue]:
+        grader = self.env.the_grader
+        has_rules = isinstance(grader, Expectations) and grader.rules(self.env.problem(task))
+        if has_rules and not self._simulated:
+            raise InputError(
+                f"The task {task.id} has a rule on what an agent does, and a model only replies. "
+                "Name an agent program, as with executor=claude_code."
+            )
+        # It refuses a file that is no text.
+        self._inputs(task)
         return {"player": f"answerer/{_VERSION}", "system": self.env.system}
+
+    def shows_work(self, task: Task) -> bool:
+        return super().shows_work(task) and bool(self.env.problem(task).inputs)
+
+    def _inputs(self, task: Task) -> str:
+        return "" if self._simulated else inputs_as_text(self.env.problem(task))
 
     def skill_notes(self, skill: Skill) -> Sequence[str]:
         """Drop the note on the task file, which may lie beside a SKILL.md but is not sent."""
@@ -89,8 +116,10 @@ class Answerer(GradedPlayer):
     async def play(self, task: Task, skill: Sequence[str], calls: Calls) -> Playthrough:
         problem, grader = self.env.problem(task), self.env.the_grader
         solution = grader.solution(problem) if self._simulated else None
+        inputs = (Path(problem.folder or "", it) for it in problem.inputs)
+        images = [*problem.images, *(it for it in inputs if it.suffix.lower() in IMAGES)]
         request = replace(
-            self._request(task, skill, tuple(map(_data_url, problem.images))),
+            self._request(task, skill, tuple(map(_data_url, images))),
             admissible=grader.admissible(problem),
             solution=(solution or "A right reply.") if self._simulated else None,
         )
@@ -105,7 +134,8 @@ class Answerer(GradedPlayer):
         if self._simulated and (grader.needs_judge or not solution):
             grade = Grade(float(answer == request.solution), "No judge is asked in a rehearsal.")
         elif lapse != "no_answer":
-            grade = await self.grade(task, Attempt(answer), calls)
+            given = work.inputs_of(problem) if self.shows_work(task) else Work()
+            grade = await self.grade(task, Attempt(answer, work=given), calls)
         turn = Turn(reply=reply.text, command=answer, observation=grade.feedback, lapse=lapse)
         played = self.ending(task, grade, [turn])
         if reply.truncated:
@@ -118,7 +148,8 @@ class Answerer(GradedPlayer):
 
     def _request(self, task: Task, skill: Sequence[str], images: Sequence[str] = ()) -> Request:
         briefing, (*earlier, last) = self.env.conversation(task)
-        request = Request(system_message(briefing, skill), last["content"], images=images)
+        user = self._inputs(task) + last["content"]
+        request = Request(system_message(briefing, skill), user, images=images)
         if not earlier and last.keys() == {"role", "content"} and last["role"] == "user":
             return request
         system, shown = chat_of(request)["messages"]

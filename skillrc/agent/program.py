@@ -3,9 +3,9 @@
 import asyncio
 import tarfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from hashlib import sha256
 from pathlib import Path
 
@@ -13,15 +13,17 @@ from pydantic import JsonValue
 
 from skillrc.agent.answerer import GradedPlayer
 from skillrc.agent.player import Arm, Calls, Playthrough, answer_of, doubt_of_a_loss
+from skillrc.agent.work import Blinder, work_of
 from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest
 from skillrc.envs.protocol import Task
 from skillrc.envs.tasks.environment import OwnTasks
 from skillrc.executors.programs.output import DIALECTS, LONGEST_ANSWER
 from skillrc.executors.programs.program import LONGEST_ARGUMENT, Program
-from skillrc.executors.programs.workspace import archive_of, fresh_copy, restore
+from skillrc.executors.programs.workspace import archive_of, fresh_copy, restore, snapshot
 from skillrc.executors.protocol import Assignment, Installed, Request, Run
-from skillrc.graders.protocol import Attempt, Grade, GraderError
+from skillrc.graders.expectations import Expectations
+from skillrc.graders.protocol import Attempt, Grade, GraderError, Work
 from skillrc.skills.install import Installer
 from skillrc.skills.skill import Skill, join
 from skillrc.store.plan import Notice
@@ -100,7 +102,8 @@ class AgentProgramPlayer(GradedPlayer):
             if run.kept or not self.env.the_grader.needs_workspace or _exists(archive):
                 break
         answer = answer_of(reply.text)
-        grade = await self._grade_folder(task, Attempt(answer, actions=run.actions), archive, calls)
+        attempt, work = Attempt(answer, actions=run.actions), self._work(task, request, run)
+        grade = await self._grade_folder(task, attempt, archive, calls, work)
         if archive and not run.kept:
             archive.unlink(missing_ok=True)
         turns = [
@@ -125,18 +128,43 @@ class AgentProgramPlayer(GradedPlayer):
             causes.append("unsure_grader")
         return doubt_of_a_loss(grade.score, causes) or grade.doubt
 
+    def _work(self, task: Task, request: Request, run: Run) -> Callable[..., Work] | None:
+        """What gives the run's work from its folder, if the grader looks at that."""
+        if not (self.shows_work(task) or isinstance(self.env.the_grader, Expectations)):
+            return None
+        assert request.assignment
+        blinder = Blinder(self._program.install, request.assignment)
+        return partial(
+            work_of,
+            run,
+            self.env.problem(task),
+            reports_actions=self._program.output != "plain",
+            blinder=blinder if self.shows_work(task) else None,
+        )
+
     async def _grade_folder(
-        self, task: Task, attempt: Attempt, archive: Path | None, calls: Calls
+        self,
+        task: Task,
+        attempt: Attempt,
+        archive: Path | None,
+        calls: Calls,
+        work: Callable[..., Work] | None,
     ) -> Grade:
         if archive and not _exists(archive) and not self.env.the_grader.needs_workspace:
+            attempt = replace(attempt, work=work(None, {})) if work else attempt
             return await self.grade(task, attempt, calls)
         try:
             async with fresh_copy(self.env.problem(task).folder) as workspace:
+                before = await asyncio.to_thread(snapshot, workspace) if work else {}
                 try:
                     if archive:
                         await asyncio.to_thread(restore, archive, workspace)
                 except (tarfile.TarError, zlib.error, EOFError, KeyError, ValueError) as error:
                     raise OSError(f"{archive} cannot be read ({error})") from None
+                if work:
+                    attempt = replace(
+                        attempt, work=await asyncio.to_thread(work, workspace, before)
+                    )
                 return await self.grade(task, replace(attempt, workspace=workspace), calls)
         except OSError as error:
             raise GraderError(f"The folder of {task.id} cannot be restored: {error}") from None

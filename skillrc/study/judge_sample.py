@@ -10,6 +10,7 @@ from typing import Any
 
 import polars as pl
 
+from skillrc.agent.work import SHOWN_FILE
 from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest
 from skillrc.base.tables import Fit, TableKind, read_table
@@ -57,10 +58,13 @@ def blind_sample(folder: StudyFolder, size: int) -> tuple[str, int]:
                 "graded. Restore them, or run the command that launched it again."
             )
         texts = (*_question_and_reference(design, task), replies[it.episode.key])
-        rows.append((name, *map(_fitted, texts), None))
-    columns = dict.fromkeys((ID, "question", "reference", "reply", SCORE), pl.String)
+        env, file = own_tasks(design, task), folder.files_of(it.episode.key) / SHOWN_FILE
+        work = file.read_text("utf-8") if env and env.judge_sees_work and file.is_file() else ""
+        rows.append((name, *map(_fitted, (*texts, work)), None))
+    columns = dict.fromkeys((ID, "question", "reference", "reply", "work", SCORE), pl.String)
+    frame = pl.DataFrame(rows, columns, orient="row")
     # Without the mark, Excel reads it in the machine's code page.
-    return "\ufeff" + inert_csv(pl.DataFrame(rows, columns, orient="row")), len(rows)
+    return "\ufeff" + inert_csv(frame if any(frame["work"]) else frame.drop("work")), len(rows)
 
 
 def _judged(folder: StudyFolder, plan: Plan) -> dict[str, Graded]:

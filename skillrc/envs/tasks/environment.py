@@ -25,10 +25,11 @@ from skillrc.envs.tasks.grading import (
     has_only_numbers,
     settings_from,
 )
-from skillrc.envs.tasks.loading import Loaded, TaskFile, Use, has_assertions, load
+from skillrc.envs.tasks.loading import Loaded, TaskFile, Use, has_assertions, has_evals, load
 from skillrc.envs.tasks.rows import Draft
 from skillrc.envs.tasks.splits import SidedSuite
 from skillrc.envs.tasks.table import shown
+from skillrc.graders.expectations import Expectations
 from skillrc.graders.protocol import Grader, Problem
 from skillrc.graders.registry import load_grader
 
@@ -40,6 +41,7 @@ class OwnTasks(TaskFile, SidedSuite):
     system: str = "Carry out the task that you are given."
     grader: str = "exact"
     grading: dict[str, Any] = Field(default_factory=dict)
+    judge_sees_work: bool = False
     max_tokens: Count = 2048
     note: str | None = None
     """Shown with every result."""
@@ -66,6 +68,8 @@ class OwnTasks(TaskFile, SidedSuite):
             return self.grader
         if has_assertions(self):
             return "promptfoo"
+        if has_evals(self):
+            return "expectations"
         if own := next((it for key, it in _GRADER_OF_A_KEY.items() if key in self.grading), None):
             return own
         return choose_grader(load(self, "compared", needs_answer=True))
@@ -73,11 +77,10 @@ class OwnTasks(TaskFile, SidedSuite):
     @cached_property
     def the_grader(self) -> Grader:
         takes_more = self.path and not self.grading.get("choices")
-        if not (takes_more and self.grader_name in ("choice", "promptfoo")):
+        if not (takes_more and self.grader_name in ("choice", "expectations", "promptfoo")):
             return self._named_grader
-        return load_grader(
-            self.grader_name, self.grading | settings_from(self._loaded, self.grader_name)
-        )
+        more = settings_from(self._loaded, self.grader_name, self._named_grader)
+        return load_grader(self.grader_name, self.grading | more)
 
     @cached_property
     def _named_grader(self) -> Grader:
@@ -116,7 +119,7 @@ class OwnTasks(TaskFile, SidedSuite):
     def sets_the_form(self) -> bool:
         """Whether the tasks say how to reply, or call for working, so that we should not."""
         drafts = self._loaded.drafts.values()
-        return self.grader_name in ("promptfoo", "math") or any(
+        return self.grader_name in ("expectations", "promptfoo", "math") or any(
             it.messages or it.is_worked for it in drafts
         )
 
@@ -126,6 +129,8 @@ class OwnTasks(TaskFile, SidedSuite):
         right = (", " if problem.choices else " or ").join(problem.answers)
         if self.grader_name == "promptfoo":
             right = ", ".join(f"{it['type']} {it['value'] or ''}" for it in problem.row["assert"])
+        elif isinstance(self.the_grader, Expectations):
+            right = "; ".join(it.text for it in self.the_grader.read(problem)[1])
         elif labels := getattr(self.the_grader, "choices", ()):
             right += f" (of {', '.join(labels)})"
         # Its end too, since the question and its options may follow a long passage.
@@ -147,7 +152,11 @@ class OwnTasks(TaskFile, SidedSuite):
 
     @cached_property
     def _loaded(self) -> Loaded:
-        uses: dict[str, Use] = {"judge": "judged", "promptfoo": "asserted"}
+        uses: dict[str, Use] = {
+            "judge": "judged",
+            "promptfoo": "asserted",
+            "expectations": "expected",
+        }
         use = (
             "compared" if self.grader_name in COMPARING else uses.get(self.grader_name, "untouched")
         )
