@@ -5,6 +5,7 @@ hf_config: null
 hf_split: null
 hf_revision: null
 root: null # a further folder in which the paths in cells may lie
+hide: [] # further files and folders that no task's folder shows
 columns: {} # id, question, answer, choices, family, cluster, split, folder, images, files, passage
 prompt: null # a Jinja template; by default the files, the passage, the question and its choices
 layout: auto # finds passages, and options under other names; or plain

@@ -71,9 +71,7 @@ class AgentProgramPlayer(GradedPlayer):
         place = self._installer.place
         for path in (*self._program.user_files, *[f"~/{place}"] * place.endswith("/")):
             self._installer.confirm_absent(Path(path).expanduser())
-        folders = (self.env.problem(task).folder for task in self.env.tasks())
-        notes = self._installer.notes(filter(None, folders))
-        return [Notice(kind="skill", message=note) for note in notes]
+        return [Notice(kind="skill", message=note) for note in self._installer.notes()]
 
     async def play(self, task: Task, skill: Sequence[str], calls: Calls) -> Playthrough:
         problem, text = self.env.problem(task), self._installer.text(skill)

@@ -36,6 +36,7 @@ from skillrc.store.history import takes_no_reader
 from skillrc.store.records import HELPERS, JUDGE, REFINER
 from skillrc.study.design import CellDesign, Design, PreparationDesign
 from skillrc.study.kind import Asked
+from skillrc.study.private import with_private_paths
 from skillrc.study.selection import is_document
 
 _JUDGE_TOKENS = 2048
@@ -128,6 +129,7 @@ def expand(combinations: list[Combination], frozen: FrozenSettings) -> Design:
             "chosen": {key: it.chosen[key] for key in ("env", "embeddings", "server", *HELPERS)},
         },
     )
+    design = with_private_paths(design, frozen.hidden_skills())
     # A refiner that has no level of its own is made from the executor's settings.
     refining = config | {key: playing[key] for key in ("executor", "executors")}
     refiner = partial(

@@ -20,7 +20,7 @@ from skillrc.study.design import CellDesign, Design
 _OF_A_LAUNCH = re.compile(
     r"output_dir|concurrency|jobs|max_cost|dry_run|detach|reuse|replay|wandb"
     r"|stop\.early|analysis\.source"
-    r"|env\.(data|root|download_\w+|jvms|workers|sandbox|image|has_judge)"
+    r"|env\.(data|root|download_\w+|jvms|workers|sandbox|image|has_judge|private)"
     r"|(executor|judge|refiner|embeddings)\."
     r"((base_url|api_key)(_env)?|needs_key|retries|backoff|job_concurrency|user_files|probe_tokens)"
     r"|server\.(host|unguarded|start_minutes|slurm|env\.CUDA_VISIBLE_DEVICES)"
@@ -53,6 +53,12 @@ class FrozenSettings:
         self._reused = reused
         self.kept: list[str] = []
         """The values so far that differ from today's defaults."""
+
+    def hidden_skills(self) -> list[list[str]]:
+        """Those that the study has hidden so far, of which this launch may play only some."""
+        designs = () if self._reused else self._designs
+        stored = (cell.env.get("private", {}) for design in designs for cell in design.cells)
+        return [skill for it in stored for skill in it.get("skills", ())]
 
     def config(self, it: Combination) -> Config:
         """The combination's config with the frozen values, except those of the models."""

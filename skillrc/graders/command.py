@@ -9,6 +9,7 @@ import shutil
 import tempfile
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -67,6 +68,14 @@ class Command(ExtractingGrader):
         for path in set(paths) - self._hashes.keys():
             self._hashes[path] = content_hash(path) if path else None
         return [super().identity(problem), [*check.portable], [self._hashes[it] for it in paths]]
+
+    def own_files(self, problem: Problem) -> Sequence[Path]:
+        # `check` tells what is wrong. A script that is named without {home} is the task's own.
+        with suppress(InputError):
+            check = _Check(self, replace(problem, folder=None))
+            named = [file for place, file in check.named.items() if "{home}" in check.words[place]]
+            return [*named, *filter(None, [check.hidden])]
+        return ()
 
     async def grade_answer(self, problem: Problem, workspace: Path | None, reply: str) -> Grade:
         async with cpu_slot():

@@ -119,6 +119,10 @@ class Grader(Settings):
         settings = self.model_dump(mode="json")
         return [type(self).__name__, self.version, settings, [*problem.answers], [*problem.choices]]
 
+    def own_files(self, problem: Problem) -> Sequence[Path]:
+        """The files and folders that it grades with, which the agent must not see."""
+        return ()
+
     def admissible(self, problem: Problem) -> Sequence[str]:
         """The only replies that make sense, for executors that choose among them."""
         return ()

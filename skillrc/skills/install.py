@@ -3,7 +3,7 @@
 import codecs
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -244,8 +244,8 @@ class Installer:
             return f"${package.name} "
         return f"First read {self.place}{package.name}/SKILL.md, and follow it.\n\n"
 
-    def notes(self, folders: Iterable[Path]) -> Iterator[str]:
-        """What the user should know about the installation. `folders` are the tasks' folders."""
+    def notes(self) -> Iterator[str]:
+        """What the user should know about the installation."""
         if self.place == _PROMPT:
             yield "The agent program gets the skill in its prompt."
         elif self._packages:
@@ -256,30 +256,26 @@ class Installer:
             yield from (note for package in self._packages for note in package.notes())
         else:
             yield f"The skill is installed in {self.place}, after what a task has there."
-        if self.place != _PROMPT and any((folder / ".git").is_dir() for folder in folders):
-            yield (
-                "In a task's git repository the installed skill is an uncommitted change. If the "
-                "agent commits it, a check of git's status or history can fail in every arm but "
-                "none, which lowers gain and context. executor.install=prompt avoids that."
-            )
 
     def still_holds(self, note: str) -> bool:
         """Whether a note from reading the skill, which assumes a prompt, is true as installed."""
         return not (self._packages and any(it in note for it in UNTRUE_IN_A_SKILLS_FOLDER))
 
     def confirm_room_in(self, folder: Path) -> None:
-        """Refuses a task's folder where the skill cannot be installed, or is present already."""
+        """Refuses a task's folder where the skill cannot be installed."""
         if self.place != _PROMPT and not real_path(folder / self.place).is_relative_to(
             real_path(folder)
         ):
             raise InputError(
-                f"{folder / self.place} is a symlink that leaves the task's folder, so the skill "
+                f"{self.place} is a symlink that leaves a task's folder, so the skill "
                 "cannot be installed there. Put a copy in its place."
             )
         for package in self._packages:
-            if os.path.lexists(own := folder / self.place / package.name):
-                raise _contamination(own)
-        self.confirm_absent(folder)
+            if os.path.lexists(folder / self.place / package.name):
+                raise InputError(
+                    f"A task's folder has another {self.place}{package.name}, where the skill "
+                    "would go. Rename one of them, or add that path to env.hide."
+                )
 
     def confirm_absent(self, place: Path) -> None:
         """Refuses a copy of the skill in a file or folder that the agent reads in every arm."""

@@ -142,13 +142,6 @@ def test_a_launch_removes_the_copies_of_a_killed_job_and_of_no_other():
     assert asyncio.run(launch_beside_a_run()) == (True, False)
 
 
-def test_a_skill_that_an_agent_could_commit_is_warned_of():
-    it = project("", "content=true", "executor.install=AGENTS.md")
-    assert "uncommitted" not in str(it.plan().warnings)
-    write(it.root, {"repo/.git/HEAD": ""})
-    assert "uncommitted" in str(it.plan().warnings)
-
-
 def test_an_agent_that_is_edited_during_a_study_stops_it():
     it = project('echo "touch answer" > "$0.new"; mv "$0.new" "$0"', "concurrency=1", tasks=2)
     it.play()
@@ -234,7 +227,7 @@ def test_a_function_gets_the_skill_in_its_prompt():
     ("files", "argument", "message"),
     [
         ({"../home/.agents/skills/x/SKILL.md": f"{FRONT_MATTER}Old."}, "seed=0", "in every arm"),
-        ({"repo/CLAUDE.md": SKILL.removeprefix(FRONT_MATTER)}, "seed=0", "in every arm"),
+        ({"repo/CLAUDE.md": MORE[::-1] + SKILL}, "seed=0", "amid other text"),
         ({"../AGENTS.md": "Hello."}, "seed=0", "Set TMPDIR"),
         ({"bare.md": RULE}, "skill=bare.md", "name and a description"),
         ({}, "executor.command=no-such-agent", "was not found"),

@@ -13,6 +13,7 @@ from skillrc.base.errors import InputError
 from skillrc.base.files import read_bytes, read_text, write_atomically
 from skillrc.base.hashing import digest, file_hash
 from skillrc.envs.tasks.columns import CellError
+from skillrc.envs.tasks.hiding import Hider, Private
 from skillrc.envs.tasks.table import shown, text_of
 
 _TEXT_MB = 10
@@ -27,8 +28,17 @@ _STRAY = re.compile(
 
 
 class Attachments:
-    def __init__(self, home: Path, root: Path | None, task_files: Iterable[Path] = ()) -> None:
-        self.home = home
+    def __init__(
+        self,
+        home: Path,
+        root: Path | None,
+        task_files: Iterable[Path] = (),
+        private: Private | None = None,
+    ) -> None:
+        """Without `private`, folders are found but not read, and their hashes are not final."""
+        self.home, self._private = home, private
+        self.hidden: dict[Path, list[str]] = {}
+        """What the copy of each folder goes without."""
         self._trees = [it.resolve() for it in (home, root) if it]
         self._task_files = [it.resolve() for it in task_files]
         self._texts: dict[str, str] = {}
@@ -69,33 +79,49 @@ class Attachments:
         return self._images[name]
 
     def folder(self, name: str) -> tuple[Path, str]:
-        """The folder, and the hash of all that it holds."""
+        """The folder, or a copy without what is private, and the hash of all that it holds."""
         if name not in self._folders:
             folder = self._find(name, is_folder=True)
-            if any(it.is_relative_to(folder) for it in self._task_files):
-                raise CellError(
-                    f"names the folder {shown(name)}, which holds the task file and so the "
-                    "answers. Give the task a folder of its own."
-                )
             try:
-                names = {it.relative_to(folder).as_posix(): it for it in folder.rglob("*")}
-                entries = {k: self._entry(it) for k, it in names.items() if not _STRAY.search(k)}
+                self._folders[name] = self._without_private(folder)
             except OSError as error:
-                raise CellError(f"names a folder that cannot be read ({error}). Mend it.") from None
-            self._folders[name] = folder, digest(entries)
+                raise CellError(
+                    f"names a folder that cannot be read, or copied to {cache_folder().parent} "
+                    f"({error}). Mend it, or set XDG_CACHE_HOME to a folder that you can write to."
+                ) from None
         return self._folders[name]
+
+    def _without_private(self, folder: Path) -> tuple[Path, str]:
+        if self._private is None:
+            return folder, digest(str(folder))
+        hider = Hider(folder, self._private, self._task_files)
+        cleaned = hider.cleaned(cache_folder().with_name("folders"), self._confirm_link)
+        if not cleaned:
+            return folder, self._hash_folder(folder)
+        self.hidden[folder] = cleaned.hidden
+        mains = (skill[0] for skill in self._private.skills)
+        watched = (*hider.entries.values(), *mains, cleaned.folder, folder / ".git")
+        self._stamps |= {path: stamp(path) for path in watched}
+        return cleaned.folder, cleaned.content or self._hash_folder(folder)
+
+    def _hash_folder(self, folder: Path) -> str:
+        names = {it.relative_to(folder).as_posix(): it for it in folder.rglob("*")}
+        return digest({k: self._entry(it) for k, it in names.items() if not _STRAY.search(k)})
 
     def _entry(self, path: Path) -> list[object]:
         self._stamps[path] = stamp(path)
-        link = str(path.readlink()) if path.is_symlink() else None
-        if link and not self._is_inside(Path(os.path.realpath(path))):
+        if link := str(path.readlink()) if path.is_symlink() else None:
+            self._confirm_link(path)
+        if not path.is_file():
+            return [link]
+        return [link, file_hash(path), bool(path.stat().st_mode & 0o100)]
+
+    def _confirm_link(self, path: Path) -> None:
+        if not self._is_inside(Path(os.path.realpath(path))):
             raise CellError(
                 f"has a link that leaves the task file's folder: {shown(path, 200)}. Remove it, "
                 "or allow a wider tree with env.root=FOLDER."
             )
-        if not path.is_file():
-            return [link]
-        return [link, file_hash(path), bool(path.stat().st_mode & 0o100)]
 
     def _find(self, name: str, *, is_folder: bool = False) -> Path:
         kind = "folder" if is_folder else "file"

@@ -1,9 +1,11 @@
 """A table of tasks as an environment, and the benchmarks whose rows need preparing."""
 
+import os
+import re
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ from pydantic import Field
 from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest, uniform
 from skillrc.base.secrets import redact
-from skillrc.base.settings import Count
+from skillrc.base.settings import Count, Settings
 from skillrc.envs.protocol import Task
 from skillrc.envs.tasks.answers import has_decimal_commas, with_decimal_points
 from skillrc.envs.tasks.chat import Message
@@ -25,6 +27,7 @@ from skillrc.envs.tasks.grading import (
     has_only_numbers,
     settings_from,
 )
+from skillrc.envs.tasks.hiding import Private
 from skillrc.envs.tasks.loading import Loaded, TaskFile, Use, has_assertions, has_evals, load
 from skillrc.envs.tasks.rows import Draft
 from skillrc.envs.tasks.splits import SidedSuite
@@ -34,7 +37,17 @@ from skillrc.graders.protocol import Grader, Problem
 from skillrc.graders.registry import load_grader
 
 _GRADER_OF_A_KEY = {"case_sensitive": "exact", "choices": "choice"}
+_PROJECT_FILES = ("skillrc.yaml", ".env")
+_MOST_NAMED = 30
 _BULLETINS = "treasury_bulletins_parsed/transformed"
+
+
+class StudyPaths(Settings):
+    """What a study must hide in its tasks' folders. It is worked out, and no key of the user's."""
+
+    skills: tuple[tuple[str, ...], ...] = ()
+    """Of each, the main file and then its other files and folders."""
+    folders: tuple[str, ...] = ()
 
 
 class OwnTasks(TaskFile, SidedSuite):
@@ -45,6 +58,9 @@ class OwnTasks(TaskFile, SidedSuite):
     max_tokens: Count = 2048
     note: str | None = None
     """Shown with every result."""
+    hide: tuple[str, ...] = ()
+    """Further files and folders that no task's folder shows."""
+    private: StudyPaths = StudyPaths()
 
     sends_documents_whole = True
 
@@ -139,6 +155,11 @@ class OwnTasks(TaskFile, SidedSuite):
         return [f"Task:  {shown(task, 305)}", f"Right: {shown(right, 200)}"]
 
     def check(self, tasks: Sequence[Task]) -> None:
+        for name, path in zip(self.hide, _paths(self.hide), strict=True):
+            if not os.path.lexists(path):
+                raise InputError(
+                    f"env.hide names {shown(name, 200)}, which does not exist. Check the path."
+                )
         for task in tasks:
             try:
                 self.the_grader.check(self.problem(task))
@@ -148,7 +169,40 @@ class OwnTasks(TaskFile, SidedSuite):
             confirm_tells_apart(self.the_grader, self.grader_name, self._loaded, tasks)
 
     def notes(self) -> list[str]:
-        return [*filter(None, [self.note]), *self._loaded.notes, *self._chosen[1]]
+        notes = [*filter(None, [self.note]), *self._loaded.notes, *self._chosen[1]]
+        if folders := self._loaded.attachments.hidden:
+            names = sorted({name for names in folders.values() for name in names})
+            more = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
+            listed = ", ".join(shown(it, 200) for it in names[:_MOST_NAMED])
+            notes.append(
+                "Hidden from every arm and from the grader, in the tasks' folders and in their "
+                f"git history: {listed or 'a copy of the skill that no branch holds'}{more}."
+            )
+        return notes
+
+    def _load(self, use: Use) -> Loaded:
+        """The tasks. With folders they are read twice, since their rows name the hidden checks."""
+        read = partial(load, self, use, needs_answer=self._named_grader.needs_answer)
+        loaded = read()
+        if not any(it.folder for it in loaded.drafts.values()):
+            return loaded
+        own = {
+            it for task in loaded.tasks for it in self._named_grader.own_files(loaded.problem(task))
+        }
+        names = (*_PROJECT_FILES, *re.findall(r"^(.+\.py):\w+$", self.grader_name))
+        own |= {
+            it / Path(name).expanduser()
+            for it in (Path(), loaded.attachments.home)
+            for name in names
+        }
+        return read(private=self._private(own))
+
+    def _private(self, of_the_project: Iterable[Path] = ()) -> Private:
+        return Private(
+            tuple(map(_paths, self.private.skills)),
+            _paths((*self.private.folders, *self.hide)),
+            _paths(sorted(of_the_project)),
+        )
 
     @cached_property
     def _loaded(self) -> Loaded:
@@ -160,7 +214,7 @@ class OwnTasks(TaskFile, SidedSuite):
         use = (
             "compared" if self.grader_name in COMPARING else uses.get(self.grader_name, "untouched")
         )
-        loaded = load(self, use, needs_answer=self._named_grader.needs_answer)
+        loaded = self._load(use)
         if self.grader_name not in ("numeric", "math") or not self._has_decimal_commas(loaded):
             return loaded
         drafts = {key: with_decimal_points(it) for key, it in loaded.drafts.items()}
@@ -196,6 +250,10 @@ class OwnTasks(TaskFile, SidedSuite):
         return tasks, notes
 
 
+def _paths(names: Iterable[str | Path]) -> tuple[Path, ...]:
+    return tuple(Path(os.path.expanduser(it)).absolute() for it in names)  # noqa: PTH111
+
+
 class _Amended(OwnTasks):
     """A benchmark whose published rows need changing before they are tasks."""
 
@@ -205,7 +263,9 @@ class _Amended(OwnTasks):
 
     @cached_property
     def _loaded(self) -> Loaded:
-        loaded = load(self, "untouched", needs_answer=self._named_grader.needs_answer)
+        loaded = load(
+            self, "untouched", needs_answer=self._named_grader.needs_answer, private=self._private()
+        )
         amended = (self._amend(it, loaded) for it in loaded.drafts.values())
         drafts = {it.id: it for it in amended if it}
         if not drafts:

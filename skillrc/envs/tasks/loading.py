@@ -23,6 +23,7 @@ from skillrc.envs.tasks.answers import (
 from skillrc.envs.tasks.attachments import Attachments, cache_folder, stamp
 from skillrc.envs.tasks.columns import Column, Columns, Finder, Name
 from skillrc.envs.tasks.folders import read_splits, split_files
+from skillrc.envs.tasks.hiding import Private
 from skillrc.envs.tasks.layouts import Layout, endings_column, with_parts
 from skillrc.envs.tasks.rows import (
     RENDERED,
@@ -105,9 +106,10 @@ _cache: dict[object, Any] = {}
 _lock = threading.RLock()
 
 
-def load(file: TaskFile, use: Use, *, needs_answer: bool) -> Loaded:
-    make = partial(_load, file, use, needs_answer)
-    return _cached(file, (use, needs_answer), make, Loaded.unchanged)
+def load(file: TaskFile, use: Use, *, needs_answer: bool, private: Private | None = None) -> Loaded:
+    """Without `private`, the tasks' folders are not read, and their hashes are not final."""
+    make = partial(_load, file, use, needs_answer, private)
+    return _cached(file, (use, needs_answer, private), make, Loaded.unchanged)
 
 
 def table_of(file: TaskFile) -> Table:
@@ -172,20 +174,20 @@ def _read(file: TaskFile) -> Table:
     return table
 
 
-def _attachments(file: TaskFile) -> Attachments:
+def _attachments(file: TaskFile, private: Private | None) -> Attachments:
     path, root = _path(file), Path(file.root).expanduser() if file.root else None
     if root and not root.is_dir():
         raise InputError(f"env.root={root} is not a folder. Check the path.")
     if path.is_dir():
-        return Attachments(path.absolute(), root, _split_files(file))
+        return Attachments(path.absolute(), root, _split_files(file), private)
     if str(file.path).startswith(HUB_PREFIX):
         # Cells from the hub have no business with the user's files.
-        return Attachments(cache_folder(), root)
-    return Attachments(path.absolute().parent, root, [path])
+        return Attachments(cache_folder(), root, (), private)
+    return Attachments(path.absolute().parent, root, [path], private)
 
 
-def _load(file: TaskFile, use: Use, needs_answer: bool) -> Loaded:
-    attachments, table, columns = _attachments(file), table_of(file), file.columns
+def _load(file: TaskFile, use: Use, needs_answer: bool, private: Private | None) -> Loaded:
+    attachments, table, columns = _attachments(file, private), table_of(file), file.columns
     template = None if file.prompt is None else Template(file.prompt)
     reads = file.answers != "as_written" and use in ("compared", "judged")
     if use == "asserted":

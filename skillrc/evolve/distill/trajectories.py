@@ -20,7 +20,7 @@ from skillrc.store.records import Transcript
 from skillrc.study.design import Design
 
 # Where the games lie and what runs them changes no trajectory.
-_INCIDENTAL = ("data", "engine", "download_url", "download_sha256")
+_INCIDENTAL = ("data", "engine", "download_url", "download_sha256", "private")
 
 
 @dataclass(frozen=True)

@@ -115,7 +115,7 @@ def test_paths_stay_in_the_tree_unless_it_is_widened(suite, home):
             suite({**BASE, "files": name}).tasks()
     for name in ("../n.txt", "n.txt"):
         assert "outer" in first(suite({**BASE, "files": name}, root=str(home.parent))).prompt
-    with pytest.raises(InputError, match="holds the task file"):
+    with pytest.raises(InputError, match="link that leaves"):
         suite({**BASE, "folder": "."}).tasks()
 
 
