@@ -46,7 +46,7 @@ def view_of(
     Nothing private is shown. The home and the project show only what is needed of them, even if
     they lie among the system's programs.
     """
-    home, here, temporary = map(_real, (Path.home(), Path.cwd(), tempfile.gettempdir()))
+    home, here, temporary = _real(Path.home()), _real(Path.cwd()), _real(tempfile.gettempdir())
     system = {it: _real(it) for it in SYSTEM if os.path.exists(it)}  # noqa: PTH110
     asked = {str(it): _real(it) for it in named if it.exists()}
     projects = {here, *_repositories((Path(here), *private))} - {*system.values()}
@@ -54,7 +54,9 @@ def view_of(
     wanted = {k: it for k, it in wanted.items() if not _any_within((home, *projects), it)}
     secret = _real_paths(private) - {*map(_real, own)}
     # A skill's folder may hold the agent, its virtual environment or the check.
-    holding = {str(it) for path in (here, *(it.parent for it in own)) for it in _and_above(path)}
+    holding = {
+        str(it) for path in (Path(here), *(it.parent for it in own)) for it in _and_above(path)
+    }
     sealed = _as_folders(secret - holding)
     for name, it in asked.items():
         if it in secret or f"{it}/".startswith(sealed):
@@ -110,8 +112,9 @@ def _real(path: Path | str) -> str:
     return os.path.realpath(path)
 
 
-def _and_above(path: Path | str) -> list[Path]:
-    return [it := Path(_real(path)), *it.parents]
+def _and_above(path: Path) -> list[Path]:
+    real = Path(_real(path))
+    return [real, *real.parents]
 
 
 def _as_folders(paths: Iterable[str]) -> tuple[str, ...]:
