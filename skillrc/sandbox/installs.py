@@ -38,7 +38,7 @@ def needed_by(programs: Iterable[Path], variables: Mapping[str, str]) -> set[Pat
     found = set(_tools(variables.get("PATH", os.defpath)))
     for name in (*_FOLDER_VARIABLES, *CERTIFICATES):
         found.update(_folders(variables.get(name, "")))
-    for program in programs:
+    for program in set(programs):
         found.update(_install_of(program))
     libraries = (it for it in found if it.name == "lib")
     sites = [site for it in libraries for site in it.glob("python*/site-packages")]

@@ -84,7 +84,8 @@ def view_of(
     for path in sorted(states, key=lambda it: it.split("/")):
         if states[path] != _is_shown(path, layers):
             layers[path] = states[path]
-    links = {it: to for path in (*system, *wanted) for it, to in links_to(path)}
+    linked = [path for path, real in (system | wanted).items() if path != real]
+    links = {it: to for path in linked for it, to in links_to(path)}
     missing = sorted(it for it in links.items() if not _is_shown(it[0], layers))
     return View(tuple(layers.items()), tuple(missing))
 
