@@ -61,12 +61,18 @@ def cut_without_the_skill(prompt, answer):
     return answer if prompt.arm == "true" else Cut(reasoned(answer, 20), tokens=50)
 
 
+def wordy(answer):
+    """Plain to a person. No rule can tell which of its two queues is meant."""
+    other = next(it for it in QUEUES if it != answer)
+    return f"The ledger sends that ticket to {answer}, where a newcomer would try {other}."
+
+
 def wordy_without_the_skill(prompt, answer):
-    return answer if prompt.arm == "true" else f"That ticket belongs in {answer}, by its looks."
+    return answer if prompt.arm == "true" else wordy(answer)
 
 
 def wordy_with_the_skill(prompt, answer):
-    return f"The ledger sends that ticket to {answer}." if prompt.arm == "true" else answer
+    return wordy(answer) if prompt.arm == "true" else answer
 
 
 def hedged_with_the_skill(prompt, answer):

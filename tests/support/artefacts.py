@@ -206,9 +206,9 @@ class Model:
 
 
 def _judgement(text):
-    """The answer is the queue that the reply names, if it names no other."""
+    """The answer is the queue that the reply names, if it names no other but a newcomer's guess."""
     parts = fenced_parts(text)
-    named = [it for it in QUEUES if it in parts["REPLY"]]
+    named = [it for it in QUEUES if it in parts["REPLY"].partition("a newcomer")[0]]
     answer = named[0] if len(named) == 1 else None
     if "QUESTION" in parts:
         return json.dumps({"answer": answer})

@@ -2,7 +2,6 @@ import csv
 import datetime
 import gzip
 import json
-import os
 import sys
 
 import openpyxl
@@ -190,10 +189,17 @@ def test_a_data_set_without_its_library_says_what_to_install(monkeypatch):
 
 
 @pytest.mark.slow
-def test_data_sets_are_read_from_folders_with_their_images_and_labels(tmp_path, dead_url):
-    os.environ.update(HF_HUB_OFFLINE="1", HF_ENDPOINT=dead_url, HF_DATASETS_CACHE=str(tmp_path))
+def test_data_sets_are_read_from_folders_with_their_images_and_labels(
+    tmp_path, dead_url, monkeypatch
+):
     import datasets
+    from huggingface_hub import constants
 
+    # Not by variables, which these libraries read once, for all the tests of this process.
+    for module, endpoint in ((constants, "ENDPOINT"), (datasets.config, "HF_ENDPOINT")):
+        monkeypatch.setattr(module, "HF_HUB_OFFLINE", True)
+        monkeypatch.setattr(module, endpoint, dead_url)
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path)
     text, label = datasets.Value("string"), datasets.ClassLabel(names=["no", "yes"])
     features = datasets.Features(id=text, question=text, label=label, image=datasets.Image())
     parts = {
