@@ -49,11 +49,9 @@ _FORMULA = regex.compile(
     | \p{{Latin}}[\p{{Latin}}\d']*+(*SKIP)(*FAIL)""",
     regex.X,
 )
-# Punctuation, a word of one letter, and a bracket that the sentence goes on to close.
-_EDGES = re.compile(
-    r"^(?:[ ,;:*_/|=≈~)'!]|-+ |\. |\((?!.*[)\]]))++"
-    r"|(?:[ .,;:*_/|=('-]|(?<=[^-+*/^=<>,] )[a-zA-Z])++$"
-)
+# Punctuation, and a bracket that the sentence goes on to close.
+_EDGES = re.compile(r"^(?:[ ,;:*_/|=≈~)'!]|-+ |\. |\((?!.*[)\]]))++|[ .,;:*_/|=('-]++$")
+_ONE_LETTER_WORDS = re.compile(r"(?:[ .,;:*_/|=('-]|(?<=[^-+*/^=<>,] )[a-zA-Z])++$")
 # The last "=" that is not that of "x = ".
 _RESULT = regex.compile(r"(?r)(?<!(?:^ ?|[:,(] ?|\p{L}{2} )(?:[a-zA-Z]|\\[a-z]+)(?:_\w)? ?|[<>!])=")
 _NUMBER = re.compile(
@@ -130,6 +128,9 @@ def formulas(question: str, line: str, *, keeps_sums: bool = False) -> Iterator[
     start = last.end() if not keeps_sums and (last := _RESULT.search(line)) else 0
     for it in _FORMULA.finditer(line, start if re.search(r"[\d\\]", line[start:]) else 0):
         text = _EDGES.sub("", it[0].replace("(or", "or"))
+        # At the end of a line, the letter of "2 n" is no word.
+        if line[it.end() :].strip():
+            text = _ONE_LETTER_WORDS.sub("", text)
         text = text if {*"(["} & {*text} else text.rstrip(").,")
         if re.search(r"[\d\\π√∞]|\w ?[-+/^] ?\w", text):
             at = max(line.find(text, it.start()), it.start())

@@ -35,6 +35,12 @@ def test_equivalent_forms_are_equal():
 
 
 @pytest.mark.slow
+def test_a_variable_after_a_space_is_part_of_the_answer():
+    assert grade("math", "$2 n$", r"So \boxed{2 n}").score == 1
+    assert grade("math", "2", r"So \boxed{2 n}").score == 0
+    assert grade("math", "12", "The answer is 12 m.").score == 1
+
+
 def test_an_answer_that_cannot_be_worked_out_is_in_doubt():
     assert grade("math", "7", r"\boxed{9^{9^{9^{9}}} - 1}").doubt == "unsure_grader"
 
