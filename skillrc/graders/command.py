@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from pydantic import Field, JsonValue
@@ -19,12 +19,14 @@ from skillrc.base.errors import InputError, suggest
 from skillrc.base.secrets import confirm_no_secret_in, redact, without_credentials
 from skillrc.graders.protocol import Attempt, Grade, GraderError, Problem
 from skillrc.graders.user_code import (
+    SEALED,
     ExtractingGrader,
     beside_tasks,
     content_hash,
     copy_folder,
     copy_over,
     grade_from,
+    read_by,
 )
 from skillrc.sandbox.processes import ProcessResult, cpu_slot, run_process
 
@@ -77,6 +79,15 @@ class Command(ExtractingGrader):
             return [*named, *filter(None, [check.hidden])]
         return ()
 
+    def private_files(self, problem: Problem) -> Sequence[Path]:
+        # `check` tells what is wrong.
+        with suppress(InputError):
+            check = _Check(self, problem)
+            # Not a program such as /usr/bin/python, which the agent may need too.
+            own = (it for place, it in check.named.items() if place or it.suffix in _SCRIPTS)
+            return [*own, *filter(None, [check.hidden])]
+        return ()
+
     async def grade_answer(self, problem: Problem, workspace: Path | None, reply: str) -> Grade:
         async with cpu_slot():
             scratch = tempfile.TemporaryDirectory(prefix="skillrc-", ignore_cleanup_errors=True)
@@ -91,16 +102,28 @@ class Command(ExtractingGrader):
     async def _run(self, check: "_Check", attempt: Attempt, scratch: Path) -> Grade:
         paths, hidden = await asyncio.to_thread(_prepare, check, attempt, scratch)
         arguments, workspace = check.arguments(paths), paths["workspace"]
-        env = {**without_credentials(os.environ), "SKILLRC_REPLY_FILE": str(paths["reply_file"])}
-        try:
-            ran = await run_process(
-                arguments, stdin=attempt.reply, cwd=workspace, env=env, seconds=self.timeout
+        env, seal = {"SKILLRC_REPLY_FILE": str(paths["reply_file"])}, check.problem.seal
+        if seal:
+            scripts = [it for place, it in check.named.items() if _is_script(check.words, place)]
+            own, files = check.shown(), read_by(scripts, check.problem)
+            run = partial(
+                seal.run, programs=own, files=files, scratch=scratch, writable=[workspace], env=env
             )
+        else:
+            run = partial(run_process, env=without_credentials(os.environ) | env)
+        try:
+            ran = await run(arguments, stdin=attempt.reply, cwd=workspace, seconds=self.timeout)
         except OSError as error:
-            if arguments[0].startswith(f"{workspace}/") and Path(arguments[0]) not in hidden:
+            is_agents = (
+                arguments[0].startswith(f"{workspace}/") and Path(arguments[0]) not in hidden
+            )
+            if is_agents and error.errno:
                 return Grade(0, f"{check.words[0]} could not be run: {error.strerror}.")
             raise
         who, output = f"The check of the task {check.problem.id}", _output(ran, paths)
+        hint = f"{SEALED} " if seal else ""
+        if ran.interrupted:
+            raise GraderError(f"{who} was interrupted, as by a scheduler.")
         shown = f"`{redact(shlex.join(check.portable))[:300]}`"
         if ran.timed_out:
             late = f"Failed: {shown} did not end within {self.timeout:g} s. {output}"
@@ -112,12 +135,13 @@ class Command(ExtractingGrader):
             codes = ",".join(map(str, (*self.fail_codes, code)))
             raise GraderError(
                 f"{who} crashed with the exit code {code}. If that means a failed task, set "
-                f"env.grading.fail_codes=[{codes}]. {output}"
+                f"env.grading.fail_codes=[{codes}]. {hint}{output}"
             )
         agents = (workspace, paths["reply_file"])
         if code == 1 and _check_crashed(ran.stderr, agents, hidden, "-c" in arguments[1:3]):
             raise GraderError(
                 f"{who} crashed. If the agent is to blame, catch the exception and exit with 1. "
+                + hint
                 + output
             )
         if verdict is not None:
@@ -201,6 +225,16 @@ class _Check:
         if _is_script(words, 0) and "/" not in arguments[0]:
             arguments[0] = f"./{arguments[0]}"
         return arguments
+
+    def shown(self) -> list[Path]:
+        """The program, and what the command names outside the workspace."""
+        home = self.problem.home.absolute()
+        names = [it.partition("{home}/")[2] for it in self.portable]
+        names += re.findall(r"\{home\}/([^\s'\";)]+)", " ".join(self.portable))
+        names += [it for it in self.words[1:] if it.startswith("/")]
+        program = not _is_script(self.words, 0) and shutil.which(self.portable[0])
+        others = (home / it for it in names if it and os.path.exists(home / it))  # noqa: PTH110
+        return [*([Path(program).absolute()] if program else []), *self.named.values(), *others]
 
     def _named_files(self) -> dict[int, Path]:
         """The user's files outside the workspace, by their place in the command."""

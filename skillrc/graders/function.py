@@ -5,12 +5,17 @@ import copy
 import importlib
 import inspect
 import json
+import os
+import pickle
+import re
 import sys
+import tempfile
 import threading
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,21 +24,37 @@ from pydantic import Field, JsonValue, PrivateAttr
 
 from skillrc.base.errors import InputError, suggest
 from skillrc.base.hashing import digest
+from skillrc.base.secrets import redact
 from skillrc.base.settings import described, import_file, validate
 from skillrc.executors.protocol import ExecutorError, StoppedError
 from skillrc.graders.feedback import any_of, quoted, require_answer
 from skillrc.graders.protocol import Attempt, Grade, Grader, GraderError, Judge, Problem
-from skillrc.graders.user_code import ExtractingGrader, content_hash, grade_from
+from skillrc.graders.user_code import (
+    SEALED,
+    ExtractingGrader,
+    UsersCheck,
+    beside_tasks,
+    content_hash,
+    grade_from,
+    read_by,
+)
+from skillrc.sandbox.processes import cpu_slot
+from skillrc.sandbox.seal import Seal, read_plain
 
 # A newcomer's function may keep its state in globals, so two never run at once.
 _one_at_a_time = threading.Lock()
 
 _ARGUMENTS = ("reply", "answer", "answers", "row", "workspace", "prompt")
+_HOST = Path(__file__).with_name("function_host.py")
+_RUNS_CODE = re.compile(
+    rb"(?<![\w.])(exec|eval)\(|\b(subprocess|runpy|multiprocessing|os\.(system|popen))\b"
+)
+_LONGEST_RESULT = 10_000_000
 _EXAMPLE = "as in env.grader=grade.py:grade or env.grader=package.module:grade"
 
 
 def load_users_grader(name: str, options: Mapping[str, Any], home: Path | None) -> Grader:
-    found, source_hash = _imported(name, home)
+    found, folder, files = _imported(name, home)
     grader: _UsersCode
     if isinstance(found, type) and issubclass(found, Grader):
         if inspect.isabstract(found):
@@ -41,24 +62,84 @@ def load_users_grader(name: str, options: Mapping[str, Any], home: Path | None) 
         inner = validate(found, options, "env.grading.")
         flags = {it: getattr(inner, it) for it in ("needs_answer", "needs_workspace", "can_settle")}
         grader = type("Guarded", (_Guarded,), {"__module__": __name__, **flags})()
-        grader._inner = inner
+        grader._inner, grader._options = inner, dict(options)
     else:
         grader = validate(Function, options, "env.grading.")
         grader._function = found
         grader._wanted, grader._required = _parameters(name, found)
-    grader._name, grader._source_hash = name, source_hash
+    grader._name, grader._folder, grader._files = name, folder, files
+    grader._source_hash = digest([content_hash(it) for it in files])
     return grader
 
 
-class _UsersCode(Grader):
+class _UsersCode(UsersCheck):
     _name: str = PrivateAttr()
     _source_hash: str = PrivateAttr()
+    _folder: Path = PrivateAttr()
+    _files: Sequence[Path] = PrivateAttr()
 
     needs_answer = False
+
+    @property
+    def runs_replies(self) -> bool:
+        return any(_RUNS_CODE.search(it.read_bytes()) for it in self._files)
+
+    def private_files(self, problem: Problem) -> Sequence[Path]:
+        return self._files
 
     def identity(self, problem: Problem) -> JsonValue:
         row = digest(json.dumps(dict(problem.row), default=str))
         return [super().identity(problem), self._name.rpartition(":")[2], self._source_hash, row]
+
+    async def _call_sealed(
+        self,
+        seal: Seal,
+        problem: Problem,
+        workspace: Path | None,
+        arguments: Mapping[str, Any],
+        settings: Mapping[str, Any] | None = None,
+        seconds: float | None = None,
+    ) -> object:
+        """Call the function, or the class with these `settings`, in a process of its own."""
+        source, _, name = self._name.rpartition(":")
+        source = str(self._files[0]) if source.endswith(".py") else source
+        call = {"folder": str(self._folder), "source": source, "name": name, "settings": settings}
+        cells = (it for it in problem.row.values() if isinstance(it, str))
+        named = (beside_tasks(it, problem) for it in cells if not re.match(r"[/~.]|$", it))
+        async with cpu_slot():
+            with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+                scratch = Path(os.path.realpath(folder))  # noqa: ASYNC240
+                job, report = scratch / "job", scratch / "report"
+                job.write_bytes(pickle.dumps(call | {"arguments": dict(arguments)}))
+                try:
+                    ran = await seal.run(
+                        [sys.executable, "-P", str(_HOST), str(job), str(report)],
+                        programs=[_HOST, *self._files],
+                        files=[
+                            *read_by(self._files, problem),
+                            *problem.images,
+                            *(it for it in named if it and it.is_file()),
+                        ],
+                        scratch=scratch,
+                        cwd=Path.cwd(),
+                        writable=[workspace] if workspace else [],
+                        env={},
+                        seconds=seconds,
+                    )
+                except InputError as error:
+                    raise GraderError(str(error)) from None
+                written = read_plain(report, _LONGEST_RESULT)
+        if ran.timed_out:
+            raise _late(seconds or 0)
+        told = {"crash": f"(exit code {ran.exit_code})"}
+        with suppress(ValueError, TypeError, RecursionError):
+            told = told if ran.interrupted else dict(json.loads(written))
+        if "result" not in told:
+            crash = redact(str(told.get("crash")))
+            raise GraderError(
+                f"The grader {self._name} failed on the task {problem.id} {crash}. {SEALED}"
+            )
+        return told["result"]
 
     @contextmanager
     def _blamed(self, problem: Problem) -> Iterator[None]:
@@ -93,9 +174,12 @@ class Function(_UsersCode, ExtractingGrader):
             "workspace": workspace,
             "prompt": problem.prompt,
         }
-        with self._blamed(problem):
-            call = partial(self._function, **{it: known[it] for it in self._wanted})
-            result = await _call_within(self.timeout, call)
+        given = {it: known[it] for it in self._wanted}
+        if seal := problem.seal:
+            result = await self._call_sealed(seal, problem, workspace, given, seconds=self.timeout)
+        else:
+            with self._blamed(problem):
+                result = await _call_within(self.timeout, partial(self._function, **given))
         expected = f"Expected {any_of(problem.answers)}. " if problem.answers else ""
         who = f"On the task {problem.id}, the grader {self._name}"
         return grade_from(result, who, f"{expected}Read {quoted(reply)} from the reply.")
@@ -105,6 +189,7 @@ class _Guarded(_UsersCode):
     """A user's `Grader`, whose crashes are told from ours and whose edits are noticed."""
 
     _inner: Grader = PrivateAttr()
+    _options: Mapping[str, Any] = PrivateAttr()
 
     @property
     def needs_judge(self) -> bool:
@@ -115,9 +200,14 @@ class _Guarded(_UsersCode):
             return await self._inner.settle(problem, attempt, judge)
 
     async def grade(self, problem: Problem, attempt: Attempt, judge: Judge) -> Grade:
-        with self._blamed(problem):
-            result: object = self._inner.grade(problem, attempt, judge)
-            result = await result if inspect.isawaitable(result) else result
+        if seal := problem.seal:
+            own = replace(problem, seal=None, all_answers=frozenset(), row=dict(problem.row))
+            given = {"problem": own, "attempt": attempt, "judge": None}
+            result = await self._call_sealed(seal, problem, attempt.workspace, given, self._options)
+        else:
+            with self._blamed(problem):
+                result = self._inner.grade(problem, attempt, judge)
+                result = await result if inspect.isawaitable(result) else result
         return grade_from(result, f"On the task {problem.id}, the grader {self._name}", "")
 
     def check(self, problem: Problem) -> None:
@@ -140,7 +230,8 @@ class _Guarded(_UsersCode):
         return self._inner.solution(problem)
 
 
-def _imported(name: str, home: Path | None) -> tuple[Any, str]:
+def _imported(name: str, home: Path | None) -> tuple[Any, Path, list[Path]]:
+    """The object, the folder that it imports from, and its source files."""
     source, _, attribute = name.rpartition(":")
     file = None
     if source.endswith(".py"):
@@ -162,7 +253,7 @@ def _imported(name: str, home: Path | None) -> tuple[Any, str]:
     files = dict.fromkeys(
         getattr(it, "__file__", None) for it in (module, inspect.getmodule(found))
     )
-    return found, digest([content_hash(Path(it)) for it in files if it and Path(it).is_file()])
+    return found, Path(folder), [Path(it) for it in files if it and Path(it).is_file()]
 
 
 def _parameters(name: str, function: Any) -> tuple[list[str], list[str]]:
@@ -191,9 +282,7 @@ def _parameters(name: str, function: Any) -> tuple[list[str], list[str]]:
 
 async def _call_within(seconds: float, function: Callable[[], object]) -> object:
     """Call a sync or async function with a time limit, which starts when its turn comes."""
-    late = GraderError(
-        f"The grader did not return within {seconds:g} s. Mend it, or raise env.grading.timeout."
-    )
+    late = _late(seconds)
     future: Future[object] = Future()
 
     def call() -> None:
@@ -223,6 +312,12 @@ async def _call_within(seconds: float, function: Callable[[], object]) -> object
         if limit.expired():
             raise late from None
         raise
+
+
+def _late(seconds: float) -> GraderError:
+    return GraderError(
+        f"The grader did not return within {seconds:g} s. Mend it, or raise env.grading.timeout."
+    )
 
 
 def _started(work: Callable[[], None]) -> threading.Thread:

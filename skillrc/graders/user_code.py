@@ -5,16 +5,19 @@ import reprlib
 import shutil
 import stat
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import partial
 from numbers import Real
 from pathlib import Path
-from typing import Any, get_args
+from typing import Annotated, Any, get_args
+
+from pydantic import BeforeValidator
 
 from skillrc.base.files import remove
 from skillrc.base.hashing import digest, file_hash
 from skillrc.base.secrets import redact
+from skillrc.base.settings import Settings
 from skillrc.graders.extraction import Extract, grade_extracted
 from skillrc.graders.protocol import (
     Attempt,
@@ -25,11 +28,39 @@ from skillrc.graders.protocol import (
     Judge,
     Problem,
 )
+from skillrc.sandbox.installs import linked_from, mentioned_in
+from skillrc.sandbox.seal import SealKind
 
+_Names = Annotated[tuple[str, ...], BeforeValidator(lambda it: [it] if isinstance(it, str) else it)]
 _IGNORED = ("__pycache__", ".pytest_cache", ".git", ".DS_Store")
+SEALED = (
+    "It ran sealed. If it lacks a file or a variable, name that in env.checks.readable or "
+    "env.checks.variables (docs/sandbox.md)."
+)
 
 
-class ExtractingGrader(Grader):
+class Checks(Settings):
+    """How a grader that may run an agent's or a model's code is sealed."""
+
+    sandbox: SealKind = "none"
+    readable: _Names = ()
+    variables: _Names = ()
+
+
+class UsersCheck(Grader):
+    """A user's command or Python code, which runs within `problem.seal` if there is one."""
+
+    @property
+    def runs_replies(self) -> bool:
+        """Whether it may run a model's reply as code."""
+        return True
+
+    @abstractmethod
+    def private_files(self, problem: Problem) -> Sequence[Path]:
+        """The check's own files, which no agent may read."""
+
+
+class ExtractingGrader(UsersCheck):
     """Gives a user's code the part of the reply that `extract` names."""
 
     extract: Extract = "whole"
@@ -48,6 +79,14 @@ def beside_tasks(name: str, problem: Problem, *, or_here: bool = False) -> Path 
     found = (it / os.path.expanduser(name) for it in folders)  # noqa: PTH111
     # Unlike Path.exists, this takes any text, however long.
     return next((it.absolute() for it in found if os.path.exists(it)), None)  # noqa: PTH110
+
+
+def read_by(scripts: Sequence[Path], problem: Problem) -> Iterator[Path]:
+    """A check's data: what its scripts name beside themselves, the task file or the launch."""
+    for script in scripts:
+        for folder in {script.parent, problem.home.absolute(), Path.cwd()}:
+            yield from mentioned_in(script, folder)
+    yield from linked_from(problem.folder)
 
 
 def _files_in(folder: Path) -> list[Path]:
