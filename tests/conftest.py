@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from benchmarks.games import unpack_as_downloaded
 from tests.support.composing import remember_configs
+from tests.support.sandbox import stand_in_if_needed
 from tests.support.server import Server
 from tests.support.studies import Studies
 from tests.support.toy_games import write_games
@@ -84,6 +85,7 @@ def isolated(request, dead_url, tmp_path_factory):
     )
     if not request.node.get_closest_marker("slow"):
         os.environ["HF_HUB_OFFLINE"] = "1"
+        stand_in_if_needed(scratch / "programs")
     yield
     os.environ.clear()
     os.environ.update(before)

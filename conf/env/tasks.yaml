@@ -17,4 +17,6 @@ decimal: auto # or comma, point: the decimal mark of answers that are numbers
 grader: auto # choice, numeric, math, exact, expectations or promptfoo, as the data suits
 grading: {}
 judge_sees_work: true # an agent's actions and files, as well as its last message
+checks: # of a grader that may run an agent's or a model's code. See docs/sandbox.md
+  sandbox: auto
 max_tokens: 2048 # of a reply, which gets more if it needs it, unless you set a limit

@@ -20,6 +20,7 @@ from skillrc.agent.player import (
     lapse_of,
     system_message,
 )
+from skillrc.agent.seals import Seals
 from skillrc.base.errors import InputError
 from skillrc.base.files import write_atomically
 from skillrc.envs.protocol import Task
@@ -30,6 +31,7 @@ from skillrc.executors.protocol import ContextOverflowError, ExecutorError, Requ
 from skillrc.graders.expectations import Expectations
 from skillrc.graders.protocol import Attempt, Grade, GraderError, Work
 from skillrc.skills.skill import Skill
+from skillrc.store.plan import Notice
 from skillrc.store.records import End, Turn
 
 # Part of every episode key. Raise it when the prompt changes.
@@ -42,9 +44,13 @@ class GradedPlayer(Player):
 
     def __init__(self, env: OwnTasks, has_judge: bool = False) -> None:
         self.env, self._has_judge = env, has_judge
+        self.seals = Seals(env)
+
+    def notices(self) -> Sequence[Notice]:
+        return list(self.seals.notices())
 
     def grading(self, task: Task) -> JsonValue:
-        own = self.env.the_grader.identity(self.env.problem(task))
+        own = self.seals.identity(self.env.the_grader.identity(self.env.problem(task)))
         return [own, f"work/{work.VERSION}"] if self.shows_work(task) else own
 
     def shows_work(self, task: Task) -> bool:
@@ -52,7 +58,8 @@ class GradedPlayer(Player):
         return self.env.judge_sees_work and self.env.needs_judge
 
     async def grade(self, task: Task, attempt: Attempt, calls: Calls) -> Grade:
-        grader, problem = self.env.the_grader, self.env.problem(task)
+        grader = self.env.the_grader
+        problem = replace(self.env.problem(task), seal=self.seals.of_checks)
         if attempt.work.shown:
             write_atomically(calls.files / work.SHOWN_FILE, work.as_text(attempt.work.shown))
         try:

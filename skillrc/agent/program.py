@@ -13,6 +13,7 @@ from pydantic import JsonValue
 
 from skillrc.agent.answerer import GradedPlayer
 from skillrc.agent.player import Arm, Calls, Playthrough, answer_of, doubt_of_a_loss
+from skillrc.agent.seals import Seals
 from skillrc.agent.work import Blinder, work_of
 from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest
@@ -36,6 +37,7 @@ _VERSION = 1
 class AgentProgramPlayer(GradedPlayer):
     def __init__(self, env: OwnTasks, program: Program, arm: Arm, has_judge: bool = False) -> None:
         super().__init__(env, has_judge)
+        self.seals = Seals(env, program, arm.private)
         self._program, self._arm, self._has_skill = program, arm, arm.skill is not None
         self._installer = Installer(
             program.install, arm.skill, arm.study, arm.content, arm.leave_out
@@ -67,11 +69,13 @@ class AgentProgramPlayer(GradedPlayer):
 
     def notices(self) -> Sequence[Notice]:
         if not self._has_skill:
-            return ()
+            return super().notices()
         place = self._installer.place
-        for path in (*self._program.user_files, *[f"~/{place}"] * place.endswith("/")):
+        users = (*self._program.user_files, *[f"~/{place}"] * place.endswith("/"))
+        for path in self._program.inherited.values() if self._program.is_sealed else users:
             self._installer.confirm_absent(Path(path).expanduser())
-        return [Notice(kind="skill", message=note) for note in self._installer.notes()]
+        notes = (Notice(kind="skill", message=note) for note in self._installer.notes())
+        return [*super().notices(), *notes]
 
     async def play(self, task: Task, skill: Sequence[str], calls: Calls) -> Playthrough:
         problem, text = self.env.problem(task), self._installer.text(skill)
@@ -89,7 +93,7 @@ class AgentProgramPlayer(GradedPlayer):
                 (*self._installer.files(skill), *images),
                 text,
                 self._installer.names(skill),
-                self._arm.private,
+                self.seals.private,
             ),
         )
         while True:

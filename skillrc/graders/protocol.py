@@ -10,6 +10,7 @@ from pydantic import JsonValue
 
 from skillrc.base.settings import Settings
 from skillrc.executors.protocol import Action, Reply, Request
+from skillrc.sandbox.seal import Seal
 
 GraderDoubt = Literal["unsure_grader", "reading", "time_limit"]
 
@@ -18,6 +19,8 @@ GraderDoubt = Literal["unsure_grader", "reading", "time_limit"]
 class _OurProblem:
     """Private: what only skillrc's own graders are told."""
 
+    seal: Seal | None = field(default=None, compare=False, repr=False)
+    """What a user's check runs within."""
     all_answers: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
     """The references of all the tasks. They never change a score."""
     inputs: tuple[str, ...] = field(default=(), repr=False)

@@ -25,6 +25,7 @@ from skillrc.sources.outcomes import (
 )
 from skillrc.store.folder import StudyFolder
 from skillrc.store.history import late_attempts
+from skillrc.store.marks import UNSEALED, ran_unsealed
 from skillrc.store.plan import MOST_LOOKS, Look, Notice, Plan, Standing, Stopping
 from skillrc.store.records import Episode, Fault, attempt_of
 
@@ -72,6 +73,8 @@ def join_studies(studies: Sequence[Study]) -> Outcomes:
         if first.plan.hash == second.plan.hash:
             raise InputError(f"{first.where} and {second.where} are the same study. Name only one.")
     notices = list(dict.fromkeys(notice for it in studies for notice in it.plan.warnings))
+    if UNSEALED not in notices and any(ran_unsealed(it.plan) for it in studies):
+        notices.append(UNSEALED)
     notices += [notice for it in studies for notice in it.notices]
     table = studies[0].table
     if len(studies) > 1:

@@ -35,6 +35,7 @@ from skillrc.envs.tasks.table import shown
 from skillrc.graders.expectations import Expectations
 from skillrc.graders.protocol import Grader, Problem
 from skillrc.graders.registry import load_grader
+from skillrc.graders.user_code import Checks
 
 _GRADER_OF_A_KEY = {"case_sensitive": "exact", "choices": "choice"}
 _PROJECT_FILES = ("skillrc.yaml", ".env")
@@ -55,6 +56,7 @@ class OwnTasks(TaskFile, SidedSuite):
     grader: str = "exact"
     grading: dict[str, Any] = Field(default_factory=dict)
     judge_sees_work: bool = False
+    checks: Checks = Checks()
     max_tokens: Count = 2048
     note: str | None = None
     """Shown with every result."""
