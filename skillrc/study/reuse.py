@@ -1,6 +1,7 @@
 """Takes over the finished episodes of another study that this one would play again."""
 
 import shutil
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
@@ -16,6 +17,8 @@ from skillrc.store.plan import Plan
 from skillrc.store.records import OUR_LIMITS, Call, Episode, Transcript, attempt_of, is_graded
 from skillrc.store.replays import COPIES
 from skillrc.study.design import Design
+
+_ALL = Path("all")
 
 
 class Taken(NamedTuple):
@@ -57,8 +60,12 @@ def find_source(reuse: Path, output_dir: Path) -> StudyFolder | None:
     return next((it for it in map(StudyFolder, places) if it.plan()), None)
 
 
+def _reuses_all(design: Design) -> bool:
+    return design.reuse == _ALL and not find_source(_ALL, design.output_dir)
+
+
 def _named_source(design: Design) -> StudyFolder | None:
-    if design.reuse is None:
+    if design.reuse is None or _reuses_all(design):
         return None
     if (source := find_source(design.reuse, design.output_dir)) is None:
         raise InputError(
@@ -129,7 +136,9 @@ def _copy_replies(taken: Taken, folder: StudyFolder, launch: int) -> None:
 
 
 def reuses_unasked(design: Design) -> bool:
-    """Whether the user named neither the study nor one to reuse, and its episodes are real."""
+    """Whether it finds its own sources: with `reuse=all`, or with no name and real episodes."""
+    if _reuses_all(design):
+        return True
     if design.named or design.reuse or design.evolution:
         return False
     return not all(is_simulated(it.build()) for it in design.executors.values())
@@ -145,15 +154,15 @@ def relatives(design: Design, plan: Plan) -> list[tuple[StudyFolder, Plan]]:
         other = StudyFolder(path.parent)
         with suppress(InputError, OSError):
             earlier = other.binding_plan() if other != design.folder else None
-            if earlier and _rule(earlier) == _rule(plan):
+            if earlier and _rule(design, earlier) == _rule(design, plan):
                 own = own or set(_work(plan))
                 if shared := len(own.intersection(_work(earlier))):
                     found.append(((shared, earlier.created), (other, earlier)))
     return [it for _, it in sorted(found, key=lambda it: it[0])][::-1]
 
 
-def _rule(plan: Plan) -> object:
-    return plan.kind, plan.seed, plan.analysis
+def _rule(design: Design, plan: Plan) -> object:
+    return plan.kind if _reuses_all(design) else (plan.kind, plan.seed, plan.analysis)
 
 
 def _work(plan: Plan) -> Iterator[object]:
@@ -172,6 +181,8 @@ def twins(design: Design, plan: Plan, done: set[str], say: Callable[[str], None]
     unasked, keys = reuses_unasked(design), {slot.key for slot in plan.slots()} - done
     if plan.rounds or not keys or not (unasked or design.folder.binding_plan() is None):
         return []
+    if _reuses_all(design):
+        return _from_all(design, plan, keys)
     untouched = attempts_of(plan) - set(map(attempt_of, done))
     left = [set(it) for name in plan.executors for _, it in groups(plan, name)]
     taken = []
@@ -194,6 +205,34 @@ def twins(design: Design, plan: Plan, done: set[str], say: Callable[[str], None]
             own = {key for key in keys if attempt_of(key) in attempts}
             taken.append(Taken(other, _still_graded_so(fitting, own), attempts))
     return taken
+
+
+def _from_all(design: Design, plan: Plan, keys: set[str]) -> list[Taken]:
+    """All that other studies have of these keys, finished or begun.
+
+    A task's arms come from the study that has most of them, since arms from several are replayed.
+    """
+    offers = []
+    own = {attempt_of(it.episode) for it in design.folder.replies()}
+    for other, _ in relatives(design, plan):
+        with suppress(InputError, OSError):
+            fitting = same_replies(other, plan)
+            begun = {attempt_of(it.episode) for it in other.replies()} - own
+            graded = _still_graded_so(fitting, keys)
+            offers.append(Taken(other, graded, begun.union(map(attempt_of, fitting))))
+    # Of two with as many replies, the better has them graded as this plan asks.
+    worth = [(it.attempts, set(map(attempt_of, it.episodes))) for it in offers]
+    wanted, chosen = set(map(attempt_of, keys)), defaultdict[int, set[str]](set)
+    for _, group in (it for name in plan.executors for it in groups(plan, name)):
+        totals = [[len(it.intersection(group)) for it in each] for each in worth]
+        for n in sorted(range(len(offers)), key=totals.__getitem__, reverse=True):
+            chosen[n] |= (found := wanted.intersection(group) & offers[n].attempts)
+            wanted -= found
+    return [
+        Taken(source, {k: it for k, it in episodes.items() if attempt_of(k) in taken}, taken)
+        for n, (source, episodes, _) in enumerate(offers)
+        if (taken := chosen[n])
+    ]
 
 
 def ways_on(design: Design, plan: Plan) -> str:
