@@ -1,6 +1,7 @@
 """Decides whether a skill passes. `docs/gate.md` explains each rule."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePath
@@ -12,10 +13,12 @@ from skillrc.audit.bounded import Bounded
 from skillrc.audit.effects import aligned
 from skillrc.audit.estimator import Contrast, Estimate, Estimator
 from skillrc.audit.leave_out import whole_libraries
+from skillrc.audit.limits import OF_A_LIMIT, Limit, Usage, measured
 from skillrc.audit.panel import Panel, Part
 from skillrc.audit.results import Analysis, advice_for, level_of
 from skillrc.audit.schema import BARS
 from skillrc.audit.tries import Tries, Try, share_of_alpha
+from skillrc.audit.versions import UNTESTED, untested, versions
 from skillrc.audit.warnings import INCOMPLETE, part_warnings, reported_models
 from skillrc.base.errors import InputError, suggest
 from skillrc.base.version import RESULTS_FORMAT
@@ -23,10 +26,12 @@ from skillrc.report.labels import AnyRow, Row, where_label
 from skillrc.sources.outcomes import examples
 from skillrc.sources.studies import identity_hashes
 from skillrc.stats.sample import ALPHA
+from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import AUDIT, Notice, Plan, described
 from skillrc.store.records import Call, attempt_of
 
 PREVIOUS = "previous"
+UNSEALED = "unsealed"
 _MISSING = "missing"
 MARKS = (
     "enlarged",
@@ -35,6 +40,8 @@ MARKS = (
     "several_studies",
     "duplicates",
     "chosen",
+    UNTESTED,
+    UNSEALED,
     _MISSING,
 )
 _OF_A_PLAN = ("enlarged", "regraded")
@@ -66,6 +73,7 @@ class Request:
     executors: tuple[str, ...]
     where: dict[str, str]
     allowed: tuple[str, ...]
+    limits: tuple[Limit, ...]
 
     @classmethod
     def of(
@@ -75,16 +83,20 @@ class Request:
         executors: Sequence[str] = (),
         where: Sequence[str] = (),
         allowed: Sequence[str] = (),
+        **limits: Sequence[str],
     ) -> Self:
         chosen = _among("--bar", bars, (*BARS, PREVIOUS))
+        parsed = [Limit.parse(measure, it) for measure, typed in limits.items() for it in typed]
+        needs_previous = PREVIOUS in (*chosen, *(it.baseline for it in parsed))
         # An unset variable in a script must not drop the bar.
-        if previous == "" or (PREVIOUS in chosen and previous is None):
+        if previous == "" or (needs_previous and previous is None):
             raise InputError("Name the previous version, as in --previous outputs/before.")
         pairs = (it.partition("=") for it in where)
         levels = {factor: level for factor, is_pair, level in pairs if is_pair}
         if len(levels) < len(where):
             raise InputError("--where takes one level of each factor, as in --where skill=new.md.")
-        return cls(chosen, previous, tuple(executors), levels, _among("--allow", allowed, MARKS))
+        marks = _among("--allow", allowed, MARKS)
+        return cls(chosen, previous, tuple(executors), levels, marks, (*dict.fromkeys(parsed),))
 
     def executors_among(self, known: Sequence[str]) -> tuple[str, ...]:
         return _among("--executor", self.executors, known) or tuple(known)
@@ -154,9 +166,14 @@ class _Arms:
     def can_be_bounded(self) -> bool:
         return not self.gaps & {"missing_arm", "missing_pair", "unknown_tasks"}
 
+    def usage(self, content: str) -> Usage:
+        return Usage(self.analysis, self.part, self.panel, content)
 
-def judge(analysis: Analysis, request: Request, read_earlier: _ReadEarlier) -> Row:
-    """The gate's decision, as `skillrc gate --json` prints it."""
+
+def judge(
+    analysis: Analysis, request: Request, read_earlier: _ReadEarlier, changes: Row | None = None
+) -> Row:
+    """The gate's decision, as `skillrc gate --json` prints it. `changes` are since `--base`."""
     results = analysis.results
     for _, plan in analysis.outcomes.studies:
         confirm_audit(plan)
@@ -173,12 +190,13 @@ def judge(analysis: Analysis, request: Request, read_earlier: _ReadEarlier) -> R
     effects = _effects_asked_for(request, judged)
     pairs = [(arms, previous.of(arms) if previous else None) for arms in judged]
 
-    bars = [row for pair in pairs for row in _bars(*pair, effects, _MISSING in request.allowed)]
-    marks = [*_marks(analysis, pairs), *_chosen_mark(len(parts), len(candidates))]
+    bars = [row for pair in pairs for row in _bars(*pair, effects, request.allowed)]
+    limits = [_limit(limit, *pair) for pair in pairs for limit in request.limits]
+    marks = [*_marks(analysis, pairs), *_chosen_mark(parts, candidates)]
     if any(row["worst_case"] for row in bars):
         message = "Missing episodes count as 0 for the skill, and as 1 for what it must beat."
         marks.append(Notice(kind=_MISSING, message=message))
-    outcomes = {row["outcome"] for row in bars}
+    outcomes = {row["outcome"] for row in (*bars, *limits)}
     outcomes |= {"not_passed" for mark in marks if mark.kind not in request.allowed}
     outcome = next(it for it in ("unfinished", "not_passed", "passed") if it in outcomes)
     left_out = [it for it in known if it not in executors]
@@ -188,6 +206,8 @@ def judge(analysis: Analysis, request: Request, read_earlier: _ReadEarlier) -> R
         "format": RESULTS_FORMAT,
         "outcome": outcome,
         "bars": bars,
+        "limits": limits,
+        "changes": changes,
         "marks": [
             mark.model_dump() | {"allowed": mark.kind in request.allowed}
             for mark in dict.fromkeys(marks)
@@ -197,6 +217,11 @@ def judge(analysis: Analysis, request: Request, read_earlier: _ReadEarlier) -> R
         "analysis": results["analysis"],
         "stopping": results["stopping"],
         "sources": results["sources"],
+        "loading": [
+            row
+            for row in results["loading"]
+            if row["executor"] in executors and row.get("where", {}) in map(_levels_of, parts)
+        ],
         "warnings": [note.model_dump() for note in dict.fromkeys(notes)],
     }
 
@@ -206,7 +231,8 @@ def _effects_asked_for(request: Request, judged: Sequence[_Arms]) -> list[str]:
     usual = [effect for effect, arm in BARS.items() if arm in ran]
     effects = [bar for bar in request.bars if bar != PREVIOUS] if request.bars else usual
     for arms in judged:
-        for arm in ("true", *(BARS[effect] for effect in effects)):
+        baselines = ["none"] * any(it.baseline == "none" for it in request.limits)
+        for arm in ("true", *(BARS[effect] for effect in effects), *baselines):
             if arm not in arms.named:
                 raise InputError(
                     f"{arms.label} has no episodes of content={arm}, so it cannot be judged. Play "
@@ -215,7 +241,10 @@ def _effects_asked_for(request: Request, judged: Sequence[_Arms]) -> list[str]:
     return effects
 
 
-def _bars(new: _Arms, old: _Arms | None, effects: Sequence[str], bound: bool) -> Iterator[Row]:
+def _bars(
+    new: _Arms, old: _Arms | None, effects: Sequence[str], allowed: Sequence[str]
+) -> Iterator[Row]:
+    bound = _MISSING in allowed
     for bar in (*effects, *[PREVIOUS] * bool(old)):
         other = old if old and bar == PREVIOUS else new
         whole = not (new.gaps or other.gaps)
@@ -231,8 +260,21 @@ def _bars(new: _Arms, old: _Arms | None, effects: Sequence[str], bound: bool) ->
         failure = "not_passed" if whole else "unfinished"
         # Neither a gain nor a loss counts while it is within the margin.
         passed = row["verdict"] in (("worse",) if "small" in row else _PASSING)
+        passed |= row["verdict"] == UNTESTED and UNTESTED in allowed
         outcome = "passed" if passed else failure
         yield row | {"worst_case": worst_case, "tries": len(new.tries), "outcome": outcome}
+
+
+def _limit(limit: Limit, new: _Arms, old: _Arms | None) -> Row:
+    row: Row = {**limit._asdict(), "executor": new.executor, **new.part.where}
+    row |= dict.fromkeys(OF_A_LIMIT)
+    other = old if old and limit.baseline == PREVIOUS else new
+    # The episodes that are missing are often the longest, and usage has no worst case.
+    if new.gaps or other.gaps:
+        return row | {"outcome": "unfinished"}
+    baseline = other.usage("none" if other is new else "true") if limit.baseline else None
+    row |= measured(limit, new.usage("true"), baseline, _estimator(new, other))
+    return row | {"outcome": "passed" if row["verdict"] in ("within", "near") else "not_passed"}
 
 
 def _effect(arms: _Arms, effect: str) -> AnyRow:
@@ -272,7 +314,8 @@ def _against(new: _Arms, old: _Arms) -> AnyRow:
     """The new version less the old. Empty with too few tasks."""
     if _is_unchanged(new, old) and not new.gaps:
         tasks = int(new.panel.usable.sum())
-        return {"estimate": 0.0, "low": 0.0, "high": 0.0, "tasks": tasks, "verdict": "unchanged"}
+        verdict = UNTESTED if _untested(new, old) else "unchanged"
+        return {"estimate": 0.0, "low": 0.0, "high": 0.0, "tasks": tasks, "verdict": verdict}
     difference = _difference(new, old, "true")
     if not (found := _estimate(new, old, PREVIOUS, difference, share_of_alpha(new.tries))):
         return {}
@@ -313,13 +356,16 @@ def _difference(new: _Arms, old: _Arms, arm: str) -> Bounded:
 def _estimate(
     arms: _Arms, other: _Arms, effect: str, differences: Bounded, share: float = 1
 ) -> Estimate | None:
+    contrast = Contrast({"effect": effect, "executor": arms.executor}, differences)
+    return next(iter(_estimator(arms, other, share).estimate(arms.part, [contrast])), None)
+
+
+def _estimator(arms: _Arms, other: _Arms, share: float = 1) -> Estimator:
     looks = filter(None, (level_of(it.analysis.outcomes) for it in (arms, other)))
     strictest = min(looks, key=lambda level: level.alpha, default=None)
     # Two versions tie on most tasks, and there a bootstrap is too narrow.
     method = arms.analysis.method.model_copy(update={"interval": "adjusted_t"})
-    estimator = Estimator(method, 0, strictest, advice_for(arms.analysis.outcomes), share)
-    contrast = Contrast({"effect": effect, "executor": arms.executor}, differences)
-    return next(iter(estimator.estimate(arms.part, [contrast])), None)
+    return Estimator(method, 0, strictest, advice_for(arms.analysis.outcomes), share)
 
 
 def _earlier_tries(judged: Sequence[_Arms]) -> Iterator[Notice]:
@@ -344,6 +390,7 @@ def _marks(analysis: Analysis, pairs: Sequence[tuple[_Arms, _Arms | None]]) -> I
     """All marks. A version that is the previous one unchanged has that one's marks."""
     own = []
     for new, old in pairs:
+        yield from _untested(new, old) if old else ()
         if (
             old is not None
             and old.analysis is not analysis
@@ -358,11 +405,13 @@ def _marks(analysis: Analysis, pairs: Sequence[tuple[_Arms, _Arms | None]]) -> I
 
 def _unshared_tasks(pairs: Sequence[tuple[_Arms, _Arms | None]]) -> Iterator[Notice]:
     for new, old in pairs:
-        if old and (lone := {*new.part.tasks} ^ {*old.part.tasks}):
-            message = (
-                f"{len(lone):,} task(s) were played by one version only, and are not compared."
-            )
-            yield Notice(kind="not_judged", message=message)
+        for which, one, other in [("previous", old, new), ("new", new, old)]:
+            if one and other and (lone := sorted({*one.part.tasks} - {*other.part.tasks})):
+                message = (
+                    f"{len(lone):,} task(s) were played by the {which} version only, and are not "
+                    f"compared: {examples(pl.Series(lone), 10)}."
+                )
+                yield Notice(kind="not_judged", message=message)
 
 
 def _notes(
@@ -426,7 +475,7 @@ def _marks_of(analysis: Analysis, judged: Sequence[_Arms]) -> Iterator[Notice]:
     """A study's marks. `judged` lacks the previous version, whose episodes may be reused."""
     outcomes = analysis.outcomes
     for _, plan in outcomes.studies:
-        yield from (notice for notice in plan.warnings if notice.kind in _OF_A_PLAN)
+        yield from (it for it in plan.warnings if it.kind in (*_OF_A_PLAN, UNSEALED))
     yield from (
         Notice(**it) for it in analysis.results["warnings"] if it["kind"] in _OF_AN_ANALYSIS
     )
@@ -441,27 +490,48 @@ def _marks_of(analysis: Analysis, judged: Sequence[_Arms]) -> Iterator[Notice]:
         )
 
 
-def _chosen_mark(judged: int, candidates: int) -> Iterator[Notice]:
-    if judged < candidates:
+def _chosen_mark(judged: list[Part], candidates: list[Part]) -> Iterator[Notice]:
+    # Libraries that lack a skill were no choice, unless one of them is judged.
+    candidates = whole_libraries(candidates) if whole_libraries(judged) else candidates
+    if len(judged) < len(candidates):
         yield Notice(
             kind="chosen",
-            message=f"Only {judged} of {candidates} skills or levels are judged. The best of "
-            "several passes by luck more often than one that was named beforehand.",
+            message=f"Only {len(judged)} of {len(candidates)} skills or levels are judged. The "
+            "best of several passes by luck more often than one that was named beforehand.",
         )
 
 
 def _were_reused(analysis: Analysis, judged: Sequence[_Arms]) -> bool:
-    if any(arms.skill_rows["reused_from"].count() for arms in judged):
-        return True
-    # Replies that were graded anew make episodes of this study's own.
-    keys = (key for arms in judged for key in arms.skill_rows["episode"].drop_nulls())
-    attempts = {attempt_of(key.rpartition("/")[2]) for key in keys}
-    return any(
-        call.reused and attempt_of(call.episode) in attempts
-        for folder, plan in analysis.outcomes.studies
-        if folder and plan.scoring and attempts
-        for call in folder.reader(Call)
-    )
+    """Whether the skill's replies were in before the tasks, the grader and the rule were frozen."""
+    studies = analysis.outcomes.studies
+    for arms in judged:
+        for (name,), rows in arms.skill_rows.group_by("reused_from"):
+            if name is None:
+                players = [folder for folder, plan in studies if folder and plan.scoring]
+            elif len(studies) == 1 and (twin := _twin(name, *studies[0])):
+                players = [twin]
+            else:
+                return True
+            # Replies that were graded anew make episodes of the study's own.
+            attempts = {attempt_of(key.rpartition("/")[2]) for key in rows["episode"].drop_nulls()}
+            calls = (call for folder in players for call in folder.reader(Call))
+            if any(it.reused and attempt_of(it.episode) in attempts for it in calls):
+                return True
+    return False
+
+
+def _twin(name: str, folder: StudyFolder | None, plan: Plan) -> StudyFolder | None:
+    """The study of that name beside this one, if it asked the very same and has no mark."""
+
+    def question(it: Plan) -> object:
+        keys = {key for cell in it.cells if cell.levels["content"] == "true" for key in cell.keys}
+        return keys, {*it.tasks}, it.repeats, it.analysis, it.stopping
+
+    with suppress(InputError, OSError):
+        other = folder and StudyFolder(folder.path.resolve().parent / name)
+        if other and (its := other.plan()) and question(its) == question(plan):
+            return None if any(it.kind in _OF_A_PLAN for it in its.warnings) else other
+    return None
 
 
 # The previous version
@@ -545,6 +615,15 @@ def _is_unchanged(new: _Arms, old: _Arms) -> bool:
     )
 
 
+def _untested(new: _Arms, old: _Arms) -> list[Notice]:
+    ours, theirs = (versions(it.analysis.outcomes, _cell_levels(it)) for it in (new, old))
+    return [*untested(new.label, ours, theirs, same_episodes=_is_unchanged(new, old))]
+
+
+def _cell_levels(arms: _Arms) -> dict[str, str]:
+    return _all_levels(arms) | {"executor": arms.executor, "content": "true"}
+
+
 def _factor_levels(analysis: Analysis) -> dict[str, list[str]]:
     outcomes = analysis.outcomes
     return {
@@ -576,7 +655,7 @@ def _pairs(arms: _Arms) -> dict[object, object]:
 
 
 def _setups(arms: _Arms) -> dict[object, object]:
-    own = _all_levels(arms) | {"executor": arms.executor, "content": "true"}
+    own = _cell_levels(arms)
     return {
         (task.id, cell.levels["demo_pair"]): setup
         for _, plan in arms.analysis.outcomes.studies

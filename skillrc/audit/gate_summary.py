@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from pathlib import PurePath
 
-from skillrc.audit.gate import MARKS, PREVIOUS
+from skillrc.audit.gate import MARKS, PREVIOUS, UNSEALED
+from skillrc.audit.loading_report import SELDOM_LOADED, seldom_line
 from skillrc.report.files import comment_text
 from skillrc.report.labels import Row, interval_text, judgement, row_label, signed, spaced
 
@@ -15,7 +17,15 @@ _BARS = {
     PREVIOUS: "no worse than before",
 }
 _SIGNS = {"passed": "yes", "not_passed": "**no**", "unfinished": "**unfinished**"}
+_BASELINES = {"none": "no skill's", PREVIOUS: "the previous version's"}
+_CHANGES = {
+    "removed": "removed or reworded",
+    "edited": "with another question or input file",
+    "regraded": "with another answer or grader",
+    "added": "new",
+}
 _PROMINENT = (
+    UNSEALED,
     "stopped",
     "looks",
     "played_on",
@@ -25,11 +35,14 @@ _PROMINENT = (
     "capped",
     "earlier_tries",
     "clusters",
+    SELDOM_LOADED,
+    "controls_loaded",
+    "baseline_loaded",
     "not_judged",
     "no_control",
 )
 # These keep it under the 65,536 characters of a comment. Escapes may double a text's length.
-_MOST_ROWS, _MOST_NOTES = 20, 5
+_MOST_ROWS, _MOST_NOTES, _MOST_TASKS = 20, 5, 25
 _NAME_LENGTH, _NOTE_LENGTH = 100, 450
 
 
@@ -39,15 +52,29 @@ def summary(decision: Row) -> str:
 
 def _paragraphs(decision: Row) -> Iterator[str]:
     simulated = any(it["simulated"] for it in decision["executors"])
-    yield f"### Skill gate: {spaced(decision['outcome'])}{' (simulated)' * simulated}"
+    changes = [*_changes(decision["changes"] or {})]
+    unsealed = any(it["kind"] == UNSEALED for it in decision["warnings"])
+    remarks = " (simulated)" * simulated + " (no sandbox)" * unsealed
+    remarks += " (the tests changed)" * bool(changes)
+    yield f"### Skill gate: {spaced(decision['outcome'])}{remarks}"
+    yield _text(seldom_line(decision), _NOTE_LENGTH)
     yield _lead(decision)
     if simulated:
         yield "**A simulated executor's effects are planted. They say nothing of the skill.**"
     yield "\n".join(_table(decision))
+    yield "\n".join(_limits(decision))
+    if changes:
+        yield (
+            "**The tests differ from the base's. The bars say nothing of the skill on the tests "
+            "as they were, so review these changes:**"
+        )
+        yield "\n".join(f"- {line}" for line in changes)
     yield _bullets([*_explanations(decision)])
     marks = sorted(decision["marks"], key=lambda mark: mark["allowed"])
     yield _bullets([_mark(mark) for mark in marks])
-    notes = [it for it in decision["warnings"] if it["kind"] not in (*MARKS, "simulated")]
+    # A study from before there was a sandbox has no mark for that, and only the note.
+    told = {*MARKS, "simulated"} - {UNSEALED} | {mark["kind"] for mark in marks}
+    notes = [it for it in decision["warnings"] if it["kind"] not in told]
     # An outage can bring many notes, and must not crowd out a stop.
     shown = [_note(it) for kind in _PROMINENT for it in notes if it["kind"] == kind]
     yield _bullets(shown)
@@ -62,7 +89,9 @@ def _lead(decision: Row) -> str:
     bars = decision["bars"]
     held = sum(row["outcome"] == "passed" for row in bars)
     lead = f"In {_text(', '.join(names), _NAME_LENGTH)}, {held} of {len(bars)} bars hold"
-    if held == len(bars) and decision["outcome"] != "passed":
+    limits = [row["outcome"] == "passed" for row in decision["limits"]]
+    lead += f", and {sum(limits)} of {len(limits)} limits" * bool(limits)
+    if held == len(bars) and all(limits) and decision["outcome"] != "passed":
         lead += ", but the study is marked"
     lead += f". The margin is {decision['analysis']['margin']:g}."
     if decision["previous"]:
@@ -87,10 +116,60 @@ def _table(decision: Row) -> Iterator[str]:
         yield f"\n{len(rows) - _MOST_ROWS:,} more bars are listed by `--json`."
 
 
+def _limits(decision: Row) -> Iterator[str]:
+    if not (rows := sorted(decision["limits"], key=lambda row: row["outcome"] == "passed")):
+        return
+    yield "| executor | limit for an episode | holds | mean | 95% interval | verdict | tasks |"
+    yield "|---|---|---|--:|--:|---|--:|"
+    for row in rows[: _MOST_ROWS // 2]:
+        measure, baseline = row["measure"], row["baseline"]
+        unit = "x" if baseline else measure
+        limit = f"{measure} at most {_amount(row['limit'], unit)} {_BASELINES.get(baseline, '')}"
+        numbers = ["", "", row["verdict"] or "", ""]
+        if row["estimate"] is not None:
+            mean, low, high = (_amount(row[key], unit) for key in ("estimate", "low", "high"))
+            if baseline:
+                both = (_amount(row[key], measure) for key in ("mean", "baseline_mean"))
+                mean += f" ({' against '.join(both)})"
+            numbers = [mean, f"[{low}, {high}]", row["verdict"], f"{row['tasks']}"]
+        cells = [_text(row_label(decision, row), _NAME_LENGTH), limit.strip()]
+        yield f"| {' | '.join([*cells, _SIGNS[row['outcome']], *numbers])} |"
+    if more := len(rows[_MOST_ROWS // 2 :]):
+        yield f"\n{more:,} more limits are listed by `--json`."
+
+
+def _amount(value: float, unit: str) -> str:
+    digits = f"{value:,.0f}" if value >= 1000 else f"{Decimal(f'{value:.4g}'):f}"
+    # Two dollar signs in a comment would enclose a formula.
+    return digits + {"x": "x", "cost": " USD", "seconds": " s"}.get(unit, "")
+
+
+def _changes(changes: Row) -> Iterator[str]:
+    if "unreadable" in changes:
+        yield f"The base's tasks cannot be read: {_text(changes['unreadable'], _NOTE_LENGTH)}"
+    for kind, words in _CHANGES.items():
+        if tasks := changes.get(kind):
+            names = [_task(it) for it in tasks[:_MOST_TASKS]]
+            if more := len(tasks) - len(names):
+                names.append(f"and {more:,} more, which `--json` lists")
+            yield f"{len(tasks):,} task(s) {words}: {'; '.join(names)}"
+    yield from (_text(it, _NAME_LENGTH) for it in changes.get("settings", ()))
+
+
+def _task(row: Row) -> str:
+    question = f" ({row['question']})" if row.get("question") else ""
+    return _text(row["task"] + question, _NAME_LENGTH)
+
+
 def _explanations(decision: Row) -> Iterator[str]:
-    failed = [row for row in decision["bars"] if row["outcome"] == "not_passed"]
+    rows = (*decision["bars"], *decision["limits"])
+    failed = [row for row in rows if row["outcome"] == "not_passed"]
     verdicts = {row["verdict"] for row in failed if "withheld" not in row}
-    withheld = {it["withheld"]["cause"]: it["withheld"] for it in failed[::-1] if "withheld" in it}
+    withheld = {
+        (it["withheld"]["cause"], it.get("measure")): it["withheld"]
+        for it in failed[::-1]
+        if "withheld" in it
+    }
     for it in withheld.values():
         yield f"*Withheld.* {_text(it['message'], 2 * _NOTE_LENGTH)}"
     if decision["outcome"] == "unfinished":
@@ -113,7 +192,7 @@ def _explanations(decision: Row) -> Iterator[str]:
             "*Undecided* means that these tasks cannot tell. Running again until it passes proves "
             "nothing; `skillrc power` gives the size of a study that could tell."
         )
-    if any((row["bar"], judgement(row)) == (PREVIOUS, "undecided") for row in failed):
+    if any((row.get("bar"), judgement(row)) == (PREVIOUS, "undecided") for row in failed):
         yield (
             "*No worse than before* needs the whole interval above "
             f"-{decision['analysis']['margin']:g}, which with few tasks even a tie does not give. "
@@ -121,6 +200,8 @@ def _explanations(decision: Row) -> Iterator[str]:
         )
     if "equivalent" in verdicts or any("small" in row for row in failed):
         yield "*Equivalent* and *small* mean that a gain is within the margin, too small to count."
+    if any(row["verdict"] == "near" for row in decision["limits"]):
+        yield "*Near* means that these tasks cannot tell the mean from its limit, which then holds."
 
 
 def _mark(mark: Row) -> str:

@@ -10,7 +10,7 @@ from skillrc.audit.schema import BARS, OTHER_CONTROL
 from skillrc.base.errors import InputError
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import AUDIT, Cell, Plan
-from skillrc.store.records import OUR_LIMITS, Episode
+from skillrc.store.records import OUR_LIMITS, Episode, attempt_of
 
 _SHARED_TASKS, _SHARED_WORDS = 0.5, 0.8
 
@@ -36,10 +36,15 @@ class Tries:
         """The other tries of the skill at these levels, on this executor's model."""
         wanted = {**levels, "executor": executor}.items()
         own = next((it for it in _skill_cells(self._plan) if it.levels.items() >= wanted), None)
-        found = []
+        found, looked_at = [], {_tasks(self._plan)}
         for folder, plan in self._others if own else ():
             cells = [it for it in _skill_cells(plan) if own and self._is_alike(own, plan, it)]
-            if cells and self._drew_luck(folder, plan, cells):
+            # The same replies are a further try if they were judged with other tasks.
+            is_a_look = _tasks(plan) not in looked_at and any(
+                own and self._shares_replies(own, it) for it in cells
+            )
+            looked_at |= {_tasks(plan)} if is_a_look else set()
+            if is_a_look or (cells and self._drew_luck(folder, plan, cells)):
                 passes = {_passed(folder, it) for it in cells} - {None}
                 found += [Try(folder.path.name, any(passes))] if passes else []
         return found
@@ -52,6 +57,13 @@ class Tries:
             return True
         ours, theirs = _words(self._plan, own), _words(plan, cell)
         return len(ours & theirs) >= _SHARED_WORDS * len(ours | theirs)
+
+    def _shares_replies(self, own: Cell, cell: Cell) -> bool:
+        """Whether this study took over half of its replies or more, and that cell has them too."""
+        taken = {attempt_of(key) for keys in self._taken_over.values() for key in keys}
+        shared = {f"{attempt_of(key)}-0" for key in own.keys} & taken
+        shared &= {f"{attempt_of(key)}-0" for key in cell.keys}
+        return len(shared) >= _SHARED_TASKS * len(own.keys)
 
     def _drew_luck(self, folder: StudyFolder, plan: Plan, cells: list[Cell]) -> bool:
         """Whether it played the skill itself, in episodes that this study did not take over."""
@@ -73,7 +85,7 @@ class Tries:
     @cached_property
     def _others(self) -> list[tuple[StudyFolder, Plan]]:
         """The audits that hold most of this one's tasks, whenever they were made."""
-        tasks = {it.content_hash for it in self._plan.tasks}
+        tasks = _tasks(self._plan)
         found = []
         for path in sorted(self._folder.path.resolve().parent.glob("*/plans")):
             with suppress(InputError, OSError):
@@ -82,15 +94,19 @@ class Tries:
                     (plan := folder.plan())
                     and plan.kind == AUDIT
                     and plan.hash not in self._no_tries
+                    and len(tasks & _tasks(plan)) >= _SHARED_TASKS * len(tasks)
                 ):
-                    shared = tasks.intersection(it.content_hash for it in plan.tasks)
-                    if len(shared) >= _SHARED_TASKS * len(tasks):
-                        found.append((folder, plan))
-        return found
+                    found.append((folder, plan))
+        # Of two that judged the same replies and tasks, the first is the try.
+        return sorted(found, key=lambda it: it[1].created)
 
 
 def _skill_cells(plan: Plan) -> Iterator[Cell]:
     return (cell for cell in plan.cells if cell.levels["content"] == "true")
+
+
+def _tasks(plan: Plan) -> frozenset[str]:
+    return frozenset(it.content_hash for it in plan.tasks)
 
 
 def _model(plan: Plan, cell: Cell) -> object:

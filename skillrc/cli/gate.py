@@ -1,15 +1,19 @@
 """`skillrc gate`: a study as an exit code, and a summary for a pull request."""
 
 import os
-from contextlib import suppress
+from contextlib import chdir, redirect_stderr, suppress
+from io import StringIO
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
 from skillrc.base.console import NOT_PASSED, UNFINISHED
 from skillrc.base.errors import InputError
 from skillrc.cli import analyze as shared
+
+if TYPE_CHECKING:
+    from skillrc.audit.results import Analysis
 
 _EXITS = {"passed": 0, "not_passed": NOT_PASSED, "unfinished": UNFINISHED}
 _MADE_FROM_A_STUDY = ("results.json", "outcomes.csv", "evolution.json", "attribution.json")
@@ -19,6 +23,11 @@ _MOST_NAMED = 8
 
 def _bars(text: str, metavar: str) -> Any:
     return typer.Option(help=text, metavar=metavar, rich_help_panel="What must hold")
+
+
+def _most(what: str, example: str) -> Any:
+    text = f"{what} of the mean episode: {example}, 2x (of no skill's) or 1.2x-previous."
+    return _bars(text, "LIMIT")
 
 
 def gate(
@@ -38,6 +47,13 @@ def gate(
         str | None,
         _bars("The version to be no worse than: a skill of this study, or a study.", "VERSION"),
     ] = None,
+    base: Annotated[
+        str | None,
+        _bars("The project before the change, to name the tasks that were changed.", "FOLDER"),
+    ] = None,
+    max_tokens: Annotated[list[str] | None, _most("Tokens", "5000")] = None,
+    max_cost: Annotated[list[str] | None, _most("Dollars", "0.05")] = None,
+    max_seconds: Annotated[list[str] | None, _most("The executor's seconds", "30")] = None,
     executor: Annotated[list[str] | None, _bars("Only these. By default all.", "NAMES")] = None,
     where: Annotated[
         list[str] | None, _bars("Only this level, as in skill=new.md.", "FACTOR=LEVEL")
@@ -46,7 +62,7 @@ def gate(
         list[str] | None,
         _bars(
             "Pass in spite of: enlarged, regraded, plan_changed, several_studies, duplicates, "
-            "chosen, missing.",
+            "chosen, untested, unsealed, missing.",
             "MARKS",
         ),
     ] = None,
@@ -69,26 +85,51 @@ def gate(
     """
     from skillrc.audit.gate import Request, judge
     from skillrc.audit.gate_summary import summary
-    from skillrc.audit.results import Analysis, analyze_source, with_clusters
+    from skillrc.audit.results import analyze_source, with_clusters
     from skillrc.base.secrets import redact
     from skillrc.report.files import results_json
 
     if not sources:
         _refuse_to_guess()
-    request = Request.of(bar or (), previous, executor or (), where or (), allow or ())
+    limits = {"tokens": max_tokens or (), "cost": max_cost or (), "seconds": max_seconds or ()}
+    request = Request.of(bar or (), previous, executor or (), where or (), allow or (), **limits)
     method = {"margin": margin, "interval": interval, "resample": resample, "weights": weights}
     reading = shared.reading(column, level, factor, score_range, decimal, sheet, metric)
 
-    def read_earlier(name: str) -> Analysis | None:
+    def read_earlier(name: str) -> "Analysis | None":
         source = _earlier_source(name)
         return analyze_source(source, **reading) if source else None
 
     analysis = analyze_source(
         [*map(_audit_source, sources)], trust=trust or None, **method, **reading
     )
-    decision = judge(analysis if resample else with_clusters(analysis), request, read_earlier)
+    changes = None if base is None else _changes_since(base, analysis)
+    analysis = analysis if resample else with_clusters(analysis)
+    decision = judge(analysis, request, read_earlier, changes)
     print(redact(results_json(decision) if as_json else summary(decision)), end="")
     raise typer.Exit(_EXITS[decision["outcome"]])
+
+
+def _changes_since(base: str, analysis: "Analysis") -> dict[str, Any]:
+    from skillrc.audit.task_changes import changes
+    from skillrc.config.arguments import rewrite
+    from skillrc.config.compose import compose_design
+    from skillrc.config.project import FILE, with_project
+
+    path = Path(os.path.expanduser(base))  # noqa: PTH111
+    if not (base and (path.is_file() or (path / FILE).is_file())):
+        raise InputError(f"--base {base} is no project. Name a folder with a {FILE}, or that file.")
+    if not len(analysis.outcomes.studies) == len(analysis.outcomes.sources) == 1:
+        raise InputError("--base compares the tasks of one study. Name one, or leave --base out.")
+    try:
+        # Reading a project moves to its folder, and says so.
+        with chdir(Path.cwd()), redirect_stderr(StringIO()):
+            arguments = with_project([str(path.absolute()), "skill=null"])
+            design = compose_design([*map(rewrite, arguments)], resumes=False)
+            return changes(design, analysis.outcomes.studies[0][1])
+    except InputError as error:
+        # The change may be the one that mends them.
+        return {"unreadable": str(error)}
 
 
 def _audit_source(name: str) -> str:

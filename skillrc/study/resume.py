@@ -149,7 +149,10 @@ def _cell_change(frozen: Plan, old: Cell, asked: Plan, new: Cell) -> str | None:
         if frozen.block(old.sent[task]) != asked.block(new.sent[task]):
             return "another control: the tokenizer or the irrelevant text has changed"
         if before != after:
-            return "other instructions, demonstrations or side files, or other step or call limits"
+            return (
+                "other instructions, demonstrations or side files, another front matter, or other "
+                "step or call limits"
+            )
     return None
 
 

@@ -1,58 +1,27 @@
 import json
-import os
 import re
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-import yaml
 from scipy import stats
 from typer.testing import CliRunner
 
 from skillrc import analyze
+from skillrc.audit.results import analyze_source
 from skillrc.base.errors import InputError
 from skillrc.cli.app import app
 from skillrc.config.project import with_project
 from skillrc.store.folder import StudyFolder
+from tests.support.agents import write
 from tests.support.attribution import Attributions
 from tests.support.gating import gate
 from tests.support.outcomes import find, warning
 from tests.support.rounds import written
 from tests.support.server import completion, failure
-from tests.support.studies import ROOT, Studies
+from tests.support.studies import Studies
+from tests.support.tickets import PROJECT, RULE, SKILL, answer, write_skill
 
 pytestmark = pytest.mark.slow
-
-SKILL = "ticket-routing"
-RULE = "Always give the code with its zeros in front."
-PROJECT = f"""
-skill: {SKILL}/SKILL.md
-content: none,true,placebo
-env: tasks
-env.path: tasks.csv
-env.grader: exact
-executor: gpt
-executor.tokenizer: words
-executor.backoff: 0.001
-analysis.margin: 0.2
-wandb.mode: disabled
-"""
-
-
-def answer(body):
-    """The rule wins every task, or every other one if the skill also says to be quick."""
-    system, user = (message["content"] for message in body["messages"])
-    number = "".join(filter(str.isdigit, user)) or "0"
-    follows = RULE in system and not ("Be quick" in system and int(number) % 2)
-    return completion(number.zfill(3) if follows else number, model="stand-in")
-
-
-def write_skill(folder, text, description="Routes tickets."):
-    Path(folder).mkdir(parents=True, exist_ok=True)
-    front = f"---\nname: {SKILL}\ndescription: {description}\n---\n\n"
-    Path(folder, "SKILL.md").write_text(f"{front}{text}\n")
 
 
 @pytest.fixture(autouse=True)
@@ -167,7 +136,6 @@ def test_a_study_of_format_1_is_judged_by_its_clusters():
 
 def test_an_earlier_study_may_differ_in_the_skill_alone():
     play("study=old", "content=none,true")
-    write_skill(SKILL, RULE, "Says the same in other words.")
     play("study=same", "reuse=old")
     code, marks, decision = decide("same", "--previous", "old")
     assert (code, marks) == (0, set())
@@ -260,78 +228,96 @@ def test_other_kinds_of_study_are_refused_by_name(tmp_path):
                 CliRunner().invoke(app, [command, study], catch_exceptions=False)
 
 
-def git(*arguments):
-    who = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid")
-    subprocess.run(["git", *who, *map(str, arguments)], check=True, capture_output=True)
+def test_time_is_that_of_the_replies_and_is_compared_only_within_a_sitting(server):
+    def once_down(body):
+        is_first = "item 7?" in str(body) and not failed
+        failed.extend([body] * is_first)
+        return failure(500, "down") if is_first else answer(body)
+
+    def limit(*arguments):
+        return decide(*arguments)[2]["limits"][0]
+
+    failed, server.intercept = [], once_down
+    play("study=old", "content=none,true")
+    stored = {it.episode: it.seconds for it in StudyFolder(Path("outputs/old")).replies()}
+    table = analyze_source("outputs/old").outcomes.table
+    assert failed
+    assert dict(table["episode", "seconds"].iter_rows()) == stored
+    assert limit("old", "--max-seconds", "1000x")["tasks"] == 20
+
+    write_skill(SKILL, f"{RULE} Take your time.")
+    play("study=new", "content=none,true", "reuse=old")
+    assert limit("new", "--max-seconds", "1000x")["tasks"] == 7
+    against = ("new", "--previous", "old")
+    assert limit(*against, "--max-seconds", "9x-previous")["withheld"]["cause"] == "played_apart"
+    assert limit(*against, "--max-cost", "1x-previous")["verdict"] == "within"
+    play("study=regraded", "content=none,true", "reuse=new", "env.grader=contains")
+    play("study=copied", "content=none,true", "reuse=regraded", "env.grader=contains")
+    assert limit("copied", "--max-seconds", "1000x")["verdict"] == "unknown"
+    assert limit("copied", "--max-seconds", "1000")["verdict"] == "within"
+
+    baseline = StudyFolder(Path("outputs/old")).plan().cells[0].keys
+    for log in Path("outputs/old/episodes").iterdir():
+        records = [json.loads(it) for it in log.read_text().splitlines()]
+        for it in (it for it in records if it["key"].removesuffix("-0") in baseline):
+            it["ended"] = "2020-01-01T00:00:00+00:00"
+        log.write_text("".join(json.dumps(it) + "\n" for it in records))
+    assert limit("old", "--max-seconds", "1000x")["verdict"] == "unknown"
 
 
-def run_workflow(runner, cache):
-    """Runs the page's shell steps on a shallow checkout. Returns failures and the summary."""
-    (text,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/gate.md").read_text(), re.DOTALL)
-    workflow, work = yaml.safe_load(text), runner / "work"
-    (runner / "bin").mkdir(parents=True)
-    for tool in ("pip", "gh"):
-        (runner / "bin" / tool).write_text(f'#!/bin/sh\necho "$@" > "$RUNNER_TEMP/{tool}"\n')
-        (runner / "bin" / tool).chmod(0o755)
-    (runner / "env").touch()
-    given = {
-        "${{ secrets.OPENAI_API_KEY }}": os.environ["OPENAI_API_KEY"],
-        "${{ github.token }}": "unused",
-        "${{ github.event.pull_request.number }}": "7",
-    }
-    env = {k: v for k, v in os.environ.items() if k != "OPENAI_API_KEY"} | workflow["env"]
-    env |= {
-        "PATH": f"{runner / 'bin'}:{Path(sys.executable).parent}:{os.environ['PATH']}",
-        "RUNNER_TEMP": str(runner),
-        "GITHUB_ENV": str(runner / "env"),
-        "GITHUB_STEP_SUMMARY": str(runner / "summary"),
-    }
-    failures = {}
-    for step in workflow["jobs"]["gate"]["steps"]:
-        action, inputs = step.get("uses", "").partition("@")[0], step.get("with", {})
-        if failures and "if" not in step:
-            continue
-        if action == "actions/checkout":
-            git("clone", f"--depth={inputs['fetch-depth']}", Path.cwd().as_uri(), work)
-        elif action == "actions/cache/save":
-            shutil.copytree(work / inputs["path"], cache)
-        elif "run" in step:
-            env |= dict(line.split("=") for line in (runner / "env").read_text().splitlines())
-            own = {name: given[value] for name, value in step.get("env", {}).items()}
-            shell = ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]]
-            if code := subprocess.run(shell, cwd=work, env=env | own, check=False).returncode:
-                failures[step["name"]] = code
-    assert (runner / "gh").read_text() == "pr comment 7 --body-file gate.md\n"
-    return failures, (runner / "summary").read_text()
-
-
-def test_the_documented_workflow(server, tmp_path):
-    os.environ.update(GIT_CONFIG_GLOBAL=os.devnull, GIT_CONFIG_NOSYSTEM="1")
-    Path("skillrc.yaml").write_text(f"{PROJECT}stop.verdicts: gain\n")
-    git("init", "-b", "main")
-    git("add", ".")
-    git("commit", "-m", "Base")
-    git("checkout", "-b", "change")
+def test_a_failed_try_counts_when_its_replies_are_judged_without_some_tasks():
     write_skill(SKILL, f"{RULE} Be quick.")
-    git("commit", "-am", "Revise")
-    git("checkout", "-b", "merge", "main")
-    git("merge", "--no-ff", "change", "-m", "Merge")
+    play("study=all-tasks", "content=none,true", "reuse=all")
+    play("study=copy", "content=none,true", "reuse=all")
+    assert decide("copy")[1] == set()
+    assert decide("copy")[2]["bars"][0]["tries"] == 0
+    play("study=fewer", "content=none,true", "reuse=all", "tasks=16")
+    _, marks, decision = decide("fewer")
+    assert (marks, decision["bars"][0]["tries"]) == ({"enlarged"}, 1)
 
-    def bought():
-        return [str(it["messages"]) for it in server.requests if "Code of item" in str(it)]
 
-    failures, text = run_workflow(tmp_path / "runner", tmp_path / "cache")
-    assert failures == {"Judge": 3}
-    assert "| gpt | no worse than before | **no** | -0.500 |" in text
-    assert len(bought()) == 4 * 20 + 7  # with the replay of the baseline
-    assert "Intervals are widened" not in text
+def test_reusing_all_studies_goes_on_with_one_that_was_cut_short(server):
+    def failing(body):
+        return failure(500, "down") if "item 7?" in str(body) else answer(body)
 
-    # What the steps do for a further revision, without two more launches.
-    Path("skillrc.yaml").write_text(PROJECT)
-    shutil.move(tmp_path / "cache", "outputs")
-    old = (tmp_path / "runner/env").read_text().partition("OLD=")[2].strip()
-    play(f"study={old}", f"skill={tmp_path}/runner/base/{SKILL}", "content=none,true")
-    write_skill(SKILL, f"{RULE} Take your time over each of them.")
-    play("study=revised", f"skill={SKILL}", f"reuse={old}")
-    assert decide("revised", "--previous", old)[:2] == (0, set())
-    assert (len(bought()), len(set(bought()))) == (6 * 20 + 2 * 7, 6 * 20)
+    server.intercept = failing
+    play("study=a", "reuse=all")
+    server.intercept = answer
+    server.requests.clear()
+    play("study=b", "reuse=all")
+    assert ["item 7?" in str(it) for it in server.requests if "of item" in str(it)] == [True] * 3
+    assert decide("b")[:2] == (0, set())
+
+
+def test_the_tasks_that_differ_from_the_base_are_named():
+    def write_tasks(folder, questions, files):
+        rows = [
+            {"id": name, "question": question, "answer": "000", "folder": f"inputs/{name}"}
+            for name, question in questions.items()
+        ]
+        inputs = {f"inputs/{name}/a.txt": files.get(name, name) for name in questions}
+        write(Path(folder), {"tasks.jsonl": "\n".join(map(json.dumps, rows)), **inputs})
+
+    project = (
+        f"skill: {SKILL}\nenv: tasks\nenv.path: tasks.jsonl\nenv.grader: exact\nexecutor: command\n"
+        "executor.command: echo 000\nexecutor.tokenizer: words\nwandb.mode: disabled\n"
+    )
+    write(Path("../base"), {"skillrc.yaml": f"{project}content: none,true,placebo\n"})
+    write_tasks("../base", {"a": "A?", "b": "B?", "c": "C?", "d": "Ask @all <b>"}, {})
+    Path("skillrc.yaml").write_text(f"{project}content: none,true\nanalysis.margin: 0.3\n")
+    write_tasks(".", {"e": "E?", "c": "C!", "b": "B?", "a": "A?"}, {"b": "edited"})
+    play("study=a")
+    assert decide("a", "--base", "../base")[2]["changes"] == {
+        "removed": [{"task": "d", "question": "Ask @all <b>"}],
+        "edited": [{"task": "b", "question": "B?"}, {"task": "c", "question": "C?"}],
+        "regraded": [],
+        "added": [{"task": "e"}],
+        "settings": ["analysis.margin was 0.05, and is 0.3", "content=placebo is no longer played"],
+    }
+    assert not re.search("@all|[^\\\\]<b>", gate("a", "--base", "../base")[1])
+    assert "tests changed" not in gate("a", "--base", ".")[1]
+    Path("../base/tasks.jsonl").unlink()
+    assert "The base's tasks cannot be read" in gate("a", "--base", "../base")[1]
+    for name in ("", "inputs"):
+        with pytest.raises(InputError, match="is no project"):
+            gate("a", "--base", name)

@@ -204,7 +204,7 @@ def test_an_earlier_table_must_be_whole_and_alike():
     asked = {"table": tagged(GOOD, model="m1"), "previous": "before"}
     assert decide(**asked, earlier=rows(true=[*wins(9, 99), None]))["outcome"] == "unfinished"
     fewer = decide(**asked, earlier=rows(true=wins(9, 90)))
-    assert "10 task(s) were played by one version only" in summary(fewer)
+    assert "by the new version only, and are not compared: t090, t091" in summary(fewer)
     for earlier, message in [
         (tagged(GOOD, model="m2"), "another version of the model"),
         (PROMPT_EFFECT, "no episodes of content=true on a"),
