@@ -38,7 +38,7 @@ detach: false # on Slurm, return as soon as the jobs are queued
 
 max_cost: null # dollars, for the whole study
 dry_run: false # only show the plan, and what it may cost
-reuse: null # another study, whose episodes are taken over where they fit, after a replay
+reuse: null # another study, or all in output_dir, whose episodes are taken over where they fit, after a replay
 replay: false # check for drift on the tasks whose arms a failure has parted
 
 rounds: 20 # of evolution

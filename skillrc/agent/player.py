@@ -88,6 +88,11 @@ class Player(ABC):
     def sends_tools(self) -> bool:
         return False
 
+    @property
+    def sends_only_text(self) -> bool:
+        """Whether the executor goes without the skill's front matter and its other files."""
+        return True
+
     @abstractmethod
     def first_prompt(self, task: Task) -> tuple[str, str]:
         """The system and user message of the first call, without a skill."""

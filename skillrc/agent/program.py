@@ -51,6 +51,10 @@ class AgentProgramPlayer(GradedPlayer):
         # One call of ours. A forecast must allow for the program's many.
         return 1, 50
 
+    @property
+    def sends_only_text(self) -> bool:
+        return not self._installer.place.endswith(("/", ".mdc"))
+
     def first_prompt(self, task: Task) -> tuple[str, str]:
         return "", self._prompt(task)
 

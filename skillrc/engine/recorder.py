@@ -201,6 +201,9 @@ class Conversation:
             for call in self.calls
         ]
         last_of_each = {call.number: call for call in self.calls}
+        # A rehearsal's time says nothing, and its outcomes should be the same each time.
+        is_real = not is_simulated(self.caller.executor)
+        seconds = _total(call.seconds for call in self.calls) if is_real else None
         cached = [call.reply.cached_tokens for call in counted]
         return {
             "calls": len(replies),
@@ -212,6 +215,7 @@ class Conversation:
             "cached_tokens": sum(filter(None, cached)) if any(cached) else _total(cached),
             "output_tokens": _total(call.reply.output_tokens for call in counted),
             "cost": _total(call.cost for call in counted),
+            "seconds": seconds and round(seconds, 3),
             "judge_cost": _total(call.cost for call in self.judge_calls),
             "judge_calls": len(self.judge_calls),
             "models": sorted({reply.model for reply in replies if reply.model}),

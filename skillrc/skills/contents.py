@@ -59,6 +59,7 @@ class Contents:
     def __init__(self, skill: Skill, study: StudyFiles, library: Path | None = None) -> None:
         self._main = next(iter(skill.heads))
         self.folder = self._main.parent
+        study = _with_copies(study, real_path(self.folder))
         self._root = real_path(library or self.folder)
         self._private = {real_path(it) for it in (study.tasks, *study.private) if it}
         self._shared = {real_path(it).parent for it in (study.tasks, *study.checks) if it}
@@ -161,6 +162,20 @@ def _parts(skill: Skill, study: StudyFiles) -> Iterator[object]:
             except (InputError, OSError):
                 # Such a folder cannot be installed, so only its text can reach an executor.
                 continue
+
+
+def _with_copies(study: StudyFiles, folder: Path) -> StudyFiles:
+    """Adds the copies of the study's files, for a skill from another checkout of the project."""
+    signs = (it / sign for it in (folder, *folder.parents) for sign in ("skillrc.yaml", ".git"))
+    root = next((it.parent for it in filter(os.path.exists, signs)), Path())
+
+    def copies(*paths: Path | None) -> tuple[Path, ...]:
+        return tuple(filter(os.path.exists, (root / os.path.relpath(it) for it in paths if it)))
+
+    return study._replace(
+        checks=study.checks + copies(study.tasks, *study.checks),
+        private=study.private + copies(study.tasks, *study.private),
+    )
 
 
 def _text(file: Path) -> str:

@@ -37,6 +37,7 @@ SCHEMA = pl.Schema(
         **dict.fromkeys(("empty_replies", "unanswered_turns", "truncated_replies"), pl.Float64()),
         **dict.fromkeys(("prompt_tokens", "cached_tokens", "output_tokens"), pl.Float64()),
         **dict.fromkeys(("tokens", "cost", "skill_tokens", "first_prompt_tokens"), pl.Float64()),
+        "seconds": pl.Float64(),
         **dict.fromkeys(("model", "error", "episode", "reused_from"), pl.String()),
         **dict.fromkeys(("pool_method", "pool_hash"), pl.String()),
         "placebo_seed": pl.Float64(),

@@ -118,6 +118,8 @@ class Cell(Frozen):
     sent: tuple[int, ...]
     """The block that stands in the prompt: the same, its control, or the empty one."""
     skill_tokens: tuple[int, ...]
+    unsent: dict[str, str] | None = Field(None, exclude_if=lambda it: it is None)
+    """For the true skill: hashes of its parts that the executor never gets, such as scripts."""
     recipe: str = ""
     """A hash of the skill, presentation and budget that `selected` came from."""
     pool_method: str | None = None

@@ -182,6 +182,8 @@ class Episode(Record):
     cached_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
+    seconds: float | None = Field(None, exclude_if=lambda it: it is None)
+    """What the executor took for its replies, without our queue, failed attempts or grading."""
     judge_cost: float | None = 0.0
     judge_calls: int = Field(0, exclude_if=lambda it: not it)
     models: tuple[str, ...] = ()

@@ -20,6 +20,7 @@ from skillrc.envs.tasks.environment import OwnTasks
 from skillrc.skills.read import read_skill
 from skillrc.skills.skill import Block, Skill, block_tokens
 from skillrc.skills.tokenizers import CountTokens, load_tokenizer
+from skillrc.skills.unsent import unsent_parts
 from skillrc.stats.sample import Sample, TooFewError
 from skillrc.store.evolution import SPLITS, split_of
 from skillrc.store.plan import AnalysisPlan, Cell, Notice, Plan, PlannedExecutor
@@ -212,10 +213,15 @@ class Planner:
             episode_key(identity, player, task, block, judge, self._former_ids.get(task.id))
             for task, block in zip(self._tasks, sent, strict=True)
         )
+        unsent = None
+        if cell.content == "true" and cell.skill and isinstance(skill, Skill):
+            files = self._design.study_files(cell)
+            unsent = unsent_parts(skill, files) if player.sends_only_text else {}
         gradings = (key.removeprefix(attempt_of(key)) for key in keys)
         return Cell(
             levels=cell.levels,
             keys=keys,
+            unsent=unsent,
             setups=tuple(
                 digest(player.identity(task), task.content_hash)[:12] + grading
                 for task, grading in zip(self._tasks, gradings, strict=True)

@@ -92,6 +92,6 @@ def test_a_disk_that_really_fills_up_loses_no_reply(studies, server, tmp_path):
     assert len(list(studies.folder.reader(Call))) == len(server.calls) < len(needed)
     server.delay = 0
     resumed = studies.play(*arguments).outcomes.table
-    assert resumed.equals(clean.outcomes.table)
+    assert resumed.drop("seconds").equals(clean.outcomes.table.drop("seconds"))
     assert not resumed.filter(pl.col("score").is_null()).height
     assert sorted(server.calls) == needed

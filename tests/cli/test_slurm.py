@@ -5,6 +5,7 @@ import os
 import signal
 from collections import Counter
 
+import polars as pl
 import pytest
 
 from skillrc.store.records import Call, Submission
@@ -86,9 +87,11 @@ def test_the_headline_sweep_survives_requeues_and_a_logout(
     wait_for(queue_is_empty, 400)
 
     local = studies.output_dir / "local"
-    assert (studies.folder.path / "outcomes.csv").read_text() == (
-        local / "outcomes.csv"
-    ).read_text()
+    here, there = (
+        pl.read_csv(it / "outcomes.csv", infer_schema=False).drop("seconds")
+        for it in (studies.folder.path, local)
+    )
+    assert here.equals(there)
     ours, theirs = studies.results(), json.loads((local / "results.json").read_text())
     assert ours | {"sources": None} == theirs | {"sources": None}
     assert (ours["tasks"], ours["complete"]) == (134, True)

@@ -106,7 +106,8 @@ def test_the_same_command_resumes_after_a_signal(studies, server, kill, number, 
     resumed = studies.plan(*arguments)
     assert len(studies.folder.finished_keys()) < len(list(resumed.slots()))
     server.delay = 0
-    assert studies.play(*arguments).outcomes.table.equals(clean.outcomes.table)
+    after = studies.play(*arguments).outcomes.table
+    assert after.drop("seconds").equals(clean.outcomes.table.drop("seconds"))
     assert 0 <= len(server.calls) - clean.outcomes.table["calls"].sum() <= calls_lost
 
 

@@ -51,7 +51,7 @@ def test_an_outage_scores_nothing_and_the_resume_buys_nothing_twice(studies, ser
 
     server.intercept = lambda body: None
     resumed = studies.play(*SMALL).outcomes.table
-    assert resumed.drop("doubt").equals(clean.outcomes.table.drop("doubt"))
+    assert resumed.drop("doubt", "seconds").equals(clean.outcomes.table.drop("doubt", "seconds"))
     assert {*resumed["doubt"]} <= {None, "drift"}
     assert sorted(server.calls) == bought
 

@@ -15,8 +15,8 @@ from tests.support.server import completion, failure
 from tests.support.studies import start
 
 TIMEOUT = 2
-# The only columns in which a reply without usage shows.
-TOLD_BY_USAGE = ["calls_without_usage", "first_prompt_tokens"]
+# The only columns in which a reply without usage shows, and the one that no two runs share.
+TOLD_BY_USAGE = ["calls_without_usage", "first_prompt_tokens", "seconds"]
 
 
 async def hang(request, buy):
