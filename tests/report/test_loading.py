@@ -8,6 +8,8 @@ from rich.console import Console
 from scipy.stats import binomtest
 
 from skillrc import InputError, analyze
+from skillrc.audit.gate import Request, judge
+from skillrc.audit.gate_summary import summary
 from skillrc.audit.loading_report import seldom_line
 from skillrc.audit.pilot import pilots
 from skillrc.audit.report import audit_report
@@ -234,3 +236,13 @@ def test_it_is_told_first_in_the_terminal_and_the_files_and_its_table_reads_back
     print_report(audit_report(results), Console(file=(screen := io.StringIO())))
     assert screen.getvalue().splitlines()[-1].startswith(told)
     assert numbers(analyze(tmp_path / "outcomes.csv")) == numbers(results)
+
+
+def test_the_gate_tells_it_first_and_passes_whatever_the_forced_arm_lacks():
+    table = study(40, none=first(0), true=first(40), forced=[None] * 50 + [1] * 50)
+    table += tagged(study(90, none=first(0), true=first(90)), executor="b")
+    analysis = analyze_source(table)
+    decision = judge(analysis, Request.of(), lambda _: None)
+    assert decision["outcome"] == "passed"
+    assert summary(decision).split("\n\n")[1].startswith("The skill was seldom loaded: by a in 40")
+    assert "seldom" not in summary(judge(analysis, Request.of(executors=["b"]), lambda _: None))
