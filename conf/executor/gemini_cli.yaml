@@ -9,4 +9,5 @@ command:
 output: gemini_cli
 outage: '^Attempt \d+ failed'
 install: [.gemini/skills/, GEMINI.md]
+check_offer: true
 user_files: [~/.gemini/skills, ~/.gemini/extensions, ~/.agents/skills, ~/.gemini/GEMINI.md]

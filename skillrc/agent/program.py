@@ -47,6 +47,10 @@ class AgentProgramPlayer(GradedPlayer):
         self._skill_identity = cache(self._hash_skill)
 
     @property
+    def program(self) -> Program:
+        return self._program
+
+    @property
     def calls(self) -> tuple[int, int]:
         # One call of ours. A forecast must allow for the program's many.
         return 1, 50
@@ -81,11 +85,11 @@ class AgentProgramPlayer(GradedPlayer):
         notes = (Notice(kind="skill", message=note) for note in self._installer.notes())
         return [*super().notices(), *notes]
 
-    async def play(self, task: Task, skill: Sequence[str], calls: Calls) -> Playthrough:
+    def request(self, task: Task, skill: Sequence[str], keep_in: Path) -> Request:
         problem, text = self.env.problem(task), self._installer.text(skill)
         has_placeholder = self._program.line.uses("skill")
         images = (Installed(name, file.read_bytes()) for name, file in self._images(task).items())
-        request = Request(
+        return Request(
             # Only a record, for the transcript.
             join(skill) if has_placeholder or not text else "",
             f"{text}\n\n{self._prompt(task)}"
@@ -93,13 +97,16 @@ class AgentProgramPlayer(GradedPlayer):
             else self._call + self._prompt(task),
             assignment=Assignment(
                 problem.folder,
-                calls.files,
+                keep_in,
                 (*self._installer.files(skill), *images),
                 text,
                 self._installer.names(skill),
                 self.seals.private,
             ),
         )
+
+    async def play(self, task: Task, skill: Sequence[str], calls: Calls) -> Playthrough:
+        request = self.request(task, skill, calls.files)
         while True:
             reply = await calls.ask(request)
             run = reply.run or Run()

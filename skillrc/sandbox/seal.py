@@ -62,6 +62,9 @@ _SEATBELT_RULES = (
     "(allow file-read* file-write* file-ioctl "
     '(require-all (regex #"^/dev/ttys[0-9]+") (extension "com.apple.sandbox.pty")))',
 )
+_ONLY_LOOPBACK = """
+(deny network-outbound (remote ip))
+(allow network-outbound (remote ip "localhost:*"))"""
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,8 @@ class Seal:
     """What the user has asked to show."""
     variables: tuple[str, ...] = ()
     """Names or patterns of the variables to pass, besides those that any program needs."""
+    offline: bool = False
+    """Whether it can reach no other machine."""
 
     async def run(
         self,
@@ -104,9 +109,12 @@ class Seal:
 
         view, around = await asyncio.to_thread(look), []
         if _resolved(self.kind) == "seatbelt":
-            arguments = [_SANDBOX_EXEC, "-p", seatbelt_profile(view, folders), *arguments]
+            profile = seatbelt_profile(view, folders) + _ONLY_LOOPBACK * self.offline
+            arguments = [_SANDBOX_EXEC, "-p", profile, *arguments]
         else:
             around = _bubblewrap(view, folders, str(cwd))
+            if self.offline:
+                around.remove("--share-net")
         return await run_process(
             arguments,
             stdin=stdin,

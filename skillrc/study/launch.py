@@ -12,7 +12,7 @@ from skillrc.store.locks import lock, queued
 from skillrc.store.plan import Job, Launch, Plan, PlannedExecutor, described
 from skillrc.store.records import HELPERS, JUDGE, Call, Episode, Probe, attempt_of
 from skillrc.store.replays import Replay
-from skillrc.study import drift, judge_probes, reuse
+from skillrc.study import drift, judge_probes, offers, reuse
 from skillrc.study.checks import ExecutorChecks, confirm_distinct
 from skillrc.study.design import Design
 from skillrc.study.forecast import Forecast, check_context_windows, forecaster_after
@@ -204,6 +204,8 @@ def _add_launch(
         jobs, capped_at = _free_jobs(design, plan, jobs, done)
     checks.check(job.executor for job in jobs)
     checks.check(design.helpers if jobs else ())
+    for name in dict.fromkeys(job.executor for job in jobs):
+        offers.confirm_offers(design, plan, name, done, say)
     design = checks.settle(design)
     for note in check_context_windows(design, plan, checks.token_counter) if jobs else ():
         say(f"Note: {note}")

@@ -41,7 +41,7 @@ from skillrc.executors.programs.workspace import (
     save,
     snapshot,
 )
-from skillrc.executors.protocol import Assignment, ExecutorError, Reply, Request
+from skillrc.executors.protocol import Assignment, ExecutorError, Installed, Reply, Request
 from skillrc.sandbox.installs import compile_libraries, linked_from, module_files
 from skillrc.sandbox.processes import ProcessResult, run_process
 from skillrc.sandbox.seal import Seal, SealKind, can_nest, confirm_works, existing, read_plain
@@ -94,6 +94,10 @@ class Program(Settings):
     """`prompt`, a file or a skills folder. The first that suits the skill is used."""
     whole_skill: bool = False
     """Whether a skills folder gets all of the skill's files, and a control stand-ins for them."""
+    override: str | None = None
+    """A file that the program reads in place of `install`'s. If a task has it, it is used."""
+    check_offer: bool = False
+    """Whether to confirm before a launch that the program offers its model the skill."""
     user_files: _Places = ()
     """What the program loads for its user in every folder, unless it is sealed."""
     sandbox: SealKind = "none"
@@ -151,6 +155,7 @@ class Program(Settings):
             "env": {name: redact(it) for name, it in without_secrets(self.env).items()},
             "timeout": self.timeout,
             "output": self.output,
+            **({"override": self.override} if self.override else {}),
             **({"sealed": self._seal_identity()} if self.is_sealed else {}),
         }
 
@@ -182,7 +187,7 @@ class Program(Settings):
             self._confirm_unchanged()
             async with fresh_copy(task.folder) as workspace:
                 before = await asyncio.to_thread(snapshot, workspace)
-                with installed(workspace, task.files):
+                with installed(workspace, self._placed(task, workspace)):
                     async with home.logged_in(workspace.parent, self._login_files()) as tokens:
                         finished, report = await self._run(request.user, task, workspace)
                 name, keys = Path(self._program()).name, self._keys(tokens)
@@ -213,23 +218,38 @@ class Program(Settings):
         assert reply.run
         return replace(reply, run=replace(reply.run, changes=changes, kept=kept))
 
+    async def rehearse(self, prompt: str, task: Assignment, host: Sequence[str]) -> ProcessResult:
+        """Start a run through the command `host`, with no login, and no network if sealed."""
+        async with fresh_copy(task.folder) as workspace:
+            with installed(workspace, self._placed(task, workspace)):
+                return (await self._run(prompt, task, workspace, host))[0]
+
     async def close(self) -> None:
         pass
 
+    def _placed(self, task: Assignment, workspace: Path) -> Sequence[Installed]:
+        if not (self.override and (workspace / self.override).is_file()):
+            return task.files
+        return [
+            replace(it, path=self.override) if it.path in self.install else it for it in task.files
+        ]
+
     async def _run(
-        self, prompt: str, task: Assignment, workspace: Path
+        self, prompt: str, task: Assignment, workspace: Path, host: Sequence[str] = ()
     ) -> tuple[ProcessResult, str]:
         prompt_file, report = workspace.with_name("prompt.txt"), workspace.with_name("report.json")
         prompt_file.write_text(prompt, "utf-8", "replace")
         values = {"prompt": prompt, "skill": task.skill, "model": self.model or ""}
         paths = {"prompt_file": prompt_file, "folder": workspace, "report": report}
         is_given = self.line.uses("prompt") or self.line.uses("prompt_file")
+        line = self.line.filled(self._program(), values | {k: str(v) for k, v in paths.items()})
         finished = await self.start(
-            self.line.filled(self._program(), values | {k: str(v) for k, v in paths.items()}),
+            [*host, *line],
             workspace,
             stdin="" if is_given else prompt,
             env={"AGENT_REPORT": str(report)},
             private=task.private,
+            offline=bool(host),
         )
         return finished, read_plain(report, _MAX_OUTPUT).decode("utf-8-sig", "replace")
 
@@ -242,6 +262,7 @@ class Program(Settings):
         env: Mapping[str, str] | None = None,
         private: tuple[Path, ...] = (),
         seconds: float | None = None,
+        offline: bool = False,
     ) -> ProcessResult:
         """Run these arguments once in a `fresh_copy`, sealed as the program is, but for a login."""
         env, seconds = {"PWD": str(workspace), **(env or {})}, seconds or self.timeout
@@ -263,7 +284,8 @@ class Program(Settings):
         given = {k: v for k, v in self.env.items() if k not in ("HOME", *home.MOVED_BY.values())}
         home.link_into(workspace.parent, inherited)
         readable = (*existing(self.readable, "executor.readable"), *inherited.values())
-        return await Seal(self.sandbox, private, readable, (*needs.variables, *self.variables)).run(
+        names = (*needs.variables, *self.variables)
+        return await Seal(self.sandbox, private, readable, names, offline).run(
             arguments,
             programs=[Path(self._program()), *self._scripts()],
             files=linked_from(workspace),
@@ -325,10 +347,13 @@ class Command(Program):
     command: _Arguments = ()
     args: _Arguments = ()
     """Further arguments, so that a preset's command need not be typed again."""
+    clean: _Arguments = ()
+    """Arguments that keep the user's own settings out. Left out if `inherit` asks for some."""
 
     @cached_property
     def line(self) -> "_CommandLine":
-        return _CommandLine((*self.command, *self.args) if self.command else ())
+        clean = () if self.inherit else self.clean
+        return _CommandLine((*self.command, *clean, *self.args) if self.command else ())
 
     def _code_identity(self) -> Mapping[str, JsonValue]:
         program, version = self.line.program(self._variables().get("PATH")), None
