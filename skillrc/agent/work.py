@@ -4,36 +4,54 @@ import difflib
 import filecmp
 import html
 import re
+import shlex
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from skillrc.base.text import printable
 from skillrc.base.workbooks import as_displayed, read_sheets
 from skillrc.executors.programs import shell
-from skillrc.executors.programs.shell import CUT
+from skillrc.executors.programs.loads import (
+    SKILLS_TEXT,
+    documents_of,
+    long_lines,
+    shows,
+    without_lines_of,
+)
+from skillrc.executors.programs.shell import CUT, Command
 from skillrc.executors.programs.workspace import snapshot
 from skillrc.executors.protocol import Action, Assignment, Run
 from skillrc.graders.protocol import Problem, Work
-from skillrc.skills.folder import MARKDOWN
+from skillrc.skills.stand_ins import stand_in
 
 # Part of the key of every grade that a judge gives with it. Raise it when what is shown changes.
-VERSION = 1
+VERSION = 2
 SHOWN_FILE = "shown-to-the-judge.txt"
 
 # In characters. Together they are about 30,000 tokens.
 _ROOM_FOR_FILES, _ROOM_FOR_ACTIONS, _ROOM_FOR_INPUTS = 60_000, 40_000, 20_000
+MOST_SHOWN = _ROOM_FOR_FILES + _ROOM_FOR_ACTIONS
 _MOST_FILES = 100
 _LARGEST_READ = 2_000_000
 _LONGEST_DIFFED = 5000
 _LEFT_OUT = re.compile(r"\[\d+ steps left out\]")
 _SKILL_TOOLS = ("Skill", "activate_skill")
 _SEARCHERS = ("awk", "find")
-_PAGER = re.compile(r"(cat|head|tail|nl|wc|sed)( +(-\w+|'?[\d,]+p?'?))*")
-# Shorter lines, such as headings and fences, are in many files.
-_SHORTEST_LINE = 12
+_LISTERS = ("ls", "tree", "wc")
+_FILTERS = r"( *\| *(cat|head|tail|nl|wc|sed|grep|sort)( +([\w,=-]+|'[^']*'|\"[^\"]*\"))*)*"
+_STAND_IN = stand_in("", b"", False).decode().strip()
+# The message, with what Python, Node.js and the agent print around an error.
+_TRACE = (
+    r"(?:[ \t].*|Traceback .*|Exit code \d+|Node\.js v.*|Execution halted"
+    r"|\S*/\S*:\d+|throw .*|\^|)\n"
+)
+_FAILURE = re.compile(rf"^(?:{_TRACE})*+(?:.*{re.escape(_STAND_IN)}.*\n(?:{_TRACE})*+)?", re.M)
 _LONGEST_LISTING = 200
+# In `ls -la`, these count the skill's folder too.
+_TOTALS = re.compile(r"^(total [\d.]+[KMG]?\n(?=[-dl][-r][-w])|d[-rwxst]{9}.* \.\.?(\n|\Z))", re.M)
 _OFFICE_TEXT = re.compile(r"word/document\.xml|ppt/slides/slide\d+\.xml")
 # A workbook is read into a grid that reaches its furthest cell.
 _FAR_CELL = re.compile(rb"""<(\w+:)?c [^>]{0,200}?r=["']([A-Z]{3}|[A-Z]+\d{5})""")
@@ -48,59 +66,99 @@ class Blinder:
         tops = "|".join(re.escape(it.parts[0]) for it in paths if it.parts) or "(?!)"
         self._place = re.compile(rf"(?<![\w.-])(({folders})(?![\w-])|({tops})/?(?![\w/.-]))")
         self._prefix = re.compile(rf"""(?<![^\s'"=])[^\s'"=]*?({folders})/[^\s'"/]+/""")
-        texts = [
-            it.content.decode(errors="replace")
-            for it in task.files
-            if it.path.lower().endswith(MARKDOWN)
-        ]
-        self._documents = [_long_lines(it) for it in (*texts, task.skill) if it]
+        self._documents = documents_of(task)
+        self._files = {it.path: it.content.decode(errors="replace") for it in task.files}
+        self._names = {part for it in self._files for part in it.split("/")}
 
     def is_the_skills(self, path: str) -> bool:
         return bool(self._prefix.match(path))
 
-    def is_a_copy(self, text: str) -> bool:
-        lines = _long_lines(text)
-        return any(len(lines & it) > 0.9 * len(lines | it) for it in self._documents)
+    def file(self, text: str) -> str:
+        """What a judge sees of a new file, which may be a copy of one of the skill's."""
+        lines = long_lines(text)
+        if any(len(lines & it) > 0.9 * len(lines | it) for it in map(long_lines, self._documents)):
+            return CUT
+        return "" if _STAND_IN in text else text
 
     def action(self, action: Action) -> str:
         """The action and its result for a judge. Empty if all that it did was to open the skill."""
-        command, result = action.command or "", action.result
-        shows = any(
-            sum(it in result for it in own) > min(2, len(own) / 2) for own in self._documents
-        )
+        command, result = action.command or "", _TOTALS.sub("", action.result)
+        read = [it for it in self._documents if shows(result, it)]
         if tool := shell.tool_of(command):
             writes = re.search("write|edit|replace|file_change", tool, re.IGNORECASE)
             if tool in _SKILL_TOOLS or (not writes and self._place.search(command)):
                 return ""
         else:
+            commands = [it for it in shell.commands_of(command) if it.words]
             command = shell.script_of(command)
-            pieces = list(shell.pieces_of(command))
-            # After a cd, or by a glob, it reads the skill without naming it.
-            opens = [it for it in pieces if _only_looks(it) and self._place.search(it)]
-            if shows and (not opens or any(it.startswith("cd ") for it in opens)):
-                opens = [*filter(_only_looks, pieces)]
-            shows = shows or any(not it.startswith("cd ") for it in opens)
-            if opens:
-                command = "; ".join(
-                    it for it in pieces if not (it in opens or _PAGER.fullmatch(it))
+            for it in commands:
+                own = [word for word in it.words[1:] if self._is_own(word, it.folder, result)]
+                is_within = self._place.search(it.folder) and not any(
+                    word.startswith(("/", "..")) for word in it.words[1:]
                 )
-            if not command:
+                if _only_looks(it) and (own or is_within):
+                    command = self._without(command, it, own)
+                    read += (text for word in own for text in self._named(word.split("/")[-1]))
+                    if it.words[0] in _LISTERS:
+                        result = self._unlisted(result)
+                elif _STAND_IN in result and (own or self._is_own(it.words[0], it.folder, result)):
+                    command = self._without(command, it, ())
+            if all(it.words[:1] == ("cd",) for it in shell.commands_of(command)) and (
+                command != shell.script_of(action.command or "")
+            ):
                 return ""
-        lines = (CUT if shows else result).split("\n")
+        lines = without_lines_of(read, _without_failures(result)).split("\n")
         # A short line that names the skill's folder is a listing's. A long one may say more.
-        lines = [CUT if it[_LONGEST_LISTING:] and self._place.search(it) else it for it in lines]
-        result = "\n".join(it for it in lines if not self._place.search(it)).strip()
-        return _block(f"action: {self._prefix.sub('', command)}", result)
+        # Beside a cut there may be a part of one of the skill's lines.
+        lines = [
+            CUT
+            if (it[_LONGEST_LISTING:] and self._place.search(it)) or (read and CUT in it)
+            else it
+            for it in lines
+        ]
+        kept = (it for it in lines if it != SKILLS_TEXT and not self._place.search(it))
+        return _block(f"action: {self._prefix.sub('', command)}", "\n".join(kept).strip())
+
+    def _is_own(self, word: str, folder: str, result: str) -> bool:
+        """Whether an argument names a file of the skill, even by a glob or from within it."""
+        if self._place.search(word):
+            return True
+        if self._place.search(folder):
+            return not word.startswith(("/", "..", "-"))
+        documents = (it for it in self._named(word) if it in self._documents)
+        is_main = word.endswith("SKILL.md") or SKILLS_TEXT in result
+        return any(is_main or shows(result, it) for it in documents)
+
+    def _named(self, pattern: str) -> list[str]:
+        return [it for path, it in self._files.items() if fnmatchcase(f"/{path}", f"*/{pattern}")]
+
+    def _without(self, script: str, command: Command, own: Sequence[str]) -> str:
+        """The script without the command, or only without `own` if it shows other files too."""
+        others = [it for it in command.words[1:] if it not in own and re.search(r"\w\.\w+$", it)]
+        if others and command.words[0] not in ("grep", "rg", *_SEARCHERS) and _only_looks(command):
+            rest = shlex.join(it for it in command.words if it not in own)
+            return script.replace(command.source, rest, 1)
+        part, between = re.escape(command.source) + _FILTERS, r"\s*(&&|\|\|?|;|\n)\s*"
+        alone = rf"(^|(?<=\())\s*{part}({between}|\s*$|(?=\)))"
+        script = re.sub(rf"{alone}|{between}{part}(?= *([&|;)\n]|$))", "", script, count=1)
+        script = re.sub(rf"^\(\)({between})?|{between}\(\)", "", script.strip())
+        return re.sub(r"^\(([^()]*)\)$", r"\1", script)
+
+    def _unlisted(self, result: str) -> str:
+        names, lines = self._names | {".", "..", "total"}, result.split("\n")
+        return "\n".join(it for it in lines if it.rpartition(" ")[2].rstrip("/*") not in names)
 
 
-def _long_lines(text: str) -> set[str]:
-    return {it for it in map(str.strip, text.splitlines()) if len(it) >= _SHORTEST_LINE}
+def _without_failures(result: str) -> str:
+    """Without what a control's stand-ins print, which would name the arm."""
+    if _STAND_IN not in result:
+        return result
+    return _FAILURE.sub(lambda it: "" if _STAND_IN in it[0] else it[0], f"{result}\n")
 
 
-def _only_looks(piece: str) -> bool:
-    program = PurePosixPath(piece.split()[0]).name
-    writes = re.search(r"(?<![\d&])>(?! ?/dev/null|&)| -exec |^sed -i", piece)
-    return program in (*shell.VIEWERS, *_SEARCHERS) and not writes
+def _only_looks(command: Command) -> bool:
+    writes = re.search(r"(?<![\d&])>(?! ?/dev/null|&)| -exec |^sed -i", command.source)
+    return PurePosixPath(command.words[0]).name in (*shell.VIEWERS, *_SEARCHERS) and not writes
 
 
 def work_of(
@@ -125,7 +183,7 @@ def work_of(
     )
     is_shortened = any(f" {CUT} " in it and not shell.tool_of(it) for it in actions)
     has_all = (reports_actions or bool(run.actions)) and not (lacks_some or is_shortened)
-    commands = tuple(words for it in actions for words in shell.commands_of(it))
+    commands = tuple(shell.commands_of(*actions))
     changed, removed = _changes(problem.folder, workspace, before) if workspace else ([], [])
     shown = {}
     if blinder:
@@ -190,8 +248,8 @@ def _files(
                 around = len(old) if len(text) < _ROOM_FOR_FILES / 4 else 3
                 text = "\n".join([*difflib.unified_diff(old, new, n=around, lineterm="")][2:])
                 what = "diff of"
-        elif blinder and blinder.is_a_copy(text):
-            text = CUT
+        elif blinder:
+            text = blinder.file(text)
         yield _block(f"{what}: {name} ({path.stat().st_size:,} bytes)", text)
     if names[_MOST_FILES:]:
         yield _block(f"{len(names) - _MOST_FILES:,} more files", CUT)

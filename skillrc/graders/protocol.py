@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import JsonValue
 
 from skillrc.base.settings import Settings
+from skillrc.executors.programs.shell import Command
 from skillrc.executors.protocol import Action, Reply, Request
 from skillrc.sandbox.seal import Seal
 
@@ -50,7 +51,7 @@ class Problem(_OurProblem):
 class Work:
     """What an agent program did. By default nothing is known of it."""
 
-    commands: tuple[tuple[str, ...], ...] = ()
+    commands: tuple[Command, ...] = ()
     has_all_commands: bool = False
     changed: tuple[str, ...] | None = None
     """The files that it made or changed. None if that is not known."""

@@ -9,6 +9,8 @@ from itertools import chain
 from statistics import fmean
 from typing import NamedTuple
 
+from skillrc.agent.answerer import GradedPlayer
+from skillrc.agent.work import MOST_SHOWN, as_text, inputs_of
 from skillrc.base.errors import InputError
 from skillrc.engine.prices import Price
 from skillrc.engine.settings import ExecutorDesign
@@ -46,6 +48,7 @@ _PROMPT_DOUBT, _FEW_HITS = 1.15, 0.65
 # It only weighs the cells of an executor that reports its cost, and has no price.
 _ANY_PRICE = Price(input=1, cached=0.1, output=5)
 _SAMPLED_TASKS = 6
+_CHARACTERS_A_TOKEN = 4
 _A_JUDGES_BRIEF, _A_JUDGES_REPLY = 300, 150
 # Of the replies, a judge may have to read all or nearly none.
 _SHARE_READ = 0.15
@@ -322,7 +325,10 @@ class Forecaster:
             guesses = {n: typical(executor, self.shapes[n]) for n in {it.cell for it in slots}}
             self.accounts[name] = Account(name, executor, slots, guesses, design.concurrency)
         if judge := design.judge:
-            guesses = {n: typical(judge, judging(it)) for n, it in enumerate(self.shapes)}
+            guesses = {
+                n: typical(judge, judging(it, _evidence(design, plan, design.cells[n], it)))
+                for n, it in enumerate(self.shapes)
+            }
             if plan.judge_role == "reader":
                 share = Estimate.around(_SHARE_READ, 1 / _SHARE_READ)
                 guesses = {n: Usage(*map(share.product, it)) for n, it in guesses.items()}
@@ -358,9 +364,20 @@ class Forecaster:
             account.drop_from(task)
 
 
-def judging(episode: Shape) -> Shape:
+def _evidence(design: Design, plan: Plan, cell: CellDesign, episode: Shape) -> float:
+    """The tokens of a task's input files and an agent's work, where a judge is shown them."""
+    player, tasks = design.player(cell), plan.tasks[:_SAMPLED_TASKS]
+    if not (isinstance(player, GradedPlayer) and tasks and player.shows_work(tasks[0])):
+        return 0
+    inputs = fmean(len(as_text(inputs_of(player.env.problem(it)).shown)) for it in tasks)
+    work = episode.calls * (episode.reply + _TOOL_OUTPUT) * episode.is_program
+    return inputs / _CHARACTERS_A_TOKEN + min(work, MOST_SHOWN / _CHARACTERS_A_TOKEN)
+
+
+def judging(episode: Shape, evidence: float = 0) -> Shape:
     """The shape of a judge's call: it reads its own instructions, the task and the reply."""
-    prompts = [Prompt(_A_JUDGES_BRIEF, it.user + episode.reply) for it in episode.prompts]
+    read = episode.reply + evidence
+    prompts = [Prompt(_A_JUDGES_BRIEF, it.user + read) for it in episode.prompts]
     return Shape(prompts, _A_JUDGES_REPLY)
 
 

@@ -5,6 +5,7 @@ import json
 import shlex
 import shutil
 import subprocess
+import sys
 import zipfile
 
 import openpyxl
@@ -15,10 +16,11 @@ from hypothesis import strategies as st
 from skillrc.agent.work import Blinder, work_of
 from skillrc.executors.programs.output import reply_of
 from skillrc.executors.programs.workspace import snapshot
-from skillrc.executors.protocol import Action, Assignment, Installed, Run
+from skillrc.executors.protocol import Action, Assignment, Installed, Request, Run
 from skillrc.graders import Attempt, Problem
 from skillrc.graders.registry import load_grader
 from skillrc.sandbox.processes import ProcessResult
+from skillrc.skills.stand_ins import stand_in
 from tests.support.agents import write
 from tests.support.authors import SECRET, SKILL
 from tests.support.grading import ScriptedJudge, fenced_parts
@@ -190,9 +192,71 @@ def test_an_arm_that_opens_the_skill_looks_like_one_that_has_none(opening):
     )
 
 
-def test_work_that_shares_a_command_with_the_opening_is_kept_without_its_result():
-    both = Action("", codex(f"cat {HOME}/SKILL.md && cat a.csv"), f"{SKILL}1,2")
-    assert work(both).shown["actions"] == "action: cat a.csv\n  | [...]"
+LONG = SKILL + "".join(f"Rule {n}: keep each amount in its own column.\n" for n in range(200))
+
+
+def shown_after(script, folder, files):
+    """Runs the script in a real shell, and stores its output as that of an agent."""
+    files = {f"{HOME}/{name}": text for name, text in files.items()}
+    write(folder, {"a.csv": "amount\n5\n---\n7\n", **files})
+    script = script.replace("python", sys.executable)
+    said = subprocess.run(
+        ["bash", "-c", f"exec 2>&1; {script}"], cwd=folder, stdout=subprocess.PIPE, text=True
+    ).stdout
+    task = Assignment(None, None, tuple(Installed(k, v.encode()) for k, v in files.items()))
+    report = json.dumps({"actions": [{"command": codex(script), "result": said}]})
+    ended, request = ProcessResult(0, False, "", ""), Request("", "", assignment=task)
+    run = reply_of("agent", ended, report, "plain", None, (), request).run
+    return Blinder([".claude/skills/"], task).action(run.actions[0])
+
+
+@pytest.mark.parametrize("skill", [SKILL, SKILL.rstrip(), LONG], ids=["short", "unended", "long"])
+@pytest.mark.parametrize(
+    "script",
+    [
+        f"cat {HOME}/SKILL.md && cat a.csv",
+        f"cat a.csv; nl -ba {HOME}/SKILL.md | sed -n '1,400p'",
+        f"cat {HOME}/SKILL.md a.csv",
+        "cat .c*/s*/*/S*\ncat a.csv",
+        f"ls -la {HOME}/scripts && cat a.csv",
+        f"(cd {HOME} && cat SKILL.md scripts/add.py); cat a.csv",
+        f"cat {HOME}/scripts/add.py 2>/dev/null; cat a.csv",
+        f"python {HOME}/scripts/add.py a.csv; cat a.csv",
+        f"cat a.csv && sh {HOME}/scripts/add.sh",
+    ],
+)
+def test_evidence_beside_the_skill_is_what_an_arm_without_it_shows(script, skill, tmp_path):
+    names = ("scripts/add.py", "scripts/add.sh")
+    files = {it: stand_in(it, b"x" * 300, False).decode() for it in names} | {"SKILL.md": skill}
+    expected = "action: cat a.csv\n  | amount\n  | 5\n  | ---\n  | 7"
+    assert shown_after(script, tmp_path, files) == expected
+
+
+def test_a_scripts_run_is_shown_and_a_stand_ins_is_not(tmp_path):
+    script = f"(cd {HOME}/scripts && python add.py)"
+    works = shown_after(script, tmp_path, {"scripts/add.py": "print(12)"})
+    assert works == f"action: {sys.executable} add.py\n  | 12"
+    fails = stand_in("add.py", b"print(12)", False).decode()
+    assert shown_after(script, tmp_path, {"scripts/add.py": fails}) == ""
+
+
+def test_a_long_listing_does_not_count_the_skills_folder(tmp_path):
+    lines = shown_after("ls -la", tmp_path, {"SKILL.md": SKILL}).splitlines()
+    assert [it.split()[-1] for it in lines] == ["-la", "a.csv"]
+
+
+def test_an_input_is_shown_even_if_the_skill_has_the_same_file(tmp_path):
+    data = "the amount in euros\n5"
+    files = {"SKILL.md": SKILL, "b.csv": data}
+    shown = shown_after(f"cat {HOME}/SKILL.md; cat b.csv", write(tmp_path, {"b.csv": data}), files)
+    assert shown == "action: cat b.csv\n  | the amount in euros\n  | 5"
+
+
+def test_work_that_quotes_a_few_of_the_skills_lines_is_shown_whole(tmp_path):
+    quotes = LONG.splitlines()[-4:]
+    write(tmp_path, {"out.md": "\n".join(quotes)})
+    shown = shown_after("cat out.md", tmp_path, {"SKILL.md": LONG})
+    assert shown == "\n  | ".join(["action: cat out.md", *quotes])
 
 
 def test_the_judge_sees_the_files_as_data_and_no_copy_of_the_skill(tmp_path):

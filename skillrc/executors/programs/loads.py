@@ -1,8 +1,9 @@
-"""Decides from an agent's tool calls whether it opened a skill that was installed for it."""
+"""Decides from an agent's tool calls whether it opened a skill, and finds the skill's text."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import groupby
 from typing import NamedTuple
 
 import yaml
@@ -16,6 +17,9 @@ _UNREADABLE = re.compile(r"SKILL\.md\W{0,3}( for reading: )?(No such file|Permis
 _SHORTEST_LINE = 12
 # An agent often reads only the start of a long skill. A search shows fewer lines of it.
 _ENOUGH_LINES = 20
+_LINE_NUMBER = re.compile(r"^\s*\d+([\t→:-]|$)")
+SKILLS_TEXT = "[the skill's text]"
+"""What stands in a long result where the skill's lines were taken out."""
 
 
 class ListedSkill(NamedTuple):
@@ -67,7 +71,7 @@ def _fields(head: str) -> dict[str, object]:
 def was_opened(skill: ListedSkill, uses: Sequence[ToolUse]) -> bool:
     # Its text counts however it was asked for: by a glob, after a cd, or by a script.
     outputs = "\n".join(it.output for it in uses)
-    return any(_opens(it, skill) for it in uses) or _shows(outputs, skill.body)
+    return any(_opens(it, skill) for it in uses) or shows(outputs, skill.body)
 
 
 def _opens(use: ToolUse, skill: ListedSkill) -> bool:
@@ -83,8 +87,48 @@ def _opens(use: ToolUse, skill: ListedSkill) -> bool:
     )
 
 
-def _shows(seen: str, body: str) -> bool:
+def long_lines(text: str) -> set[str]:
+    return {it for it in map(str.strip, text.splitlines()) if len(it) >= _SHORTEST_LINE}
+
+
+def shows(seen: str, body: str) -> bool:
     """Whether a text holds most of a skill's body, or a good part of a long one."""
-    lines = {line for line in map(str.strip, body.splitlines()) if len(line) >= _SHORTEST_LINE}
+    lines = long_lines(body)
     shown = sum(line in seen for line in lines)
     return shown >= _ENOUGH_LINES or shown > len(lines) / 2
+
+
+def documents_of(task: Assignment) -> list[str]:
+    """The Markdown that an arm is given."""
+    files = (
+        it for it in task.files if it.path.lower().endswith((".md", ".mdc", ".mdx", ".markdown"))
+    )
+    return [it for it in (*(it.content.decode(errors="replace") for it in files), task.skill) if it]
+
+
+def without_lines_of(texts: Iterable[str], result: str) -> str:
+    """The result with `SKILLS_TEXT` for each stretch of lines that is from these texts."""
+    known, long = {""}, set()
+    for text in texts:
+        known |= {*map(str.strip, text.splitlines())}
+        long |= long_lines(text)
+        # The next file's first line follows a last line that has no end.
+        before, _, last = text.rpartition("\n")
+        if (
+            last
+            and len(end := before[-_SHORTEST_LINE:] + "\n" * bool(before) + last) >= _SHORTEST_LINE
+        ):
+            result = result.replace(end, f"{end}\n")
+
+    def bare(line: str) -> str:
+        return line.strip() if line.strip() in known else _LINE_NUMBER.sub("", line).strip()
+
+    def is_known(line: str) -> bool:
+        # A bare number is more likely data than the number of an empty line.
+        return bare(line) in known and not (line.isdigit() and line not in known)
+
+    stretches = ([*it] for _, it in groupby(result.split("\n"), is_known))
+    return "\n".join(
+        SKILLS_TEXT if any(bare(it) in long for it in lines) else "\n".join(lines)
+        for lines in stretches
+    )

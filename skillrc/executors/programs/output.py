@@ -12,7 +12,14 @@ from pydantic import NonNegativeFloat, NonNegativeInt, ValidationError
 from skillrc.base.secrets import redact
 from skillrc.base.settings import Settings
 from skillrc.base.text import printable
-from skillrc.executors.programs.loads import ToolUse, listed_skills, was_opened
+from skillrc.executors.programs.loads import (
+    ToolUse,
+    documents_of,
+    listed_skills,
+    shows,
+    was_opened,
+    without_lines_of,
+)
 from skillrc.executors.protocol import Action, ExecutorError, FaultKind, Limit, Reply, Request, Run
 from skillrc.sandbox.processes import ProcessResult
 
@@ -91,7 +98,8 @@ def reply_of(
         )
     if request and DIALECTS[output].has_skills:
         summary.loaded = _loaded(summary, request, output)
-    reply = _reply(summary, finished, secrets)
+    documents = documents_of(request.assignment) if request and request.assignment else []
+    reply = _reply(summary, finished, secrets, documents)
     if finished.interrupted:
         message = f"{name} was interrupted, as by a scheduler."
         raise ExecutorError(message, fault="cut_connection", reply=reply)
@@ -136,9 +144,16 @@ def _failure(
     return None if is_plain or summary.concluded else ("ended without a result", last_words)
 
 
-def _reply(summary: _RunSummary, finished: ProcessResult, secrets: Sequence[str]) -> Reply:
+def _reply(
+    summary: _RunSummary, finished: ProcessResult, secrets: Sequence[str], documents: Sequence[str]
+) -> Reply:
     def stored(text: str) -> str:
         return _shortened(redact(_ESCAPE.sub("", text), *secrets), _LONGEST_PART)
+
+    def result(text: str) -> str:
+        # The skill's text must not take the room that other arms have for their evidence.
+        shown = [it for it in documents if text[_LONGEST_PART:] and shows(text, it)]
+        return stored(without_lines_of(shown, text) if shown else text)
 
     actions = summary.actions
     if (extra := len(actions) - _MAX_ACTIONS) > 0:
@@ -160,7 +175,7 @@ def _reply(summary: _RunSummary, finished: ProcessResult, secrets: Sequence[str]
             or ("out_of_time" if finished.timed_out and not summary.concluded else None),
             summary.steps,
             tuple(
-                Action(stored(it.said), it.command and stored(it.command), stored(it.result))
+                Action(stored(it.said), it.command and stored(it.command), result(it.result))
                 for it in actions
             ),
             loaded=summary.loaded,
