@@ -8,11 +8,15 @@ import tempfile
 import threading
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pydantic import JsonValue
+
 from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest, file_hash
+from skillrc.base.secrets import is_secret, without_credentials
 from skillrc.sandbox.seal import read_plain
 
 MOVED_BY = {".claude": "CLAUDE_CONFIG_DIR", ".codex": "CODEX_HOME", ".config": "XDG_CONFIG_HOME"}
@@ -20,8 +24,16 @@ MOVED_BY = {".claude": "CLAUDE_CONFIG_DIR", ".codex": "CODEX_HOME", ".config": "
 _SYNC_SECONDS = 0.1
 _LONGEST_LOGIN = 1_000_000
 _SHORTEST_TOKEN = 20
+_LONG_TOKEN = 80
 _RENEWED = re.compile(r"token|expir|refresh", re.I)
 _SECRET = re.compile(r"token|key|secret", re.I)
+_ACCOUNT = re.compile(r"account|user|email|organi[sz]ation", re.I)
+_SETTINGS = ("", ".json", ".jsonc", ".toml", ".yaml", ".yml", ".env", ".ini", ".cfg", ".conf")
+_SETTING = re.compile(
+    r"""(?<![\w-])(?=([\w-]+)["']?\s*[:=,]\s*["']?(?:Bearer |Basic )?([^\s"'\\,{}]{12,}))"""
+)
+# A variable's name, a path, an address, or a word that may well belong in the agent's work.
+_NO_KEY = re.compile(r"[A-Z\d]+_[A-Z\d_]+|[$~/<].*|\w+://[^@]*|[a-z_.-]{,19}")
 _one_at_a_time = threading.Lock()
 
 
@@ -85,6 +97,43 @@ def content_of(path: Path) -> str:
     return digest([(str(name), file_hash(it)) for name, it in kept])[:16]
 
 
+def identity_of(name: str) -> str:
+    """What stands for an entry of `readable` in a key: its content, if it is the user's own.
+
+    A folder outside the project is an install, and the project itself holds the study. Those
+    count by their path as it was written.
+    """
+    path = Path(os.path.abspath(Path(name).expanduser()))  # noqa: PTH100
+    if path.is_file() or (path.is_dir() and Path.cwd() in path.parents):
+        return f"{path.name}@{content_of(path)}"
+    return os.path.normpath(name)
+
+
+def values_of(patterns: Sequence[str]) -> JsonValue:
+    """What stands for `variables` in a key: the patterns, and hashes of the settings among them.
+
+    Keys and addresses may change while a study lasts, and so does much of what `*` takes in.
+    """
+    narrow = [it for it in patterns if not it.startswith("*")]
+    return dict.fromkeys(sorted(patterns)) | {
+        name: digest(value)[:8]
+        for name, value in sorted(without_credentials(os.environ).items())
+        if "://" not in value and any(fnmatchcase(name, it) for it in narrow)
+    }
+
+
+def keys_in_settings(path: Path) -> Iterator[str]:
+    """The keys in a file, or in the settings files below a folder."""
+    for file in (path, *(it for it in path.rglob("*") if it.suffix in _SETTINGS)):
+        if ".git" in file.parts or "node_modules" in file.parts:
+            continue
+        text = read_plain(file.resolve(), _LONGEST_LOGIN).decode(errors="replace")
+        for name, value in _SETTING.findall(text):
+            words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
+            if is_secret(words, value) and not _NO_KEY.fullmatch(value):
+                yield value
+
+
 def link_into(scratch: Path, files: Mapping[Path, Path]) -> None:
     for place, source in sorted(files.items()):
         if not any(it in files for it in place.parents):
@@ -137,6 +186,10 @@ class _Login:
                 old = json.loads(users)
                 if (new := _renewed(old, json.loads(theirs))) != old:
                     content = json.dumps(new, indent=2).encode()
+                    # Nothing tells a good forgery from a renewal, so the user can go back.
+                    with suppress(OSError):
+                        name = f"{self._source.name}.{digest(old)[:8]}.bak"
+                        _write_privately(self._source.with_name(name), users)
                     try:
                         _write_privately(self._source, content)
                     except OSError:
@@ -164,11 +217,22 @@ def _write_privately(file: Path, content: bytes) -> None:
 
 
 def _renewed(old: Any, new: Any, name: str = "") -> Any:
-    """`old` with the tokens of `new`. A program can add nothing else, and cannot log out."""
+    """`old` with the tokens of `new`. A program can add nothing else, and cannot log out.
+
+    `ValueError` means that `new` is no renewal, but another account's login or a test's.
+    """
     if isinstance(old, dict) and isinstance(new, dict):
         return {key: _renewed(it, new.get(key), key) for key, it in old.items()}
-    is_alike = isinstance(old, str | int | float) and type(new) is type(old)
-    return new if is_alike and new and _RENEWED.search(name) else old
+    if not (old and isinstance(old, str | int | float)):
+        return old
+    if _RENEWED.search(name):
+        is_alike = isinstance(new, str if isinstance(old, str) else int | float)
+        if new and not (is_alike and 2 * len(str(new)) >= min(len(str(old)), _LONG_TOKEN)):
+            raise ValueError(name)
+        return new or old
+    if _ACCOUNT.search(name) and new != old:
+        raise ValueError(name)
+    return old
 
 
 def _secrets_in(content: bytes) -> Iterator[str]:

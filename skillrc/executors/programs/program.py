@@ -145,6 +145,11 @@ class Program(Settings):
         """The files of `inherit`, by their place beside the task's folder."""
         return home.places(self.inherit, self._variables(), "executor.inherit")
 
+    @property
+    def passed(self) -> tuple[str, ...]:
+        """The names and patterns of the variables that it gets sealed, besides the usual ones."""
+        return (*home.needs_of(self.output, self.model).variables, *self.variables)
+
     def identity(self) -> Mapping[str, JsonValue]:
         variables = self._variables()
         addresses = filter(None, map(variables.get, DIALECTS[self.output].addresses))
@@ -161,7 +166,8 @@ class Program(Settings):
 
     def _seal_identity(self) -> JsonValue:
         return {
-            "readable": [Path(it).name for it in sorted(self.readable)],
+            "readable": [*sorted(map(home.identity_of, self.readable))],
+            **({"variables": home.values_of(self.variables)} if self.variables else {}),
             "inherit": {str(place): home.content_of(it) for place, it in self.inherited.items()},
         }
 
@@ -170,7 +176,7 @@ class Program(Settings):
             confirm_works(self.sandbox, "executor.sandbox")
             existing(self.readable, "executor.readable")
             self._login_files()
-            programs = [Path(self._program()), *self._scripts()]
+            programs = [Path(self._program()), *self.scripts()]
             modules = home.needs_of(self.output, self.model).modules
             await asyncio.to_thread(compile_libraries, programs, modules, self._variables())
         else:
@@ -279,15 +285,14 @@ class Program(Settings):
         if _CODEX_SANDBOX in arguments and not can_nest(self.sandbox):
             # Every command of Codex's would fail, and the episode would be scored all the same.
             arguments = [_NO_CODEX_SANDBOX if it == _CODEX_SANDBOX else it for it in arguments]
-        needs, inherited = home.needs_of(self.output, self.model), self.inherited
+        inherited = self.inherited
         # These would lead out of the fresh home.
         given = {k: v for k, v in self.env.items() if k not in ("HOME", *home.MOVED_BY.values())}
         home.link_into(workspace.parent, inherited)
         readable = (*existing(self.readable, "executor.readable"), *inherited.values())
-        names = (*needs.variables, *self.variables)
-        return await Seal(self.sandbox, private, readable, names, offline).run(
+        return await Seal(self.sandbox, private, readable, self.passed, offline).run(
             arguments,
-            programs=[Path(self._program()), *self._scripts()],
+            programs=[Path(self._program()), *self.scripts()],
             files=linked_from(workspace),
             scratch=workspace.parent,
             cwd=workspace,
@@ -297,7 +302,7 @@ class Program(Settings):
             max_bytes=_MAX_OUTPUT,
         )
 
-    def _scripts(self) -> list[Path]:
+    def scripts(self) -> list[Path]:
         return self.line.files()
 
     def _login_files(self) -> dict[Path, Path]:
@@ -340,7 +345,13 @@ class Program(Settings):
             if len(value.strip()) >= _SHORTEST_KEY
             and (redact(value.strip()) == "***" or is_secret(name, value))
         }
-        return sorted(keys | tokens, key=len, reverse=True)
+        return sorted(keys | tokens | self._keys_in_files, key=len, reverse=True)
+
+    @cached_property
+    def _keys_in_files(self) -> set[str]:
+        readable = (Path(it).expanduser() for it in self.readable)
+        shown = (*self.inherited.values(), *filter(Path.is_file, readable))
+        return {key for it in shown for key in home.keys_in_settings(it)}
 
 
 class Command(Program):
@@ -401,7 +412,7 @@ class Function(Program):
                 + f" {_SEALED}" * self.is_sealed
             )
 
-    def _scripts(self) -> list[Path]:
+    def scripts(self) -> list[Path]:
         module = self._parts()[0]
         own = [Path(module)] if module.endswith(".py") else module_files(module, Path())
         return [Path(_HOST), *(it.absolute() for it in own)]
