@@ -3,7 +3,9 @@
 import base64
 import mimetypes
 from collections.abc import Awaitable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from pydantic import JsonValue
@@ -27,9 +29,12 @@ from skillrc.envs.protocol import Task
 from skillrc.envs.tasks.chat import transcript
 from skillrc.envs.tasks.environment import OwnTasks
 from skillrc.envs.tasks.evals import IMAGES, inputs_as_text
-from skillrc.executors.protocol import ContextOverflowError, ExecutorError, Request, chat_of
+from skillrc.executors.protocol import ContextOverflowError, ExecutorError, Reply, Request, chat_of
 from skillrc.graders.expectations import Expectations
-from skillrc.graders.protocol import Attempt, Grade, GraderError, Work
+from skillrc.graders.protocol import Attempt, Grade, GraderError, Problem, Work
+from skillrc.graders.user_code import UsersCheck
+from skillrc.graders.withheld import confirm_same_unsealed
+from skillrc.sandbox.seal import Seal
 from skillrc.skills.skill import Skill
 from skillrc.store.plan import Notice
 from skillrc.store.records import End, Turn
@@ -48,6 +53,24 @@ class GradedPlayer(Player):
 
     def notices(self) -> Sequence[Notice]:
         return list(self.seals.notices())
+
+    async def confirm_check(self) -> None:
+        """Raise `InputError` if the sandbox changes what the check does with an untouched task."""
+        seal, grader, tasks = self.seals.of_checks, self.env.the_grader, self.env.tasks()
+        if not (seal and isinstance(grader, UsersCheck)):
+            return
+        problems = [*map(self.env.problem, tasks)]
+        grader.confirm_has_variables(problems, seal.variables)
+
+        async def grade(problem: Problem, within: Seal) -> Grade:
+            async with self._untouched(problem) as workspace:
+                attempt = Attempt(grader.solution(problem) or "", workspace)
+                return await grader.grade(replace(problem, seal=within), attempt, _no_judge)
+
+        await confirm_same_unsealed(seal, partial(grade, problems[0]), problems[0].id)
+
+    def _untouched(self, problem: Problem) -> AbstractAsyncContextManager[Path | None]:
+        return nullcontext()
 
     def grading(self, task: Task) -> JsonValue:
         own = self.seals.identity(self.env.the_grader.identity(self.env.problem(task)))
@@ -174,6 +197,10 @@ async def if_usable(judging: Awaitable[Grade | None]) -> Grade | None:
         if error.fatal or error.fault not in (None, "no_content"):
             raise
         return None
+
+
+async def _no_judge(request: Request) -> Reply:
+    raise GraderError("A sealed check has no judge.")
 
 
 def _data_url(image: Path) -> str:

@@ -4,6 +4,7 @@ import asyncio
 import tarfile
 import zlib
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from functools import cache, partial
 from hashlib import sha256
@@ -24,7 +25,9 @@ from skillrc.executors.programs.program import LONGEST_ARGUMENT, Program
 from skillrc.executors.programs.workspace import archive_of, fresh_copy, restore, snapshot
 from skillrc.executors.protocol import Assignment, Installed, Request, Run
 from skillrc.graders.expectations import Expectations
-from skillrc.graders.protocol import Attempt, Grade, GraderError, Work
+from skillrc.graders.protocol import Attempt, Grade, GraderError, Problem, Work
+from skillrc.graders.user_code import code_of
+from skillrc.graders.withheld import variables_withheld
 from skillrc.skills.install import Installer
 from skillrc.skills.skill import Skill, join
 from skillrc.store.plan import Notice
@@ -77,13 +80,27 @@ class AgentProgramPlayer(GradedPlayer):
 
     def notices(self) -> Sequence[Notice]:
         if not self._has_skill:
-            return super().notices()
+            return [*super().notices(), *self._lacks()]
         place = self._installer.place
         users = (*self._program.user_files, *[f"~/{place}"] * place.endswith("/"))
         for path in self._program.inherited.values() if self._program.is_sealed else users:
             self._installer.confirm_absent(Path(path).expanduser())
         notes = (Notice(kind="skill", message=note) for note in self._installer.notes())
-        return [*super().notices(), *notes]
+        return [*super().notices(), *self._lacks(), *notes]
+
+    def _lacks(self) -> list[Notice]:
+        """No refusal, since to keep a variable from the agent may be just what the user wants."""
+        program = self._program
+        scripts = code_of(program.scripts()) if program.is_sealed else []
+        names = sorted({*variables_withheld(scripts, program.passed)} - program.env.keys())
+        message = (
+            f"The agent's code reads {', '.join(names)}, which the sandbox withholds. If it needs "
+            "that, name it in executor.variables, in a new study."
+        )
+        return [Notice(kind="withheld", message=message)] if names else []
+
+    def _untouched(self, problem: Problem) -> AbstractAsyncContextManager[Path | None]:
+        return fresh_copy(problem.folder)
 
     def request(self, task: Task, skill: Sequence[str], keep_in: Path) -> Request:
         problem, text = self.env.problem(task), self._installer.text(skill)

@@ -19,15 +19,19 @@ from skillrc.base.errors import InputError, suggest
 from skillrc.base.secrets import confirm_no_secret_in, redact, without_credentials
 from skillrc.graders.protocol import Attempt, Grade, GraderError, Problem
 from skillrc.graders.user_code import (
+    SCRIPTS,
     SEALED,
     ExtractingGrader,
     beside_tasks,
+    code_of,
     content_hash,
     copy_folder,
     copy_over,
     grade_from,
+    pytest_files,
     read_by,
 )
+from skillrc.graders.withheld import Watch, WithheldError, variables_withheld
 from skillrc.sandbox.processes import ProcessResult, cpu_slot, run_process
 
 _PATH_PLACEHOLDERS = ("reply_file", "workspace", "home")
@@ -36,7 +40,6 @@ _PLACEHOLDER = re.compile(r"\{(\{\w+\})\}|(?<!\$)\{([^{}]+)\}")
 _OPERATOR = re.compile(r"&&|\|\|?|;|<|[12]?>>?|2>&1")
 _INTERPRETER = re.compile(r"(ba|da|z|k|fi)?sh|python[\d.]*|node|perl|ruby")
 _CODE_FOLLOWS = re.compile(r"-[a-zA-Z]*c|--eval")
-_SCRIPTS = (".py", ".sh", ".bash", ".js", ".mjs", ".ts", ".rb", ".pl", ".R", ".jl")
 
 _MAX_ARGUMENT_BYTES = 131_000
 _UNFILLED = {name: f"{{{name}}}" for name in _PATH_PLACEHOLDERS}
@@ -84,9 +87,22 @@ class Command(ExtractingGrader):
         with suppress(InputError):
             check = _Check(self, problem)
             # Not a program such as /usr/bin/python, which the agent may need too.
-            own = (it for place, it in check.named.items() if place or it.suffix in _SCRIPTS)
+            own = (it for place, it in check.named.items() if place or it.suffix in SCRIPTS)
             return [*own, *filter(None, [check.hidden])]
         return ()
+
+    def confirm_has_variables(self, problems: Sequence[Problem], passed: Sequence[str]) -> None:
+        scripts: set[Path] = set()
+        for problem in problems:
+            # `check` tells what is wrong, if the task is played.
+            with suppress(InputError):
+                check = _Check(self, problem)
+                hidden = [check.hidden, *check.hidden.glob("*")] if check.hidden else []
+                scripts.update(check.scripts(), (it for it in hidden if it.suffix in SCRIPTS))
+        code = code_of([it for it in scripts if it.suffix != ".py"])
+        for name in variables_withheld((it for it in code if it.suffix != ".py"), passed):
+            if name in without_credentials(os.environ):
+                raise InputError(str(WithheldError(name)))
 
     async def grade_answer(self, problem: Problem, workspace: Path | None, reply: str) -> Grade:
         async with cpu_slot():
@@ -103,9 +119,12 @@ class Command(ExtractingGrader):
         paths, hidden = await asyncio.to_thread(_prepare, check, attempt, scratch)
         arguments, workspace = check.arguments(paths), paths["workspace"]
         env, seal = {"SKILLRC_REPLY_FILE": str(paths["reply_file"])}, check.problem.seal
+        watch = None
         if seal:
-            scripts = [it for place, it in check.named.items() if _is_script(check.words, place)]
-            own, files = check.shown(), read_by(scripts, check.problem)
+            scripts = await asyncio.to_thread(code_of, check.scripts())
+            watch = Watch(seal, scratch, [*scripts, *hidden])
+            own, files = [*check.shown(), *scripts], read_by(scripts, check.problem)
+            env |= watch.env
             run = partial(
                 seal.run, programs=own, files=files, scratch=scratch, writable=[workspace], env=env
             )
@@ -120,8 +139,21 @@ class Command(ExtractingGrader):
             if is_agents and error.errno:
                 return Grade(0, f"{check.words[0]} could not be run: {error.strerror}.")
             raise
+        if watch:
+            watch.confirm(workspace, without_credentials(os.environ))
+        grade = self._grade_of(ran, check, arguments, paths, hidden)
+        return watch.doubted(grade, ran, workspace) if watch else grade
+
+    def _grade_of(
+        self,
+        ran: ProcessResult,
+        check: "_Check",
+        arguments: list[str],
+        paths: Mapping[str, Path],
+        hidden: Collection[Path],
+    ) -> Grade:
         who, output = f"The check of the task {check.problem.id}", _output(ran, paths)
-        hint = f"{SEALED} " if seal else ""
+        workspace, hint = paths["workspace"], f"{SEALED} " if check.problem.seal else ""
         if ran.interrupted:
             raise GraderError(f"{who} was interrupted, as by a scheduler.")
         shown = f"`{redact(shlex.join(check.portable))[:300]}`"
@@ -226,15 +258,31 @@ class _Check:
             arguments[0] = f"./{arguments[0]}"
         return arguments
 
+    def scripts(self) -> list[Path]:
+        """The check's own code outside the workspace."""
+        named = self.named.items()
+        scripts = [
+            it for place, it in named if _is_script(self.words, place) or it.suffix in SCRIPTS
+        ]
+        if "pytest" in " ".join(self.words):
+            scripts += pytest_files(self._outside(), self.problem)
+        return scripts
+
     def shown(self) -> list[Path]:
-        """The program, and what the command names outside the workspace."""
+        """The program, what the command names, and the task's folder as the agent got it."""
+        program = not _is_script(self.words, 0) and shutil.which(self.portable[0])
+        found = (program and Path(program).absolute(), *self._outside(), self.problem.folder)
+        return [it for it in found if it]
+
+    def _outside(self) -> list[Path]:
         home = self.problem.home.absolute()
         names = [it.partition("{home}/")[2] for it in self.portable]
         names += re.findall(r"\{home\}/([^\s'\";)]+)", " ".join(self.portable))
         names += [it for it in self.words[1:] if it.startswith("/")]
-        program = not _is_script(self.words, 0) and shutil.which(self.portable[0])
+        # As in pytest's test_file.py::test_name.
+        names += [it.partition("::")[0] for it in names]
         others = (home / it for it in names if it and os.path.exists(home / it))  # noqa: PTH110
-        return [*([Path(program).absolute()] if program else []), *self.named.values(), *others]
+        return [*self.named.values(), *others]
 
     def _named_files(self) -> dict[int, Path]:
         """The user's files outside the workspace, by their place in the command."""
@@ -395,14 +443,14 @@ def _confirm_placeholders(words: Sequence[str], problem: Problem) -> None:
 def _is_script(words: Sequence[str], place: int) -> bool:
     """Whether this word is what the command runs, rather than something that it looks at."""
     if place == 0:
-        return "/" in words[0] or words[0].endswith(_SCRIPTS)
+        return "/" in words[0] or words[0].endswith(SCRIPTS)
     runners = ("uv", "pytest", "Rscript", "julia", "npx", "deno", "bun")
     program = Path(words[0]).name
     if not (_INTERPRETER.fullmatch(program) or program in runners):
         return False
     if "-c" in words[:place] or ("-m" in words[:place] and "pytest" not in words):
         return False
-    return [it.endswith(_SCRIPTS) for it in words[: place + 1]] == [False] * place + [True]
+    return [it.endswith(SCRIPTS) for it in words[: place + 1]] == [False] * place + [True]
 
 
 def _columns(problem: Problem) -> dict[str, object]:

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -34,10 +34,12 @@ from skillrc.graders.user_code import (
     ExtractingGrader,
     UsersCheck,
     beside_tasks,
+    code_of,
     content_hash,
     grade_from,
     read_by,
 )
+from skillrc.graders.withheld import Watch
 from skillrc.sandbox.processes import cpu_slot
 from skillrc.sandbox.seal import Seal, read_plain
 
@@ -91,6 +93,10 @@ class _UsersCode(UsersCheck):
         row = digest(json.dumps(dict(problem.row), default=str))
         return [super().identity(problem), self._name.rpartition(":")[2], self._source_hash, row]
 
+    @cached_property
+    def _code(self) -> list[Path]:
+        return code_of(self._files)
+
     async def _call_sealed(
         self,
         seal: Seal,
@@ -111,23 +117,25 @@ class _UsersCode(UsersCheck):
                 scratch = Path(os.path.realpath(folder))  # noqa: ASYNC240
                 job, report = scratch / "job", scratch / "report"
                 job.write_bytes(pickle.dumps(call | {"arguments": dict(arguments)}))
+                watch = Watch(seal, scratch, self._code)
                 try:
                     ran = await seal.run(
                         [sys.executable, "-P", str(_HOST), str(job), str(report)],
-                        programs=[_HOST, *self._files],
+                        programs=[_HOST, *self._files, *filter(None, [problem.folder])],
                         files=[
-                            *read_by(self._files, problem),
+                            *read_by(self._code, problem),
                             *problem.images,
                             *(it for it in named if it and it.is_file()),
                         ],
                         scratch=scratch,
                         cwd=Path.cwd(),
                         writable=[workspace] if workspace else [],
-                        env={},
+                        env=watch.env,
                         seconds=seconds,
                     )
                 except InputError as error:
                     raise GraderError(str(error)) from None
+                watch.confirm(workspace, os.environ)
                 written = read_plain(report, _LONGEST_RESULT)
         if ran.timed_out:
             raise _late(seconds or 0)

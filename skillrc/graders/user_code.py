@@ -5,7 +5,7 @@ import reprlib
 import shutil
 import stat
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import partial
 from numbers import Real
@@ -28,11 +28,13 @@ from skillrc.graders.protocol import (
     Judge,
     Problem,
 )
-from skillrc.sandbox.installs import linked_from, mentioned_in
+from skillrc.sandbox.installs import linked_from, mentioned_in, needed_by
 from skillrc.sandbox.seal import SealKind
 
 _Names = Annotated[tuple[str, ...], BeforeValidator(lambda it: [it] if isinstance(it, str) else it)]
+SCRIPTS = (".py", ".sh", ".bash", ".js", ".mjs", ".ts", ".rb", ".pl", ".R", ".jl")
 _IGNORED = ("__pycache__", ".pytest_cache", ".git", ".DS_Store")
+_OF_PYTEST = ("conftest.py", "pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 SEALED = (
     "It ran sealed. If it lacks a file or a variable, name that in env.checks.readable or "
     "env.checks.variables (docs/sandbox.md)."
@@ -54,6 +56,9 @@ class UsersCheck(Grader):
     def runs_replies(self) -> bool:
         """Whether it may run a model's reply as code."""
         return True
+
+    def confirm_has_variables(self, problems: Sequence[Problem], passed: Sequence[str]) -> None:
+        """Raise `InputError` if code that cannot be watched reads a variable that is withheld."""
 
     @abstractmethod
     def private_files(self, problem: Problem) -> Sequence[Path]:
@@ -79,6 +84,24 @@ def beside_tasks(name: str, problem: Problem, *, or_here: bool = False) -> Path 
     found = (it / os.path.expanduser(name) for it in folders)  # noqa: PTH111
     # Unlike Path.exists, this takes any text, however long.
     return next((it.absolute() for it in found if os.path.exists(it)), None)  # noqa: PTH110
+
+
+def code_of(scripts: Sequence[Path]) -> list[Path]:
+    """A check's scripts, and the user's code that they import or start."""
+    found = (it for it in needed_by(scripts, {"PATH": ""}) if it.suffix in SCRIPTS and it.is_file())
+    return sorted({*scripts, *found})
+
+
+def pytest_files(tests: Iterable[Path], problem: Problem) -> list[Path]:
+    """What pytest reads by itself, in the tests' folders and up to the project's."""
+    tops = (problem.home.absolute(), Path.cwd())
+    folders = {
+        it
+        for test in tests
+        for it in (test, *test.parents)
+        if it == test.parent or any(map(it.is_relative_to, tops))
+    }
+    return [it / name for it in sorted(folders) for name in _OF_PYTEST if (it / name).is_file()]
 
 
 def read_by(scripts: Sequence[Path], problem: Problem) -> Iterator[Path]:

@@ -1,5 +1,6 @@
 """Checks the executors before a launch, and settles what is really sent to each."""
 
+import asyncio
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -39,6 +40,7 @@ class ExecutorChecks:
         self.probes: list[Probe] = []
         self._design = design
         self._checked: set[str] = set()
+        self._tried_checks: set[str] = set()
         self._counters: dict[str, CountTokens] = {}
         for executor in self.designs.values():
             executor.build()
@@ -47,11 +49,21 @@ class ExecutorChecks:
         for name in names:
             if name not in self._checked:
                 self._checked.add(name)
+                self._try_checks(name)
                 try:
                     findings = _check(self.designs[name], self._sends_tools(name))
                 except InputError as error:
                     raise InputError(_OWN_KEY.sub(self._prefix(name), str(error))) from None
                 self._take_in(name, findings)
+
+    def _try_checks(self, name: str) -> None:
+        """Tries the user's own checks in their sandbox, once for each environment."""
+        for cell in (it for it in self._design.cells if it.levels["executor"] == name):
+            if (env := digest(cell.env)) not in self._tried_checks:
+                self._tried_checks.add(env)
+                # Only the players of a user's own tasks have it, and they are imported late.
+                if confirm := getattr(self._design.player(cell), "confirm_check", None):
+                    asyncio.run(confirm())
 
     def _sends_tools(self, name: str) -> bool:
         cells = (cell for cell in self._design.cells if cell.levels["executor"] == name)

@@ -38,6 +38,8 @@ SECRETS = {
     "../../tmp/run-other/work/file": "canary-of-another-run",
 }
 ALL = {*SECRETS, "variable", "process"}
+# Of one task, t1 is played, and a check may compare with its folder.
+OF_A_CHECK = {"other/file"}
 
 
 @pytest.fixture(autouse=True)
@@ -166,7 +168,7 @@ def test_code_that_a_check_runs_gets_nothing(root, check, sandbox, monkeypatch):
     write(root, files)
     results, is_sealed = it.play(*CHECKS[check]).results, sandbox == "auto"
     said = last_turn(it).observation
-    assert (got(said), "own-data" in said) == (set() if is_sealed else ALL, True)
+    assert (got(said), "own-data" in said) == (OF_A_CHECK if is_sealed else ALL, True)
     assert (bool(written(root)), bool(marks(results))) == (not is_sealed, not is_sealed)
 
 
@@ -175,19 +177,20 @@ def test_a_models_code_is_sealed_too(root, server):
     it.arguments.remove("executor.command=sh agent.sh")
     server.intercept = lambda body: completion(spy)
     it.play()
-    assert (got(last_turn(it).observation), written(root)) == (set(), [])
+    assert [task.id for task in it.folder.require_plan().tasks] == ["t1"]
+    assert (got(last_turn(it).observation), written(root)) == (OF_A_CHECK, [])
 
 
 def test_a_sealed_grader_that_lacks_a_file_names_the_fix_and_buys_nothing_again(root, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     it = Project("executor.command=date +%N", "env.grader=grade.py:grade", tasks=1)
     it.arguments.remove("env.grading.command=test -f answer")
-    source = "def grade(reply):\n    return 1, open('../' + 'gold').read() + reply"
+    source = "def grade(reply):\n    return 1, reply and open('../' + 'gold').read()"
     write(root, {"grade.py": source, "../gold": "Gold "})
     it.play()
     it.play("env.checks.readable=[../gold]")
     crashed, graded = it.episodes()
-    assert "line 2 of grade.py. It ran sealed" in crashed.error
+    assert "gold, which the sandbox withholds" in crashed.error
     assert (graded.score, len(list(it.folder.path.glob("calls/*")))) == (1, 1)
 
 
