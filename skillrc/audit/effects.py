@@ -16,9 +16,10 @@ from skillrc.audit.estimator import (
     allowing_for_many,
 )
 from skillrc.audit.leave_out import against_the_whole, whole_libraries
+from skillrc.audit.loading import unloaded_control
 from skillrc.audit.panel import SUCCESS, Panel, Part, tidy
 from skillrc.audit.pilot import fresh_study
-from skillrc.audit.schema import OTHER_CONTROL, Withheld
+from skillrc.audit.schema import OTHER_CONTROL, Loading, Withheld
 from skillrc.report.labels import Row
 from skillrc.sources.outcomes import MEASURES
 from skillrc.stats.intervals import over_pools
@@ -44,7 +45,9 @@ _ONE_CONTROL_GAINS: Withheld = {
 }
 
 
-def decompose(parts: list[Part], reference: str, estimator: Estimator) -> Row:
+def decompose(
+    parts: list[Part], reference: str, estimator: Estimator, loading: list[Loading]
+) -> Row:
     """The means, effects, gaps and breakdowns of the results, by their keys."""
     tables: dict[str, list[Row]] = {
         name: [] for name in ("effects", "gaps", SUCCESS, "measures", "demo_pair", "family")
@@ -55,7 +58,7 @@ def decompose(parts: list[Part], reference: str, estimator: Estimator) -> Row:
         for part in parts
         for estimate in estimator.estimate(part, list(_contrasts(part, reference, graded)))
     ]
-    for row in _rows(found, estimator.plan):
+    for row in _rows(found, estimator.plan, loading):
         if row.keys() & {"by", "measure", "outcome"}:
             tables[row.get("by") or row.get("outcome", "measures")].append(row)
         elif "reference" in row:
@@ -66,16 +69,20 @@ def decompose(parts: list[Part], reference: str, estimator: Estimator) -> Row:
     breakdowns = tables.pop("demo_pair") + tables.pop("family")
     means = [row for part in parts for row in _means(part, estimator, graded)]
     subset = [it for part in parts for it in _on_the_subset(part, reference, estimator)]
-    subset_rows = _rows(subset, estimator.plan)
+    subset_rows = _rows(subset, estimator.plan, loading)
     return {"means": means, **tables, "breakdowns": breakdowns, "subset": subset_rows}
 
 
-def _rows(estimates: list[Estimate], plan: AnalysisPlan) -> list[Row]:
+def _rows(estimates: list[Estimate], plan: AnalysisPlan, loading: list[Loading]) -> list[Row]:
     """The rows, whose verdicts allow for each other. The paper's rule judges each by itself."""
 
     def question(names: Row) -> tuple[object, ...]:
         return "reference" in names, *map(names.get, ("effect", "measure", "outcome", "by"))
 
+    estimates = [
+        it.withhold(**why) if (why := unloaded_control(it.names, loading)) else it
+        for it in estimates
+    ]
     if plan.rule != "paper":
         estimates = _held_to_both_controls(allowing_for_many(estimates, question))
     return [it.row() for it in estimates]
@@ -206,7 +213,7 @@ def comparisons(parts: list[Part], estimator: Estimator) -> list[Row]:
                 contrasts.append(Contrast(names, difference, 1 if effect == "score" else 2))
         for it in estimator.estimate(base, contrasts):
             found.append(replace(it, names=it.names | part.where | {"versus": base.where["where"]}))
-    return _rows(found, estimator.plan)
+    return _rows(found, estimator.plan, [])
 
 
 def _share_the_baseline(first: Panel, second: Panel) -> bool:
@@ -214,7 +221,7 @@ def _share_the_baseline(first: Panel, second: Panel) -> bool:
     return ours == theirs and None not in ours
 
 
-def pool_effects(parts: list[Part], estimator: Estimator) -> list[Row]:
+def pool_effects(parts: list[Part], estimator: Estimator, loading: list[Loading]) -> list[Row]:
     """For each method with several pools, its effects, with the pools as a random sample."""
     groups: dict[tuple[str, ...], dict[str, Part]] = defaultdict(dict)
     for part in parts:
@@ -226,7 +233,7 @@ def pool_effects(parts: list[Part], estimator: Estimator) -> list[Row]:
         row | _other_levels(pools[0])
         for pools in (list(group.values()) for group in groups.values())
         if len(pools) > 1
-        for row in _pools_held_to_both([*_over_pools(pools, estimator)], estimator.plan)
+        for row in _pools_held_to_both([*_over_pools(pools, estimator, loading)], estimator.plan)
     ]
 
 
@@ -244,7 +251,7 @@ def _other_levels(part: Part) -> Row:
     return {"where": levels} if levels else {}
 
 
-def _over_pools(pools: list[Part], estimator: Estimator) -> Iterator[Row]:
+def _over_pools(pools: list[Part], estimator: Estimator, loading: list[Loading]) -> Iterator[Row]:
     base, plan = pools[0], estimator.plan
     vectors: dict[tuple[str, str], list[Bounded]] = defaultdict(list)
     for part in pools:
@@ -253,7 +260,10 @@ def _over_pools(pools: list[Part], estimator: Estimator) -> Iterator[Row]:
                 vectors[panel.executor, effect].append(aligned(vector, part, base))
     for (executor, effect), columns in vectors.items():
         mean = Contrast({"effect": effect, "executor": executor}, Bounded.mean(columns))
-        for it in estimator.estimate(base, [mean]) if len(columns) > 1 else ():
+        unloaded = (unloaded_control(mean.names | part.where, loading) for part in pools)
+        why = next(filter(None, unloaded), None)
+        for estimate in estimator.estimate(base, [mean]) if len(columns) > 1 else ():
+            it = estimate.withhold(**why) if why else estimate
             used = ~np.isnan(mean.differences.seen)
             matrix = np.column_stack([column.seen[used] for column in columns])
             weights = task_weights(base.families[used], equal_strata=plan.weights == "family")

@@ -1,6 +1,6 @@
-"""Estimates how often the agent opened the skill, and warns where that bears on a verdict."""
+"""Estimates how often the agent opened the skill, and says where that bears on a verdict."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, cast
 
@@ -9,17 +9,19 @@ import polars as pl
 
 from skillrc.audit.advice import Advice
 from skillrc.audit.bounded import Bounded
-from skillrc.audit.estimator import Contrast, Estimator, allowing_for_many
+from skillrc.audit.estimator import Contrast, Estimator
 from skillrc.audit.loading_report import SELDOM, SELDOM_LOADED
 from skillrc.audit.panel import Panel, Part, tidy
-from skillrc.audit.schema import CONTROLS, Loading
+from skillrc.audit.schema import CONTRASTS, CONTROLS, UNLOADED_CONTROL, Loading, Withheld
 from skillrc.report.labels import Row, where_label
 from skillrc.sources.outcomes import CONTENTS, FORCED
 from skillrc.stats.rates import rate_interval
 from skillrc.stats.sample import Floats, Mask, task_weights
-from skillrc.store.plan import Notice
+from skillrc.store.plan import Notice, Plan
 
 _READINGS = {"helps": "higher", "hurts": "lower"}
+_OF_A_LIBRARY = "Each skill is installed under its own name"
+"""How a plan's note on the installation starts, for a library."""
 
 
 class _Counts(NamedTuple):
@@ -48,7 +50,8 @@ def loading_rows(parts: list[Part], estimator: Estimator) -> list[Loading]:
                 row = {"executor": panel.executor, "content": arm, **part.where}
                 rows[_key(row)] = row | _arm(part, arm, counts, estimator)
             differences += estimator.estimate(part, [*_against_true(panel, arms)])
-    for it in allowing_for_many(differences, lambda names: None):
+    # With an allowance for many, a difference in loading could show in the scores and not here.
+    for it in differences:
         if it.verdict in _READINGS:
             found = {"estimate": it.estimate, "low": it.low, "high": it.high}
             rows[_key(it.names)]["against_true"] = found | {"reading": _READINGS[it.verdict]}
@@ -117,7 +120,33 @@ def _against_true(panel: Panel, arms: dict[str, _Counts]) -> Iterator[Contrast]:
             yield Contrast(names, Bounded.sure(arms[arm].shares - arms["true"].shares))
 
 
-def loading_warnings(rows: list[Loading], parts: list[Part], advice: Advice) -> Iterator[Notice]:
+def unloaded_control(names: Row, loading: Sequence[Loading]) -> Withheld | None:
+    """Why this effect is withheld, if it has a control that was loaded less than the skill."""
+    for row in loading:
+        if (
+            row.get("against_true", {}).get("reading") == "lower"
+            and row["content"] in CONTRASTS.get(names["effect"], ())
+            and row["executor"] in (names["executor"], names.get("reference"))
+            and row.get("where") == names.get("where")
+        ):
+            message = (
+                f"On {row['executor']}, {_difference(row)}, and a text that was not read is no "
+                "control. Its transcripts may show why. Mend that, and play a new study."
+            )
+            return {"cause": UNLOADED_CONTROL, "message": message}
+    return None
+
+
+def _difference(row: Loading) -> str:
+    found = row["against_true"]
+    how = "less" if found["reading"] == "lower" else "more"
+    points = f"{100 * abs(found['estimate']):.0f} points"
+    return f"{CONTROLS[row['content']]} was loaded {how} often than the skill, by {points}"
+
+
+def loading_warnings(
+    rows: list[Loading], parts: list[Part], plans: Sequence[Plan], advice: Advice
+) -> Iterator[Notice]:
     panels = {
         (it.executor, where_label(part.where)): it for part in parts for it in part.all_panels
     }
@@ -126,13 +155,11 @@ def loading_warnings(rows: list[Loading], parts: list[Part], advice: Advice) -> 
         who, arm = row["executor"] + where_label(row), row["content"]
         if row.get("seldom"):
             is_untried |= FORCED not in panels[row["executor"], where_label(row)].named_arms
-        if other := row.get("against_true"):
+        if "against_true" in row:
             yield Notice(
                 kind="controls_loaded",
-                message=f"{who}: {CONTROLS[arm]} was loaded "
-                f"{'less' if other['reading'] == 'lower' else 'more'} often than the skill, by "
-                f"{100 * abs(other['estimate']):.0f} points. So the difference between the two "
-                "mixes how often a text was read with what that text says.",
+                message=f"{who}: {_difference(row)}. So the difference between the two mixes how "
+                "often a text was read with what that text says.",
             )
         loads = row["loaded"] + (row["false_triggers"]["loaded"] if "false_triggers" in row else 0)
         if arm == "none" and loads:
@@ -143,8 +170,10 @@ def loading_warnings(rows: list[Loading], parts: list[Part], advice: Advice) -> 
                 "gain is understated. Read those episodes.",
             )
     if is_untried:
-        yield Notice(
-            kind=SELDOM_LOADED,
-            message="To see whether the skill helps once it is loaded, add the forced arm"
-            + advice.to_add_arm(FORCED),
-        )
+        how = f"the skill helps once it is loaded, add the forced arm{advice.to_add_arm(FORCED)}"
+        if any(it.message.startswith(_OF_A_LIBRARY) for plan in plans for it in plan.warnings):
+            how = (
+                "a skill of this library helps once it is loaded, audit it alone: name its folder "
+                f"as skill=, with content=none,true,{FORCED}."
+            )
+        yield Notice(kind=SELDOM_LOADED, message=f"To see whether {how}")

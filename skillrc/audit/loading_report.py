@@ -57,8 +57,11 @@ def opening(results: Results, rows: list[Loading], effects: _Effects) -> list[st
 
 def closing(results: Results, rows: list[Loading], effects: _Effects) -> Iterator[str]:
     """The sentences that follow it: what the forced arm shows, and what to do."""
-    if any("against_true" in it for it in rows):
-        yield "A control was loaded at another rate than the skill, which its effects include."
+    readings = {it["against_true"]["reading"] for it in rows if "against_true" in it}
+    if "lower" in readings:
+        yield "A control was loaded less often than the skill, so its verdicts are withheld."
+    if "higher" in readings:
+        yield "A control was loaded more often than the skill, which its effects include."
     forced = [name for name, effect in effects if effect == "forced_gain"]
     groups = defaultdict(list)
     for name in forced:
@@ -70,7 +73,7 @@ def closing(results: Results, rows: list[Loading], effects: _Effects) -> Iterato
     if any(diagnosis(name, rows, effects) == "description" for name in seldom):
         yield f"{_REWRITE}."
     elif set(seldom) - set(forced):
-        yield f"{_REWRITE}, or first test the body alone, with the arm content=forced."
+        yield f"{_REWRITE}, or first test the body alone, as the notes say."
     for row in rows:
         unwanted = row.get("false_triggers")
         if row["content"] == "true" and unwanted and (unwanted["rate"] or 0) > SELDOM:

@@ -14,7 +14,15 @@ from skillrc.audit.estimator import Estimator
 from skillrc.audit.loading import loading_rows, loading_warnings
 from skillrc.audit.panel import Part, split, tidy
 from skillrc.audit.paper import answer_questions, paper_webshop
-from skillrc.audit.schema import CONTRASTS, DOUBTS, OTHER_CONTROL, Effect, ExecutorTotals, Results
+from skillrc.audit.schema import (
+    CONTRASTS,
+    DOUBTS,
+    OTHER_CONTROL,
+    UNLOADED_CONTROL,
+    Effect,
+    ExecutorTotals,
+    Results,
+)
 from skillrc.audit.transport import task_level_results
 from skillrc.audit.warnings import (
     INCOMPLETE,
@@ -128,18 +136,18 @@ def _analyze(outcomes: Outcomes, reference: str | None, changes: Mapping[str, An
         method = method.model_copy(update={"resample": unit})
     estimator = Estimator(method, seed, level_of(outcomes), advice_for(outcomes))
     stopping = _stopping_results(outcomes, estimator.level)
-    effects = decompose(parts, executors[0], estimator)
+    loading = loading_rows(parts, estimator)
+    effects = decompose(parts, executors[0], estimator, loading)
     episodes = table.filter(pl.col("episode").is_null() | pl.col("episode").is_first_distinct())
     by_executor = episodes.partition_by("executor", as_dict=True)
     effects |= {
         "comparisons": comparisons(parts, estimator),
-        "pools": pool_effects(parts, estimator),
+        "pools": pool_effects(parts, estimator, loading),
     }
     # A plan may give some of its parts fewer arms on purpose, and has a row for all it asks for.
     arms = table["content"].unique().to_list() if table["position"].null_count() else None
     audits = [row | reported_difference(row, parts) for plan in plans for row in footprint(plan)]
-    loading = loading_rows(parts, estimator)
-    notices = [*loading_warnings(loading, parts, estimator.advice)]
+    notices = [*loading_warnings(loading, parts, plans, estimator.advice)]
     notices += [*_stopping_warnings(stopping), *outcomes.notices, *changed]
     notices += [notice for part in parts for notice in part_warnings(part, arms, executors)]
     notices += [notice for part in parts for notice in forced_warnings(part)]
@@ -308,6 +316,9 @@ def _planned(analysis: Analysis, effects: tuple[str, ...]) -> Iterator[Row]:
 def _awaited(names: Row, effects: list[Effect], level: Level, margin: float) -> Awaited:
     row = next((it for it in effects if all(it.get(k, {}) == v for k, v in names.items())), None)
     cause = row["withheld"]["cause"] if row and "withheld" in row else None
+    if cause == UNLOADED_CONTROL:
+        # More tasks would only show it more clearly.
+        return Awaited(**names, verdict="undecided", chance=0)
     if row and cause == OTHER_CONTROL:
         is_ahead = row["effect"] == "content" and row["low"] > 0
         needed = "relevance" if is_ahead else "coherent_context"

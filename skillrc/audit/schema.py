@@ -36,7 +36,10 @@ DOUBTS = {
 """Each cause of doubt, in words that follow "episodes"."""
 OTHER_CONTROL = "other_control"
 """The cause of withholding `content` or `context` where the two controls disagree."""
+UNLOADED_CONTROL = "unloaded_control"
+"""The cause of withholding the effects of a control that was loaded less often than the skill."""
 _REASONS = {
+    UNLOADED_CONTROL: "a control was loaded less often than the skill",
     "multiplicity": "what is seen could be luck among so many executors and skills",
     "few_clusters": "the tasks have too few clusters to speak of others",
     "narrow_bootstrap": "too few tasks differ for a bootstrap",

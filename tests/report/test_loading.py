@@ -1,6 +1,7 @@
 """Loading rates and the forced arm, from tables."""
 
 import io
+from itertools import product
 
 import numpy as np
 import pytest
@@ -146,8 +147,67 @@ def test_a_control_that_loads_at_another_rate_and_a_baseline_that_loads_are_name
     assert "placebo was loaded less often than the skill, by 70" in warning(
         results, "controls_loaded"
     )
-    assert "loaded at another rate" in sentence(results)
+    assert "less often than the skill, so its verdicts are withheld" in sentence(results)
     assert "a: 2 episode(s) without the skill" in warning(results, "baseline_loaded")
+
+
+@pytest.mark.parametrize("rule", ["default", "paper"])
+def test_a_control_that_is_not_loaded_decides_nothing_on_its_executor(rule):
+    table = rows(none=first(0), placebo=first(0), true=first(80))
+    table = [it | {"family": it["task"][:3]} for it in table]
+    unread, read = (with_column(table, "loaded", true=first(90), placebo=first(n)) for n in (0, 90))
+    analysis = analyze_source(unread + tagged(read, executor="b"), rule=rule)
+    for key in ("effects", "gaps", "breakdowns"):
+        for row in analysis.results[key]:
+            rests_on_it = row["effect"] != "gain" and "a" in (row["executor"], row.get("reference"))
+            assert (row.get("withheld", {}).get("cause") == "unloaded_control") == rests_on_it
+    decision = judge(analysis, Request.of(), lambda _: None)
+    failed = [it for it in decision["bars"] if it["outcome"] != "passed"]
+    assert [(it["executor"], it["bar"], it["verdict"]) for it in failed] == [
+        ("a", "content", "undecided")
+    ]
+    assert "*Withheld.* On a, the placebo was loaded less often" in summary(decision)
+
+
+@pytest.mark.parametrize("loads", range(4, 12))
+def test_loading_alone_never_gives_content_however_many_controls_there_are(loads):
+    arms = {"true": first(loads, 12), "placebo": first(0, 12), "irrelevant": first(loads, 12)}
+    table = with_column(
+        rows(none=first(0, 12), **arms | {"irrelevant": [0] * 12}), "loaded", **arms
+    )
+    assert find(analyze(table)["effects"], effect="content")["verdict"] == "undecided"
+
+
+def test_a_methods_pools_are_withheld_if_one_control_is_not_loaded():
+    table = rows(none=first(0), placebo=first(0), true=first(80))
+    pools = [
+        it | {"representation": f"p{n}", "pool_method": "m"}
+        for n in (0, 89, 90)
+        for it in with_column(table, "loaded", true=first(90), placebo=first(n))
+    ]
+    results = analyze(pools)
+    assert find(results["pools"], effect="content")["withheld"]["cause"] == "unloaded_control"
+    verdicts = [it["verdict"] for it in results["effects"] if it["effect"] == "content"]
+    assert verdicts == ["undecided", "helps", "helps"]
+
+
+def test_at_equal_rates_a_control_is_seldom_taken_for_unloaded():
+    rng, struck = np.random.default_rng(0), []
+    for tasks, rate in product((10, 40, 150), (0.2, 0.5, 0.9)):
+        # Each executor is one study. Tasks differ in how readily they load the skill.
+        chances = rng.beta(4 * rate, 4 * (1 - rate), (10, tasks))
+        table = [
+            {"executor": f"e{n}", "content": arm, "task": f"t{task}", "score": 0, "loaded": it}
+            for arm in ("true", "placebo")
+            for n, loads in enumerate((rng.random(chances.shape) < chances).tolist())
+            for task, it in enumerate(loads)
+        ]
+        struck += [
+            it.get("withheld", {}).get("cause") == "unloaded_control"
+            for it in analyze(table)["effects"]
+        ]
+    assert len(struck) == 90
+    assert binomtest(sum(struck), 90, 0.025, alternative="greater").pvalue > 0.05
 
 
 @pytest.mark.parametrize(
@@ -230,7 +290,7 @@ def test_it_is_told_first_in_the_terminal_and_the_files_and_its_table_reads_back
     told = "The skill was seldom loaded: by a in 10 of 90 episodes (11%, 95% interval 5% to 19%)."
     assert seldom_line(results) == told
     assert sentence(results).startswith(told)
-    assert sentence(results).endswith("with the arm content=forced.")
+    assert sentence(results).endswith("first test the body alone, as the notes say.")
     assert f'<p class="conclusion">{told}' in (tmp_path / "report.html").read_text()
     assert (tmp_path / "tables/effects.md").read_text().startswith(f"**Effects.** {told}")
     print_report(audit_report(results), Console(file=(screen := io.StringIO())))

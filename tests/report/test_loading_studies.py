@@ -12,7 +12,7 @@ from benchmarks.browser import opened
 from skillrc import analyze
 from skillrc.store.folder import StudyFolder
 from skillrc.store.records import Episode
-from tests.support.agents import Project
+from tests.support.agents import Project, write
 from tests.support.mirroring import ADDRESS, but_for_the_address, upload
 from tests.support.outcomes import find, warning
 from tests.support.studies import ROOT
@@ -115,6 +115,30 @@ def test_a_study_can_stop_on_the_forced_gain(project):
     write_tasks(project, (), ["plain"] * 20)
     results = project.play("content=none,forced", "stop.verdicts=forced_gain").results
     assert (results["stopping"]["reason"], results["tasks"]) == ("decided", 10)
+
+
+def test_a_control_that_is_not_loaded_stops_a_study_without_a_verdict(project):
+    write_tasks(project, (), ["open"] * 20)
+    (project.root / "agent.sh").write_text(
+        "grep -qs kumquat .agents/skills/finish/scripts/a.sh && touch answer && loaded=true\n"
+        'echo "{\\"loaded\\": ${loaded:-false}}" > "$AGENT_REPORT"\n'
+    )
+    write(project.root, {"finish/scripts/a.sh": "echo kumquat"})
+    results = project.play("content=true,placebo", "stop.verdicts=content").results
+    (row,) = results["effects"]
+    assert (row["estimate"], row["withheld"]["cause"]) == (1, "unloaded_control")
+    assert (results["stopping"]["reason"], results["tasks"]) == ("out_of_reach", 10)
+
+
+def test_a_library_that_seldom_loads_gets_advice_that_a_launch_takes(project):
+    for name in "ab":
+        front = f"---\nname: {name}\ndescription: Use it.\n---\n\n"
+        write(project.root, {f"library/{name}/SKILL.md": f"{front}Do {name} first.\n"})
+    write(project.root, {"agent.sh": """echo '{"loaded": false}' > "$AGENT_REPORT"\n"""})
+    results = project.play("skill=library", "tasks=2").results
+    assert "audit it alone: name its folder as skill=" in warning(results, "seldom_loaded")
+    assert "forced" not in results["conclusions"][0]["sentence"]
+    project.plan("study=alone", "skill=library/a", "content=none,true,forced")
 
 
 def test_other_marks_change_the_rates_and_buy_nothing_even_after_an_early_stop(project):
