@@ -27,6 +27,8 @@ _TYPED = re.compile(r"(\d+\.?\d*|\.\d+)(x|x-previous)?")
 _BASELINES = {None: None, "x": "none", "x-previous": "previous"}
 _TOGETHER = timedelta(hours=1)
 _FEWEST_TASKS = 5
+_MOST_EXCUSED = 1.25
+"""A mean beyond this multiple of its limit is over, since one runaway widens any interval."""
 _TO_KNOW = {
     "tokens": "The executor must report its usage, also for a run that times out.",
     "cost": "The executor must report its usage and have a price, or report its cost, also for a "
@@ -118,8 +120,9 @@ def measured(limit: Limit, skill: Usage, baseline: Usage | None, estimator: Esti
     means = np.array([_task_means(it.rows, measure, skill.part) for it in arms])
     used = ~np.isnan(means).any(axis=0)
     if baseline and measure == SECONDS:
+        needed = min(_FEWEST_TASKS, used.sum())
         used &= _played_together(arms, skill.part)
-        if used.sum() < _FEWEST_TASKS:
+        if used.sum() < needed:
             how = "content=none,true" if limit.baseline == "none" else "skill=OLD,NEW"
             return _unknown(
                 "played_apart",
@@ -142,6 +145,7 @@ def measured(limit: Limit, skill: Usage, baseline: Usage | None, estimator: Esti
     estimate, low, high = (
         float(f"{estimate * math.exp(it):.9g}") for it in (0, found[0].low, found[0].high)
     )
+    is_over = low > limit.limit or estimate > _MOST_EXCUSED * limit.limit
     return {
         "estimate": estimate,
         "low": low,
@@ -149,7 +153,7 @@ def measured(limit: Limit, skill: Usage, baseline: Usage | None, estimator: Esti
         "mean": overall[0],
         "baseline_mean": overall[1] if baseline else None,
         "tasks": found[0].tasks,
-        "verdict": "over" if low > limit.limit else "within" if high <= limit.limit else "near",
+        "verdict": "over" if is_over else "within" if high <= limit.limit else "near",
     }
 
 

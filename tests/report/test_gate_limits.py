@@ -73,6 +73,17 @@ def test_noise_holds_and_a_few_runaway_episodes_do_not():
     assert verdicts(table(none=[100] * 20, true=runaway), tokens=["1.5x", "150"]) == ["over"] * 2
 
 
+def test_one_runaway_episode_does_not_hide_behind_its_own_interval():
+    (row,) = decide(table(none=[100] * 20, true=[100] * 19 + [38100]), tokens=["200"])["limits"]
+    assert (row["estimate"], row["low"] < 200) == (2000, True)
+    assert (row["verdict"], row["outcome"]) == ("over", "not_passed")
+
+
+def test_time_is_compared_on_all_of_a_few_tasks():
+    episodes = table("seconds", none=[10] * 3, true=[11] * 3)
+    assert verdicts(episodes, seconds=["2x"]) == ["within"]
+
+
 @pytest.mark.parametrize(
     "gap", [{"tokens": None}, {"tokens": 0}, {"end": "out_of_time"}, {"calls": 0}], ids=str
 )
