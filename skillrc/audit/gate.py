@@ -17,6 +17,7 @@ from skillrc.audit.limits import OF_A_LIMIT, Limit, Usage, measured
 from skillrc.audit.panel import Panel, Part
 from skillrc.audit.results import Analysis, advice_for, level_of
 from skillrc.audit.schema import BARS
+from skillrc.audit.task_changes import TESTS_CHANGED, changed_tests
 from skillrc.audit.tries import Tries, Try, share_of_alpha
 from skillrc.audit.versions import UNTESTED, untested, versions
 from skillrc.audit.warnings import INCOMPLETE, part_warnings, reported_models
@@ -41,6 +42,7 @@ MARKS = (
     "duplicates",
     "chosen",
     UNTESTED,
+    TESTS_CHANGED,
     UNSEALED,
     _MISSING,
 )
@@ -184,7 +186,7 @@ def judge(
     executors = request.executors_among(known)
     candidates = [part for part in analysis.parts if not (previous and previous.is_in(part))]
     parts = request.parts_among(candidates, _factor_levels(analysis))
-    before = [plan for _, plan in previous.analysis.outcomes.studies] if previous else []
+    before = previous.analysis.outcomes.studies if previous else []
     finder = next((Tries(it, plan, before) for it, plan in analysis.outcomes.studies if it), None)
     judged = [_Arms(analysis, part, executor, finder) for part in parts for executor in executors]
     effects = _effects_asked_for(request, judged)
@@ -193,6 +195,11 @@ def judge(
     bars = [row for pair in pairs for row in _bars(*pair, effects, request.allowed)]
     limits = [_limit(limit, *pair) for pair in pairs for limit in request.limits]
     marks = [*_marks(analysis, pairs), *_chosen_mark(parts, candidates)]
+    if changes:
+        is_same = all(
+            old and _is_unchanged(new, old) and not _untested(new, old) for new, old in pairs
+        )
+        marks += changed_tests(changes, same_skill=is_same)
     if any(row["worst_case"] for row in bars):
         message = "Missing episodes count as 0 for the skill, and as 1 for what it must beat."
         marks.append(Notice(kind=_MISSING, message=message))

@@ -153,7 +153,10 @@ def _changes(changes: Row) -> Iterator[str]:
             if more := len(tasks) - len(names):
                 names.append(f"and {more:,} more, which `--json` lists")
             yield f"{len(tasks):,} task(s) {words}: {'; '.join(names)}"
-    yield from (_text(it, _NAME_LENGTH) for it in changes.get("settings", ()))
+    settings = changes.get("settings", [])
+    yield from (_text(it, 3 * _NAME_LENGTH) for it in settings[:_MOST_ROWS])
+    if more := len(settings[_MOST_ROWS:]):
+        yield f"{more:,} more settings are listed by `--json`."
 
 
 def _task(row: Row) -> str:

@@ -1,19 +1,34 @@
-"""How a study's tasks differ from those of the project before a change."""
+"""How a study's tasks and settings differ from those of the project before a change."""
 
-from collections import Counter
+import json
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple
 
+from skillrc.base.errors import InputError
+from skillrc.base.secrets import holds_a_handle
 from skillrc.base.text import one_line
 from skillrc.envs.protocol import Task
 from skillrc.envs.tasks.environment import OwnTasks
 from skillrc.report.labels import Row
-from skillrc.store.plan import Plan
+from skillrc.store.plan import Notice, Plan
+from skillrc.store.records import JUDGE
 from skillrc.study.design import Design
 from skillrc.study.planning import episode_key
 from skillrc.study.splits import playing_order
 
+TESTS_CHANGED = "tests_changed"
 _QUESTION_LENGTH = 80
+_OF_A_STUDY = {"analysis", "seed", "repeats", "placebo_seeds", "actions", "irrelevant"}
+_OF_A_CELL = {"env", "presentation", "budget", "demo_pair"}
+# These say where something lies or how fast it runs. Any other key may change a result.
+_HARMLESS = re.compile(
+    r"env\.(path|data|root|private\..*|download_\w+|jvms|workers|has_judge)"
+    r"|.*\.(api_key(_env)?|needs_key|user_files|check_offer|host|start_minutes|slurm\..*)"
+)
+_HASHES_OF_FILES = ("command", "source", "sealed")
 
 
 class _Graded(NamedTuple):
@@ -21,7 +36,18 @@ class _Graded(NamedTuple):
     grading: str
 
 
-def changes(base: Design, plan: Plan) -> Row:
+def changed_tests(found: Row, *, same_skill: bool) -> Iterator[Notice]:
+    """The mark of changes behind which a worse skill could pass, in this change or the next."""
+    if not same_skill and any(it for kind, it in found.items() if kind != "added"):
+        why = "The tests changed, and the skill is not shown to be the previous version"
+    elif len(found.get("removed", ())) > len(found.get("added", ())):
+        why = "There are fewer tasks than the base has"
+    else:
+        return
+    yield Notice(kind=TESTS_CHANGED, message=f"{why}, so a worse skill could pass unseen.")
+
+
+def changes(base: Design, design: Design, plan: Plan) -> Row:
     """The base's tasks that the study lacks, edits or grades otherwise, and those that it adds."""
     cell = base.cells[0]
     env, player = base.environment(cell), base.player(cell)
@@ -53,7 +79,7 @@ def changes(base: Design, plan: Plan) -> Row:
     return {
         **{kind: [named(it.task) for it in tasks] for kind, tasks in of_the_base.items()},
         "added": [{"task": it.task.id} for it in now],
-        "settings": [*_settings(base, plan)],
+        "settings": [*_settings(base, design, plan)],
     }
 
 
@@ -80,16 +106,50 @@ def _end_of(prompt: str) -> str:
     return text if len(text) <= _QUESTION_LENGTH else f"...{text[3 - _QUESTION_LENGTH :]}"
 
 
-def _settings(base: Design, plan: Plan) -> Iterator[str]:
-    """The changes that make a bar easier or harder to clear, besides those of the tasks."""
-    for name, was in base.analysis:
-        if (now := getattr(plan.analysis, name)) != was:
-            yield f"analysis.{name} was {was}, and is {now}"
-    if (base.seed, base.repeats) != (plan.seed, plan.repeats):
-        yield (
-            f"seed and repeats were {base.seed} and {base.repeats}, and are {plan.seed} and "
-            f"{plan.repeats}"
-        )
+def _settings(base: Design, design: Design, plan: Plan) -> Iterator[str]:
+    """The settings that differ, and can change an episode or how it is judged."""
+    planned = plan.executors | ({JUDGE: plan.judge} if plan.judge else {})
+    # What a server forced on the study, it would force on the base.
+    adjusted = {
+        name: it.adjusted(planned[name].adjustments) if name in planned else it
+        for name, it in base.called.items()
+    }
+    was, now = _values(base.with_executors(adjusted)), _values(design)
+    # Without its skill, the base has another's presentation and budget.
+    has_skill = any(it.skill for it in base.cells) == any(it.skill for it in design.cells)
+    differing = [
+        key
+        for key in sorted(was | now)
+        if was[key] != now[key] and (has_skill or not key.startswith(("presentation", "budget")))
+    ]
+    for key in differing:
+        before, after = (one_line(",".join(sorted(it[key])) or "unset", 100) for it in (was, now))
+        yield f"{key} was {before}, and is {after}"
+    for name in sorted(base.executors.keys() & plan.executors.keys()):
+        if not any(key.startswith("executor") for key in differing):
+            with suppress(InputError):
+                ours, theirs = plan.executors[name].identity, base.executors[name].identity()
+                if any(ours.get(key) != theirs.get(key) for key in _HASHES_OF_FILES):
+                    yield f"the executor {name} has another script, or inherits other files"
     played = {it.levels["content"] for it in plan.cells}
     for arm in sorted({it.content for it in base.cells} - played):
         yield f"content={arm} is no longer played"
+
+
+def _values(design: Design) -> defaultdict[str, set[str]]:
+    """The values of each dotted key. One that is swept has several."""
+    groups: list[dict[str, Any]] = [design.model_dump(mode="json", include=_OF_A_STUDY)]
+    cells = [it for it in design.cells if it.content == "true"]
+    groups += [it.model_dump(mode="json", include=_OF_A_CELL) for it in cells]
+    for name, it in design.called.items():
+        own = it.config | it.model_dump(mode="json", include={"server", "more_room"})
+        groups.append({"executor" if name in design.executors else name: own})
+    found = defaultdict(set)
+    waiting = [it for group in groups for it in group.items()]
+    while waiting:
+        key, value = waiting.pop()
+        if isinstance(value, dict):
+            waiting += [(f"{key}.{name}", it) for name, it in value.items()]
+        elif value is not None and not (_HARMLESS.fullmatch(key) or holds_a_handle(value)):
+            found[key].add(value if isinstance(value, str) else json.dumps(value))
+    return found

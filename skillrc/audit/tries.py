@@ -1,12 +1,12 @@
 """Finds the other tries of a skill: the studies beside this one that asked the same question."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from skillrc.audit.schema import BARS, OTHER_CONTROL
+from skillrc.audit.schema import BARS, OTHER_CONTROL, UNLOADED_CONTROL
 from skillrc.base.errors import InputError
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import AUDIT, Cell, Plan
@@ -26,10 +26,12 @@ def share_of_alpha(tries: list[Try]) -> float:
 
 
 class Tries:
-    def __init__(self, folder: StudyFolder, plan: Plan, previous: Iterable[Plan] = ()) -> None:
-        """A `previous` version that was played without another arm is a yardstick, and no try."""
-        self._folder, self._plan = folder, plan
-        alone = (it for it in previous if len([*_skill_cells(it)]) == len(it.cells))
+    def __init__(
+        self, folder: StudyFolder, plan: Plan, previous: Sequence[tuple[StudyFolder | None, Plan]]
+    ) -> None:
+        """The `previous` version is a yardstick and no try, unless it is this one again."""
+        self._folder, self._plan, self._previous = folder, plan, previous
+        alone = (it for _, it in previous if len([*_skill_cells(it)]) == len(it.cells))
         self._no_tries = {plan.hash, *(it.hash for it in alone)}
 
     def of(self, executor: str, levels: Mapping[str, str]) -> list[Try]:
@@ -38,7 +40,11 @@ class Tries:
         own = next((it for it in _skill_cells(self._plan) if it.levels.items() >= wanted), None)
         found, looked_at = [], {_tasks(self._plan)}
         for folder, plan in self._others if own else ():
-            cells = [it for it in _skill_cells(plan) if own and self._is_alike(own, plan, it)]
+            cells = [
+                it
+                for it in _skill_cells(plan)
+                if own and self._is_alike(own, plan, it) and not self._is_yardstick(own, plan, it)
+            ]
             # The same replies are a further try if they were judged with other tasks.
             is_a_look = _tasks(plan) not in looked_at and any(
                 own and self._shares_replies(own, it) for it in cells
@@ -57,6 +63,21 @@ class Tries:
             return True
         ours, theirs = _words(self._plan, own), _words(plan, cell)
         return len(ours & theirs) >= _SHARED_WORDS * len(ours | theirs)
+
+    def _is_yardstick(self, own: Cell, plan: Plan, cell: Cell) -> bool:
+        """Whether it played the previous version's episodes, which are not this version's too."""
+        attempts = {f"{attempt_of(key)}-0" for key in cell.keys}
+        is_previous = not attempts.isdisjoint(self._of_the_previous.get(plan.study, ()))
+        return is_previous and attempts.isdisjoint(f"{attempt_of(key)}-0" for key in own.keys)
+
+    @cached_property
+    def _of_the_previous(self) -> dict[str, set[str]]:
+        """The previous version's attempts, by the study that played them."""
+        found: dict[str, set[str]] = {}
+        for folder, plan in self._previous:
+            for it in folder.reader(Episode) if folder else ():
+                found.setdefault(it.reused_from or plan.study, set()).add(attempt_of(it.key))
+        return found
 
     def _shares_replies(self, own: Cell, cell: Cell) -> bool:
         """Whether this study took over half of its replies or more, and that cell has them too."""
@@ -129,7 +150,7 @@ def _passed(folder: StudyFolder, cell: Cell) -> bool | None:
             and cell.levels.items() >= {**row.get("where", {}), "executor": row["executor"]}.items()
         ]
         causes = {it.get("withheld", {}).get("cause") for it in bars if it["verdict"] != "helps"}
-        if causes - {OTHER_CONTROL} and causes <= {*OUR_LIMITS, OTHER_CONTROL}:
+        if causes - {OTHER_CONTROL} and causes <= {*OUR_LIMITS, UNLOADED_CONTROL, OTHER_CONTROL}:
             return None
         return bool(bars) and not causes
     return False

@@ -49,7 +49,7 @@ def gate(
     ] = None,
     base: Annotated[
         str | None,
-        _bars("The project before the change, to name the tasks that were changed.", "FOLDER"),
+        _bars("The project before the change, to check its tasks and settings.", "FOLDER"),
     ] = None,
     max_tokens: Annotated[list[str] | None, _most("Tokens", "5000")] = None,
     max_cost: Annotated[list[str] | None, _most("Dollars", "0.05")] = None,
@@ -62,7 +62,7 @@ def gate(
         list[str] | None,
         _bars(
             "Pass in spite of: enlarged, regraded, plan_changed, several_studies, duplicates, "
-            "chosen, untested, unsealed, missing.",
+            "chosen, untested, tests_changed, unsealed, missing.",
             "MARKS",
         ),
     ] = None,
@@ -112,21 +112,35 @@ def gate(
 
 def _changes_since(base: str, analysis: "Analysis") -> dict[str, Any]:
     from skillrc.audit.task_changes import changes
-    from skillrc.config.arguments import rewrite
+    from skillrc.config.arguments import literal, rewrite
     from skillrc.config.compose import compose_design
     from skillrc.config.project import FILE, with_project
+    from skillrc.study.design import Design
 
     path = Path(os.path.expanduser(base))  # noqa: PTH111
     if not (base and (path.is_file() or (path / FILE).is_file())):
         raise InputError(f"--base {base} is no project. Name a folder with a {FILE}, or that file.")
-    if not len(analysis.outcomes.studies) == len(analysis.outcomes.sources) == 1:
-        raise InputError("--base compares the tasks of one study. Name one, or leave --base out.")
-    try:
+    studies = analysis.outcomes.studies
+    if not (len(studies) == len(analysis.outcomes.sources) == 1 and (folder := studies[0][0])):
+        raise InputError("--base compares one study's folder. Name one, or leave --base out.")
+    # A later launch may have asked for only some of the cells.
+    launches = map(folder.launch, range(folder.newest_launch(), 0, -1))
+    design = Design.model_validate(max(launches, key=lambda it: len(it.plan.cells)).design)
+
+    def since(skill: str) -> dict[str, Any]:
         # Reading a project moves to its folder, and says so.
         with chdir(Path.cwd()), redirect_stderr(StringIO()):
-            arguments = with_project([str(path.absolute()), "skill=null"])
-            design = compose_design([*map(rewrite, arguments)], resumes=False)
-            return changes(design, analysis.outcomes.studies[0][1])
+            arguments = with_project([str(path.absolute()), f"skill={skill}"])
+            before = compose_design([*map(rewrite, arguments)], resumes=False)
+            return changes(before, design, studies[0][1])
+
+    # The defaults, and what a task's folder hides, go by the skill. The base may lack it.
+    for skill in dict.fromkeys(it.skill for it in reversed(design.cells) if it.skill):
+        with suppress(InputError):
+            if os.path.exists((path if path.is_dir() else path.parent) / skill):  # noqa: PTH110
+                return since(literal(str(skill)))
+    try:
+        return since("null")
     except InputError as error:
         # The change may be the one that mends them.
         return {"unreadable": str(error)}

@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -287,6 +288,39 @@ def test_reusing_all_studies_goes_on_with_one_that_was_cut_short(server):
     play("study=b", "reuse=all")
     assert ["item 7?" in str(it) for it in server.requests if "of item" in str(it)] == [True] * 3
     assert decide("b")[:2] == (0, set())
+
+
+def test_the_previous_version_is_no_try_unless_it_is_this_one():
+    def tries(*arguments):
+        return decide(*arguments)[2]["bars"][0]["tries"]
+
+    write_skill(f"base/{SKILL}", "Think it over before you reply.")
+    for name in ("old", "copy"):
+        play(f"study={name}", f"skill=base/{SKILL}", "content=none,true", "reuse=all")
+    play("study=new", "content=none,true", "reuse=all")
+    assert [tries("new", *it) for it in ([], ["--previous=old"], ["--previous=copy"])] == [1, 0, 0]
+    play("study=afresh", f"skill=base/{SKILL}", "content=none,true")
+    assert tries("new", "--previous=copy") == 1
+    assert tries("afresh", "--previous=old") == 2
+
+
+def test_settings_that_differ_from_the_base_need_a_say_if_the_skill_changed_too():
+    shutil.copytree(".", "../base")
+    more = "env.system: Be terse.\nbudget: 20\nexecutor.model: gpt-4o\nexecutor.max_tokens: 50\n"
+    Path("skillrc.yaml").write_text(f"{PROJECT}{more}concurrency: 3\nexecutor.retries: 1\n")
+    against = ("--previous", "old", "--base", "../base")
+    play("study=old", "content=true")
+    play("study=same", "reuse=all")
+    _, marks, decision = decide("same", *against)
+    settings = {it.partition(" ")[0]: it for it in decision["changes"]["settings"]}
+    assert settings["env.system"] == "env.system was unset, and is Be terse."
+    assert settings.keys() >= {"budget", "executor.model", "executor.max_tokens"}
+    assert "tests_changed" not in marks
+    assert not re.search("concurrency|retries", str(settings))
+    write_skill(SKILL, f"{RULE} Take your time.")
+    play("study=new", "reuse=all")
+    assert decide("new", *against)[:2] == (3, {"tests_changed"})
+    assert decide("new", *against, "--allow", "tests_changed")[0] == 0
 
 
 def test_the_tasks_that_differ_from_the_base_are_named():

@@ -56,7 +56,7 @@ def test_an_agent_program_plays_each_such_change():
         "mode": lambda: Path("finish/scripts/tidy.sh").chmod(0o644),
         "asset": lambda: edit("finish/assets/word", "done", "undone"),
     }
-    for tries, (name, change) in enumerate(changes.items(), 1):
+    for tries, (name, change) in enumerate(changes.items()):
         shutil.copytree("before", "finish", dirs_exist_ok=True)
         change()
         project.play(f"study={name}", "analysis.trust=empty_reply")

@@ -21,8 +21,10 @@ pytestmark = pytest.mark.slow
 
 (TEXT,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/gate.md").read_text(), re.DOTALL)
 WORKFLOW = yaml.safe_load(TEXT)
+LABELLED = "${{ github.event.label.name == 'tests reviewed' && 'yes' || '' }}"
 SECRETS = {
     "${{ secrets.OPENAI_API_KEY }}": "sk-only-for-the-test",
+    LABELLED: "",
     "${{ github.token }}": "unused",
     "${{ github.event.pull_request.number }}": "7",
 }
@@ -158,14 +160,17 @@ def test_pull_requests_that_change_the_skill_and_the_tasks(github):
     # Four arms, and a replay of 35% of the baseline.
     assert (len(github.bought), github.bought.total()) == (4 * 40, 4 * 40 + 14)
 
-    # Dropping those, which renumbers the rest, passes for nothing, but not unnoticed.
+    # Dropping those, which renumbers the rest, is free, and passes only with a person's say.
     write_tasks([1, *range(38, -1, -2)], numbered=True, answers={1: "1"})
-    assert (github.push(), github.bought) == ({}, {})
+    assert (github.push(), github.bought) == ({"Judge": 3}, {})
+    assert "Needs `--allow tests_changed`" in github.summary
+    with mock.patch.dict(SECRETS, {LABELLED: "yes"}):
+        assert (github.push(), github.bought) == ({}, {})
     assert github.summary.startswith("### Skill gate: passed (the tests changed)")
     assert "19 task(s) removed or reworded: 4 (Code of item 3?); 6 (Code of" in github.summary
     assert "1 task(s) with another answer or grader: 2 (Code of item 1?)" in github.summary
     assert "Allowed (enlarged)" in github.summary
-    assert "2 other try(s)" in github.summary
+    assert "1 other try(s)" in github.summary
 
     # The next pull request, with episodes that were kept, edits a question and adds one.
     github.merge()
@@ -177,6 +182,17 @@ def test_pull_requests_that_change_the_skill_and_the_tasks(github):
     assert re.search(r"no worse than before \| yes .* unchanged \| 22 \|", github.summary)
     assert "with another question or input file: 2 (Code of item 38?)" in github.summary
     assert "1 task(s) new: 22" in github.summary
+
+
+def test_a_pull_request_that_mends_a_refused_skill_and_adds_tasks(github):
+    write_tasks(range(16))
+    Path(SKILL, "SKILL.md").write_text("")
+    github.merge()
+    write_skill(SKILL, RULE)
+    write_tasks(range(20))
+    assert github.push() == {}
+    assert "2 of 2 bars hold" in github.summary
+    assert "The base's skill is refused" in github.summary
 
 
 def test_a_first_skill_on_a_runner_for_an_agent_program(github):
