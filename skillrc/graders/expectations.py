@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import Field
 
 from skillrc.base.errors import InputError
+from skillrc.base.text import printable
 from skillrc.executors.programs.shell import runs
 from skillrc.graders.protocol import Attempt, Grade, Judge, Problem, Work
 from skillrc.graders.rubric import Criterion, Finding, Rubric, criterion_of, graded
@@ -17,7 +18,14 @@ EXPECTED = "__expectations"
 """The heading of a task's own criteria, once they have been read."""
 RULES = ("ran", "not_ran", "changed", "not_changed")
 _RULE = re.compile(rf"({'|'.join(RULES)}): *(.*)", re.DOTALL)
-_TEXT_KEYS = ("text", "criterion", "description", "assertion", "name")
+_TEXT_KEYS = ("text", "criterion", "assertion", "expectation", "description", "check")
+_OTHER_KEYS = ("id", "name", "points", "weight", "category", "tags", "passed", "evidence", "notes")
+# Other tools' types of check, whose text is what to look for, and no criterion.
+_COMPARES = re.compile(
+    r"(^|[\W_])(not?|never)([\W_]|$)|absent|forbid|negat|exclu|inclu|contain|regex|match|equal|exist"
+    r"|with|script|command",
+    re.IGNORECASE,
+)
 _DOES_THE_TASK = "Does what the task asks, or asks for something that the task needs and lacks."
 # The judge is not told the arm, and an arm with no skill has none that could decline.
 _OUT_OF_SCOPE = (
@@ -93,7 +101,20 @@ def _criteria_of(item: Any) -> list[Criterion]:
         for key, value in rules
         for it in (value if isinstance(value, list) and value else [value or None])
     ]
-    texts = texts or [next(filter(None, map(item.get, _TEXT_KEYS)), "")]
+    said = [*filter(None, map(item.get, _TEXT_KEYS))] or [item.get("name")]
+    known = {*RULES, *_TEXT_KEYS, *_OTHER_KEYS}
+    # A type such as "quality" only sorts sentences.
+    if " " in str(said[0]).strip() and not _COMPARES.search(str(item.get("type"))):
+        known.add("type")
+    if unread := ", ".join(str(it) for it in item if it not in known and item[it] is not None):
+        raise ValueError(
+            f"has an expectation that cannot be read, because of {printable(unread[:80])}. Say "
+            'all of it in one sentence, as in {"text": "The reply does not contain TODO"}.'
+        )
+    if all(isinstance(it, str) for it in said):
+        rule = next(filter(_RULE.fullmatch, map(str, said)), None)
+        texts = texts or [rule or ": ".join(dict.fromkeys(map(str, said)))]
+    texts = texts or [""]
     try:
         return [criterion_of({**item, "criterion": it}) for it in texts]
     except ValueError:

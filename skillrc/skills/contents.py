@@ -9,26 +9,30 @@ from typing import NamedTuple
 
 from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest, file_hash
+from skillrc.base.skill_files import OF_THE_TESTS, PRIVATE, Listed, is_surely_the_skills
 from skillrc.executors.programs.workspace import is_executable
 from skillrc.skills.checkpoint import read_checkpoint
 from skillrc.skills.folder import is_file, real_path
+from skillrc.skills.library import plugin_of
 from skillrc.skills.skill import Skill
 
 LIMIT_MB = 50
 _LIMIT_FILES = 10_000
 _LARGEST_SEARCHED = 1_000_000
 
-LICENCE = re.compile(r"(licen[cs]e|copying|notice)(\.\w+)?", re.IGNORECASE)
+LICENCE = re.compile(r"((?i:licen[cs]e)|COPYING|NOTICE)(\.(txt|md|rst))?")
+PLUGIN_PATH = re.compile(r"\$\{?CLAUDE_PLUGIN_ROOT\}?((?:/[\w.-]*[\w-])*)")
+_PATH_ABOVE = re.compile(r"(?<![\w.])(?:\.\./){1,9}[\w./-]{0,200}[\w-]")
+# Beside a skills folder, an agent would load these by itself.
+_LOADED_UNASKED = re.compile(
+    r"(\.\./)+\.[^.].*"
+    r"|\.\./\.\./(agents|commands|rules|output-styles|(CLAUDE|AGENTS|settings|config)\..*)"
+)
 # These patterns are for a path within the skill's folder.
 _LITTER = re.compile(
     r"(.*/)?(\.git|\.hg|\.svn|\.venv|__pycache__|\.\w+_cache|\.DS_Store|\._.*|.*\.swp|.*~)"
     r"|\.(github|idea|vscode|claude|agents|codex|gemini|cursor|\w+-plugin|skillrc.*)"
-    r"|[^/]*\.log|nohup\.out"
-)
-_PRIVATE = re.compile(
-    r"(evals|outputs|[^/]*-workspace)(/.*)?"
-    r"|(.*/)?(evals\.json|skillrc\.yaml|\.(envrc|netrc|npmrc|pypirc|ssh|aws))"
-    r"|(.*/)?\.env(\.(?!example|sample|template)[^/]*)?"
+    r"|nohup\.out"
 )
 _USUAL = re.compile(
     r"scripts|references?|assets|templates|examples|agents|requirements\.txt|package\.json"
@@ -47,20 +51,23 @@ class StudyFiles(NamedTuple):
     """Hidden tests and the studies' folders."""
     whole_skill: bool = True
     """The executor's setting of that name."""
+    listed: Listed = Listed()
 
 
 class Contents:
     """The files of one skill: all of its folder, but for tests, answers, keys and caches.
 
     Answers tend to lie beside the task file and the checks. So a folder that holds one of those
-    gives only what the skill names, in its text or in a file that is already part of it.
+    gives only what the skill names, in its text or in a file that is already part of it. Among
+    tests and inputs that takes a file's path, since an answer may be named as the skill's output.
+    What it names elsewhere in its library or plugin comes too, under names that start with `..`.
     """
 
     def __init__(self, skill: Skill, study: StudyFiles, library: Path | None = None) -> None:
         self._main = next(iter(skill.heads))
         self.folder = self._main.parent
         study = _with_copies(study, real_path(self.folder))
-        self._root = real_path(library or self.folder)
+        self.root = real_path(library or plugin_of(self.folder) or self.folder)
         self._private = {real_path(it) for it in (study.tasks, *study.private) if it}
         self._shared = {real_path(it).parent for it in (study.tasks, *study.checks) if it}
         self._owns_folder = self._main.name.lower() == "skill.md"
@@ -69,14 +76,30 @@ class Contents:
         if real_path(self.folder) in self._shared:
             # A project keeps its own scripts there too.
             self._shared.add(real_path(self.folder / "scripts"))
+        listed = Listed(
+            *(tuple(it for it in of if is_file(self.folder / it)) for of in study.listed)
+        )
+        self.inputs = set(listed.inputs)
+        """These are the same in every arm that has them."""
+        self._listed = {it for of in listed for it in of if not is_surely_the_skills(it)}
+        self._of_inputs: set[str] = set()
+        for name in self.inputs & self._listed:
+            if (top := name.partition("/")[0]) in (name, "assets", "templates"):
+                # Scripts load these without spelling out a path.
+                self._shared.add(real_path((self.folder / name).parent))
+            else:
+                self._of_inputs.add(top)
         self.files: dict[str, Path] = {}
         """By the path at which each is installed."""
         self.private: list[str] = []
         self.unnamed: list[str] = []
         """What lies in a shared folder, and is not known to be the skill's."""
+        self.of_the_agent: list[str] = []
+        """What the skill names in its library, and would set up the agent if it were installed."""
         self.outside: list[str] = []
         """Links that leave the folder that the user named."""
         self._size = 0
+        self._taken: set[str] = set()
         try:
             self._collect(skill)
         except OSError as error:
@@ -92,39 +115,84 @@ class Contents:
 
     def _collect(self, skill: Skill) -> None:
         for file in skill.heads:
-            if not self._is_private(self.name_of(file)):
-                self.files[self.name_of(file)] = file
+            name = self.name_of(file)
+            if not (self._is_private(name) or OF_THE_TESTS.fullmatch(name)):
+                self.files[name] = file
         checkpoint = read_checkpoint(self._main)
         if checkpoint and checkpoint.recipe:
             # Each task's skill is prepared from the other files, and the agent gets only that.
             return
         self._enter("", (real_path(self.folder),))
         searched: set[str] = set()
-        while self.unnamed and (new := self.files.keys() - searched):
-            searched |= new
-            text = "\n".join(_text(self.files[it]) for it in new if not LICENCE.fullmatch(it))
-            for name in [it for it in self.unnamed if _is_named(self.folder / it, text)]:
+        text = ""
+        while True:
+            new = sorted(self.files.keys() - searched)
+            searched.update(new)
+            for name in (it for it in new if not LICENCE.fullmatch(it)):
+                if self.unnamed or self.root != real_path(self.folder):
+                    text += (own := _text(self.files[name])) + "\n"
+                    self._take_from_library(name, own)
+            named = [it for it in self.unnamed if self._is_wanted(it, text)]
+            for name in named:
                 self.unnamed.remove(name)
                 self._take(name, (real_path(self.folder),))
+            if not (new or named):
+                return
+
+    def _is_wanted(self, name: str, text: str) -> bool:
+        path = self.folder / name
+        if not self._is_of_the_tests(name):
+            return _is_named(path, text)
+        if path.is_dir():
+            return f"{name}/" in text
+        # A skill names its outputs in order to write them, so there it takes a link.
+        before = r"(\]\(|@)(\./)?" if name.startswith("outputs/") else r"(?<![\w.-])"
+        if name in text and re.search(rf"{before}{re.escape(name)}(?![\w-]|\.\w)", text):
+            return True
+        return path.suffix in _CODE and f"import {path.stem}\n" in text
+
+    def _take_from_library(self, source: str, text: str) -> None:
+        """Takes the outermost folder of each file that it names, so that imports come too."""
+        own = real_path(self.folder)
+        places = [self.root / it.lstrip("/") for it in PLUGIN_PATH.findall(text)]
+        starts = (own, (own / source).parent)
+        places += [start / it for it in _PATH_ABOVE.findall(text) for start in starts]
+        for place in sorted({Path(os.path.normpath(it)) for it in places}):
+            apart = [it for it in (place, *place.parents) if not own.is_relative_to(it)]
+            if not (apart and place.is_relative_to(self.root) and os.path.exists(place)):  # noqa: PTH110
+                continue
+            # Another skill is installed as itself, or is left out on purpose.
+            if place.is_relative_to(own) or any(is_file(it / "SKILL.md") for it in apart):
+                continue
+            top = next((it for it in reversed(apart) if not any(it.glob("**/SKILL.md"))), None)
+            if top and (name := os.path.relpath(top, own)) not in self._taken:
+                self._taken.add(name)
+                if _LOADED_UNASKED.fullmatch(name):
+                    self.of_the_agent.append(name)
+                else:
+                    self._consider(name, (own,), is_named=True)
 
     def _enter(self, prefix: str, parents: tuple[Path, ...]) -> None:
         for path in sorted((self.folder / prefix).iterdir()):
             name = prefix + path.name
-            if _LITTER.fullmatch(name) or self.name_of(path) in self.files:
-                continue
-            is_usual = self._owns_folder and (_USUAL.fullmatch(name) or LICENCE.fullmatch(name))
-            if self._is_private(name):
-                self.private.append(name)
-            elif parents[-1] in self._shared and not is_usual:
-                self.unnamed.append(name)
-            else:
-                self._take(name, parents)
+            if not (_LITTER.fullmatch(name) or self.name_of(path) in self.files):
+                self._consider(name, parents)
+
+    def _consider(self, name: str, parents: tuple[Path, ...], *, is_named: bool = False) -> None:
+        is_usual = self._owns_folder and (_USUAL.fullmatch(name) or LICENCE.fullmatch(name))
+        is_shared = parents[-1] in self._shared and not (is_usual or is_named)
+        if self._is_private(name):
+            self.private.append(name)
+        elif is_shared or name in self._listed or self._is_of_the_tests(name):
+            self.unnamed.append(name)
+        else:
+            self._take(name, parents)
 
     def _take(self, name: str, parents: tuple[Path, ...]) -> None:
         path, real = self.folder / name, real_path(self.folder / name)
         if real in parents or not real.exists() or (real / "pyvenv.cfg").exists():
             return
-        if not (real.is_relative_to(self._root) or real.is_relative_to(parents[0])):
+        if not (real.is_relative_to(self.root) or real.is_relative_to(parents[0])):
             self.outside.append(name)
         elif real.is_dir():
             self._enter(f"{name}/", (*parents, real))
@@ -139,11 +207,25 @@ class Contents:
 
     def _is_private(self, name: str) -> bool:
         own, real = real_path(self.folder), real_path(self.folder / name)
-        # A link gives nothing that its target would not.
-        names = (name, os.path.relpath(real, own))
         inside = (it for it in (real, *real.parents) if not own.is_relative_to(it))
-        is_a_study = any(real.glob("launches/0001.*"))
-        return any(map(_PRIVATE.fullmatch, names)) or is_a_study or bool(self._private & {*inside})
+        # skill-creator keeps its runs and earlier versions in NAME-workspace.
+        is_a_study = any(real.glob("launches/0001.*")) or (
+            name.endswith("workspace")
+            and any((*real.glob("iteration-*"), *real.glob("*/SKILL.md")))
+        )
+        is_known = any(map(PRIVATE.fullmatch, self._names(name)))
+        return is_known or is_a_study or bool(self._private & {*inside})
+
+    def _is_of_the_tests(self, name: str) -> bool:
+        return any(
+            OF_THE_TESTS.fullmatch(it) or it.partition("/")[0] in self._of_inputs
+            for it in self._names(name)
+        )
+
+    def _names(self, name: str) -> list[str]:
+        """A link gives nothing that its target would not, and a library has tests of its own."""
+        target = os.path.relpath(real_path(self.folder / name), real_path(self.folder))
+        return [re.sub(r"^(\.\./)+", "", it) for it in (name, target)]
 
 
 def version_of(skill: Skill, study: StudyFiles) -> str:

@@ -15,9 +15,8 @@ from urllib.parse import unquote
 
 from skillrc.base.errors import InputError
 from skillrc.base.files import decode, read_bytes
+from skillrc.base.skill_files import MAIN_NAMES, MARKDOWN
 from skillrc.base.text import printable
-
-MARKDOWN = (".md", ".markdown", ".mdc", ".mdx")
 
 # Mentions of files.
 _CODE = re.compile(r"``[^\n]{1,300}?``|`[^`]+`")
@@ -33,7 +32,6 @@ _SCHEME = re.compile(r"[a-z][a-z\d+.-]+:|//|www\.", re.I)
 _OWN_FOLDER = re.compile(r"\$?\{(?:baseDir|CLAUDE_SKILL_DIR|SKILL_DIR)\}/")
 
 POOLS = (".json", ".jsonl", ".ndjson")
-MAIN_NAMES = ("skill.md", "agents.md", "claude.md", ".cursorrules")
 _PAPERWORK = re.compile(r"(licen[cs]e|copying|notice|changelog|contributing|code.of.conduct)(\.|$)")
 _IGNORED = ("node_modules", "outputs", "skillrc.yaml")
 _MOST_LISTED = 2000

@@ -10,15 +10,16 @@ from pathlib import Path, PurePosixPath
 
 from skillrc.base.errors import InputError
 from skillrc.base.files import read_text
+from skillrc.base.skill_files import MARKDOWN
 from skillrc.base.text import printable
 from skillrc.executors.programs.workspace import is_executable, walk
 from skillrc.executors.protocol import Installed
 from skillrc.skills.checkpoint import read_checkpoint
-from skillrc.skills.contents import LIMIT_MB, Contents, StudyFiles
-from skillrc.skills.folder import MARKDOWN, declared_name, name_list, normalised, real_path
+from skillrc.skills.contents import LIMIT_MB, PLUGIN_PATH, Contents, StudyFiles
+from skillrc.skills.folder import declared_name, name_list, normalised, real_path
 from skillrc.skills.read import UNTRUE_IN_A_SKILLS_FOLDER, read_skill
 from skillrc.skills.skill import Skill, join
-from skillrc.skills.stand_ins import is_kept, stand_in
+from skillrc.skills.stand_ins import inert, is_kept, stand_in, without_hooks
 
 _ONLY_ON_REQUEST = re.compile(r"^disable-model-invocation:\s*true", re.MULTILINE)
 _NEVER_ON_REQUEST = re.compile(r"^user-invocable:\s*false", re.MULTILINE)
@@ -39,7 +40,8 @@ class Package:
     def __init__(self, skill: Skill, study: StudyFiles, content: str, library: Path | None) -> None:
         self._skill, self._study, self._content, self._library = skill, study, content, library
         self._main = next(iter(skill.heads))
-        self.name, self.head, self.size = skill.name, skill.heads[self._main], len(skill.items)
+        self.name = skill.name if study.whole_skill else skill.declared_name
+        self.head, self.size = skill.heads[self._main], len(skill.items)
 
     def files(self, items: Sequence[str]) -> list[Installed]:
         """The files to install. The nth item takes the place of the skill's nth, in every arm."""
@@ -50,9 +52,38 @@ class Package:
                 # A side file's front matter loads nothing, and may hold data.
                 is_dropped = self._content in _CONTROLS and file.name.lower() != "skill.md"
                 head = "" if is_dropped and file != self._main else self._skill.heads[file]
+                head = without_hooks(head) if self._content in _CONTROLS else head
                 text = _saved_like(self._own[name].content, f"{head}{body}\n")
                 files[name] = Installed(name, text, files[name].executable)
         return list(files.values())
+
+    def placed(self, items: Sequence[str], place: str) -> Iterator[Installed]:
+        """The files, by their paths in the task's folder."""
+        for file in self.files(items):
+            content = file.content
+            if self._study.whole_skill and file.path.lower().endswith(MARKDOWN):
+                # Claude Code fills this in only for a plugin, and these are a project's skills.
+                text = content.decode(errors="surrogateescape")
+                text = PLUGIN_PATH.sub(lambda it: self._plugin_path(it, place), text)
+                content = text.encode(errors="surrogateescape")
+            yield replace(file, path=self._path(place, file.path), content=content)
+
+    def _plugin_path(self, found: re.Match[str], place: str) -> str:
+        target = self._contents.root / found[1].lstrip("/")
+        if not (found[1] and os.path.exists(target)):  # noqa: PTH110
+            return found[0]
+        return self._path(place, os.path.relpath(target, real_path(self._main.parent)))
+
+    def _path(self, place: str, name: str) -> str:
+        path = f"{place}{self.name}/{name}"
+        if not (self._study.whole_skill and name.startswith("../")):
+            return path
+        if not (path := os.path.normpath(path)).startswith(f"{place.partition('/')[0]}/"):
+            raise InputError(
+                f"{self.name} needs {name_list([name])}, which would lie among the task's own "
+                f"files once the skill is in {place}. Move it into the skill's folder."
+            )
+        return path
 
     def notes(self) -> Iterator[str]:
         """Each arm has notes of its own, on what it keeps."""
@@ -60,7 +91,7 @@ class Package:
         texts = set(map(found.name_of, self._skill.heads))
         others = [it for name, it in self._own.items() if name not in texts and not it.is_link]
         if self._content in _CONTROLS:
-            kept = [it.path for it in others if is_kept(it.path, it.content)]
+            kept = [it.path for it in others if self._is_kept(it)]
             note = f"The {self._content} control {of} keeps its front matter and its files' names"
             note += f", and these files as they are: {name_list(kept)}." if kept else "."
             if replaced := [it.path for it in others if it.path not in kept]:
@@ -76,11 +107,16 @@ class Package:
             )
         if found.private:
             yield f"No arm gets these tests, results or keys {of}: {name_list(found.private)}."
+        if found.of_the_agent:
+            yield (
+                f"{self.name} names {name_list(found.of_the_agent)}, which no arm gets, since an "
+                "agent would load it unasked. Move what the skill needs into its own folder."
+            )
         if found.unnamed:
             yield (
-                f"These are not installed, since {self.name} does not name them and shares their "
-                f"folder with the study's files: {name_list(found.unnamed)}. To install them, keep "
-                "the skill as NAME/SKILL.md, and the tasks and checks outside it or in its evals/."
+                f"These are not installed, since {self.name} does not name them and they lie among "
+                f"tests, inputs or results: {name_list(found.unnamed)}. To install one, give its "
+                "path in the skill, or keep the tests and their inputs in evals/."
             )
         if _ONLY_ON_REQUEST.search(self.head):
             yield f"With disable-model-invocation, {self.name} loads only if a prompt calls it."
@@ -122,10 +158,13 @@ class Package:
             return self._own
         return {
             name: it
-            if it.is_link or is_kept(name, it.content)
+            if it.is_link or self._is_kept(it)
             else Installed(name, stand_in(name, it.content, it.executable), it.executable)
             for name, it in self._own.items()
         }
+
+    def _is_kept(self, file: Installed) -> bool:
+        return file.path in self._contents.inputs or is_kept(file.path, file.content)
 
 
 class _PartialPackage(Package):
@@ -206,20 +245,28 @@ class Installer:
 
     def text(self, items: Sequence[str]) -> str:
         """The text that goes into the prompt. Empty if the skill is installed as files."""
-        return join(items) if items and self.place == _PROMPT else ""
+        return join(self._inert(items)) if items and self.place == _PROMPT else ""
 
     def files(self, items: Sequence[str]) -> tuple[Installed, ...]:
         if not items or self.place == _PROMPT:
             return ()
         if self._packages:
-            return tuple(
-                replace(it, path=f"{self.place}{package.name}/{it.path}")
-                for package, own in self._shares(items)
-                for it in package.files(own)
-            )
+            shares = self._shares(self._inert(items))
+            placed = (it for package, own in shares for it in package.placed(own, self.place))
+            # Several skills may need the same file of their library.
+            return tuple({it.path: it for it in placed}.values())
         # A Cursor rule is loaded by its front matter too.
         heads = self._skill.heads.values() if self._skill and self.place.endswith(".mdc") else ()
-        return (Installed(self.place, f"{next(iter(heads), '')}{join(items)}\n".encode()),)
+        text = f"{next(iter(heads), '')}{join(self._inert(items))}\n"
+        return (Installed(self.place, text.encode()),)
+
+    def _inert(self, items: Sequence[str]) -> Sequence[str]:
+        """The items, of which only the skill's own may have the agent run or read anything."""
+        if not (self._study.whole_skill and self._content in (*_CONTROLS, "mixed")):
+            return items
+        skill = self._skill if self._content == "mixed" else None
+        own = {*skill.as_written, *skill.items} if skill else set()
+        return [it if it in own else inert(it) for it in items]
 
     def names(self, items: Sequence[str]) -> tuple[str, ...]:
         """The skills that `files` puts in a skills folder."""
@@ -356,7 +403,8 @@ def other_files(skill: Skill, study: StudyFiles) -> list[str]:
     if not study.whole_skill:
         files = _PartialPackage(skill, study, "true", None).files(skill.as_written)
         return [file.path for file in files[len(skill.heads) :]]
-    return [name for name, it in Contents(skill, study).files.items() if it not in skill.heads]
+    found = Contents(skill, study).files.items()
+    return [name for name, it in found if it not in skill.heads and not name.startswith("../")]
 
 
 def _read(name: str, file: Path) -> Installed:

@@ -1,12 +1,15 @@
 """Finds the skills of a plugin, or of a plain folder of skills."""
 
 import json
+import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from skillrc.base.errors import InputError
 from skillrc.base.files import read_text
-from skillrc.skills.folder import MAIN_NAMES, is_file, name_list, real_path
+from skillrc.base.skill_files import MAIN_NAMES
+from skillrc.skills.folder import is_file, name_list, real_path
 
 LEAVE_OUT = "leave_out"
 """The factor whose levels are the skills that a library goes without."""
@@ -14,6 +17,7 @@ NOTHING = "(nothing)"
 """Its level for the whole library. No skill can have this name."""
 
 _MANIFESTS = (".claude-plugin/plugin.json", ".codex-plugin/plugin.json")
+_MARKETPLACE = ".claude-plugin/marketplace.json"
 _NO_SKILLS = ("node_modules", "outputs", "evals")
 _DEEPEST = 4
 _OTHER_PARTS = {
@@ -21,7 +25,6 @@ _OTHER_PARTS = {
     "agents": "agents",
     "hooks": "hooks",
     ".mcp.json": "mcpServers",
-    "scripts": "scripts",
     "bin": "bin",
 }
 
@@ -34,14 +37,33 @@ def skills_in(path: Path) -> list[Path]:
         if (manifest := _manifest(path)) is not None:
             places = [path / "skills", *_listed(path, manifest)]
             return list(dict.fromkeys(it for place in places for it in _below(place)))
-        if any(it.name.lower() in MAIN_NAMES for it in path.iterdir()):
+        # In a marketplace, CLAUDE.md is for those who contribute to it.
+        is_market = is_file(path / _MARKETPLACE)
+        if not is_market and any(it.name.lower() in MAIN_NAMES for it in path.iterdir()):
             return []
         # Beside skills/, a repository may keep a template or an example.
         found = [*_below(path / "skills")] or [*_below(path)]
     except OSError:
         # Reading it as one skill names the fault.
         return []
-    return found if len(found) > 1 else []
+    return found if len(found) > 1 or is_market else []
+
+
+def plugin_of(folder: Path) -> Path | None:
+    """The plugin that a skill's folder lies in, or is."""
+    real = real_path(folder)
+    above = (real, *real.parents[:2])
+    return next((it for it in above if any(is_file(it / name) for name in _MANIFESTS)), None)
+
+
+def passed_over(path: Path) -> Iterator[str]:
+    """A note on the skills of a folder that was read as its own instructions."""
+    with suppress(OSError):
+        if path.is_dir() and not _main_file(path) and (found := [*_below(path / "skills")]):
+            yield (
+                f"Not audited are the skills {name_list(it.parent.name for it in found)}. "
+                "For them, name the folder skills/."
+            )
 
 
 def notes_on(library: Path) -> Iterator[str]:
@@ -70,8 +92,9 @@ def _listed(plugin: Path, manifest: dict[str, object]) -> Iterator[Path]:
     """The further folders of skills that a manifest names."""
     named = manifest.get("skills") or []
     for name in map(str, named if isinstance(named, list) else [named]):
-        place = plugin / name
-        if not (place.is_dir() and real_path(place).is_relative_to(real_path(plugin))):
+        place = plugin / name.replace("\\", "/")
+        place = place.parent if place.name.lower() == "skill.md" else place
+        if not (os.path.isdir(place) and real_path(place).is_relative_to(real_path(plugin))):  # noqa: PTH112
             raise InputError(
                 f"The manifest of {plugin} has skills in {name_list([name])}, which is no folder "
                 "of the plugin. Mend that path."

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from skillrc.base.errors import InputError, suggest
 from skillrc.base.records import excess
+from skillrc.base.skill_files import MARKDOWN
 from skillrc.skills.folder import (
-    MARKDOWN,
     Folder,
     Mention,
     TextReader,
@@ -20,7 +20,7 @@ from skillrc.skills.folder import (
     real_path,
     without_front_matter,
 )
-from skillrc.skills.library import notes_on, skills_in
+from skillrc.skills.library import notes_on, passed_over, skills_in
 from skillrc.skills.pools import DELIMITED, PACKED, YAML, pool_rows, read_pool
 from skillrc.skills.skill import Origin, Skill
 from skillrc.skills.split import Piece, split
@@ -38,6 +38,7 @@ _FOLLOWING = "These side files follow the body"
 _MISSING = "These files are mentioned but were not found, so they are not sent"
 _NOT_MARKDOWN = "Scripts and other files that are not Markdown are not sent"
 _OUTSIDE = "These files lie outside the skill's folder, and are not sent"
+_IN_THE_LIBRARY = "These files lie elsewhere in the library, and are not sent"
 _PAPERWORK = "Licences, change logs and guides for contributors are not sent"
 _UNMENTIONED = "The skill does not mention these Markdown files, so they are not sent"
 _TOO_MANY = (
@@ -45,7 +46,14 @@ _TOO_MANY = (
     "not sent (import those that should be, as in @docs/testing.md)"
 )
 
-UNTRUE_IN_A_SKILLS_FOLDER = (_FRONT_MATTER, _FOLLOWING, _NOT_MARKDOWN, _PAPERWORK, _UNMENTIONED)
+UNTRUE_IN_A_SKILLS_FOLDER = (
+    _FRONT_MATTER,
+    _FOLLOWING,
+    _NOT_MARKDOWN,
+    _PAPERWORK,
+    _UNMENTIONED,
+    _IN_THE_LIBRARY,
+)
 
 
 def read_skill(path: Path, leave_out: str | None = None) -> Skill:
@@ -64,14 +72,18 @@ def read_skill(path: Path, leave_out: str | None = None) -> Skill:
 
 def _read_library(path: Path, mains: list[Path], leave_out: str | None) -> Skill:
     members: dict[str, Skill] = {}
+    named: dict[str, Path] = {}
     for main in mains:
         skill = _DocumentReader(*_main_files(main), TextReader(main), Folder(path)).skill()
-        if (twin := members.setdefault(skill.name, skill)) is not skill:
-            files = name_list(os.path.relpath(it, path) for it in (next(iter(twin.heads)), main))
-            raise InputError(
-                f"Two skills in {path} are both called {skill.name}: {files}. Rename one, or "
-                "name a folder that holds only one of them."
-            )
+        # Claude Code knows a skill by its folder, and Codex by its front matter.
+        for name in (skill.name, skill.declared_name):
+            if (twin := named.setdefault(name, main)) != main:
+                files = name_list(os.path.relpath(it, path) for it in (twin, main))
+                raise InputError(
+                    f"Two skills in {path} are both called {name}: {files}. Rename one, or "
+                    "name a folder that holds only one of them."
+                )
+        members[skill.name] = skill
     notes = [f"The skills of {name_list([real_path(path).name])}: {name_list(members, most=50)}."]
     notes += [f"{name}: {note}" for name, it in members.items() for note in it.notes]
     if leave_out and not members.pop(leave_out, None):
@@ -95,6 +107,8 @@ def _read(path: Path) -> Skill:
     if rows := pool_rows(main, None if suffix in PACKED else texts.read(main)):
         return read_pool(main, rows)
     skill = _DocumentReader(mains, folder, texts).skill()
+    if main.name.lower() != "skill.md":
+        skill = replace(skill, notes=(*passed_over(path), *skill.notes))
     if suffix in (*MARKDOWN, ".txt", ""):
         return skill
     note = f"{name_list([main.name])} was read as Markdown or plain text."
@@ -222,9 +236,14 @@ class _DocumentReader:
             is_symlink = not os.path.relpath(file, folder.path).startswith("..")
             is_meant = mention.how in ("link", "import") or (is_symlink and is_text)
             # The skills of a library point at each other.
-            if is_meant and not (self._library and self._library.holds(file)):
+            is_in_library = bool(self._library and self._library.holds(file))
+            if is_meant and not is_in_library:
                 raise self._refusal(source, mention, is_symlink)
-            self._notes[_OUTSIDE].append(mention.target)
+            is_of_plugin = self._library and is_file(
+                self._library.path / mention.target.lstrip("/")
+            )
+            note = _IN_THE_LIBRARY if is_in_library or is_of_plugin else _OUTSIDE
+            self._notes[note].append(mention.target)
         elif not exists:
             self._notes[_MISSING].append(mention.target)
         elif not is_text:

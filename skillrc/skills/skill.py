@@ -48,7 +48,19 @@ class Skill:
 
     @property
     def name(self) -> str:
-        """Only for a document: the name of its folder once it is installed."""
+        """Only for a document: the name of its folder once it is installed.
+
+        A folder keeps its name where paths may depend on it. Elsewhere it may be just `v2`.
+        """
+        main = next(iter(self.heads)).absolute()
+        folder = main.parent.name
+        is_placed = main.parent.parent.name == "skills" or f"skills/{folder}/" in join(self.items)
+        is_usable = main.name.lower() == "skill.md" and re.fullmatch(r"\w[\w.-]{0,63}", folder)
+        return folder if is_placed and is_usable else self.declared_name
+
+    @property
+    def declared_name(self) -> str:
+        """The name in its front matter or else its folder's, made safe for a path."""
         main, head = next(iter(self.heads.items()))
         name = declared_name(head) or real_path(main.parent).name
         return re.sub(r"[^\w-]+", "-", name).strip("-")[:64] or "skill"

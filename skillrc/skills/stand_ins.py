@@ -24,12 +24,24 @@ _LANGUAGES = {
     "R|r|Rscript": ("#", f'stop("{_MESSAGE}")'),
 }
 _SHEBANG = re.compile(rb"#![ -~]{1,200}(?=\r?\n)")
+# Claude Code runs !`this` and a fence that opens with !, and reads the file of an @path.
+_IMPORT, _COMMAND = re.compile(r"(?<![\w@])@+(?=\S)"), re.compile(r"!++(?=`)|(?<=`)!+")
+_HOOKS = re.compile(r"^[\"']?hooks[\"']?[ \t]*:.*\n(?:(?:[ \t#].*|- .*)?\n)*", re.MULTILINE)
+
+
+def inert(text: str) -> str:
+    """A control's text without the marks that make an agent run or read something as it loads."""
+    return _COMMAND.sub("", _IMPORT.sub("", text))
+
+
+def without_hooks(front_matter: str) -> str:
+    return _HOOKS.sub("", front_matter)
 
 
 def is_kept(name: str, content: bytes) -> bool:
     """Whether a control has the file as it is, since it holds none of the skill's content."""
     # Codex reads from agents/openai.yaml when to load the skill, as others do from front matter.
-    is_licence = LICENCE.fullmatch(name)
+    is_licence = LICENCE.fullmatch(name) and not content.startswith(b"#!")
     return bool(is_licence or name == "agents/openai.yaml" or not content.strip())
 
 

@@ -39,6 +39,13 @@ NEVER = (
     "runs/old/launches/0001.json",
     "finish-workspace/iteration-1/grading.json",
     "skillrc.yaml",
+    "tests/expected/rates.csv",
+    "fixtures/more.md",
+    "benchmark.json",
+    "eval-results/a.json",
+    "workspace/iteration-1/eval-1/answer.txt",
+    "promptfooconfig.yaml",
+    "evals.json.bak",
     "run.log",
     ".git/HEAD",
     ".env",
@@ -119,6 +126,16 @@ def test_answers_stay_out_even_if_the_skill_names_or_links_them(folder):
     assert "42" not in str(texts(folder))
 
 
+def test_what_only_looks_like_a_test_or_a_result_arrives_if_the_skill_gives_its_path(folder):
+    own = ("google-workspace/api.md", "outputs/format.md", "sample.log", "tests/check.py")
+    text = f"{SKILL}\nSee [a]({own[0]}), [b]({own[1]}), {own[2]} and {own[3]}.\n"
+    text += "\nWrite total.md and outputs/report.md.\n"
+    answers = dict.fromkeys(("tests/total.md", "outputs/report.md"), "It is 42.\n")
+    found = texts(write(folder, {"SKILL.md": text, **dict.fromkeys(own, "Mine.\n"), **answers}))
+    assert found.keys() >= {*own}
+    assert "42" not in str(found)
+
+
 def test_a_linked_script_finds_its_imports_and_is_gone_after_the_run(folder, tmp_path):
     (folder / "make").symlink_to("scripts/make.py")
     work = write(tmp_path / "work", {"old": ""})
@@ -195,6 +212,27 @@ def test_the_plan_says_what_each_control_kept(project):
         assert note.endswith("not available: scripts/tidy.sh.")
 
 
+def test_a_control_keeps_nothing_that_is_only_named_like_a_licence(folder):
+    names = ("license.py", "notice.docx", "notice.md", "license")
+    files = control(write(folder, dict.fromkeys(names, f"#!/bin/sh\necho {SECRET}\n")))
+    assert not any(SECRET.encode() in files[f"finish/{it}"].content for it in names)
+
+
+@pytest.mark.parametrize("place", ["skills/", "CLAUDE.md", "prompt"])
+@pytest.mark.parametrize("content", ["placebo", "irrelevant", "mixed"])
+def test_a_control_has_the_agent_run_and_read_nothing_as_it_loads(tmp_path, place, content):
+    hooks = "hooks:\n  Stop:\n    - command: ./fix\n\n    - command: ./fix\n"
+    head = f"---\nname: a\n{hooks}description: Any.\n---\n\n"
+    source = write(tmp_path / "a", {"SKILL.md": f"{head}Files: !`ls`\n\nBe kind.\n"})
+    installer = Installer([place], source, NO_STUDY, content)
+    items = ["Files: !`ls`", "!!`top` (@README.md) me@x.org\n\n```!\nzr\n```"]
+    text = installer.text(items) + "".join(it.content.decode() for it in installer.files(items))
+    first = items[0] if content == "mixed" else "Files: `ls`"
+    head = head if content == "mixed" else "---\nname: a\ndescription: Any.\n---\n\n"
+    body = f"{first}\n\n`top` (README.md) me@x.org\n\n```\nzr\n```"
+    assert text.strip() == head * (place == "skills/") + body
+
+
 def test_a_mix_keeps_the_scripts(folder):
     items = ["Other words.", *read_skill(folder).as_written[1:]]
     assert texts(folder, items, content="mixed") | {"SKILL.md": FILES["SKILL.md"]} == FILES
@@ -266,6 +304,43 @@ def test_a_plugin_gives_its_skills_and_names_what_no_arm_gets(tmp_path):
     skill = read_skill(tmp_path)
     assert Installer(["skills/"], tmp_path, NO_STUDY).names(skill.as_written) == (*places,)
     assert skill.notes[-1].endswith("No arm gets its commands, hooks.")
+
+
+@pytest.mark.parametrize("source", ["", "skills/amber"])
+def test_what_a_skill_names_in_its_plugin_arrives_where_it_says(tmp_path, source):
+    text = f"{FRONT_MATTER}Run ${{CLAUDE_PLUGIN_ROOT}}/lib/go.py, after ../_shared/rules.txt.\n"
+    text += "\nNever ../../evals/key.txt, ../../commands/go.txt or ../birch/run.sh.\n"
+    files = {"lib/go.py": "import code_of", "lib/code_of.py": f"print('{SECRET}')"}
+    files |= {"skills/_shared/rules.txt": SECRET, "skills/amber/SKILL.md": text}
+    others = dict.fromkeys(("evals/key.txt", "commands/go.txt", "docs/a.txt"), "")
+    library(tmp_path / "skills", ["birch"])
+    write(tmp_path, {".claude-plugin/plugin.json": "{}", **files, **others})
+
+    def given(content):
+        leave_out = None if source else "birch"
+        installer = Installer([".claude/skills/"], tmp_path / source, NO_STUDY, content, leave_out)
+        items = read_skill(tmp_path / source, leave_out).as_written
+        return {it.path: it.content.decode() for it in installer.files(items)}
+
+    files["skills/amber/SKILL.md"] = text.replace("${CLAUDE_PLUGIN_ROOT}", ".claude")
+    assert given("true") == {f".claude/{name}": it for name, it in files.items()}
+    assert given("placebo").keys() == given("true").keys()
+    assert SECRET not in str(given("placebo"))
+
+
+def test_a_folder_keeps_its_name_where_the_skills_paths_need_it(folder):
+    text = SKILL.replace("name: finish", "name: Finish up")
+    assert "Finish-up/SKILL.md" in installed(write(folder, {"SKILL.md": text}))
+    text += "\nRun .claude/skills/finish/scripts/make.py.\n"
+    assert "finish/scripts/make.py" in installed(write(folder, {"SKILL.md": text}))
+
+
+def test_a_marketplace_stands_for_its_skills_and_another_repository_names_them(tmp_path):
+    library(tmp_path / "skills")
+    write(tmp_path, {"CLAUDE.md": "For contributors."})
+    assert "amber, birch, cedar" in read_skill(tmp_path).notes[0]
+    write(tmp_path, {".claude-plugin/marketplace.json": "{}"})
+    assert [*read_skill(tmp_path).members] == ["amber", "birch", "cedar"]
 
 
 def test_each_skill_of_a_library_gets_its_own_control(project):

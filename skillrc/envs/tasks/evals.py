@@ -5,15 +5,17 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path, PurePosixPath
 
 from skillrc.base.errors import InputError
 from skillrc.base.files import read_text
 from skillrc.base.hashing import digest, file_hash
+from skillrc.base.skill_files import Listed, is_input, is_surely_the_skills
 from skillrc.base.tables import LIMIT_MB
 from skillrc.envs.tasks.attachments import cache_folder, stamp
 from skillrc.envs.tasks.columns import CellError, Column, Columns, Finder, heading_like, items_of
@@ -22,13 +24,11 @@ from skillrc.envs.tasks.table import Row, Table, listing, shown, squashed, text_
 from skillrc.graders.expectations import EXPECTED, RULES, criteria_in
 from skillrc.graders.protocol import Problem
 
-_CHECKS = ("expectations", "assertions")
+_CHECKS = ("expectations", "assertions", "expected_behavior", "expected_behaviour")
+_UNSCORED = ("name", "evalname", "title", "category", "expectedskill", "shouldtrigger", "tags")
 _LISTS_EVALS = re.compile(r'"evals"\s*:\s*\[')
-# In a skill's folder, these hold its tests' inputs. All else is the skill.
-_OF_THE_TESTS = re.compile(r"evals?|tests?|fixtures|test.?data|files|inputs")
 # Enough to know a skill's file by, in a copy of the tests that came without it.
-_OF_A_SKILL = re.compile(r"(references?|scripts|assets|examples|templates)(/.*)?")
-_MAIN_FILES = ("skill.md", "agents.md", "claude.md")
+_OF_A_SKILL = re.compile(r"(assets|examples|templates)(/.*)?")
 _PATH = re.compile(r"(?<![^\s(`'\"])(?:[\w.-]++/)++[\w-]++\.[a-z]\w{0,4}\b")
 _TEXT_MB = 10
 IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
@@ -70,7 +70,14 @@ def with_expectations(table: Table) -> Table:
     return replace(table, rows=rows)
 
 
-def notes_on(table: Table, drafts: Sequence[Draft]) -> Iterator[str]:
+def notes_on(table: Table, drafts: Sequence[Draft], used: Iterable[str]) -> Iterator[str]:
+    """`used` are the headings that the tasks were read from."""
+    read = {*map(squashed, (*used, *_CHECKS, *RULES, *_UNSCORED))}
+    if unread := [it for it in table.headings if squashed(it) not in read]:
+        yield (
+            f"These keys of the tasks are not read, and score nothing: {listing(unread)}. Put any "
+            "check among them under expectations."
+        )
     if count := sum(not (it.answers or table.rows[it.index][EXPECTED]) for it in drafts):
         yield (
             f"{count:,} task(s) expect nothing of their own. Unless env.grading.rubric says more, "
@@ -109,14 +116,22 @@ class Inputs:
         self._tasks, self._skill = tasks.resolve(), skill_folder(tasks).resolve()
         self._trees = [it.resolve() for it in (self._skill, tasks.absolute().parent, root) if it]
         self._withheld: dict[str, None] = {}
+        self._listed: dict[str, bool] = {}
         self.stamps: dict[Path, object] = {}
+
+    @property
+    def listed(self) -> Listed:
+        names = sorted(self._listed)
+        inputs = tuple(filter(self._listed.get, names))
+        return Listed(inputs, tuple(it for it in names if not self._listed[it]))
 
     def add_to(self, drafts: Sequence[Draft], table: Table, column: Column) -> list[str]:
         """Changes the drafts, and returns notes."""
         for draft in drafts:
             try:
                 names = map(text_of, items_of(column.of(table.rows[draft.index])))
-                if files := dict(it for name in filter(None, names) for it in self._files(name)):
+                found = (self._files(name, draft.prompt) for name in names if name)
+                if files := dict(chain.from_iterable(found)):
                     self._give(draft, files)
             except CellError as error:
                 raise InputError(f"{table.where(draft.index)} {error}") from None
@@ -126,18 +141,19 @@ class Inputs:
                     f"{cache_folder().parent} ({error}). Mend it, or set XDG_CACHE_HOME."
                 ) from None
         note = (
-            "These files of the tasks are the skill's own, so no arm gets them as inputs: "
-            f"{listing([*self._withheld], 80)}. Keep a real input under evals/."
+            "These files of the tasks are taken for the skill's documents or scripts, and are no "
+            f"inputs: {listing([*self._withheld], 80)}. Only an arm with the skill may have them. "
+            "Keep a real input under evals/."
         )
         return [note] * bool(self._withheld)
 
-    def _files(self, name: str) -> Iterator[tuple[str, Path]]:
+    def _files(self, name: str, prompt: str) -> Iterator[tuple[str, Path]]:
         """Each file that the name stands for, with its place in the task's folder."""
         plain = os.path.normpath(name.replace("\\", "/").replace("\0", ""))
         place = re.sub(r"^(\.\.(/|$)|/)+", "", plain)
         paths = [tree / plain for tree in self._trees]
         if not (found := next((it for it in paths if os.path.exists(it)), None)):  # noqa: PTH110
-            if not (_OF_A_SKILL.fullmatch(place) or place.lower() in _MAIN_FILES):
+            if not (_OF_A_SKILL.fullmatch(place) or is_surely_the_skills(place)):
                 raise CellError(
                     f"names the file {shown(name, 200)}, which is not in {self._skill}. Give its "
                     "path from there, or name the folder that it is in with env.root=FOLDER."
@@ -155,30 +171,36 @@ class Inputs:
                 raise CellError(f"names {shown(name)}, and so the expectations. Name only inputs.")
             self.stamps[path] = stamp(path)
             inner = PurePosixPath(place, path.relative_to(found)).as_posix()
-            if real.is_file() and self._is_the_skills(real):
+            if real.is_file() and not self._is_input(real, prompt):
                 self._withheld[inner] = None
             elif real.is_file():
                 yield inner, real
 
-    def _is_the_skills(self, file: Path) -> bool:
-        if file.parent == self._skill and file.name.lower() in _MAIN_FILES:
-            return True
+    def _is_input(self, file: Path, prompt: str) -> bool:
+        if file.parent == self._skill and is_surely_the_skills(file.name):
+            return False
+        size = file.stat().st_size
+        is_a_copy = size and any(
+            it != file and filecmp.cmp(file, it, False) for it in self._own.get(size, ())
+        )
         # The outermost, since a skill's tests may have another skill as their input.
         for folder in reversed(file.parents):
             if any(map(folder.is_relative_to, self._trees)) and _holds_a_skill(folder):
-                if not _OF_THE_TESTS.fullmatch(file.relative_to(folder).parts[0]):
-                    return True
-                break
-        size = file.stat().st_size
-        return bool(size) and any(filecmp.cmp(file, it, False) for it in self._own.get(size, ()))
+                name = file.relative_to(folder).as_posix()
+                is_given = is_input(name, prompt) and not is_a_copy
+                self._listed[name] = is_given or self._listed.get(name, False)
+                return is_given
+        return not is_a_copy
 
     @cached_property
     def _own(self) -> dict[int, list[Path]]:
-        """The skill's files by their size, to know a copy among the inputs."""
+        """The skill's documents and scripts by their size, to know a copy among the inputs."""
         own: dict[int, list[Path]] = {}
         for top in self._skill.iterdir() if _holds_a_skill(self._skill) else ():
-            if _OF_A_SKILL.fullmatch(top.name) or top.suffix.lower() == ".md":
-                for file in filter(Path.is_file, [top, *top.rglob("*")]):
+            files = [top, *top.rglob("*")] if is_surely_the_skills(top.name) else []
+            for file in filter(Path.is_file, files or [top] * (top.suffix.lower() == ".md")):
+                # Data may be an input too, so a copy of it is one.
+                if not is_input(file.name, prompt=""):
                     own.setdefault(file.stat().st_size, []).append(file)
         return own
 

@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeVar
 
 from skillrc.base.errors import InputError
 from skillrc.base.settings import Settings
+from skillrc.base.skill_files import Listed
 from skillrc.envs.protocol import Task
 from skillrc.envs.tasks import evals, promptfoo
 from skillrc.envs.tasks.answers import (
@@ -78,6 +79,7 @@ class Loaded:
     notes: list[str]
     stamps: dict[Path, object] = field(default_factory=dict)
     """Those of the input files."""
+    listed: Listed = field(default_factory=Listed)
 
     def unchanged(self) -> bool:
         stamps = self.stamps.items()
@@ -224,11 +226,17 @@ def _load(file: TaskFile, use: Use, needs_answer: bool, private: Private | None)
         completes=completes,
     )
     drafts, notes = drafter.drafts(), notes + drafter.notes
+    if (odd := drafter.odd_trigger) and use == "expected":
+        raise InputError(f"{odd} Write true or false.")
+    notes += [f"{odd} Any value but false or no counts as true."] if odd else ()
     for draft in drafts if is_evals else ():
         draft.should_trigger &= not evals.is_no_trigger(table.rows[draft.index])
     files = evals.Inputs(_path(file), Path(file.root).expanduser() if file.root else None)
     notes += files.add_to(drafts, table, inputs) if inputs else ()
-    notes += evals.notes_on(table, drafts) if use == "expected" else ()
+    if use == "expected":
+        notes += evals.notes_on(
+            table, drafts, [*drafter.used, *([inputs.heading] if inputs else ())]
+        )
     answer = drafter.columns.get("answer")
     if reads and answer:
         notes += read_indexes(table, answer, drafts, file.answers)
@@ -252,7 +260,9 @@ def _load(file: TaskFile, use: Use, needs_answer: bool, private: Private | None)
         for it, cluster in zip(drafts, clusters(drafts), strict=True)
     ]
     by_id = {it.id: it for it in drafts}
-    return Loaded(table, drafter.columns, attachments, by_id, tasks, notes, files.stamps)
+    return Loaded(
+        table, drafter.columns, attachments, by_id, tasks, notes, files.stamps, files.listed
+    )
 
 
 @contextmanager

@@ -50,6 +50,7 @@ _SHOWN_ROLES = {"question", "choices", "files"}
 # Digits come through filters such as upper and int.
 _MARK = "90817263540918"
 _PROBED_ROWS = 50
+_YES, _NO = ("true", "yes", "y", "1", ""), ("false", "no", "n", "0")
 # About five million tokens.
 _LONGEST_PROMPT = 20_000_000
 # Tokenizers crash or stall on longer ones.
@@ -176,8 +177,8 @@ class Drafter:
                 optional[role] = False
             found[role] = finder.find(role, needed=optional.get(role, True))
         self.columns = {role: column for role, column in found.items() if column}
-        self._used = [it.heading for it in self.columns.values()]
-        self._used += template.bind(table, _SHOWN_ROLES & self.columns.keys()) if template else []
+        self.used = [it.heading for it in self.columns.values()]
+        self.used += template.bind(table, _SHOWN_ROLES & self.columns.keys()) if template else []
         answer, self._completes = found["answer"], completes
         self._spread = []
         if is_open := given.choices is None and not found["choices"]:
@@ -188,16 +189,18 @@ class Drafter:
         self._passages = [it for role, it in self.columns.items() if role == "passage"]
         if completes and given.passage is None:
             self._passages = passage_columns(table, self._unused(), answer)
-        self._used += [*self._spread, *(it.heading for it in self._passages)]
+        self.used += [*self._spread, *(it.heading for it in self._passages)]
         self._filled = _SHOWN_ROLES & {*self.columns, *(["choices"] if self._spread else [])}
-        for heading in table.doubts.keys() & self._used:
+        for heading in table.doubts.keys() & self.used:
             raise InputError(table.doubts[heading])
         self._lists_answers = bool(table.flat and answer and squashed(str(answer)).endswith("s"))
         self._trigger = heading_like("should_trigger", table.headings)
+        self.odd_trigger = ""
+        """The first cell under should_trigger that is neither true nor false, in a sentence."""
         self.notes = [*table.notes, *finder.remarks, *self._remarks()]
 
     def _unused(self) -> list[str]:
-        return [it for it in self._table.headings if it not in self._used]
+        return [it for it in self._table.headings if it not in self.used]
 
     def _ends_in_replies(self, found: Mapping[str, Column | None]) -> bool:
         """Whether the questions are conversations that hold their own answers."""
@@ -256,6 +259,11 @@ class Drafter:
         is_numbered = bool(self._template) and _numbers(prompt, roles["choices"])
         if self._reads_labels and not is_numbered:
             answers = lettered(answers, values.get("choices"))
+        trigger = text_of(self._trigger and row.get(self._trigger))
+        if not self.odd_trigger and trigger.casefold() not in (*_NO, *_YES):
+            self.odd_trigger = (
+                f"{self._table.where(index)} has {shown(trigger)} under should_trigger."
+            )
         return Draft(
             index,
             text_of(values.get("id")),
@@ -271,7 +279,7 @@ class Drafter:
             _label(values.get("split")),
             tuple(messages),
             is_numbered,
-            should_trigger=_should_trigger(self._trigger and row.get(self._trigger)),
+            should_trigger=trigger.casefold() not in _NO,
         )
 
     def _roles(self, row: Row, values: dict[str, Any]) -> dict[str, Any]:
@@ -334,14 +342,6 @@ def _default_prompt(roles: Mapping[str, Any], passages: list[str], file: _ReadFi
     if choices:
         parts.append("\n".join(map("{}. {}".format, LETTERS, choices)))
     return "\n\n".join(parts)
-
-
-def _should_trigger(cell: object) -> bool:
-    if (word := text_of(cell).casefold()) in ("false", "no", "n", "0"):
-        return False
-    if word not in ("true", "yes", "y", "1", ""):
-        raise CellError(f"has {shown(cell)} under should_trigger. Write true or false.")
-    return True
 
 
 def _printed(value: object) -> object:

@@ -10,7 +10,7 @@ from skillrc.envs.tasks.environment import OwnTasks
 from tests.support.agents import write
 from tests.support.authors import SKILL
 
-OWN = {"SKILL.md": SKILL, "references/rates.md": "Rates.", "notes.txt": "Notes."}
+OWN = {"SKILL.md": SKILL, "references/rates.md": "Rates.", "notes.md": "Notes."}
 
 
 def suite(path, **keys):
@@ -52,6 +52,24 @@ def test_every_way_to_write_an_expectation_is_read(tmp_path):
         ["ran: pytest", "ran: ruff check", "not_changed: .env", "Explains"],
     ]
     assert list(map(env.opening, env.tasks())) == [f"Task {n}" for n in range(4)]
+
+
+def test_a_label_never_stands_for_its_check_and_unread_keys_are_named(tmp_path):
+    checks = [{"name": "a1", "check": "Has a table"}, {"text": "Is short", "type": "style"}]
+    checks += [{"description": "Totals", "check": "Each is right"}]
+    behaves = {"ground_truth": "A sum.", "expected_behavior": ["Reads it"], "forbidden": ["Lies"]}
+    env = evals(tmp_path, {"assertions": checks}, behaves)
+    assert criteria(env) == [["Has a table", "Is short", "Totals: Each is right"], ["Reads it"]]
+    (note,) = env.notes()
+    assert "score nothing: forbidden." in note
+
+
+@pytest.mark.parametrize("layout", ["plain", "auto"])
+def test_a_table_of_answers_may_have_anything_under_should_trigger(tmp_path, layout):
+    text = "question,answer,should_trigger\nOne?,1,maybe\nTwo?,2,no\n"
+    env = suite(write(tmp_path, {"t.csv": text}) / "t.csv", layout=layout)
+    assert list(map(env.should_trigger, env.tasks())) == [True, False]
+    assert "has maybe under should_trigger" in env.notes()[0]
 
 
 def test_rules_come_from_columns_and_for_all_tasks_and_need_no_judge(tmp_path):
@@ -104,12 +122,12 @@ def test_inputs_reach_the_folder_and_the_skills_own_files_never_do(grader, tmp_p
     files = {"evals/files/a.csv": "1,2", "evals/more/b.txt": "b", "evals/files/copy.md": SKILL}
     write(tmp_path, files)
     (tmp_path / "evals/more/link.md").symlink_to("../../references/rates.md")
-    own = ["./SKILL.md", "references", "notes.txt", "evals/../SKILL.md", "scripts/absent.py"]
+    own = ["./SKILL.md", "references", "notes.md", "evals/../SKILL.md", "scripts/absent.py"]
     names = ["evals/files/a.csv", "more", "evals/files/copy.md", *own]
     env = evals(tmp_path, {"expected_output": "A sum.", "files": names}, grader=grader)
     assert folder_of(env) == {"evals/files/a.csv": "1,2", "more/b.txt": "b"}
     (note,) = env.notes()
-    assert all(it in note for it in ("SKILL.md", "references", "notes.txt", "copy.md", "link.md"))
+    assert all(it in note for it in ("SKILL.md", "references", "notes.md", "copy.md", "link.md"))
     assert Answerer(env, simulated=False).first_prompt(env.tasks()[0])[1] == (
         '<file name="evals/files/a.csv">\n1,2\n</file>\n\n<file name="more/b.txt">\nb\n</file>\n\n'
         "Task 0\n\nInput files: evals/files/a.csv, more/b.txt"
@@ -146,9 +164,14 @@ def test_a_model_is_refused_an_input_that_is_no_text(tmp_path):
     ("case", "message"),
     [
         ({"files": ["evals/absent.csv"]}, r"Record 1 .* names the file evals/absent\.csv"),
+        ({"should_trigger": "maybe"}, "Record 1 .* Write true or false"),
         ({"files": ["evals"]}, "and so the expectations"),
         ({"files": ["../private.txt"]}, "leads outside"),
         ({"assertions": [{"type": "contains", "value": "x"}]}, "Record 1 .* cannot be read"),
+        ({"assertions": [{"type": "not_contains", "text": "TO DO"}]}, "because of type"),
+        ({"assertions": [{"type": "text", "text": "TODO"}]}, "because of type"),
+        ({"assertions": [{"name": "No to-do", "value": "TODO"}]}, "because of value"),
+        ({"expectations": {"description": "Is fine", "must": ["A"]}}, "because of must"),
         ({"assertions": [{"ran": ""}]}, "an empty ran"),
         ({"assertions": ["not_ran: echo 'x"]}, "an open quote"),
     ],

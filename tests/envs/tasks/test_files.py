@@ -248,5 +248,3 @@ def test_a_column_marks_the_tasks_that_should_not_trigger_the_skill(tmp_path):
     assert all(map(before.should_trigger, before.tasks()))
     assert env.tasks() == before.tasks()
     assert list(map(env.opening, env.tasks())) == ["a", "b", "c", "d"]
-    with pytest.raises(InputError, match=r"Row 2 .* has perhaps under should_trigger"):
-        read(marked, "question,answer,should_trigger\na,1,perhaps\n")
