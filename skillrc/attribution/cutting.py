@@ -16,9 +16,9 @@ from urllib.parse import quote
 from skillrc.base.errors import InputError
 from skillrc.base.files import ENCODINGS, decode, read_bytes
 from skillrc.base.records import NOT_JSON, STRING
+from skillrc.base.skill_files import MARKDOWN
 from skillrc.skills.folder import (
     LIMIT_MB,
-    MARKDOWN,
     Folder,
     mentions,
     normalised,

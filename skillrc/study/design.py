@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -11,10 +12,13 @@ from pydantic import Field, field_validator
 
 from skillrc.agent.player import Arm, Player
 from skillrc.agent.players import player_for
+from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest
 from skillrc.base.settings import Count, Settings, build, sorted_names, validate
+from skillrc.base.skill_files import Listed
 from skillrc.engine.settings import ExecutorDesign
 from skillrc.envs.protocol import Split, Suite
+from skillrc.envs.tasks.environment import OwnTasks
 from skillrc.executors.programs.program import Program
 from skillrc.serving.settings import Server
 from skillrc.skills.contents import StudyFiles
@@ -232,7 +236,16 @@ class Design(Settings):
         private = (*cell.hidden_tests, *(it.expanduser() for it in own if it))
         executor = self.executors[cell.levels["executor"]].build() if self.installs_skills else None
         whole = not isinstance(executor, Program) or executor.whole_skill
-        return StudyFiles(cell.task_file, cell.check_files, private, whole)
+        return StudyFiles(cell.task_file, cell.check_files, private, whole, self._listed(cell))
+
+    def _listed(self, cell: CellDesign) -> Listed:
+        # Tasks that cannot be read are refused where they are played.
+        with suppress(InputError):
+            env = self.environment(cell) if cell.task_file else None
+            env = env.whole if isinstance(env, Splits) else env
+            if isinstance(env, OwnTasks):
+                return env.listed
+        return Listed()
 
     def relative_price(self, executor: str) -> float:
         """A number to compare executors' costs by. Zero if its episodes are free."""

@@ -54,13 +54,13 @@ class Splits(Suite):
     seed: int
 
     @cached_property
-    def _whole(self) -> Suite:
+    def whole(self) -> Suite:
         whole: Suite = build("env", self.env)
         return whole
 
     @cached_property
     def suites(self) -> dict[Split, Suite]:
-        whole = self._whole
+        whole = self.whole
         settings = whole.split_settings()
         return {
             split: build("env", {**self.env, **settings[split]}) if settings else whole
@@ -73,7 +73,7 @@ class Splits(Suite):
 
     @property
     def scoring(self) -> str | None:
-        return self._whole.scoring
+        return self.whole.scoring
 
     def tasks(self) -> list[Task]:
         return self._chosen[0]
@@ -123,7 +123,7 @@ class Splits(Suite):
 
     def _pool(self, split: Split) -> list[Task]:
         tasks = self.suites[split].tasks()
-        if self._whole.split_settings():
+        if self.whole.split_settings():
             return tasks
         groups = sorted({task.cluster for task in tasks}, key=lambda it: uniform(self.seed, it))
         own = set(groups[SPLITS.index(split) :: len(SPLITS)])

@@ -15,6 +15,7 @@ from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest, uniform
 from skillrc.base.secrets import redact
 from skillrc.base.settings import Count, Settings
+from skillrc.base.skill_files import Listed
 from skillrc.envs.protocol import Task
 from skillrc.envs.tasks.answers import has_decimal_commas, with_decimal_points
 from skillrc.envs.tasks.chat import Message
@@ -116,6 +117,11 @@ class OwnTasks(TaskFile, SidedSuite):
     def should_trigger(self, task: Task) -> bool:
         """Whether an agent ought to open the skill for this task."""
         return self._loaded.drafts[task.id].should_trigger
+
+    @property
+    def listed(self) -> Listed:
+        """The files of a skill's folder that the tasks list."""
+        return self._loaded.listed
 
     def opening(self, task: Task) -> str:
         return self._loaded.drafts[task.id].prompt
