@@ -88,6 +88,8 @@ def _find_evals(folder: Path, skill: Path | None) -> Path | None:
     if skill:
         own = skill.expanduser()
         places = [(own if own.is_dir() else own.parent, [""]), (folder, [""])]
+        # A plugin's tests lie with its skills.
+        places.append((own, ["skills/*/"]))
     else:
         places = [(folder, [""]), (folder, [*_HOMES])]
     for name in _EVALS:
@@ -202,8 +204,8 @@ def _write(folder: Path, files: dict[str, str]) -> None:
             (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
             with path.open("x", encoding="utf-8") as file:
                 file.write(text)
-            print(f"Wrote {path}")
     except OSError as error:
         raise InputError(
             f"{error.filename} cannot be written ({error.strerror}). Name another folder."
         ) from None
+    print("\n".join(f"Wrote {folder / name}" for name in files))

@@ -168,3 +168,14 @@ def test_a_study_keeps_the_grader_that_it_began_with(studies):
     with pytest.raises(InputError, match="not one number"):
         studies.plan()
     assert "grader exact" in studies.plan("env.grader=auto").scoring
+
+
+def test_a_plugin_is_audited_on_the_tests_that_lie_with_its_skill():
+    Path("skills/sort/evals").mkdir(parents=True)
+    Path("skills/sort/SKILL.md").write_text("---\nname: sort\ndescription: Sorts.\n---\nSort it.\n")
+    cases = [{"id": n, "prompt": f"Sort {n}.", "expectations": ["It is sorted."]} for n in (1, 2)]
+    Path("skills/sort/evals/evals.json").write_text(json.dumps({"evals": cases}))
+    init(Path(), Path())
+    written = Path("skillrc.yaml").read_text()
+    assert "skill: .\n" in written
+    assert "env.path: skills/sort/evals/evals.json" in written
