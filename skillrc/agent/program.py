@@ -144,8 +144,8 @@ class AgentProgramPlayer(GradedPlayer):
         turns.append(Turn(reply=reply.text, command=answer, observation=grade.feedback))
         played = self.ending(task, grade, turns, run.limit)
         doubt = self._doubt_of(run, reply.text, grade)
-        # An agent loads a skill that its prompt calls without an event.
-        loaded = True if self._call else run.loaded
+        # An agent loads a skill that is called by name without an event. It may ignore a request.
+        loaded = True if self._call.startswith(("/", "$")) else run.loaded
         return replace(played, steps=run.steps, doubt=doubt, loaded=loaded)
 
     def _doubt_of(self, run: Run, answer: str, grade: Grade) -> Doubt | None:

@@ -437,9 +437,9 @@ def test_each_agent_is_called_in_a_way_that_it_takes(folder, program, head, call
 
 
 @pytest.mark.slow
-def test_the_forced_arm_has_the_true_files_a_call_and_counts_as_loaded(project):
+def test_the_forced_arm_has_the_true_files_a_call_and_its_own_word_on_loading(project):
     script = f'grep -q SKILL.md && grep -q "{RULE}" skills/finish/SKILL.md && touch answer; true\n'
     write(project.root, {"agent.sh": script})
     project.play("content=true,forced")
-    found = {(it.score, bool(it.loaded)) for it in project.episodes()}
-    assert (len(project.episodes()), found) == (4, {(0, False), (1, True)})
+    found = {(it.score, it.loaded) for it in project.episodes()}
+    assert (len(project.episodes()), found) == (4, {(0, None), (1, None)})
