@@ -90,7 +90,7 @@ def _start() -> None:
     os.stat = _WatchedStat()  # type: ignore[assignment]
     for able in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
         able.add(os.stat)
-    type(os.environ).__getitem__ = _watched_getitem  # type: ignore[assignment, method-assign]
+    type(os.environ).__getitem__ = _watched_getitem  # type: ignore[method-assign]
     # The user's Python may have one of its own.
     sys.path.remove(_HERE)
     ours = sys.modules.pop(__name__)
