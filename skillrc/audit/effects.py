@@ -210,7 +210,7 @@ def comparisons(parts: list[Part], estimator: Estimator) -> list[Row]:
                 )
                 names = {"effect": effect, "executor": panel.executor}
                 difference = aligned(first, part, base) - second
-                contrasts.append(Contrast(names, difference, 1 if effect == "score" else 2))
+                contrasts.append(Contrast(names, difference, 2 if by_gain else 1))
         for it in estimator.estimate(base, contrasts):
             found.append(replace(it, names=it.names | part.where | {"versus": base.where["where"]}))
     return _rows(found, estimator.plan, [])

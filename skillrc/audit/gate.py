@@ -29,7 +29,7 @@ from skillrc.sources.studies import identity_hashes
 from skillrc.stats.sample import ALPHA
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import AUDIT, Notice, Plan, described
-from skillrc.store.records import Call, attempt_of
+from skillrc.store.records import attempt_of
 
 PREVIOUS = "previous"
 UNSEALED = "unsealed"
@@ -521,7 +521,7 @@ def _were_reused(analysis: Analysis, judged: Sequence[_Arms]) -> bool:
                 return True
             # Replies that were graded anew make episodes of the study's own.
             attempts = {attempt_of(key.rpartition("/")[2]) for key in rows["episode"].drop_nulls()}
-            calls = (call for folder in players for call in folder.reader(Call))
+            calls = (call for folder in players for call in folder.replies())
             if any(it.reused and attempt_of(it.episode) in attempts for it in calls):
                 return True
     return False

@@ -10,6 +10,7 @@ import polars as pl
 from skillrc.audit.advice import Advice
 from skillrc.audit.bounded import Bounded
 from skillrc.audit.estimator import Contrast, Estimator
+from skillrc.audit.leave_out import leaves_out
 from skillrc.audit.loading_report import SELDOM, SELDOM_LOADED
 from skillrc.audit.panel import Panel, Part, tidy
 from skillrc.audit.schema import CONTRASTS, CONTROLS, UNLOADED_CONTROL, Loading, Withheld
@@ -80,7 +81,8 @@ def _counts(part: Part, panel: Panel) -> Iterator[tuple[str, _Counts]]:
 
 def _arm(part: Part, arm: str, counts: _Counts, estimator: Estimator) -> Row:
     row = _rate(part, counts, part.should_trigger, estimator)
-    if arm == "true" and row["rate"] is not None:
+    # What is left of a library may rightly have nothing to load.
+    if arm == "true" and row["rate"] is not None and not leaves_out(part.where.get("where")):
         # A few known episodes among many unknown ones show nothing.
         most = min(row["high"], row.get("bounds", [row["rate"]])[-1])
         row["seldom"] = max(row["rate"], most) < SELDOM

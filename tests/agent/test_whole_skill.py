@@ -396,6 +396,22 @@ def test_what_cannot_be_played_is_refused(project, arguments, message):
         project.plan("content=true", *arguments)
 
 
+def test_a_library_without_its_only_useful_skill_is_not_called_seldom_loaded():
+    arms = [("true", "(nothing)", True), ("true", "amber", False)]
+    arms += [("none", name, False) for name in ("(nothing)", "amber")]
+    rows = [
+        {"task": f"t{n}", "executor": "a", "content": arm, "leave_out": name}
+        | {"score": won, "loaded": won, "episode": f"{arm}{n}{name * (arm == 'true')}"}
+        for arm, name, won in arms
+        for n in range(9)
+    ]
+    results = analyze_source(rows, factors=["leave_out"]).results
+    assert [it["rate"] for it in results["loading"] if it["content"] == "true"] == [1, 0]
+    assert not any(it.get("seldom") for it in results["loading"])
+    (comparison,) = results["comparisons"]
+    assert (comparison["estimate"], comparison["low"]) == (-1, -1)
+
+
 def test_each_skill_is_judged_against_the_whole_library_alone():
     wins = {"(nothing)": 200, "amber": 200, "birch": 100, "cedar": 192}
     rows = [

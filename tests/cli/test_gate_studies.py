@@ -70,6 +70,10 @@ def test_choices_after_a_look_need_their_flags():
     assert decide("a", "--margin", "0.1")[:2] == (3, {"plan_changed"})
     play("study=copied", "reuse=a")
     assert decide("copied")[:2] == (3, {"enlarged"})
+    # Another arm replays some of the skill's episodes, and asks nothing new of them.
+    play("study=wider", "reuse=a", "tasks=16", "content=none,true,placebo,irrelevant")
+    assert StudyFolder(Path("outputs/wider")).replays().all
+    assert decide("wider")[1] == set()
     play("study=lenient", "reuse=a", "tasks=16", "env.grader=contains")
     assert decide("lenient")[:2] == (3, {"enlarged"})
     play("study=again", "tasks=16")
