@@ -1,15 +1,21 @@
 """Decides how a study's checks are sealed, what is private, and whether the study is marked."""
 
+import os
+import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from pydantic import JsonValue
 
+from skillrc.base.errors import InputError
+from skillrc.envs.protocol import Task
 from skillrc.envs.tasks.environment import OwnTasks
 from skillrc.executors.programs.program import Program
 from skillrc.graders.user_code import UsersCheck
-from skillrc.sandbox.seal import Seal, confirm_works, existing
+from skillrc.sandbox.installs import searched_by
+from skillrc.sandbox.seal import Seal, confirm_works, existing, leads_to_copies
 from skillrc.store.marks import UNSEALED
 from skillrc.store.plan import Notice
 
@@ -30,14 +36,18 @@ class Seals:
 
     @cached_property
     def private(self) -> tuple[Path, ...]:
-        """The study's own files, every task's folder and the checks."""
-        env, grader = self._env, self._env.the_grader
-        paths = [*self._of_the_study, *[Path(env.path or "").expanduser()] * bool(env.path)]
-        paths += [it.parent for it in paths if it.name == "SKILL.md"]
-        for problem in map(env.problem, env.tasks()):
-            paths += filter(None, [problem.folder])
-            paths += grader.private_files(problem) if isinstance(grader, UsersCheck) else ()
-        return tuple(dict.fromkeys(it.absolute() for it in paths))
+        """What no agent program may read."""
+        privacy = self._env.privacy
+        return (*self._from_all, *privacy.from_agents)
+
+    @cached_property
+    def withheld(self) -> tuple[Path, ...]:
+        """What an agent program gets only if it needs the same."""
+        return (*self._env.privacy.settings, *self._env.privacy.data_of_checks)
+
+    @property
+    def _from_all(self) -> tuple[Path, ...]:
+        return tuple(dict.fromkeys((*self._of_the_study, *self._env.privacy.from_all)))
 
     @cached_property
     def of_checks(self) -> Seal | None:
@@ -46,7 +56,18 @@ class Seals:
         if not (is_wanted and self._runs_code) or grader.needs_judge:
             return None
         readable = existing(checks.readable, "env.checks.readable")
-        return Seal(checks.sandbox, self.private, readable, checks.variables)
+        withheld = (*self._env.privacy.settings, *self._env.privacy.from_agents)
+        return Seal(
+            checks.sandbox,
+            self._from_all,
+            readable,
+            checks.variables,
+            withheld=withheld,
+            is_check=True,
+        )
+
+    def of_check(self, task: Task) -> Seal | None:
+        return self.of_checks and replace(self.of_checks, origin=self._env.origin(task))
 
     def identity(self, grading: JsonValue) -> JsonValue:
         """A grade's identity with its seal, so that mending the seal grades anew."""
@@ -56,6 +77,7 @@ class Seals:
 
     def notices(self) -> Iterator[Notice]:
         """The study's mark, if any. Raises if its checks cannot be sealed here."""
+        self._confirm_copies_are_run()
         if self._program and not self._program.is_sealed:
             yield UNSEALED
         elif self.of_checks:
@@ -64,6 +86,26 @@ class Seals:
             confirm_works(self.of_checks.kind, "env.checks.sandbox")
         elif self._runs_code:
             yield _UNSEALED_CHECK
+
+    def _confirm_copies_are_run(self) -> None:
+        """Raise if a search path leads into a task's folder, and cannot be led into the copy."""
+        if not self._program:
+            return
+        kinds = [self._program.sandbox, *[self._env.checks.sandbox] * self._runs_code]
+        # A study from before the sandbox must resume. It has its mark.
+        if not self._program.is_sealed or all(map(leads_to_copies, kinds)):
+            return
+        folders = {*map(self._env.origin, self._env.tasks())}
+        for path in sorted(
+            searched_by([Path(sys.executable)], {**os.environ, **self._program.env})
+        ):
+            if path.exists() and folders & {path.resolve(), *path.resolve().parents}:
+                raise InputError(
+                    f"{path} is in a task's folder and on a search path, as after pip install -e, "
+                    "so it would be run in place of the agent's copy. Only bubblewrap, for both "
+                    "the agent and its checks, can mend that. Uninstall it or take it off PATH and "
+                    "PYTHONPATH, and let the check find the copy, as with pytest -o pythonpath=src."
+                )
 
     @property
     def _runs_code(self) -> bool:

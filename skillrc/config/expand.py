@@ -129,7 +129,7 @@ def expand(combinations: list[Combination], frozen: FrozenSettings) -> Design:
             "chosen": {key: it.chosen[key] for key in ("env", "embeddings", "server", *HELPERS)},
         },
     )
-    design = with_private_paths(design, frozen.hidden_skills())
+    design = with_private_paths(design, frozen.hidden_skills(), frozen.hidden_logs())
     # A refiner that has no level of its own is made from the executor's settings.
     refining = config | {key: playing[key] for key in ("executor", "executors")}
     refiner = partial(

@@ -60,6 +60,11 @@ class FrozenSettings:
         stored = (cell.env.get("private", {}) for design in designs for cell in design.cells)
         return [skill for it in stored for skill in it.get("skills", ())]
 
+    def hidden_logs(self) -> list[str]:
+        """The files that the study's launches, or those of the reused one, have printed to."""
+        stored = (cell.env.get("private", {}) for design in self._designs for cell in design.cells)
+        return [log for it in stored for log in it.get("logs", ())]
+
     def config(self, it: Combination) -> Config:
         """The combination's config with the frozen values, except those of the models."""
         if not self._designs:

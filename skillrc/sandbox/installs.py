@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from site import getuserbase
 
 from skillrc.sandbox.view import links_to
 
@@ -34,17 +35,51 @@ _LONGEST_SCRIPT = 2_000_000
 
 
 def needed_by(programs: Iterable[Path], variables: Mapping[str, str]) -> set[Path]:
-    """These programs or scripts, the tools on the PATH, and all that they load."""
+    """These programs or scripts, the installed tools, and all that they load."""
+    found = _installs(programs, variables)
+    return found | _imports(programs, _import_roots(found, variables))
+
+
+def searched_by(
+    programs: Iterable[Path], variables: Mapping[str, str], folder: Path | None = None
+) -> set[Path]:
+    """The code that lies on a search path and in no install, as an editable package does.
+
+    In a task's `folder`, it takes in the single modules beside a project's packages.
+    """
+    roots = _import_roots(_installs(programs, variables), variables)
+    folders = _folders(variables.get("PATH", os.defpath))
+    within = (it for it in roots if folder and it.resolve().is_relative_to(folder))
+    return {
+        *(it for root in within for it in root.glob("*.py") if not it.name.startswith("test")),
+        *(it for root in roots for it in _packages_in(root)),
+        *(it for it in folders if not _is_of_an_install(it)),
+    }
+
+
+def modules_of(scripts: Iterable[Path]) -> set[Path]:
+    """These scripts, and the user's own code that they import."""
+    return _imports(scripts, _folders(os.environ.get("PYTHONPATH", "")))
+
+
+def _installs(programs: Iterable[Path], variables: Mapping[str, str]) -> set[Path]:
     found = set(_tools(variables.get("PATH", os.defpath)))
     for name in (*_FOLDER_VARIABLES, *CERTIFICATES):
         found.update(_folders(variables.get(name, "")))
     for program in set(programs):
         found.update(_install_of(program))
-    libraries = (it for it in found if it.name == "lib")
+    return found - {it for it in _folders(variables.get("PATH", "")) if not _is_of_an_install(it)}
+
+
+def _is_of_an_install(folder: Path) -> bool:
+    signs = (folder.parent / it for it in ("pyvenv.cfg", "conda-meta"))
+    return "node_modules" in folder.parts or any(map(os.path.exists, signs))
+
+
+def _import_roots(installs: Iterable[Path], variables: Mapping[str, str]) -> list[Path]:
+    libraries = [*(it for it in installs if it.name == "lib"), Path(getuserbase(), "lib")]
     sites = [site for it in libraries for site in it.glob("python*/site-packages")]
-    roots = [*_folders(variables.get("PYTHONPATH", "")), *_editable_installs(sites)]
-    found.update(it for root in roots for it in _packages_in(root))
-    return found | _imports(programs, roots)
+    return [*_folders(variables.get("PYTHONPATH", "")), *_editable_installs(sites)]
 
 
 def compile_libraries(

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Literal
 
 from skillrc.base.errors import InputError
-from skillrc.sandbox.installs import CERTIFICATES, needed_by
+from skillrc.sandbox.installs import CERTIFICATES, needed_by, searched_by
 from skillrc.sandbox.processes import KEEPER, ProcessResult, run_process
 from skillrc.sandbox.view import View, view_of
 
@@ -78,6 +78,12 @@ class Seal:
     """Names or patterns of the variables to pass, besides those that any program needs."""
     offline: bool = False
     """Whether it can reach no other machine."""
+    withheld: tuple[Path, ...] = ()
+    """What is shown only if it is needed itself, and not with a folder around it."""
+    origin: Path | None = None
+    """The task's folder, of which the program works on a copy."""
+    is_check: bool = False
+    """Whether `readable` may name what is private."""
 
     async def run(
         self,
@@ -102,10 +108,23 @@ class Seal:
         env = {**_passed(self.variables), **_fresh_folders(Path(folders[0])), **env}
 
         def look() -> View:
-            found = needed_by([*programs, Path(sys.executable)], env)
-            found.update(files, [Path(site.getuserbase(), "lib")])
-            own = [*programs, Path(sys.executable), KEEPER]
-            return view_of(own, found, self.readable, self.private)
+            started = [*programs, Path(sys.executable)]
+            found = {*needed_by(started, env), *files, Path(site.getuserbase(), "lib")}
+            # An agent works in `cwd`, and a check on what it may write to.
+            copies = (
+                it for it in map(Path.resolve, (*writable, cwd)) if it.is_relative_to(folders[-1])
+            )
+            return view_of(
+                [*started, KEEPER],
+                found,
+                self.readable,
+                self.private,
+                withheld=self.withheld,
+                searched=searched_by(started, env, self.origin),
+                origin=self.origin,
+                copy=next(copies, None) if leads_to_copies(self.kind) else None,
+                is_check=self.is_check,
+            )
 
         view, around = await asyncio.to_thread(look), []
         if _resolved(self.kind) == "seatbelt":
@@ -157,6 +176,11 @@ def confirm_works(kind: SealKind, key: str) -> None:
         f"The sandbox does not work here: {problem}. {fix} To run with all your rights instead, "
         f"which marks the study, set {key}=none."
     )
+
+
+def leads_to_copies(kind: SealKind) -> bool:
+    """Whether a path into a task's folder can be made to lead into its copy."""
+    return _resolved(kind) == "bubblewrap"
 
 
 @cache

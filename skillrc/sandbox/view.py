@@ -24,6 +24,10 @@ SYSTEM = (
 # A history holds every file that was ever committed.
 _NEVER_SHOWN = (".git", ".env")
 _OF_THE_KERNEL = re.compile(r"/(proc|dev(?!/shm/))(/|$)")
+# As /opt/app or /usr/src/app, where an image's project is often copied.
+_AMONG_THE_SYSTEM = re.compile(
+    r"/opt/[^/]+|/usr(/local|/src|/share)*+/(?!(s?bin|lib(32|64|exec)?|include|etc)(/|$))[^/]+"
+)
 _MOST_LINKS = 40
 
 
@@ -40,37 +44,54 @@ def view_of(
     found: Iterable[Path] = (),
     named: Iterable[Path] = (),
     private: tuple[Path, ...] = (),
+    *,
+    withheld: tuple[Path, ...] = (),
+    searched: Iterable[Path] = (),
+    origin: Path | None = None,
+    copy: Path | None = None,
+    is_check: bool = False,
 ) -> View:
     """The system, a command's `own` files, what we `found` they need, and what the user `named`.
 
-    Nothing private is shown. The home and the project show only what is needed of them, even if
-    they lie among the system's programs.
+    Nothing private is shown, but to a check for which the user names it. The home, the project
+    and what is `withheld` show only what is needed of them, even among the system's programs.
+    `searched` is the code on the search paths. What of it lies in `origin`, the task's folder,
+    leads to the `copy` that is worked on.
     """
     home, here, temporary = _real(Path.home()), _real(Path.cwd()), _real(tempfile.gettempdir())
     system = {it: _real(it) for it in SYSTEM if os.path.exists(it)}  # noqa: PTH110
     asked = {str(it): _real(it) for it in named if it.exists()}
     projects = {here, *_repositories((Path(here), *private))} - {*system.values()}
-    wanted = {str(it): _real(it) for it in (*own, *found) if os.path.exists(it)}  # noqa: PTH110
+    found, searched = {*found}, {it for it in searched if os.path.exists(it)}  # noqa: PTH110
+    folder = origin and _real(origin)
+    secret = _real_paths(private) - {*map(_real, own), *([folder, *asked.values()] * is_check)}
+    # No private folder lends its code, even one that holds the agent.
+    closed = _as_folders(it for it in secret if not _any_within([home], it))
+    lent = (it for it in searched if not f"{_real(it)}/".startswith(closed))
+    wanted = {str(it): _real(it) for it in (*own, *found, *lent) if os.path.exists(it)}  # noqa: PTH110
     wanted = {k: it for k, it in wanted.items() if not _any_within((home, *projects), it)}
-    secret = _real_paths(private) - {*map(_real, own)}
-    # A skill's folder may hold the agent, its virtual environment or the check.
-    holding = {
-        str(it) for path in (Path(here), *(it.parent for it in own)) for it in _and_above(path)
-    }
-    sealed = _as_folders(secret - holding)
+    # A skill's or a task's folder may hold the agent, its virtual environment or the check.
+    venvs = (it for it in found if it.name == "pyvenv.cfg" and os.path.exists(it))  # noqa: PTH110
+    held = (Path(here), *(it.parent for it in (*own, *venvs)))
+    sealed = _as_folders(secret - {str(it) for path in held for it in _and_above(path)})
     for name, it in asked.items():
-        if it in secret or f"{it}/".startswith(sealed):
+        if not is_check and (it in secret or f"{it}/".startswith(sealed)):
             raise InputError(
                 f"{name} cannot be shown in the sandbox, as it belongs to the skill, the tasks, a "
-                "check or a study. Take it out of `readable` or `inherit`."
+                "check, a study or env.hide. Take it out of `readable` or `inherit`."
             )
-    wanted = {k: it for k, it in (wanted | asked).items() if not f"{it}/".startswith(sealed)}
+    wanted = {k: it for k, it in wanted.items() if not f"{it}/".startswith(sealed)} | asked
     # The sandbox has these of its own, and a command may well name /dev/null.
     wanted = {k: it for k, it in wanted.items() if not any(map(_OF_THE_KERNEL.match, (k, it)))}
 
     covered = {*secret, *_not_public(), temporary}
     covered |= {f"{it}/{name}" for it in wanted.values() for name in _NEVER_SHOWN}
-    covered |= {it for it in projects if not f"{it}/".startswith(_as_folders(asked.values()))}
+    apart = {*_real_paths(withheld)}
+    apart |= {it[0] for it in map(_AMONG_THE_SYSTEM.match, (here, *apart)) if it}
+    apart = projects | (apart - {*wanted.values()})
+    covered |= {it for it in apart if not f"{it}/".startswith(_as_folders(asked.values()))}
+    # Python leaves a module's compiled text beside it.
+    covered |= {f"{it.rpartition('/')[0]}/__pycache__" for it in covered if it.endswith(".py")}
     covered |= {home} - {*asked.values()}
     covered -= {"/", *system.values()}
     shown = {*system.values(), *wanted.values()}
@@ -80,14 +101,55 @@ def view_of(
         for it in covered
         if f"{it}/".startswith(below) and os.path.exists(it) and _real(it) == it  # noqa: PTH110
     }
+    linked = [path for path, real in (system | wanted).items() if path != real]
+    links = {it: to for path in linked for it, to in links_to(path)}
+    if folder and copy:
+        # What the copy lacks stays as it is, and so does a folder that the command names.
+        hidden = _real_paths(private + withheld * is_check)
+        lacking = _as_folders(it for it in hidden if not _any_within([folder], it))
+        needed = (it for it in map(_real, (*own, *found)) if it in shown)
+        kept = {it for it in needed if f"{it}/".startswith(lacking)}
+        kept |= {*asked.values(), *(_real(it) for it in own if it.is_dir())} - {folder}
+        for real, name in sorted((_real(it), str(it)) for it in searched):
+            if _any_above(real, [folder]):
+                links |= {k: to for k, to in links_to(name) if not _any_above(k, links)}
+                if not _any_above(real, links):
+                    _redirect(Path(real), copy / os.path.relpath(real, folder), kept, states, links)
     layers: dict[str, bool] = {}
     for path in sorted(states, key=lambda it: it.split("/")):
         if states[path] != _is_shown(path, layers):
             layers[path] = states[path]
-    linked = [path for path, real in (system | wanted).items() if path != real]
-    links = {it: to for path in linked for it, to in links_to(path)}
     missing = sorted(it for it in links.items() if not _is_shown(it[0], layers))
     return View(tuple(layers.items()), tuple(missing))
+
+
+def _redirect(
+    path: Path, to: Path, kept: set[str], states: dict[str, bool], links: dict[str, str]
+) -> None:
+    """Put a link to `to` in the place of `path`, or around what is `kept` within it.
+
+    A link, since a mount would follow whatever link an agent has left at `to`.
+    """
+    if str(path) in kept:
+        return
+    if _any_within(kept, str(path)):
+        names = {it.name for it in path.iterdir()}
+        names |= {it.name for it in to.glob("*")} if _real(to) == str(to) else set()
+        for name in sorted(names):
+            _redirect(path / name, to / name, kept, states, links)
+        return
+    if _is_shown(str(path.parent), states):
+        # No link can be made in a folder of the host's, so that is shown entry by entry.
+        states[str(path.parent)] = False
+        for it in path.parent.iterdir():
+            if it.is_symlink():
+                links[str(it)] = str(it.readlink())
+            else:
+                states.setdefault(str(it), True)
+    for known in (states, links):
+        for name in [it for it in known if _any_within([it], str(path))]:
+            del known[name]
+    links[str(path)] = str(to)
 
 
 def links_to(path: str) -> Iterator[tuple[str, str]]:
@@ -120,6 +182,10 @@ def _and_above(path: Path) -> list[Path]:
 
 def _as_folders(paths: Iterable[str]) -> tuple[str, ...]:
     return tuple(f"{it.rstrip('/')}/" for it in paths)
+
+
+def _any_above(path: str, folders: Iterable[str]) -> bool:
+    return f"{path}/".startswith(_as_folders(folders))
 
 
 def _any_within(paths: Iterable[str], folder: str) -> bool:

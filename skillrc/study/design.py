@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -23,7 +24,6 @@ from skillrc.executors.programs.program import Program
 from skillrc.serving.settings import Server
 from skillrc.skills.contents import StudyFiles
 from skillrc.skills.folder import is_file
-from skillrc.skills.library import skills_in
 from skillrc.store.attribution import AttributeSettings
 from skillrc.store.evolution import EvolveSettings
 from skillrc.store.folder import StudyFolder
@@ -220,19 +220,23 @@ class Design(Settings):
         return any(isinstance(it.build(), Program) for it in self.executors.values())
 
     @cached_property
+    def own_tasks(self) -> list[OwnTasks]:
+        """The cells' tables of tasks, each whole, whatever splits are drawn from it."""
+        built = (build("env", it) for it in {digest(it.env): it.env for it in self.cells}.values())
+        return [it for it in built if isinstance(it, OwnTasks)]
+
+    @cached_property
     def private(self) -> tuple[Path, ...]:
-        """What no agent program may read: the skills, the tasks and the studies."""
-        of_cells = (path for cell in self.cells for path in (cell.skill, cell.task_file))
-        libraries = dict.fromkeys(cell.skill.expanduser() for cell in self.cells if cell.skill)
-        members = (main.parent for library in libraries for main in skills_in(library))
-        linked = (folder.resolve() for folder in members if folder.is_symlink())
-        paths = filter(None, (*of_cells, *linked, self.output_dir, self.reuse))
-        return tuple(dict.fromkeys(path.expanduser().absolute() for path in paths))
+        """What is private in any cell, and so in all of them."""
+        skills = (cell.skill.expanduser().absolute() for cell in self.cells if cell.skill)
+        paths = (it for env in self.own_tasks for it in env.privacy.from_all)
+        return tuple(dict.fromkeys((*skills, *paths)))
 
     def study_files(self, cell: CellDesign) -> StudyFiles:
         """What is no part of the cell's skill, even if it lies in the skill's folder."""
         subset = self.subset if isinstance(self.subset, Path) else None
-        own = (self.output_dir, self.whole_folder.path, self.irrelevant, subset)
+        logs = map(Path, cell.env.get("private", {}).get("logs", ()))
+        own = (self.output_dir, self.whole_folder.path, self.irrelevant, subset, *logs)
         private = (*cell.hidden_tests, *(it.expanduser() for it in own if it))
         executor = self.executors[cell.levels["executor"]].build() if self.installs_skills else None
         whole = not isinstance(executor, Program) or executor.whole_skill
@@ -267,7 +271,9 @@ class Design(Settings):
         arm = Arm()
         if self.installs_skills:
             arm = Arm(cell.content, skill, self.private, self.study_files(cell), cell.leave_out)
-        if (key := digest(cell.env, name, cell.demo_pair, str(arm))) not in self._players:
+        if (
+            key := digest(cell.env, name, cell.demo_pair, str(replace(arm, private=())))
+        ) not in self._players:
             numbers = "" if cell.demo_pair == NO_DEMONSTRATIONS else cell.demo_pair
             player_of = partial(
                 player_for,

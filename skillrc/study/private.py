@@ -1,18 +1,27 @@
-"""Tells a study's environment which skills and folders to hide in its tasks' folders."""
+"""Tells a study's environment which skills, folders and logs are private."""
 
+import fcntl
 import os
+import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 
 from skillrc.base.settings import OBJECT
+from skillrc.base.text import printable
 from skillrc.envs.tasks.environment import OwnTasks
 from skillrc.skills.read import read_skill
+from skillrc.store.plan import Plan
 from skillrc.study.design import Design
 
+_MOST_NAMED = 5
 _SUPPORT = ("scripts", "references", "reference", "assets", "templates", "examples", "evals")
 
 
-def with_private_paths(design: Design, earlier: Iterable[list[str]]) -> Design:
+def with_private_paths(
+    design: Design, earlier: Iterable[list[str]], earlier_logs: Iterable[str]
+) -> Design:
     """The design with `env.private` in every cell, the same for all, so that they share tasks.
 
     It is stored with the cells, since later stages play them with other skills.
@@ -25,9 +34,34 @@ def with_private_paths(design: Design, earlier: Iterable[list[str]]) -> Design:
         for path in dict.fromkeys(cell.skill for cell in design.cells if cell.skill):
             skills |= {it[0]: it for it in _files_of(path)}
     folders = [str(it) for it in (design.output_dir, design.whole_folder.path, design.reuse) if it]
-    private = {"skills": sorted(skills.values()), "folders": folders}
+    logs = sorted({*earlier_logs, *_logs()})
+    private = {"skills": sorted(skills.values()), "folders": folders, "logs": logs}
     cells = [it.model_copy(update={"env": it.env | {"private": private}}) for it in design.cells]
     return design.changed(cells=cells)
+
+
+def edited_files(design: Design, frozen: Plan, asked: Plan) -> str:
+    """For a refusal, the files by which the tasks may have become others."""
+    if {*frozen.tasks} <= {*asked.tasks} or {*asked.tasks} <= {*frozen.tasks}:
+        return ""
+    since, edited = datetime.fromisoformat(frozen.created).timestamp(), dict[Path, int]()
+    for env in design.own_tasks:
+        edited |= env.privacy.loaded.attachments.edited_since(since)
+    newest = sorted(edited, key=edited.__getitem__, reverse=True)[:_MOST_NAMED]
+    names = ", ".join(printable(os.path.relpath(it), "?") for it in newest)
+    return names and f"Edited since: {names}. A file that is no part of a task goes in env.hide. "
+
+
+def _logs() -> Iterator[str]:
+    """The files that this launch prints to. They grow, so they can be no part of a task."""
+    for stream in (1, 2):
+        with suppress(OSError):
+            if sys.platform == "darwin":
+                file = os.fsdecode(fcntl.fcntl(stream, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0"))
+            else:
+                file = os.path.realpath(f"/proc/self/fd/{stream}")
+            if Path(file).is_file():
+                yield os.path.relpath(file)
 
 
 def _files_of(path: Path) -> Iterator[list[str]]:

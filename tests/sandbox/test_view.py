@@ -15,7 +15,7 @@ from skillrc.executors.programs.home import needs_of, places
 from skillrc.executors.programs.program import Command
 from skillrc.sandbox.installs import needed_by
 from skillrc.sandbox.seal import seatbelt_profile
-from skillrc.sandbox.view import links_to, view_of
+from skillrc.sandbox.view import _AMONG_THE_SYSTEM, links_to, view_of
 from tests.support.agents import write
 
 NAMES = st.lists(st.sampled_from(["a", "a b", "ab"]), min_size=1, max_size=3).map("/".join)
@@ -85,3 +85,26 @@ def test_without_a_working_sandbox_nothing_is_run(tmp_path, program):
     cause = "No permissions" if program else "there is no bwrap"
     with pytest.raises(InputError, match=f"{cause}.*install bubblewrap.*executor.sandbox=none"):
         asyncio.run(Command(command="/bin/sh", sandbox="bubblewrap").check())
+
+
+@pytest.mark.parametrize(
+    ("path", "project"),
+    [
+        ("/opt/app/evals", "/opt/app"),
+        ("/usr/src/app/evals", "/usr/src/app"),
+        ("/usr/local/src/app", "/usr/local/src/app"),
+        ("/usr/local/lib/python3", None),
+        ("/usr/local", None),
+    ],
+)
+def test_a_project_among_the_systems_folders_is_known_without_git(path, project):
+    found = _AMONG_THE_SYSTEM.match(path)
+    assert (found and found[0]) == project
+
+
+def test_a_link_to_the_copy_is_made_even_within_a_folder_that_is_shown(tmp_path):
+    root = write(tmp_path.resolve(), dict.fromkeys(("app/src/a.py", "app/b", "copy/src/a.py"), ""))
+    app, copy = root / "app", root / "copy"
+    view = view_of([app], searched=[app / "src"], origin=app, copy=copy, is_check=True)
+    assert (f"{app}/src", f"{copy}/src") in view.links
+    assert [it for it, _ in view.layers if it.startswith(str(root))] == [f"{app}/b"]

@@ -39,6 +39,8 @@ class Attachments:
         self.home, self._private = home, private
         self.hidden: dict[Path, list[str]] = {}
         """What the copy of each folder goes without."""
+        self.originals: dict[Path, Path] = {}
+        """The folder that each copy was made from."""
         self._trees = [it.resolve() for it in (home, root) if it]
         self._task_files = [it.resolve() for it in task_files]
         self._texts: dict[str, str] = {}
@@ -48,6 +50,12 @@ class Attachments:
 
     def unchanged(self) -> bool:
         return all(stamp(path) == before for path, before in self._stamps.items())
+
+    def edited_since(self, seconds: float) -> dict[Path, int]:
+        """The tasks' files that changed after this time, each with when it did."""
+        mains = {skill[0] for skill in self._private.skills} if self._private else set()
+        times = {k: it[2] for k, it in self._stamps.items() if it and k not in mains}
+        return {k: it for k, it in times.items() if it > seconds * 1e9 and k.is_file()}
 
     def text(self, cell: object) -> str:
         if (name := text_of(cell)) not in self._texts:
@@ -98,7 +106,7 @@ class Attachments:
         cleaned = hider.cleaned(cache_folder().with_name("folders"), self._confirm_link)
         if not cleaned:
             return folder, self._hash_folder(folder)
-        self.hidden[folder] = cleaned.hidden
+        self.hidden[folder], self.originals[cleaned.folder] = cleaned.hidden, folder
         mains = (skill[0] for skill in self._private.skills)
         watched = (*hider.entries.values(), *mains, cleaned.folder, folder / ".git")
         self._stamps |= {path: stamp(path) for path in watched}

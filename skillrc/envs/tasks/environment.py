@@ -1,9 +1,8 @@
 """A table of tasks as an environment, and the benchmarks whose rows need preparing."""
 
 import os
-import re
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -14,7 +13,7 @@ from pydantic import Field
 from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest, uniform
 from skillrc.base.secrets import redact
-from skillrc.base.settings import Count, Settings
+from skillrc.base.settings import Count
 from skillrc.base.skill_files import Listed
 from skillrc.envs.protocol import Task
 from skillrc.envs.tasks.answers import has_decimal_commas, with_decimal_points
@@ -28,8 +27,8 @@ from skillrc.envs.tasks.grading import (
     has_only_numbers,
     settings_from,
 )
-from skillrc.envs.tasks.hiding import Private
 from skillrc.envs.tasks.loading import Loaded, TaskFile, Use, has_assertions, has_evals, load
+from skillrc.envs.tasks.private import Privacy, StudyPaths, absolute
 from skillrc.envs.tasks.rows import Draft
 from skillrc.envs.tasks.splits import SidedSuite
 from skillrc.envs.tasks.table import shown
@@ -39,17 +38,8 @@ from skillrc.graders.registry import load_grader
 from skillrc.graders.user_code import Checks
 
 _GRADER_OF_A_KEY = {"case_sensitive": "exact", "choices": "choice"}
-_PROJECT_FILES = ("skillrc.yaml", ".env")
 _MOST_NAMED = 30
 _BULLETINS = "treasury_bulletins_parsed/transformed"
-
-
-class StudyPaths(Settings):
-    """What a study must hide in its tasks' folders. It is worked out, and no key of the user's."""
-
-    skills: tuple[tuple[str, ...], ...] = ()
-    """Of each, the main file and then its other files and folders."""
-    folders: tuple[str, ...] = ()
 
 
 class OwnTasks(TaskFile, SidedSuite):
@@ -163,7 +153,7 @@ class OwnTasks(TaskFile, SidedSuite):
         return [f"Task:  {shown(task, 305)}", f"Right: {shown(right, 200)}"]
 
     def check(self, tasks: Sequence[Task]) -> None:
-        for name, path in zip(self.hide, _paths(self.hide), strict=True):
+        for name, path in zip(self.hide, absolute(self.hide), strict=True):
             if not os.path.lexists(path):
                 raise InputError(
                     f"env.hide names {shown(name, 200)}, which does not exist. Check the path."
@@ -194,23 +184,19 @@ class OwnTasks(TaskFile, SidedSuite):
         loaded = read()
         if not any(it.folder for it in loaded.drafts.values()):
             return loaded
-        own = {
-            it for task in loaded.tasks for it in self._named_grader.own_files(loaded.problem(task))
-        }
-        names = (*_PROJECT_FILES, *re.findall(r"^(.+\.py):\w+$", self.grader_name))
-        own |= {
-            it / Path(name).expanduser()
-            for it in (Path(), loaded.attachments.home)
-            for name in names
-        }
-        return read(private=self._private(own))
+        return read(private=self._privacy_of(loaded).in_copies)
 
-    def _private(self, of_the_project: Iterable[Path] = ()) -> Private:
-        return Private(
-            tuple(map(_paths, self.private.skills)),
-            _paths((*self.private.folders, *self.hide)),
-            _paths(sorted(of_the_project)),
-        )
+    @cached_property
+    def privacy(self) -> Privacy:
+        return self._privacy_of(self._loaded)
+
+    def _privacy_of(self, loaded: Loaded) -> Privacy:
+        return Privacy(self.private, self.hide, self.path, self._named_grader, self.grading, loaded)
+
+    def origin(self, task: Task) -> Path | None:
+        """The task's folder where the user has it, and not its copy without what is private."""
+        folder = self._loaded.drafts[task.id].folder
+        return folder and self._loaded.attachments.originals.get(folder, folder)
 
     @cached_property
     def _loaded(self) -> Loaded:
@@ -258,10 +244,6 @@ class OwnTasks(TaskFile, SidedSuite):
         return tasks, notes
 
 
-def _paths(names: Iterable[str | Path]) -> tuple[Path, ...]:
-    return tuple(Path(os.path.expanduser(it)).absolute() for it in names)  # noqa: PTH111
-
-
 class _Amended(OwnTasks):
     """A benchmark whose published rows need changing before they are tasks."""
 
@@ -271,8 +253,9 @@ class _Amended(OwnTasks):
 
     @cached_property
     def _loaded(self) -> Loaded:
+        private = self.private.with_hidden(self.hide)
         loaded = load(
-            self, "untouched", needs_answer=self._named_grader.needs_answer, private=self._private()
+            self, "untouched", needs_answer=self._named_grader.needs_answer, private=private
         )
         amended = (self._amend(it, loaded) for it in loaded.drafts.values())
         drafts = {it.id: it for it in amended if it}

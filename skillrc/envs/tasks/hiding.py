@@ -5,6 +5,7 @@ It is made once and cached. Agents and graders then take it for the task's folde
 
 import json
 import os
+import re
 import shutil
 import tempfile
 import time
@@ -35,6 +36,7 @@ _UNUSED_SECONDS = 7 * 24 * 3600
 _FEWEST_WORDS = 10
 # Of a study, and of a virtual environment, which leads back to the original folder.
 _SIGNS = ("launches/0001.json", "pyvenv.cfg")
+_LOG_OF_A_JOB = re.compile(r"nohup\.out|slurm-[\d_]+\.out")
 _LARGEST_DOCUMENT = 50_000_000
 
 
@@ -201,8 +203,10 @@ class Hider:
                 if name not in self._hidden:
                     self._repositories.append(name.removesuffix(".git"))
                 return True
-            is_stray = (
-                self._is_project and path.is_dir() and any((path / it).exists() for it in _SIGNS)
+            is_stray = self._is_project and (
+                any((path / it).exists() for it in _SIGNS)
+                if path.is_dir()
+                else bool(_LOG_OF_A_JOB.fullmatch(name))
             )
             is_linked = path.is_symlink() and any(map(real(path).is_relative_to, self._places))
             is_named = any(it.named_part(name) for it in self._skills)

@@ -292,3 +292,19 @@ def test_a_study_is_launched_from_the_repository_that_it_plays_in(repo):
     both = StudyFolder(it.output_dir / "both").plan()
     assert both.tasks != it.folder.plan().tasks
     assert it.plan(skill, "study=both", "content=true").tasks == both.tasks
+
+
+@pytest.mark.parametrize(
+    ("keys", "name"),
+    [
+        ({"grader": "own_grader:grade"}, "own_grader.py"),
+        ({"grader": "rubric", "grading": {"rubric": "rubric.md"}}, "rubric.md"),
+    ],
+)
+def test_a_graders_module_and_a_rubric_are_hidden(repo, keys, name, monkeypatch):
+    monkeypatch.syspath_prepend(repo)
+    usual(repo)
+    write(repo, {"own_grader.py": "def grade(reply): return True", "rubric.md": "- Says so"})
+    env = suite(**keys)
+    assert {"own_grader.py", "rubric.md"} - files(seen(env)) == {name}
+    assert repo / name in env.privacy.from_all
