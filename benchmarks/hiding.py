@@ -13,7 +13,8 @@ from collections.abc import Iterator
 from contextlib import chdir
 from pathlib import Path
 
-from skillrc.envs.tasks.environment import OwnTasks, StudyPaths
+from skillrc.envs.tasks.environment import OwnTasks
+from skillrc.envs.tasks.private import StudyPaths
 
 SKILL = ".claude/skills/tidy"
 
