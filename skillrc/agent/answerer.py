@@ -82,7 +82,7 @@ class GradedPlayer(Player):
 
     async def grade(self, task: Task, attempt: Attempt, calls: Calls) -> Grade:
         grader = self.env.the_grader
-        problem = replace(self.env.problem(task), seal=self.seals.of_checks)
+        problem = replace(self.env.problem(task), seal=self.seals.of_check(task))
         if attempt.work.shown:
             write_atomically(calls.files / work.SHOWN_FILE, work.as_text(attempt.work.shown))
         try:

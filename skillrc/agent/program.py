@@ -119,6 +119,8 @@ class AgentProgramPlayer(GradedPlayer):
                 text,
                 self._installer.names(skill),
                 self.seals.private,
+                self.seals.withheld,
+                self.env.origin(task),
             ),
         )
 

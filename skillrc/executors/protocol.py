@@ -61,6 +61,10 @@ class Assignment:
     """The skills that are installed in a skills folder, which the agent may or may not open."""
     private: tuple[Path, ...] = ()
     """The study's skills, task files and folders, which the program must not read."""
+    withheld: tuple[Path, ...] = ()
+    """The checks' data, which it gets only if it needs the same."""
+    origin: Path | None = None
+    """Where the user has the folder."""
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from skillrc.study.design import Design
 from skillrc.study.forecast import Forecast, check_context_windows, forecaster_after
 from skillrc.study.kind import StudyKind
 from skillrc.study.planning import Planner
+from skillrc.study.private import edited_files
 from skillrc.study.selection import Preparer
 
 
@@ -252,7 +253,9 @@ def _revise(kind: StudyKind, design: Design, frozen: Plan, asked: Plan) -> Plan 
             f"The study {frozen.study} is {described(frozen.kind)}, and is not "
             f"{described(asked.kind)}. Add study=NAME to start anew."
         )
-    return kind.revise(frozen, asked, lambda: reuse.ways_on(design, asked))
+    return kind.revise(
+        frozen, asked, lambda: edited_files(design, frozen, asked) + reuse.ways_on(design, asked)
+    )
 
 
 def _take_over(

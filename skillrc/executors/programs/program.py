@@ -254,7 +254,7 @@ class Program(Settings):
             workspace,
             stdin="" if is_given else prompt,
             env={"AGENT_REPORT": str(report)},
-            private=task.private,
+            task=task,
             offline=bool(host),
         )
         return finished, read_plain(report, _MAX_OUTPUT).decode("utf-8-sig", "replace")
@@ -266,7 +266,7 @@ class Program(Settings):
         *,
         stdin: str = "",
         env: Mapping[str, str] | None = None,
-        private: tuple[Path, ...] = (),
+        task: Assignment | None = None,
         seconds: float | None = None,
         offline: bool = False,
     ) -> ProcessResult:
@@ -290,7 +290,10 @@ class Program(Settings):
         given = {k: v for k, v in self.env.items() if k not in ("HOME", *home.MOVED_BY.values())}
         home.link_into(workspace.parent, inherited)
         readable = (*existing(self.readable, "executor.readable"), *inherited.values())
-        return await Seal(self.sandbox, private, readable, self.passed, offline).run(
+        seal = Seal(self.sandbox, (), readable, self.passed, offline)
+        if task:
+            seal = replace(seal, private=task.private, withheld=task.withheld, origin=task.origin)
+        return await seal.run(
             arguments,
             programs=[Path(self._program()), *self.scripts()],
             files=linked_from(workspace),
