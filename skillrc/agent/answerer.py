@@ -56,7 +56,8 @@ class GradedPlayer(Player):
 
     async def confirm_check(self) -> None:
         """Raise `InputError` if the sandbox changes what the check does with an untouched task."""
-        seal, grader, tasks = self.seals.of_checks, self.env.the_grader, self.env.tasks()
+        grader, tasks = self.env.the_grader, self.env.tasks()
+        seal = self.seals.of_check(tasks[0]) if tasks else None
         if not (seal and isinstance(grader, UsersCheck)):
             return
         problems = [*map(self.env.problem, tasks)]

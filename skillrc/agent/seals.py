@@ -12,6 +12,7 @@ from pydantic import JsonValue
 from skillrc.base.errors import InputError
 from skillrc.envs.protocol import Task
 from skillrc.envs.tasks.environment import OwnTasks
+from skillrc.executors.programs import home
 from skillrc.executors.programs.program import Program
 from skillrc.graders.user_code import UsersCheck
 from skillrc.sandbox.installs import searched_by
@@ -71,9 +72,13 @@ class Seals:
 
     def identity(self, grading: JsonValue) -> JsonValue:
         """A grade's identity with its seal, so that mending the seal grades anew."""
-        if not (seal := self.of_checks):
-            return grading
-        return [grading, [*sorted(it.name for it in seal.readable)], [*sorted(seal.variables)]]
+        return [grading, *self._given_to_checks] if self.of_checks else grading
+
+    @cached_property
+    def _given_to_checks(self) -> list[JsonValue]:
+        checks = self._env.checks
+        variables = home.values_of(checks.variables) or []
+        return [[*sorted(map(home.identity_of, checks.readable))], variables]
 
     def notices(self) -> Iterator[Notice]:
         """The study's mark, if any. Raises if its checks cannot be sealed here."""
