@@ -19,11 +19,14 @@ EXPECTED = "__expectations"
 RULES = ("ran", "not_ran", "changed", "not_changed")
 _RULE = re.compile(rf"({'|'.join(RULES)}): *(.*)", re.DOTALL)
 _TEXT_KEYS = ("text", "criterion", "assertion", "expectation", "description", "check")
-_OTHER_KEYS = ("id", "name", "points", "weight", "category", "tags", "passed", "evidence", "notes")
+_OTHER_KEYS = (
+    *("id", "name", "points", "weight", "category", "tags", "passed", "evidence", "notes"),
+    *("severity", "priority", "required", "rationale"),
+)
 # Other tools' types of check, whose text is what to look for, and no criterion.
 _COMPARES = re.compile(
     r"(^|[\W_])(not?|never)([\W_]|$)|absent|forbid|negat|exclu|inclu|contain|regex|match|equal|exist"
-    r"|with|script|command",
+    r"|with|(?<!de)script|command",
     re.IGNORECASE,
 )
 _DOES_THE_TASK = "Does what the task asks, or asks for something that the task needs and lacks."
@@ -101,11 +104,13 @@ def _criteria_of(item: Any) -> list[Criterion]:
         for key, value in rules
         for it in (value if isinstance(value, list) and value else [value or None])
     ]
-    said = [*filter(None, map(item.get, _TEXT_KEYS))] or [item.get("name")]
-    known = {*RULES, *_TEXT_KEYS, *_OTHER_KEYS}
+    # A check of one word names a type of check.
+    types = {"type"} if _is_a_sentence(item.get("check")) else {"type", "check"}
+    said = [item[it] for it in _TEXT_KEYS if item.get(it) and it not in types] or [item.get("name")]
+    known = {*RULES, *_TEXT_KEYS, *_OTHER_KEYS} - types
     # A type such as "quality" only sorts sentences.
-    if " " in str(said[0]).strip() and not _COMPARES.search(str(item.get("type"))):
-        known.add("type")
+    if _is_a_sentence(said[0]):
+        known |= {it for it in types if not _COMPARES.search(str(item.get(it)))}
     if unread := ", ".join(str(it) for it in item if it not in known and item[it] is not None):
         raise ValueError(
             f"has an expectation that cannot be read, because of {printable(unread[:80])}. Say "
@@ -122,6 +127,11 @@ def _criteria_of(item: Any) -> list[Criterion]:
             'has an expectation that cannot be read. Write a sentence, {"text": "...", '
             f'"points": 2}}, or a rule such as {{"ran": "pytest"}}, by one of: {", ".join(RULES)}.'
         ) from None
+
+
+def _is_a_sentence(text: object) -> bool:
+    # Some languages have no spaces.
+    return isinstance(text, str) and (" " in text.strip() or not text.isascii())
 
 
 def _holds(rule: str, work: Work) -> bool | None:

@@ -202,7 +202,7 @@ class Design(Settings):
         return {executor: self.executors[executor], **self.helpers}
 
     def changed(self, **changes: object) -> "Design":
-        """A new design. A copy would keep the environments that were built for the old splits."""
+        """A new design. A copy would keep the players that were built for the old splits."""
         return validate(Design, {key: getattr(self, key) for key in Design.model_fields} | changes)
 
     def with_executors(self, called: Mapping[str, ExecutorDesign]) -> "Design":
@@ -257,7 +257,8 @@ class Design(Settings):
         return sum(it.price.weight if it.price else it.reports_cost for it in parties)
 
     def environment(self, cell: CellDesign) -> Suite:
-        key = digest(cell.env)
+        # A copy of the design shares these, and may have other splits.
+        key = digest(cell.env, self.splits, self.seed)
         if key not in self._environments:
             self._environments[key] = (
                 Splits(env=cell.env, sizes=self.splits, seed=self.seed)

@@ -170,6 +170,7 @@ def test_a_model_is_refused_an_input_that_is_no_text(tmp_path):
         ({"assertions": [{"type": "contains", "value": "x"}]}, "Record 1 .* cannot be read"),
         ({"assertions": [{"type": "not_contains", "text": "TO DO"}]}, "because of type"),
         ({"assertions": [{"type": "text", "text": "TODO"}]}, "because of type"),
+        ({"assertions": [{"name": "Has a table", "check": "contains"}]}, "because of check"),
         ({"assertions": [{"name": "No to-do", "value": "TODO"}]}, "because of value"),
         ({"expectations": {"description": "Is fine", "must": ["A"]}}, "because of must"),
         ({"assertions": [{"ran": ""}]}, "an empty ran"),
@@ -180,6 +181,18 @@ def test_a_bad_case_gets_its_place(case, message, tmp_path):
     write(tmp_path, {"private.txt": "Mine."})
     with pytest.raises(InputError, match=message):
         evals(tmp_path / "skill", case).tasks()
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        {"text": "Has a table", "check": "llm"},
+        {"text": "Has a table", "type": "description", "severity": "high", "required": True},
+        {"text": "回复中有表格", "type": "quality"},
+    ],
+)
+def test_keys_that_only_sort_an_expectation_leave_it_as_it_is(written, tmp_path):
+    assert criteria(evals(tmp_path, {"assertions": [written]}))[0] == [written["text"]]
 
 
 @pytest.mark.slow
