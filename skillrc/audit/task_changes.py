@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -28,7 +28,7 @@ _HARMLESS = re.compile(
     r"env\.(path|data|root|private\..*|download_\w+|jvms|workers|has_judge)"
     r"|.*\.(api_key(_env)?|needs_key|user_files|check_offer|host|start_minutes|slurm\..*)"
 )
-_HASHES_OF_FILES = ("command", "source", "sealed")
+_HASHED = re.compile(r"@[\da-f]{16}$")
 
 
 class _Graded(NamedTuple):
@@ -129,11 +129,20 @@ def _settings(base: Design, design: Design, plan: Plan) -> Iterator[str]:
         if not any(key.startswith("executor") for key in differing):
             with suppress(InputError):
                 ours, theirs = plan.executors[name].identity, base.executors[name].identity()
-                if any(ours.get(key) != theirs.get(key) for key in _HASHES_OF_FILES):
+                if _has_other_files(ours, theirs):
                     yield f"the executor {name} has another script, or inherits other files"
     played = {it.levels["content"] for it in plan.cells}
     for arm in sorted({it.content for it in base.cells} - played):
         yield f"content={arm} is no longer played"
+
+
+def _has_other_files(ours: Mapping[str, Any], base: Mapping[str, Any]) -> bool:
+    now, was = ({**it.get("sealed", {})} for it in (ours, base))
+    # A fresh checkout lacks what git ignores, and has no hash for that.
+    hashed = filter(_HASHED.search, was.pop("readable", ()))
+    if Counter(hashed) - Counter(now.pop("readable", ())):
+        return True
+    return now != was or any(ours.get(key) != base.get(key) for key in ("command", "source"))
 
 
 def _values(design: Design) -> defaultdict[str, set[str]]:

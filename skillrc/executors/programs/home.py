@@ -8,7 +8,6 @@ import tempfile
 import threading
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,7 +33,28 @@ _SETTING = re.compile(
 )
 # A variable's name, a path, an address, or a word that may well belong in the agent's work.
 _NO_KEY = re.compile(r"[A-Z\d]+_[A-Z\d_]+|[$~/<].*|\w+://[^@]*|[a-z_.-]{,19}")
+_LOG = re.compile(r".*\.log|(nohup|slurm-.*)\.out")
+_CREDENTIALS = re.compile(
+    r"\.env(rc|\..*)?|.*\.(env|pem|key|p12|pfx)|\.(netrc|npmrc|pypirc|pgpass)"
+    r"|(.*[._-])?(credentials?|creds|secrets?|token|password|auth|api_?key)"
+    r"(\.(json|toml|ya?ml|ini|txt))?",
+    re.I,
+)
+_PRIVATE_SETTING = re.compile(
+    r"((?:pass(?:word|wd|phrase)|[_-](?:pass|pwd?|pat)|secret|token|authorization"
+    r"|(?:api|access|secret|private)[_-]?key(?:_?id)?|expir[a-z_]{,12})"
+    r"""["']?[ \t]*[:=][ \t]*)(?:"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|\d+(?=[,}])|[^\s{\[].*)""",
+    re.I,
+)
+_PASSING_NAME = re.compile(
+    r"PASS|SECRET|TOKEN$|EXPIR|SESSION|COOKIE|SLURM|VISIBLE_DEVICES|THREADS|^(GITHUB|LC)_"
+    r"|(^|_)(PWD?|PAT|PIN|SALT|JOB|RUN_ID|RANK|HOST|HOSTNAME|ADDR|PORT|USER|LANG|TZ|TERM)(_|$)",
+    re.I,
+)
+# A path, an address, a time, or what may be a key.
+_PASSING_VALUE = re.compile(r"^(/|~|\.+/)|[:@=]|[A-Za-z\d]{12}")
 _one_at_a_time = threading.Lock()
+_backed_up: set[Path] = set()
 
 
 class Needs(NamedTuple):
@@ -88,13 +108,34 @@ def places(names: Iterable[str], variables: Mapping[str, str], key: str) -> dict
     return found
 
 
-def content_of(path: Path) -> str:
+def content_of(path: Path, *, with_skills: bool = True) -> str:
+    """A hash of a file or folder that leaves out credentials, and what a study writes there."""
     if not path.exists():
         raise InputError(f"executor.inherit names {path}, which does not exist. Check the path.")
-    files = sorted(filter(Path.is_file, (path, *path.rglob("*"))))
-    named = ((it.relative_to(path), it) for it in files)
-    kept = [(name, it) for name, it in named if not {".git", "__pycache__"} & {*name.parts}]
-    return digest([(str(name), file_hash(it)) for name, it in kept])[:16]
+    found = sorted((path, *path.rglob("*")))
+    marks = ("launches",) if with_skills else ("launches", "skill.md")
+    apart = {it.parent for it in found if it.name.lower() in marks} - {path, path.parent}
+    hashes = [
+        (str(name), _hash_without_keys(file, is_named=file == path))
+        for file in filter(Path.is_file, found)
+        if not {".git", "__pycache__"} & {*(name := file.relative_to(path)).parts}
+        if apart.isdisjoint(file.parents) and not _LOG.fullmatch(name.name)
+        if not _CREDENTIALS.fullmatch(file.name)
+    ]
+    return digest(hashes)[:16]
+
+
+def _hash_without_keys(file: Path, *, is_named: bool) -> str:
+    is_settings = file.suffix in _SETTINGS
+    if not (is_named or is_settings) or file.stat().st_size > _LONGEST_LOGIN:
+        return file_hash(file)
+    text = file.read_bytes().decode(errors="surrogateescape")
+    if "PRIVATE KEY-----" in text:
+        return ""
+    for key in sorted({*keys_in_settings(file)}, key=len, reverse=True):
+        text = text.replace(key, "")
+    text = re.sub(r"://[^/\s]*@", "://", text)
+    return digest(_PRIVATE_SETTING.sub(r"\1", text) if is_settings else text)
 
 
 def identity_of(name: str) -> str:
@@ -105,20 +146,21 @@ def identity_of(name: str) -> str:
     """
     path = Path(os.path.abspath(Path(name).expanduser()))  # noqa: PTH100
     if path.is_file() or (path.is_dir() and Path.cwd() in path.parents):
-        return f"{path.name}@{content_of(path)}"
+        # The audited skill may lie there, hidden, and must stay out of the baseline's key.
+        return f"{path.name}@{content_of(path, with_skills=False)}"
     return os.path.normpath(name)
 
 
 def values_of(patterns: Sequence[str]) -> JsonValue:
-    """What stands for `variables` in a key: the patterns, and hashes of the settings among them.
+    """What stands for `variables` in a key: the patterns, and hashes of plain settings.
 
-    Keys and addresses may change while a study lasts, and so does much of what `*` takes in.
+    Keys, addresses and a job's variables change while a study lasts, and a short hash gives a
+    password away. A pattern may take in any of them, so only an exact name adds its value.
     """
-    narrow = [it for it in patterns if not it.startswith("*")]
     return dict.fromkeys(sorted(patterns)) | {
         name: digest(value)[:8]
         for name, value in sorted(without_credentials(os.environ).items())
-        if "://" not in value and any(fnmatchcase(name, it) for it in narrow)
+        if name in patterns and not (_PASSING_NAME.search(name) or _PASSING_VALUE.search(value))
     }
 
 
@@ -187,9 +229,10 @@ class _Login:
                 if (new := _renewed(old, json.loads(theirs))) != old:
                     content = json.dumps(new, indent=2).encode()
                     # Nothing tells a good forgery from a renewal, so the user can go back.
-                    with suppress(OSError):
-                        name = f"{self._source.name}.{digest(old)[:8]}.bak"
-                        _write_privately(self._source.with_name(name), users)
+                    if self._source not in _backed_up:
+                        with suppress(OSError):
+                            _write_privately(Path(f"{self._source}.skillrc.bak"), users)
+                            _backed_up.add(self._source)
                     try:
                         _write_privately(self._source, content)
                     except OSError:
@@ -222,7 +265,7 @@ def _renewed(old: Any, new: Any, name: str = "") -> Any:
     `ValueError` means that `new` is no renewal, but another account's login or a test's.
     """
     if isinstance(old, dict) and isinstance(new, dict):
-        return {key: _renewed(it, new.get(key), key) for key, it in old.items()}
+        return {key: _renewed(it, new.get(key, it), key) for key, it in old.items()}
     if not (old and isinstance(old, str | int | float)):
         return old
     if _RENEWED.search(name):
