@@ -74,6 +74,7 @@ def test_a_skill_a_study_and_a_log_in_a_readable_folder_do_not_count(root):
     write(root, {"app/prompt.txt": "", "app/skill/SKILL.md": "1"})
     before, inherited = identity(readable="app"), identity(inherit="app")
     write(root, {"app/out/a/launches/1": "", "app/out/a/calls/1": "", "app/run.log": ""})
+    write(root, {"app/out/.jobs/a/submitted.pkl": ""})
     assert identity(inherit="app") == inherited
     write(root, {"app/skill/SKILL.md": "2", "app/skill/scripts/a.py": ""})
     assert identity(readable="app") == before

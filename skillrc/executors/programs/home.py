@@ -118,7 +118,7 @@ def content_of(path: Path, *, with_skills: bool = True) -> str:
     hashes = [
         (str(name), _hash_without_keys(file, is_named=file == path))
         for file in filter(Path.is_file, found)
-        if not {".git", "__pycache__"} & {*(name := file.relative_to(path)).parts}
+        if not {".git", ".jobs", "__pycache__"} & {*(name := file.relative_to(path)).parts}
         if apart.isdisjoint(file.parents) and not _LOG.fullmatch(name.name)
         if not _CREDENTIALS.fullmatch(file.name)
     ]
