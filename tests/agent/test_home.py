@@ -88,9 +88,9 @@ def test_readable_counts_by_content_and_the_project_as_a_whole_does_not(root):
 
 def test_variables_count_but_for_keys_and_addresses():
     os.environ.update(MY_MODE="1", MY_API_KEY="first-key", MY_URL="http://127.0.0.1:1")
-    named = identity(variables="MY_*")
+    named = identity(variables=["MY_*", "MY_MODE"])
     assert named != identity()
     os.environ.update(MY_API_KEY="second-key", MY_URL="http://127.0.0.1:2")
-    assert identity(variables="MY_*") == named
+    assert identity(variables=["MY_*", "MY_MODE"]) == named
     os.environ["MY_MODE"] = "2"
-    assert identity(variables="MY_*") != named
+    assert identity(variables=["MY_*", "MY_MODE"]) != named
