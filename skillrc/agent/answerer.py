@@ -33,7 +33,7 @@ from skillrc.executors.protocol import ContextOverflowError, ExecutorError, Repl
 from skillrc.graders.expectations import Expectations
 from skillrc.graders.protocol import Attempt, Grade, GraderError, Problem, Work
 from skillrc.graders.user_code import UsersCheck
-from skillrc.graders.withheld import confirm_same_unsealed
+from skillrc.graders.withheld import confirm_lacks_nothing
 from skillrc.sandbox.seal import Seal
 from skillrc.skills.skill import Skill
 from skillrc.store.plan import Notice
@@ -68,7 +68,7 @@ class GradedPlayer(Player):
                 attempt = Attempt(grader.solution(problem) or "", workspace)
                 return await grader.grade(replace(problem, seal=within), attempt, _no_judge)
 
-        await confirm_same_unsealed(seal, partial(grade, problems[0]), problems[0].id)
+        await confirm_lacks_nothing(seal, partial(grade, problems[0]), problems[0].id)
 
     def _untouched(self, problem: Problem) -> AbstractAsyncContextManager[Path | None]:
         return nullcontext()

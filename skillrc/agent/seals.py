@@ -83,6 +83,7 @@ class Seals:
     def notices(self) -> Iterator[Notice]:
         """The study's mark, if any. Raises if its checks cannot be sealed here."""
         self._confirm_copies_are_run()
+        self._confirm_checks_are_originals()
         if self._program and not self._program.is_sealed:
             yield UNSEALED
         elif self.of_checks:
@@ -111,6 +112,27 @@ class Seals:
                     "the agent and its checks, can mend that. Uninstall it or take it off PATH and "
                     "PYTHONPATH, and let the check find the copy, as with pytest -o pythonpath=src."
                 )
+
+    def _confirm_checks_are_originals(self) -> None:
+        """Raise if a search path would lead a check's own module or data into the agent's copy."""
+        if not (self._program and (seal := self.of_checks)):
+            return
+        named = {it.resolve() for it in seal.readable}
+        hidden = {it.resolve() for it in self.private}
+        for folder in filter(None, {*map(self._env.origin, self._env.tasks())}):
+            for path, is_module in self._env.privacy.beside_checks.items():
+                way = [it for it in (path, *path.parents) if it.is_relative_to(folder)]
+                if not way or path in named or hidden.intersection(way[:-1]):
+                    continue
+                searched = searched_by([Path(sys.executable)], os.environ, folder)
+                # What is on a search path itself, and only named, is the code under test.
+                if {it.resolve() for it in searched}.intersection(way if is_module else way[1:]):
+                    raise InputError(
+                        f"The check uses {path}, which is in a task's folder and on a search path, "
+                        "so it would get the agent's copy. If that is part of the check, name it "
+                        "in env.hide or env.checks.readable. If it is the code under test, move "
+                        "the check to a folder of its own."
+                    )
 
     @property
     def _runs_code(self) -> bool:

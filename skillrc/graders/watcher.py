@@ -55,9 +55,20 @@ def _look_at(path: object, *, lists: bool = False) -> None:
         pass
 
 
+def _making(path: object) -> None:
+    if isinstance(path, (str, bytes, os.PathLike)) and _is_the_checks():
+        name = os.path.abspath(os.fsdecode(path))
+        if ("missing", name) in _logged and os.access(os.path.dirname(name), os.W_OK):
+            _log("made", name)
+
+
 def _audit(event: str, arguments: tuple[object, ...]) -> None:
     if event == "open" and not (isinstance(arguments[2], int) and arguments[2] & os.O_CREAT):
-        _look_at(arguments[0])
+        # os.open, which has no mode, does not tell what folder a name is relative to.
+        if arguments[1] is not None or str(arguments[0]).startswith("/"):
+            _look_at(arguments[0])
+    elif event == "os.mkdir" and arguments[2] == -1:
+        _making(arguments[0])
     elif event in ("os.listdir", "os.scandir"):
         _look_at(arguments[0] or ".", lists=True)
 
@@ -66,7 +77,8 @@ class _WatchedStat:
     """`os.stat` raises no audit event. Unlike a function, this does not bind in a class."""
 
     def __call__(self, path: str, **options: bool) -> os.stat_result:
-        _look_at(path)
+        if options.get("dir_fd") is None:
+            _look_at(path)
         return _stat(path, **options)
 
 

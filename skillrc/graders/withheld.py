@@ -1,23 +1,23 @@
 """Notices that the sandbox withholds what a check needs, which would change scores in silence.
 
-Before a launch the check is tried with and without the sandbox. In each grade its Python is
-watched, since a check may reach for a file only once the agent has done its part.
+Before a launch the check is tried with and without the user's files. In each grade its Python
+is watched, since a check may reach for a file only once the agent has done its part.
 """
 
 import os
 import re
 import shutil
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from skillrc.base.errors import InputError
-from skillrc.base.secrets import without_credentials
 from skillrc.base.text import printable
 from skillrc.graders.protocol import Grade, GraderError
-from skillrc.sandbox.processes import ProcessResult, run_process
-from skillrc.sandbox.seal import Seal, _passed, read_plain
+from skillrc.sandbox.processes import ProcessResult
+from skillrc.sandbox.seal import Seal, _passed, leads_to_copies, read_plain
 
 _WATCHER = Path(__file__).with_name("watcher.py")
 _LONGEST_LOG = 10_000_000
@@ -34,10 +34,12 @@ _NOT_FOUND = re.compile(
 # Whole outputs differ from run to run, in times, paths and order.
 _TELLING = re.compile(
     r"no such file|not found|no module named|can(?:not|'t) (?:find|open)|does not exist"
-    r"|permission denied|read-only file system|unbound variable|not set"
+    r"|permission denied|read-only file system|unbound variable|not set|connect to the docker"
     r"|(?:gave|exit code) \d+|\b\d+ (?:passed|failed|skipped|errors?)\b",
     re.I,
 )
+# Both tries lack these, though the user does not.
+_OF_ANY_SANDBOX = {"read-only file system", "connect to the docker"}
 # So that a flaky check is seldom taken for one that the sandbox changes.
 _TRIES = 3
 
@@ -58,14 +60,13 @@ class Watch:
         self._scratch = scratch.resolve()
         self._folder = self._scratch / "watch"
         self.env: dict[str, str] = {}
-        if isinstance(seal, _NoSeal):
-            return
-        self._folder.mkdir()
-        shutil.copy(_WATCHER, self._folder / "sitecustomize.py")
-        names = {os.fsencode(it) for file in own for it in (file, file.resolve())}
-        (self._folder / "own").write_bytes(b"\0".join(names))
-        paths = filter(None, (str(self._folder), os.environ.get("PYTHONPATH")))
-        self.env["PYTHONPATH"] = os.pathsep.join(paths)
+        if not seal.shows_all:
+            self._folder.mkdir()
+            shutil.copy(_WATCHER, self._folder / "sitecustomize.py")
+            names = {os.fsencode(it) for file in own for it in (file, file.resolve())}
+            (self._folder / "own").write_bytes(b"\0".join(names))
+            paths = filter(None, (str(self._folder), os.environ.get("PYTHONPATH")))
+            self.env["PYTHONPATH"] = os.pathsep.join(paths)
         # A check that looks below ~ finds there what the user has named.
         for path in sorted(Path(os.path.normpath(it)) for it in seal.readable):
             if Path.home() in path.parents:
@@ -77,8 +78,11 @@ class Watch:
     def confirm(self, workspace: Path | None, variables: Mapping[str, str]) -> None:
         """Raise if the check missed a file, or one of these variables, that is there outside."""
         log = os.fsdecode(read_plain(self._folder / "log", _LONGEST_LOG))
-        for record in (it.split("\0") for it in log.split("\0\0") if "\0" in it):
-            kind, name, *entries = record
+        records = [it.split("\0") for it in log.split("\0\0") if "\0" in it]
+        for kind, name, *entries in records:
+            # What it then looks for in a folder that it has made is still watched.
+            if kind != "listed" and ["made", name] in records:
+                continue
             if kind == "variable":
                 if name in variables and name in _passed(["*"]):
                     raise WithheldError(name)
@@ -123,26 +127,17 @@ def variables_withheld(scripts: Iterable[Path], passed: Iterable[str]) -> Iterat
                     yield name
 
 
-class _NoSeal(Seal):
-    """Runs a check as a seal would, but with the user's files and variables."""
-
-    async def run(self, arguments: Sequence[str], **how: Any) -> ProcessResult:
-        env = without_credentials(os.environ) | _passed(self.variables) | how["env"]
-        given = {it: how[it] for it in ("cwd", "stdin", "seconds") if it in how}
-        # It leaves nothing in the project, which may be a task's folder.
-        return await run_process(arguments, env=env | {"PYTHONDONTWRITEBYTECODE": "1"}, **given)
-
-
 class _Outcome(NamedTuple):
     score: float | None
     signs: frozenset[str]
 
 
-async def confirm_same_unsealed(
+async def confirm_lacks_nothing(
     seal: Seal, grade: Callable[[Seal], Awaitable[Grade]], task: str
 ) -> None:
-    """Raise unless `grade`, which must run only the user's code, ends alike without `seal`."""
-    said = {}
+    """Raise unless `grade`, which must run no agent's code, ends alike with the user's files."""
+    # The task's code must not send away what it reads, and the two tries must be alike.
+    seal, said = replace(seal, offline=True), {}
 
     async def outcome(within: Seal) -> _Outcome:
         try:
@@ -159,13 +154,16 @@ async def confirm_same_unsealed(
     for _ in range(_TRIES):
         # In turn, as two at once may want the same port.
         sealed = await outcome(seal)
-        unsealed = await outcome(_NoSeal("none", variables=seal.variables))
-        seen.add((sealed, unsealed))
-        if len(seen) > 1 or (sealed.score == unsealed.score and sealed.signs <= unsealed.signs):
+        if not leads_to_copies(seal.kind):  # only bubblewrap can show all
+            return
+        shown = await outcome(replace(seal, shows_all=True))
+        seen.add((sealed, shown))
+        is_alike = sealed.score == shown.score and sealed.signs <= shown.signs - _OF_ANY_SANDBOX
+        if len(seen) > 1 or is_alike:
             return
     raise InputError(
         f"On the task {task}, before any agent's work, the check ends otherwise in the sandbox, "
         "so its scores would be wrong. Name what it lacks in env.checks.readable or "
         "env.checks.variables, or set env.checks.sandbox=none, which marks the study.\n"
-        f"Sealed: {said[True]}\nUnsealed: {said[False]}"
+        f"Sealed: {said[True]}\nWith your files, read-only: {said[False]}"
     )

@@ -17,9 +17,10 @@ from pathlib import Path
 from typing import Literal
 
 from skillrc.base.errors import InputError
+from skillrc.base.secrets import without_credentials
 from skillrc.sandbox.installs import CERTIFICATES, needed_by, searched_by
 from skillrc.sandbox.processes import KEEPER, ProcessResult, run_process
-from skillrc.sandbox.view import View, view_of
+from skillrc.sandbox.view import View, view_of, whole_view
 
 SealKind = Literal["auto", "bubblewrap", "seatbelt", "none"]
 
@@ -31,6 +32,7 @@ _USUAL_VARIABLES = (
     *(f"{it}_proxy" for it in ("http", "https", "all", "no")),
 )
 _NEVER_PASSED = ("SKILLRC_", "SUBMITIT_", "HYDRA_", "WANDB_", "XDG_")
+_OF_THE_REAL_HOME = ("CODEX_HOME", "CLAUDE_CONFIG_DIR")
 _SANDBOX_EXEC = "/usr/bin/sandbox-exec"
 _NOBODY = "65534"
 # Without it, `git commit` fails in a fresh home.
@@ -84,6 +86,8 @@ class Seal:
     """The task's folder, of which the program works on a copy."""
     is_check: bool = False
     """Whether `readable` may name what is private."""
+    shows_all: bool = False
+    """Whether it reads all the user's files and variables, but no key. Bubblewrap only, offline."""
 
     async def run(
         self,
@@ -106,6 +110,9 @@ class Seal:
         """
         folders = [str(it.resolve()) for it in (scratch, *writable)]
         env = {**_passed(self.variables), **_fresh_folders(Path(folders[0])), **env}
+        if self.shows_all:
+            users = without_credentials(_passed(["*"]))
+            env = {name: it for name, it in users.items() if name not in _OF_THE_REAL_HOME} | env
 
         def look() -> View:
             started = [*programs, Path(sys.executable)]
@@ -131,8 +138,9 @@ class Seal:
             profile = seatbelt_profile(view, folders) + _ONLY_LOOPBACK * self.offline
             arguments = [_SANDBOX_EXEC, "-p", profile, *arguments]
         else:
-            around = _bubblewrap(view, folders, str(cwd))
-            if self.offline:
+            view = whole_view(view) if self.shows_all else view
+            around = _bubblewrap(view, folders, str(cwd), on_host=self.shows_all)
+            if self.offline or self.shows_all:
                 around.remove("--share-net")
         return await run_process(
             arguments,
@@ -234,12 +242,15 @@ def _fresh_folders(scratch: Path) -> dict[str, str]:
     return {"HOME": str(home), "TMPDIR": str(temporary), **user_site}
 
 
-def _bubblewrap(view: View, writable: Sequence[str], cwd: str = "/") -> list[str]:
+def _bubblewrap(
+    view: View, writable: Sequence[str], cwd: str = "/", *, on_host: bool = False
+) -> list[str]:
     return [
         shutil.which("bwrap") or "bwrap",
         *("--unshare-all", "--share-net", "--unshare-user", "--cap-drop", "ALL"),
         # As root, Claude Code refuses some modes, and Codex cannot start its own sandbox.
         *(("--uid", _NOBODY, "--gid", _NOBODY) if os.getuid() == 0 else ()),
+        *(("--ro-bind", "/", "/", "--tmpfs", "/run") if on_host else ()),
         *("--die-with-parent", "--as-pid-1", "--proc", "/proc", "--dev", "/dev"),
         *("--tmpfs", "/tmp", "--tmpfs", "/var/tmp"),
         *_mounts(view, writable, cwd),

@@ -87,6 +87,8 @@ def view_of(
     covered = {*secret, *_not_public(), temporary}
     covered |= {f"{it}/{name}" for it in wanted.values() for name in _NEVER_SHOWN}
     apart = {*_real_paths(withheld)}
+    # A folder that is shown to an agent does not bring a check's answers with it.
+    covered |= set() if is_check else apart - {*wanted.values()}
     apart |= {it[0] for it in map(_AMONG_THE_SYSTEM.match, (here, *apart)) if it}
     apart = projects | (apart - {*wanted.values()})
     covered |= {it for it in apart if not f"{it}/".startswith(_as_folders(asked.values()))}
@@ -121,6 +123,25 @@ def view_of(
             layers[path] = states[path]
     missing = sorted(it for it in links.items() if not _is_shown(it[0], layers))
     return View(tuple(layers.items()), tuple(missing))
+
+
+def whole_view(view: View) -> View:
+    """What to lay over all the host's files, with /tmp, /var/tmp and /run empty, to hold `view`."""
+    shown = {_real(Path.home()), _real(Path.cwd()), *(it for it, seen in view.layers if seen)}
+    # A project in /tmp comes with what lies around it.
+    shown = {re.sub(r"^((/var)?/tmp/[^/]+).*", r"\1", it) for it in shown}
+    emptied = ("/tmp/", "/var/tmp/", "/run/")
+    layers = {it: True for it in sorted(shown) if it.startswith(emptied)}
+
+    def is_there(path: str) -> bool:
+        return not path.startswith(emptied) or _is_shown(path, layers)
+
+    # A read-only mount does not close a socket, and one such as Docker's is a way out.
+    listed = os.fsdecode(Path("/proc/net/unix").read_bytes())
+    sockets = {*map(_real, re.findall(r" (/.*)", listed))}
+    closed = [it for it in sockets if is_there(it) and not _OF_THE_KERNEL.match(it)]
+    layers |= {it: False for it in closed if os.access(it, os.W_OK)}
+    return View(tuple(layers.items()), tuple(it for it in view.links if not is_there(it[0])))
 
 
 def _redirect(

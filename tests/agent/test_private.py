@@ -119,3 +119,30 @@ def test_a_log_is_no_part_of_the_task_and_another_edit_is_named(root):
     write(root, {"repo/old.txt": "new"})
     with pytest.raises(InputError, match=r"other tasks.*Edited since: repo/old\.txt"):
         it.plan()
+
+
+@pytest.mark.parametrize(("at", "key"), [(".", "env.hide"), ("evals", "env.checks.readable")])
+def test_an_agent_cannot_edit_a_module_of_its_check(root, at, key):
+    files = {
+        f"{at}/limits.py": "WANT = '42'",
+        f"{at}/check.py": "import sys, limits; sys.exit(limits.WANT not in input())",
+        "agent.sh": f"echo \"WANT = '7'\" > {at}/limits.py; echo 7",
+    }
+    it = project(root, files, f"env.grading.command='python {{home}}/{at}/check.py'")
+    os.environ["PYTHONPATH"] = str(root / at)
+    with pytest.raises(InputError, match=r"limits\.py, which is in a task's folder"):
+        it.plan()
+    it.play(f"{key}=[{at}/limits.py]")
+    assert (reply(it), it.episodes()[0].score) == ("7", 0)
+
+
+def test_a_folder_that_is_shown_goes_without_the_checks_answers(root):
+    files = {
+        "evals/expected/t": "canary",
+        "evals/system.txt": "shared",
+        "evals/check.sh": f"grep -q canary {root}/evals/expected/t",
+        "agent.sh": f"grep -RlE 'canary|shared' {root}/evals; true",
+    }
+    it = project(root, files, "executor.readable=[evals]", folder="repo")
+    it.play("env.grading.command='sh {home}/evals/check.sh'")
+    assert (reply(it), it.episodes()[0].score) == (f"{root}/evals/system.txt", 1)

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import socket
 import sys
 
 import pytest
@@ -113,3 +114,48 @@ def test_output_that_varies_is_no_refusal_and_an_agents_missing_variable_is_told
     assert ["reads LEAST, which" in each for each in told] == [True]
     named = it.plan("executor.variables=[LEAST]", "study=named")
     assert "withheld" not in [each.kind for each in named.warnings]
+
+
+def test_the_trial_writes_none_of_the_users_files_and_reaches_no_server(root, tmp_path_factory):
+    address = str(tmp_path_factory.mktemp("s") / "s")
+    it = Project("executor.command=sh agent.sh", "env.grading.command=sh check.sh", tasks=1)
+    with socket.create_server(("127.0.0.1", 0)) as web, socket.socket(socket.AF_UNIX) as local:
+        local.bind(address)
+        local.listen()
+        call = f"import socket\nsocket.socket().connect_ex({web.getsockname()})\n"
+        call += f"socket.socket(socket.AF_UNIX).connect_ex({address!r})"
+        check = f"for f in ~/mine {root.parent}/mine; do (echo new > $f) 2>/dev/null; done\n"
+        files = {"agent.sh": "", "../mine": "old", "call.py": call}
+        write(root, {**files, "check.sh": f"{check}python {root}/call.py"})
+        it.plan()
+        for server in (web, local):
+            server.setblocking(False)
+            with pytest.raises(BlockingIOError):
+                server.accept()
+    assert (root.parent / "mine").read_text() == "old"
+
+
+def test_a_check_that_writes_in_the_project_is_refused(root):
+    it = Project("executor.command=sh agent.sh", "env.grading.command=sh check.sh", tasks=1)
+    write(root, {"agent.sh": "", "check.sh": f"touch {root}/log && test -f answer"})
+    with pytest.raises(InputError, match="Read-only file system"):
+        it.plan()
+    assert not (root / "log").exists()
+
+
+def test_a_check_may_make_a_folder_that_the_user_has_but_not_miss_its_files(root):
+    make = "d = pathlib.Path.home() / 'gold'\nif not d.is_dir(): d.mkdir()\n"
+    write(root, {"check.py": IMPORTS + make})
+    assert graded(root, "command", Seal("auto"), command="python check.py").score == 1
+    write(root, {"check.py": f"{IMPORTS}{make}(d / 'a.txt').exists()"})
+    with pytest.raises(GraderError, match=r"looks for \S+/gold/a.txt, "):
+        graded(root, "command", Seal("auto"), command="python check.py")
+
+
+def test_a_function_may_remove_a_temporary_folder_whose_names_the_project_has(root):
+    grade = (
+        "import os, tempfile\ndef grade(reply):\n    with tempfile.TemporaryDirectory() as it:\n"
+        "        os.mkdir(it + '/s' + 'rc')\n    return True"
+    )
+    write(root, {"grade.py": grade, "src/a.txt": ""})
+    assert graded(root, "grade.py:grade", Seal("auto")).score == 1

@@ -86,6 +86,14 @@ class Privacy:
         return tuple({*scripts, *(it for it in named if not _has(it, "__init__.py"))})
 
     @cached_property
+    def beside_checks(self) -> dict[Path, bool]:
+        """The data and modules that the checks find beside them, and whether each is imported."""
+        scripts = {*map(real, self._checks)}
+        folders, modules = {it.parent for it in scripts}, modules_of(scripts)
+        found = {*map(real, self.data_of_checks)} - scripts
+        return {it: it in modules for it in sorted(found) if it.parent in folders}
+
+    @cached_property
     def _checks(self) -> set[Path]:
         if not isinstance(grader := self.grader, UsersCheck):
             return set()
