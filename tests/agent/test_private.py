@@ -79,7 +79,7 @@ def test_a_folder_on_the_search_path_shows_no_task_and_nothing_of_the_check(root
     }
     it = project(root, files, folder="evals/t")
     it.arguments.remove("env.grading.command=test -f answer")
-    os.environ["PYTHONPATH"] += f":{root}/evals"
+    os.environ["PYTHONPATH"] = f"{root}/evals"
     it.play("env.grader=evals/grade.py:grade")
     assert (reply(it), it.episodes()[0].score) == (f"{root}/evals/library.py", 1)
 

@@ -32,12 +32,12 @@ def test_every_option_composes_and_builds(option):
     given += ["embeddings=words"] * option.startswith("method=")
     # An attribution counts its tasks, which for ALFWorld would mean fetching them.
     given += ["env=house"] * (option in ("content=mixed", "experiment=attribute"))
+    starter = CONF.parent / "skillrc/cli/starter"
     if (name := option.removeprefix("executor=")) in PROGRAMS:
         given += ["env=tasks", *PROGRAMS[name]]
     if option == "content=forced":
-        starter = CONF.parent / "skillrc/cli/starter"
-        given += ["executor=codex", "env=tasks", f"env.path={starter}/tasks.csv"]
-        given += [f"skill={starter}/ticket-routing"]
+        given += ["executor=codex", "env=tasks", f"skill={starter}/ticket-routing"]
+    given += [f"env.path={starter}/tasks.csv"] * ("env=tasks" in given)
     try:
         design = design_of(*given)
     except InputError:
