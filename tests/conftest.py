@@ -2,6 +2,7 @@ import fcntl
 import gc
 import os
 import socket
+import sys
 import tarfile
 from pathlib import Path
 
@@ -121,6 +122,14 @@ def real_data():
     folder = Path(os.environ.get("SKILLRC_TEST_DATA", "")).resolve()
     assert (folder / "alfworld").is_dir(), "Set SKILLRC_TEST_DATA; see CONTRIBUTING.md."
     return folder
+
+
+@pytest.fixture(scope="session")
+def real_agents():
+    """A PATH that has the real Claude Code and Codex."""
+    agents = Path(os.environ.get("SKILLRC_TEST_AGENTS") or Path(sys.prefix, "agents")).resolve()
+    assert (agents / "node_modules").is_dir(), "Run .ci/install-agents; see CONTRIBUTING.md."
+    return f"{agents}/node_modules/.bin:{os.environ['PATH']}"
 
 
 @pytest.fixture(scope="session")

@@ -35,15 +35,12 @@ DISABLED = {
 
 
 @pytest.fixture
-def model(tmp_path, monkeypatch):
-    agents = Path(os.environ.get("SKILLRC_TEST_AGENTS") or Path(sys.prefix, "agents")).resolve()
-    assert (agents / "node_modules").is_dir(), "Run .ci/install-agents; see CONTRIBUTING.md."
+def model(tmp_path, monkeypatch, real_agents):
     for name in ("home", "project"):
         (tmp_path / name).mkdir()
     monkeypatch.chdir(tmp_path / "project")
-    path = f"{agents}/node_modules/.bin:{os.environ['PATH']}"
     os.environ.clear()
-    os.environ.update(PATH=path, HOME=str(tmp_path / "home"), PYTHONPATH=str(ROOT))
+    os.environ.update(PATH=real_agents, HOME=str(tmp_path / "home"), PYTHONPATH=str(ROOT))
     with own_network(), AgentModel() as running:
         yield running
 

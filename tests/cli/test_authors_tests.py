@@ -119,9 +119,9 @@ def test_an_agents_work_is_judged_blind_and_a_sample_shows_the_same(server):
 @pytest.mark.slow
 @pytest.mark.parametrize("is_agent", [False, True])
 @pytest.mark.parametrize("name", ["diataxis", "marketingskills-copywriting", "pencil-reader"])
-def test_published_tests_go_from_init_to_a_report(name, is_agent, server):
+def test_published_tests_go_from_init_to_a_report(name, is_agent, server, real_data):
     server.intercept = model_and_judge
-    source = Path(os.environ["SKILLRC_TEST_DATA"], "authors", f"evals-{name}")
+    source = real_data / "authors" / f"evals-{name}"
     shutil.copytree(source, write(Path("mine"), {"SKILL.md": SKILL}) / "evals")
     agent = agent_in(Path.cwd() / "bin") if is_agent else ["executor.tokenizer=words"]
     init(Path("mine"))
@@ -140,7 +140,9 @@ def test_published_tests_go_from_init_to_a_report(name, is_agent, server):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("preset", ["claude_code", "codex"])
-def test_a_real_agents_run_shows_its_work_and_not_its_arm(preset, tmp_path, monkeypatch):
+def test_a_real_agents_run_shows_its_work_and_not_its_arm(
+    preset, tmp_path, monkeypatch, real_agents
+):
     def script(seen):
         moves = [Open("ledger")] * ("\n- ledger" in seen.text)
         moves += [Shell("ls -A"), Shell("sort -n evals/a.csv > totals.txt && echo 'git push'")]
@@ -149,6 +151,7 @@ def test_a_real_agents_run_shows_its_work_and_not_its_arm(preset, tmp_path, monk
     rules = [{"ran": "sort -n", "not_ran": "git push", "changed": "totals.txt"}]
     case = {"files": ["evals/a.csv"], "expectations": ["Adds up", *rules, "not_changed: evals"]}
     skill("ledger", [CASES[0] | case], **{"evals/a.csv": "12 balanced"})
+    monkeypatch.setenv("PATH", real_agents)
     monkeypatch.setenv("HOME", str(write(tmp_path / "home", {"a": ""})))
     init()
     with own_network(), AgentModel(script) as model, Server() as server:

@@ -1,5 +1,4 @@
 import json
-import os
 from pathlib import Path
 
 import pytest
@@ -196,9 +195,9 @@ def test_keys_that_only_sort_an_expectation_leave_it_as_it_is(written, tmp_path)
 
 
 @pytest.mark.slow
-def test_the_published_files_are_read_whole():
+def test_the_published_files_are_read_whole(real_data):
     def read(name):
-        env = suite(Path(os.environ["SKILLRC_TEST_DATA"], f"authors/evals-{name}/evals.json"))
+        env = suite(real_data / f"authors/evals-{name}/evals.json")
         return env, json.loads(Path(env.path).read_text())["evals"]
 
     env, cases = read("pencil-reader")
