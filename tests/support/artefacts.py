@@ -34,7 +34,11 @@ reply = json.load(server.getresponse())["choices"][0]["message"]["content"]
 with open(os.environ["AGENT_REPORT"], "w") as file:
     json.dump({"answer": "", "limit": reply} if "out_of" in reply else {"answer": reply}, file)
 """
-AS_AN_AGENT = {"executor": "command", "executor.command": f"{sys.executable} -IS agent.py"}
+AS_AN_AGENT = {
+    "executor": "command",
+    "executor.command": f"{sys.executable} -IS agent.py",
+    "executor.variables": "OPENAI_*",
+}
 
 
 def queue(ticket):
