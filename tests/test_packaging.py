@@ -102,6 +102,8 @@ def test_we_declare_what_we_import_and_no_more():
     imported = {DISTRIBUTIONS.get(it, it.replace("_", "-")) for it in modules}
     # We start a program of each, or hand it to the model's code.
     otherwise_used = {"pandas", "scienceworld", "vllm"}
+    # It pins the parser that we import, and its version is in the keys of stored grades.
+    otherwise_used.add("math-verify")
     declared = [*PROJECT["dependencies"], *(it for extra in OF_USERS for it in EXTRAS[extra])]
     assert set(map(name_of, declared)) == imported | otherwise_used
 
