@@ -20,8 +20,9 @@ from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest
 from skillrc.envs.protocol import Task
 from skillrc.envs.tasks.environment import OwnTasks
+from skillrc.executors.programs.command_line import LONGEST_ARGUMENT
 from skillrc.executors.programs.output import DIALECTS, LONGEST_ANSWER
-from skillrc.executors.programs.program import LONGEST_ARGUMENT, Program
+from skillrc.executors.programs.program import Program
 from skillrc.executors.programs.workspace import archive_of, fresh_copy, restore, snapshot
 from skillrc.executors.protocol import Assignment, Installed, Request, Run
 from skillrc.graders.expectations import Expectations

@@ -15,14 +15,13 @@ from skillrc.audit.loading_report import SELDOM, SELDOM_LOADED
 from skillrc.audit.panel import Panel, Part, tidy
 from skillrc.audit.schema import CONTRASTS, CONTROLS, UNLOADED_CONTROL, Loading, Withheld
 from skillrc.report.labels import Row, where_label
+from skillrc.skills.library import INSTALLED_APART
 from skillrc.sources.outcomes import CONTENTS, FORCED
 from skillrc.stats.rates import rate_interval
 from skillrc.stats.sample import Floats, Mask, task_weights
 from skillrc.store.plan import Notice, Plan
 
 _READINGS = {"helps": "higher", "hurts": "lower"}
-_OF_A_LIBRARY = "Each skill is installed under its own name"
-"""How a plan's note on the installation starts, for a library."""
 
 
 class _Counts(NamedTuple):
@@ -173,7 +172,7 @@ def loading_warnings(
             )
     if is_untried:
         how = f"the skill helps once it is loaded, add the forced arm{advice.to_add_arm(FORCED)}"
-        if any(it.message.startswith(_OF_A_LIBRARY) for plan in plans for it in plan.warnings):
+        if any(it.message.startswith(INSTALLED_APART) for plan in plans for it in plan.warnings):
             how = (
                 "a skill of this library helps once it is loaded, audit it alone: name its folder "
                 f"as skill=, with content=none,true,{FORCED}."

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from skillrc.base.errors import InputError, suggest
 from skillrc.base.hashing import digest
@@ -21,6 +21,8 @@ from skillrc.base.stored_names import import_path
 OBJECT = re.compile(r"(?P<module>.+\.py|[\w.]+):(?P<name>\w+)")
 Count = Annotated[int, Field(strict=True, ge=1)]
 """A positive integer. Strict, so that `true` is not taken for 1."""
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda it: [it] if isinstance(it, str) else it)]
+"""A list of names or paths. One alone needs no brackets."""
 _S = TypeVar("_S", bound=BaseModel)
 # For each group that users add to: its public class, and methods that tell a level of it.
 _CONTRACTS = {

@@ -10,14 +10,12 @@ from decimal import Decimal
 from functools import partial
 from numbers import Real
 from pathlib import Path
-from typing import Annotated, Any, get_args
-
-from pydantic import BeforeValidator
+from typing import Any, get_args
 
 from skillrc.base.files import remove
 from skillrc.base.hashing import digest, file_hash
 from skillrc.base.secrets import redact
-from skillrc.base.settings import Settings
+from skillrc.base.settings import Names, Settings
 from skillrc.graders.extraction import Extract, grade_extracted
 from skillrc.graders.protocol import (
     Attempt,
@@ -31,7 +29,6 @@ from skillrc.graders.protocol import (
 from skillrc.sandbox.installs import linked_from, mentioned_in, needed_by
 from skillrc.sandbox.seal import SealKind
 
-_Names = Annotated[tuple[str, ...], BeforeValidator(lambda it: [it] if isinstance(it, str) else it)]
 SCRIPTS = (".py", ".sh", ".bash", ".js", ".mjs", ".ts", ".rb", ".pl", ".R", ".jl")
 _IGNORED = ("__pycache__", ".pytest_cache", ".git", ".DS_Store")
 _OF_PYTEST = ("conftest.py", "pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
@@ -45,8 +42,8 @@ class Checks(Settings):
     """How a grader that may run an agent's or a model's code is sealed."""
 
     sandbox: SealKind = "none"
-    readable: _Names = ()
-    variables: _Names = ()
+    readable: Names = ()
+    variables: Names = ()
 
 
 class UsersCheck(Grader):

@@ -17,6 +17,7 @@ from skillrc.executors.protocol import Installed
 from skillrc.skills.checkpoint import read_checkpoint
 from skillrc.skills.contents import LIMIT_MB, PLUGIN_PATH, Contents, StudyFiles
 from skillrc.skills.folder import declared_name, name_list, normalised, real_path
+from skillrc.skills.library import INSTALLED_APART
 from skillrc.skills.read import UNTRUE_IN_A_SKILLS_FOLDER, read_skill
 from skillrc.skills.skill import Skill, join
 from skillrc.skills.stand_ins import inert, is_kept, stand_in, without_hooks
@@ -297,7 +298,7 @@ class Installer:
             yield "The agent program gets the skill in its prompt."
         elif self._packages:
             if self._skill and self._skill.library:
-                yield f"Each skill is installed under its own name in {self.place}."
+                yield f"{INSTALLED_APART} in {self.place}."
             else:
                 yield f"The skill is installed as {self.place}{self._packages[0].name}."
             yield from (note for package in self._packages for note in package.notes())

@@ -15,6 +15,8 @@ LEAVE_OUT = "leave_out"
 """The factor whose levels are the skills that a library goes without."""
 NOTHING = "(nothing)"
 """Its level for the whole library. No skill can have this name."""
+INSTALLED_APART = "Each skill is installed under its own name"
+"""How a plan's note on a library starts. The report knows a library by it."""
 
 _MANIFESTS = (".claude-plugin/plugin.json", ".codex-plugin/plugin.json")
 _MARKETPLACE = ".claude-plugin/marketplace.json"

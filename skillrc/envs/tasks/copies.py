@@ -7,11 +7,12 @@ from typing import Literal
 
 from skillrc.base.errors import InputError
 from skillrc.base.files import decode
+from skillrc.base.skill_files import MARKDOWN
 
 Likeness = Literal["copy", "pasted", "part"]
 """The skill and little else; the skill amid other text; or half of the skill."""
 
-_DOCUMENTS = (".md", ".markdown", ".mdc", ".mdx", ".cursorrules")
+_DOCUMENTS = (*MARKDOWN, ".cursorrules")
 _FRONT_MATTER = re.compile(r"\s*---\s*?\n(.*?\n)---", re.S)
 _NAME = re.compile(r"^[\"']?name[\"']?[ \t]*:[ \t]*[\"']?([^\"'#\n]*)", re.M)
 # Quoted, indented or wrapped anew, it is the same text.

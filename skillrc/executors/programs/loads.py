@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import yaml
 
+from skillrc.base.skill_files import MARKDOWN
 from skillrc.executors.protocol import Assignment
 
 _FRONT_MATTER = re.compile(r"\A\ufeff?---[ \t]*\r?\n(.*?)^---[ \t]*\r?$", re.DOTALL | re.MULTILINE)
@@ -100,9 +101,7 @@ def shows(seen: str, body: str) -> bool:
 
 def documents_of(task: Assignment) -> list[str]:
     """The Markdown that an arm is given."""
-    files = (
-        it for it in task.files if it.path.lower().endswith((".md", ".mdc", ".mdx", ".markdown"))
-    )
+    files = (it for it in task.files if it.path.lower().endswith(MARKDOWN))
     return [it for it in (*(it.content.decode(errors="replace") for it in files), task.skill) if it]
 
 

@@ -1,36 +1,32 @@
 """Runs an agent program, a command or a Python function, once for each call."""
 
 import asyncio
-import difflib
 import errno
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
-from itertools import pairwise
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, JsonValue, field_validator
 
 from skillrc.base.errors import InputError, suggest
-from skillrc.base.hashing import file_hash
 from skillrc.base.secrets import (
-    confirm_no_secret_in,
     is_secret,
     public_url,
     redact,
     without_secrets,
 )
-from skillrc.base.settings import Settings
+from skillrc.base.settings import Names, Settings
 from skillrc.base.text import printable
 from skillrc.executors.programs import home
+from skillrc.executors.programs.command_line import CommandLine, script_hash
 from skillrc.executors.programs.output import DIALECTS, reply_of
 from skillrc.executors.programs.workspace import (
     confirm_no_instructions_above,
@@ -45,14 +41,6 @@ from skillrc.executors.protocol import Assignment, ExecutorError, Installed, Rep
 from skillrc.sandbox.installs import compile_libraries, linked_from, module_files
 from skillrc.sandbox.processes import ProcessResult, run_process
 from skillrc.sandbox.seal import Seal, SealKind, can_nest, confirm_works, existing, read_plain
-
-_PLACEHOLDERS = ("prompt", "prompt_file", "skill", "model", "folder", "report")
-LONGEST_ARGUMENT = 131_000
-"""In bytes. Linux takes 128 KiB."""
-_PLACEHOLDER = re.compile(rf"\{{({'|'.join(_PLACEHOLDERS)})\}}")
-_SCRIPTS = (".py", ".sh", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".yaml", ".yml", ".toml")
-_INTERPRETER = re.compile(r"(ba|da|z|k|fi)?sh|python[\d.]*|node|perl|ruby")
-_CODE_FOLLOWS = re.compile(r"-[a-z]*c|-e|--eval")
 
 _MAX_OUTPUT = 50_000_000
 # A shorter value, such as the password "postgres", may well belong in the agent's work.
@@ -73,24 +61,19 @@ def _text(value: Any) -> Any:
     return str(value).lower() if isinstance(value, int | float) else value
 
 
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
 def _split(value: Any) -> Any:
     return shlex.split(value) if isinstance(value, str) else value or ()
 
 
 _Text = Annotated[str, BeforeValidator(_text)]
 _Arguments = Annotated[tuple[_Text, ...], BeforeValidator(_split)]
-_Places = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 
 
 class Program(Settings):
     """Base of the executors that run an agent program."""
 
     model: str | None = None
-    install: _Places = Field(("prompt",), min_length=1)
+    install: Names = Field(("prompt",), min_length=1)
     """`prompt`, a file or a skills folder. The first that suits the skill is used."""
     whole_skill: bool = False
     """Whether a skills folder gets all of the skill's files, and a control stand-ins for them."""
@@ -98,16 +81,16 @@ class Program(Settings):
     """A file that the program reads in place of `install`'s. If a task has it, it is used."""
     check_offer: bool = False
     """Whether to confirm before a launch that the program offers its model the skill."""
-    user_files: _Places = ()
+    user_files: Names = ()
     """What the program loads for its user in every folder, unless it is sealed."""
     sandbox: SealKind = "none"
-    readable: _Places = ()
+    readable: Names = ()
     """Further files and folders that a sealed program may read."""
-    variables: _Places = ()
+    variables: Names = ()
     """Names or patterns of further variables that it gets."""
-    login: _Places = ()
+    login: Names = ()
     """Further files in the user's home that hold its login."""
-    inherit: _Places = ()
+    inherit: Names = ()
     """The user's settings, hooks, plugins and instruction files that every arm is to get."""
     timeout: float = Field(1800, gt=0)
     env: dict[str, _Text] = Field(default_factory=dict)
@@ -131,7 +114,7 @@ class Program(Settings):
 
     @property
     @abstractmethod
-    def line(self) -> "_CommandLine": ...
+    def line(self) -> CommandLine: ...
 
     @abstractmethod
     def _code_identity(self) -> Mapping[str, JsonValue]: ...
@@ -365,9 +348,9 @@ class Command(Program):
     """Arguments that keep the user's own settings out. Left out if `inherit` asks for some."""
 
     @cached_property
-    def line(self) -> "_CommandLine":
+    def line(self) -> CommandLine:
         clean = () if self.inherit else self.clean
-        return _CommandLine((*self.command, *clean, *self.args) if self.command else ())
+        return CommandLine((*self.command, *clean, *self.args) if self.command else ())
 
     def _code_identity(self) -> Mapping[str, JsonValue]:
         program, version = self.line.program(self._variables().get("PATH")), None
@@ -400,8 +383,8 @@ class Function(Program):
     function: str | None = None
 
     @cached_property
-    def line(self) -> "_CommandLine":
-        return _CommandLine([*self._start(), "{model}" if self.model else "", "{report}"])
+    def line(self) -> CommandLine:
+        return CommandLine([*self._start(), "{model}" if self.model else "", "{report}"])
 
     async def check(self) -> None:
         await super().check()
@@ -423,7 +406,7 @@ class Function(Program):
     def _code_identity(self) -> Mapping[str, JsonValue]:
         module, name = self._parts()
         file = Path(module if module.endswith(".py") else module.replace(".", "/") + ".py")
-        source = _hash(file) if file.is_file() else None
+        source = script_hash(file) if file.is_file() else None
         return {"function": f"{Path(module).name}:{name}", "source": source}
 
     def _start(self) -> list[str]:
@@ -435,84 +418,3 @@ class Function(Program):
         if not module or not name.isidentifier():
             raise InputError("Name the function, as in executor.function=agent.py:run.")
         return str(Path(module).expanduser()), name
-
-
-class _CommandLine:
-    """A command's arguments, with placeholders. No shell ever reads a task's text."""
-
-    def __init__(self, arguments: Sequence[str]) -> None:
-        _check_arguments(arguments)
-        self._arguments, self.name = arguments, arguments[0]
-
-    def uses(self, placeholder: str) -> bool:
-        return any(f"{{{placeholder}}}" in argument for argument in self._arguments)
-
-    def program(self, path: str | None) -> str | None:
-        """The program's path, on the PATH or else beside skillrc's Python."""
-        name = os.path.expanduser(self.name)  # noqa: PTH111 (Path would drop ./)
-        found = shutil.which(name, path=path) or shutil.which(
-            name, path=Path(sys.executable).parent
-        )
-        return found and str(Path(found).absolute())
-
-    def files(self) -> list[Path]:
-        """The user's scripts, and other files that the arguments name by their whole path."""
-        scripts = filter(None, map(self._script, range(len(self._arguments))))
-        named = (it.rpartition("=")[2] for it in self._arguments[1:])
-        return [*scripts, *(Path(it) for it in named if it.startswith("/") and os.path.isfile(it))]  # noqa: PTH113
-
-    def identity(self) -> JsonValue:
-        """The arguments, with each of the user's scripts as its name and hash."""
-        return [
-            f"{file.name}@{_hash(file)}" if (file := self._script(index)) else redact(argument)
-            for index, argument in enumerate(self._arguments)
-        ]
-
-    def filled(self, program: str, values: Mapping[str, str]) -> list[str]:
-        def fill(argument: str) -> str:
-            # In one pass, so that braces in a task's text stay as they are.
-            text = _PLACEHOLDER.sub(lambda found: values[found[1]], argument)
-            would_be_an_option = text.startswith("-") and not argument.startswith("-")
-            return f" {text}" if would_be_an_option else text
-
-        rest = list(enumerate(self._arguments))[1:]
-        return [program, *(str(self._script(index) or fill(it)) for index, it in rest)]
-
-    def _script(self, index: int) -> Path | None:
-        """The absolute path of an argument that is a script, since a run starts elsewhere."""
-        name = os.path.expanduser(self._arguments[index])  # noqa: PTH111
-        is_named = name.endswith(_SCRIPTS) if index else "/" in name and _is_a_script(name)
-        return Path(name).absolute() if is_named and os.path.isfile(name) else None  # noqa: PTH113
-
-
-def _is_a_script(name: str) -> bool:
-    try:
-        with Path(name).open("rb") as file:
-            return file.read(2) == b"#!"
-    except OSError:
-        return False
-
-
-def _hash(file: Path) -> str:
-    return file_hash(file)[:16]
-
-
-def _check_arguments(arguments: Sequence[str]) -> None:
-    if not arguments:
-        raise InputError('executor=command needs a program, as in executor.command="./agent".')
-    confirm_no_secret_in(arguments, "executor.command")
-    for name in re.findall(r"(?<!\$)\{(\w+)\}", " ".join(arguments)):
-        close = difflib.get_close_matches(name.lower(), _PLACEHOLDERS, n=1, cutoff=0.8)
-        if name not in _PLACEHOLDERS and (close or name == "task"):
-            meant = close[0] if close else "prompt"
-            raise InputError(f"executor.command has no {{{name}}}. Did you mean {{{meant}}}?")
-    is_interpreting = False
-    for before, argument in pairwise(arguments):
-        is_interpreting = is_interpreting or bool(_INTERPRETER.fullmatch(Path(before).name))
-        is_interpreting = is_interpreting and not before.endswith(_SCRIPTS) and before != "-m"
-        is_code = is_interpreting and _CODE_FOLLOWS.fullmatch(before)
-        if is_code and re.search(r"\{(prompt|skill)\}", argument):
-            raise InputError(
-                f"After {before}, executor.command would run a task's text as code. Pass "
-                "{prompt} as an argument of its own, or use {prompt_file} or standard input."
-            )
