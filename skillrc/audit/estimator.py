@@ -111,6 +111,12 @@ class Estimator:
     def alpha(self) -> float:
         return self.share * (self.level.alpha if self.level else ALPHA)
 
+    def judged(
+        self, names: Row, judge: Callable[["Estimator"], Estimate | None]
+    ) -> Estimate | None:
+        """What `judge` finds with an estimator at the level that is due to the row of `names`."""
+        return judge(self)
+
     def mean(self, part: Part, values: Floats) -> float:
         """The mean over the tasks that have a value, weighted as the plan says."""
         known = ~np.isnan(values)
