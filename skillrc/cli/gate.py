@@ -83,8 +83,9 @@ def gate(
 
     Otherwise 3, or 1 if the study is unfinished. Calls no model.
     """
-    from skillrc.audit.gate import Request, judge
-    from skillrc.audit.gate_summary import summary
+    from skillrc.audit.gate.decision import judge
+    from skillrc.audit.gate.request import Request
+    from skillrc.audit.gate.summary import summary
     from skillrc.audit.results import analyze_source, with_clusters
     from skillrc.base.secrets import redact
     from skillrc.report.files import results_json
@@ -111,7 +112,7 @@ def gate(
 
 
 def _changes_since(base: str, analysis: "Analysis") -> dict[str, Any]:
-    from skillrc.audit.task_changes import changes
+    from skillrc.audit.gate.task_changes import changes
     from skillrc.config.arguments import literal, rewrite
     from skillrc.config.compose import compose_design
     from skillrc.config.project import FILE, with_project
@@ -148,7 +149,7 @@ def _changes_since(base: str, analysis: "Analysis") -> dict[str, Any]:
 
 def _audit_source(name: str) -> str:
     """The source that a name stands for. Refuses what the gate cannot judge."""
-    from skillrc.audit.gate import confirm_audit
+    from skillrc.audit.gate.request import confirm_audit
     from skillrc.store.folder import StudyFolder
 
     # The loader says what is wrong with a path that cannot be read.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from skillrc.audit.task_changes import _has_other_files
+from skillrc.audit.gate.task_changes import _has_other_files
 from skillrc.executors.programs import home
 from skillrc.executors.programs.program import Command
 from tests.support.agents import write

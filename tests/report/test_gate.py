@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from scipy import stats
 
-from skillrc.audit.gate import Request, judge
-from skillrc.audit.gate_summary import summary
+from skillrc.audit.gate.decision import judge
+from skillrc.audit.gate.request import Request
+from skillrc.audit.gate.summary import summary
 from skillrc.audit.results import analyze_source
 from skillrc.base.errors import InputError
 from skillrc.report.files import comment_text

@@ -6,8 +6,9 @@ import polars as pl
 import pytest
 from scipy import stats
 
-from skillrc.audit.gate import Request, judge
-from skillrc.audit.gate_summary import summary
+from skillrc.audit.gate.decision import judge
+from skillrc.audit.gate.request import Request
+from skillrc.audit.gate.summary import summary
 from skillrc.audit.results import analyze_source
 from skillrc.base.errors import InputError
 from tests.support.gating import gate

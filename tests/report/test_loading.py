@@ -9,8 +9,9 @@ from rich.console import Console
 from scipy.stats import binomtest
 
 from skillrc import InputError, analyze
-from skillrc.audit.gate import Request, judge
-from skillrc.audit.gate_summary import summary
+from skillrc.audit.gate.decision import judge
+from skillrc.audit.gate.request import Request
+from skillrc.audit.gate.summary import summary
 from skillrc.audit.loading_report import seldom_line
 from skillrc.audit.pilot import pilots
 from skillrc.audit.report import audit_report

@@ -7,9 +7,9 @@ import tiktoken
 from hydra.core.plugins import Plugins
 
 _OURS = """
-    cli.app launchers.entry launchers.submit audit.gate audit.kind audit.report config.request
+    cli.app launchers.entry launchers.submit audit.gate.decision audit.kind audit.report
     envs.tasks.environment executors.openai executors.connection graders.text agent.answerer
-    report.page report.terminal sources.load
+    config.request report.page report.terminal sources.load
 """
 _OTHERS = """
     tests.support.forked openai.resources.chat genai_prices.data aiohttp jinja2 markdown_it

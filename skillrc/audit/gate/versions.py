@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from skillrc.audit.gate.arms import Arms, cell_levels
 from skillrc.base.text import listing
 from skillrc.sources.outcomes import Outcomes
 from skillrc.store.plan import Cell, Notice
@@ -10,7 +11,21 @@ UNTESTED = "untested"
 _MOST_NAMED = 5
 
 
-def versions(outcomes: Outcomes, levels: Mapping[str, str]) -> list[Cell]:
+def is_unchanged(new: Arms, old: Arms) -> bool:
+    """Whether both versions have the same episode keys. A table's keys prove nothing."""
+    if not (new.analysis.outcomes.studies and old.analysis.outcomes.studies):
+        return False
+    return not new.skill_rows["episode"].null_count() and (
+        {*new.skill_rows["episode"]} == {*old.skill_rows["episode"]}
+    )
+
+
+def untested_marks(new: Arms, old: Arms) -> list[Notice]:
+    ours, theirs = (_versions(it.analysis.outcomes, cell_levels(it)) for it in (new, old))
+    return [*_untested(new.label, ours, theirs, same_episodes=is_unchanged(new, old))]
+
+
+def _versions(outcomes: Outcomes, levels: Mapping[str, str]) -> list[Cell]:
     """A cell as it was frozen and as last launched. None for a table or the first release.
 
     An edit of what is not sent leaves the episodes as they are, so a resume does not refuse it.
@@ -23,7 +38,7 @@ def versions(outcomes: Outcomes, levels: Mapping[str, str]) -> list[Cell]:
     return [it for it in cells if it.skill_version]
 
 
-def untested(
+def _untested(
     label: str, new: Sequence[Cell], old: Sequence[Cell], *, same_episodes: bool
 ) -> Iterator[Notice]:
     """The mark of a change that no episode could show."""

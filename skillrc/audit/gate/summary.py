@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from pathlib import PurePath
 
-from skillrc.audit.gate import MARKS, PREVIOUS, UNSEALED
+from skillrc.audit.gate.marks import MARKS, UNSEALED
+from skillrc.audit.gate.request import PREVIOUS
 from skillrc.audit.loading_report import SELDOM_LOADED, seldom_line
 from skillrc.report.files import comment_text
 from skillrc.report.labels import Row, interval_text, judgement, row_label, signed, spaced

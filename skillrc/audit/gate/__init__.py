@@ -1,0 +1,1 @@
+"""Decides whether a skill passes. `docs/gate.md` explains each rule."""
