@@ -22,6 +22,8 @@ CONTRASTS = {
 CONTROLS = {"placebo": "the placebo", "irrelevant": "the irrelevant text"}
 BARS = {"gain": "none", "content": "placebo", "relevance": "irrelevant"}
 """The effects that the gate can judge, each with the arm that the skill must beat."""
+FEW_TASKS = 20
+"""With fewer tasks, the question to lead with is whether the skill helps on these very tasks."""
 DOUBTS = {
     "cut_reply": "with a reply that was cut",
     "overflow": "that outgrew the context window",
@@ -79,6 +81,20 @@ class Mean(_Located):
     """The number of episodes in doubt, by cause."""
 
 
+class TheseTasks(TypedDict):
+    """An effect on the very tasks that were played, which says nothing of others."""
+
+    verdict: str
+    p: float
+    """Two-sided, by a randomisation test within tasks."""
+    low: float
+    high: float
+    counted_once: int
+    """The number of tasks whose repeats only repeated themselves."""
+    small: NotRequired[bool]
+    withheld: NotRequired[Withheld]
+
+
 class Effect(_Located):
     """A paired difference with its 95% interval."""
 
@@ -111,6 +127,8 @@ class Effect(_Located):
     bounds: NotRequired[list[float]]
     """The estimate over all tasks, had the episodes in doubt gone worst and best."""
     fresh_study: NotRequired[dict[str, int | None]]
+    these_tasks: NotRequired[TheseTasks]
+    """On each row of `effects`, except in the file of an earlier release."""
 
 
 class Rate(TypedDict):
