@@ -14,7 +14,7 @@ split_shares: [0.4, 0.2, 0.4] # of train, validation and test, where the file do
 split_seed: 0
 answers: auto # or as_written, from_0, from_1 (indexes into the choices), split (at | or ;)
 decimal: auto # or comma, point: the decimal mark of answers that are numbers
-grader: auto # choice, numeric, math, exact, expectations or promptfoo, as the data suits
+grader: auto # choice, numeric, math, exact, expectations, promptfoo or preference, as the data suits
 grading: {}
 judge_sees_work: true # an agent's actions and files, as well as its last message
 checks: # of a grader that may run an agent's or a model's code. See docs/sandbox.md

@@ -31,6 +31,7 @@ from skillrc.envs.tasks.environment import OwnTasks
 from skillrc.envs.tasks.evals import IMAGES, inputs_as_text
 from skillrc.executors.protocol import ContextOverflowError, ExecutorError, Reply, Request, chat_of
 from skillrc.graders.expectations import Expectations
+from skillrc.graders.preference import Entered, Preference
 from skillrc.graders.protocol import Attempt, Grade, GraderError, Problem, Work
 from skillrc.graders.user_code import UsersCheck
 from skillrc.graders.withheld import confirm_lacks_nothing
@@ -93,6 +94,8 @@ class GradedPlayer(Player):
         except OSError as error:
             # To the runner, this would mean that the study cannot be written.
             raise GraderError(f"The grader failed on {task.id}: {error}") from None
+        if isinstance(grade, Entered):
+            return grade
         if not 0 <= grade.score <= 1:
             raise GraderError(f"The grader gave {task.id} {grade.score}. Scores run from 0 to 1.")
         feedback = grade.feedback.encode(errors="replace").decode()[:MAX_FEEDBACK]
@@ -101,8 +104,10 @@ class GradedPlayer(Player):
     def ending(
         self, task: Task, grade: Grade, turns: Sequence[Turn], end: End | None = None
     ) -> Playthrough:
-        end = end or ("won" if grade.score >= 1 else "lost")
         opening = self.env.opening(task)
+        if isinstance(grade, Entered):
+            return Playthrough(end or "answered", 0, opening, turns, entry=grade.entry)
+        end = end or ("won" if grade.score >= 1 else "lost")
         return Playthrough(end, grade.score, opening, turns, grade.feedback, doubt=grade.doubt)
 
 
@@ -164,7 +169,7 @@ class Answerer(GradedPlayer):
         # A refusal may be just what a rubric asks for.
         if self._simulated and (grader.needs_judge or not solution):
             grade = Grade(float(answer == request.solution), "No judge is asked in a rehearsal.")
-        elif lapse != "no_answer":
+        elif lapse != "no_answer" or isinstance(grader, Preference):
             given = work.inputs_of(problem) if self.shows_work(task) else Work()
             grade = await self.grade(task, Attempt(answer, work=given), calls)
         turn = Turn(reply=reply.text, command=answer, observation=grade.feedback, lapse=lapse)

@@ -71,6 +71,8 @@ class Playthrough:
     """What, other than the agent, may have set the score."""
     loaded: bool | None = None
     """Whether the agent opened the skill. None where that is not known."""
+    entry: Mapping[str, str] | None = None
+    """For the judge of its duels, if it has any. `score` then means nothing."""
 
 
 class Player(ABC):

@@ -32,6 +32,7 @@ from skillrc.executors.protocol import (
     is_simulated,
 )
 from skillrc.executors.service import PromptRejectedError
+from skillrc.graders.preference import Preference, length_of
 from skillrc.graders.protocol import GraderError
 from skillrc.serving.server import Served
 from skillrc.store.folder import StudyFolder
@@ -367,7 +368,9 @@ def _records(conversation: Conversation, played: Playthrough) -> tuple[Episode, 
         key=conversation.episode,
         ended=now(),
         end=played.end,
-        score=played.score,
+        score=None if played.entry else played.score,
+        entry=digest(Preference.version, played.entry) if played.entry else None,
+        work_length=length_of(played.entry) if played.entry else None,
         doubt=played.doubt,
         loaded=played.loaded,
         steps=played.steps or sum(turn.command is not None for turn in played.turns),
@@ -382,6 +385,7 @@ def _records(conversation: Conversation, played: Playthrough) -> tuple[Episode, 
         turns=tuple(played.turns),
         prompts=tuple(conversation.prompts),
         feedback=played.feedback,
+        entry=dict(played.entry) if played.entry else None,
     )
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 from itertools import accumulate
@@ -125,7 +126,19 @@ async def assess(
     shown = attempt.work.shown
     message = fenced(task=problem.prompt, **references(problem), **shown, reply=reply) + after
     system += _WORK * bool(shown)
-    if any(CUT in it for it in shown.values()):
+    return await ask_about_cuts(judge, system, message, shown.values(), verdict, context)
+
+
+async def ask_about_cuts(
+    judge: Judge,
+    system: str,
+    message: str,
+    shown: Iterable[str],
+    verdict: type[_V],
+    context: Any = None,
+) -> tuple[_V, GraderDoubt | None]:
+    """As `ask_judge`, and a doubt if the judge says that a cut in `shown` could matter."""
+    if any(CUT in it for it in shown):
         system, verdict = system + _CUTS, _with_cuts(verdict)
     found = await ask_judge(judge, system, message, verdict, context)
     return found, "unsure_grader" if getattr(found, "cuts_could_matter", False) else None

@@ -21,6 +21,7 @@ GRADERS = {
     "judge": "judge.Judged",
     "rubric": "rubric.Rubric",
     "expectations": "expectations.Expectations",
+    "preference": "preference.Preference",
     "promptfoo": "assertions.Assertions",
     "command": "command.Command",
     "hotpotqa": "benchmarks.short_answers.HotpotQA",

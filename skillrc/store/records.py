@@ -12,8 +12,16 @@ from skillrc.executors.protocol import FaultKind, Reply
 
 FORMAT = 2
 End = Literal[
-    "won", "lost", "out_of_steps", "out_of_calls", "out_of_context", "out_of_time", "unfinished"
+    "won",
+    "lost",
+    "answered",
+    "out_of_steps",
+    "out_of_calls",
+    "out_of_context",
+    "out_of_time",
+    "unfinished",
 ]
+"""An episode is `answered` if only its duels will score it."""
 Doubt = Literal[
     "cut_reply",
     "overflow",
@@ -44,8 +52,10 @@ ErrorText = Annotated[str, AfterValidator(redact_error)]
 """Cleaned as a record is made, and again as it is read, since older ones may hold secrets."""
 JUDGE, REFINER = HELPERS = ("judge", "refiner")
 """Models that play no task. In their records, these stand for the executor."""
-JudgeRole = Literal["judge", "rubric", "reader"]
-"""The judge's work: for one of two graders, or reading the replies that the rules are unsure of."""
+JudgeRole = Literal["judge", "rubric", "preference", "reader"]
+"""The judge's work: for one of three graders, or reading replies that the rules are unsure of."""
+BOUT = "bout:"
+"""Starts the key of a bout, which is a duel in one order. It is stored as an episode is."""
 JUDGE_PROBE = "probe:"
 """Starts the `episode` of a call that probes the judge."""
 
@@ -144,9 +154,18 @@ class Probed(Record):
     """There were so many right replies, and so many wrong ones."""
     right_passed: int
     wrong_failed: int
+    padding_won: float | None = Field(None, exclude_if=lambda it: it is None)
+    """Of a judge of preferences, a tie counting half. The two above are then its right choices
+    where the right reply was the longer, and where the wrong one was."""
 
     @property
     def summary(self) -> str:
+        if self.padding_won is not None:
+            return (
+                f"chose the right reply in {self.right_passed} of {self.each} probes where that "
+                f"was the longer and in {self.wrong_failed} of {self.each} where it was the "
+                f"shorter, and gave a padded copy {self.padding_won:g} of {self.each} points"
+            )
         return (
             f"agreed on {self.right_passed + self.wrong_failed} of {2 * self.each} probes: "
             f"{self.right_passed} of {self.each} replies known to be right, and "
@@ -170,6 +189,9 @@ class Episode(Record):
     doubt: Doubt | None = None
     loaded: bool | None = Field(None, exclude_if=lambda it: it is None)
     """Whether the agent opened the skill. None where that is not known."""
+    entry: str | None = Field(None, exclude_if=lambda it: it is None)
+    """In place of a score: a hash of what the judge of its duels sees of it."""
+    work_length: int | None = Field(None, exclude_if=lambda it: it is None)
     calls: int = 0
     calls_without_usage: int = 0
     """Each is counted like the nearest call that has it, if there is one."""
@@ -248,6 +270,8 @@ class Transcript(Record):
     prompts: tuple[Prompt, ...]
     feedback: str | None = None
     """The grader's."""
+    entry: dict[str, str] | None = Field(None, exclude_if=lambda it: it is None)
+    """What the judge of its duels sees of it."""
 
     def messages(self) -> Iterator[tuple[str, str]]:
         """The system and user message of each call, exactly as sent."""

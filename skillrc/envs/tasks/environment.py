@@ -27,7 +27,15 @@ from skillrc.envs.tasks.grading import (
     has_only_numbers,
     settings_from,
 )
-from skillrc.envs.tasks.loading import Loaded, TaskFile, Use, has_assertions, has_evals, load
+from skillrc.envs.tasks.loading import (
+    Loaded,
+    TaskFile,
+    Use,
+    has_assertions,
+    has_evals,
+    has_only_questions,
+    load,
+)
 from skillrc.envs.tasks.private import Privacy, StudyPaths, absolute
 from skillrc.envs.tasks.rows import Draft
 from skillrc.envs.tasks.splits import SidedSuite
@@ -77,6 +85,8 @@ class OwnTasks(TaskFile, SidedSuite):
             return self.grader
         if has_assertions(self):
             return "promptfoo"
+        if not self.grading and has_only_questions(self):
+            return "preference"
         if has_evals(self):
             return "expectations"
         if own := next((it for key, it in _GRADER_OF_A_KEY.items() if key in self.grading), None):
@@ -133,7 +143,7 @@ class OwnTasks(TaskFile, SidedSuite):
     def sets_the_form(self) -> bool:
         """Whether the tasks say how to reply, or call for working, so that we should not."""
         drafts = self._loaded.drafts.values()
-        return self.grader_name in ("expectations", "promptfoo", "math") or any(
+        return self.grader_name in ("expectations", "preference", "promptfoo", "math") or any(
             it.messages or it.is_worked for it in drafts
         )
 
@@ -145,6 +155,8 @@ class OwnTasks(TaskFile, SidedSuite):
             right = ", ".join(f"{it['type']} {it['value'] or ''}" for it in problem.row["assert"])
         elif isinstance(self.the_grader, Expectations):
             right = "; ".join(it.text for it in self.the_grader.read(problem)[1])
+        elif self.grader_name == "preference":
+            right = "whichever arm's work a judge prefers"
         elif labels := getattr(self.the_grader, "choices", ()):
             right += f" (of {', '.join(labels)})"
         # Its end too, since the question and its options may follow a long passage.

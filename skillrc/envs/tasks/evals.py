@@ -25,7 +25,10 @@ from skillrc.graders.expectations import EXPECTED, RULES, criteria_in
 from skillrc.graders.protocol import Problem
 
 _CHECKS = ("expectations", "assertions", "expected_behavior", "expected_behaviour")
-_UNSCORED = ("name", "evalname", "title", "category", "expectedskill", "shouldtrigger", "tags")
+UNSCORED = (
+    *("name", "evalname", "title", "category", "tags"),
+    *("expectedskill", "shouldtrigger", "writtenby"),
+)
 _LISTS_EVALS = re.compile(r'"evals"\s*:\s*\[')
 # Enough to know a skill's file by, in a copy of the tests that came without it.
 _OF_A_SKILL = re.compile(r"(assets|examples|templates)(/.*)?")
@@ -72,7 +75,7 @@ def with_expectations(table: Table) -> Table:
 
 def notes_on(table: Table, drafts: Sequence[Draft], used: Iterable[str]) -> Iterator[str]:
     """`used` are the headings that the tasks were read from."""
-    read = {*map(squashed, (*used, *_CHECKS, *RULES, *_UNSCORED))}
+    read = {*map(squashed, (*used, *_CHECKS, *RULES, *UNSCORED))}
     if unread := [it for it in table.headings if squashed(it) not in read]:
         yield (
             f"These keys of the tasks are not read, and score nothing: {listing(unread)}. Put any "

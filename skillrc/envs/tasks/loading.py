@@ -131,6 +131,23 @@ def has_evals(file: TaskFile) -> bool:
     return evals.lists_evals(table, _path(file)) or evals.holds_expectations(table, file.columns)
 
 
+def has_only_questions(file: TaskFile) -> bool:
+    """Whether no column could hold an answer, a rubric or an expectation, under any name."""
+    table = table_of(file)
+    names = {*map(squashed, table.headings)}
+    # Such tests have always been scored one by one, unless they were drafted to be compared.
+    if file.columns.answer or (has_evals(file) and "writtenby" not in names):
+        return False
+    try:
+        loaded = load(file, "untouched", needs_answer=False)
+    except InputError:
+        return False
+    read = [it.heading for role, it in loaded.columns.items() if role not in ("answer", "choices")]
+    read += Template(file.prompt).names if file.prompt else ()
+    is_all_read = names <= {*map(squashed, (*read, *evals.UNSCORED))}
+    return is_all_read and not any(it.answers for it in loaded.drafts.values())
+
+
 def _cached(
     file: TaskFile, part: object, make: Callable[[], _T], holds: Callable[[_T], bool]
 ) -> _T:
