@@ -20,6 +20,7 @@ from skillrc.audit.loading import unloaded_control
 from skillrc.audit.panel import SUCCESS, Panel, Part, tidy
 from skillrc.audit.pilot import fresh_study
 from skillrc.audit.schema import OTHER_CONTROL, Loading, Withheld
+from skillrc.audit.these_tasks import effects_on_these_tasks, summary
 from skillrc.report.labels import Row
 from skillrc.sources.outcomes import MEASURES
 from skillrc.stats.intervals import over_pools
@@ -58,6 +59,8 @@ def decompose(
         for part in parts
         for estimate in estimator.estimate(part, list(_contrasts(part, reference, graded)))
     ]
+    within = [it for part in parts for it in effects_on_these_tasks(part, estimator)]
+    these_tasks = {_key(row): summary(row) for row in _rows(within, estimator.plan, loading)}
     for row in _rows(found, estimator.plan, loading):
         if row.keys() & {"by", "measure", "outcome"}:
             tables[row.get("by") or row.get("outcome", "measures")].append(row)
@@ -65,12 +68,17 @@ def decompose(
             tables["gaps"].append(row)
         else:
             part = next(it for it in parts if it.where.get("where") == row.get("where"))
-            tables["effects"].append(row | fresh_study(part, row, estimator.plan))
+            row |= fresh_study(part, row, estimator.plan)
+            tables["effects"].append(row | {"these_tasks": these_tasks[_key(row)]})
     breakdowns = tables.pop("demo_pair") + tables.pop("family")
     means = [row for part in parts for row in _means(part, estimator, graded)]
     subset = [it for part in parts for it in _on_the_subset(part, reference, estimator)]
     subset_rows = _rows(subset, estimator.plan, loading)
     return {"means": means, **tables, "breakdowns": breakdowns, "subset": subset_rows}
+
+
+def _key(row: Row) -> tuple[str, ...]:
+    return row["effect"], row["executor"], str(row.get("where"))
 
 
 def _rows(estimates: list[Estimate], plan: AnalysisPlan, loading: list[Loading]) -> list[Row]:
