@@ -15,6 +15,7 @@ from skillrc.report.labels import Row
 from skillrc.sources.outcomes import (
     CONTENTS,
     FORCED,
+    FROM_LOOK,
     MISSING,
     NOT_RUN,
     SET_ASIDE,
@@ -31,11 +32,16 @@ _MOST_CELLS = 30_000_000
 class Panel:
     """One executor's episodes, indexed by arm, run and task. A run is a pair and a repeat.
 
-    The forced arm lies in a panel of its own, `forced`, beside the two arms that it is compared
-    with. So whatever it lacks, it leaves no task out of another effect, and puts none in doubt.
+    Two arms that cannot be compared on these episodes lie in an `inner` panel. So does the forced
+    arm: whatever it lacks, it then leaves no task out of another effect, and puts none in doubt.
+    And so do two arms that stopped at another look than the gain's.
     """
 
-    forced: "Panel | None" = None
+    inner: Sequence["Panel"] = ()
+    effects: Collection[str] = CONTRASTS.keys()
+    """Those that are taken from this panel, if it has their arms."""
+    is_duel = False
+    """Whether the two arms' scores in a run come from one comparison, and add up to 1."""
 
     @classmethod
     def of(
@@ -46,13 +52,29 @@ class Panel:
         should_trigger: Mask,
         trust: Collection[str],
     ) -> "Panel":
-        is_forced = rows["content"] == FORCED
-        if is_forced.all() or not is_forced.any():
-            return cls(executor, rows, tasks, trust)
-        panel = cls(executor, rows.filter(~is_forced), tasks, trust)
-        compared = rows.filter(pl.col("content").is_in(["none", "true", FORCED]))
-        panel.forced = cls(executor, compared, tasks, trust)
-        panel._should_trigger = should_trigger
+        last = pl.col(FROM_LOOK).max().fill_null(np.inf)
+        looks = dict(rows.group_by("content").agg(last).iter_rows())
+        places = {
+            effect: (FORCED in arms, min(map(looks.__getitem__, arms)))
+            for effect, arms in CONTRASTS.items()
+            if looks.keys() >= {*arms}
+        }
+
+        def at(forced: bool, look: float) -> "Panel":
+            among = ("none", "true", FORCED) if forced else looks.keys() - {FORCED} or [FORCED]
+            arms = [arm for arm in among if looks.get(arm, -np.inf) >= look]
+            is_in = pl.col("content").is_in(arms) & (pl.col(FROM_LOOK).fill_null(0) <= look)
+            panel = cls(executor, rows.filter(is_in), tasks, trust)
+            panel.effects = [effect for effect in places if places[effect] == (forced, look)]
+            panel._should_trigger = should_trigger if forced else panel._should_trigger
+            return panel
+
+        own = places.get("gain", (False, min(looks.values())))
+        others = {*places.values(), *[(True, looks.get(FORCED))] * (FORCED in looks)} - {own}
+        panel = at(*own)
+        if looks.keys() != {FORCED}:
+            panel.inner = [at(*it) for it in sorted(others)]
+            panel.all_rows = rows.filter(pl.col("content") != FORCED)
         return panel
 
     def __init__(
@@ -61,6 +83,7 @@ class Panel:
         """`trust` has the causes of doubt that count as part of the task."""
         self._should_trigger: Mask = np.ones(len(tasks), dtype=bool)
         self.executor, self.all_rows, self._trust = executor, rows, trust
+        self._own_arms: set[str] = {*rows["content"].unique()}
         scored = rows.filter(pl.col("score").is_not_null())
         # An arm that never worked must not take the others with it.
         self.arms = [arm for arm in CONTENTS if (scored["content"] == arm).any()]
@@ -100,30 +123,55 @@ class Panel:
 
     def holding(self, *arms: str) -> "Panel":
         """The panel in which these arms lie together."""
-        return self.forced if self.forced and FORCED in arms else self
+        every = (self, *self.inner)
+        effect = next((name for name, own in CONTRASTS.items() if {*own} == {*arms}), None)
+        if effect:
+            return next((it for it in self.inner if effect in it.effects), self)
+        return next((it for it in every if it._own_arms.issuperset(arms)), self)
+
+    @property
+    def forced(self) -> "Panel | None":
+        return next((it for it in self.inner if FORCED in it._own_arms), None)
 
     @cached_property
     def played_rows(self) -> pl.DataFrame:
-        """`rows`, and those of the forced arm."""
-        forced = [self.forced.rows.filter(content=FORCED)] if self.forced else []
-        return pl.concat([self.rows, *forced])
+        """`rows`, and those of the arms that lie only in an inner panel."""
+        others = (it for it in CONTENTS if self.holding(it) is not self)
+        return pl.concat([self.rows, *(self.holding(it).rows.filter(content=it) for it in others)])
 
     @cached_property
     def named_arms(self) -> set[str]:
         """The arms that have rows, with or without a score."""
-        return {*self.all_rows["content"].unique(), *[FORCED] * bool(self.forced)}
+        return self._own_arms.union(*(it._own_arms for it in self.inner))
+
+    @cached_property
+    def scored_arms(self) -> list[str]:
+        """`arms`, and those of the inner panels."""
+        return [arm for arm in CONTENTS if arm in self.holding(arm).arms]
 
     def arm_means(self, column: str = "score", pair: str | None = None) -> dict[str, Floats]:
-        """`task_means` by arm, with the forced one if it has any."""
-        found = dict(zip(self.arms, self.task_means(column, pair), strict=True))
-        if forced := self._forced_at(pair):
-            found[FORCED] = forced.task_means(column, pair)[forced.arm(FORCED)]
-        return found
+        """`task_means` by arm, with those of the inner panels that have any."""
+        panels = {arm: self.holding(arm) for arm in self.scored_arms}
+        return {
+            arm: it.task_means(column, pair)[it.arm(arm)]
+            for arm, it in panels.items()
+            if it is self or it._has_means(pair)
+        }
 
-    def _forced_at(self, pair: str | None) -> "Panel | None":
-        it = self.forced
-        has_means = it and FORCED in it.arms and it.usable.any() and pair in (None, *it.pairs)
-        return it if has_means else None
+    def _has_means(self, pair: str | None) -> bool:
+        return bool(self.usable.any()) and pair in (None, *self.pairs)
+
+    @cached_property
+    def expected(self) -> Mask:
+        """Shape (runs, tasks). By a look, a task may have had only some of its runs, or none."""
+        if self.rows[FROM_LOOK].count():
+            return np.asarray(self.present.any(axis=0))
+        return np.ones(self._shape[1:], dtype=bool)
+
+    @cached_property
+    def _expected_pairs(self) -> Mask:
+        starts = np.searchsorted(self.run_pair, range(len(self.pairs)))
+        return np.logical_or.reduceat(self.expected, starts)
 
     @cached_property
     def present(self) -> Mask:
@@ -134,6 +182,8 @@ class Panel:
     @cached_property
     def missing(self) -> Mask:
         """Episodes without a score, and those that most tasks have and this one lacks."""
+        if self.rows[FROM_LOOK].count():
+            return np.asarray(self.expected & np.isnan(self.scores))
         counts = self.present.sum(axis=2)
         first_of_pair = np.searchsorted(self.run_pair, self.run_pair)
         expected = 2 * counts >= counts[:, first_of_pair]
@@ -145,7 +195,7 @@ class Panel:
         if not self.pairs:
             return np.zeros(self._shape[2], dtype=bool)
         unfinished = (self.present & np.isnan(self.scores)).any(axis=(0, 1))
-        whole = ~np.isnan(self.pair_means(self.scores)).any(axis=(0, 1)) & ~unfinished
+        whole = ~np.isnan(self._over_pairs(self.pair_means(self.scores))).any(axis=0) & ~unfinished
         if self.was_cut_off:
             # Past the first gap, the tasks that did finish are the short, winning ones.
             position = np.zeros(self._shape[2], dtype=np.int64)
@@ -164,19 +214,23 @@ class Panel:
         with np.errstate(invalid="ignore"):
             return np.asarray(totals / np.add.reduceat(known, starts, axis=1, dtype=int))
 
+    def _over_pairs(self, by_pair: Floats) -> Floats:
+        """The mean over the pairs, on the last axis but one, that each task is to have had."""
+        expected = self._expected_pairs
+        with np.errstate(invalid="ignore"):
+            return np.asarray(np.where(expected, by_pair, 0).sum(axis=-2) / expected.sum(axis=0))
+
     def task_means(self, column: str = "score", pair: str | None = None) -> Floats:
         """Shape (arms, tasks): pairs weigh the same. NaN for a task that cannot be used."""
         if column not in self._by_pair:
             self._by_pair[column] = self.pair_means(self._cube(column))
         by_pair = self._by_pair[column]
-        means = by_pair.mean(axis=1) if pair is None else by_pair[:, self.pairs.index(pair)]
+        means = self._over_pairs(by_pair) if pair is None else by_pair[:, self.pairs.index(pair)]
         return np.where(self.usable & ~np.isnan(means).any(axis=0), means, np.nan)
 
     def differences(self, column: str = "score", pair: str | None = None) -> dict[str, Floats]:
         """For each effect, the difference between its two arms on each task."""
-        means = self.task_means(column, pair)
-        found = {effect: means[a] - means[b] for effect, (a, b) in self._contrasts.items()}
-        return found | {k: it.seen for k, it in self._forced_effects(column, pair).items()}
+        return {effect: it.seen for effect, it in self.bounded(column, pair).items()}
 
     def bounded(self, column: str = "score", pair: str | None = None) -> dict[str, Bounded]:
         """The same differences, with how far the episodes in doubt could move them."""
@@ -189,17 +243,12 @@ class Panel:
             lacking = [it for it in others if it[0].cause == MISSING and not self.usable.all()]
             difference = replace(difference, doubts=[*difference.doubts, *lacking])
             # A task that neither arm was given, or could be given, favours neither.
-            found[effect] = difference.only(self._tried[a] | self._tried[b])
-        return found | self._forced_effects(column, pair)
-
-    def _forced_effects(self, column: str, pair: str | None) -> dict[str, Bounded]:
-        """On the tasks that should trigger the skill. The others would dilute its gain."""
-        effects = forced.bounded(column, pair) if (forced := self._forced_at(pair)) else {}
-        return {
-            effect: it.only(self._should_trigger)
-            for effect, it in effects.items()
-            if FORCED in CONTRASTS[effect]
-        }
+            # And one that should not trigger the skill would dilute the forced arm's gain.
+            tried = self._tried[a] | self._tried[b]
+            found[effect] = difference.only(tried & self._should_trigger)
+        for panel in self.inner:
+            found |= panel.bounded(column, pair) if panel._has_means(pair) else {}
+        return {effect: found[effect] for effect in CONTRASTS if effect in found}
 
     def bounded_arm(self, name: str) -> Bounded:
         return self.bounded_means()[self.arm(name)].only(np.asarray(self._tried.any(axis=0)))
@@ -211,7 +260,7 @@ class Panel:
             return [Bounded.sure(it) for it in seen]
         cube, in_doubt = self._cube(column), np.any([*self.doubts.values()], axis=0)
         by_pair = np.array([self.pair_means(np.where(in_doubt, fill, cube)) for fill in (0, 1)])
-        ends = by_pair.mean(axis=2) if pair is None else by_pair[:, :, self.pairs.index(pair)]
+        ends = self._over_pairs(by_pair) if pair is None else by_pair[:, :, self.pairs.index(pair)]
         if MISSING in self._trust:
             ends = np.where(self.usable, ends, np.nan)
         runs = np.array([pair in (None, self.pairs[it]) for it in self.run_pair])
@@ -245,7 +294,7 @@ class Panel:
         return {
             effect: (self.arm(arm), self.arm(baseline))
             for effect, (arm, baseline) in CONTRASTS.items()
-            if {arm, baseline} <= {*self.arms}
+            if effect in self.effects and {arm, baseline} <= {*self.arms}
         }
 
 

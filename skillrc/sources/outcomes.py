@@ -21,6 +21,8 @@ NOT_RUN = "not_run"
 SET_ASIDE = "set_aside"
 MISSING = "missing"
 LOOK = "stopping_look"
+FROM_LOOK = "from_look"
+TOP_UP = "top_up"
 UNKNOWN = "?"
 """Starts the name of a column that may yet turn out to be a factor."""
 
@@ -41,8 +43,9 @@ SCHEMA = pl.Schema(
         **dict.fromkeys(("model", "error", "episode", "reused_from"), pl.String()),
         **dict.fromkeys(("pool_method", "pool_hash"), pl.String()),
         "placebo_seed": pl.Float64(),
-        **dict.fromkeys(("in_subset", "rejected", "simulated"), pl.Boolean()),
+        **dict.fromkeys(("in_subset", "rejected", "simulated", "greedy"), pl.Boolean()),
         LOOK: pl.String(),
+        **dict.fromkeys((FROM_LOOK, TOP_UP), pl.Float64()),
     }
 )
 """Every source has these columns, empty where it does not know them, and then its factors."""

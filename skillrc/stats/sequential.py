@@ -10,6 +10,7 @@ from skillrc.stats.sample import ALPHA, Floats
 
 OUT_OF_REACH = 0.05
 """A verdict that is less likely than this to come is not waited for."""
+_FIRST_TOP_UP = 0.004
 _NODES = 128
 _FAR = 8.0
 _HALVINGS = 40
@@ -75,6 +76,14 @@ class Level:
 
     def _nominal(self, overall: float) -> float:
         return float(2 * ndtr(-boundaries(self.looks, overall)[self.look - 1]))
+
+
+def top_up_alpha(number: int) -> float:
+    """The two-sided level of a study's first, second or later top-up.
+
+    The first analysis has spent its 5%, so these must be small enough to add next to nothing.
+    """
+    return _FIRST_TOP_UP / number**2
 
 
 def chance_of_a_verdict(estimate: Floats, se: Floats, level: Level, margin: float) -> Floats:
