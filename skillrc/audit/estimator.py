@@ -4,7 +4,7 @@ Every verdict of an audit, its gate, its early stop and an evolution comes from 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -27,12 +27,14 @@ from skillrc.stats.sample import (
     task_weights,
     verdict,
 )
-from skillrc.stats.sequential import Level
+from skillrc.stats.sequential import Level, TopUp
 from skillrc.store.plan import AnalysisPlan
 
 FEW_FOR_A_BOOTSTRAP = 9
 # A gap, or a change in cost, is neither good nor bad in itself.
 _READINGS = {"helps": "higher", "hurts": "lower"}
+AnyLevel = Level | TopUp | None
+"""None is 95%, for a study with one analysis."""
 
 
 @dataclass(frozen=True)
@@ -99,13 +101,17 @@ class Estimator:
 
     plan: AnalysisPlan
     seed: int
-    level: Level | None = None
-    """The look, in a study that has several."""
+    level: AnyLevel = None
+    """The strictest of the study's. It is for any row that has none of its own."""
     advice: Advice = field(default_factory=Advice)
     share: float = 1
     """The share of the error rate that this analysis may spend."""
     too_few: dict[str, str] = field(default_factory=dict)
     """Why an executor lacks some of its estimates."""
+    looks: Mapping[str, Level] = field(default_factory=dict)
+    """By `place_of` an effect, the last look that both of its arms reached."""
+    kept: Mapping[str, tuple[AnyLevel, str]] = field(default_factory=dict)
+    """By `name_of` a row, a verdict that was in before a top-up, after the level that it had."""
 
     @property
     def alpha(self) -> float:
@@ -115,7 +121,25 @@ class Estimator:
         self, names: Row, judge: Callable[["Estimator"], Estimate | None]
     ) -> Estimate | None:
         """What `judge` finds with an estimator at the level that is due to the row of `names`."""
-        return judge(self)
+        for level, needed in self._levels(names):
+            found = judge(self.at(level))
+            if needed is None or (found and found.verdict == needed):
+                break
+        return found
+
+    def at(self, level: AnyLevel) -> "Estimator":
+        """One that judges every row at this level."""
+        return replace(self, level=level, looks={}, kept={})
+
+    def level_for(self, names: Row, verdict: str | None = None) -> AnyLevel:
+        """The level at which the row of `names` got this verdict."""
+        return next(level for level, needed in self._levels(names) if needed in (None, verdict))
+
+    def _levels(self, names: Row) -> list[tuple[AnyLevel, str | None]]:
+        """The levels to try in turn. An earlier one holds only for the verdict that it gave."""
+        kept = self.kept.get(name_of(names))
+        own = self.level if "reference" in names else self.looks.get(place_of(names), self.level)
+        return [kept, (own, None)] if kept else [(own, None)]
 
     def mean(self, part: Part, values: Floats) -> float:
         """The mean over the tasks that have a value, weighted as the plan says."""
@@ -128,15 +152,23 @@ class Estimator:
 
         A verdict stands only if it is the same with the episodes in doubt at their worst and best.
         """
-        seen = self._unguarded(
-            part, {n: (it, it.differences.seen) for n, it in enumerate(contrasts)}
-        )
+        levels = [self._levels(it.names | part.where) for it in contrasts]
+        found: dict[int, Estimate] = {}
+        while waiting := [n for n, left in enumerate(levels) if left and n not in found]:
+            level = levels[waiting[0]][0][0]
+            needed = {n: levels[n].pop(0)[1] for n in waiting if levels[n][0][0] == level}
+            estimates = self.at(level)._estimate(part, {n: contrasts[n] for n in needed})
+            found |= {n: it for n, it in estimates.items() if needed[n] in (None, it.verdict)}
+        return [found[n] for n in sorted(found)]
+
+    def _estimate(self, part: Part, contrasts: dict[int, Contrast]) -> dict[int, Estimate]:
+        seen = self._unguarded(part, {n: (it, it.differences.seen) for n, it in contrasts.items()})
         in_doubt = {n: contrasts[n] for n in seen if contrasts[n].differences.counts}
         worst = self._unguarded(part, {n: (it, it.differences.least) for n, it in in_doubt.items()})
         best = self._unguarded(part, {n: (it, it.differences.most) for n, it in in_doubt.items()})
         for n, contrast in in_doubt.items():
             seen[n] = self._guarded(contrast, seen[n], worst.get(n), best.get(n))
-        return [seen[n] for n in sorted(seen)]
+        return seen
 
     def _guarded(
         self, contrast: Contrast, seen: Estimate, worst: Estimate | None, best: Estimate | None
@@ -244,6 +276,16 @@ class Estimator:
             "The bootstrap rests on too few differing tasks to be believed. Add --interval "
             f"adjusted_t to skillrc analyze, which gives {_interval(cautious)}.",
         )
+
+
+def place_of(names: Row) -> str:
+    """Tells an effect on one executor and skill from the others, whatever it is measured in."""
+    return str([names.get("effect"), names.get("executor"), names.get("where") or None])
+
+
+def name_of(names: Row) -> str:
+    """Tells a row from all the others."""
+    return place_of(names) + str([*map(names.get, ("of", "outcome", "measure", "by", "reference"))])
 
 
 def _with_few_clusters(found: Estimate, apart: Estimate, sample: Sample) -> Estimate:

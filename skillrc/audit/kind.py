@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 from skillrc.audit.stopping import Looks, check_stop, plan_stopping, played_on, plays_on, refusal
+from skillrc.audit.top_ups import earlier_sizes, may_top_up, played_whole
 from skillrc.base.errors import InputError
 from skillrc.envs.protocol import Task
 from skillrc.envs.tasks.environment import OwnTasks
@@ -14,7 +15,8 @@ from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import AUDIT, Look, Notice, Plan, PlannedExecutor
 from skillrc.study.design import Design
 from skillrc.study.kind import Analysed, Asked, Config, StudyKind
-from skillrc.study.planning import Planner, sample_of
+from skillrc.study.planning import Planner
+from skillrc.study.resume import revise
 from skillrc.study.runner import play_share
 from skillrc.study.splits import proportional_order
 from skillrc.tracking.records import Address, WandbError
@@ -32,7 +34,11 @@ class _Planner(Planner):
         begun = frozen.tasks if frozen and frozen.stopping and frozen.seed == design.seed else ()
         if design.stop.verdicts and tasks != [*begun[: len(tasks)]]:
             tasks = proportional_order(tasks, design.seed)
-        self._stopping = plan_stopping(design.stop, tasks, partial(sample_of, design.analysis))
+        # A new study may begin from another's plan, whose looks and top-ups are not its own.
+        own = frozen and design.folder.binding_plan()
+        self._top_ups = earlier_sizes(own, len(tasks), design.repeats)
+        stopping = plan_stopping(design, tasks, own)
+        self._stopping = played_whole(stopping) if self._top_ups else stopping
         return tasks
 
     def _own_fields(self, called: dict[str, PlannedExecutor]) -> dict[str, Any]:
@@ -40,7 +46,11 @@ class _Planner(Planner):
         marked = (
             it.id for it in self._tasks if isinstance(env, OwnTasks) and not env.should_trigger(it)
         )
-        return {"stopping": self._stopping, "should_not_trigger": tuple(marked)}
+        return {
+            "stopping": self._stopping,
+            "top_ups": self._top_ups,
+            "should_not_trigger": tuple(marked),
+        }
 
 
 class Audit(StudyKind):
@@ -60,7 +70,8 @@ class Audit(StudyKind):
             raise InputError(f"The study {frozen.study} {why} {ways_on()}")
         amended = played_on(frozen, asked) if plays_on(frozen, asked) else frozen
         amended = _with_triggers_of(asked, amended)
-        return super().revise(amended, asked, ways_on) or (None if amended is frozen else amended)
+        revised = revise(amended, asked, ways_on, may_top_up=may_top_up(frozen.analysis))
+        return revised or (None if amended is frozen else amended)
 
     def dry_run_notes(self, design: Design, plan: Plan) -> Iterable[str]:
         from skillrc.audit.dry_run import power_lines
@@ -142,6 +153,6 @@ def _analysed(analysis: "Analysis") -> Analysed:
 
 
 def _take_look(folder: StudyFolder, plan: Plan, number: int) -> Look:
-    from skillrc.audit.results import take_look
+    from skillrc.audit.looks import take_look
 
     return take_look(folder, plan, number)

@@ -70,7 +70,7 @@ class Panel:
             return panel
 
         own = places.get("gain", (False, min(looks.values())))
-        others = {*places.values(), *[(True, looks.get(FORCED))] * (FORCED in looks)} - {own}
+        others = {*places.values(), *((True, looks[it]) for it in looks if it == FORCED)} - {own}
         panel = at(*own)
         if looks.keys() != {FORCED}:
             panel.inner = [at(*it) for it in sorted(others)]

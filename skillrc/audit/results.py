@@ -1,25 +1,32 @@
 """Analyses an audit: from its outcomes to what `results.json` holds."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
-import numpy as np
 import polars as pl
 
 from skillrc.audit.advice import Advice
 from skillrc.audit.conclusion import conclude
 from skillrc.audit.effects import comparisons, decompose, pool_effects
 from skillrc.audit.estimator import Estimator
+from skillrc.audit.levels import (
+    earlier_sizes,
+    looks_of,
+    name_the_levels,
+    stopping_results,
+    stopping_warnings,
+    top_up_warnings,
+    top_ups_of,
+    verdicts_in,
+)
+from skillrc.audit.levels import level_of as level_of
+from skillrc.audit.levels import stopping_sentences as stopping_sentences
 from skillrc.audit.loading import loading_rows, loading_warnings
 from skillrc.audit.panel import Part, split, tidy
 from skillrc.audit.paper import answer_questions, paper_webshop
 from skillrc.audit.schema import (
-    CONTRASTS,
-    DOUBTS,
-    OTHER_CONTROL,
-    UNLOADED_CONTROL,
-    Effect,
     ExecutorTotals,
     Results,
 )
@@ -36,21 +43,16 @@ from skillrc.audit.warnings import (
 )
 from skillrc.base.errors import InputError, suggest
 from skillrc.base.settings import validate
-from skillrc.base.text import listing
 from skillrc.base.version import RESULTS_FORMAT
-from skillrc.report.labels import Row, spaced, where_label
 from skillrc.sources.judging import judges_of
-from skillrc.sources.outcomes import NOT_RUN, Outcomes, Reading, SharedPlan
+from skillrc.sources.outcomes import NOT_RUN, TOP_UP, Outcomes, Reading, SharedPlan
 from skillrc.sources.repair import repair
-from skillrc.sources.studies import Study, join_studies, marked_looks, study_at_look
+from skillrc.sources.studies import Study, join_studies
 from skillrc.stats.sample import has_clusters
-from skillrc.stats.sequential import OUT_OF_REACH, Level, chance_of_a_verdict, is_settled
-from skillrc.store.folder import StudyFolder
-from skillrc.store.plan import AnalysisPlan, Awaited, Look, Notice, Plan, Reason
+from skillrc.store.plan import AnalysisPlan, Notice, Plan
 
 _MOST_EXECUTORS = 100
 _MOST_PARTS = 200
-_MOST_NAMED = 4
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class Analysis:
     parts: list[Part]
     method: AnalysisPlan
     results: Results
+    estimator: Estimator
+    """It knows the level at which each row was judged."""
     study: Study | None = None
     """The study, if one was analysed by its frozen plan."""
 
@@ -134,21 +138,31 @@ def _analyze(outcomes: Outcomes, reference: str | None, changes: Mapping[str, An
     if method.resample == "auto":
         unit = "cluster" if any(has_clusters(part.clusters) for part in parts) else "task"
         method = method.model_copy(update={"resample": unit})
-    estimator = Estimator(method, seed, level_of(outcomes), advice_for(outcomes))
-    stopping = _stopping_results(outcomes, estimator.level)
-    loading = loading_rows(parts, estimator)
+    # What spans several effects, executors or skills gets the strictest level among them.
+    overall = Estimator(method, seed, level_of(outcomes), advice_for(outcomes))
+    earlier = _before_the_top_up(outcomes, reference, changes)
+    kept = verdicts_in(earlier.results, earlier.estimator) if earlier else {}
+    estimator = replace(overall, looks=looks_of(parts, overall.level), kept=kept)
+    stopping, top_ups = stopping_results(outcomes, parts), earlier_sizes(table)
+    loading = loading_rows(parts, overall)
     effects = decompose(parts, executors[0], estimator, loading)
+    name_the_levels(effects["effects"], estimator)
     episodes = table.filter(pl.col("episode").is_null() | pl.col("episode").is_first_distinct())
     by_executor = episodes.partition_by("executor", as_dict=True)
     effects |= {
-        "comparisons": comparisons(parts, estimator),
-        "pools": pool_effects(parts, estimator, loading),
+        "comparisons": comparisons(parts, overall),
+        "pools": pool_effects(parts, overall, loading),
     }
     # A plan may give some of its parts fewer arms on purpose, and has a row for all it asks for.
     arms = table["content"].unique().to_list() if table["position"].null_count() else None
     audits = [row | reported_difference(row, parts) for plan in plans for row in footprint(plan)]
     notices = [*loading_warnings(loading, parts, plans, estimator.advice)]
-    notices += [*_stopping_warnings(stopping), *outcomes.notices, *changed]
+    notices += [
+        *stopping_warnings(stopping),
+        *top_up_warnings(top_ups),
+        *outcomes.notices,
+        *changed,
+    ]
     notices += [notice for part in parts for notice in part_warnings(part, arms, executors)]
     notices += [notice for part in parts for notice in forced_warnings(part)]
     notices += [notice for name in executors for notice in executor_warnings(by_executor[name,])]
@@ -180,6 +194,7 @@ def _analyze(outcomes: Outcomes, reference: str | None, changes: Mapping[str, An
             "frozen": len(plans) == len(outcomes.sources) == 1 and not changed,
         },
         "stopping": stopping,
+        **({"top_ups": top_ups} if top_ups else {}),
         "sources": outcomes.sources,
         "warnings": [notice.model_dump() for notice in notices],
     }
@@ -193,7 +208,20 @@ def _analyze(outcomes: Outcomes, reference: str | None, changes: Mapping[str, An
         results["feasibility"], results["support"] = paper_webshop(
             outcomes, parts, results["effects"]
         )
-    return Analysis(outcomes, parts, method, results)
+    return Analysis(outcomes, parts, method, results, estimator)
+
+
+def _before_the_top_up(
+    outcomes: Outcomes, reference: str | None, changes: Mapping[str, Any]
+) -> Analysis | None:
+    if number := top_ups_of(outcomes.table):
+        rows = outcomes.table.filter(pl.col(TOP_UP).fill_null(0) < number)
+        # What could not be analysed gave no verdict.
+        with suppress(InputError):
+            return (
+                _analyze(replace(outcomes, table=rows), reference, changes) if len(rows) else None
+            )
+    return None
 
 
 def advice_for(outcomes: Outcomes) -> Advice:
@@ -283,156 +311,3 @@ def executor_summary(rows: pl.DataFrame) -> ExecutorTotals:
         "cost": total("cost"),
         "cached_share": tidy(float(told["cached_tokens"].sum()) / float(read)) if read else None,
     }
-
-
-# Studies with several looks
-
-
-def take_look(folder: StudyFolder, plan: Plan, number: int) -> Look:
-    """Decides whether a running study stops at this look, by the analysis that will report it."""
-    assert plan.stopping
-    level = Level(plan.stopping.looks, number)
-    analysis = analyze_study(study_at_look(folder, plan, number))
-    awaited = tuple(
-        _awaited(names, analysis.results["effects"], level, plan.analysis.margin)
-        for names in _planned(analysis, plan.stopping.verdicts)
-    )
-    reason: Reason | None = None
-    if awaited and all(is_settled(it.verdict, _or_certain(it.chance)) for it in awaited):
-        reason = "out_of_reach" if any(it.verdict == "undecided" for it in awaited) else "decided"
-    return Look(number=number, tasks=level.looks[number - 1], reason=reason, awaited=awaited)
-
-
-def _planned(analysis: Analysis, effects: tuple[str, ...]) -> Iterator[Row]:
-    """Names the effects to wait for. It goes by the arms, since an estimate may be missing."""
-    for part in analysis.parts:
-        for panel in part.all_panels:
-            where = part.where.get("where", {})
-            for effect in effects:
-                if panel.named_arms.issuperset(CONTRASTS[effect]):
-                    yield {"effect": effect, "executor": panel.executor, "where": where}
-
-
-def _awaited(names: Row, effects: list[Effect], level: Level, margin: float) -> Awaited:
-    row = next((it for it in effects if all(it.get(k, {}) == v for k, v in names.items())), None)
-    cause = row["withheld"]["cause"] if row and "withheld" in row else None
-    if cause == UNLOADED_CONTROL:
-        # More tasks would only show it more clearly.
-        return Awaited(**names, verdict="undecided", chance=0)
-    if row and cause == OTHER_CONTROL:
-        is_ahead = row["effect"] == "content" and row["low"] > 0
-        needed = "relevance" if is_ahead else "coherent_context"
-        other = _awaited(names | {"effect": needed}, effects, level, margin)
-        chance = other.chance if other.verdict == "undecided" else 0
-        return Awaited(**names, verdict="undecided", chance=chance)
-    # An estimate that is in doubt cannot say what is out of reach either.
-    if row is None or row["verdict"] != "undecided" or cause in DOUBTS:
-        return Awaited(**names, verdict=row["verdict"] if row else "undecided", chance=None)
-    ends = np.array([row["estimate"], *row.get("bounds", ())])
-    chances = chance_of_a_verdict(ends, np.array(row["se"]), level, margin)
-    return Awaited(**names, verdict="undecided", chance=round(float(chances.max()), 6))
-
-
-def _or_certain(chance: float | None) -> float:
-    return 1 if chance is None else chance
-
-
-def level_of(outcomes: Outcomes) -> Level | None:
-    """The look at which the outcomes stand, if any: the strictest, among several studies."""
-    levels = (Level(*mark) for mark in marked_looks(outcomes.table))
-    return min(levels, key=lambda level: level.alpha, default=None)
-
-
-def _stopping_results(outcomes: Outcomes, level: Level | None) -> Row | None:
-    if level is None:
-        return None
-    looks = [Level(level.looks, number) for number in range(1, len(level.looks) + 1)]
-    found: Row = {
-        "look": level.look,
-        "alpha": _rounded(level.alpha),
-        "looks": [{"tasks": it.looks[it.look - 1], "alpha": _rounded(it.alpha)} for it in looks],
-        **dict.fromkeys(("verdicts", "reason", "awaited")),
-        **dict.fromkeys(("episodes", "episodes_saved", "episodes_unused")),
-    }
-    if (standing := outcomes.standing) and (stopping := outcomes.studies[0][1].stopping):
-        stop = standing.stop
-        found |= standing.model_dump(exclude={"stop"}) | {
-            "verdicts": list(stopping.verdicts),
-            "reason": stop.reason if stop else None,
-            "awaited": [it.model_dump() for it in stop.awaited] if stop else [],
-        }
-    return found
-
-
-def _stopping_warnings(stopping: Row | None) -> Iterator[Notice]:
-    if stopping is None:
-        return
-    kind, text = "looks", f"The study is analysed at {_place(stopping)}."
-    if stopping["reason"]:
-        kind = "stopped"
-        text = (
-            f"The study was stopped early, at {_place(stopping)}, because {_why(stopping)}. That "
-            f"saved {stopping['episodes_saved']:,} of {stopping['episodes']:,} episodes."
-        )
-    elif stopping["verdicts"] is None:
-        kind = "stopped" if stopping["look"] < len(stopping["looks"]) else kind
-        text = f"These rows, or some of them, come from a study as it stood at {_place(stopping)}."
-    if unused := stopping["episodes_unused"]:
-        text += f" {unused:,} later episode(s) are kept, but are in no estimate or total."
-    text += f" Intervals are widened to {_confidence(stopping)}, so 95% holds over all the looks."
-    if stopping["reason"] == "decided":
-        text += " An estimate that stops a study tends to overstate the effect."
-    yield Notice(kind=kind, message=text)
-
-
-def stopping_sentences(stopping: Row | None) -> Iterator[str]:
-    """What the methods paragraph says of the looks."""
-    if stopping is None:
-        return
-    sizes = listing([f"{it['tasks']:,}" for it in stopping["looks"]])
-    yield (
-        f"The design was group sequential, with looks after {sizes} tasks, and a two-sided alpha "
-        "of 0.05 spent as the square of the share of tasks (Lan and DeMets; Kim and DeMets)."
-    )
-    if stopping["verdicts"]:
-        yield (
-            f"It could stop once each verdict on {listing([*map(spaced, stopping['verdicts'])])} "
-            f"was in, or had a predictive probability under {OUT_OF_REACH:g} of coming "
-            "(non-binding)."
-        )
-    if stopping["reason"]:
-        yield f"It was stopped at {_place(stopping)}, because {_why(stopping)}."
-    else:
-        yield f"It was analysed at {_place(stopping)}."
-    yield (
-        "Intervals and p-values are repeated ones (Jennison and Turnbull), at a nominal "
-        f"{_confidence(stopping)}. Estimates are not corrected for stopping."
-    )
-
-
-def _place(stopping: Row) -> str:
-    looks, look = stopping["looks"], stopping["look"]
-    tasks = f"{looks[look - 1]['tasks']:,} of {looks[-1]['tasks']:,} tasks"
-    return f"look {look} of {len(looks)} ({tasks})"
-
-
-def _why(stopping: Row) -> str:
-    if stopping["reason"] == "decided":
-        return f"every verdict on {listing([*map(spaced, stopping['verdicts'])])} was in"
-    names = [
-        f"{spaced(it['effect'])} ({it['executor']}{where_label(it)})"
-        for it in stopping["awaited"]
-        if it["verdict"] == "undecided"
-    ]
-    others = ", and the others were in" * (len(names) < len(stopping["awaited"]))
-    if len(names) > _MOST_NAMED:
-        return f"{len(names)} verdicts were out of reach{others}"
-    return f"a verdict on {listing(names)} was out of reach{others}"
-
-
-def _confidence(stopping: Row) -> str:
-    return f"{1 - stopping['alpha']:.2%}"
-
-
-def _rounded(alpha: float) -> float:
-    return float(f"{alpha:.6g}")

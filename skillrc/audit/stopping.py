@@ -1,11 +1,13 @@
 """Early stopping: plans the looks, takes a job through them, and says what may change later."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import chain
 
 from skillrc.audit.schema import CONTRASTS
+from skillrc.audit.top_ups import has_grown
 from skillrc.base.errors import InputError, suggest
 from skillrc.engine.recorder import interruption
 from skillrc.envs.protocol import Task
@@ -14,14 +16,18 @@ from skillrc.store.folder import StudyFolder
 from skillrc.store.locks import is_held, job_lock, lock
 from skillrc.store.plan import Look, Notice, Plan, Stopping
 from skillrc.store.records import Ending, Episode, ServerNote
+from skillrc.store.stops import as_stopped, last_looks
 from skillrc.study.design import Design, StopDesign
+from skillrc.study.planning import sample_of
 from skillrc.study.servers import jobs_by_server
 
-_FEWEST_TASKS_A_LOOK = 10
+_FEWEST_STEPS_A_LOOK = 10
 _USUAL_LOOKS = 5
+# With several runs a task, most verdicts come within the first two rounds.
+_LOOKS_A_ROUND, _MOST_USUAL_LOOKS = 4, 12
 TakeLook = Callable[[StudyFolder, Plan, int], Look]
 Play = Callable[[int, int], bool]
-"""Plays a job's share of the first so many tasks. False if something ended that early."""
+"""Plays a job's share of the first so many steps. False if something ended that early."""
 _POLL_SECONDS = 0.1
 _TRIES = 2
 # A look that lacks a larger share of its tasks cannot stop the study.
@@ -44,32 +50,47 @@ def check_stop(design: Design) -> None:
             )
 
 
-def plan_stopping(
-    stop: StopDesign, tasks: Sequence[Task], try_analysis: Callable[[Sequence[Task]], object]
-) -> Stopping | None:
+def plan_stopping(design: Design, tasks: Sequence[Task], frozen: Plan | None) -> Stopping | None:
     """The looks of a study that may stop early, or None for one that plays all its tasks."""
+    stop = design.stop
     if not stop.verdicts:
         return None
     # Every job imports this module, and few need SciPy.
     from skillrc.stats.sequential import even_looks
 
-    most = len(tasks) // _FEWEST_TASKS_A_LOOK
-    if most < (count := stop.looks or max(2, min(most, _USUAL_LOOKS))):
-        fix = f"set stop.looks={most}" if most > 1 else "set stop.verdicts=null"
+    rule = Stopping(verdicts=stop.verdicts, looks=(), early=stop.early)
+    pairs = tuple(dict.fromkeys(cell.levels["demo_pair"] for cell in design.cells))
+    count = stop.looks
+    if frozen and (old := frozen.stopping):
+        count = count or len(old.looks)
+        if count == len(old.looks) and {*pairs} <= {*(old.pairs or pairs)}:
+            return old.model_copy(update={"verdicts": stop.verdicts, "early": stop.early})
+    if len(pairs) * design.repeats > 1:
+        rule = rule.model_copy(update={"pairs": pairs, "repeats": design.repeats})
+    if len(tasks) < 2 * _FEWEST_STEPS_A_LOOK:
         raise InputError(
-            f"stop.looks={count} needs {count * _FEWEST_TASKS_A_LOOK} tasks, and this "
-            f"study has {len(tasks)}. Play more tasks, or {fix}."
+            f"Stopping early needs {2 * _FEWEST_STEPS_A_LOOK} tasks, and this study has "
+            f"{len(tasks)}. Play more tasks, or set stop.verdicts=null."
         )
-    looks = even_looks(len(tasks), count)
+    steps = len(tasks) * rule.runs
+    most = steps // _FEWEST_STEPS_A_LOOK
+    usual = min(_LOOKS_A_ROUND * rule.runs, _MOST_USUAL_LOOKS) if rule.pairs else _USUAL_LOOKS
+    if most < (count := count or min(most, usual)):
+        needed = math.ceil(count * _FEWEST_STEPS_A_LOOK / rule.runs)
+        raise InputError(
+            f"stop.looks={count} needs {needed} tasks, and this study has {len(tasks)}. Play more "
+            f"tasks, or set stop.looks={most}."
+        )
+    looks = even_looks(steps, count)
     try:
         for size in looks:
-            try_analysis(tasks[:size])
+            sample_of(design.analysis, tasks[:size])
     except TooFewError as error:
         raise InputError(
             f"The look after {size} tasks could not be analysed: {error}. Lower stop.looks, or "
             "set analysis.resample=task analysis.weights=task."
         ) from None
-    return Stopping(verdicts=stop.verdicts, looks=looks, early=stop.early)
+    return rule.model_copy(update={"looks": looks})
 
 
 def refusal(frozen: Plan, asked: Plan) -> str | None:
@@ -77,7 +98,7 @@ def refusal(frozen: Plan, asked: Plan) -> str | None:
     old, new = frozen.stopping, asked.stopping
     if old is None:
         return "was frozen with no rule for stopping. Leave stop.verdicts out." if new else None
-    if new and (len(asked.tasks) > len(frozen.tasks) or asked.repeats > frozen.repeats):
+    if new and has_grown(frozen, len(asked.tasks), asked.repeats) and not asked.top_ups:
         return (
             f"has its looks planned for tasks={len(frozen.tasks)} repeats={frozen.repeats}, and "
             "cannot grow. To play all those tasks, keep that size and add stop.early=false."
@@ -106,13 +127,14 @@ def played_on(frozen: Plan, asked: Plan) -> Plan:
 
 def plays_on(frozen: Plan, asked: Plan) -> bool:
     """Whether the command turns early stopping off."""
-    return bool(frozen.stopping and asked.stopping and frozen.stopping.early > asked.stopping.early)
+    old, new = frozen.stopping, asked.stopping
+    return bool(old and new and old.early > new.early and not asked.top_ups)
 
 
 class Looks:
     """Takes one job through the looks.
 
-    No job starts a task past a look that is open. Nor does it wait for a job that is not playing,
+    No job starts a step past a look that is open. Nor does it wait for a job that is not playing,
     which may be queued behind it, preempted or dead: it plays that job's share of the look itself.
     Where that takes a server which is still queued, it leaves its own share to that server's jobs.
     """
@@ -124,7 +146,8 @@ class Looks:
         self._play, self._take_look = play, take_look
         # The study's, of which the launch may ask for a part.
         self._plan, record = folder.require_plan(), folder.launch(launch)
-        self._unfinished = {slot.key: slot.task for slot in self._plan.slots()}
+        self._unfinished = {slot.key: slot for slot in self._plan.slots()}
+        self._executor = record.jobs[job].executor
         self._owners = {
             slot.key: number
             for number, job in enumerate(record.jobs)
@@ -138,27 +161,36 @@ class Looks:
 
     def run(self) -> None:
         assert self._plan.stopping
-        looks, stop = self._plan.stopping.looks, self._folder.early_stop(self._plan)
-        if stop:
+        looks = self._plan.stopping.looks
+        if stopped := last_looks(self._folder, self._plan):
             # All that can be left is what an earlier launch gave up on.
-            self._play_share(self._job, stop.tasks)
-        for number, tasks in enumerate(looks[:-1], 1):
-            if not self._may_pass(number, tasks):
+            self._play_share(self._job, looks[max(stopped.values()) - 1])
+        for number, steps in enumerate(looks[:-1], 1):
+            if self._is_through() or not self._may_pass(number, steps):
                 return
         self._play_share(self._job, looks[-1])
         for job in self._servers:
             if job != self._job and self._has_note("left", job):
                 self._play_share(job, looks[-1])
 
-    def _may_pass(self, number: int, tasks: int) -> bool:
+    def _is_through(self) -> bool:
+        """Whether all its executor's arms have stopped, so that it can give its server back."""
+        cells = enumerate(self._plan.cells)
+        own = {n for n, cell in cells if cell.levels["executor"] == self._executor}
+        was_left_more = any(self._has_note("left", job) for job in self._servers)
+        return own <= last_looks(self._folder, self._plan).keys() and not was_left_more
+
+    def _may_pass(self, number: int, steps: int) -> bool:
         tries: Counter[int] = Counter()
+        wanted = {slot.key for slot in as_stopped(self._folder, self._plan).slots()}
+        self._unfinished = {key: it for key, it in self._unfinished.items() if key in wanted}
         while not self._is_over():
             if self._folder.early_stop(self._plan):
                 return False
             if self._folder.look(self._plan, number):
                 return True
-            if not (open_keys := self._open(tasks)):
-                self._folder.add_look(self._plan, self._look(number, tasks))
+            if not (open_keys := self._open(steps)):
+                self._folder.add_look(self._plan, self._look(number, steps))
                 continue
             owners = {self._owners.get(key) for key in open_keys}
             able = [job for job in owners if job is not None and self._can_be_played(job)]
@@ -167,7 +199,7 @@ class Looks:
                 # After an outage or at the cap, a resume goes on. The rest may need us gone first.
                 return not (able or self._leave_to(owners))
             for job in sorted(willing, key=lambda job: (job != self._job, job)):
-                if self._play_if_free(job, tasks):
+                if self._play_if_free(job, steps):
                     tries[job] += 1
                     break
             else:
@@ -181,13 +213,14 @@ class Looks:
         self._folder.write_note(self._launch, f"left-{self._job}", Ending())
         return True
 
-    def _look(self, number: int, tasks: int) -> Look:
-        left_out = {task for task in self._unfinished.values() if task < tasks}
+    def _look(self, number: int, steps: int) -> Look:
+        left_out = {it.task for it in self._unfinished.values() if it.step < steps}
+        tasks = min(steps, len(self._plan.tasks))
         if len(left_out) > max(1, _MOST_LEFT_OUT * tasks):
             return Look(number=number, tasks=tasks)
         return self._take_look(self._folder, self._plan, number)
 
-    def _open(self, tasks: int) -> list[str]:
+    def _open(self, steps: int) -> list[str]:
         """The episodes that a look still waits for. A launch gives up on one that fails twice."""
         for episode in self._episodes:
             if episode.finished:
@@ -195,18 +228,18 @@ class Looks:
         for episode in chain(*self._attempts):
             if not episode.finished:
                 self._failures[episode.key] += 1
-        waiting = (key for key, task in self._unfinished.items() if task < tasks)
+        waiting = (key for key, it in self._unfinished.items() if it.step < steps)
         return [key for key in waiting if self._failures[key] < _TRIES]
 
-    def _play_share(self, job: int, tasks: int) -> None:
-        while not (self._is_over() or self._play_if_free(job, tasks)):
+    def _play_share(self, job: int, steps: int) -> None:
+        while not (self._is_over() or self._play_if_free(job, steps)):
             time.sleep(_POLL_SECONDS)
 
-    def _play_if_free(self, job: int, tasks: int) -> bool:
+    def _play_if_free(self, job: int, steps: int) -> bool:
         with lock(self._folder, job_lock(job), wait=False) as free:
             if not free or self._has_halted(job):
                 return free
-            if not self._play(job, tasks) and not interruption.is_set():
+            if not self._play(job, steps) and not interruption.is_set():
                 self._folder.write_note(self._launch, f"halted-{job}", Ending())
         return True
 

@@ -22,6 +22,7 @@ class Claim(Record):
     claimed: float
     """It may spend up to here, and no other job may count on that money."""
     next_task: int = 0
+    """The step that it plays next."""
     typical: float | None = None
     """For an episode."""
     dearest: float | None = None
@@ -57,8 +58,8 @@ class Ledger:
 class CostCap:
     """Base class of the limits on spending. It sets none."""
 
-    async def admits(self, task: int) -> bool:
-        """Whether the job may start this task."""
+    async def admits(self, step: int) -> bool:
+        """Whether the job may start this step."""
         return True
 
     async def allows_call(self) -> bool:
@@ -70,8 +71,8 @@ class CostCap:
     def end_episode(self, dollars: float | None) -> None:
         """Notes an episode's cost, which is None unless it finished."""
 
-    def reach(self, task: int) -> None:
-        """Notes that the job has nothing left to play before this task."""
+    def reach(self, step: int) -> None:
+        """Notes that the job has nothing left to play before this step."""
 
     def close(self) -> None:
         pass
@@ -83,7 +84,7 @@ class Share:
 
     executor: str
     episodes: Sequence[int]
-    """For each of the plan's tasks."""
+    """For each of the plan's steps."""
     price: float
     """Only to guess one executor's costs from another's."""
 
@@ -119,7 +120,7 @@ class SharedCap(CostCap):
     """Holds one job to its part of `max_cost`.
 
     No call starts unless the job has claimed money for it, so only calls in flight can pass the
-    cap. No task starts unless all its arms can be paid for, and every other job can get as far.
+    cap. No step starts unless all its arms can be paid for, and every other job can get as far.
     """
 
     def __init__(
@@ -139,11 +140,11 @@ class SharedCap(CostCap):
         self._ledger = Ledger(folder, launch)
         self._before = [[0, *accumulate(share.episodes)] for share in shares]
         self._spent = self._claimed = spent
-        self._next_task = self._playing = 0
+        self._next_step = self._playing = 0
 
-    async def admits(self, task: int) -> bool:
-        self._next_task = task
-        return await self._decide(lambda others: self._admit(task, others))
+    async def admits(self, step: int) -> bool:
+        self._next_step = step
+        return await self._decide(lambda others: self._admit(step, others))
 
     async def allows_call(self) -> bool:
         if self._spent < self._claimed or not self._shares[self._job].price:
@@ -159,8 +160,8 @@ class SharedCap(CostCap):
         if dollars is not None:
             self._experience.add(dollars)
 
-    def reach(self, task: int) -> None:
-        self._next_task = task
+    def reach(self, step: int) -> None:
+        self._next_step = step
 
     def close(self) -> None:
         self._claimed = self._spent
@@ -178,46 +179,46 @@ class SharedCap(CostCap):
             await asyncio.sleep(_POLL_SECONDS)
         return False
 
-    def _admit(self, task: int, others: dict[int, Claim]) -> bool | None:
+    def _admit(self, step: int, others: dict[int, Claim]) -> bool | None:
         capped_at = self._folder.capped_at(self._launch)
-        if capped_at is not None and task >= capped_at:
+        if capped_at is not None and step >= capped_at:
             return False
         share = self._shares[self._job]
-        episodes, wanted = share.episodes[task], 0.0
+        episodes, wanted = share.episodes[step], 0.0
         if share.price:
-            if (claim := self._claim_for(task, others)) is None:
+            if (claim := self._claim_for(step, others)) is None:
                 return None
             if claim < 0:
-                self._folder.mark_capped(self._launch, task)
+                self._folder.mark_capped(self._launch, step)
                 return False
             wanted = claim
         self._claimed = max(self._claimed, self._spent) + wanted
-        self._next_task, self._playing = task + 1, self._playing + episodes
+        self._next_step, self._playing = step + 1, self._playing + episodes
         return True
 
-    def _claim_for(self, task: int, others: dict[int, Claim]) -> float | None:
-        """The dollars to hold for this task. Negative if it does not fit, None if that is open."""
+    def _claim_for(self, step: int, others: dict[int, Claim]) -> float | None:
+        """The dollars to hold for this step. Negative if it does not fit, None if that is open."""
         share = self._shares[self._job]
         alike = [it for it in others.values() if self._shares[it.job].executor == share.executor]
         known = [self._claim(), *alike]
         worst = max((it.worst for it in known if it.worst is not None), default=None)
         self._claimed = min(self._claimed, self._spent + self._playing * (worst or self._claimed))
-        room = self._unclaimed(others) - self._for_others(task, others)
+        room = self._unclaimed(others) - self._for_others(step, others)
         if worst is None:
-            # Only playing will tell, and one task of this executor is enough for that.
-            if self._playing or self._others_will_tell(task, others, share.executor):
+            # Only playing will tell, and one step of this executor is enough for that.
+            if self._playing or self._others_will_tell(step, others, share.executor):
                 return None
             if room > 0:
                 return room / len(self._shares)
-        elif share.episodes[task] * worst <= room:
-            return share.episodes[task] * worst
-        if self._playing or self._others_will_tell(task, others):
+        elif share.episodes[step] * worst <= room:
+            return share.episodes[step] * worst
+        if self._playing or self._others_will_tell(step, others):
             return None
         # With nothing else in play, less will do: enough for dear episodes, or for all the rest.
         dearest = max(it.dearest or 0 for it in known)
-        rest = sum(share.episodes[task:]) * self._expected(self._job, others)[0]
+        rest = sum(share.episodes[step:]) * self._expected(self._job, others)[0]
         rest += self._for_others(len(share.episodes) - 1, others)
-        fits = share.episodes[task] * dearest <= room or rest <= self._unclaimed(others)
+        fits = share.episodes[step] * dearest <= room or rest <= self._unclaimed(others)
         return room if fits and room > 0 else -1
 
     def _claim_more(self, others: dict[int, Claim]) -> bool | None:
@@ -228,7 +229,7 @@ class SharedCap(CostCap):
             return True
         if self._others_will_tell(0, others):
             return None
-        self._folder.mark_capped(self._launch, self._next_task)
+        self._folder.mark_capped(self._launch, self._next_step)
         self._stopping.set()
         return False
 
@@ -236,12 +237,12 @@ class SharedCap(CostCap):
         taken = sum(max(it.spent, it.claimed) for it in others.values())
         return self._dollars - taken - max(self._spent, self._claimed)
 
-    def _for_others(self, task: int, others: dict[int, Claim]) -> float:
-        """What the other jobs will need to get through this task too."""
+    def _for_others(self, step: int, others: dict[int, Claim]) -> float:
+        """What the other jobs will need to get through this step too."""
         total = 0.0
         for job, before in enumerate(self._before):
             claim = others.get(job)
-            episodes = before[task + 1] - before[min(claim.next_task if claim else 0, task + 1)]
+            episodes = before[step + 1] - before[min(claim.next_task if claim else 0, step + 1)]
             if job != self._job and episodes:
                 typical, dearest = self._expected(job, others)
                 total += episodes * typical + max(self._shares[job].episodes) * (dearest - typical)
@@ -256,15 +257,15 @@ class SharedCap(CostCap):
         return 0, 0
 
     def _others_will_tell(
-        self, task: int, others: dict[int, Claim], executor: str | None = None
+        self, step: int, others: dict[int, Claim], executor: str | None = None
     ) -> bool:
-        """Whether a running job may yet give money back, or has earlier tasks to play."""
+        """Whether a running job may yet give money back, or has earlier steps to play."""
         for job, before in enumerate(self._before):
             claim, share = others.get(job), self._shares[job]
             if not share.price or executor not in (None, share.executor):
                 continue
             holds = claim is not None and claim.claimed > claim.spent
-            lags = before[task] > before[claim.next_task if claim else 0]
+            lags = before[step] > before[claim.next_task if claim else 0]
             if job != self._job and (holds or lags) and is_held(self._folder, job_lock(job)):
                 return True
         return False
@@ -274,7 +275,7 @@ class SharedCap(CostCap):
             job=self._job,
             spent=self._spent,
             claimed=self._claimed,
-            next_task=self._next_task,
+            next_task=self._next_step,
             typical=self._experience.typical,
             dearest=self._experience.dearest,
             worst=self._experience.worst,

@@ -124,7 +124,7 @@ class _Evolution:
                 self._purchases.episode(
                     key, repeat, players[cell], plan.tasks[n], plan.block(plan.cells[cell].sent[n])
                 )
-                for key, cell, n, repeat in plan.slots()
+                for key, cell, n, repeat, _ in plan.slots()
             )
         )
         slots = zip(plan.slots(), played, strict=True)

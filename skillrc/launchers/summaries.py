@@ -166,8 +166,9 @@ def print_forecast(design: Design, plan: Plan, forecasts: list[Forecast]) -> Non
     for line in kind_of(design).dry_run_notes(design, plan):
         _say(line)
     if plan.stopping and plan.stopping.early and done < planned:
-        sizes = ", ".join(f"{tasks:,}" for tasks in plan.stopping.looks[:-1])
-        _say(f"It may stop early, after {sizes} tasks. These figures are for playing them all.")
+        sizes = ", ".join(f"{steps:,}" for steps in plan.stopping.looks[:-1])
+        unit = "episodes an arm" if plan.stopping.pairs else "tasks"
+        _say(f"It may stop early, after {sizes} {unit}. These figures are for playing them all.")
     for notice in plan.warnings:
         _say(f"Note: {notice.message}")
     _say("This was a dry run: no call was made, so keys and servers are unchecked.")

@@ -2,7 +2,6 @@
 
 import itertools
 import operator
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,8 +12,8 @@ from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest
 from skillrc.base.text import age
 from skillrc.sources.judging import judge_notice
+from skillrc.sources.looks import CELL, at_latest_look, at_look, with_top_ups
 from skillrc.sources.outcomes import (
-    LOOK,
     NOT_RUN,
     SCHEMA,
     SET_ASIDE,
@@ -26,10 +25,9 @@ from skillrc.sources.outcomes import (
 from skillrc.store.folder import StudyFolder
 from skillrc.store.history import late_attempts
 from skillrc.store.marks import UNSEALED, ran_unsealed
-from skillrc.store.plan import MOST_LOOKS, Look, Notice, Plan, Standing, Stopping
+from skillrc.store.plan import Notice, Plan, Standing
 from skillrc.store.records import Episode, Fault, attempt_of
 
-_MARK = re.compile(rf"([0-9]{{1,2}}) of ([0-9]{{1,9}}(?:/[0-9]{{1,9}}){{1,{MOST_LOOKS - 1}}})")
 _FIELDS = [name for name in SCHEMA if name in Episode.model_fields]
 _BATCH = 50_000
 
@@ -48,16 +46,16 @@ class Study:
 def read_study(folder: StudyFolder) -> Study:
     plan = folder.require_plan()
     table = conform(_table(folder, plan))
-    if plan.stopping is None:
-        return Study(str(folder.path), folder, plan, table, [*history_notices(folder, plan, table)])
-    rows, standing, notices = _at_latest_look(table, plan.stopping, folder.early_stop(plan))
-    notices += history_notices(folder, plan, rows if standing.stop else table)
+    if plan.stopping is None or plan.top_ups:
+        rows = with_top_ups(table.drop(CELL), plan)
+        return Study(str(folder.path), folder, plan, rows, [*history_notices(folder, plan, rows)])
+    rows, wanted, standing, notices = at_latest_look(table, folder, plan)
+    notices += history_notices(folder, plan, wanted)
     return Study(str(folder.path), folder, plan, rows, notices, standing)
 
 
 def study_at_look(folder: StudyFolder, plan: Plan, look: int) -> Study:
-    assert plan.stopping
-    table = _at_look(conform(_table(folder, plan)), plan.stopping, look)
+    table = at_look(conform(_table(folder, plan)), folder, plan, look)
     return Study(str(folder.path), folder, plan, table, [])
 
 
@@ -106,6 +104,7 @@ def _table(folder: StudyFolder, plan: Plan) -> pl.DataFrame:
     cells = pl.concat(
         tasks.with_columns(
             *(pl.lit(level).alias(factor) for factor, level in cell.levels.items()),
+            pl.lit(number).alias(CELL),
             key=pl.Series(cell.keys),
             setup=pl.Series(cell.setups),
             skill_tokens=pl.Series(cell.skill_tokens),
@@ -119,7 +118,7 @@ def _table(folder: StudyFolder, plan: Plan) -> pl.DataFrame:
             simulated=bool(plan.executors[cell.levels["executor"]].identity.get("simulated")),
             greedy=plan.executors[cell.levels["executor"]].identity.get("temperature") == 0,
         )
-        for cell in plan.cells
+        for number, cell in enumerate(plan.cells)
     )
     slots = pl.concat(cells.with_columns(repeat=repeat) for repeat in range(plan.repeats))
     table = (
@@ -241,55 +240,6 @@ def _skills(plan: Plan) -> dict[tuple[str, ...], str]:
             for task, block in zip(plan.tasks, cell.selected, strict=True):
                 skills[cell.levels["representation"], *how, task.id] = hashes[block]
     return skills
-
-
-def _at_look(table: pl.DataFrame, stopping: Stopping, look: int) -> pl.DataFrame:
-    """The rows of the tasks up to a look, marked with that look."""
-    mark = f"{look} of {'/'.join(map(str, stopping.looks))}"
-    rows = table.filter(pl.col("position") < stopping.looks[look - 1])
-    return rows.with_columns(pl.lit(mark).alias(LOOK))
-
-
-def _at_latest_look(
-    table: pl.DataFrame, stopping: Stopping, stop: Look | None
-) -> tuple[pl.DataFrame, Standing, list[Notice]]:
-    """The study at its stop or last complete look. Later tasks would be an unplanned look."""
-    look = stop.number if stop else len(stopping.looks)
-    waiting = table.filter(pl.col("end") == NOT_RUN)["episode"].n_unique()
-    notices = []
-    if waiting and not stop:
-        whole = table.filter(WAS_CUT)["position"].to_numpy().min()
-        reached = sum(tasks <= whole for tasks in stopping.looks)
-        look = max(1, int(reached))
-        how = (
-            f"It is analysed at look {look}, the last that is complete"
-            if reached
-            else "No look is complete, so its tasks so far get the first look's level"
-        )
-        message = f"{waiting:,} episode(s) are not yet run, and the study has not stopped. {how}."
-        notices.append(Notice(kind="unfinished", message=message))
-    later = table.filter(pl.col("position") >= stopping.looks[look - 1]).unique("episode")
-    standing = Standing(
-        stop=stop,
-        episodes=table["episode"].n_unique(),
-        episodes_saved=int((later["end"] == NOT_RUN).sum()) if stop else 0,
-        episodes_unused=later["score"].count(),
-    )
-    return _at_look(table, stopping, look), standing, notices
-
-
-def marked_looks(table: pl.DataFrame) -> Iterator[tuple[tuple[int, ...], int]]:
-    """The looks of each study that the rows come from, and the one at which they were read."""
-    for mark in table[LOOK].drop_nulls().unique().sort():
-        found = _MARK.fullmatch(mark)
-        looks = tuple(map(int, found[2].split("/"))) if found else ()
-        is_rising = list(looks) == sorted(set(looks) - {0})
-        if not (found and is_rising and 1 <= int(found[1]) <= len(looks)):
-            raise InputError(
-                f"The column {LOOK} has {mark[:40]!r}, which skillrc did not write. Restore it, or "
-                "analyse the study's folder."
-            )
-        yield looks, int(found[1])
 
 
 def history_notices(folder: StudyFolder, plan: Plan, table: pl.DataFrame) -> Iterator[Notice]:

@@ -1,6 +1,6 @@
 """Several looks at one growing sample: error spending, repeated p-values, and futility."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -17,9 +17,9 @@ _HALVINGS = 40
 _OVERALL_ALPHAS = np.array([1e-8, 1e-6, 1e-4, 1e-3, 0.003, 0.01, 0.025, ALPHA, 0.1, 0.2, 0.5, 1])
 
 
-def even_looks(tasks: int, looks: int) -> tuple[int, ...]:
-    """The number of tasks at each of so many evenly spaced looks."""
-    return tuple(round(tasks * look / looks) for look in range(1, looks + 1))
+def even_looks(steps: int, looks: int) -> tuple[int, ...]:
+    """The number of steps at each of so many evenly spaced looks."""
+    return tuple(round(steps * look / looks) for look in range(1, looks + 1))
 
 
 @cache
@@ -59,8 +59,23 @@ class Level:
     """The significance level at one look, such that 95% holds over all the looks together."""
 
     looks: tuple[int, ...]
+    """The number of steps at each. A step is one of a task's `runs`."""
     look: int
     """Counted from 1."""
+    runs: int = 1
+
+    @property
+    def steps(self) -> int:
+        return self.looks[self.look - 1]
+
+    @property
+    def tasks(self) -> int:
+        """Every task is played once before any twice."""
+        return min(self.steps, self.looks[-1] // self.runs)
+
+    @property
+    def last(self) -> "Level":
+        return replace(self, look=len(self.looks))
 
     @property
     def alpha(self) -> float:
@@ -86,14 +101,33 @@ def top_up_alpha(number: int) -> float:
     return _FIRST_TOP_UP / number**2
 
 
+@dataclass(frozen=True)
+class TopUp:
+    """The significance level of a study that has been topped up so many times."""
+
+    number: int
+
+    @property
+    def alpha(self) -> float:
+        return top_up_alpha(self.number)
+
+    def repeated(self, p_values: Floats) -> Floats:
+        """Scaled so that 0.05 is still the line."""
+        return np.asarray(np.minimum(p_values * ALPHA / self.alpha, 1))
+
+
 def chance_of_a_verdict(estimate: Floats, se: Floats, level: Level, margin: float) -> Floats:
-    """The predictive chance, under a flat prior, that the last look gives any verdict."""
-    tasks, last = level.looks[level.look - 1], level.looks[-1]
+    """The predictive chance, under a flat prior, that the last look gives any verdict.
+
+    A task's further runs are taken to tell as much as new tasks, which is the most that they can.
+    """
+    tasks, last, share = level.tasks, level.last.tasks, level.steps / level.last.steps
     # The pseudo-tasks' part of the error fades faster than the tasks' own.
     variance = np.maximum(se**2 * (tasks + 1) * (tasks + 2) - 2, 0) / tasks
+    variance = variance * share * last / tasks
     last_se = np.sqrt((last * variance + 2) / ((last + 1) * (last + 2)))
-    half_width = ndtri(1 - Level(level.looks, len(level.looks)).alpha / 2) * last_se
-    drift = np.maximum(se, last_se) * np.sqrt(1 - tasks / last)
+    half_width = ndtri(1 - level.last.alpha / 2) * last_se
+    drift = np.maximum(se, last_se) * np.sqrt(1 - share)
 
     def within(bound: Floats) -> Floats:
         return np.asarray(ndtr((bound - estimate) / drift) - ndtr((-bound - estimate) / drift))

@@ -13,7 +13,7 @@ from skillrc.store.records import HELPERS, Call, Episode, Fault, attempt_of, is_
 from skillrc.store.replays import Before, writer_of
 
 Group = tuple[int, list[str]]
-"""A task's position, and the attempts on it that are compared with each other."""
+"""A step, and the attempts in it that are compared with each other."""
 
 
 def groups(plan: Plan, executor: str) -> list[Group]:
@@ -21,8 +21,8 @@ def groups(plan: Plan, executor: str) -> list[Group]:
     found: dict[tuple[int, int, str | None], list[str]] = defaultdict(list)
     for slot in plan.slots(executor):
         pair = plan.cells[slot.cell].levels.get("demo_pair")
-        found[slot.task, slot.repeat, pair].append(attempt_of(slot.key))
-    return [(task, attempts) for (task, _, _), attempts in found.items()]
+        found[slot.step, slot.repeat, pair].append(attempt_of(slot.key))
+    return [(step, attempts) for (step, _, _), attempts in found.items()]
 
 
 def attempts_of(plan: Plan, executor: str | None = None) -> set[str]:

@@ -1,6 +1,7 @@
 """A study's frozen plan, and the work order of one launch."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from pydantic import Field, JsonValue, field_validator
@@ -23,9 +24,33 @@ class Stopping(Frozen):
     verdicts: tuple[str, ...]
     """The effects whose verdicts are awaited."""
     looks: tuple[int, ...]
-    """The number of tasks at each. The last has them all."""
+    """The number of steps at each. The last has them all."""
     early: bool = True
     """False once the study is to be played to its end, whatever the looks say."""
+    pairs: tuple[str, ...] = Field((), exclude_if=lambda it: not it)
+    """Those that take turns, where a step is one run of a task. Without any, it is all its runs."""
+    repeats: int = Field(1, exclude_if=lambda it: it == 1)
+
+    @property
+    def runs(self) -> int:
+        """How many steps each task has."""
+        return len(self.pairs) * self.repeats or 1
+
+    @property
+    def tasks(self) -> int:
+        return self.looks[-1] // self.runs
+
+    def step(self, task: int, pair: str, repeat: int) -> int:
+        """Every task is played once before any twice, and each round has all the pairs in turn."""
+        if not self.pairs:
+            return task
+        turn = (self.pairs.index(pair) - task) % len(self.pairs)
+        return (repeat * len(self.pairs) + turn) * self.tasks + task
+
+
+class Size(Frozen):
+    tasks: int
+    repeats: int
 
 
 class Awaited(Frozen):
@@ -45,6 +70,8 @@ class Look(Record):
     reason: Reason | None = None
     """Why the study stops here. None if it goes on."""
     awaited: tuple[Awaited, ...] = ()
+    stopped_cells: tuple[int, ...] = Field((), exclude_if=lambda it: not it)
+    """Those that have stopped by now, while the study goes on."""
 
 
 class Standing(Frozen):
@@ -128,6 +155,8 @@ class Cell(Frozen):
     """A hash of how the skill is presented, a slash, and a hash of its items."""
     skill_version: str | None = Field(None, exclude_if=lambda it: it is None)
     """A hash of the user's whole skill: every file, its mode and the front matter, sent or not."""
+    stopped_at: int | None = Field(None, exclude_if=lambda it: it is None)
+    """The first step that a look has spared it. A frozen plan has none."""
 
 
 class Slot(NamedTuple):
@@ -137,6 +166,8 @@ class Slot(NamedTuple):
     cell: int
     task: int
     repeat: int
+    step: int
+    """Its place in the playing order, which all arms share. Mostly that is its task's."""
 
 
 class Plan(Record):
@@ -160,6 +191,8 @@ class Plan(Record):
     """A hash of the user's text for that control. Empty for ours, and None if it is not run."""
     analysis: AnalysisPlan
     stopping: Stopping | None = None
+    top_ups: tuple[Size, ...] = Field((), exclude_if=lambda it: not it)
+    """The study's size before each time that it was given more tasks or repeats."""
     tasks: tuple[Task, ...]
     executors: dict[str, PlannedExecutor]
     scoring: str | None = None
@@ -217,15 +250,28 @@ class Plan(Record):
     def block(self, index: int) -> tuple[str, ...]:
         return tuple(self.items[item] for item in self.blocks[index])
 
+    @property
+    def steps(self) -> int:
+        return self.stopping.looks[-1] if self.stopping and self.stopping.pairs else len(self.tasks)
+
     def slots(self, executor: str | None = None) -> Iterator[Slot]:
-        """Each episode once, in playing order: all arms of a task come together."""
+        """Each episode once, in playing order: all arms of a step come together."""
+        slots = self._by_task(executor)
+        in_rounds = self.stopping and self.stopping.pairs
+        return iter(sorted(slots, key=attrgetter("step"))) if in_rounds else slots
+
+    def _by_task(self, executor: str | None) -> Iterator[Slot]:
         cells = [it for it in enumerate(self.cells) if executor in (None, it[1].levels["executor"])]
         for task in range(len(self.tasks)):
-            first_with = {cell.keys[task]: index for index, cell in reversed(cells)}
-            distinct = sorted((index, key) for key, index in first_with.items())
             for repeat in range(self.repeats):
-                for index, key in distinct:
-                    yield Slot(f"{key}-{repeat}", index, task, repeat)
+                keys = set()
+                for index, cell in cells:
+                    step, key = task, cell.keys[task]
+                    if self.stopping:
+                        step = self.stopping.step(task, cell.levels["demo_pair"], repeat)
+                    if key not in keys and (cell.stopped_at is None or step < cell.stopped_at):
+                        keys.add(key)
+                        yield Slot(f"{key}-{repeat}", index, task, repeat, step)
 
 
 class Job(Frozen):

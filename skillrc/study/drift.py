@@ -82,9 +82,10 @@ def plan_replays(
     for name in names:
         every = [it for it in groups(whole, name) if not wanted.isdisjoint(it[1])]
         if old := _apart(every, owners, playable, design, own):
-            held = {attempt: task for task, attempts in old for attempt in attempts}
+            held = {attempt: step for step, attempts in old for attempt in attempts}
             _confirm_asked_for(whole, held.keys() - wanted)
-            last = last_of_the_sample({task: whole.tasks[task].family for task, _ in old})
+            tasks = {step: whole.tasks[step % len(whole.tasks)] for step, _ in old}
+            last = last_of_the_sample({step: it.family for step, it in tasks.items()})
             planned.append(
                 Replay(
                     executor=name,
@@ -116,29 +117,29 @@ def _apart(
     apart: list[Group] = []
     interrupted: list[Group] = []
     late: list[Group] = []
-    for task, attempts in every:
+    for step, attempts in every:
         old = [it for it in attempts if it in owners]
         new = playable.intersection(attempts).difference(old)
         if len(histories := {owners[it] for it in old}) > 1:
-            apart.append((task, old))
+            apart.append((step, old))
         elif old:
             (history,) = histories
             if new and not new <= history.asked_with(old):
-                apart.append((task, old))
+                apart.append((step, old))
             elif history.late(old, playable.intersection(attempts)):
                 # The study's own late episodes are in doubt, so a resume need buy nothing twice.
                 if design.replay or history is not own:
-                    late.append((task, old))
+                    late.append((step, old))
             elif new and _has_a_pause(filter(None, [history.last])):
                 # A finding speaks only of the time when it was made.
-                (interrupted if history.kept.isdisjoint(old) else apart).append((task, old))
+                (interrupted if history.kept.isdisjoint(old) else apart).append((step, old))
     apart += late * (design.replay or len(late) > _TOO_FEW_FOR_A_VERDICT)
     # So many can be in flight when a launch ends.
     return sorted(apart + interrupted * (len(interrupted) > 3 * design.concurrency))
 
 
 def last_of_the_sample(families: Mapping[int, str]) -> int:
-    """The position of the last task to replay, given the old tasks' families by position."""
+    """The last step to replay, given the family of each old step's task."""
     members = defaultdict(list)
     for task in (tasks := sorted(families)):
         members[families[task]].append(task)
@@ -148,10 +149,10 @@ def last_of_the_sample(families: Mapping[int, str]) -> int:
 
 
 def due(folder: StudyFolder, plan: Plan, executor: str) -> list[tuple[int, int]]:
-    """The open replays that this plan can settle: the tasks that each takes, and its number."""
+    """The open replays that this plan can settle: the steps that each takes, and its number."""
     if not (replays := folder.replays().open):
         return []
-    places = {attempt_of(slot.key): slot.task for slot in plan.slots(executor)}
+    places = {attempt_of(slot.key): slot.step for slot in plan.slots(executor)}
     return sorted(
         (1 + max(places[it] for it in replay.sample), number)
         for number, replay in replays.items()

@@ -12,6 +12,7 @@ from skillrc.store.locks import lock, queued
 from skillrc.store.plan import Job, Launch, Plan, PlannedExecutor, described
 from skillrc.store.records import HELPERS, JUDGE, Call, Episode, Probe, attempt_of
 from skillrc.store.replays import Replay
+from skillrc.store.stops import as_stopped
 from skillrc.study import drift, judge_probes, offers, reuse
 from skillrc.study.checks import ExecutorChecks, confirm_distinct
 from skillrc.study.design import Design
@@ -19,6 +20,7 @@ from skillrc.study.forecast import Forecast, check_context_windows, forecaster_a
 from skillrc.study.kind import StudyKind
 from skillrc.study.planning import Planner
 from skillrc.study.private import edited_files
+from skillrc.study.resume import marks_of
 from skillrc.study.selection import Preparer
 
 
@@ -52,13 +54,13 @@ def spent_so_far(design: Design) -> tuple[float, float]:
 def _free_jobs(
     design: Design, plan: Plan, jobs: Sequence[Job], done: set[str]
 ) -> tuple[tuple[Job, ...], int | None]:
-    """With the cap spent: the jobs that can catch up at no cost, and the task to stop at."""
+    """With the cap spent: the jobs that can catch up at no cost, and the step to stop at."""
     # What a method will buy is not known beforehand.
     if any(job.method for job in jobs):
         return (), 0
-    next_tasks = {
+    next_steps = {
         job: next(
-            slot.task
+            slot.step
             for slot in plan.slots(job.executor)
             if slot.key not in done and slot.task % job.shards == job.shard
         )
@@ -67,8 +69,8 @@ def _free_jobs(
     paid = [job for job in jobs if design.relative_price(job.executor)]
     if not paid:
         return tuple(jobs), None
-    stop = min(next_tasks[job] for job in paid)
-    return tuple(job for job in jobs if next_tasks[job] < stop), stop
+    stop = min(next_steps[job] for job in paid)
+    return tuple(job for job in jobs if next_steps[job] < stop), stop
 
 
 @contextmanager
@@ -195,6 +197,7 @@ def _add_launch(
     revised = _revise(kind, design, binding, plan) if binding else plan
     if binding and not revised and [*binding.executors][:1] != [*plan.executors][:1]:
         say(f"Note: the study's reference for gaps stays {next(iter(binding.executors))}.")
+    _announce_top_up(binding, revised, say)
     plan = plan if revised else _up_to_the_stop(folder, plan, say)
     taken, replays, played = _take_over(design, revised or binding or plan, plan, source, say)
     done = played.keys() | folder.episodes_set_aside().keys()
@@ -354,8 +357,9 @@ def preview(
     revised = _revise(kind, design, frozen, plan) if frozen else None
     if frozen and not revised:
         design, plan = judge_probes.as_begun(design, _up_to_the_stop(folder, plan, say), frozen)
-    elif frozen and revised and revised.stopping == frozen.stopping:
+    elif frozen and revised and marks_of(revised) != marks_of(frozen):
         say("Note: this would change the study after its results were in, and mark it so.")
+    _announce_top_up(frozen, revised, say)
     taken, replays, played = _take_over(design, revised or frozen or plan, plan, source, say)
     afresh = _held_by(replays)
     for note in check_context_windows(design, plan, checks.token_counter):
@@ -390,12 +394,21 @@ def preview(
 
 
 def _up_to_the_stop(folder: StudyFolder, asked: Plan, say: Say) -> Plan:
-    """The plan cut at the look where the study stopped early, if it did."""
-    stop = folder.early_stop(frozen) if asked.stopping and (frozen := folder.plan()) else None
-    if stop is None:
-        return asked
-    say(
-        f"Note: the study stopped early, after {stop.tasks:,} tasks. To play the rest after all, "
-        "add stop.early=false."
-    )
-    return asked.first(stop.tasks)
+    """The plan without what the study's looks have spared."""
+    if (left := as_stopped(folder, asked)) is not asked:
+        stop = folder.early_stop(folder.require_plan())
+        what = "the study" if stop else "a part of the study"
+        when = f", after {stop.tasks:,} tasks" if stop else ""
+        say(f"Note: {what} stopped early{when}. To play the rest after all, add stop.early=false.")
+    return left
+
+
+def _announce_top_up(frozen: Plan | None, revised: Plan | None, say: Say) -> None:
+    if frozen and revised and revised.top_ups != frozen.top_ups:
+        from skillrc.stats.sequential import top_up_alpha
+
+        say(
+            f"Note: this is top-up {len(revised.top_ups)}. Verdicts that are in keep their level, "
+            f"and the others get {1 - top_up_alpha(len(revised.top_ups)):.2%} intervals. If the "
+            "study so far was only a small trial, a new one with study=NAME has more power."
+        )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import Look, Plan
 from skillrc.store.records import Call, Charge, Episode, Fault, Probe, SetAside
+from skillrc.store.stops import as_stopped, last_looks
 
 
 @dataclass
@@ -82,6 +83,7 @@ class Progress:
         # Looks belong to the study's plan, of which a launch may ask for a part.
         self._with_looks = folder.plan() if plan.stopping else None
         self.stop: Look | None = None
+        self._stopped: dict[int, int] = {}
         self.set_aside: list[SetAside] = []
         self._replays = folder.replays()
         self._episodes = folder.reader(Episode)
@@ -121,8 +123,9 @@ class Progress:
                 tally.last_ended = max(tally.last_ended, episode.ended)
         if self._with_looks and not self.stop:
             self.stop = self._folder.early_stop(self._with_looks)
-            if self.stop:
-                self._drop_from(self.stop.tasks)
+            if (stopped := last_looks(self._folder, self._with_looks)) != self._stopped:
+                self._stopped = stopped
+                self._drop_the_spared()
         notes = self._folder.episodes_set_aside().values()
         self.set_aside = [it for it in notes if self.rounds or it.key in self._waiting]
         for name, tally in self.tallies.items():
@@ -140,9 +143,10 @@ class Progress:
         for episode in episodes:
             self._watch(episode)
 
-    def _drop_from(self, task: int) -> None:
-        for slot in self._plan.slots():
-            if slot.task >= task and (levels := self._waiting.pop(slot.key, None)):
-                tally = self.tallies[levels["executor"]]
-                tally.planned[levels["content"]] -= 1
-                tally.errors.pop(slot.key, None)
+    def _drop_the_spared(self) -> None:
+        wanted = {slot.key for slot in as_stopped(self._folder, self._plan).slots()}
+        for key in self._waiting.keys() - wanted:
+            levels = self._waiting.pop(key)
+            tally = self.tallies[levels["executor"]]
+            tally.planned[levels["content"]] -= 1
+            tally.errors.pop(key, None)

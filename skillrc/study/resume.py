@@ -13,8 +13,13 @@ _ONLY_WHOLE = (
 )
 
 
-def revise(frozen: Plan, asked: Plan, ways_on: Callable[[], str]) -> Plan | None:
-    """The plan to add if `asked` enlarges or regrades the study, or None if it lies within it."""
+def revise(
+    frozen: Plan, asked: Plan, ways_on: Callable[[], str], *, may_top_up: bool = False
+) -> Plan | None:
+    """The plan to add if `asked` enlarges or regrades the study, or None if it lies within it.
+
+    With `may_top_up`, the analysis allows for more tasks and repeats, and only more cells mark it.
+    """
     regraded = _regraded_tasks(frozen, asked)
     if covers(frozen, asked) and not regraded:
         return None
@@ -22,10 +27,10 @@ def revise(frozen: Plan, asked: Plan, ways_on: Callable[[], str]) -> Plan | None
         why = _ONLY_WHOLE if covers(frozen, asked) else _difference(frozen, asked)
         raise InputError(f"The study {frozen.study} {why} {ways_on()}")
     marks = [notice for notice in frozen.warnings if notice.kind in _LASTING]
-    if not covers(frozen, asked):
+    if not covers(frozen, _at_the_size_of(frozen, asked) if may_top_up else asked):
         message = (
             f"On {asked.created[:10]}, after results were in, the study grew from "
-            f"{_size(frozen)} to {_size(asked)}. Adding tasks or repeats until a verdict "
+            f"{_size(frozen)} to {_size(asked)}. Adding to a study until a verdict "
             "appears makes false verdicts likelier."
         )
         marks.append(Notice(kind="enlarged", message=message))
@@ -36,6 +41,16 @@ def revise(frozen: Plan, asked: Plan, ways_on: Callable[[], str]) -> Plan | None
         )
         marks.append(Notice(kind="regraded", message=message))
     return asked.model_copy(update={"warnings": (*asked.warnings, *marks)})
+
+
+def marks_of(plan: Plan) -> list[Notice]:
+    """The changes to a study that a gate must be told to allow."""
+    return [it for it in plan.warnings if it.kind in ("enlarged", "regraded")]
+
+
+def _at_the_size_of(frozen: Plan, asked: Plan) -> Plan:
+    size = {"repeats": frozen.repeats, "subset": frozen.subset}
+    return asked.first(len(frozen.tasks)).model_copy(update=size)
 
 
 def covers(outer: Plan, inner: Plan) -> bool:

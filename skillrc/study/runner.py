@@ -22,6 +22,7 @@ from skillrc.executors.service import PromptRejectedError
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import Launch, Slot
 from skillrc.store.records import Call, Episode, Fault, SetAside, attempt_of
+from skillrc.store.stops import as_stopped
 from skillrc.study import drift
 from skillrc.study.design import Design
 from skillrc.study.planning import episode_key
@@ -34,10 +35,10 @@ class _Backlog:
     """What a job finds in the study folder as it starts: the work left, and the money."""
 
     def __init__(
-        self, folder: StudyFolder, number: int, launch: Launch, job: int, tasks: int
+        self, folder: StudyFolder, number: int, launch: Launch, job: int, steps: int
     ) -> None:
-        """The job is to play its share of the first `tasks`."""
-        self._tasks = tasks
+        """The job is to play its share of the first `steps`."""
+        self._steps = steps
         self._folder, self._number, self._launch, self._job = folder, number, launch, job
         self._executor = launch.jobs[job].executor
         self._done = set(folder.episodes_set_aside())
@@ -46,9 +47,9 @@ class _Backlog:
         for episode in folder.reader(Episode):
             (self._done if episode.finished else self.failed_before).add(episode.key)
 
-    def tasks(self) -> Iterator[tuple[int, list[Slot]]]:
-        for task, slots in groupby(self._own(), attrgetter("task")):
-            yield task, list(slots)
+    def steps(self) -> Iterator[tuple[int, list[Slot]]]:
+        for step, slots in groupby(self._own(), attrgetter("step")):
+            yield step, list(slots)
 
     @property
     def size(self) -> int:
@@ -67,9 +68,9 @@ class _Backlog:
         folder, launch, plan = self._folder, self._launch, self._launch.plan
         shares = []
         for index, job in enumerate(launch.jobs):
-            episodes = [0] * len(plan.tasks)
+            episodes = [0] * plan.steps
             for slot in self._waiting(index):
-                episodes[slot.task] += 1
+                episodes[slot.step] += 1
             shares.append(Share(job.executor, episodes, design.relative_price(job.executor)))
         own = (folder.reader(kind, self._number, self._job) for kind in (Call, Fault))
         keys = {slot.key for slot in plan.slots(self._executor)}
@@ -90,7 +91,7 @@ class _Backlog:
         )
 
     def _own(self) -> Iterator[Slot]:
-        return takewhile(lambda slot: slot.task < self._tasks, self._waiting(self._job))
+        return takewhile(lambda slot: slot.step < self._steps, self._waiting(self._job))
 
     def _waiting(self, index: int) -> Iterator[Slot]:
         job = self._launch.jobs[index]
@@ -100,24 +101,25 @@ class _Backlog:
                 yield slot
 
 
-def play_share(folder: StudyFolder, launch: int, job: int, tasks: int | None = None) -> bool:
-    """Plays the job's share of the first `tasks`, by default of all.
+def play_share(folder: StudyFolder, launch: int, job: int, steps: int | None = None) -> bool:
+    """Plays the job's share of the first `steps`, by default of all.
 
     Returns False if an outage, the cap or a signal ended that early.
     """
     record = folder.launch(launch)
-    tasks = len(record.plan.tasks) if tasks is None else tasks
+    record = record.model_copy(update={"plan": as_stopped(folder, record.plan)})
+    steps = record.plan.steps if steps is None else steps
 
-    def play_first(tasks: int, may_skip: bool) -> bool:
-        backlog = _Backlog(folder, launch, record, job, tasks)
+    def play_first(steps: int, may_skip: bool) -> bool:
+        backlog = _Backlog(folder, launch, record, job, steps)
         if may_skip and not backlog.size:
             return True
-        return asyncio.run(_Runner(folder, launch, job, record, backlog).run(tasks))
+        return asyncio.run(_Runner(folder, launch, job, record, backlog).run(steps))
 
     for needed, replay in drift.due(folder, record.plan, record.jobs[job].executor):
-        if needed <= tasks and not (play_first(needed, True) and drift.decide(folder, replay)):
+        if needed <= steps and not (play_first(needed, True) and drift.decide(folder, replay)):
             return False
-    return play_first(tasks, bool(record.plan.stopping))
+    return play_first(steps, bool(record.plan.stopping))
 
 
 class _Runner:
@@ -133,7 +135,7 @@ class _Runner:
         self._job = asked.model_copy(update={"concurrency": concurrency})
         self._players = [design.player(cell) for cell in design.cells]
         self._stopping = asyncio.Event()
-        self._tasks, self._cap = backlog.tasks(), backlog.cap(design, self._stopping)
+        self._steps, self._cap = backlog.steps(), backlog.cap(design, self._stopping)
         self._recorder = Recorder(folder, launch, job, self._job, called, self._cap, self._stopping)
         self._recorder.journal = backlog.journal()
         self._queue: deque[Slot] = deque()
@@ -147,19 +149,19 @@ class _Runner:
         self._rejected_twice: list[SetAside] = []
         self._any_finished = self._capped = False
 
-    async def run(self, tasks: int) -> bool:
+    async def run(self, steps: int) -> bool:
         async with self._recorder.running():
             await self._play_all()
             if self._any_finished:
                 self._queue.extend(self._worth_another_try)
                 await self._play_all()
             if self._rejected:
-                self._queue.extend(sorted(self._rejected, key=attrgetter("task", "repeat", "cell")))
+                self._queue.extend(sorted(self._rejected, key=attrgetter("step", "repeat", "cell")))
                 await self._play_all()
             if self._rejected_twice and not self._stopping.is_set():
                 await self._set_aside(self._rejected_twice)
             if is_through := not (self._capped or self._stopping.is_set()):
-                self._cap.reach(min(tasks, len(self._plan.tasks)))
+                self._cap.reach(min(steps, self._plan.steps))
         return is_through
 
     async def _set_aside(self, notes: list[SetAside]) -> None:
@@ -205,12 +207,12 @@ class _Runner:
 
     async def _take(self) -> Slot | None:
         async with self._taking:
-            if not self._queue and (waiting := next(self._tasks, None)):
-                task, slots = waiting
-                if await self._cap.admits(task):
+            if not self._queue and (waiting := next(self._steps, None)):
+                step, slots = waiting
+                if await self._cap.admits(step):
                     self._queue.extend(slots)
                 else:
-                    self._tasks, self._capped = iter(()), True
+                    self._steps, self._capped = iter(()), True
             return self._queue.popleft() if self._queue and not self._stopping.is_set() else None
 
     async def _play(self, slot: Slot) -> None:
