@@ -47,6 +47,15 @@ def gate(
         str | None,
         _bars("The version to be no worse than: a skill of this study, or a study.", "VERSION"),
     ] = None,
+    these_tasks: Annotated[
+        bool,
+        typer.Option(
+            "--these-tasks",
+            help="Judge the bars on these very tasks, as a regression suite does. A pass then says "
+            "nothing of other tasks.",
+            rich_help_panel="What must hold",
+        ),
+    ] = False,
     base: Annotated[
         str | None,
         _bars("The project before the change, to check its tasks and settings.", "FOLDER"),
@@ -93,7 +102,9 @@ def gate(
     if not sources:
         _refuse_to_guess()
     limits = {"tokens": max_tokens or (), "cost": max_cost or (), "seconds": max_seconds or ()}
-    request = Request.of(bar or (), previous, executor or (), where or (), allow or (), **limits)
+    request = Request.of(
+        bar or (), previous, executor or (), where or (), allow or (), these_tasks, **limits
+    )
     method = {"margin": margin, "interval": interval, "resample": resample, "weights": weights}
     reading = shared.reading(column, level, factor, score_range, decimal, sheet, metric)
 

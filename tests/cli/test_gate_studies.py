@@ -1,3 +1,4 @@
+import itertools
 import json
 import re
 import shutil
@@ -359,3 +360,68 @@ def test_the_tasks_that_differ_from_the_base_are_named():
     for name in ("", "inputs"):
         with pytest.raises(InputError, match="is no project"):
             gate("a", "--base", name)
+
+
+def write_tasks(count):
+    rows = "".join(f"Code of item {n}?,{n:03d}\n" for n in range(count))
+    Path("tasks.csv").write_text("question,answer\n" + rows)
+
+
+def test_a_suite_of_six_tasks_judges_the_versions_of_a_model_that_repeats_itself(server):
+    def against_the_old(study, old="old"):
+        flags = ("--previous", old, "--bar", "previous", "--these-tasks")
+        code, _, decision = decide(study, *flags)
+        return code, decision["bars"][0], gate(study, *flags)[1]
+
+    write_tasks(6)
+    suite = ("content=none,true", "analysis.margin=0.05")
+    play("study=old", *suite, "repeats=2")
+    play("study=hot-old", *suite, "repeats=2", "executor.temperature=1")
+    write_skill(SKILL, f"{RULE} Take your time.")
+    play("study=new", *suite, "repeats=2")
+    code, bar, text = against_the_old("new")
+    assert (code, bar["verdict"], bar["steady"], bar["low"] < -0.05) == (0, "no_worse", True, True)
+    assert "taken as facts" in text
+    assert "add `--these-tasks`" in gate("new", "--previous", "old", "--bar", "previous")[1]
+
+    # Without repeats nothing shows that it is steady, and a sampled model's ties may be luck.
+    play("study=once", *suite)
+    code, _, text = against_the_old("once")
+    assert (code, "If the model repeats itself, `repeats=3`" in text) == (3, True)
+    play("study=hot", *suite, "repeats=2", "executor.temperature=1")
+    code, bar, text = against_the_old("hot", "hot-old")
+    assert (code, bar["steady"], "repeats itself" in text) == (3, False, False)
+
+    server.intercept = lambda body: (
+        completion("1", model="stand-in") if "item 4?" in str(body) else answer(body)
+    )
+    play("study=broken", *suite, "repeats=2")
+    code, bar, _ = against_the_old("broken")
+    assert (code, bar["verdict"], len(bar["fell"])) == (3, "worse", 1)
+
+
+def test_a_try_that_passed_on_these_tasks_is_a_pass_for_that_question(server):
+    def sampled(body):
+        text = answer(body) if "item 0?" not in str(body) else completion("?", model="stand-in")
+        reply = json.loads(text.body)["choices"][0]["message"]["content"]
+        return completion(reply, written=next(lengths), model="stand-in")
+
+    lengths = itertools.count(1)
+    write_tasks(4)
+    server.intercept = sampled
+    for name in "ab":
+        play(f"study={name}", "content=none,true", "repeats=3", "executor.temperature=1")
+        Path(f"outputs/{name}/results.json").write_text(json.dumps(analyze(f"outputs/{name}")))
+    assert "of which 1 did not pass" in gate("b")[1]
+    code, text = gate("b", "--these-tasks")
+    assert (code, "which all passed" in text) == (0, True)
+
+    # Three tasks that each sort 3 runs from 3 have p = 2 / 20³, and a failed try asks for 0.0125.
+    Path("outputs/a/results.json").unlink()
+    code, text = gate("b", "--these-tasks")
+    assert (code, "98.75%" in text) == (0, True)
+    for name in ("c", "d"):
+        play(f"study={name}", "content=none,true", "repeats=2", "executor.temperature=1")
+    # With 2 runs from 2 it is 2 / 6³, and two failed tries ask for 0.0056.
+    code, _, decision = decide("d", "--these-tasks")
+    assert (code, decision["bars"][0]["withheld"]["cause"]) == (3, "earlier_tries")

@@ -13,6 +13,7 @@ from skillrc.audit.gate.limits import Usage
 from skillrc.audit.gate.tries import Tries, Try
 from skillrc.audit.panel import Panel, Part
 from skillrc.audit.results import Analysis, advice_for, level_of
+from skillrc.audit.these_tasks import Arm, on_these_tasks
 from skillrc.audit.warnings import INCOMPLETE, part_warnings
 from skillrc.report.labels import where_label
 
@@ -25,6 +26,8 @@ class Arms:
     part: Part
     executor: str
     finder: Tries | None = None
+    these_tasks: bool = False
+    """Whether the bars are judged on these very tasks, and not on tasks like them."""
 
     @property
     def label(self) -> str:
@@ -58,7 +61,9 @@ class Arms:
 
     @cached_property
     def tries(self) -> list[Try]:
-        return self.finder.of(self.executor, levels_of(self.part)) if self.finder else []
+        if self.finder is None:
+            return []
+        return self.finder.of(self.executor, levels_of(self.part), these_tasks=self.these_tasks)
 
     @property
     def can_be_bounded(self) -> bool:
@@ -100,6 +105,23 @@ def estimate(
 ) -> Estimate | None:
     contrast = Contrast({"effect": effect, "executor": arms.executor}, differences)
     return next(iter(estimator_for(arms, other, share).estimate(arms.part, [contrast])), None)
+
+
+def within_tasks(
+    arms: Arms,
+    other: Arms,
+    effect: str,
+    contents: tuple[str, str],
+    differences: Bounded,
+    share: float = 1,
+) -> Estimate | None:
+    """As `estimate`, on these very tasks. `contents` are the arms of `arms` and of `other`."""
+    first, second = (
+        Arm(it.part, it.panel.holding(*contents), name)
+        for it, name in zip((arms, other), contents, strict=True)
+    )
+    contrast = Contrast({"effect": effect, "executor": arms.executor}, differences)
+    return on_these_tasks(contrast, first, second, estimator_for(arms, other, share))
 
 
 def estimator_for(arms: Arms, other: Arms, share: float = 1) -> Estimator:

@@ -3,20 +3,20 @@
 from collections.abc import Iterator, Sequence
 
 from skillrc.audit.bounded import Bounded
-from skillrc.audit.gate.arms import Arms, estimate
+from skillrc.audit.gate.arms import Arms, estimate, within_tasks
 from skillrc.audit.gate.marks import MISSING
 from skillrc.audit.gate.previous import against
 from skillrc.audit.gate.request import PREVIOUS, Request
 from skillrc.audit.gate.tries import share_of_alpha
 from skillrc.audit.gate.versions import UNTESTED
 from skillrc.audit.results import advice_for
-from skillrc.audit.schema import BARS
+from skillrc.audit.schema import BARS, CONTRASTS
 from skillrc.base.errors import InputError
 from skillrc.report.labels import AnyRow, Row
 
 _OF_A_BAR = ("estimate", "low", "high", "tasks", "verdict")
 _PASSING = ("helps", "no_worse", "unchanged")
-_IF_IT_HAS_THEM = ("small", "bounds", "withheld")
+_IF_IT_HAS_THEM = ("small", "bounds", "withheld", "counted_once", "steady", "fell", "to_settle")
 
 
 def effects_asked_for(request: Request, judged: Sequence[Arms]) -> list[str]:
@@ -62,31 +62,40 @@ def _effect(arms: Arms, effect: str) -> AnyRow:
     """The report's own row, held to a stricter level after tries that failed. Empty if none."""
     place = (effect, arms.executor, arms.part.where.get("where"))
     rows = arms.analysis.results["effects"]
-    row = next(
+    row: AnyRow | None = next(
         (it for it in rows if (it["effect"], it["executor"], it.get("where")) == place), None
     )
+    if row and arms.these_tasks:
+        shared = {key: it for key, it in row.items() if key in ("estimate", "tasks", "bounds")}
+        row = shared | row["these_tasks"]
     if row is None or row["verdict"] != "helps" or "small" in row:
         return row or {}
     differences = arms.panel.bounded()[effect]
-    if "bounds" in row and _may_be_small(arms, effect, differences):
+    if "bounds" in row and _may_be_small(arms, row, effect, differences):
         advice = advice_for(arms.analysis.outcomes)
         withheld = advice.explained(differences.counts, "could leave this gain within the margin")
         return {**row, "verdict": "undecided", "withheld": withheld}
     if (share := share_of_alpha(arms.tries)) == 1:
         return row
-    stricter = estimate(arms, arms, effect, differences, share)
+    if arms.these_tasks:
+        stricter = within_tasks(arms, arms, effect, CONTRASTS[effect], differences, share)
+    else:
+        stricter = estimate(arms, arms, effect, differences, share)
     if stricter and stricter.verdict == "helps":
         return row
-    message = (
-        "With the other tries that failed, luck would give this result too often. To settle it, "
-        "run one study on new tasks, of the size that skillrc power gives."
+    message = "With the other tries that failed, luck would give this result too often. " + (
+        "To settle it, run the same command with more repeats."
+        if arms.these_tasks
+        else "To settle it, run one study on new tasks, of the size that skillrc power gives."
     )
     withheld = {"cause": "earlier_tries", "message": message}
     return {**row, "verdict": "undecided", "withheld": withheld}
 
 
-def _may_be_small(arms: Arms, effect: str, differences: Bounded) -> bool:
+def _may_be_small(arms: Arms, row: AnyRow, effect: str, differences: Bounded) -> bool:
     """Whether a gain is small as it was scored, or with the episodes in doubt at their worst."""
+    if arms.these_tasks:
+        return bool(row["high"] + row["bounds"][0] - row["estimate"] <= arms.analysis.method.margin)
     cases = map(Bounded.sure, (differences.seen, differences.least))
     return any(found.small for it in cases if (found := estimate(arms, arms, effect, it)))
 

@@ -1,6 +1,7 @@
 """Joins the bars, limits and marks into one decision, with its notes."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import polars as pl
 
@@ -25,6 +26,10 @@ from skillrc.sources.outcomes import examples
 from skillrc.stats.sample import ALPHA
 from skillrc.store.plan import Notice
 
+_ONLY_THESE_TASKS = Notice(
+    kind="these_tasks",
+    message="The bars are judged on these very tasks. A pass says nothing of other tasks.",
+)
 _ALSO_OF_THE_PREVIOUS = (
     "unfinished",
     "set_aside",
@@ -51,7 +56,11 @@ def judge(
     parts = request.parts_among(candidates, factor_levels(analysis))
     before = previous.analysis.outcomes.studies if previous else []
     finder = next((Tries(it, plan, before) for it, plan in analysis.outcomes.studies if it), None)
-    judged = [Arms(analysis, part, executor, finder) for part in parts for executor in executors]
+    judged = [
+        Arms(analysis, part, executor, finder, request.these_tasks)
+        for part in parts
+        for executor in executors
+    ]
     effects = effects_asked_for(request, judged)
     pairs = [(arms, previous.of(arms) if previous else None) for arms in judged]
 
@@ -70,11 +79,14 @@ def judge(
     outcomes |= {"not_passed" for mark in marks if mark.kind not in request.allowed}
     outcome = next(it for it in ("unfinished", "not_passed", "passed") if it in outcomes)
     left_out = [it for it in known if it not in executors]
-    notes = [*_earlier_tries(judged), *_unshared_tasks(pairs)]
+    notes = [_ONLY_THESE_TASKS] * request.these_tasks
+    notes += [*_earlier_tries(judged), *_unshared_tasks(pairs)]
     notes += [*_notes(analysis, effects, previous, left_out)]
     return {
         "format": RESULTS_FORMAT,
         "outcome": outcome,
+        "question": "these_tasks" if request.these_tasks else "tasks_like_these",
+        "holds_on_these_tasks": _holds_on_these_tasks(bars, pairs, effects, request),
         "bars": bars,
         "limits": limits,
         "changes": changes,
@@ -94,6 +106,24 @@ def judge(
         ],
         "warnings": [note.model_dump() for note in dict.fromkeys(notes)],
     }
+
+
+def _holds_on_these_tasks(
+    bars: Sequence[Row],
+    pairs: Sequence[tuple[Arms, Arms | None]],
+    effects: Sequence[str],
+    request: Request,
+) -> bool | None:
+    """Whether all bars hold on these tasks. Without the flag, that is asked only if one failed."""
+    if request.these_tasks:
+        return all(row["outcome"] == "passed" for row in bars)
+    if all(row["outcome"] != "not_passed" for row in bars):
+        return None
+    return all(
+        row["outcome"] == "passed"
+        for new, old in pairs
+        for row in bar_rows(replace(new, these_tasks=True), old, effects, request.allowed)
+    )
 
 
 def _limit(limit: Limit, new: Arms, old: Arms | None) -> Row:

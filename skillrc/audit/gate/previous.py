@@ -15,7 +15,9 @@ from skillrc.audit.gate.arms import (
     factor_levels,
     level_named,
     levels_of,
+    within_tasks,
 )
+from skillrc.audit.gate.regression import regression
 from skillrc.audit.gate.request import PREVIOUS, confirm_audit
 from skillrc.audit.gate.tries import share_of_alpha
 from skillrc.audit.gate.versions import UNTESTED, is_unchanged, untested_marks
@@ -23,7 +25,7 @@ from skillrc.audit.panel import Part
 from skillrc.audit.results import Analysis, advice_for
 from skillrc.audit.warnings import reported_models
 from skillrc.base.errors import InputError
-from skillrc.report.labels import AnyRow
+from skillrc.report.labels import AnyRow, Row
 from skillrc.sources.studies import identity_hashes
 
 _REPLAY = "Play the previous version again, with the same settings."
@@ -106,7 +108,16 @@ def against(new: Arms, old: Arms) -> AnyRow:
         verdict = UNTESTED if untested_marks(new, old) else "unchanged"
         return {"estimate": 0.0, "low": 0.0, "high": 0.0, "tasks": tasks, "verdict": verdict}
     difference = _difference(new, old, "true")
-    if not (found := estimate(new, old, PREVIOUS, difference, share_of_alpha(new.tries))):
+    compare = regression if new.these_tasks else _on_tasks_like_these
+    row = compare(new, old, difference, share_of_alpha(new.tries))
+    if row and old.analysis is not new.analysis and (drift := _drift(new, old, row)):
+        row |= {"verdict": "undecided", "small": None, "to_settle": None}
+        row["withheld"] = {"cause": "drift", "message": drift}
+    return {key: it for key, it in row.items() if it is not None}
+
+
+def _on_tasks_like_these(new: Arms, old: Arms, difference: Bounded, share: float) -> Row:
+    if not (found := estimate(new, old, PREVIOUS, difference, share)):
         return {}
     row = {key: it for key, it in found.row().items() if key != "small"}
     if found.no_large_loss:
@@ -119,18 +130,22 @@ def against(new: Arms, old: Arms) -> AnyRow:
         if found.bounds and not found.withheld and found.low > -new.analysis.method.margin:
             advice = advice_for(new.analysis.outcomes)
             row["withheld"] = advice.withheld(difference.counts, *found.bounds)
-    if old.analysis is not new.analysis and (drift := _drift(new, old)):
-        row |= {"verdict": "undecided", "small": None}
-        row["withheld"] = {"cause": "drift", "message": drift}
-    return {key: it for key, it in row.items() if it is not None}
+    return row
 
 
-def _drift(new: Arms, old: Arms) -> str | None:
+def _drift(new: Arms, old: Arms, row: Row) -> str | None:
     """Why two studies cannot be compared, if their scores without a skill differ."""
     if not all("none" in it.panel.arms for it in (new, old)):
         return None
-    moved = estimate(new, old, PREVIOUS, Bounded.sure(_difference(new, old, "none").seen))
-    if not moved or moved.verdict not in ("helps", "hurts"):
+    difference = Bounded.sure(_difference(new, old, "none").seen)
+    if new.these_tasks:
+        moved = within_tasks(new, old, PREVIOUS, ("none", "none"), difference)
+    else:
+        moved = estimate(new, old, PREVIOUS, difference)
+    # Where scores are taken as facts, so is any change in them.
+    if not moved or not (
+        moved.verdict in ("helps", "hurts") or (row.get("steady") and moved.estimate)
+    ):
         return None
     return (
         f"Without a skill, scores moved by {moved.estimate:+.3f} between the two studies, so the "

@@ -26,6 +26,7 @@ class Request:
     where: dict[str, str]
     allowed: tuple[str, ...]
     limits: tuple[Limit, ...]
+    these_tasks: bool
 
     @classmethod
     def of(
@@ -35,6 +36,7 @@ class Request:
         executors: Sequence[str] = (),
         where: Sequence[str] = (),
         allowed: Sequence[str] = (),
+        these_tasks: bool = False,
         **limits: Sequence[str],
     ) -> Self:
         chosen = _among("--bar", bars, (*BARS, PREVIOUS))
@@ -48,7 +50,8 @@ class Request:
         if len(levels) < len(where):
             raise InputError("--where takes one level of each factor, as in --where skill=new.md.")
         marks = _among("--allow", allowed, MARKS)
-        return cls(chosen, previous, tuple(executors), levels, marks, (*dict.fromkeys(parsed),))
+        distinct = (*dict.fromkeys(parsed),)
+        return cls(chosen, previous, tuple(executors), levels, marks, distinct, these_tasks)
 
     def executors_among(self, known: Sequence[str]) -> tuple[str, ...]:
         return _among("--executor", self.executors, known) or tuple(known)

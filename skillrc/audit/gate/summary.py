@@ -55,11 +55,13 @@ def _paragraphs(decision: Row) -> Iterator[str]:
     simulated = any(it["simulated"] for it in decision["executors"])
     changes = [*_changes(decision["changes"] or {})]
     unsealed = any(it["kind"] == UNSEALED for it in decision["warnings"])
-    remarks = " (simulated)" * simulated + " (no sandbox)" * unsealed
+    remarks = " (on these tasks only)" * _is_on_these_tasks(decision)
+    remarks += " (simulated)" * simulated + " (no sandbox)" * unsealed
     remarks += " (the tests changed)" * bool(changes)
     yield f"### Skill gate: {spaced(decision['outcome'])}{remarks}"
     yield _text(seldom_line(decision), _NOTE_LENGTH)
     yield _lead(decision)
+    yield _question(decision)
     if simulated:
         yield "**A simulated executor's effects are planted. They say nothing of the skill.**"
     yield "\n".join(_table(decision))
@@ -71,10 +73,11 @@ def _paragraphs(decision: Row) -> Iterator[str]:
         )
         yield "\n".join(f"- {line}" for line in changes)
     yield _bullets([*_explanations(decision)])
+    yield _bullets([*_regressions(decision)])
     marks = sorted(decision["marks"], key=lambda mark: mark["allowed"])
     yield _bullets([_mark(mark) for mark in marks])
     # A study from before there was a sandbox has no mark for that, and only the note.
-    told = {*MARKS, "simulated"} - {UNSEALED} | {mark["kind"] for mark in marks}
+    told = {*MARKS, "simulated", "these_tasks"} - {UNSEALED} | {mark["kind"] for mark in marks}
     notes = [it for it in decision["warnings"] if it["kind"] not in told]
     # An outage can bring many notes, and must not crowd out a stop.
     shown = [_note(it) for kind in _PROMINENT for it in notes if it["kind"] == kind]
@@ -98,6 +101,21 @@ def _lead(decision: Row) -> str:
     if decision["previous"]:
         lead += f" The previous version is {_text(decision['previous'], _NAME_LENGTH)}."
     return lead
+
+
+def _is_on_these_tasks(decision: Row) -> bool:
+    return bool(decision["question"] == "these_tasks")
+
+
+def _question(decision: Row) -> str:
+    if _is_on_these_tasks(decision):
+        return next(_note(it) for it in decision["warnings"] if it["kind"] == "these_tasks")
+    if not decision["holds_on_these_tasks"]:
+        return ""
+    return (
+        "**Every bar holds on these very tasks,** which says nothing of other tasks. If that is "
+        "your question, as it is for a regression suite, add `--these-tasks`."
+    )
 
 
 def _table(decision: Row) -> Iterator[str]:
@@ -183,20 +201,10 @@ def _explanations(decision: Row) -> Iterator[str]:
             "Episodes are missing, which is no verdict on the skill. The command that launched "
             f"a study resumes it{retry}. If they cannot be played, add `--allow missing`."
         )
-    stopped = any(it["kind"] == "stopped" for it in decision["warnings"])
-    is_futile = (decision["stopping"] or {}).get("reason") == "out_of_reach"
-    if "undecided" in verdicts and stopped and not is_futile:
-        yield (
-            "*Undecided* means that the tasks up to an early stop cannot tell. The command that "
-            "launched the stopped study plays the rest with `stop.early=false`, and needs no flag "
-            "here."
-        )
-    elif "undecided" in verdicts:
-        yield (
-            "*Undecided* means that these tasks cannot tell. Running again until it passes proves "
-            "nothing; `skillrc power` gives the size of a study that could tell."
-        )
-    if any((row.get("bar"), judgement(row)) == (PREVIOUS, "undecided") for row in failed):
+    undecided = [row for row in failed if judgement(row) == "undecided"]
+    if bars := [row for row in undecided if "to_settle" not in row]:
+        yield _undecided(decision, bars)
+    if any(row["bar"] == PREVIOUS for row in bars):
         yield (
             "*No worse than before* needs the whole interval above "
             f"-{decision['analysis']['margin']:g}, which with few tasks even a tie does not give. "
@@ -206,6 +214,59 @@ def _explanations(decision: Row) -> Iterator[str]:
         yield "*Equivalent* and *small* mean that a gain is within the margin, too small to count."
     if any(row["verdict"] == "near" for row in decision["limits"]):
         yield "*Near* means that these tasks cannot tell the mean from its limit, which then holds."
+
+
+def _undecided(decision: Row, bars: Sequence[Row]) -> str:
+    stopped = any(it["kind"] == "stopped" for it in decision["warnings"])
+    if stopped and (decision["stopping"] or {}).get("reason") != "out_of_reach":
+        return (
+            "*Undecided* means that the tasks up to an early stop cannot tell. The command that "
+            "launched the stopped study plays the rest with `stop.early=false`, and needs no flag "
+            "here."
+        )
+    if not _is_on_these_tasks(decision):
+        return (
+            "*Undecided* means that these tasks cannot tell. Running again until it passes proves "
+            "nothing; `skillrc power` gives the size of a study that could tell."
+        )
+    if all(row["counted_once"] == row["tasks"] for row in bars):
+        return (
+            "*Undecided* means that these episodes cannot tell. The model only repeated itself, so "
+            "more repeats add nothing. Add tasks, and run the same command."
+        )
+    return (
+        "*Undecided* means that these episodes cannot tell. Run the same command with more "
+        "`repeats` or tasks, which needs no flag here."
+    )
+
+
+def _regressions(decision: Row) -> Iterator[str]:
+    """What each comparison with the previous version on these tasks rests on, and what it needs."""
+    margin = decision["analysis"]["margin"]
+    for row in sorted(decision["bars"], key=lambda row: row["outcome"] == "passed"):
+        said = []
+        if fell := row.get("fell"):
+            names = _text(", ".join(fell[:_MOST_TASKS]), _NOTE_LENGTH)
+            more = ", and more that `--json` lists" * (len(fell) > _MOST_TASKS)
+            said.append(f"{len(fell):,} task(s) scored lower than before: {names}{more}.")
+        if row.get("steady") and row["verdict"] != "undecided":
+            said.append(
+                "At temperature 0 both versions repeated themselves, so their scores are taken as "
+                "facts. Only the interval bounds a loss that comes now and then."
+            )
+        if needs := row.get("to_settle"):
+            said.append(f"These episodes cannot rule out a loss of {margin:g}.")
+            if needs["may_be_steady"]:
+                said.append("If the model repeats itself, `repeats=3` settles it.")
+            if needs["repeats"]:
+                said.append(
+                    f"If the new version is no worse, `repeats={needs['repeats']}` for both "
+                    "versions is likely to show that."
+                )
+            said.append("A wider `analysis.margin`, chosen before a study runs, needs fewer.")
+        if said:
+            label = _text(row_label(decision, row), _NAME_LENGTH)
+            yield f"*Against the previous version, on {label}.* {' '.join(said)}"
 
 
 def _mark(mark: Row) -> str:

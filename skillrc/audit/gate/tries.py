@@ -34,7 +34,7 @@ class Tries:
         alone = (it for _, it in previous if len([*_skill_cells(it)]) == len(it.cells))
         self._no_tries = {plan.hash, *(it.hash for it in alone)}
 
-    def of(self, executor: str, levels: Mapping[str, str]) -> list[Try]:
+    def of(self, executor: str, levels: Mapping[str, str], *, these_tasks: bool) -> list[Try]:
         """The other tries of the skill at these levels, on this executor's model."""
         wanted = {**levels, "executor": executor}.items()
         own = next((it for it in _skill_cells(self._plan) if it.levels.items() >= wanted), None)
@@ -51,7 +51,7 @@ class Tries:
             )
             looked_at |= {_tasks(plan)} if is_a_look else set()
             if is_a_look or (cells and self._drew_luck(folder, plan, cells)):
-                passes = {_passed(folder, it) for it in cells} - {None}
+                passes = {_passed(folder, it, these_tasks) for it in cells} - {None}
                 found += [Try(folder.path.name, any(passes))] if passes else []
         return found
 
@@ -140,11 +140,11 @@ def _words(plan: Plan, cell: Cell) -> set[str]:
     return {word for item in items for word in item.lower().split()}
 
 
-def _passed(folder: StudyFolder, cell: Cell) -> bool | None:
+def _passed(folder: StudyFolder, cell: Cell, these_tasks: bool) -> bool | None:
     """Whether its report had the skill beat every arm that it ran. None if our limits hid that."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         bars = [
-            row
+            row.get("these_tasks", row) if these_tasks else row
             for row in json.loads((folder.path / "results.json").read_bytes())["effects"]
             if row["effect"] in BARS
             and cell.levels.items() >= {**row.get("where", {}), "executor": row["executor"]}.items()

@@ -1,0 +1,73 @@
+"""How often `skillrc gate --these-tasks --previous` passes a version, on a suite of six tasks.
+
+    python -m benchmarks.regression [--simulations 20000]
+
+A run of a task is won with that task's chance. `passes` is the gate's rule without its
+randomisation test, which only ever fails a version. `tests/report/test_gate_these_tasks.py` holds
+the gate to it.
+"""
+
+import argparse
+
+import numpy as np
+
+from skillrc.stats.intervals import adjusted_t
+from skillrc.stats.sample import ALPHA, Floats, Mask, Sample
+
+TASKS = 6
+DESIGNS = ((0.05, 3), (0.05, 12), (0.05, 50), (0.1, 6), (0.1, 25), (0.2, 3), (0.2, 12))
+"""Margins and repeats."""
+SUITES = {
+    "sure": np.ones(TASKS),
+    "one flaky": np.array([0.7, 1, 1, 1, 1, 1]),
+    "noisy": np.full(TASKS, 0.8),
+    "mixed": np.linspace(0.3, 0.95, TASKS),
+}
+"""The previous version's chance on each task."""
+
+
+def passes(new: Floats, old: Floats, margin: float, *, greedy: bool) -> Mask:
+    """For scores of shape (simulations, repeats, tasks). `greedy` is a temperature of 0."""
+    pairs = (new - old).reshape(len(new), -1).T
+    found = adjusted_t(pairs, Sample.of(len(pairs)), margin)
+    by_interval = (found.low > -margin) & (found.p_loss <= ALPHA) & (found.high >= 0)
+    steady = greedy & np.all([it == it[:, :1] for it in (new, old)], axis=(0, 2, 3))
+    return np.where(steady & (new.shape[1] > 1), found.estimate.round(12) >= 0, by_interval)
+
+
+def losses(old: Floats, margin: float) -> list[Floats]:
+    """Versions that are worse by the margin: on all tasks, on the fewest, and with a gain too."""
+
+    def on_the_fewest(chances: Floats, total: float) -> Floats:
+        return np.asarray(chances - np.clip(total - (chances.cumsum() - chances), 0, chances))
+
+    traded = np.append(1, on_the_fewest(old[1:], TASKS * margin + 1 - old[0]))
+    return [old - margin, on_the_fewest(old, TASKS * margin), traded]
+
+
+def rate(
+    new: Floats, old: Floats, margin: float, repeats: int, simulations: int, *, greedy: bool = False
+) -> float:
+    rng = np.random.default_rng(0)
+    ours, theirs = (1.0 * (rng.random((simulations, repeats, TASKS)) < it) for it in (new, old))
+    return float(passes(ours, theirs, margin, greedy=greedy).mean())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--simulations", type=int, default=20_000)
+    simulations = parser.parse_args().simulations
+    print(f"| margin | repeats | worse, at most | {' | '.join(SUITES)} | worse, at temperature 0 |")
+    print("|--:" * (len(SUITES) + 4) + "|")
+    for margin, repeats in DESIGNS:
+        design = (margin, repeats, simulations)
+        worse = [(new, old) for old in SUITES.values() for new in losses(old, margin)]
+        sampled, greedy = (
+            max(rate(*pair, *design, greedy=it) for pair in worse) for it in (False, True)
+        )
+        rates = [sampled, *(rate(it, it, *design) for it in SUITES.values()), greedy]
+        print(f"| {margin} | {repeats} | {' | '.join(f'{it:.1%}' for it in rates)} |")
+
+
+if __name__ == "__main__":
+    main()
