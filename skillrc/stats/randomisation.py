@@ -17,7 +17,7 @@ from skillrc.stats.sample import ALPHA, Codes, Floats, Intervals, Mask
 _DIGITS = 12
 _TINY = 1e-12
 # The most points on the lattice of sums, and the most arithmetic that filling it may take.
-_POINTS = 2**13
+_POINTS = 2**12
 _WORK = 2e7
 _WORK_OF_A_CALL = 2e3
 _MOST_LEVELS = 1000
@@ -201,16 +201,26 @@ class _Shuffles:
         return np.asarray(np.fmax.reduce(self.values, 1) - np.fmin.reduce(self.values, 1))
 
     @property
-    def moments(self) -> tuple[Floats, Floats]:
-        """For each row, how far its sum lies above the mean of all orders, and their variance."""
+    def sizes(self) -> Floats:
+        """The magnitudes of all values but the zeros."""
+        sizes = np.abs(self.values)
+        return sizes[sizes > 0]
+
+    def moments(self) -> tuple[Floats, Floats, Floats]:
+        """For each row: its sum less the mean of all orders, their variance, and its grain.
+
+        The grain is the size of the coin flips whose sum would be as far from normal.
+        """
         size, n = (~np.isnan(self.values)).sum(axis=1), self.chosen.sum(axis=1)
-        centred = self.values - (np.nansum(self.values, axis=1) / size)[:, None]
-        variance = np.nansum(centred**2, axis=1) * n * (size - n) / (size * (size - 1))
-        if (it := self.sortable).any():
-            left_out = 2 * np.exp(2 * gammaln(n[it] + 1) - gammaln(size[it] + 1))
-            sorted_sum = n[it] * self.ranges[it] / 2
-            variance[it] = np.maximum(variance[it] - left_out * sorted_sum**2, 0) / (1 - left_out)
-        return centred.sum(axis=1, where=self.chosen), variance
+        centred = np.nan_to_num(self.values - (np.nansum(self.values, axis=1) / size)[:, None])
+        squares, fourths = (centred**2).sum(axis=1), np.square(centred**2).sum(axis=1)
+        variance = squares * n * (size - n) / (size * (size - 1))
+        it = self.sortable
+        left_out = 2 * np.exp(2 * gammaln(n[it] + 1) - gammaln(size[it] + 1))
+        sorted_sum = n[it] * self.ranges[it] / 2
+        variance[it] = np.maximum(variance[it] - left_out * sorted_sum**2, 0) / (1 - left_out)
+        grain = np.sqrt(fourths / squares) * np.maximum(n, size - n) / (size - 1)
+        return centred.sum(axis=1, where=self.chosen), variance, grain
 
 
 _NO_BLOCKS = _Shuffles(np.zeros((0, 2)), np.zeros((0, 2), bool), np.zeros(0, bool))
@@ -223,38 +233,53 @@ def _tails(sets: list[_Shuffles]) -> tuple[float, float]:
     the many rows of which none stands out go by the normal curve, and the rest are rounded to a
     fine step. Rounding takes no notice of the arms, so the test stays valid.
     """
-    excess = variance = correction = 0.0
-    if not ((step := _common_step(sets)) and _is_cheap(sets, step)):
-        excesses, variances = np.hstack([it.moments for it in sets])
-        ranges = np.concatenate([it.ranges for it in sets])
-        order = np.argsort(ranges)
-        are_many = np.cumsum(variances[order]) >= _MANY_FLIPS * (ranges[order] / 2) ** 2
-        widest = ranges[order][are_many].max(initial=0)
-        excess, variance = excesses[ranges <= widest].sum(), variances[ranges <= widest].sum()
-        correction, sets = widest / 2, [it.only(it.ranges > widest) for it in sets]
-        step = ranges.max(initial=1e-9) / _POINTS
-        while not _is_cheap(sets, step):
-            step *= 1.25
-    chances, seen = _distribution(sets, step)
-    if not variance:
+    if (step := _common_step(sets)) and _is_cheap(sets, step):
+        chances, seen = _distribution(sets, step)
         return chances[: seen + 1].sum(), chances[seen:].sum()
-    lead = excess + (seen - np.arange(len(chances))) * step
-    below, above = (ndtr((it + correction) / math.sqrt(variance)) @ chances for it in (lead, -lead))
-    return below, above
+    moments = [it.moments() for it in sets]
+    excesses, variances, grains = np.hstack(moments)
+    order = np.argsort(grains)
+    are_many = np.cumsum(variances[order]) >= _MANY_FLIPS * grains[order] ** 2
+    coarsest = grains[order][are_many].max(initial=0) * (1 + 1e-9)
+    many = [it.only(own <= coarsest) for it, (*_, own) in zip(sets, moments, strict=True)]
+    rest = [it.only(own > coarsest) for it, (*_, own) in zip(sets, moments, strict=True)]
+    step = sum(it.sizes.sum() for it in rest) / _POINTS or 1
+    while not _is_cheap(rest, step):
+        step *= 1.1
+    chances, seen = _distribution(rest, step)
+    if not coarsest:
+        return chances[: seen + 1].sum(), chances[seen:].sum()
+    lead = excesses[grains <= coarsest].sum() + (seen - np.arange(len(chances))) * step
+    sd, ties = math.sqrt(variances[grains <= coarsest].sum()), _half_a_tie(many)
+    return ndtr((ties + lead) / sd) @ chances, ndtr((ties - lead) / sd) @ chances
+
+
+def _levels(sets: list[_Shuffles]) -> tuple[Floats, Codes]:
+    """The distinct magnitudes, from the smallest, and how often each occurs."""
+    sizes = np.concatenate([it.sizes for it in sets])
+    largest = sizes.max(initial=0)
+    ratios, counts = np.unique((sizes / largest).round(_DIGITS), return_counts=True)
+    return ratios * largest, counts
+
+
+def _half_a_tie(sets: list[_Shuffles]) -> float:
+    """The continuity correction: half a step if all values are of one size, none if all differ."""
+    levels, counts = _levels(sets)
+    masses = counts * levels**2
+    return float((levels * masses)[counts > 1].max(initial=0) / masses.sum() / 2)
 
 
 def _common_step(sets: list[_Shuffles]) -> float | None:
-    values = np.concatenate([np.abs(it.values[~np.isnan(it.values)]) for it in sets])
-    if not (largest := float(values.max(initial=0))):
+    if not len(levels := _levels(sets)[0]):
         return 1
-    if len(ratios := np.unique((values / largest).round(_DIGITS))) > _MOST_LEVELS:
+    if len(levels) > _MOST_LEVELS:
         return None
     steps = 1
-    for ratio in ratios:
+    for ratio in levels / levels[-1]:
         steps *= Fraction(ratio * steps).limit_denominator(_POINTS).denominator
         if steps > _POINTS or abs(ratio * steps - round(ratio * steps)) > 1e-6:
             return None
-    return largest / steps
+    return float(levels[-1] / steps)
 
 
 def _is_cheap(sets: list[_Shuffles], step: float) -> bool:
