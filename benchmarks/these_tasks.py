@@ -1,6 +1,6 @@
 """False verdicts, coverage and power of the answer on these tasks.
 
-    python -m benchmarks.these_tasks [--simulations 250] [--models independent ...]
+    python -m benchmarks.these_tasks [--simulations 200] [--models independent ...]
     python -m benchmarks.these_tasks --parts six_tasks clusters margin speed
 
 Every study draws its own tasks, whose base rates are uniform over the range that leaves room for
@@ -13,6 +13,7 @@ of up to 0.2, within 0 and 1. The truth is the mean difference of the rates. The
     deterministic  each arm's outcome on a task is drawn once
     rare_flips     the same at temperature 0, where one run in ten is a new draw
     reworded       the same, and every run has a length of its own
+    noisy_at_zero  independent, although the temperature is 0
     mixed          half of the tasks are deterministic, and the rest independent
     unmarked       as rare_flips, in a table that does not give the temperature
 """
@@ -30,7 +31,7 @@ MARGIN, GAIN, NOISE, FLIPS = 0.05, 0.3, 0.2, 0.1
 TASKS, REPEATS = (3, 6, 10, 20), (1, 2, 3, 10)
 MODELS = (
     *("independent", "with_lengths", "shared_luck", "deterministic"),
-    *("rare_flips", "reworded", "mixed", "unmarked"),
+    *("rare_flips", "reworded", "noisy_at_zero", "mixed", "unmarked"),
 )
 KINDS = ("binary", "graded")
 
@@ -58,7 +59,7 @@ def analyse(model: str, scores: Floats, clusters: Codes | None = None) -> Interv
     lengths = np.full(scores.shape, np.nan)
     if model in ("with_lengths", "reworded"):
         lengths = np.arange(scores.size, dtype=float).reshape(scores.shape)
-    greedy = True if model in ("rare_flips", "reworded") else None
+    greedy = True if model in ("rare_flips", "reworded", "noisy_at_zero") else None
     no_doubt = np.zeros(scores.shape, bool)
     draws = find_draws(scores, lengths, no_doubt, greedy=greedy, clusters=clusters)
     return within_tasks(scores, np.full(scores.shape[1], 1 / scores.shape[1]), draws, MARGIN)
@@ -116,7 +117,7 @@ def six_tasks(simulations: int) -> None:
         print(f"{model:14}six tasks from {wins}/3 to {wins + 1}/3: p = {found.p_zero[0]:.3f}")
     designs = ((6, 1), (6, 3), (6, 5), (6, 10), (3, 10), (10, 3), (20, 3))
     print(f"power at +{GAIN}, by tasks and repeats:", *designs)
-    for model, kind in product(("independent", "with_lengths", "deterministic"), KINDS):
+    for model, kind in product(("with_lengths", "noisy_at_zero", "deterministic"), KINDS):
         found_rates = (
             rates(model, kind, np.full((simulations, tasks), GAIN), repeats, rng)["helps"]
             for tasks, repeats in designs
@@ -160,7 +161,7 @@ def speed(simulations: int) -> None:
 def main() -> None:
     parts = {it.__name__: it for it in (tightest, six_tasks, clusters, margin, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--simulations", type=int, default=250)
+    parser.add_argument("--simulations", type=int, default=200)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
     parser.add_argument("--parts", nargs="+", choices=["grid", *parts], default=["grid", *parts])
     given = parser.parse_args()

@@ -54,16 +54,17 @@ def find_draws(
     """
     played = ~np.isnan(scores)
     sure = played & ~in_doubt
-    has_lengths = ~(sure & np.isnan(lengths)).any(axis=(0, 2, 3), keepdims=True)
-    marks = np.where(sure, scores.round(9), np.nan)
-    prints = marks + 2 * np.where(has_lengths, lengths, 0)
+    # At temperature 0 a reply's wording can drift while its outcome stays fixed.
+    has_lengths = ~(sure & np.isnan(lengths)).any(axis=(0, 2, 3), keepdims=True) & (not greedy)
+    prints = np.where(sure, scores.round(9), np.nan) + 2 * np.where(has_lengths, lengths, 0)
 
     def repeat_themselves(shape: tuple[int, ...]) -> Mask:
-        if not greedy:
-            return np.asarray(_all_alike(prints.reshape(shape)).all(axis=0))
-        # Here a rare flip, or a change of wording, does not make the copies new draws.
-        has_copies = (np.diff(np.sort(prints.reshape(shape))) == 0).any(axis=(0, -1))
-        return np.asarray(has_copies | _all_alike(marks.reshape(shape)).all(axis=0))
+        own = prints.reshape(shape)
+        found = ~(np.fmax.reduce(own, axis=-1) > np.fmin.reduce(own, axis=-1)).any(axis=0)
+        if greedy:
+            # One rare flip must not turn ten copies into ten draws.
+            found |= (np.diff(np.sort(own)) == 0).any(axis=(0, -1))
+        return np.asarray(found)
 
     _, tasks, pairs, _ = scores.shape
     whole = repeat_themselves((2, tasks, -1))
@@ -83,10 +84,6 @@ def find_draws(
     ends = [(pooled == it.reduce(pooled, axis=1)[:, None]).sum(axis=1) for it in (np.fmin, np.fmax)]
     sortable[sortable.copy()] = (np.array([*ends, counts[1]]) == counts[0]).all(axis=0)
     return Draws(once, groups, sortable, repeated)
-
-
-def _all_alike(values: Floats) -> Mask:
-    return np.asarray(~(np.fmax.reduce(values, axis=-1) > np.fmin.reduce(values, axis=-1)))
 
 
 def within_tasks(
