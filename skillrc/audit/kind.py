@@ -32,7 +32,7 @@ class _Planner(Planner):
     def _choose_tasks(self) -> list[Task]:
         design, frozen, tasks = self._design, self._frozen, super()._choose_tasks()
         begun = frozen.tasks if frozen and frozen.stopping and frozen.seed == design.seed else ()
-        if design.stop.verdicts and tasks != [*begun[: len(tasks)]]:
+        if design.stop.verdicts and not (begun and tasks[: len(begun)] == [*begun[: len(tasks)]]):
             tasks = proportional_order(tasks, design.seed)
         # A new study may begin from another's plan, whose looks and top-ups are not its own.
         own = frozen and design.folder.binding_plan()

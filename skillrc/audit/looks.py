@@ -8,7 +8,7 @@ from skillrc.audit.results import Analysis, analyze_study
 from skillrc.audit.schema import CONTRASTS, DOUBTS, OTHER_CONTROL, UNLOADED_CONTROL
 from skillrc.report.labels import Row
 from skillrc.sources.studies import study_at_look
-from skillrc.stats.sequential import Level, chance_of_a_verdict, is_settled
+from skillrc.stats.sequential import Level, chance_of_a_verdict, is_settled, run_noise
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import Awaited, Cell, Look, Plan, Reason
 
@@ -53,6 +53,14 @@ def _planned(analysis: Analysis, effects: tuple[str, ...]) -> Iterator[Row]:
                     yield {"effect": effect, "executor": panel.executor, "where": where}
 
 
+def _noise(names: Row, analysis: Analysis) -> float:
+    part = next(it for it in analysis.parts if it.where.get("where", {}) == names["where"])
+    arms = CONTRASTS[names["effect"]]
+    panel = next(it for it in part.panels if it.executor == names["executor"]).holding(*arms)
+    first, second = (panel.scores[panel.arm(arm)] for arm in arms)
+    return float(run_noise(first - second))
+
+
 def _awaited(names: Row, analysis: Analysis, number: int) -> Awaited:
     effects, level = analysis.results["effects"], analysis.estimator.level_for(names)
     assert isinstance(level, Level)
@@ -67,7 +75,9 @@ def _awaited(names: Row, analysis: Analysis, number: int) -> Awaited:
     if row is None or cause in DOUBTS:
         return Awaited(**names, verdict="undecided", chance=None)
     ends = np.array([row["estimate"], *row.get("bounds", ())])
-    chances = chance_of_a_verdict(ends, np.array(row["se"]), level, analysis.method.margin)
+    chances = chance_of_a_verdict(
+        ends, np.array(row["se"]), level, analysis.method.margin, _noise(names, analysis)
+    )
     chance: float | None = round(float(chances.max()), 6)
     if cause == OTHER_CONTROL:
         is_ahead = row["effect"] == "content" and row["low"] > 0

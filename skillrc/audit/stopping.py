@@ -74,8 +74,7 @@ def plan_stopping(design: Design, tasks: Sequence[Task], frozen: Plan | None) ->
         )
     steps = len(tasks) * rule.runs
     most = steps // _FEWEST_STEPS_A_LOOK
-    usual = min(_LOOKS_A_ROUND * rule.runs, _MOST_USUAL_LOOKS) if rule.pairs else _USUAL_LOOKS
-    if most < (count := count or min(most, usual)):
+    if most < (count := count or usual_looks(len(tasks), rule.runs)):
         needed = math.ceil(count * _FEWEST_STEPS_A_LOOK / rule.runs)
         raise InputError(
             f"stop.looks={count} needs {needed} tasks, and this study has {len(tasks)}. Play more "
@@ -91,6 +90,11 @@ def plan_stopping(design: Design, tasks: Sequence[Task], frozen: Plan | None) ->
             "set analysis.resample=task analysis.weights=task."
         ) from None
     return rule.model_copy(update={"looks": looks})
+
+
+def usual_looks(tasks: int, runs: int) -> int:
+    usual = min(_LOOKS_A_ROUND * runs, _MOST_USUAL_LOOKS) if runs > 1 else _USUAL_LOOKS
+    return min(usual, tasks * runs // _FEWEST_STEPS_A_LOOK)
 
 
 def refusal(frozen: Plan, asked: Plan) -> str | None:

@@ -11,6 +11,7 @@ from skillrc.stats.sample import ALPHA, Floats
 OUT_OF_REACH = 0.05
 """A verdict that is less likely than this to come is not waited for."""
 _FIRST_TOP_UP = 0.004
+_FEWEST_REPEATED = 20
 _NODES = 128
 _FAR = 8.0
 _HALVINGS = 40
@@ -116,18 +117,40 @@ class TopUp:
         return np.asarray(np.minimum(p_values * ALPHA / self.alpha, 1))
 
 
-def chance_of_a_verdict(estimate: Floats, se: Floats, level: Level, margin: float) -> Floats:
+def run_noise(differences: Floats) -> Floats:
+    """The variance among the runs of a task, from shape (runs, tasks, ...), with NaN for no run.
+
+    It is infinite while too few tasks have had two.
+    """
+    counts = (~np.isnan(differences)).sum(axis=0)
+    means = np.nansum(differences, axis=0) / np.maximum(counts, 1)
+    squares, freedom = (
+        np.nansum((differences - means) ** 2, axis=(0, 1)),
+        (counts - 1).clip(0).sum(0),
+    )
+    # One square more stands for a rare change that has not been seen yet.
+    return np.where(freedom < _FEWEST_REPEATED, np.inf, (squares + 1) / np.maximum(freedom, 1))
+
+
+def chance_of_a_verdict(
+    estimate: Floats, se: Floats, level: Level, margin: float, noise: Floats | float = np.inf
+) -> Floats:
     """The predictive chance, under a flat prior, that the last look gives any verdict.
 
-    A task's further runs are taken to tell as much as new tasks, which is the most that they can.
+    Further runs remove only the `noise`. At most, they tell as much as new tasks would.
     """
     tasks, last, share = level.tasks, level.last.tasks, level.steps / level.last.steps
     # The pseudo-tasks' part of the error fades faster than the tasks' own.
-    variance = np.maximum(se**2 * (tasks + 1) * (tasks + 2) - 2, 0) / tasks
-    variance = variance * share * last / tasks
+    now = np.maximum(se**2 * (tasks + 1) * (tasks + 2) - 2, 0) / tasks
+    variance, to_come = now * share * last / tasks, np.asarray(1 - share)
+    if level.steps > tasks:
+        runs, more = divmod(level.steps, tasks)
+        removed = ((tasks - more) / runs + more / (runs + 1)) / tasks - 1 / level.runs
+        variance = np.maximum(variance, now - noise * removed)
+        to_come = np.minimum(to_come, noise * removed / np.maximum(now, 1e-12))
     last_se = np.sqrt((last * variance + 2) / ((last + 1) * (last + 2)))
     half_width = ndtri(1 - level.last.alpha / 2) * last_se
-    drift = np.maximum(se, last_se) * np.sqrt(1 - share)
+    drift = np.maximum(se, last_se) * np.sqrt(to_come)
 
     def within(bound: Floats) -> Floats:
         return np.asarray(ndtr((bound - estimate) / drift) - ndtr((-bound - estimate) / drift))

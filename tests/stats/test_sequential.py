@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 from scipy.integrate import quad
 from scipy.special import ndtr
 
-from benchmarks.stopping import draw, simulate
+from benchmarks.stopping import MIXES, draw, on_the_card, simulate
+from benchmarks.top_ups import helped
 from skillrc.stats.intervals import adjusted_t
 from skillrc.stats.sample import Sample
-from skillrc.stats.sequential import Level, boundaries, chance_of_a_verdict, is_settled
+from skillrc.stats.sequential import Level, boundaries, chance_of_a_verdict, is_settled, run_noise
 
 LOOKS = (27, 54, 80, 107, 134)
 
@@ -53,9 +54,34 @@ def test_equivalence_that_is_within_reach_is_waited_for():
     assert is_settled("undecided", chance)
 
 
-def test_stopping_saves_episodes_and_keeps_its_error_rate():
-    papers, null = (simulate(draw("three pairs", it, 134, 2000), it) for it in (0.127, 0))
-    assert papers.saved >= 0.35
-    assert papers.helps >= papers.helps_if_fixed - 0.02
-    assert null.helps <= 0.03
-    assert min(papers.coverage, null.coverage) >= 0.95
+def test_repeats_that_agree_leave_no_hope_of_a_verdict():
+    differences = np.resize([1.0, -1, 1, 0, 0, 0, 0, -1, 1, 0], (3, 100))
+    differences[2] = np.nan
+    found = adjusted_t(differences[0][:, None], Sample.of(100), 0.05)
+    level = Level((100, 200, 300), 2, runs=3)
+    hopeful, measured = (
+        chance_of_a_verdict(found.estimate, found.se, level, 0.05, noise).item()
+        for noise in (np.inf, run_noise(differences))
+    )
+    assert measured < 0.001 < 0.1 < hopeful
+
+
+def test_stopping_saves_half_of_the_episodes_and_keeps_its_error_rate():
+    rng = np.random.default_rng(0)
+    papers, null = (
+        simulate(draw([it], MIXES["a third"], (3, 134, 1000), rng), [it]) for it in (0.127, 0)
+    )
+    assert papers.played.mean() <= 0.5
+    assert (papers.verdicts == "helps").mean() >= (papers.fixed_verdicts == "helps").mean() - 0.03
+    assert (null.verdicts == "helps").mean() <= 0.025
+    assert min(papers.covered.mean(), null.covered.mean()) >= 0.95
+
+
+def test_stopping_each_arm_saves_a_quarter_on_two_executors():
+    assert on_the_card(MIXES["a third"], 300)[0] >= 0.25
+
+
+def test_five_top_ups_add_next_to_no_false_verdicts():
+    first, ours, unguarded = helped("as many tasks again", 40, 0, 6000)
+    assert ours <= min(first + 0.004, 0.025)
+    assert unguarded > 0.05

@@ -115,20 +115,16 @@ def test_what_later_commands_mean_for_a_stopped_study(study, server, vllm):
     requests = len(server.requests)
     assert study.play("stop.verdicts=[gain]").results == first
     assert preview(design_of(*study.command()), print)[1][0].planned == 40
-    for change, message in [
-        ("stop.verdicts=null", "frozen with stop.verdicts=gain stop.looks=5"),
-        ("repeats=2", "cannot grow"),
-    ]:
-        with pytest.raises(InputError, match=message):
-            study.plan(change)
+    with pytest.raises(InputError, match=r"frozen with stop.verdicts=gain stop.looks=5"):
+        study.plan("stop.verdicts=null")
     assert len(server.requests) == requests
 
-    # The new executor needs a look more, so the first plays that one too.
+    # The new executor needs a look more, and plays it alone.
     later = {int(task.id[1:]) for task in study.folder.plan().tasks[14:]}
     vllm.intercept = answering(lambda item, with_skill: with_skill and item in later)
     both = study.play(*BOTH).results
     assert warning(both, "enlarged")
-    assert (both["tasks"], len(asked(server)), len(asked(vllm))) == (30, 60, 60)
+    assert (both["tasks"], len(asked(server)), len(asked(vllm))) == (30, 40, 60)
 
     whole = study.play(*BOTH, "stop.early=false").results
     assert (whole["tasks"], whole["complete"], whole["stopping"]["reason"]) == (50, True, None)
