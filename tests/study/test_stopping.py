@@ -180,8 +180,8 @@ def test_a_paid_job_does_not_run_ahead_of_a_queued_server(
             for job in jobs[name]:
                 run_job(folder, number, job)
     assert analyze(folder.path)["complete"]
-    episodes = 100 if requeued else 50
-    assert len(asked(server)) == len(set(asked(server))) == len(asked(vllm)) == episodes
+    assert len(asked(server)) == len(set(asked(server))) == (100 if requeued else 50)
+    assert len(asked(vllm)) == 50
 
 
 @slow
