@@ -1,9 +1,13 @@
-"""One plain sentence on whether the gain transfers, and whether it is content or context."""
+"""Says in plain words whether the skill helps, whether that transfers, and whether it is content.
+
+With few tasks, the answer on these tasks comes before the one on tasks like them.
+"""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import product
 
+from skillrc.audit.few_tasks import has_few_tasks, on_these_tasks, these
 from skillrc.audit.leave_out import leaves_out, leaving_out
 from skillrc.audit.loading_report import closing, diagnosis, opening
 from skillrc.audit.paper import paper_gate
@@ -38,25 +42,67 @@ def conclude(results: Results, levels: dict[str, str] | None, reference: str) ->
         return listing([executor_label(results, name) for name in executors])
 
     loading = [it for it in results["loading"] if it.get("where") == levels]
-    sentences = [
-        *opening(results, loading, effects),
-        _sentence(results, effects, gaps, reference, names),
-        *closing(results, loading, effects),
-    ]
+    verdicts, forced = [_sentence(results, effects, gaps, reference, names)], effects
+    if has_few_tasks(results) and _gains(effects):
+        own = {key: on_these_tasks(row) for key, row in effects.items()}
+        first, last = _both_answers(results, own, effects, verdicts[0], names)
+        verdicts = [*first, *last]
+        if _is_in(own, "forced_gain") and not _is_in(effects, "forced_gain"):
+            # It then stands before the words on other tasks, which hold for it too.
+            verdicts, forced = [*first, *closing(results, loading, own), *last], own
+    sentences = [*opening(results, loading, effects), *verdicts]
+    sentences += closing(results, loading, effects) if forced is effects else ()
     found: Conclusion = {"sentence": " ".join(sentences)}
     controlled = any(CONTROLS.keys() & CONTRASTS[effect] for _, effect in effects)
     if results["analysis"]["rule"] == "paper" and (controlled or not levels):
         subset = [row for row in results["subset"] if row.get("where") == levels]
         paper = paper_gate([*effects.values(), *gaps.values()], subset, reference, names, results)
         found = {**paper, "sentence": f"{found['sentence']} {paper['sentence']}"}
-    if causes := {name: it for name, _ in effects if (it := diagnosis(name, loading, effects))}:
+    if causes := {name: it for name, _ in effects if (it := diagnosis(name, loading, forced))}:
         found["diagnosis"] = causes
     return {**found, "where": levels} if levels else found
 
 
+def _gains(effects: _Rows) -> dict[str, Effect]:
+    return {name: row for (name, effect), row in effects.items() if effect == "gain"}
+
+
+def _is_in(effects: _Rows, effect: str) -> bool:
+    return any(it["effect"] == effect and it["verdict"] != "undecided" for it in effects.values())
+
+
+def _both_answers(
+    results: Results, own: _Rows, effects: _Rows, general: str, names: _Names
+) -> tuple[list[str], list[str]]:
+    """The sentences up to the answer on these tasks, and those that follow it."""
+    gains, others = _gains(own), _gains(effects)
+    verdicts = {row["verdict"] for row in gains.values()}
+    counts = {row["tasks"] for row in gains.values()}
+    if verdicts == {"undecided"}:
+        answer = f"whether the skill helps {names(list(gains))} is undecided"
+    else:
+        order = ("hurts", "helps", "equivalent", "undecided")
+        answer = f"the skill {_outcomes(gains, order, names, results['analysis']['margin'])}"
+    if "helps" in verdicts and (sources := _sources(own, names)) != _sources(effects, names):
+        answer += f"; {sources}"
+    answer += "".join(_unjudged(results, gains, names)) + "".join(_reasons(gains, names))
+    answer = f"On {these(*counts) if len(counts) == 1 else 'these few tasks'}, {answer}."
+    does = " or ".join(it for it in ("hurts", "helps") if it in verdicts)
+    limit = f"does not show that it {does} on other tasks" if does else "says nothing of others"
+    if _is_in(effects, "gain"):
+        general = f"On tasks like these, {general[0].lower()}{general[1:]}"
+        if any(others[it]["verdict"] == "hurts" != gains[it]["verdict"] for it in gains):
+            return [general, answer], []
+        return [answer], [*[f"That alone {limit}."] * bool(does), general]
+    said = {row["withheld"]["cause"] for row in gains.values() if "withheld" in row}
+    reasons = "".join(_reasons(others, names, but=said))
+    if verdicts == {"undecided"}:
+        return [answer], [f"On tasks like these it is undecided too{reasons}."]
+    return [answer], [f"That {limit}: on tasks like these, the verdict is undecided{reasons}."]
+
+
 def _sentence(results: Results, effects: _Rows, gaps: _Rows, reference: str, names: _Names) -> str:
-    gains = {name: row for (name, effect), row in effects.items() if effect == "gain"}
-    if not gains:
+    if not (gains := _gains(effects)):
         return "The gain cannot be judged without scores both with the skill and with none."
     margin = results["analysis"]["margin"]
     verdicts = {name: row["verdict"] for name, row in gains.items()}
@@ -65,29 +111,40 @@ def _sentence(results: Results, effects: _Rows, gaps: _Rows, reference: str, nam
         sentence = f"Whether the skill helps {names(list(gains))} is undecided"
     elif helped:
         clauses = _outcomes(gains, ("hurts", "helps"), names, margin)
-        sources = defaultdict(list)
-        for name in helped:
-            own = {effect: row for (who, effect), row in effects.items() if who == name}
-            sources[_source(own)].append(name)
-        source = "; ".join(
-            f"on {names(group)}, {text}" if len(gains) > 1 and group != list(gains) else text
-            for text, group in sources.items()
-        )
         transfer = _transfer(verdicts, helped, gaps, reference, names)
-        sentence = f"The skill {clauses}{transfer}; {source}"
+        sentence = f"The skill {clauses}{transfer}; {_sources(effects, names)}"
     else:
         clauses = _outcomes(gains, ("hurts", "equivalent", "undecided"), names, margin)
         is_harm = "hurts" in verdicts.values()
         sentence = f"{'The' if is_harm else 'No gain that matters is shown: the'} skill {clauses}"
+    return "".join([sentence, *_unjudged(results, gains, names), *_reasons(gains, names), "."])
+
+
+def _unjudged(results: Results, gains: dict[str, Effect], names: _Names) -> Iterator[str]:
     if unjudged := [it["executor"] for it in results["executors"] if it["executor"] not in gains]:
-        sentence += f"; {names(unjudged)} could not be judged"
+        yield f"; {names(unjudged)} could not be judged"
+
+
+def _reasons(gains: dict[str, Effect], names: _Names, but: Collection[str] = ()) -> Iterator[str]:
+    """A clause for each cause of withholding, but for those that were told already."""
     reasons = defaultdict(list)
     for name, row in gains.items():
-        if "withheld" in row:
+        if "withheld" in row and row["withheld"]["cause"] not in but:
             reasons[why_withheld(row["withheld"]["cause"])].append(name)
     for reason, group in reasons.items():
-        sentence += f"; {f'on {names(group)}, ' * (len(gains) > 1)}{reason}"
-    return f"{sentence}."
+        yield f"; {f'on {names(group)}, ' * (len(gains) > 1)}{reason}"
+
+
+def _sources(effects: _Rows, names: _Names) -> str:
+    """Content or context, for each executor that the skill helps."""
+    gains, sources = _gains(effects), defaultdict(list)
+    for name in (it for it in gains if gains[it]["verdict"] == "helps"):
+        own = {effect: row for (who, effect), row in effects.items() if who == name}
+        sources[_source(own)].append(name)
+    return "; ".join(
+        text if group == list(gains) else f"on {names(group)}, {text}"
+        for text, group in sources.items()
+    )
 
 
 def _outcomes(

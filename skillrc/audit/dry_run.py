@@ -2,17 +2,22 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import count
 from typing import TypeVar
 
+import numpy as np
+
+from skillrc.audit.few_tasks import is_greedy, these
 from skillrc.audit.panel import split
 from skillrc.audit.pilot import Pilot, pilots
 from skillrc.audit.power_report import size_text
-from skillrc.audit.schema import CONTRASTS
+from skillrc.audit.schema import CONTRASTS, FEW_TASKS
 from skillrc.base.text import listing
 from skillrc.report.labels import spaced, where_label
 from skillrc.sources.repair import repair
 from skillrc.sources.studies import join_studies, read_study
 from skillrc.stats import POWER
+from skillrc.stats.intervals import adjusted_t
 from skillrc.stats.power import (
     Spread,
     chances,
@@ -21,8 +26,9 @@ from skillrc.stats.power import (
     spread_over,
     tasks_for,
 )
+from skillrc.stats.repeats import can_decide, detectable, fewest_steady_tasks
 from skillrc.stats.sample import ALPHA
-from skillrc.stats.sequential import Level
+from skillrc.stats.sequential import Level, top_up_alpha
 from skillrc.store.plan import Plan
 from skillrc.study.design import Design
 from skillrc.study.planning import sample_of
@@ -33,7 +39,7 @@ ASSUMED_SDS = (0.3, 0.6)
 _ENOUGH_TASKS = 20
 _OUT_OF_REACH = 0.5
 # Past this, most tasks would have to change their outcome.
-_IMPLAUSIBLE_EFFECT = 0.5
+_IMPLAUSIBLE_EFFECT = _LARGE_EFFECT = 0.5
 
 
 def power_lines(design: Design, plan: Plan) -> Iterator[str]:
@@ -42,6 +48,14 @@ def power_lines(design: Design, plan: Plan) -> Iterator[str]:
         return
     looks = plan.stopping.looks if plan.stopping else ()
     alpha = Level(looks, len(looks)).alpha if looks else ALPHA
+    if plan.top_ups:
+        alpha = top_up_alpha(len(plan.top_ups))
+        yield f"In this top-up, what was undecided gets an interval of {1 - alpha:.2%}."
+    compared = [name for name in effects if effects[name]]
+    yield from _idle_repeats(plan, compared)
+    if len(plan.tasks) < FEW_TASKS:
+        yield from _on_these_tasks(plan, compared, alpha)
+        yield "On other tasks like them:"
     measured = [
         it
         for it in _so_far(design, plan)
@@ -81,6 +95,67 @@ def power_lines(design: Design, plan: Plan) -> Iterator[str]:
             yield _reach(name, ends, tasks, plan.analysis.margin, alpha)
         yield from _warnings(ends, sizes, plan.analysis.margin, available, alpha)
     yield "`skillrc power` sizes a study, from a pilot or from your own assumptions."
+
+
+def _idle_repeats(plan: Plan, executors: list[str]) -> Iterator[str]:
+    steady = [it for it in executors if is_greedy(plan.executors[it].identity)]
+    if steady and plan.repeats > 1 and len(plan.tasks) < FEW_TASKS:
+        keys = [
+            f"{f'executors.{it}' if len(plan.executors) > 1 else 'executor'}.temperature=0.7"
+            for it in steady
+            if "temperature" in plan.executors[it].identity
+        ]
+        yield (
+            f"Warning: at temperature 0, the {plan.repeats} repeats of {listing(steady)} are paid "
+            "for, and count once where they only repeat themselves. "
+            f"Set {' '.join(keys)}{', or ' * bool(keys)}repeats=1."
+        )
+
+
+def _on_these_tasks(plan: Plan, executors: list[str], alpha: float) -> Iterator[str]:
+    groups: dict[tuple[bool, str], list[str]] = {}
+    for name in executors:
+        groups.setdefault(_own_reach(plan, name, alpha), []).append(name)
+    for (is_possible, text), names in groups.items():
+        start = "On" if is_possible else "Warning: on"
+        yield f"{start} {these(len(plan.tasks))}, with {listing(names)}, {text}"
+
+
+def _own_reach(plan: Plan, executor: str, alpha: float) -> tuple[bool, str]:
+    """Whether the plan can give a verdict on its own tasks, and what that takes."""
+    cells = (it.levels for it in plan.cells if it.levels["executor"] == executor)
+    blocks, repeats = len(plan.tasks) * len({it["demo_pair"] for it in cells}), plan.repeats
+    draws, needed = blocks, fewest_steady_tasks(alpha)
+    if is_steady := is_greedy(plan.executors[executor].identity):
+        # Such a model repeats itself on a cluster's near-duplicates too.
+        clusters = {it.cluster for it in plan.tasks} if _clustered(plan) else plan.tasks
+        draws, repeats = len(clusters), 1
+    unit = "clusters" if is_steady and _clustered(plan) else "tasks"
+    if not can_decide(draws, repeats, alpha):
+        enough = next(n for n in count(2) if detectable(blocks * n, alpha) <= _LARGE_EFFECT)
+        kind = " of either kind" * (not _can_decide_on_others(plan, alpha))
+        when = "if it repeats itself" if plan.repeats > repeats else "whatever the scores"
+        return False, (
+            f"no verdict{kind} is possible, {when}. Play {needed} {unit} or more, or "
+            f"set repeats={enough}{' at a temperature above 0' * is_steady}, which shows an effect "
+            f"of {_LARGE_EFFECT}."
+        )
+    if is_steady or blocks * repeats == len(plan.tasks):
+        more = " Repeats would show a smaller effect." * (not is_steady)
+        return True, f"a verdict takes {needed} {unit} that differ, all one way.{more}"
+    if (effect := detectable(blocks * repeats, alpha)) >= 1:
+        return True, "a verdict takes a skill that wins in nearly every repeat."
+    return True, (
+        f"an effect of about {effect:.2f} shows at {POWER:.0%} power, or a smaller one if scores "
+        "vary little."
+    )
+
+
+def _can_decide_on_others(plan: Plan, alpha: float) -> bool:
+    """Whether there is a verdict on tasks like these if every task gains, or if all tie."""
+    margin, best = plan.analysis.margin, np.tile([1.0, 0.0], (len(plan.tasks), 1))
+    found = adjusted_t(best, sample_of(plan.analysis, plan.tasks), margin, alpha=alpha)
+    return bool(found.low[0] > 0 or found.p_margin[1] <= alpha)
 
 
 def _reach(name: str, ends: list[Spread], tasks: int, margin: float, alpha: float) -> str:

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from skillrc.audit.few_tasks import has_few_tasks, on_these_tasks
 from skillrc.audit.schema import SIGNS, Effect, Results, audited_levels
 from skillrc.report.canvas import (
     BLACK,
@@ -79,7 +80,12 @@ def scores(results: Results) -> Drawn:
 
 
 def forest(results: Results) -> Drawn:
-    groups, remark = first_few(by_label(results, results["effects"] + results["gaps"]), 36)
+    groups, scope = by_label(results, results["effects"]), ""
+    if has_few_tasks(results):
+        own = {f"On these tasks: {it}": [*map(on_these_tasks, groups[it])] for it in groups}
+        groups = own | {f"On tasks like these: {it}": groups[it] for it in groups}
+        scope = " What holds on these tasks shows nothing of others."
+    groups, remark = first_few(groups | by_label(results, results["gaps"]), 36)
     if not groups:
         return None
     lines = sum(len(rows) + 1.4 for rows in groups.values())
@@ -113,7 +119,8 @@ def forest(results: Results) -> Drawn:
             " A withheld row is dashed and hollow. A pale bar spans its estimates with the "
             f"episodes in doubt at their worst and best.{remark}"
         )
-    return figure, f"Effects and gaps. The band is the equivalence margin, ±{margin:g}.{remark}"
+    band = f"The band is the equivalence margin, ±{margin:g}."
+    return figure, f"Effects and gaps. {band}{scope}{remark}"
 
 
 def by_pair(results: Results) -> Drawn:

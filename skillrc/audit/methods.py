@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import PurePath
 
+from skillrc.audit.few_tasks import has_few_tasks, these
+from skillrc.audit.levels import stopping_sentences, top_up_sentences
 from skillrc.audit.loading_report import seldom_line
-from skillrc.audit.results import Analysis, stopping_sentences
+from skillrc.audit.results import Analysis
 from skillrc.audit.schema import DOUBTS, ExecutorTotals, Results, audited_levels, level_names
 from skillrc.base.errors import InputError
 from skillrc.base.settings import OBJECT
@@ -85,9 +87,11 @@ def methods_paragraph(analysis: Analysis) -> str:
         f"The 95% intervals are {interval}.",
         "An effect counts as helping or hurting if its interval excludes zero, and otherwise as "
         f"equivalent if it lies within ±{method['margin']:g}.",
+        *_on_these_tasks(results),
         *_guard_sentences(results),
         *_loading_sentences(analysis),
         *stopping_sentences(results["stopping"]),
+        *top_up_sentences(results.get("top_ups", ())),
         *["Exact success, a score of 1, is a secondary outcome."] * bool(results["success"]),
         *[_gate(results)] * (method["rule"] == "paper"),
         _provenance(results),
@@ -99,6 +103,21 @@ def methods_paragraph(analysis: Analysis) -> str:
     if any(it["kind"] == "set_aside" for it in results["warnings"]):
         sentences.append("Tasks that the server always rejected were left out of every arm.")
     return " ".join([*sentences, f"The analysis used skillrc {__version__}."])
+
+
+def _on_these_tasks(results: Results) -> Iterator[str]:
+    if not results["effects"]:
+        return
+    test = "a two-sided randomisation test that shuffles the arms within each task"
+    if has_few_tasks(results):
+        yield (
+            f"With so few tasks, we report first the effect on {these(results['tasks'])}, by "
+            f"{test}. It does not show an effect on other tasks, as the intervals over tasks would."
+        )
+    else:
+        yield f"A second verdict, which holds for these tasks alone, comes from {test}."
+    if once := max(it["these_tasks"]["counted_once"] for it in results["effects"]):
+        yield f"In it, up to {once:,} task(s) whose repeats only repeated themselves count once."
 
 
 def _guard_sentences(results: Results) -> Iterator[str]:

@@ -9,7 +9,7 @@ import polars as pl
 
 from skillrc.audit.panel import Panel, Part
 from skillrc.audit.schema import CONTRASTS
-from skillrc.report.labels import Row
+from skillrc.report.labels import AnyRow, Row
 from skillrc.stats.power import (
     Noise,
     Spread,
@@ -17,7 +17,7 @@ from skillrc.stats.power import (
     split_noise,
     tasks_for,
 )
-from skillrc.stats.sample import Floats, Sample, TooFewError
+from skillrc.stats.sample import ALPHA, Floats, Sample, TooFewError
 from skillrc.store.plan import AnalysisPlan
 
 FEWEST_PILOT_TASKS = 5
@@ -128,13 +128,21 @@ def fresh_study(part: Part, row: Row, method: AnalysisPlan) -> Row:
     # More tasks are no answer to what withheld a verdict.
     if row["verdict"] != "undecided" or "withheld" in row:
         return {}
+    sizes = tasks_needed(part, row, method)
+    return {"fresh_study": sizes} if sizes else {}
+
+
+def tasks_needed(
+    part: Part, row: AnyRow, method: AnalysisPlan, alpha: float = ALPHA
+) -> dict[str, int | None] | None:
+    """The tasks for any verdict at that level: whatever the effect, and if it is as estimated."""
     panel = next(it for it in part.panels if it.executor == row["executor"])
     if not (measured := _spread_of(part, panel, panel.differences()[row["effect"]], method)):
-        return {}
+        return None
     # Half the margin is the effect that is hardest to tell both from zero and from the margin.
     hardest, estimated = (
-        tasks_for("decided", measured[0], effect, method.margin)
+        tasks_for("decided", measured[0], effect, method.margin, alpha=alpha)
         for effect in (method.margin / 2, row["estimate"])
     )
     tasks = hardest and estimated and max(hardest, estimated)
-    return {"fresh_study": {"tasks": tasks, "tasks_at_estimate": estimated}}
+    return {"tasks": tasks, "tasks_at_estimate": estimated}

@@ -10,6 +10,7 @@ import polars as pl
 from skillrc.audit.panel import tidy
 from skillrc.audit.pilot import FEWEST_PILOT_TASKS, Pilot, mean_cost, pilots
 from skillrc.audit.results import Analysis
+from skillrc.audit.schema import Results
 from skillrc.base.errors import InputError, suggest
 from skillrc.base.version import RESULTS_FORMAT
 from skillrc.report.labels import Row, row_label
@@ -29,7 +30,7 @@ from skillrc.store.plan import AnalysisPlan, Notice
 _Aim = Literal["half_width", "helps", "hurts", "equivalent", "no_worse"]
 MOST_REPEATS = 20
 _FEW_DIFFERING = 10
-_OF_ITS_VERDICTS = ("plan_changed", "stopped", "looks", "played_on")
+_OF_ITS_VERDICTS = ("plan_changed", "stopped", "looks", "played_on", "topped_up")
 _TINY = 1e-6
 _SCALE = "Scores run from 0 to 1, so 5 points is 0.05."
 _LIMITS = {
@@ -194,7 +195,16 @@ def _episodes_a_task(analysis: Analysis) -> Iterator[tuple[float, float | None]]
     for rows in pl.concat(usable).partition_by("executor"):
         episodes = rows.filter(once)
         first = episodes.filter(pl.col("repeat") == 0)
-        yield len(first) / first["task"].n_unique(), mean_cost(episodes)
+        count = len(first) / first["task"].n_unique()
+        if analysis.results["stopping"]:
+            # A look leaves some tasks without some arms or pairs, which a whole study would play.
+            by_task = first.group_by("content", "demo_pair", "task").len()
+            count = float(by_task.group_by("content", "demo_pair").max()["len"].sum())
+        yield count, mean_cost(episodes)
+
+
+def _lacks_runs(results: Results) -> bool:
+    return any("episodes" in it for it in (results["stopping"] or {}).get("looks", ()))
 
 
 def _warnings(
@@ -209,7 +219,9 @@ def _warnings(
             kind="stopped",
             message="The pilot was stopped early, for what it showed. It may overstate its effect "
             "and understate its spread, so take no --effect from it, and plan by the top of the "
-            "range.",
+            "range."
+            + " Its tasks lack some of their runs, which widens the spread."
+            * _lacks_runs(results),
         )
     if results["stopping"]:
         yield Notice(

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from skillrc.audit import figures
+from skillrc.audit.few_tasks import has_few_tasks, on_these_tasks, these, was_not_waited_for
 from skillrc.audit.loading_report import loading_table, percent, seldom_line
 from skillrc.audit.schema import CONTRASTS, Effect, ExecutorTotals, Results, without_baselines
 from skillrc.base.text import dollars
@@ -49,6 +50,8 @@ _EXPLORATORY = "Exploratory: not fixed in advance, so read it as a lead, not a f
 _BOUNDS = "Bounds: the estimate over all tasks, had the episodes in doubt gone worst and best."
 _SMALL = "Small: the whole interval lies within the margin."
 _WITHHELD = "Withheld: something other than the skill could decide the verdict."
+_THESE, _LIKE_THESE = "on these tasks", "on tasks like these"
+_BESIDE = "The verdict is for tasks like these. The one beside it holds for these tasks alone."
 _MOST_WITHHELD = 6
 _FORCED = {effect for effect, arms in CONTRASTS.items() if "forced" in arms}
 _NO_FOOTPRINT = "There is no footprint audit: it needs a study folder in which a control was run."
@@ -76,6 +79,7 @@ def audit_report(results: Results, analysis: "Analysis | None" = None) -> Report
         verdicts=_verdicts(results),
         answers={it["question"]: it["answer"].split("; ") for it in results.get("questions", [])},
         notes=[*_withheld_notes(results), *(it["message"] for it in results["warnings"])],
+        next_step=results["next_step"]["message"] if "next_step" in results else "",
         main_figure=drawn["forest"],
         overview=[tables[name] for name in _OVERVIEW],
         sections=[
@@ -152,7 +156,9 @@ def _title(results: Results) -> str:
 
 def _verdicts(results: Results) -> list[Verdict]:
     """Each distinct sentence, with the levels that it holds for. Those that tell of harm lead."""
-    gains = (it for it in results["effects"] if it["effect"] == "gain")
+    gains = [it for it in results["effects"] if it["effect"] == "gain"]
+    if has_few_tasks(results):
+        gains += [*map(on_these_tasks, gains)]
     harmful = [it.get("where") for it in gains if it["verdict"] == "hurts"]
     groups: dict[str, list[str]] = {}
     for it in sorted(results["conclusions"], key=lambda it: it.get("where") not in harmful):
@@ -163,12 +169,18 @@ def _verdicts(results: Results) -> list[Verdict]:
 def _withheld_notes(results: Results) -> list[str]:
     """For each executor and cause, the message of the first effect that it withheld."""
     notes: dict[tuple[str, str], str] = {}
-    for row in (*results["effects"], *results["comparisons"], *results["gaps"]):
+    general = [(it, "") for it in (*results["effects"], *results["comparisons"], *results["gaps"])]
+    own = [(on_these_tasks(it), ", on these tasks,") for it in _with_two_answers(results)]
+    for row, scope in (*own, *general) if has_few_tasks(results) else (*general, *own):
         if withheld := row.get("withheld"):
             what = "the comparison of " * ("versus" in row) + spaced(row["effect"])
-            note = f"{row_label(results, row)}: the verdict on {what} is withheld. "
+            note = f"{row_label(results, row)}: the verdict on {what}{scope} is withheld. "
             notes.setdefault((row["executor"], withheld["cause"]), note + withheld["message"])
     return list(notes.values())[:_MOST_WITHHELD]
+
+
+def _with_two_answers(results: Results) -> list[Effect]:
+    return [it for it in results["effects"] if "these_tasks" in it]
 
 
 def _figures(results: Results, analysis: "Analysis | None") -> dict[str, Figure]:
@@ -218,7 +230,11 @@ def _terminal_tables(results: Results, tables: dict[str, Table]) -> Iterator[Tab
     # A mean of graded scores hides how many tasks moved. The paper's rule has the same counts.
     shows_changes = results["success"] and not tables["support"].rows
     for name in _ON_THE_TERMINAL:
-        if name != "changes" or shows_changes:
+        if name == "effects" and has_few_tasks(results):
+            yield from _effects_apart(results)
+        elif name == "fresh_study" and has_few_tasks(results):
+            continue
+        elif name != "changes" or shows_changes:
             yield tables[name] if name in _WITH_THEIR_NOTES else replace(tables[name], note="")
 
 
@@ -269,20 +285,71 @@ def _in_doubt(results: Results) -> Table:
     return Table.of("in_doubt", "Episodes in doubt", note, [*rows.values()], columns)
 
 
-def _effect_tables(results: Results) -> Iterator[Table]:
-    who, effect, tasks = _who(results), Column.word("effect"), Column.number("tasks")
+def _effects(results: Results) -> Table:
+    """Both answers in one table, since it is also a file, which is quoted by itself."""
+    rows, names = results["effects"], [_who(results), Column.word("effect")]
+    estimate, interval, verdict, *rest = _estimates("verdict")
+    if has_few_tasks(results):
+        own = [_for_these_tasks(it) for it in (interval, replace(verdict, heading=_THESE))]
+        columns = [estimate, *own, interval, replace(verdict, heading=_LIKE_THESE)]
+        cause = Column("cause", _either_cause, numeric=False)
+        columns, scope = [*columns, cause, rest[-1]], _only_these(results)
+    else:
+        own = [_for_these_tasks(replace(verdict, heading=_THESE))]
+        columns = [estimate, interval, verdict, *own, *rest]
+        scope = _BESIDE * bool(_with_two_answers(results))
+    if len({row.get("look") for row in rows}) > 1:
+        columns.append(Column.number("look"))
+        scope += " Look: the last one that both arms reached, which sets the interval's level."
+    both = [*rows, *map(on_these_tasks, _with_two_answers(results))]
+    notes = [seldom_line(results), scope.strip(), *_effect_meanings(results)]
+    return Table.of(
+        "effects", "Effects", _note(both, *filter(None, notes)), rows, [*names, *columns]
+    )
 
-    rows = results["effects"]
-    shown = {row["effect"] for row in rows}
+
+def _effects_apart(results: Results) -> Iterator[Table]:
+    """A table for each answer. Side by side, they are too wide for a terminal."""
+    rows, columns = results["effects"], [_who(results), Column.word("effect")]
+    columns += _estimates("verdict")
+    own = [*map(on_these_tasks, rows)]
+    note = _note([*own, *rows], *_effect_meanings(results))
+    yield Table.of("these_tasks", f"Effects on {these(results['tasks'])}", note, own, columns)
+    yield Table.of("effects", "Effects on tasks like these", "", rows, columns)
+
+
+def _for_these_tasks(column: Column) -> Column:
+    def text(row: AnyRow) -> str:
+        return column.text(on_these_tasks(cast(Effect, row))) if "these_tasks" in row else ""
+
+    return replace(column, text=text)
+
+
+def _either_cause(row: AnyRow) -> str:
+    causes = (it["withheld"]["cause"] for it in (row["these_tasks"], row) if "withheld" in it)
+    return ", ".join(dict.fromkeys(map(spaced, causes)))
+
+
+def _only_these(results: Results) -> str:
+    return (
+        f"The first interval and verdict hold for {these(results['tasks'])}, and show nothing of "
+        "others. The second are for more tasks of the same kind."
+    )
+
+
+def _effect_meanings(results: Results) -> list[str]:
+    shown = {row["effect"] for row in results["effects"]}
     meaning = "; ".join(f"{spaced(k)} = {a} - {b}" for k, (a, b) in CONTRASTS.items() if k in shown)
     margin = f"Equivalent: within ±{results['analysis']['margin']:g}, with no direction shown."
-    columns = [who, effect, *_estimates("verdict")]
     notes = [f"{meaning}.", margin]
     if shown & _FORCED:
         notes.append("The forced arm's effects are on the tasks that should trigger the skill.")
-    # The table is also a file of its own, which is quoted without the conclusion.
-    note = _note(rows, *filter(None, [seldom_line(results), *notes]))
-    yield Table.of("effects", "Effects", note, rows, columns)
+    return notes
+
+
+def _effect_tables(results: Results) -> Iterator[Table]:
+    who, effect, tasks = _who(results), Column.word("effect"), Column.number("tasks")
+    yield _effects(results)
 
     rows = results["gaps"]
     note = _note(rows, "An executor's effect minus the reference's, task by task.")
@@ -342,28 +409,33 @@ def _measures(results: Results, effects: list[Effect]) -> Table:
 
 
 def _fresh_study(results: Results) -> Table:
-    def size(heading: str, key: str) -> Column:
+    def size(heading: str, way: str, key: str) -> Column:
         def text(row: AnyRow) -> str:
-            tasks = row["fresh_study"][key]
-            return f"{tasks:,}" if tasks else f"over {MOST_TASKS:,}"
+            if way not in row:
+                return ""
+            return f"{row[way][key]:,}" if row[way][key] else f"over {MOST_TASKS:,}"
 
         return Column(heading, text)
 
     stopping = results["stopping"]
+    rows = [row for row in results["effects"] if "fresh_study" in row]
     note = (
         f"For a verdict with {POWER:.0%} power{' and one look' * bool(stopping)}, at this study's "
-        "spread and repeats. Estimates are often too hopeful. "
+        "spread and repeats: whatever the effect, and if it is as estimated, which is often too "
+        "hopeful."
     )
-    if stopping and stopping["reason"] == "decided":
-        note += "First, stop.early=false plays this study's own remaining tasks, and stays valid."
-    else:
-        note += "Adding tasks to this study instead makes false verdicts likelier."
-    sizes = [size("whatever the effect", "tasks"), size("if as estimated", "tasks_at_estimate")]
-    rows = [row for row in results["effects"] if "fresh_study" in row]
-    title = "Undecided: the tasks that a fresh study would need"
-    return Table.of(
-        "fresh_study", title, note, rows, [_who(results), Column.word("effect"), *sizes]
-    )
+    ways = {"fresh_study": "fresh, any effect"}
+    if any(was_not_waited_for(results, it) for it in rows):
+        note += " First, stop.early=false plays this study's remaining episodes, and stays valid."
+    is_a_study = [it["kind"] for it in results["sources"]] == ["study"]
+    if is_a_study and any("top_up_size" in it for it in rows):
+        ways["top_up_size"] = "top-up, any effect"
+        note += " A top-up's size includes this study's tasks, and allows for its stricter level."
+    columns = [_who(results), Column.word("effect")]
+    for way, heading in ways.items():
+        columns += [size(heading, way, "tasks"), size("as estimated", way, "tasks_at_estimate")]
+    title = "Undecided: the tasks that a verdict on tasks like these would need"
+    return Table.of("fresh_study", title, note, rows, columns).fold(has_few_tasks(results))
 
 
 def _webshop_tables(results: Results) -> Iterator[Table]:

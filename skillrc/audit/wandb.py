@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from skillrc.audit.estimator import Estimator
+from skillrc.audit.few_tasks import on_these_tasks
 from skillrc.audit.loading_report import SELDOM_LOADED
 from skillrc.audit.panel import tidy
 from skillrc.audit.results import Analysis, analyze_study
@@ -41,6 +42,7 @@ def audit_runs(analysis: Analysis, folder: StudyFolder) -> list[Upload]:
     in_doubt = any("in_doubt" in it for it in analysis.results["means"])
     if (
         in_doubt
+        or "next_step" in analysis.results
         or any(it["kind"] == SELDOM_LOADED for it in analysis.results["warnings"])
         or not shared.table.equals(study.table)
         or shared.plan.warnings != study.plan.warnings
@@ -74,6 +76,11 @@ def _analysis_run(
             label = row_label(results, row).replace(".", "_")
             summary |= {f"{kind}/{label}/{row['effect']}/{it}": row[it] for it in _INTERVAL}
     tables = {name: _table(results, name, columns) for name, columns in _COLUMNS.items()}
+    own = [on_these_tasks(it) for it in analysis.results["effects"]]
+    for row in own:
+        name = f"these_tasks/{row_label(results, row).replace('.', '_')}/{row['effect']}"
+        summary |= {f"{name}/{it}": row[it] for it in ("verdict", "p", "low", "high")}
+    tables["these_tasks"] = _table({**results, "effects": own}, "effects", _COLUMNS["effects"])
     for row in results["loading"]:
         label = row_label(results, row).replace(".", "_")
         known = (it for it in ("rate", "low", "high") if row[it] is not None)

@@ -33,6 +33,8 @@ class Report:
     """Questions, each with the lines of its answer. They stand before the verdicts."""
     notes: Sequence[str] = ()
     """What a reader must know before trusting the numbers."""
+    next_step: str = ""
+    """What to run next. It follows the verdicts."""
     main_figure: Figure | None = None
 
     overview: Sequence[Block] = ()

@@ -13,7 +13,7 @@ _COLOURS = {"helps": "green", "hurts": "red", "equivalent": "cyan", "undecided":
 
 
 def print_report(report: Report, console: Console) -> None:
-    """Prints the verdicts last, so that they stay on the screen."""
+    """Prints the verdicts and the next step last, so that they stay on the screen."""
 
     def say(text: str, style: str = "") -> None:
         console.print(Text(printable(text), style), soft_wrap=not console.is_terminal)
@@ -42,6 +42,9 @@ def print_report(report: Report, console: Console) -> None:
             say(f"  {text}")
     for verdict in report.verdicts:
         say(verdict.text, "bold")
+    if report.next_step:
+        # Rich would break a command into lines that cannot be pasted.
+        console.print(Text(printable(f"Next: {report.next_step}")), soft_wrap=True)
 
 
 def table_lines(table: Table, width: int) -> Iterator[Text]:
