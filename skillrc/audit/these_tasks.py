@@ -47,7 +47,7 @@ def effects_on_these_tasks(part: Part, estimator: Estimator) -> list[Estimate]:
             first, second = (
                 Arm(part, whole.holding(*CONTRASTS[effect]), it) for it in CONTRASTS[effect]
             )
-            names = {"effect": effect, "executor": whole.executor}
+            names = {"effect": effect, "executor": whole.executor, "of": "these_tasks"}
             found.append(on_these_tasks(Contrast(names, differences), first, second, estimator))
     return [it for it in found if it]
 
@@ -77,7 +77,7 @@ def on_these_tasks(
         greedy=_is_greedy(first.panel, second.panel),
         clusters=part.clusters if by_cluster else None,
     )
-    duel = first.panel is second.panel and getattr(first.panel, "is_duel", False)
+    duel = first.panel is second.panel and first.panel.is_duel
 
     def case(at: Estimator, scores: Floats, means: Floats) -> Estimate | None:
         if not (used := ~np.isnan(means)).any():

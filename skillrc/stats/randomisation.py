@@ -127,14 +127,14 @@ def within_tasks(
         )
     swaps = _Shuffles.of(np.column_stack([flips, -flips]), np.array([True, False]), False)
     below, above = np.clip(_tails([swaps, blocks]), _TINY / 2, 1)
-    p = min(2 * below, 2 * above, 1)
-    if p <= ALPHA and (above < below) != (estimate > 0):
+    p = float(f"{min(2 * below, 2 * above, 1):.10g}")
+    if p <= ALPHA and (below - above) * estimate <= 0:
         # Very unequal arms can put a skewed sum in the tail that the estimate is not in.
         p = 1
 
     size = 1 / ((heights**2).sum() + (share**2 / counts.min(axis=0)).sum())
     variance += (share**2 * spread).sum()
-    return _interval(estimate, variance, size, float(p), margin, alpha)
+    return _interval(estimate, variance, size, p, margin, alpha)
 
 
 def _variance_of_mean(values: Floats, counts: Codes) -> Floats:
@@ -155,11 +155,11 @@ def _interval(
     centre = estimate * size / (size + 2)
     squares = variance * size * (size - 1) + size * estimate**2 + 2 - (size + 2) * centre**2
     se = math.sqrt(squares / ((size + 1) * (size + 2)))
-    half_width = stdtrit(size + 1, 1 - alpha / 2) * se
+    half_width = float(stdtrit(size + 1, 1 - alpha / 2)) * se
     near, far = abs(centre) - half_width, max(abs(centre) + half_width, abs(estimate))
     if p <= alpha:
         # Miettinen's test-based limit, which reaches zero just as p reaches alpha.
-        near = max(near, abs(estimate) * (1 - ndtri(alpha / 2) / ndtri(p / 2)), 2 * _TINY)
+        near = max(near, abs(estimate) * float(1 - ndtri(alpha / 2) / ndtri(p / 2)), 2 * _TINY)
     else:
         near = min(near, 0)
 
@@ -300,8 +300,18 @@ def _distribution(sets: list[_Shuffles], step: float) -> tuple[Floats, int]:
         for sortable, n, *row in rows[(np.abs(moves) > 0).any(axis=1)].tolist():
             if (key := (sortable, n, *(int(it) for it in row if it == it))) not in known:
                 known[key] = _sums(key[2:], int(n), bool(sortable))
-            chances = np.convolve(chances, known[key])
+            chances = _convolved(chances, known[key])
     return chances, seen
+
+
+def _convolved(chances: Floats, others: Floats) -> Floats:
+    if len(places := np.flatnonzero(others)) > len(others) / 10:
+        return np.convolve(chances, others)
+    # A few graded runs have a few sums, far apart.
+    found = np.zeros(len(chances) + len(others) - 1)
+    for place in places:
+        found[place : place + len(chances)] += others[place] * chances
+    return found
 
 
 def _sums(values: tuple[int, ...], n: int, sortable: bool) -> Floats:
