@@ -1,6 +1,6 @@
 """False verdicts, coverage and power of the answer on these tasks.
 
-    python -m benchmarks.these_tasks [--simulations 100] [--models independent ...]
+    python -m benchmarks.these_tasks [--simulations 200] [--models independent ...]
     python -m benchmarks.these_tasks --parts six_tasks clusters margin speed
 
 Every study draws its own tasks, whose base rates are uniform over the range that leaves room for
@@ -161,7 +161,7 @@ def speed(simulations: int) -> None:
 def main() -> None:
     parts = {it.__name__: it for it in (tightest, six_tasks, clusters, margin, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--simulations", type=int, default=100)
+    parser.add_argument("--simulations", type=int, default=200)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
     parser.add_argument("--parts", nargs="+", choices=["grid", *parts], default=["grid", *parts])
     given = parser.parse_args()
