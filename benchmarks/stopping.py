@@ -166,7 +166,7 @@ def main() -> None:
     (own,) = draw([0], MIXES["a third"], (3, 134, simulations), np.random.default_rng(0))
     it = simulate([own[:, clusters]], [0], clusters)
     print(
-        f"\nIn clusters of three that move as one, with no effect: coverage {it.covered.mean():.1%}"
+        f"\nCoverage in clusters of three that move as one: {it.covered.mean():.1%}"
     )
     print("\n| task's share | saved | gain, GPT | gain, Qwen | content, GPT |", end="")
     print(" content, Qwen | least coverage |\n|" + "---|" * 7)
