@@ -167,10 +167,10 @@ class Estimator:
         worst = self._unguarded(part, {n: (it, it.differences.least) for n, it in in_doubt.items()})
         best = self._unguarded(part, {n: (it, it.differences.most) for n, it in in_doubt.items()})
         for n, contrast in in_doubt.items():
-            seen[n] = self._guarded(contrast, seen[n], worst.get(n), best.get(n))
+            seen[n] = self.guarded(contrast, seen[n], worst.get(n), best.get(n))
         return seen
 
-    def _guarded(
+    def guarded(
         self, contrast: Contrast, seen: Estimate, worst: Estimate | None, best: Estimate | None
     ) -> Estimate:
         cases = [seen, *filter(None, (worst, best))]
@@ -234,14 +234,14 @@ class Estimator:
             apart = adjusted_t(matrix, unclustered, plan.margin, pseudo, alpha=alpha)
         for n, contrast in enumerate(contrasts):
             has_placebo = "placebo" in CONTRASTS.get(contrast.names["effect"], ())
-            found = self._read(with_seeds if has_placebo else by_tasks, n, contrast, len(matrix))
+            found = self.read(with_seeds if has_placebo else by_tasks, n, contrast, len(matrix))
             if plan.interval == "bootstrap":
-                found = self._if_believed(found, self._read(cautious, n, contrast, 0), sample)
+                found = self._if_believed(found, self.read(cautious, n, contrast, 0), sample)
             if apart and found.verdict == "undecided":
-                found = _with_few_clusters(found, self._read(apart, n, contrast, 0), sample)
+                found = _with_few_clusters(found, self.read(apart, n, contrast, 0), sample)
             yield replace(found, names=found.names | part.where)
 
-    def _read(self, found: Intervals, n: int, contrast: Contrast, tasks: int) -> Estimate:
+    def read(self, found: Intervals, n: int, contrast: Contrast, tasks: int) -> Estimate:
         low = tidy(max(found.low[n], -contrast.reach))
         high = tidy(min(found.high[n], contrast.reach))
         margin = self.plan.margin if contrast.reach < np.inf else -np.inf
@@ -323,10 +323,11 @@ def allowing_for_many(
             p_values = [found[n].p_verdict if found[n].verdict in claims else 1 for n in members]
             for n, adjusted in zip(members, hochberg(p_values), strict=True):
                 if adjusted > ALPHA and found[n].verdict in claims:
+                    fresh = "with new runs" if "of" in found[n].names else "on new tasks"
                     found[n] = found[n].withhold(
                         "multiplicity",
                         f"It is one of {len(members)} rows that ask this, and among so many, luck "
                         f"gives an interval like it too often (adjusted p = {adjusted:.2g}). To "
-                        f"settle it, run a study of this {each} alone, on new tasks.",
+                        f"settle it, run a study of this {each} alone, {fresh}.",
                     )
     return found

@@ -103,10 +103,10 @@ class Panel:
                 f"{executor} has {len(runs):,} runs of one task and {len(tasks):,} tasks, which is "
                 "too uneven to analyse. Check the task and demo_pair columns."
             )
-        self.scores = self._cube("score")
+        self.scores = self.cube("score")
         self._by_pair: dict[str, Floats] = {}
 
-    def _cube(self, column: str) -> Floats:
+    def cube(self, column: str) -> Floats:
         """Shape (arms, runs, tasks), with NaN where a value is missing."""
         if column == SUCCESS:
             return np.where(np.isnan(self.scores), np.nan, self.scores >= 1)
@@ -223,7 +223,7 @@ class Panel:
     def task_means(self, column: str = "score", pair: str | None = None) -> Floats:
         """Shape (arms, tasks): pairs weigh the same. NaN for a task that cannot be used."""
         if column not in self._by_pair:
-            self._by_pair[column] = self.pair_means(self._cube(column))
+            self._by_pair[column] = self.pair_means(self.cube(column))
         by_pair = self._by_pair[column]
         means = self._over_pairs(by_pair) if pair is None else by_pair[:, self.pairs.index(pair)]
         return np.where(self.usable & ~np.isnan(means).any(axis=0), means, np.nan)
@@ -258,7 +258,7 @@ class Panel:
         seen = self.task_means(column, pair)
         if not self.doubts or column not in ("score", SUCCESS):
             return [Bounded.sure(it) for it in seen]
-        cube, in_doubt = self._cube(column), np.any([*self.doubts.values()], axis=0)
+        cube, in_doubt = self.cube(column), np.any([*self.doubts.values()], axis=0)
         by_pair = np.array([self.pair_means(np.where(in_doubt, fill, cube)) for fill in (0, 1)])
         ends = self._over_pairs(by_pair) if pair is None else by_pair[:, :, self.pairs.index(pair)]
         if MISSING in self._trust:

@@ -92,7 +92,7 @@ def on_these_tasks(
                 found = allowing_for_seeds(
                     found, means[used, None], weights[used], seeds, plan.margin, alpha=at.alpha
                 )
-        return at._read(found, 0, contrast, int(used.sum()))
+        return at.read(found, 0, contrast, int(used.sum()))
 
     def judge(at: Estimator) -> Estimate | None:
         seen = case(at, scores, differences.seen)
@@ -101,7 +101,7 @@ def on_these_tasks(
             fill = np.array([0, 1]).reshape(2, 1, 1, 1)
             worst = case(at, np.where(in_doubt, fill, scores), differences.least)
             best = case(at, np.where(in_doubt, 1 - fill, scores), differences.most)
-            seen = at._guarded(contrast, seen, worst, best)
+            seen = at.guarded(contrast, seen, worst, best)
         counted_once = int(draws.repeated[~np.isnan(differences.seen)].sum())
         return OnTheseTasks(**vars(seen), counted_once=counted_once)
 
@@ -112,7 +112,7 @@ def _runs(arm: Arm, tasks: pl.Series, pairs: list[str]) -> Floats:
     """The scores, the lengths and 1 for doubt, each of shape (tasks, pairs, runs)."""
     panel, n = arm.panel, arm.panel.arm(arm.name)
     doubted = np.any([np.zeros_like(panel.present[n]), *(it[n] for it in panel.doubts.values())], 0)
-    by_run = np.array([panel.scores[n], panel._cube("output_tokens")[n], doubted])
+    by_run = np.array([panel.scores[n], panel.cube("output_tokens")[n], doubted])
     place = np.arange(len(panel.run_pair)) - np.searchsorted(panel.run_pair, panel.run_pair)
     # The last task is blank, for those that the arm lacks.
     found = np.full((3, len(arm.part.tasks) + 1, len(panel.pairs), place.max() + 1), np.nan)
