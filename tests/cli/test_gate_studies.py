@@ -12,15 +12,13 @@ from skillrc import analyze
 from skillrc.audit.results import analyze_source
 from skillrc.base.errors import InputError
 from skillrc.cli.app import app
-from skillrc.config.project import with_project
 from skillrc.store.folder import StudyFolder
 from tests.support.agents import write
 from tests.support.attribution import Attributions
-from tests.support.gating import gate
+from tests.support.gating import decide, enter_project, gate, play, write_tasks
 from tests.support.outcomes import find, warning
 from tests.support.rounds import written
 from tests.support.server import completion, failure
-from tests.support.studies import Studies
 from tests.support.tickets import PROJECT, RULE, SKILL, answer, write_skill
 
 pytestmark = pytest.mark.slow
@@ -28,25 +26,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(autouse=True)
 def project(tmp_path, monkeypatch, server):
-    (tmp_path / "project").mkdir()
-    monkeypatch.chdir(tmp_path / "project")
-    server.intercept = answer
-    rows = "".join(f"Code of item {n}?,{n:03d}\n" for n in range(20))
-    Path("tasks.csv").write_text("question,answer\n" + rows)
-    Path("skillrc.yaml").write_text(PROJECT)
-    write_skill(SKILL, RULE)
-
-
-def play(*arguments):
-    studies = Studies(None, Path("outputs"))
-    studies.arguments = with_project(arguments)
-    studies.play()
-
-
-def decide(*arguments):
-    code, text = gate(*arguments, "--json")
-    decision = json.loads(text)
-    return code, {mark["kind"] for mark in decision["marks"]}, decision
+    enter_project(tmp_path, monkeypatch, server)
 
 
 def test_two_skills_of_one_folder_name_in_a_project():
@@ -80,17 +60,16 @@ def test_choices_after_a_look_need_their_flags():
     play("study=again", "tasks=16")
     assert decide("a", "again")[:2] == (3, {"several_studies"})
     Path("outputs/a/results.json").write_text(json.dumps({"format": 1, "warnings": []}))
-    play("study=a")
+    play("study=a", "content=none,true,placebo,irrelevant")
     for source in ("a", "outputs/a/results.json", "outputs/a/outcomes.csv"):
         assert decide(source)[:2] == (3, {"enlarged"})
     assert decide("a", "--allow", "enlarged")[0] == 0
-    play("study=a", "env.grader=contains")
+    play("study=a", "content=none,true,placebo,irrelevant", "env.grader=contains")
     assert decide("a", "--allow", "enlarged")[:2] == (3, {"enlarged", "regraded"})
 
 
 def test_a_try_that_stopped_early_is_counted():
-    rows = "".join(f"Code of item {n}?,{n:03d}\n" for n in range(100))
-    Path("tasks.csv").write_text("question,answer\n" + rows)
+    write_tasks(100)
     write_skill(SKILL, "Think it over before you reply.")
     for name in "ab":
         play(f"study={name}", "content=none,true", "stop.verdicts=gain")
@@ -173,8 +152,7 @@ def test_an_outage_is_no_verdict(server):
 
 
 def test_a_stopped_study_is_judged_at_its_look_and_an_interrupted_one_is_not(server):
-    rows = "".join(f"Code of item {n}?,{n:03d}\n" for n in range(60))
-    Path("tasks.csv").write_text("question,answer\n" + rows)
+    write_tasks(60)
     Path("skillrc.yaml").write_text(f"{PROJECT}stop.verdicts: gain\nstop.looks: 2\n")
     play("study=old", "content=true", "stop.verdicts=null")
     write_skill(SKILL, f"{RULE} Take your time.")
@@ -329,7 +307,7 @@ def test_settings_that_differ_from_the_base_need_a_say_if_the_skill_changed_too(
 
 
 def test_the_tasks_that_differ_from_the_base_are_named():
-    def write_tasks(folder, questions, files):
+    def write_rows(folder, questions, files):
         rows = [
             {"id": name, "question": question, "answer": "000", "folder": f"inputs/{name}"}
             for name, question in questions.items()
@@ -342,9 +320,9 @@ def test_the_tasks_that_differ_from_the_base_are_named():
         "executor.command: echo 000\nexecutor.tokenizer: words\nwandb.mode: disabled\n"
     )
     write(Path("../base"), {"skillrc.yaml": f"{project}content: none,true,placebo\n"})
-    write_tasks("../base", {"a": "A?", "b": "B?", "c": "C?", "d": "Ask @all <b>"}, {})
+    write_rows("../base", {"a": "A?", "b": "B?", "c": "C?", "d": "Ask @all <b>"}, {})
     Path("skillrc.yaml").write_text(f"{project}content: none,true\nanalysis.margin: 0.3\n")
-    write_tasks(".", {"e": "E?", "c": "C!", "b": "B?", "a": "A?"}, {"b": "edited"})
+    write_rows(".", {"e": "E?", "c": "C!", "b": "B?", "a": "A?"}, {"b": "edited"})
     play("study=a")
     assert decide("a", "--base", "../base")[2]["changes"] == {
         "removed": [{"task": "d", "question": "Ask @all <b>"}],
@@ -360,11 +338,6 @@ def test_the_tasks_that_differ_from_the_base_are_named():
     for name in ("", "inputs"):
         with pytest.raises(InputError, match="is no project"):
             gate("a", "--base", name)
-
-
-def write_tasks(count):
-    rows = "".join(f"Code of item {n}?,{n:03d}\n" for n in range(count))
-    Path("tasks.csv").write_text("question,answer\n" + rows)
 
 
 def test_a_suite_of_six_tasks_judges_the_versions_of_a_model_that_repeats_itself(server):

@@ -11,11 +11,13 @@ from skillrc.audit.bounded import Bounded
 from skillrc.audit.estimator import Contrast, Estimate, Estimator
 from skillrc.audit.gate.limits import Usage
 from skillrc.audit.gate.tries import Tries, Try
-from skillrc.audit.panel import Panel, Part
-from skillrc.audit.results import Analysis, advice_for, level_of
+from skillrc.audit.levels import level_of
+from skillrc.audit.panel import Panel, Part, split
+from skillrc.audit.results import Analysis
 from skillrc.audit.these_tasks import Arm, on_these_tasks
 from skillrc.audit.warnings import INCOMPLETE, part_warnings
 from skillrc.report.labels import where_label
+from skillrc.sources.outcomes import TOP_UP
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,13 @@ class Arms:
     def can_be_bounded(self) -> bool:
         return not self.gaps & {"missing_arm", "missing_pair", "unknown_tasks"}
 
+    def as_of(self, top_up: int) -> "Arms":
+        """As they stood after that top-up, or at first for 0."""
+        outcomes, trust = self.analysis.outcomes, self.analysis.method.trust
+        rows = outcomes.table.filter(pl.col(TOP_UP).fill_null(0) <= top_up)
+        parts = split(replace(outcomes, table=rows), [self.executor], trust)
+        return replace(self, part=next(it for it in parts if it.where == self.part.where))
+
     def usage(self, content: str) -> Usage:
         return Usage(self.analysis, self.part, self.panel, content)
 
@@ -100,33 +109,33 @@ def level_named(typed: str, levels: Sequence[str]) -> str | None:
     return next((level for level in levels if PurePath(level) == PurePath(typed)), None)
 
 
-def estimate(
-    arms: Arms, other: Arms, effect: str, differences: Bounded, share: float = 1
-) -> Estimate | None:
-    contrast = Contrast({"effect": effect, "executor": arms.executor}, differences)
-    return next(iter(estimator_for(arms, other, share).estimate(arms.part, [contrast])), None)
-
-
-def within_tasks(
+def compared(
     arms: Arms,
     other: Arms,
     effect: str,
     contents: tuple[str, str],
     differences: Bounded,
-    share: float = 1,
+    estimator: Estimator,
 ) -> Estimate | None:
-    """As `estimate`, on these very tasks. `contents` are the arms of `arms` and of `other`."""
+    """The estimate for the question that is asked. `contents` are the two sides' arms."""
+    contrast = Contrast({"effect": effect, "executor": arms.executor}, differences)
+    if not arms.these_tasks:
+        return next(iter(estimator.estimate(arms.part, [contrast])), None)
     first, second = (
         Arm(it.part, it.panel.holding(*contents), name)
         for it, name in zip((arms, other), contents, strict=True)
     )
-    contrast = Contrast({"effect": effect, "executor": arms.executor}, differences)
-    return on_these_tasks(contrast, first, second, estimator_for(arms, other, share))
+    return on_these_tasks(contrast, first, second, estimator)
 
 
-def estimator_for(arms: Arms, other: Arms, share: float = 1) -> Estimator:
-    looks = filter(None, (level_of(it.analysis.outcomes) for it in (arms, other)))
-    strictest = min(looks, key=lambda level: level.alpha, default=None)
+def row_estimator(arms: Arms, share: float = 1) -> Estimator:
+    """The one that made the report's rows, which knows the level of each."""
     # Two versions tie on most tasks, and there a bootstrap is too narrow.
     method = arms.analysis.method.model_copy(update={"interval": "adjusted_t"})
-    return Estimator(method, 0, strictest, advice_for(arms.analysis.outcomes), share)
+    return replace(arms.analysis.estimator, plan=method, share=share, too_few={})
+
+
+def strictest_estimator(arms: Arms, other: Arms, share: float = 1) -> Estimator:
+    """For what is no row of a report."""
+    levels = filter(None, (level_of(it.analysis.outcomes) for it in (arms, other)))
+    return row_estimator(arms, share).at(min(levels, key=lambda it: it.alpha, default=None))

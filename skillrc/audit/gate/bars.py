@@ -1,9 +1,11 @@
 """The gate's bars: what the skill must beat, and whether it does."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from skillrc.audit.bounded import Bounded
-from skillrc.audit.gate.arms import Arms, estimate, within_tasks
+from skillrc.audit.estimator import Estimate, Estimator
+from skillrc.audit.gate.arms import Arms, compared, row_estimator
 from skillrc.audit.gate.marks import MISSING
 from skillrc.audit.gate.previous import against
 from skillrc.audit.gate.request import PREVIOUS, Request
@@ -13,6 +15,7 @@ from skillrc.audit.results import advice_for
 from skillrc.audit.schema import BARS, CONTRASTS
 from skillrc.base.errors import InputError
 from skillrc.report.labels import AnyRow, Row
+from skillrc.stats.sequential import TopUp
 
 _OF_A_BAR = ("estimate", "low", "high", "tasks", "verdict")
 _PASSING = ("helps", "no_worse", "unchanged")
@@ -77,11 +80,7 @@ def _effect(arms: Arms, effect: str) -> AnyRow:
         return {**row, "verdict": "undecided", "withheld": withheld}
     if (share := share_of_alpha(arms.tries)) == 1:
         return row
-    if arms.these_tasks:
-        stricter = within_tasks(arms, arms, effect, CONTRASTS[effect], differences, share)
-    else:
-        stricter = estimate(arms, arms, effect, differences, share)
-    if stricter and stricter.verdict == "helps":
+    if _holds_at(arms, effect, share):
         return row
     message = "With the other tries that failed, luck would give this result too often. " + (
         "To settle it, run the same command with more repeats."
@@ -92,12 +91,41 @@ def _effect(arms: Arms, effect: str) -> AnyRow:
     return {**row, "verdict": "undecided", "withheld": withheld}
 
 
+def _holds_at(arms: Arms, effect: str, share: float) -> bool:
+    """Whether the effect still reads `helps` with that share of its error rate."""
+
+    def helps(it: Arms, estimator: Estimator) -> bool:
+        found = _estimate(it, effect, it.panel.bounded()[effect], estimator)
+        return bool(found and found.verdict == "helps")
+
+    estimator = row_estimator(arms, share)
+    if helps(arms, replace(estimator, kept={})):
+        return True
+    if not isinstance(estimator.level, TopUp):
+        return False
+    # A verdict keeps its earlier level only if it met this share then. Otherwise each top-up
+    # would be a further chance at that level.
+    names = {"effect": effect, "executor": arms.executor, **arms.part.where}
+    level = estimator.level_for(
+        names | {"of": "these_tasks"} if arms.these_tasks else names, "helps"
+    )
+    then = arms.as_of(level.number if isinstance(level, TopUp) else 0)
+    return all(helps(it, estimator.at(level)) for it in (then, arms))
+
+
+def _estimate(
+    arms: Arms, effect: str, differences: Bounded, estimator: Estimator
+) -> Estimate | None:
+    return compared(arms, arms, effect, CONTRASTS[effect], differences, estimator)
+
+
 def _may_be_small(arms: Arms, row: AnyRow, effect: str, differences: Bounded) -> bool:
     """Whether a gain is small as it was scored, or with the episodes in doubt at their worst."""
     if arms.these_tasks:
         return bool(row["high"] + row["bounds"][0] - row["estimate"] <= arms.analysis.method.margin)
+    estimator = row_estimator(arms)
     cases = map(Bounded.sure, (differences.seen, differences.least))
-    return any(found.small for it in cases if (found := estimate(arms, arms, effect, it)))
+    return any(found.small for it in cases if (found := _estimate(arms, effect, it, estimator)))
 
 
 def _too_few(arms: Arms, bar: str) -> InputError:

@@ -7,9 +7,9 @@ import polars as pl
 
 from skillrc.audit.gate.arms import (
     Arms,
-    estimator_for,
     factor_levels,
     levels_of,
+    strictest_estimator,
 )
 from skillrc.audit.gate.bars import bar_rows, effects_asked_for
 from skillrc.audit.gate.limits import OF_A_LIMIT, Limit, measured
@@ -39,6 +39,7 @@ _ALSO_OF_THE_PREVIOUS = (
     "stopped",
     "looks",
     "played_on",
+    "topped_up",
 )
 
 
@@ -98,6 +99,7 @@ def judge(
         "executors": [row for row in results["executors"] if row["executor"] in executors],
         "analysis": results["analysis"],
         "stopping": results["stopping"],
+        "top_ups": results.get("top_ups", []),
         "sources": results["sources"],
         "loading": [
             row
@@ -134,7 +136,7 @@ def _limit(limit: Limit, new: Arms, old: Arms | None) -> Row:
     if new.gaps or other.gaps:
         return row | {"outcome": "unfinished"}
     baseline = other.usage("none" if other is new else "true") if limit.baseline else None
-    row |= measured(limit, new.usage("true"), baseline, estimator_for(new, other))
+    row |= measured(limit, new.usage("true"), baseline, strictest_estimator(new, other))
     return row | {"outcome": "passed" if row["verdict"] in ("within", "near") else "not_passed"}
 
 

@@ -1,7 +1,6 @@
 """Marks: what could have been chosen after a look at the results. Each needs `--allow`."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 from skillrc.audit.gate.arms import Arms
 from skillrc.audit.gate.task_changes import TESTS_CHANGED
@@ -9,10 +8,8 @@ from skillrc.audit.gate.versions import UNTESTED, is_unchanged, untested_marks
 from skillrc.audit.leave_out import whole_libraries
 from skillrc.audit.panel import Part
 from skillrc.audit.results import Analysis
-from skillrc.base.errors import InputError
-from skillrc.store.folder import StudyFolder
-from skillrc.store.plan import Notice, Plan
-from skillrc.store.records import attempt_of
+from skillrc.sources.twins import OF_A_PLAN, came_first, took_replies
+from skillrc.store.plan import Notice
 
 UNSEALED = "unsealed"
 MISSING = "missing"
@@ -28,7 +25,6 @@ MARKS = (
     UNSEALED,
     MISSING,
 )
-_OF_A_PLAN = ("enlarged", "regraded")
 _OF_AN_ANALYSIS = ("plan_changed", "several_studies", "duplicates")
 
 
@@ -53,7 +49,7 @@ def _marks_of(analysis: Analysis, judged: Sequence[Arms]) -> Iterator[Notice]:
     """A study's marks. `judged` lacks the previous version, whose episodes may be reused."""
     outcomes = analysis.outcomes
     for _, plan in outcomes.studies:
-        yield from (it for it in plan.warnings if it.kind in (*_OF_A_PLAN, UNSEALED))
+        yield from (it for it in plan.warnings if it.kind in (*OF_A_PLAN, UNSEALED))
     yield from (
         Notice(**it) for it in analysis.results["warnings"] if it["kind"] in _OF_AN_ANALYSIS
     )
@@ -83,30 +79,10 @@ def _were_reused(analysis: Analysis, judged: Sequence[Arms]) -> bool:
     """Whether the skill's replies were in before the tasks, the grader and the rule were frozen."""
     studies = analysis.outcomes.studies
     for arms in judged:
-        for (name,), rows in arms.skill_rows.group_by("reused_from"):
-            if name is None:
-                players = [folder for folder, plan in studies if folder and plan.scoring]
-            elif len(studies) == 1 and (twin := _twin(name, *studies[0])):
-                players = [twin]
-            else:
-                return True
-            # Replies that were graded anew make episodes of the study's own.
-            attempts = {attempt_of(key.rpartition("/")[2]) for key in rows["episode"].drop_nulls()}
-            calls = (call for folder in players for call in folder.replies())
-            if any(it.reused and attempt_of(it.episode) in attempts for it in calls):
+        for (source,), rows in arms.skill_rows.group_by("reused_from"):
+            if source is None:
+                if any(took_replies(it, rows) for it, plan in studies if it and plan.scoring):
+                    return True
+            elif len(studies) != 1 or came_first(source, rows, *studies[0]):
                 return True
     return False
-
-
-def _twin(name: str, folder: StudyFolder | None, plan: Plan) -> StudyFolder | None:
-    """The study of that name beside this one, if it asked the very same and has no mark."""
-
-    def question(it: Plan) -> object:
-        keys = {key for cell in it.cells if cell.levels["content"] == "true" for key in cell.keys}
-        return keys, {*it.tasks}, it.repeats, it.analysis, it.stopping
-
-    with suppress(InputError, OSError):
-        other = folder and StudyFolder(folder.path.resolve().parent / name)
-        if other and (its := other.plan()) and question(its) == question(plan):
-            return None if any(it.kind in _OF_A_PLAN for it in its.warnings) else other
-    return None

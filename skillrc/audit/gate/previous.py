@@ -11,11 +11,11 @@ from skillrc.audit.gate.arms import (
     Arms,
     all_levels,
     cell_levels,
-    estimate,
+    compared,
     factor_levels,
     level_named,
     levels_of,
-    within_tasks,
+    strictest_estimator,
 )
 from skillrc.audit.gate.regression import regression
 from skillrc.audit.gate.request import PREVIOUS, confirm_audit
@@ -117,7 +117,8 @@ def against(new: Arms, old: Arms) -> AnyRow:
 
 
 def _on_tasks_like_these(new: Arms, old: Arms, difference: Bounded, share: float) -> Row:
-    if not (found := estimate(new, old, PREVIOUS, difference, share)):
+    estimator = strictest_estimator(new, old, share)
+    if not (found := compared(new, old, PREVIOUS, ("true", "true"), difference, estimator)):
         return {}
     row = {key: it for key, it in found.row().items() if key != "small"}
     if found.no_large_loss:
@@ -138,10 +139,9 @@ def _drift(new: Arms, old: Arms, row: Row) -> str | None:
     if not all("none" in it.panel.arms for it in (new, old)):
         return None
     difference = Bounded.sure(_difference(new, old, "none").seen)
-    if new.these_tasks:
-        moved = within_tasks(new, old, PREVIOUS, ("none", "none"), difference)
-    else:
-        moved = estimate(new, old, PREVIOUS, difference)
+    moved = compared(
+        new, old, PREVIOUS, ("none", "none"), difference, strictest_estimator(new, old)
+    )
     # Where scores are taken as facts, so is any change in them.
     if not moved or not (
         moved.verdict in ("helps", "hurts") or (row.get("steady") and moved.estimate)

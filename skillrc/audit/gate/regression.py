@@ -8,21 +8,24 @@ import polars as pl
 
 from skillrc.audit.bounded import Bounded
 from skillrc.audit.estimator import Contrast, Estimate, Estimator
-from skillrc.audit.gate.arms import Arms, estimator_for, within_tasks
+from skillrc.audit.gate.arms import Arms, compared, strictest_estimator
 from skillrc.audit.gate.request import PREVIOUS
+from skillrc.audit.levels import top_ups_of
 from skillrc.audit.panel import Part
 from skillrc.report.labels import Row
 from skillrc.stats.power import Spread, tasks_for
 from skillrc.stats.sample import Floats, Mask
+from skillrc.stats.sequential import TopUp
 
 
 def regression(new: Arms, old: Arms, difference: Bounded, share: float) -> Row:
     """The bar's row, given each task's difference. Empty if there is none."""
-    # Failed tries make it harder to pass, and no harder to be shown worse.
-    if not (test := within_tasks(new, old, PREVIOUS, ("true", "true"), difference)):
+    # Looks, top-ups and failed tries make it harder to pass, and no harder to be shown worse.
+    at_95 = strictest_estimator(new, old).at(None)
+    if not (test := compared(new, old, PREVIOUS, ("true", "true"), difference, at_95)):
         return {}
-    estimator, used = estimator_for(new, old, share), ~np.isnan(difference.least)
-    used |= ~np.isnan(difference.seen)
+    estimator = strictest_estimator(new, old, share)
+    used = ~(np.isnan(difference.least) & np.isnan(difference.seen))
     pairs = _paired_runs(new, old, difference, used)
     if not (found := _over_runs(pairs, new.part, used, estimator)):
         return {}
@@ -126,6 +129,10 @@ def _to_settle(new: Arms, old: Arms, pairs: Bounded, found: Estimate, estimator:
     repeats = min(_repeats(new), _repeats(old))
     spread = Spread(float(values.std()), binary=bool(np.isin(values, (-1, 0, 1)).all()))
     effect, margin = max(found.estimate, 0), estimator.plan.margin
+    if new.analysis.outcomes.studies:
+        # More repeats are a top-up, which has a level of its own.
+        top_ups = max(top_ups_of(it.analysis.outcomes.table) for it in (new, old))
+        estimator = estimator.at(TopUp(top_ups + 1))
     needed = tasks_for("no_worse", spread, effect, margin, alpha=estimator.alpha)
     return {
         "repeats": needed and max(math.ceil(needed * repeats / len(values)), repeats + 1),

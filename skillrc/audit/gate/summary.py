@@ -30,6 +30,7 @@ _PROMINENT = (
     "stopped",
     "looks",
     "played_on",
+    "topped_up",
     "unfinished",
     "set_aside",
     "damaged_logs",
@@ -226,8 +227,9 @@ def _undecided(decision: Row, bars: Sequence[Row]) -> str:
         )
     if not _is_on_these_tasks(decision):
         return (
-            "*Undecided* means that these tasks cannot tell. Running again until it passes proves "
-            "nothing; `skillrc power` gives the size of a study that could tell."
+            "*Undecided* means that these tasks cannot tell. Add tasks and run the same command: "
+            "a top-up needs no flag here, and `skillrc power` gives its size. Starting new studies "
+            "until one passes proves nothing."
         )
     if all(row["counted_once"] == row["tasks"] for row in bars):
         return (

@@ -1,13 +1,16 @@
 """Finds the other tries of a skill: the studies beside this one that asked the same question."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 from skillrc.audit.schema import BARS, OTHER_CONTROL, UNLOADED_CONTROL
 from skillrc.base.errors import InputError
+from skillrc.sources.twins import sizes_of
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import AUDIT, Cell, Plan
 from skillrc.store.records import OUR_LIMITS, Episode, attempt_of
@@ -38,18 +41,19 @@ class Tries:
         """The other tries of the skill at these levels, on this executor's model."""
         wanted = {**levels, "executor": executor}.items()
         own = next((it for it in _skill_cells(self._plan) if it.levels.items() >= wanted), None)
-        found, looked_at = [], {_tasks(self._plan)}
+        found, looked_at = [], _looks(self._plan)
         for folder, plan in self._others if own else ():
             cells = [
                 it
                 for it in _skill_cells(plan)
                 if own and self._is_alike(own, plan, it) and not self._is_yardstick(own, plan, it)
             ]
-            # The same replies are a further try if they were judged with other tasks.
-            is_a_look = _tasks(plan) not in looked_at and any(
+            # The same replies are a further try if they were judged with other tasks or repeats.
+            # This study's own earlier sizes are none: its levels allow for them.
+            is_a_look = not _looks(plan) <= looked_at and any(
                 own and self._shares_replies(own, it) for it in cells
             )
-            looked_at |= {_tasks(plan)} if is_a_look else set()
+            looked_at |= _looks(plan) if is_a_look else set()
             if is_a_look or (cells and self._drew_luck(folder, plan, cells)):
                 passes = {_passed(folder, it, these_tasks) for it in cells} - {None}
                 found += [Try(folder.path.name, any(passes))] if passes else []
@@ -81,32 +85,31 @@ class Tries:
 
     def _shares_replies(self, own: Cell, cell: Cell) -> bool:
         """Whether this study took over half of its replies or more, and that cell has them too."""
-        taken = {attempt_of(key) for keys in self._taken_over.values() for key in keys}
-        shared = {f"{attempt_of(key)}-0" for key in own.keys} & taken
-        shared &= {f"{attempt_of(key)}-0" for key in cell.keys}
-        return len(shared) >= _SHARED_TASKS * len(own.keys)
+        taken = {attempt_of(it.key) for it in self._episodes if it.reused_from}
+        shared = taken & {f"{attempt_of(key)}-0" for key in cell.keys}
+        return self._has_most([f"{attempt_of(key)}-0" in shared for key in own.keys])
+
+    def _has_most(self, by_task: Sequence[bool]) -> bool:
+        """Whether that holds for half the tasks, at any of its sizes. So a top-up sheds no try."""
+        sizes = sizes_of(self._plan)
+        return any(sum(by_task[: it.tasks]) >= _SHARED_TASKS * it.tasks for it in sizes)
 
     def _drew_luck(self, folder: StudyFolder, plan: Plan, cells: list[Cell]) -> bool:
-        """Whether it played the skill itself, in episodes that this study did not take over."""
-        keys = {f"{key}-0" for cell in cells for key in cell.keys}
-        played = {it.key for it in folder.reader(Episode) if it.finished and not it.reused_from}
-        fresh = (keys & played) - self._taken_over.get(plan.study, set())
-        # A study that may stop early has had its chance at the first look.
-        tasks = plan.stopping.looks[0] if plan.stopping else len(plan.tasks)
-        return len(fresh) >= _SHARED_TASKS * tasks
+        """Whether it had a chance of its own, on episodes of the skill that this study lacks."""
+        # A copy keeps its times, whether it was reused or its whole folder was copied.
+        ours = {(it.key, it.ended, it.seconds) for it in self._episodes}
+        played = [it for it in folder.reader(Episode) if it.finished and not it.reused_from]
+        fresh = {it.key for it in played}
+        fresh -= {it.key for it in played if (it.key, it.ended, it.seconds) in ours}
+        return any(len(fresh & it) >= _SHARED_TASKS * len(it) for it in _chances(plan, cells))
 
     @cached_property
-    def _taken_over(self) -> dict[str, set[str]]:
-        found: dict[str, set[str]] = {}
-        for episode in self._folder.reader(Episode):
-            if episode.reused_from:
-                found.setdefault(episode.reused_from, set()).add(episode.key)
-        return found
+    def _episodes(self) -> list[Episode]:
+        return [*self._folder.reader(Episode)]
 
     @cached_property
     def _others(self) -> list[tuple[StudyFolder, Plan]]:
         """The audits that hold most of this one's tasks, whenever they were made."""
-        tasks = _tasks(self._plan)
         found = []
         for path in sorted(self._folder.path.resolve().parent.glob("*/plans")):
             with suppress(InputError, OSError):
@@ -115,7 +118,8 @@ class Tries:
                     (plan := folder.plan())
                     and plan.kind == AUDIT
                     and plan.hash not in self._no_tries
-                    and len(tasks & _tasks(plan)) >= _SHARED_TASKS * len(tasks)
+                    and (tasks := {it.content_hash for it in plan.tasks})
+                    and self._has_most([it.content_hash in tasks for it in self._plan.tasks])
                 ):
                     found.append((folder, plan))
         # Of two that judged the same replies and tasks, the first is the try.
@@ -126,8 +130,28 @@ def _skill_cells(plan: Plan) -> Iterator[Cell]:
     return (cell for cell in plan.cells if cell.levels["content"] == "true")
 
 
-def _tasks(plan: Plan) -> frozenset[str]:
-    return frozenset(it.content_hash for it in plan.tasks)
+def _looks(plan: Plan) -> set[tuple[frozenset[str], int]]:
+    """The tasks and repeats at each of its sizes."""
+    tasks = [it.content_hash for it in plan.tasks]
+    return {(frozenset(tasks[: it.tasks]), it.repeats) for it in sizes_of(plan)}
+
+
+def _chances(plan: Plan, cells: Sequence[Cell]) -> Iterator[set[str]]:
+    """For each skill, the episodes that it began with, and those of each top-up.
+
+    A study that may stop early has had a chance at its first look already.
+    """
+    found: dict[object, set[str]] = defaultdict(set)
+    sizes, rule = sizes_of(plan), plan.stopping
+    for cell in cells:
+        skill = str(cell.levels | {"demo_pair": ""})
+        for (task, key), repeat in product(enumerate(cell.keys), range(plan.repeats)):
+            size = next(it for it in sizes if task < it.tasks and repeat < it.repeats)
+            found[skill, size].add(f"{key}-{repeat}")
+            pair = cell.levels["demo_pair"]
+            if rule and size == sizes[0] and rule.step(task, pair, repeat) < rule.looks[0]:
+                found[skill].add(f"{key}-{repeat}")
+    yield from found.values()
 
 
 def _model(plan: Plan, cell: Cell) -> object:
