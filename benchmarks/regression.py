@@ -49,21 +49,22 @@ def rate(
     new: Floats, old: Floats, margin: float, repeats: int, simulations: int, *, greedy: bool = False
 ) -> float:
     rng = np.random.default_rng(0)
-    ours, theirs = (1.0 * (rng.random((simulations, repeats, TASKS)) < it) for it in (new, old))
+    shape = (simulations, repeats, TASKS)
+    ours, theirs = ((rng.random(shape) < it).astype(np.float64) for it in (new, old))
     return float(passes(ours, theirs, margin, greedy=greedy).mean())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--simulations", type=int, default=20_000)
-    simulations = parser.parse_args().simulations
+    simulations: int = parser.parse_args().simulations
     print(f"| margin | repeats | worse, at most | {' | '.join(SUITES)} | worse, at temperature 0 |")
     print("|--:" * (len(SUITES) + 4) + "|")
     for margin, repeats in DESIGNS:
         design = (margin, repeats, simulations)
         worse = [(new, old) for old in SUITES.values() for new in losses(old, margin)]
         sampled, greedy = (
-            max(rate(*pair, *design, greedy=it) for pair in worse) for it in (False, True)
+            max(rate(new, old, *design, greedy=it) for new, old in worse) for it in (False, True)
         )
         rates = [sampled, *(rate(it, it, *design) for it in SUITES.values()), greedy]
         print(f"| {margin} | {repeats} | {' | '.join(f'{it:.1%}' for it in rates)} |")
