@@ -22,6 +22,7 @@ from skillrc.sources.outcomes import (
     SharedPlan,
     conform,
 )
+from skillrc.sources.twins import came_first
 from skillrc.store.folder import StudyFolder
 from skillrc.store.history import late_attempts
 from skillrc.store.marks import UNSEALED, ran_unsealed
@@ -274,7 +275,7 @@ def _reused(folder: StudyFolder, plan: Plan, table: pl.DataFrame) -> Iterator[No
             + " None was replayed."
             * (not folder.replays().all),
         )
-        if (rows["content"] == "true").any():
+        if len(own := rows.filter(content="true")) and came_first(source, own, folder, plan):
             yield Notice(
                 kind="enlarged",
                 message=f"The skill's results in {source} were in before this study's tasks and "

@@ -172,6 +172,21 @@ def test_a_stopped_study_is_judged_at_its_look_and_an_interrupted_one_is_not(ser
     assert gate("cut")[0] == gate("cut", "--allow", "missing")[0] == 1
 
 
+def test_each_bar_is_judged_at_the_look_of_its_own_arms(server):
+    def placebo_wins_most(body):
+        system, user = (message["content"] for message in body["messages"])
+        number = int("".join(filter(str.isdigit, user)) or 0)
+        wins = RULE in system or ("zeros" in system and number % 4)
+        return completion(f"{number:03d}" if wins else "?", model="stand-in")
+
+    write_tasks(60)
+    server.intercept = placebo_wins_most
+    play("study=a", "stop.verdicts=gain,content", "stop.looks=3")
+    code, marks, decision = decide("a")
+    gain, content = decision["bars"]
+    assert (code, marks, gain["tasks"], content["tasks"] > 20) == (0, set(), 20, True)
+
+
 def test_a_stop_that_leaves_a_bar_undecided_can_be_played_on():
     Path("skillrc.yaml").write_text(f"{PROJECT}stop.verdicts: gain\n")
     play("study=old", "content=true", "stop.verdicts=null")

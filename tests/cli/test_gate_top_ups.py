@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from skillrc import analyze
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import Notice
 from tests.support.gating import decide, enter_project, gate, play, write_tasks
+from tests.support.outcomes import warning
 from tests.support.server import completion
 from tests.support.tickets import RULE, SKILL, write_skill
 
@@ -149,3 +151,11 @@ def test_a_study_that_grew_under_the_first_release_keeps_its_mark():
     folder.add_plan(folder.plan().model_copy(update={"warnings": (grew,)}))
     play("study=a", GAIN, "tasks=12")
     assert decide("a")[:2] == (3, {"enlarged"})
+
+
+def test_adding_an_arm_by_reuse_is_no_enlargement_in_the_report_either():
+    play("study=a", GAIN, "tasks=10")
+    play("study=wider", "reuse=a", "tasks=10")
+    play("study=longer", GAIN, "reuse=a", "tasks=11")
+    marked = [bool(warning(analyze(f"outputs/{it}"), "enlarged")) for it in ("wider", "longer")]
+    assert marked == [False, True]
