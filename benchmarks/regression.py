@@ -26,13 +26,11 @@ SUITES = {
 """The previous version's chance on each task."""
 
 
-def passes(new: Floats, old: Floats, margin: float, *, greedy: bool) -> Mask:
-    """For scores of shape (simulations, repeats, tasks). `greedy` is a temperature of 0."""
+def passes(new: Floats, old: Floats, margin: float) -> Mask:
+    """For scores of shape (simulations, repeats, tasks)."""
     pairs = (new - old).reshape(len(new), -1).T
     found = adjusted_t(pairs, Sample.of(len(pairs)), margin)
-    by_interval = (found.low > -margin) & (found.p_loss <= ALPHA) & (found.high >= 0)
-    steady = greedy & np.all([it == it[:, :1] for it in (new, old)], axis=(0, 2, 3))
-    return np.where(steady & (new.shape[1] > 1), found.estimate.round(12) >= 0, by_interval)
+    return (found.low > -margin) & (found.p_loss <= ALPHA) & (found.high >= 0)
 
 
 def losses(old: Floats, margin: float) -> list[Floats]:
@@ -45,28 +43,24 @@ def losses(old: Floats, margin: float) -> list[Floats]:
     return [old - margin, on_the_fewest(old, TASKS * margin), traded]
 
 
-def rate(
-    new: Floats, old: Floats, margin: float, repeats: int, simulations: int, *, greedy: bool = False
-) -> float:
+def rate(new: Floats, old: Floats, margin: float, repeats: int, simulations: int) -> float:
     rng = np.random.default_rng(0)
     shape = (simulations, repeats, TASKS)
     ours, theirs = ((rng.random(shape) < it).astype(np.float64) for it in (new, old))
-    return float(passes(ours, theirs, margin, greedy=greedy).mean())
+    return float(passes(ours, theirs, margin).mean())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--simulations", type=int, default=20_000)
     simulations: int = parser.parse_args().simulations
-    print(f"| margin | repeats | worse, at most | {' | '.join(SUITES)} | worse, at temperature 0 |")
-    print("|--:" * (len(SUITES) + 4) + "|")
+    print(f"| margin | repeats | worse, at most | {' | '.join(SUITES)} |")
+    print("|--:" * (len(SUITES) + 3) + "|")
     for margin, repeats in DESIGNS:
         design = (margin, repeats, simulations)
         worse = [(new, old) for old in SUITES.values() for new in losses(old, margin)]
-        sampled, greedy = (
-            max(rate(new, old, *design, greedy=it) for new, old in worse) for it in (False, True)
-        )
-        rates = [sampled, *(rate(it, it, *design) for it in SUITES.values()), greedy]
+        worst = max(rate(new, old, *design) for new, old in worse)
+        rates = [worst, *(rate(it, it, *design) for it in SUITES.values())]
         print(f"| {margin} | {repeats} | {' | '.join(f'{it:.1%}' for it in rates)} |")
 
 

@@ -165,9 +165,7 @@ def main() -> None:
     clusters = np.random.default_rng(0).permutation(134) // 3
     (own,) = draw([0], MIXES["a third"], (3, 134, simulations), np.random.default_rng(0))
     it = simulate([own[:, clusters]], [0], clusters)
-    print(
-        f"\nCoverage in clusters of three that move as one: {it.covered.mean():.1%}"
-    )
+    print(f"\nCoverage in clusters of three that move as one: {it.covered.mean():.1%}")
     print("\n| task's share | saved | gain, GPT | gain, Qwen | content, GPT |", end="")
     print(" content, Qwen | least coverage |\n|" + "---|" * 7)
     for name, mix in MIXES.items():

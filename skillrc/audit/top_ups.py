@@ -2,7 +2,7 @@
 
 from skillrc.store.plan import AnalysisPlan, Plan, Size, Stopping
 
-# With fewer, even an arm that wins every time is as rare as one in 32 by luck.
+# With fewer, only a skill that wins where its baseline loses, every time, can get one.
 _FEWEST_EPISODES_FOR_A_VERDICT = 6
 
 

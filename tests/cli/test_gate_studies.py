@@ -356,36 +356,31 @@ def test_the_tasks_that_differ_from_the_base_are_named():
 
 
 def test_a_suite_of_six_tasks_judges_the_versions_of_a_model_that_repeats_itself(server):
-    def against_the_old(study, old="old"):
-        flags = ("--previous", old, "--bar", "previous", "--these-tasks")
+    def against_the_old(study):
+        flags = ("--previous", "old", "--bar", "previous", "--these-tasks")
         code, _, decision = decide(study, *flags)
         return code, decision["bars"][0], gate(study, *flags)[1]
 
     write_tasks(6)
-    suite = ("content=none,true", "analysis.margin=0.05")
-    play("study=old", *suite, "repeats=2")
-    play("study=hot-old", *suite, "repeats=2", "executor.temperature=1")
+    suite = ("content=none,true", "analysis.margin=0.2")
+    play("study=old", *suite, "repeats=3")
     write_skill(SKILL, f"{RULE} Take your time.")
-    play("study=new", *suite, "repeats=2")
-    code, bar, text = against_the_old("new")
-    assert (code, bar["verdict"], bar["steady"], bar["low"] < -0.05) == (0, "no_worse", True, True)
-    assert "taken as facts" in text
+    play("study=new", *suite, "repeats=3")
+    code, bar, _ = against_the_old("new")
+    assert (code, bar["verdict"]) == (0, "no_worse")
     assert "add `--these-tasks`" in gate("new", "--previous", "old", "--bar", "previous")[1]
 
-    # Without repeats nothing shows that it is steady, and a sampled model's ties may be luck.
+    # Six ties leave room for a loss that comes now and then.
     play("study=once", *suite)
     code, _, text = against_the_old("once")
-    assert (code, "If the model repeats itself, `repeats=3`" in text) == (3, True)
-    play("study=hot", *suite, "repeats=2", "executor.temperature=1")
-    code, bar, text = against_the_old("hot", "hot-old")
-    assert (code, bar["steady"], "repeats itself" in text) == (3, False, False)
+    assert (code, "cannot rule out a loss of 0.2" in text) == (3, True)
 
     server.intercept = lambda body: (
         completion("1", model="stand-in") if "item 4?" in str(body) else answer(body)
     )
-    play("study=broken", *suite, "repeats=2")
+    play("study=broken", *suite, "repeats=3")
     code, bar, _ = against_the_old("broken")
-    assert (code, bar["verdict"], len(bar["fell"])) == (3, "worse", 1)
+    assert (code, bar["verdict"], len(bar["fell"])) == (3, "undecided", 1)
 
 
 def test_a_try_that_passed_on_these_tasks_is_a_pass_for_that_question(server):

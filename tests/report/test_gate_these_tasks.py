@@ -157,7 +157,7 @@ def test_an_earlier_table_is_compared_on_the_shared_tasks_unless_its_baseline_mo
 def test_the_gate_passes_no_version_that_the_simulated_rule_fails():
     rng = np.random.default_rng(0)
     new, old = 1.0 * (rng.random((2, 20, 6, 6)) < 0.9)
-    simulated = regression.passes(new, old, 0.2, greedy=False)
+    simulated = regression.passes(new, old, 0.2)
     assert 0 < simulated.sum() < len(simulated)
     decided = [against(*it, margin=0.2)["outcome"] == "passed" for it in zip(new, old, strict=True)]
     assert decided == simulated.tolist()

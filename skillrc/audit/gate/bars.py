@@ -19,7 +19,7 @@ from skillrc.stats.sequential import TopUp
 
 _OF_A_BAR = ("estimate", "low", "high", "tasks", "verdict")
 _PASSING = ("helps", "no_worse", "unchanged")
-_IF_IT_HAS_THEM = ("small", "bounds", "withheld", "counted_once", "steady", "fell", "to_settle")
+_IF_IT_HAS_THEM = ("small", "bounds", "withheld", "counted_once", "fell", "to_settle")
 
 
 def effects_asked_for(request: Request, judged: Sequence[Arms]) -> list[str]:

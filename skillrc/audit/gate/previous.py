@@ -110,7 +110,7 @@ def against(new: Arms, old: Arms) -> AnyRow:
     difference = _difference(new, old, "true")
     compare = regression if new.these_tasks else _on_tasks_like_these
     row = compare(new, old, difference, share_of_alpha(new.tries))
-    if row and old.analysis is not new.analysis and (drift := _drift(new, old, row)):
+    if row and old.analysis is not new.analysis and (drift := _drift(new, old)):
         row |= {"verdict": "undecided", "small": None, "to_settle": None}
         row["withheld"] = {"cause": "drift", "message": drift}
     return {key: it for key, it in row.items() if it is not None}
@@ -134,7 +134,7 @@ def _on_tasks_like_these(new: Arms, old: Arms, difference: Bounded, share: float
     return row
 
 
-def _drift(new: Arms, old: Arms, row: Row) -> str | None:
+def _drift(new: Arms, old: Arms) -> str | None:
     """Why two studies cannot be compared, if their scores without a skill differ."""
     if not all("none" in it.panel.arms for it in (new, old)):
         return None
@@ -142,10 +142,7 @@ def _drift(new: Arms, old: Arms, row: Row) -> str | None:
     moved = compared(
         new, old, PREVIOUS, ("none", "none"), difference, strictest_estimator(new, old)
     )
-    # Where scores are taken as facts, so is any change in them.
-    if not moved or not (
-        moved.verdict in ("helps", "hurts") or (row.get("steady") and moved.estimate)
-    ):
+    if not moved or moved.verdict not in ("helps", "hurts"):
         return None
     return (
         f"Without a skill, scores moved by {moved.estimate:+.3f} between the two studies, so the "

@@ -30,19 +30,18 @@ def regression(new: Arms, old: Arms, difference: Bounded, share: float) -> Row:
     if not (found := _over_runs(pairs, new.part, used, estimator)):
         return {}
     least, most = test.bounds or (test.estimate,) * 2
-    steady = _is_steady(new) and _is_steady(old)
     row: Row = {"estimate": test.estimate, "low": found.low, "high": found.high}
-    row |= {"tasks": test.tasks, "steady": steady}
+    row |= {"tasks": test.tasks}
     row["fell"] = new.part.tasks.filter(difference.seen.round(12) < 0).to_list()
     row |= {"bounds": [least, most]} if test.bounds else {}
-    if "hurts" in (test.verdict, found.verdict) or (steady and most < 0):
+    if "hurts" in (test.verdict, found.verdict):
         return row | {"verdict": "worse"}
-    if least >= 0 if steady else (found.no_worse and test.high >= 0):
+    if found.no_worse and test.high >= 0:
         return row | {"verdict": "no_worse"}
     row["verdict"] = "undecided"
     # No number of repeats gets past episodes in doubt that could hide such a loss.
     hidden = least <= -estimator.plan.margin and least < test.estimate
-    if test.bounds and (steady or hidden or found.low > -estimator.plan.margin):
+    if test.bounds and (hidden or found.low > -estimator.plan.margin):
         return row | {"withheld": estimator.advice.withheld(difference.counts, least, most)}
     return row | {"to_settle": _to_settle(new, old, pairs, found, estimator)}
 
@@ -95,32 +94,9 @@ def _over_runs(pairs: Bounded, part: Part, used: Mask, estimator: Estimator) -> 
     return next(iter(replace(estimator, plan=plan).estimate(runs, [contrast])), None)
 
 
-def _is_greedy(arms: Arms) -> bool:
-    outcomes = arms.analysis.outcomes
-    executors = [plan.executors.get(arms.executor) for _, plan in outcomes.studies]
-    return len(executors) == len(outcomes.sources) and all(
-        it and it.identity.get("temperature") == 0 for it in executors
-    )
-
-
-def _copies(arms: Arms) -> pl.DataFrame:
-    """For each arm, task and demonstration pair, its `runs`, and of how many `kinds` they are."""
-    scored = arms.panel.all_rows.filter(pl.col("score").is_not_null())
-    kinds = pl.struct("score", "output_tokens").n_unique()
-    return scored.group_by("content", "task", "demo_pair").agg(runs=pl.len(), kinds=kinds)
-
-
 def _repeats(arms: Arms) -> int:
-    return int(_copies(arms).filter(content="true")["runs"].to_numpy().min())
-
-
-def _may_be_steady(arms: Arms) -> bool:
-    return _is_greedy(arms) and (_copies(arms)["kinds"] == 1).all()
-
-
-def _is_steady(arms: Arms) -> bool:
-    """Whether the scores are facts: at temperature 0, each episode was repeated to the token."""
-    return _may_be_steady(arms) and _repeats(arms) > 1
+    runs = arms.skill_rows.drop_nulls("score").group_by("task", "demo_pair").len()
+    return int(runs["len"].to_numpy().min())
 
 
 def _to_settle(new: Arms, old: Arms, pairs: Bounded, found: Estimate, estimator: Estimator) -> Row:
@@ -134,7 +110,4 @@ def _to_settle(new: Arms, old: Arms, pairs: Bounded, found: Estimate, estimator:
         top_ups = max(top_ups_of(it.analysis.outcomes.table) for it in (new, old))
         estimator = estimator.at(TopUp(top_ups + 1))
     needed = tasks_for("no_worse", spread, effect, margin, alpha=estimator.alpha)
-    return {
-        "repeats": needed and max(math.ceil(needed * repeats / len(values)), repeats + 1),
-        "may_be_steady": _may_be_steady(new) and _may_be_steady(old),
-    }
+    return {"repeats": needed and max(math.ceil(needed * repeats / len(values)), repeats + 1)}

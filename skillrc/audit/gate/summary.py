@@ -251,15 +251,8 @@ def _regressions(decision: Row) -> Iterator[str]:
             names = _text(", ".join(fell[:_MOST_TASKS]), _NOTE_LENGTH)
             more = ", and more that `--json` lists" * (len(fell) > _MOST_TASKS)
             said.append(f"{len(fell):,} task(s) scored lower than before: {names}{more}.")
-        if row.get("steady") and row["verdict"] != "undecided":
-            said.append(
-                "At temperature 0 both versions repeated themselves, so their scores are taken as "
-                "facts. Only the interval bounds a loss that comes now and then."
-            )
         if needs := row.get("to_settle"):
             said.append(f"These episodes cannot rule out a loss of {margin:g}.")
-            if needs["may_be_steady"]:
-                said.append("If the model repeats itself, `repeats=3` settles it.")
             if needs["repeats"]:
                 said.append(
                     f"If the new version is no worse, `repeats={needs['repeats']}` for both "
