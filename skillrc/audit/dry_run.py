@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from skillrc.audit.few_tasks import is_greedy, these
+from skillrc.audit.few_tasks import these
 from skillrc.audit.panel import split
 from skillrc.audit.pilot import Pilot, pilots
 from skillrc.audit.power_report import size_text
@@ -98,7 +98,7 @@ def power_lines(design: Design, plan: Plan) -> Iterator[str]:
 
 
 def _idle_repeats(plan: Plan, executors: list[str]) -> Iterator[str]:
-    steady = [it for it in executors if is_greedy(plan.executors[it].identity)]
+    steady = [it for it in executors if plan.executors[it].is_greedy]
     if steady and plan.repeats > 1 and len(plan.tasks) < FEW_TASKS:
         keys = [
             f"{f'executors.{it}' if len(plan.executors) > 1 else 'executor'}.temperature=0.7"
@@ -126,7 +126,7 @@ def _own_reach(plan: Plan, executor: str, alpha: float) -> tuple[bool, str]:
     cells = (it.levels for it in plan.cells if it.levels["executor"] == executor)
     blocks, repeats = len(plan.tasks) * len({it["demo_pair"] for it in cells}), plan.repeats
     draws, needed = blocks, fewest_steady_tasks(alpha)
-    if is_steady := is_greedy(plan.executors[executor].identity):
+    if is_steady := plan.executors[executor].is_greedy:
         # Such a model repeats itself on a cluster's near-duplicates too.
         clusters = {it.cluster for it in plan.tasks} if _clustered(plan) else plan.tasks
         draws, repeats = len(clusters), 1

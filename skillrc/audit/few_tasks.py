@@ -31,8 +31,3 @@ def was_not_waited_for(results: Results, row: AnyRow) -> bool:
 
 def these(tasks: int) -> str:
     return "this one task" if tasks == 1 else f"these {tasks:,} tasks"
-
-
-def is_greedy(identity: AnyRow) -> bool:
-    """Whether an executor always takes the likeliest word. The local one has no other way."""
-    return identity.get("temperature") == 0 or "choose" in identity

@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from skillrc.audit.advice import Advice
-from skillrc.audit.few_tasks import has_few_tasks, is_greedy, on_these_tasks, was_not_waited_for
+from skillrc.audit.few_tasks import has_few_tasks, on_these_tasks, was_not_waited_for
 from skillrc.audit.loading_report import seldom_line
 from skillrc.audit.panel import Panel, Part
 from skillrc.audit.pilot import tasks_needed
@@ -144,9 +144,10 @@ class _Steps:
         alpha, varying, steady = self.top_up or ALPHA, [], []
         for row in rows:
             panels = _part_of(row, self.parts).panels
-            noise = _Noise.of(row, next(it for it in panels if it.executor == row["executor"]))
+            panel = next(it for it in panels if it.executor == row["executor"])
+            noise = _Noise.of(row, panel)
             is_steady = row["these_tasks"]["counted_once"] == row["tasks"]
-            is_steady |= is_greedy(self._identity(row["executor"]))
+            is_steady |= bool(panel.rows["greedy"].any())
             if is_steady or noise.shown_by(noise.most, alpha) > 1:
                 steady.append(noise)
             else:

@@ -13,6 +13,7 @@ from skillrc.audit.effects import comparisons, decompose, pool_effects
 from skillrc.audit.estimator import Estimator
 from skillrc.audit.levels import (
     earlier_sizes,
+    level_of,
     looks_of,
     name_the_levels,
     stopping_results,
@@ -21,9 +22,8 @@ from skillrc.audit.levels import (
     top_ups_of,
     verdicts_in,
 )
-from skillrc.audit.levels import level_of as level_of
-from skillrc.audit.levels import stopping_sentences as stopping_sentences
 from skillrc.audit.loading import loading_rows, loading_warnings
+from skillrc.audit.next_step import add_next_step
 from skillrc.audit.panel import Part, split, tidy
 from skillrc.audit.paper import answer_questions, paper_webshop
 from skillrc.audit.schema import (
@@ -202,6 +202,7 @@ def _analyze(outcomes: Outcomes, reference: str | None, changes: Mapping[str, An
     results["conclusions"] = [
         conclude(results, it.where.get("where"), executors[0]) for it in parts
     ]
+    add_next_step(results, parts, plans, method, estimator.advice)
     if method.rule == "paper":
         results["questions"] = answer_questions(results)
     if method.rule == "paper_webshop":

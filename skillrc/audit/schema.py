@@ -127,6 +127,8 @@ class Effect(_Located):
     bounds: NotRequired[list[float]]
     """The estimate over all tasks, had the episodes in doubt gone worst and best."""
     fresh_study: NotRequired[dict[str, int | None]]
+    top_up_size: NotRequired[dict[str, int | None]]
+    """The same sizes for this study, if it grows: its tasks so far are part of them."""
     these_tasks: NotRequired[TheseTasks]
     """On each row of `effects`, except in the file of an earlier release."""
 
@@ -239,6 +241,9 @@ class Results(TypedDict):
     stopping: Row | None
     sources: list[dict[str, str]]
     warnings: list[Note]
+    next_step: NotRequired[dict[str, str]]
+    """A `message` on what to run next, if a verdict is undecided."""
+    top_ups: NotRequired[list[Row]]
     judges: NotRequired[list[Row]]
     questions: NotRequired[list[Answer]]
     feasibility: NotRequired[list[Row]]

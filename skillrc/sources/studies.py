@@ -117,7 +117,7 @@ def _table(folder: StudyFolder, plan: Plan) -> pl.DataFrame:
             in_subset=pl.col("task").is_in(pl.Series(plan.subset, dtype=pl.String).implode()),
             should_trigger=~pl.col("task").is_in(unwanted.implode()),
             simulated=bool(plan.executors[cell.levels["executor"]].identity.get("simulated")),
-            greedy=plan.executors[cell.levels["executor"]].identity.get("temperature") == 0,
+            greedy=plan.executors[cell.levels["executor"]].is_greedy,
         )
         for number, cell in enumerate(plan.cells)
     )

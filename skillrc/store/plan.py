@@ -115,6 +115,11 @@ class PlannedExecutor(Frozen):
     """Settings that the server forced. `identity` has them applied, and `notes` explains them."""
     notes: tuple[str, ...] = ()
 
+    @property
+    def is_greedy(self) -> bool:
+        """Whether it always takes the likeliest word. A local model has no other way."""
+        return self.identity.get("temperature") == 0 or "choose" in self.identity
+
 
 class EvolutionPlan(Frozen):
     """The methods and their protocol. The plan's own cells are No Skill and the starting skill."""

@@ -56,7 +56,8 @@ def but_for_the_address(results):
 def without_advice(results):
     """Only the folder has the command that a withheld verdict's message quotes."""
     if isinstance(results, dict):
-        return {k: v["cause"] if k == "withheld" else without_advice(v) for k, v in results.items()}
+        kept = ((k, v) for k, v in results.items() if k != "next_step")
+        return {k: v["cause"] if k == "withheld" else without_advice(v) for k, v in kept}
     return [*map(without_advice, results)] if isinstance(results, list) else results
 
 

@@ -22,4 +22,8 @@ def warning(results, kind):
 
 
 def numbers(results):
-    return {key: value for key, value in results.items() if key not in ("sources", "warnings")}
+    return {
+        key: value
+        for key, value in results.items()
+        if key not in ("sources", "warnings", "next_step")
+    }
