@@ -8,8 +8,9 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from skillrc.base.errors import InputError
 from skillrc.base.files import read_text
+from skillrc.base.paths import real_path
 from skillrc.base.settings import Count
-from skillrc.skills.folder import is_file, real_path
+from skillrc.skills.folder import is_file
 
 FILE = ".skillrc-checkpoint.json"
 _FORMAT = 1

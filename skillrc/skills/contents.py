@@ -7,12 +7,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from skillrc.base.drafts import CALLS, is_drafted
 from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest, file_hash
+from skillrc.base.paths import real_path
 from skillrc.base.skill_files import OF_THE_TESTS, PRIVATE, Listed, is_surely_the_skills
 from skillrc.executors.programs.workspace import is_executable
 from skillrc.skills.checkpoint import read_checkpoint
-from skillrc.skills.folder import is_file, real_path
+from skillrc.skills.folder import is_file
 from skillrc.skills.library import plugin_of
 from skillrc.skills.skill import Skill
 
@@ -69,7 +71,9 @@ class Contents:
         study = _with_copies(study, real_path(self.folder))
         self.root = real_path(library or plugin_of(self.folder) or self.folder)
         self._private = {real_path(it) for it in (study.tasks, *study.private) if it}
-        self._shared = {real_path(it).parent for it in (study.tasks, *study.checks) if it}
+        # Drafted tasks have no answers that could lie beside them.
+        graded = (it for it in (study.tasks, *study.checks) if it and not is_drafted(it))
+        self._shared = {real_path(it).parent for it in graded}
         self._owns_folder = self._main.name.lower() == "skill.md"
         if not self._owns_folder:
             self._shared.add(real_path(self.folder))
@@ -175,7 +179,8 @@ class Contents:
     def _enter(self, prefix: str, parents: tuple[Path, ...]) -> None:
         for path in sorted((self.folder / prefix).iterdir()):
             name = prefix + path.name
-            if not (_LITTER.fullmatch(name) or self.name_of(path) in self.files):
+            is_litter = _LITTER.fullmatch(name) or _is_of_drafting(path)
+            if not (is_litter or self.name_of(path) in self.files):
                 self._consider(name, parents)
 
     def _consider(self, name: str, parents: tuple[Path, ...], *, is_named: bool = False) -> None:
@@ -258,6 +263,14 @@ def _with_copies(study: StudyFiles, folder: Path) -> StudyFiles:
         checks=study.checks + copies(study.tasks, *study.checks),
         private=study.private + copies(study.tasks, *study.private),
     )
+
+
+def _is_of_drafting(path: Path) -> bool:
+    """Whether it is a draft, its stored calls, or a folder that holds nothing else."""
+    if path.name == CALLS or is_drafted(path):
+        return True
+    inside = [*path.iterdir()] if os.path.isdir(path / CALLS) else []  # noqa: PTH112
+    return bool(inside) and all(it.name == CALLS or is_drafted(it) for it in inside)
 
 
 def _text(file: Path) -> str:

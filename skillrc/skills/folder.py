@@ -13,8 +13,10 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 from urllib.parse import unquote
 
+from skillrc.base.drafts import is_drafted
 from skillrc.base.errors import InputError
 from skillrc.base.files import decode, read_bytes
+from skillrc.base.paths import real_path
 from skillrc.base.skill_files import MAIN_NAMES, MARKDOWN
 from skillrc.base.text import printable
 
@@ -50,7 +52,6 @@ _BODY = re.compile(r"\n[ \t]*+\n(?![ \t]|[a-z][\w-]*+:)|\n#|\Z")
 _KEY = re.compile(r"^[\"']?([\w-]++)[\"']?[ \t]*+:", re.MULTILINE)
 # Also indented, of a few words, and as JSON or TOML write it.
 _ANY_KEY = re.compile(r"^[ \t{]*+[\"']?((?:[\w.$-]++ ?){1,3}+)[\"']?[ \t]*+[:=]", re.MULTILINE)
-_DECLARED_NAME = re.compile(r"^[\"']?name[\"']?[ \t]*:[ \t]*[\"']?([^\"'#\n]*)", re.MULTILINE)
 _USUAL_KEYS = {"name", "description", "globs", "alwaysApply", "applyTo", "paths"}
 
 
@@ -135,7 +136,8 @@ class Folder:
             # Folders count towards the limit too.
             yield None
             for name in sorted(names):
-                if (name[0] != "." and name not in _IGNORED) or name in MAIN_NAMES:
+                is_listed = (name[0] != "." and name not in _IGNORED) or name in MAIN_NAMES
+                if is_listed and not is_drafted(Path(parent, name)):
                     yield Path(parent, name)
 
 
@@ -234,12 +236,6 @@ def without_front_matter(text: str) -> tuple[str, list[str]]:
     return "\n" * text.count("\n", 0, stop) + text[stop:], keys
 
 
-def declared_name(text: str) -> str | None:
-    """The `name` in a skill's front matter."""
-    found = _DECLARED_NAME.search(text)
-    return found[1].strip() or None if found else None
-
-
 def is_paperwork(path: Path) -> bool:
     """Whether the file is a licence, a change log or a guide for contributors."""
     return bool(_PAPERWORK.match(path.name.lower()))
@@ -248,14 +244,6 @@ def is_paperwork(path: Path) -> bool:
 def is_file(path: Path) -> bool:
     # Unlike Path.is_file, this takes a name that the system could not hold.
     return os.path.isfile(path)  # noqa: PTH113
-
-
-def real_path(path: Path) -> Path:
-    """Like Path.resolve, but accepts a loop of symlinks and a name that cannot be encoded."""
-    try:
-        return Path(os.path.realpath(path))
-    except ValueError:
-        return real_path(path.parent) / path.name
 
 
 def name_list(names: Iterable[str], most: int = 8) -> str:

@@ -10,13 +10,15 @@ from pathlib import Path, PurePosixPath
 
 from skillrc.base.errors import InputError
 from skillrc.base.files import read_text
+from skillrc.base.front_matter import declared_name
+from skillrc.base.paths import real_path
 from skillrc.base.skill_files import MARKDOWN
 from skillrc.base.text import printable
 from skillrc.executors.programs.workspace import is_executable, walk
 from skillrc.executors.protocol import Installed
 from skillrc.skills.checkpoint import read_checkpoint
 from skillrc.skills.contents import LIMIT_MB, PLUGIN_PATH, Contents, StudyFiles
-from skillrc.skills.folder import declared_name, name_list, normalised, real_path
+from skillrc.skills.folder import name_list, normalised
 from skillrc.skills.library import INSTALLED_APART
 from skillrc.skills.read import UNTRUE_IN_A_SKILLS_FOLDER, read_skill
 from skillrc.skills.skill import Skill, join

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from skillrc.base.errors import InputError
 from skillrc.base.files import read_text
+from skillrc.base.paths import real_path
 from skillrc.base.skill_files import MAIN_NAMES
-from skillrc.skills.folder import is_file, name_list, real_path
+from skillrc.skills.folder import is_file, name_list
 
 LEAVE_OUT = "leave_out"
 """The factor whose levels are the skills that a library goes without."""

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from skillrc.base.errors import InputError, suggest
+from skillrc.base.paths import real_path
 from skillrc.base.records import excess
 from skillrc.base.skill_files import MARKDOWN
 from skillrc.skills.folder import (
@@ -17,7 +18,6 @@ from skillrc.skills.folder import (
     is_paperwork,
     mentions,
     name_list,
-    real_path,
     without_front_matter,
 )
 from skillrc.skills.library import notes_on, passed_over, skills_in

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skillrc.base.errors import InputError
-from skillrc.skills.folder import declared_name, real_path
+from skillrc.base.front_matter import declared_name
+from skillrc.base.paths import real_path
 from skillrc.skills.tokenizers import CountTokens
 
 Block = tuple[str, ...]

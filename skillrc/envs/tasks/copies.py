@@ -7,14 +7,13 @@ from typing import Literal
 
 from skillrc.base.errors import InputError
 from skillrc.base.files import decode
+from skillrc.base.front_matter import declared_name, head_and_body
 from skillrc.base.skill_files import MARKDOWN
 
 Likeness = Literal["copy", "pasted", "part"]
 """The skill and little else; the skill amid other text; or half of the skill."""
 
 _DOCUMENTS = (*MARKDOWN, ".cursorrules")
-_FRONT_MATTER = re.compile(r"\s*---\s*?\n(.*?\n)---", re.S)
-_NAME = re.compile(r"^[\"']?name[\"']?[ \t]*:[ \t]*[\"']?([^\"'#\n]*)", re.M)
 # Quoted, indented or wrapped anew, it is the same text.
 _MARKS = str.maketrans(">#*`-", "     ")
 _RUN = 4
@@ -37,10 +36,9 @@ class Text:
             text = ""
             with suppress(InputError):
                 text = decode(raw, "A file")
-        head = _FRONT_MATTER.match(text)
-        name = head and _NAME.search(head[1])
-        self.name = name[1].strip() if name else None
-        self.words = tuple(text[head.end() if head else 0 :].translate(_MARKS).split())
+        head, body = head_and_body(text)
+        self.name = declared_name(head)
+        self.words = tuple(body.translate(_MARKS).split())
 
     def runs(self, length: int) -> set[tuple[str, ...]]:
         return set(zip(*(self.words[n:] for n in range(length)), strict=False))

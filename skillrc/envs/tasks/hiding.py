@@ -18,6 +18,7 @@ from pathlib import Path, PurePosixPath
 from skillrc.base.errors import InputError
 from skillrc.base.files import remove
 from skillrc.base.hashing import digest, file_hash
+from skillrc.base.paths import real_path
 from skillrc.envs.tasks.copies import Likeness, Original, Text, is_a_document, is_a_main_file
 from skillrc.envs.tasks.history import History, Version, state_of
 from skillrc.executors.programs.git import GitError
@@ -26,7 +27,6 @@ from skillrc.executors.programs.workspace import (
     is_copied_in,
     is_executable,
     link_target,
-    real,
     walk,
 )
 
@@ -66,7 +66,10 @@ class Hider:
         self._folder, task_files = folder, tuple(task_files)
         self._is_project = any(it.is_relative_to(folder) for it in task_files)
         self._skills = [
-            Original(real(main), [os.path.relpath(real(it), real(main).parent) for it in others])
+            Original(
+                real_path(main),
+                [os.path.relpath(real_path(it), real_path(main).parent) for it in others],
+            )
             for main, *others in private.skills
             if main.is_file()
         ]
@@ -74,7 +77,9 @@ class Hider:
         paths += private.of_the_project if self._is_project else ()
         paths += [it for skill in private.skills for path in skill for it in _twins(path, folder)]
         # A link is hidden as well as its target. A task's folder may lie in a skill's.
-        places = {place for it in paths for place in (real(it), real(it.parent) / it.name)}
+        places = {
+            place for it in paths for place in (real_path(it), real_path(it.parent) / it.name)
+        }
         self._places = {it for it in places if not folder.is_relative_to(it)}
         self._hidden = {
             it.relative_to(folder).as_posix() for it in self._places if it.is_relative_to(folder)
@@ -208,7 +213,7 @@ class Hider:
                 if path.is_dir()
                 else bool(_LOG_OF_A_JOB.fullmatch(name))
             )
-            is_linked = path.is_symlink() and any(map(real(path).is_relative_to, self._places))
+            is_linked = path.is_symlink() and any(map(real_path(path).is_relative_to, self._places))
             is_named = any(it.named_part(name) for it in self._skills)
             if is_stray or is_linked or is_named or path in self._places:
                 self._hidden.add(name)
@@ -217,7 +222,7 @@ class Hider:
         for name in walk(folder, skips=skips):
             yield prefix + name, (path := folder / name)
             if path.is_symlink() and path.is_dir() and is_copied_in(path, self._folder):
-                yield from self._walk(real(path), f"{prefix}{name}/")
+                yield from self._walk(real_path(path), f"{prefix}{name}/")
 
     def _find_copies(self) -> list[str]:
         """Hide the copies of a skill. It returns the files that hold one amid other text."""
@@ -274,7 +279,9 @@ class Hider:
         if not self._hidden:
             return self.entries
         for name, path in self.entries.items():
-            if path.is_symlink() and self._is_hidden(os.path.relpath(real(path), self._folder)):
+            if path.is_symlink() and self._is_hidden(
+                os.path.relpath(real_path(path), self._folder)
+            ):
                 self._hidden.add(name)
         shown = {k: it for k, it in self.entries.items() if not self._is_hidden(k)}
         emptied = {str(it) for name in self._hidden for it in PurePosixPath(name).parents}
@@ -355,11 +362,11 @@ class Hider:
 
 def _twins(path: Path, folder: Path) -> Iterator[Path]:
     """For a path in another worktree of the folder's repository, the same path in the folder."""
-    for root in (real(path), *real(path).parents):
+    for root in (real_path(path), *real_path(path).parents):
         if (root / ".git").is_file():
             git_dir = os.fsdecode((root / ".git").read_bytes()).removeprefix("gitdir:").strip()
-            if real(root / git_dir).is_relative_to(folder / ".git/worktrees"):
-                yield folder / real(path).relative_to(root)
+            if real_path(root / git_dir).is_relative_to(folder / ".git/worktrees"):
+                yield folder / real_path(path).relative_to(root)
             return
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from skillrc.base.paths import real_path
 from skillrc.base.settings import Settings
 from skillrc.envs.tasks.hiding import Private
 from skillrc.envs.tasks.loading import Loaded
-from skillrc.executors.programs.workspace import real
 from skillrc.graders.command import Command
 from skillrc.graders.protocol import Grader
 from skillrc.graders.user_code import UsersCheck, beside_tasks
@@ -59,10 +59,12 @@ class Privacy:
         paths += filter(None, (it.folder for it in self.loaded.drafts.values()))
         paths += attachments.originals.values()
         found = (folder / it for folder, names in attachments.hidden.items() for it in names)
-        others = {*map(real, (*self.from_agents, *self.settings))}
+        others = {*map(real_path, (*self.from_agents, *self.settings))}
         # A virtual environment is left out of a copy only since it would not work there.
-        paths += (it for it in found if real(it) not in others and not _has(it, "pyvenv.cfg"))
-        return tuple(dict.fromkeys(it for path in absolute(paths) for it in (path, real(path))))
+        paths += (it for it in found if real_path(it) not in others and not _has(it, "pyvenv.cfg"))
+        return tuple(
+            dict.fromkeys(it for path in absolute(paths) for it in (path, real_path(path)))
+        )
 
     @property
     def from_agents(self) -> tuple[Path, ...]:
@@ -77,7 +79,7 @@ class Privacy:
     @cached_property
     def data_of_checks(self) -> tuple[Path, ...]:
         """What the checks import or name. An agent may need the same, so a package is left."""
-        home = real(self.loaded.attachments.home)
+        home = real_path(self.loaded.attachments.home)
         scripts = [it for it in modules_of(self._checks) if it.is_file()]
         scripts = [it for it in scripts if it.parent == home or not _has(it.parent, "__init__.py")]
         named = (
@@ -88,9 +90,9 @@ class Privacy:
     @cached_property
     def beside_checks(self) -> dict[Path, bool]:
         """The data and modules that the checks find beside them, and whether each is imported."""
-        scripts = {*map(real, self._checks)}
+        scripts = {*map(real_path, self._checks)}
         folders, modules = {it.parent for it in scripts}, modules_of(scripts)
-        found = {*map(real, self.data_of_checks)} - scripts
+        found = {*map(real_path, self.data_of_checks)} - scripts
         return {it: it in modules for it in sorted(found) if it.parent in folders}
 
     @cached_property

@@ -2,16 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from itertools import groupby
 from typing import NamedTuple
 
-import yaml
-
+from skillrc.base.front_matter import fields_of, head_and_body
 from skillrc.base.skill_files import MARKDOWN
 from skillrc.executors.protocol import Assignment
 
-_FRONT_MATTER = re.compile(r"\A\ufeff?---[ \t]*\r?\n(.*?)^---[ \t]*\r?$", re.DOTALL | re.MULTILINE)
 _PRINTS = r"(?<![\w./-])(?:[\w/]*/bin/)?(?:cat|bat|less|more|nl|sed|awk|head|tail)\s[^|;&>\n]*"
 _UNREADABLE = re.compile(r"SKILL\.md\W{0,3}( for reading: )?(No such file|Permission denied)")
 # Shorter lines, such as headings and fences, are in many files.
@@ -54,19 +51,10 @@ def listed_skills(task: Assignment) -> Iterator[ListedSkill]:
     for folder in task.skill_names:
         own = (it for it in task.files if f"/{it.path}".endswith(f"/{folder}/SKILL.md"))
         text = next((it.content.decode(errors="replace") for it in own), "")
-        found = _FRONT_MATTER.match(text)
-        head, body = (found[1], text[found.end() :]) if found else ("", text)
-        fields = _fields(head)
+        head, body = head_and_body(text)
+        fields = fields_of(head)
         name, description = fields.get("name") or folder, fields.get("description") or ""
         yield ListedSkill(folder, str(name), str(description), head, body)
-
-
-def _fields(head: str) -> dict[str, object]:
-    with suppress(yaml.YAMLError):
-        if isinstance(fields := yaml.load(head, yaml.BaseLoader), dict):
-            return fields
-    # Agents also take what is not YAML, such as a description with a colon in it.
-    return dict(re.findall(r"^(\w+):[ \t]*[\"']?(.*?)[\"']?\s*$", head, re.MULTILINE))
 
 
 def was_opened(skill: ListedSkill, uses: Sequence[ToolUse]) -> bool:

@@ -17,6 +17,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, JsonValue, field_validator
 
 from skillrc.base.errors import InputError, suggest
+from skillrc.base.paths import real_path
 from skillrc.base.secrets import (
     is_secret,
     public_url,
@@ -32,7 +33,6 @@ from skillrc.executors.programs.workspace import (
     confirm_no_instructions_above,
     fresh_copy,
     installed,
-    real,
     remove_abandoned_copies,
     save,
     snapshot,
@@ -365,7 +365,9 @@ def _version(
     program: str, changed: int, output: str, variables: tuple[tuple[str, str], ...]
 ) -> str | None:
     if package := DIALECTS[output].package:
-        found = real(Path(program)).parent.parent.glob(f"lib/*/*-packages/{package}-*.dist-info")
+        found = real_path(Path(program)).parent.parent.glob(
+            f"lib/*/*-packages/{package}-*.dist-info"
+        )
         return next((it.stem.partition("-")[2] for it in found), None)
     try:
         said = subprocess.run(

@@ -19,6 +19,7 @@ from pathlib import Path, PurePosixPath
 from skillrc.base.errors import InputError
 from skillrc.base.files import remove, write_atomically
 from skillrc.base.hashing import digest
+from skillrc.base.paths import real_path
 from skillrc.executors.programs.git import git
 from skillrc.executors.protocol import Installed, Run
 
@@ -39,7 +40,7 @@ _Snapshot = dict[str, tuple[int, ...]]
 
 def confirm_no_instructions_above() -> None:
     """Raise if a folder above the copies has an instruction file, which agents would read."""
-    place = real(Path(tempfile.gettempdir()))
+    place = real_path(Path(tempfile.gettempdir()))
     for file in (folder / name for folder in (place, *place.parents) for name in _INSTRUCTIONS):
         if file.is_file():
             raise InputError(
@@ -56,7 +57,7 @@ async def fresh_copy(folder: Path | None) -> AsyncIterator[Path]:
     try:
         with suppress(OSError):
             fcntl.flock(lock, fcntl.LOCK_SH)
-        workspace = real(Path(place.name)) / "work"
+        workspace = real_path(Path(place.name)) / "work"
         await asyncio.to_thread(_copy, folder, workspace)
         yield workspace
     finally:
@@ -99,8 +100,8 @@ def walk(folder: Path, *skipped: str, skips: Callable[[str], bool] | None = None
 
 def link_target(link: Path, folder: Path) -> str:
     """A link's target, made relative if it leads into the folder, so that it holds in a copy."""
-    if real(link).is_relative_to(real(folder)):
-        return os.path.relpath(real(link), real(link.parent))
+    if real_path(link).is_relative_to(real_path(folder)):
+        return os.path.relpath(real_path(link), real_path(link.parent))
     return str(link.readlink())
 
 
@@ -110,7 +111,7 @@ def installed(workspace: Path, files: Sequence[Installed]) -> Iterator[None]:
     added: list[tuple[Path, bytes, bytes | None]] = []
     made: list[Path] = []
     links: list[Path] = []
-    names = [os.path.relpath(real(workspace / it.path), workspace) for it in files]
+    names = [os.path.relpath(real_path(workspace / it.path), workspace) for it in files]
     is_in_git = bool(files) and _is_inside_git(workspace)
     if is_in_git:
         # Python leaves its cache beside a script that is imported.
@@ -121,7 +122,7 @@ def installed(workspace: Path, files: Sequence[Installed]) -> Iterator[None]:
         files = [*files, Installed(".git/info/exclude", os.fsencode(patterns))]
     tracked = [it for it in names if is_in_git and (workspace / it).is_file()]
     for file in files:
-        path = real(workspace / file.path)
+        path = real_path(workspace / file.path)
         if not path.is_relative_to(workspace):
             raise InputError(f"{file.path} is a symlink that leaves the task's folder. Remove it.")
         made += [parent for parent in reversed(path.parents) if not parent.exists()]
@@ -142,15 +143,15 @@ def installed(workspace: Path, files: Sequence[Installed]) -> Iterator[None]:
     # The agent may have put anything in their place.
     for path in links:
         with suppress(OSError):
-            if real(path.parent) == path.parent and path.is_symlink():
+            if real_path(path.parent) == path.parent and path.is_symlink():
                 path.unlink()
     for path, content, original in added:
         with suppress(OSError):
-            if real(path) == path and path.is_file():
+            if real_path(path) == path and path.is_file():
                 _take_out(path, content, original)
     for folder in reversed(made):
         with suppress(OSError):
-            if real(folder) == folder:
+            if real_path(folder) == folder:
                 shutil.rmtree(folder / "__pycache__", ignore_errors=True)
                 folder.rmdir()
 
@@ -158,7 +159,7 @@ def installed(workspace: Path, files: Sequence[Installed]) -> Iterator[None]:
 def _is_inside_git(workspace: Path) -> bool:
     """Whether the folder has a repository, and no link leads from there to another."""
     paths = [workspace / ".git" / it for it in ("index", "info/exclude")]
-    return (workspace / ".git").is_dir() and all(real(it) == it for it in paths)
+    return (workspace / ".git").is_dir() and all(real_path(it) == it for it in paths)
 
 
 def _flag(workspace: Path, names: Sequence[str], flag: str) -> None:
@@ -172,10 +173,6 @@ def _flag(workspace: Path, names: Sequence[str], flag: str) -> None:
             with suppress(OSError):
                 index = workspace / ".git/index"
                 git(Path(empty, ".git"), "update-index", flag, "--", name, index=index)
-
-
-def real(path: Path) -> Path:
-    return Path(os.path.realpath(path))
 
 
 def is_executable(path: Path) -> bool:
@@ -198,7 +195,7 @@ def _take_out(path: Path, content: bytes, original: bytes | None) -> None:
 
 def is_copied_in(link: Path, folder: Path) -> bool:
     """Whether a link's target must be copied, since it is relative and leaves the folder."""
-    target, home = real(link), real(folder)
+    target, home = real_path(link), real_path(folder)
     is_apart = not target.is_relative_to(home) and not home.is_relative_to(target)
     return is_apart and not link.readlink().is_absolute() and target.exists()
 
@@ -221,7 +218,7 @@ def copy_entry(source: Path, copy: Path, folder: Path) -> None:
     if source.is_symlink() and not is_copied_in(source, folder):
         copy.symlink_to(link_target(source, folder))
     elif source.is_dir():
-        _copy(real(source) if source.is_symlink() else None, copy)
+        _copy(real_path(source) if source.is_symlink() else None, copy)
     else:
         shutil.copy2(source, copy)
         copy.chmod(copy.stat().st_mode | stat.S_IWUSR)
@@ -330,6 +327,6 @@ def _place(workspace: Path, name: str) -> Path:
     relative = PurePosixPath(name)
     place = workspace / relative
     is_below = relative.parts and not relative.is_absolute() and ".." not in relative.parts
-    if not is_below or real(place.parent) != place.parent:
+    if not is_below or real_path(place.parent) != place.parent:
         raise ValueError(f"{name!r} lies outside the folder")
     return place
