@@ -12,6 +12,7 @@ from skillrc.cli.judge import judge_app
 from skillrc.cli.power import power
 from skillrc.cli.skill import control, distill, lint, show
 from skillrc.cli.studies import cancel, episode, retry, status, verify
+from skillrc.cli.tasks import tasks_app
 from skillrc.cli.wandb import wandb_app
 
 app = typer.Typer(
@@ -22,6 +23,7 @@ app = typer.Typer(
 )
 skill_app = typer.Typer(help="Look at a skill, check it, or distil one.", no_args_is_help=True)
 app.add_typer(skill_app, name="skill")
+app.add_typer(tasks_app, name="tasks")
 app.add_typer(judge_app, name="judge")
 app.add_typer(wandb_app, name="wandb")
 

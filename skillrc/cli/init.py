@@ -2,6 +2,7 @@
 
 import glob
 import json
+import math
 import os
 import shlex
 import shutil
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
+from skillrc.base.drafts import DRAFT
 from skillrc.base.errors import InputError
 
 if TYPE_CHECKING:
@@ -26,7 +28,7 @@ class _Agent(NamedTuple):
 
 _AGENTS = (_Agent("claude_code", "claude", "sonnet"), _Agent("codex", "codex", "gpt-6-luna"))
 _USUAL = {"grader": "auto", "briefs": "", "judges": "# ", "executor": "gpt"}
-_USUAL["model"] = "# executor.model: gpt-6-luna"
+_USUAL |= {"model": "# executor.model: gpt-6-luna", "temperature": "", "repeats": "1"}
 _STARTER = Path(__file__).with_name("starter")
 _HOMES = ("*/", "skills/*/", ".*/skills/*/", "plugins/*/skills/*/")
 _SKILLS = ("SKILL.md", "skill.md", *(f"{it}SKILL.md" for it in _HOMES))
@@ -36,6 +38,9 @@ _RULES = ("AGENTS.md", "CLAUDE.md")
 _TABLES = ("*.csv", "*.tsv", "*.xlsx", "*.jsonl", "*.parquet", "tasks.json")
 _DOCUMENTS = ("*.json", "*.yaml", "*.yml", "*.jsonl.gz")
 _CHECKED = 200
+_RUNS_AN_ARM, _FEWEST_REPEATS, _MOST_REPEATS = 30, 3, 10
+# The services' own default, and the only one that their reasoning models take.
+_TEMPERATURE = "executor.temperature: 1   # so that repeats differ; an agent program takes none\n"
 _EXAMPLE_SKILL, _EXAMPLE_TASKS = "ticket-routing/SKILL.md", "tasks.csv"
 
 
@@ -50,16 +55,16 @@ def init(
     folder = folder.expanduser()
     if (folder / FILE).exists():
         raise InputError(f"{folder / FILE} exists already. Edit it, or name another folder.")
-    tasks = tasks or _find_evals(folder, skill)
-    skill = skill or (tasks and _skill_of(tasks.expanduser()))
-    skill = skill or _find(folder, _SKILLS, "--skill") or _find(folder, _RULES, "--skill")
-    tasks = tasks or _find_tasks(folder, has_skill=bool(skill))
-    if bool(skill) != bool(tasks):
-        found, lacking = (skill, "tasks") if skill else (tasks, "skill")
-        usual = "a table or evals/evals.json" if skill else "a SKILL.md"
+    skill, tasks = skill_and_tasks(folder, skill, tasks)
+    if skill and not tasks:
         raise InputError(
-            f"{found} was found, but no {lacking}, such as {usual}. Add --{lacking} PATH, or name "
-            "an empty folder to get an example."
+            f"{skill} was found, but no tasks, such as a table or evals/evals.json. Add --tasks "
+            f"PATH, or have a model draft some: skillrc tasks draft {shlex.quote(str(skill))}"
+        )
+    if tasks and not skill:
+        raise InputError(
+            f"{tasks} was found, but no skill, such as a SKILL.md. Add --skill PATH, or name an "
+            "empty folder to get an example."
         )
     if skill and tasks:
         settings = _USUAL | _describe(skill.expanduser(), tasks.expanduser())
@@ -83,8 +88,18 @@ def init(
     )
 
 
+def skill_and_tasks(
+    folder: Path, skill: Path | None = None, tasks: Path | None = None
+) -> tuple[Path | None, Path | None]:
+    """Those that are given, or else those that are found in the folder."""
+    tasks = tasks or _find_evals(folder, skill)
+    skill = skill or (tasks and _skill_of(tasks.expanduser()))
+    skill = skill or _find(folder, _SKILLS, "--skill") or _find(folder, _RULES, "--skill")
+    return skill, tasks or _find_tasks(folder, has_skill=bool(skill))
+
+
 def _find_evals(folder: Path, skill: Path | None) -> Path | None:
-    """The tests that a skill's authors keep beside it."""
+    """The tests that a skill's authors keep beside it, or else those that were drafted."""
     if skill:
         own = skill.expanduser()
         places = [(own if own.is_dir() else own.parent, [""]), (folder, [""])]
@@ -92,7 +107,7 @@ def _find_evals(folder: Path, skill: Path | None) -> Path | None:
         places.append((own, ["skills/*/"]))
     else:
         places = [(folder, [""]), (folder, [*_HOMES])]
-    for name in _EVALS:
+    for name in (*_EVALS, DRAFT):
         for place, inner in places:
             if found := _find(place, [it + name for it in inner], "--tasks"):
                 return found
@@ -131,6 +146,7 @@ def _find(folder: Path, patterns: Sequence[str], option: str) -> Path | None:
 
 def _describe(skill: Path, tasks: Path) -> dict[str, str]:
     """Prints what was read from the skill and the tasks, and gives the settings that follow."""
+    from skillrc.audit.schema import FEW_TASKS
     from skillrc.base.text import printable
     from skillrc.envs.tasks.environment import OwnTasks
     from skillrc.skills.read import read_skill
@@ -156,10 +172,18 @@ def _describe(skill: Path, tasks: Path) -> dict[str, str]:
             lines.append(f"Executor: {agent.name} with {agent.model}, since {why}.")
             if not shutil.which(agent.program):
                 lines.append(f"Before a run: install {agent.program}, or name another executor.")
-        elif suite.grader_name == "expectations":
+        elif suite.grader_name in ("expectations", "preference"):
             lines.append(
                 "Executor: gpt, with the skill in its prompt. To see whether an agent opens the "
                 "skill, add executor=claude_code executor.model=sonnet."
+            )
+        if (count := len(suite.tasks())) < FEW_TASKS:
+            repeats = min(max(math.ceil(_RUNS_AN_ARM / count), _FEWEST_REPEATS), _MOST_REPEATS)
+            settings |= {"repeats": str(repeats), "temperature": "" if why else _TEMPERATURE}
+            lines.append(
+                f"Repeats: {repeats}, since so few tasks can show little without them."
+                + " gpt plays at temperature 1, or it would repeat itself. With another model, add "
+                "executor.temperature=1." * (not why)
             )
         suite.check(suite.tasks()[:_CHECKED])
     except InputError as error:
@@ -170,21 +194,22 @@ def _describe(skill: Path, tasks: Path) -> dict[str, str]:
 
 
 def _why_an_agent(skill: Path, suite: "OwnTasks") -> str | None:
-    """What a model, which has no folder and runs nothing, could not do of a skill's own tests."""
+    """What a model, which has no folder and runs nothing, could not do of tasks with no answers."""
     from skillrc.graders.expectations import EXPECTED, Expectations
 
-    if not isinstance(grader := suite.the_grader, Expectations):
+    if suite.grader_name not in ("expectations", "preference"):
         return None
     problems = list(map(suite.problem, suite.tasks()))
     home = skill if skill.is_dir() else skill.parent
     reasons = {
         "the skill has scripts": any(it for pattern in _SCRIPTS for it in home.glob(pattern)),
         "the tasks have files": any(it.folder for it in problems),
-        "the tasks have rules on what it does": any(map(grader.rules, problems)),
-        "the tasks ask only whether the skill is opened": not any(
-            it.answers or it.row[EXPECTED] or "should_trigger" not in it.row for it in problems
-        ),
     }
+    if isinstance(grader := suite.the_grader, Expectations):
+        reasons["the tasks have rules on what it does"] = any(map(grader.rules, problems))
+        reasons["the tasks ask only whether the skill is opened"] = not any(
+            it.answers or it.row[EXPECTED] or "should_trigger" not in it.row for it in problems
+        )
     return next(filter(reasons.get, reasons), None)
 
 

@@ -36,7 +36,8 @@ def skill(folder, cases=CASES, **more):
 
 def project(*arguments):
     studies = Studies(None, Path.cwd() / "outputs")
-    studies.arguments = with_project([*studies.arguments[2:4], "wandb.mode=disabled", *arguments])
+    usual = [*studies.arguments[2:4], "wandb.mode=disabled", "repeats=1"]
+    studies.arguments = with_project([*usual, *arguments])
     return studies
 
 

@@ -179,3 +179,34 @@ def test_a_plugin_is_audited_on_the_tests_that_lie_with_its_skill():
     written = Path("skillrc.yaml").read_text()
     assert "skill: .\n" in written
     assert "env.path: skills/sort/evals/evals.json" in written
+
+
+def sums(count):
+    Path("SKILL.md").write_text("Add with care.")
+    Path("t.csv").write_text("question,answer\n" + "".join(f"{n}+0?,{n}\n" for n in range(count)))
+    init()
+
+
+@pytest.mark.parametrize(("count", "repeats"), [(2, 10), (4, 8), (6, 5), (19, 3), (20, 1)])
+def test_few_tasks_get_repeats_that_can_differ(count, repeats, capsys):
+    sums(count)
+    design = design_of(*with_project(["judge=gpt"]))
+    assert design.repeats == repeats
+    assert design.executors["gpt"].config["temperature"] == (repeats > 1)
+    assert design.judge.config["temperature"] == 0
+    assert (f"Repeats: {repeats}, since" in capsys.readouterr().out) == (repeats > 1)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["executor=simulated"],
+        ["executor=command", "executor.command=cat"],
+        ["executor=smol135"],
+        ["executor.temperature=0"],
+    ],
+)
+def test_the_temperature_gives_way_to_the_command_line(arguments):
+    sums(6)
+    (executor,) = design_of(*with_project(arguments)).executors.values()
+    assert not getattr(executor.build(), "temperature", 0)

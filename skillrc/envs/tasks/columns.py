@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
+from skillrc.base.drafts import BY_A_MODEL, WRITTEN_BY
 from skillrc.base.errors import InputError
 from skillrc.base.settings import Settings
 from skillrc.envs.tasks.table import Row, Table, listing, shown, squashed, text_of, unfolded
@@ -106,11 +107,12 @@ class Finder:
         named = (next(self._present(_listed(names or ())), None) for _, names in given)
         self._taken = {it.heading for it in named if it and not it.steps}
         self.remarks: list[str] = []
-        """Notes on each choice that was not obvious."""
+        """Notes on each choice that was not obvious, and on questions that a model wrote."""
 
     def find(self, role: str, *, needed: bool = False) -> Column | None:
         """The column for a role. Where it is unclear: an error if `needed`, or else None."""
         given, option = getattr(self._given, role), self._option.format(role)
+        self.remarks += _authorship(self._table) if role == "question" else ()
         column = self._usual(role, needed) if given is None else self._named(role, given, needed)
         if column is None and needed and role in ("question", "answer"):
             raise InputError(self._lacking(role, option))
@@ -181,6 +183,17 @@ class Finder:
                     ):
                         yield column
                         break
+
+
+def _authorship(table: Table) -> Iterator[str]:
+    heading = next((it for it in table.headings if squashed(it) == squashed(WRITTEN_BY)), None)
+    cells = [text_of(row.get(heading)) for row in table.rows] if heading else []
+    models = [it[len(BY_A_MODEL) :].strip() for it in cells if it.lower().startswith(BY_A_MODEL)]
+    if models:
+        yield (
+            f"{len(models):,} of the {len(cells):,} tasks are model-written, by "
+            f"{listing(sorted({*models}), 80)}. Real users may ask for other things."
+        )
 
 
 def heading_like(name: str, headings: Collection[str]) -> str | None:

@@ -1,0 +1,1 @@
+"""Has a model draft tasks for a skill whose body it never sees."""
