@@ -60,8 +60,8 @@ def read_brief(skill: Skill, samples: Sequence[str] = (), file: Path | None = No
             f"Name one: {name_list(folders)}."
         )
     name, description = _name_and_description(skill)
-    for sample in filter(is_file, map(Path, samples)):
-        raise InputError(f"--sample takes a request, and {sample} is a file. Use --samples.")
+    for path in filter(is_file, map(Path, samples)):
+        raise InputError(f"--sample takes a request, and {path} is a file. Use --samples.")
     given = [*samples, *(_samples_in(file) if file else ())]
     given = [*dict.fromkeys(filter(None, map(str.strip, given)))]
     _confirm_not_from_the_skill(given, skill, file)

@@ -26,7 +26,7 @@ _ANSWERS = re.compile(
 _LACKS = re.compile(
     r"\b(?:I(?:\Wve| have)?|see(?: the)?|find) (?:attached|uploaded|enclosed)\b"
     r"|\b(?:the|this|is|are) (?:attached|uploaded|enclosed)\b(?! to)|附件|我上传的"
-    r"|\[(?:insert|paste|your|add) [^\]\n]*\]|[:\uff1a]\Z",
+    r"|\[(?:(?:insert|paste) [^\]\n]*|[^\]\n]* here)\]|[:\uff1a]\Z",
     re.IGNORECASE,
 )
 # A file to be read. One that is to be written, or whose text follows, is no obstacle.
