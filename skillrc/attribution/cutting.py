@@ -15,6 +15,7 @@ from urllib.parse import quote
 
 from skillrc.base.errors import InputError
 from skillrc.base.files import ENCODINGS, decode, read_bytes
+from skillrc.base.paths import real_path
 from skillrc.base.records import NOT_JSON, STRING
 from skillrc.base.skill_files import MARKDOWN
 from skillrc.skills.folder import (
@@ -22,7 +23,6 @@ from skillrc.skills.folder import (
     Folder,
     mentions,
     normalised,
-    real_path,
     without_front_matter,
 )
 from skillrc.skills.pools import Entry, Records, field_name, header_of

@@ -11,9 +11,10 @@ from tempfile import TemporaryDirectory
 from skillrc.attribution.cutting import PrunedDocument, PrunedPool, SavedFile, pointers_to
 from skillrc.base.errors import InputError
 from skillrc.base.files import read_bytes
+from skillrc.base.paths import real_path
 from skillrc.skills import checkpoint as _checkpoint
 from skillrc.skills.contents import LIMIT_MB, StudyFiles
-from skillrc.skills.folder import Folder, is_file, name_list, real_path
+from skillrc.skills.folder import Folder, is_file, name_list
 from skillrc.skills.install import other_files
 from skillrc.skills.pools import PACKED, holds_json
 from skillrc.skills.read import read_skill
