@@ -36,8 +36,8 @@ def part_warnings(part: Part, arms: list[str] | None, executors: list[str]) -> I
             found = [*_left_out(part, panel, arms or own), *_limits(panel)]
         for kind, message in found:
             yield Notice(kind=kind, message=f"{name}{suffix}: {message}")
-    reference = next((it.arms for it in part.panels if it.executor == executors[0]), [])
-    if sum(len(panel.arms) > len(reference) for panel in part.panels) > 1:
+    reference = next((it.scored_arms for it in part.panels if it.executor == executors[0]), [])
+    if sum(len(panel.scored_arms) > len(reference) for panel in part.panels) > 1:
         message = (
             f"Gaps{suffix} start from {executors[0]}, which lacks an arm. Try another --reference."
         )
@@ -114,7 +114,9 @@ def _left_out(part: Part, panel: Panel, arms: list[str]) -> Iterator[tuple[str, 
         yield "unfinished", message
     if message := set_aside_message(panel.all_rows):
         yield "set_aside", message
-    if absent := [arm for arm in CONTENTS if arm in arms and arm not in (*panel.arms, FORCED)]:
+    if absent := [
+        arm for arm in CONTENTS if arm in arms and arm not in (*panel.scored_arms, FORCED)
+    ]:
         yield (
             "missing_arm",
             f"no episode of {' or '.join(absent)} has a score, so its contrasts are left out.",
@@ -124,7 +126,8 @@ def _left_out(part: Part, panel: Panel, arms: list[str]) -> Iterator[tuple[str, 
         yield "missing_pair", f"demonstration pair {pairs} is not in every arm, and is left out."
     # A task that is rejected whatever the arm biases no contrast. Any other may.
     in_every_arm = panel.all_rows.filter(_IS_ASIDE.all().over("task"))["task"]
-    lost = part.tasks.filter(~panel.usable & ~part.tasks.is_in(in_every_arm.implode()).to_numpy())
+    is_due = panel.expected.any(axis=0) & ~part.tasks.is_in(in_every_arm.implode()).to_numpy()
+    lost = part.tasks.filter(is_due & ~panel.usable)
     if panel.pairs and len(lost):
         why = "they lack a score in some arm"
         if panel.was_cut_off:
