@@ -29,6 +29,8 @@ class Bounded:
     """Like `least`, it also covers the tasks that `seen` leaves out for a missing episode."""
     doubts: Sequence[tuple[Doubted, Floats]] = field(default=())
     """How many of each task's episodes are in doubt."""
+    indecision: Floats | None = None
+    """Of a preference: how far it could move either way, since the judge's two orders disagree."""
 
     @classmethod
     def sure(cls, values: Floats) -> "Bounded":
@@ -37,16 +39,19 @@ class Bounded:
     @classmethod
     def mean(cls, of: Sequence["Bounded"]) -> "Bounded":
         seen, least, most = np.mean([(it.seen, it.least, it.most) for it in of], axis=0)
-        return cls(seen, least, most, [doubt for it in of for doubt in it.doubts])
+        doubts = [doubt for it in of for doubt in it.doubts]
+        return cls(seen, least, most, doubts, _indecision_of(of, 1 / len(of)))
 
     def __sub__(self, other: "Bounded") -> "Bounded":
         least, most = self.least - other.most, self.most - other.least
-        return Bounded(self.seen - other.seen, least, most, [*self.doubts, *other.doubts])
+        doubts = [*self.doubts, *other.doubts]
+        return Bounded(self.seen - other.seen, least, most, doubts, _indecision_of((self, other)))
 
     def mapped(self, change: Callable[[Floats], Floats]) -> "Bounded":
         """With its tasks reordered, or some of them made NaN."""
         doubts = [(who, change(counts)) for who, counts in self.doubts]
-        return Bounded(change(self.seen), change(self.least), change(self.most), doubts)
+        indecision = None if self.indecision is None else change(self.indecision)
+        return Bounded(change(self.seen), change(self.least), change(self.most), doubts, indecision)
 
     def only(self, tasks: Mask) -> "Bounded":
         return self.mapped(lambda values: np.where(tasks, values, np.nan))
@@ -58,3 +63,15 @@ class Bounded:
         for who, counts in self.doubts:
             found[who] += int(np.nansum(counts[~np.isnan(self.least)]))
         return +found
+
+    @cached_property
+    def leeway(self) -> float:
+        """How far a judge's indecision could move the mean, with two standard errors to spare."""
+        if self.indecision is None or not len(known := self.indecision[~np.isnan(self.indecision)]):
+            return 0
+        return float(known.mean() + 2 * known.std() / np.sqrt(len(known)))
+
+
+def _indecision_of(terms: Sequence[Bounded], weight: float = 1) -> Floats | None:
+    known = [it.indecision for it in terms if it.indecision is not None]
+    return weight * np.sum(known, axis=0) if known else None

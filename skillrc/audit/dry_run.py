@@ -36,6 +36,8 @@ from skillrc.study.selection import unseen
 
 T = TypeVar("T")
 ASSUMED_SDS = (0.3, 0.6)
+# A duel is mostly won or lost outright.
+_OF_PREFERENCES = (0.5, 0.95)
 _ENOUGH_TASKS = 20
 _OUT_OF_REACH = 0.5
 # Past this, most tasks would have to change their outcome.
@@ -81,7 +83,8 @@ def power_lines(design: Design, plan: Plan) -> Iterator[str]:
         basis = (
             f"{listing(rest)}: {'for the other effects, ' * any(it[0] in rest for it in known)}"
             f"until {_ENOUGH_TASKS} tasks are played, a task's difference is assumed to have an "
-            f"SD of {ASSUMED_SDS[0]} to {ASSUMED_SDS[1]}{', more in clusters' * _clustered(plan)}."
+            f"SD of {' to '.join(map(str, _assumed_sds(plan)))}"
+            f"{', more in clusters' * _clustered(plan)}."
         )
         bases.append((basis, *_assumed(plan)))
     # The paper's rule judges its gates on the subset.
@@ -211,10 +214,14 @@ def _clustered(plan: Plan) -> bool:
     return sample_of(plan.analysis, plan.tasks).clustered
 
 
+def _assumed_sds(plan: Plan) -> tuple[float, float]:
+    return _OF_PREFERENCES if plan.judge_role == "preference" else ASSUMED_SDS
+
+
 def _assumed(plan: Plan) -> tuple[Spread, Spread]:
     """From tasks that vary little and apart, to those that vary much and by whole clusters."""
     sample = sample_of(plan.analysis, plan.tasks)
-    low, high = (spread_over(sample, sd) for sd in ASSUMED_SDS)
+    low, high = (spread_over(sample, sd) for sd in _assumed_sds(plan))
     return (
         replace(low, sd=low.sd * low.task_weight**0.5),
         replace(high, sd=high.sd * high.unit_weight**0.5),

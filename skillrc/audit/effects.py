@@ -206,7 +206,7 @@ def comparisons(parts: list[Part], estimator: Estimator) -> list[Row]:
     for base, part in (*pairs, *against_the_whole(parts)):
         others = {panel.executor: panel for panel in part.panels}
         contrasts = []
-        for panel in base.panels:
+        for panel in (it for it in base.panels if it.has_scores):
             if (other := others.get(panel.executor)) and {"true"} <= {*panel.arms} & {*other.arms}:
                 # Where a factor changes the baseline too, only the gains are comparable.
                 effect = "gain" if "none" in panel.arms and "none" in other.arms else "score"

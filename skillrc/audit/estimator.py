@@ -12,7 +12,7 @@ import numpy as np
 from skillrc.audit.advice import Advice
 from skillrc.audit.bounded import Bounded
 from skillrc.audit.panel import Part, tidy
-from skillrc.audit.schema import CONTRASTS, Withheld
+from skillrc.audit.schema import CONTRASTS, INDECISION, Withheld
 from skillrc.report.labels import Row
 from skillrc.stats.intervals import adjusted_t, allowing_for_seeds, bootstrap
 from skillrc.stats.sample import (
@@ -246,7 +246,10 @@ class Estimator:
         high = tidy(min(found.high[n], contrast.reach))
         margin = self.plan.margin if contrast.reach < np.inf else -np.inf
         is_within = bool(found.p_margin[n] <= self.alpha)
-        small = is_within and -margin <= low and high <= margin
+        seems_small = is_within and -margin <= low and high <= margin
+        # A judge that cannot decide makes ties, which are no sign that the works are as good.
+        leeway = contrast.differences.leeway
+        small = seems_small and -margin <= low - leeway and high + leeway <= margin
         reading = verdict(low, high, margin if small else None)
         p_values = np.array([found.p_zero[n], found.p_margin[n]])
         p_zero, p_margin = self.level.repeated(p_values) if self.level else p_values
@@ -262,6 +265,7 @@ class Estimator:
             small=small,
             no_large_loss=low > -margin and bool(found.p_loss[n] <= self.alpha),
             p_verdict=min(float(p_margin if reading == "equivalent" else p_zero), ALPHA),
+            withheld=INDECISION if seems_small and reading == "undecided" else None,
         )
 
     def _if_believed(self, found: Estimate, cautious: Estimate, sample: Sample) -> Estimate:

@@ -3,6 +3,7 @@
 import base64
 import json
 import zlib
+from collections import defaultdict
 
 import numpy as np
 import polars as pl
@@ -11,11 +12,16 @@ from skillrc.audit.panel import Panel, Part
 from skillrc.audit.results import Analysis
 from skillrc.audit.schema import Results
 from skillrc.report.labels import Row, row_label
-from skillrc.store.records import Transcript
+from skillrc.stats.sample import Codes
+from skillrc.store.duels import Duels
+from skillrc.store.folder import StudyFolder
+from skillrc.store.plan import Plan
+from skillrc.store.records import Episode, Transcript
 
 _MOST_TRANSCRIPT_BYTES = 40_000_000
 _START_CHARACTERS = 120
 _MOST_TASK_ROWS = 200_000
+_OUTCOMES = ("lost", "tied", "won")
 
 
 def explorer_context(analysis: Analysis) -> dict[str, str]:
@@ -45,6 +51,7 @@ def _series(
     episodes: dict[str, dict[str, dict[str, list[object]]]] = {}
     columns = ("task", "demo_pair", "repeat", "content", "episode", "score", "end", "steps")
     kept = panel.played_rows.filter(pl.col("episode").is_in(list(transcripts)))
+    kept = kept if panel.has_scores else kept.with_columns(score=None)
     for task, pair, repeat, arm, *episode in kept.select(*columns, "loaded").iter_rows():
         run = f"repeat {repeat}" if pair == "none" else f"pair {pair}, repeat {repeat}"
         episodes.setdefault(task, {}).setdefault(run, {})[arm] = episode
@@ -65,12 +72,35 @@ def _series(
         "texts": [texts.get(task, "") for task in part.tasks.gather(used)],
         "families": [part.family_names[code] for code in part.families[used]],
         "scores": listed("score"),
+        **({} if panel.has_scores else {"preferences": _preferences(panel, used)}),
         "steps": listed("steps"),
         "loads": [loads.get(task) for task in part.tasks.gather(used)],
         "shouldTrigger": part.should_trigger[used].tolist(),
         # A list, since a task may be named like one of an object's own properties.
         "episodes": [episodes.get(task, {}) for task in part.tasks.gather(used)],
     }
+
+
+def _preferences(panel: Panel, used: Codes) -> dict[str, list[float | None]]:
+    """By effect, a value for each task."""
+    found = {effect: it[used].round(9).tolist() for effect, it in panel.differences().items()}
+    return {name: [None if np.isnan(it) else it for it in each] for name, each in found.items()}
+
+
+def _reasons(folder: StudyFolder, plan: Plan) -> dict[str, list[str]]:
+    """By episode, what the judge said of it in each bout."""
+    if plan.judge_role != "preference":
+        return {}
+    duels, found = Duels(plan, folder.reader(Episode)), defaultdict(list)
+    said = {it.episode: it.feedback for it in folder.reader(Transcript)}
+    for duel in filter(duels.is_judged, {it[:3]: it for it in duels.all}.values()):
+        against = f"Against {duel.rivals_arm}"
+        if not (bouts := duels.bouts(duel) or ()):
+            found[duel.own].append(f"{against}: a tie, since the work is the same.")
+        for key, letter, words in zip(bouts, "AB", (_OUTCOMES, _OUTCOMES[::-1]), strict=False):
+            outcome = words[round(2 * (duels.records[key].score or 0))]
+            found[duel.own].append(f"{against}, as {letter}: {outcome}. {said.get(key) or ''}")
+    return found
 
 
 def _transcripts(
@@ -87,6 +117,7 @@ def _transcripts(
     paragraphs: dict[str, int] = {}
     room = _MOST_TRANSCRIPT_BYTES
     for number, (folder, plan) in enumerate(studies, start=1):
+        reasons = _reasons(folder, plan) if folder else {}
         for transcript in folder.reader(Transcript) if folder else ():
             key = f"{number}/{transcript.episode}" if len(studies) > 1 else transcript.episode
             if key not in wanted or key in packed:
@@ -94,6 +125,8 @@ def _transcripts(
             if plan.scoring:
                 starts[key] = " ".join(transcript.opening.split())[:_START_CHARACTERS]
             fields = transcript.model_dump(include={"opening", "turns", "prompts"})
+            if said := reasons.get(transcript.episode):
+                fields["duels"] = said
             # System messages are made of few distinct paragraphs, so each is stored once.
             for prompt in fields["prompts"]:
                 if prompt["system"] is not None:

@@ -58,11 +58,12 @@ _EFFECT_STYLES = {
 _STYLES = list(_EFFECT_STYLES.values())
 _EFFECT_STYLES |= {"forced_gain": (RED, "X"), "forcing": (RED, "<")}
 _AXIS = "Difference in mean score, with 95% interval"
+_PREFERENCE_AXIS = "Share of duels won less share lost, with 95% interval"
 _TASKS_SHOWN = 5
 
 
 def scores(results: Results) -> Drawn:
-    groups, remark = first_few(by_label(results, results["means"]))
+    groups, remark = first_few(by_label(results, [it for it in results["means"] if "mean" in it]))
     if not groups:
         return None
     arms = [arm for arm in ARM_STYLES if any(row["content"] == arm for row in results["means"])]
@@ -112,7 +113,11 @@ def forest(results: Results) -> Drawn:
                 numbers, (1, y), (8, 0), va="center", family="monospace", size=8.5, **beside
             )
         y += 1.4
-    axes.set(ylim=(y - 0.7, -0.7), yticks=[], xlabel=_AXIS)
+    axes.set(
+        ylim=(y - 0.7, -0.7),
+        yticks=[],
+        xlabel=_PREFERENCE_AXIS if "preferences" in results else _AXIS,
+    )
     axes.spines["left"].set_visible(False)
     if any("withheld" in row for rows in groups.values() for row in rows):
         remark = (

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import PurePath
 
+from skillrc.audit import duel_report
 from skillrc.audit.few_tasks import has_few_tasks, these
 from skillrc.audit.levels import stopping_sentences, top_up_sentences
 from skillrc.audit.loading_report import seldom_line
@@ -52,8 +53,10 @@ def methods_paragraph(analysis: Analysis) -> str:
         *_design_sentences(analysis, cells),
     ]
     sentences += dict.fromkeys(it.scoring for _, it in analysis.outcomes.studies if it.scoring)
+    sentences += duel_report.methods(results)
     if factors := analysis.outcomes.factors:
-        sentences.append(f"Each level of {listing(factors)} was analysed by itself, then compared.")
+        then = ", then compared" * ("preferences" not in results)
+        sentences.append(f"Each level of {listing(factors)} was analysed by itself{then}.")
     if audited := audited_levels(results):
         sentences.append(f"The controls were run only for {level_names(audited)}.")
     if results["footprint"]:

@@ -18,6 +18,7 @@ from skillrc.sources.outcomes import (
     FROM_LOOK,
     MISSING,
     NOT_RUN,
+    ORDERS,
     SET_ASIDE,
     WAS_CUT,
     Outcomes,
@@ -40,6 +41,8 @@ class Panel:
     inner: Sequence["Panel"] = ()
     effects: Collection[str] = CONTRASTS.keys()
     """Those that are taken from this panel, if it has their arms."""
+    has_scores = True
+    """False where an arm's score means nothing by itself, as under a judge of preferences."""
     is_duel = False
     """Whether the two arms' scores in a run come from one comparison, and add up to 1."""
 
@@ -362,7 +365,9 @@ def split(outcomes: Outcomes, executors: list[str], trust: Collection[str] = ())
             families=_codes(tasks["family"], families),
             clusters=_codes(tasks["cluster"], tasks["cluster"].unique().sort()),
             all_panels=[
-                Panel.of(name, by_executor[name,], tasks["task"], should_trigger.to_numpy(), trust)
+                _kind_of(by_executor[name,]).of(
+                    name, by_executor[name,], tasks["task"], should_trigger.to_numpy(), trust
+                )
                 for name in executors
                 if (name,) in by_executor
             ],
@@ -372,6 +377,13 @@ def split(outcomes: Outcomes, executors: list[str], trust: Collection[str] = ())
             pool_method=next(iter(rows["pool_method"].drop_nulls()), None),
             pool_hash=next(iter(rows["pool_hash"].drop_nulls()), None),
         )
+
+
+def _kind_of(rows: pl.DataFrame) -> type[Panel]:
+    from skillrc.audit.duels import Preferences
+
+    has_duels = any(rows[name].count() for name, _ in ORDERS.values())
+    return Preferences if has_duels or (rows["end"] == "answered").any() else Panel
 
 
 def tidy(value: float) -> float:

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, cast
 
-from skillrc.audit import figures
+from skillrc.audit import duel_report, figures
 from skillrc.audit.few_tasks import has_few_tasks, on_these_tasks, these, was_not_waited_for
 from skillrc.audit.loading_report import loading_table, percent, seldom_line
 from skillrc.audit.schema import CONTRASTS, Effect, ExecutorTotals, Results, without_baselines
@@ -56,14 +56,34 @@ _MOST_WITHHELD = 6
 _FORCED = {effect for effect, arms in CONTRASTS.items() if "forced" in arms}
 _NO_FOOTPRINT = "There is no footprint audit: it needs a study folder in which a control was run."
 _OVERVIEW = (
-    *("effects", "loading", "gaps", "success", "support", "feasibility", "subset", "comparisons"),
+    *(
+        "effects",
+        "preferences",
+        "loading",
+        "gaps",
+        "success",
+        "support",
+        "feasibility",
+        "subset",
+        "comparisons",
+    ),
     *("pools", "in_doubt", "fresh_study"),
 )
 _ON_THE_TERMINAL = (
-    *("means", "effects", "loading", "gaps", "success_rates", "success", "changes", "support"),
+    *(
+        "means",
+        "effects",
+        "preferences",
+        "loading",
+        "gaps",
+        "success_rates",
+        "success",
+        "changes",
+        "support",
+    ),
     *("feasibility", "subset", "comparisons", "pools", "measures", "in_doubt", "fresh_study"),
 )
-_WITH_THEIR_NOTES = ("effects", "changes", "support", "feasibility", "fresh_study")
+_WITH_THEIR_NOTES = ("effects", "preferences", "changes", "support", "feasibility", "fresh_study")
 _EXPLORER = Path(__file__).with_name("page") / "explorer.html"
 
 
@@ -250,6 +270,7 @@ def _totals_line(results: Results, totals: ExecutorTotals) -> str:
 
 def _tables(results: Results) -> Iterator[Table]:
     yield from _mean_tables(results)
+    yield duel_report.table(results)
     yield _in_doubt(results)
     yield loading_table(results)
     yield from _effect_tables(results)
@@ -340,6 +361,7 @@ def _only_these(results: Results) -> str:
 def _effect_meanings(results: Results) -> list[str]:
     shown = {row["effect"] for row in results["effects"]}
     meaning = "; ".join(f"{spaced(k)} = {a} - {b}" for k, (a, b) in CONTRASTS.items() if k in shown)
+    meaning = duel_report.meaning(shown) if "preferences" in results else meaning
     margin = f"Equivalent: within ±{results['analysis']['margin']:g}, with no direction shown."
     notes = [f"{meaning}.", margin]
     if shown & _FORCED:

@@ -9,6 +9,7 @@ import polars as pl
 
 from skillrc.audit.advice import Advice
 from skillrc.audit.conclusion import conclude
+from skillrc.audit.duels import preference_results, preference_warnings
 from skillrc.audit.effects import comparisons, decompose, pool_effects
 from skillrc.audit.estimator import Estimator
 from skillrc.audit.levels import (
@@ -166,7 +167,7 @@ def _analyze(outcomes: Outcomes, reference: str | None, changes: Mapping[str, An
     notices += [notice for part in parts for notice in part_warnings(part, arms, executors)]
     notices += [notice for part in parts for notice in forced_warnings(part)]
     notices += [notice for name in executors for notice in executor_warnings(by_executor[name,])]
-    notices += token_warnings(audits)
+    notices += [*token_warnings(audits), *preference_warnings(parts)]
     complete = not any(notice.kind in INCOMPLETE for notice in notices)
     unfinished_study = bool(plans) and not complete and not changed
     if estimator.too_few and not effects["effects"] and not unfinished_study:
@@ -183,6 +184,7 @@ def _analyze(outcomes: Outcomes, reference: str | None, changes: Mapping[str, An
         "complete": complete,
         "conclusions": [],
         **effects,
+        **preference_results(parts),
         "loading": loading,
         **task_level_results(parts, executors[0]),
         "footprint": audits,

@@ -43,6 +43,7 @@ UNLOADED_CONTROL = "unloaded_control"
 _REASONS = {
     UNLOADED_CONTROL: "a control was loaded less often than the skill",
     "multiplicity": "what is seen could be luck among so many executors and skills",
+    "indecision": "the judge's choice too often turns on the order",
     "few_clusters": "the tasks have too few clusters to speak of others",
     "narrow_bootstrap": "too few tasks differ for a bootstrap",
 }
@@ -63,12 +64,21 @@ class Withheld(TypedDict):
     message: str
 
 
+INDECISION: Withheld = {
+    "cause": "indecision",
+    "message": "Too many duels are ties only because the judge's two orders disagree, which does "
+    "not show that the works are as good. A more capable judge settles it from the stored replies: "
+    "add judge.model=NAME to the command.",
+}
+
+
 class Mean(_Located):
     """One cell: an executor's means over the tasks, in one arm."""
 
     executor: str
     content: str
-    mean: float
+    mean: NotRequired[float]
+    """Absent where the effects are preferences."""
     success: NotRequired[float]
     steps: NotRequired[float]
     tokens: NotRequired[float]
@@ -244,6 +254,8 @@ class Results(TypedDict):
     next_step: NotRequired[dict[str, str]]
     """A `message` on what to run next, if a verdict is undecided."""
     top_ups: NotRequired[list[Row]]
+    preferences: NotRequired[list[Row]]
+    """Only where the effects are preferences: how the duels of each went."""
     judges: NotRequired[list[Row]]
     questions: NotRequired[list[Answer]]
     feasibility: NotRequired[list[Row]]

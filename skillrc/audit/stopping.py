@@ -12,6 +12,7 @@ from skillrc.base.errors import InputError, suggest
 from skillrc.engine.recorder import interruption
 from skillrc.envs.protocol import Task
 from skillrc.stats.sample import TooFewError
+from skillrc.store.duels import Settled
 from skillrc.store.folder import StudyFolder
 from skillrc.store.locks import is_held, job_lock, lock
 from skillrc.store.plan import Look, Notice, Plan, Stopping
@@ -159,7 +160,7 @@ class Looks:
             if slot.task % job.shards == job.shard
         }
         self._servers = {job: name for name, jobs in jobs_by_server(record).items() for job in jobs}
-        self._episodes = folder.reader(Episode)
+        self._episodes = Settled(self._plan, folder.reader(Episode))
         self._attempts = [folder.reader(Episode, launch, job) for job in range(len(record.jobs))]
         self._failures = Counter(dict.fromkeys(folder.episodes_set_aside(), _TRIES))
 

@@ -16,7 +16,7 @@ def task_level_results(parts: list[Part], reference: str) -> Row:
     """The `changes`, `noise`, `difficulty` and `transport` of the results."""
     results: Row = {"changes": [], "noise": [], "difficulty": [], "transport": []}
     for part in parts:
-        panels = {it.executor: it for it in part.panels if {"none", "true"} <= {*it.arms}}
+        panels = {it.executor: it for it in part.panels if "gain" in it.differences()}
         for name, panel in panels.items():
             found = {
                 "changes": [_changes(panel.differences()["gain"])],
@@ -26,7 +26,8 @@ def task_level_results(parts: list[Part], reference: str) -> Row:
                 if reference in panels
                 else (),
             }
-            for key, rows in found.items():
+            # The others rest on each arm's own scores.
+            for key, rows in [*found.items()][: None if panel.has_scores else 1]:
                 results[key] += [
                     {"executor": name, **row, **part.where, "exploratory": True} for row in rows
                 ]
@@ -35,7 +36,7 @@ def task_level_results(parts: list[Part], reference: str) -> Row:
 
 def largest_step_changes(part: Part, panel: Panel, most: int) -> list[tuple[str, float, float]]:
     """The tied tasks whose steps change most, with their steps without and with the skill."""
-    if not {"none", "true"} <= {*panel.arms}:
+    if "gain" not in panel.differences():
         return []
     none, true = panel.task_means("steps")[[panel.arm("none"), panel.arm("true")]]
     tied = np.flatnonzero((signs(panel.differences()["gain"]) == 0) & (abs(true - none) > 0))
@@ -100,7 +101,7 @@ def _by_difficulty(panel: Panel) -> Iterator[Row]:
 def _transport_map(reference: Panel, other: Panel) -> Iterator[Row]:
     """Counts the tasks by the sign of their gain on each of two executors."""
     both = reference.usable & other.usable
-    if reference is other or not both.any():
+    if reference is other or not (both.any() and reference.has_scores):
         return
     vectors = {}
     for prefix, panel in (("reference_", reference), ("", other)):

@@ -102,7 +102,8 @@ def _analysis_run(
 
 def _table(results: AnyRow, name: str, columns: Sequence[str]) -> Table:
     rows = [
-        {column: row[column] for column in columns} | row.get("where", {}) for row in results[name]
+        {column: row.get(column) for column in columns} | row.get("where", {})
+        for row in results[name]
     ]
     for row in rows:
         for column in row.keys() & {"executor", "reference"}:
@@ -117,8 +118,8 @@ def _tasks(analysis: Analysis) -> Table:
         families = pl.Series(part.family_names).gather(part.families)
         for panel in part.panels:
             scores = panel.arm_means()
-            if {"true", "none"} <= scores.keys():
-                scores["gain"] = scores["true"] - scores["none"]
+            if (gain := panel.differences().get("gain")) is not None:
+                scores["gain"] = gain
             label = executor_label(analysis.results, panel.executor)
             levels = {"executor": label, **part.where.get("where", {})}
             frame = pl.DataFrame({"task": part.tasks, "family": families, **scores}).fill_nan(None)

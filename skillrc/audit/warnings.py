@@ -144,7 +144,7 @@ def _left_out(part: Part, panel: Panel, arms: list[str]) -> Iterator[tuple[str, 
 
 
 def _limits(panel: Panel) -> Iterator[tuple[str, str]]:
-    if not panel.usable.any():
+    if not (panel.usable.any() and panel.has_scores):
         return
     means = dict(zip(panel.arms, np.nanmean(panel.task_means(), axis=1), strict=True))
     counted = panel.rows.select("steps", "invalid_actions").drop_nulls()

@@ -96,6 +96,8 @@ class Experience:
     most_calls: int
     episodes: list[float] = field(default_factory=list)
     dearest_call: float | None = None
+    fewest: int = 0
+    """The episodes that it takes to tell, where the last of a task's pays for its duels."""
 
     def __post_init__(self) -> None:
         self._total, self.dearest = sum(self.episodes), max(self.episodes, default=None)
@@ -111,6 +113,8 @@ class Experience:
     @property
     def worst(self) -> float | None:
         """The cost of an episode that runs to its limit."""
+        if len(self.episodes) < self.fewest:
+            return None
         if self.dearest_call is None:
             return self.dearest
         return max(self.dearest_call * self.most_calls, self.dearest or 0)

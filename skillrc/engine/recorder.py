@@ -7,7 +7,15 @@ import signal
 import threading
 import traceback
 from collections import Counter
-from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Collection,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from dataclasses import dataclass, field, replace
 from itertools import count, takewhile
 from pathlib import Path
@@ -32,7 +40,7 @@ from skillrc.executors.protocol import (
     is_simulated,
 )
 from skillrc.executors.service import PromptRejectedError
-from skillrc.graders.preference import Preference, length_of
+from skillrc.graders.preference import entry_hash, length_of
 from skillrc.graders.protocol import GraderError
 from skillrc.serving.server import Served
 from skillrc.store.folder import StudyFolder
@@ -294,17 +302,29 @@ class Recorder:
         self, conversation: Conversation, player: Player, task: Task, skill: Sequence[str]
     ) -> tuple[Episode, Transcript] | Exception:
         """Plays and stores an episode. Returns its records, or the error that stopped it."""
+        ended = await self.record(conversation, self.using(player).play(task, skill, conversation))
+        dollars = sum(call.dollars for call in conversation.all_calls)
+        self._cap.end_episode(None if isinstance(ended, Exception) else dollars)
+        return ended
+
+    def using(self, player: Player) -> Player:
+        """The player, which will be closed with the job."""
         self._players.add(player)
+        return player
+
+    async def record(
+        self, conversation: Conversation, playing: Awaitable[Playthrough]
+    ) -> tuple[Episode, Transcript] | Exception:
+        """As `play`, for a caller that tells the cap itself when an episode ends."""
         try:
-            played = await player.play(task, skill, conversation)
+            played = await playing
         except StoppedError:
             raise
         except Exception as error:
-            return self.leave_unfinished(conversation, error)
+            return self._record_failure(conversation, error)
         if interruption.is_set():
             # The signal may have killed a check or a tool. Its replies are stored, for a resume.
             raise StoppedError
-        self._cap.end_episode(sum(call.dollars for call in conversation.all_calls))
         episode, transcript = _records(conversation, played)
         self._transcripts.append(transcript)
         self._episodes.append(episode)
@@ -312,6 +332,9 @@ class Recorder:
 
     def leave_unfinished(self, conversation: Conversation, error: Exception) -> Exception:
         self._cap.end_episode(None)
+        return self._record_failure(conversation, error)
+
+    def _record_failure(self, conversation: Conversation, error: Exception) -> Exception:
         message = redact(str(error))
         if isinstance(error, ExecutorError):
             if error.fatal:
@@ -369,7 +392,7 @@ def _records(conversation: Conversation, played: Playthrough) -> tuple[Episode, 
         ended=now(),
         end=played.end,
         score=None if played.entry else played.score,
-        entry=digest(Preference.version, played.entry) if played.entry else None,
+        entry=entry_hash(played.entry) if played.entry else None,
         work_length=length_of(played.entry) if played.entry else None,
         doubt=played.doubt,
         loaded=played.loaded,

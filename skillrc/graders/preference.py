@@ -6,6 +6,7 @@ from typing import ClassVar, Literal
 
 from pydantic import BaseModel, field_validator
 
+from skillrc.base.hashing import digest
 from skillrc.graders.judge import FENCE_INSTRUCTION, ask_about_cuts, fenced
 from skillrc.graders.protocol import Attempt, Grade, Grader, Judge, Problem
 
@@ -64,6 +65,10 @@ class Preference(Grader):
         entry = {"task": problem.prompt, **attempt.work.shown, "reply": attempt.reply}
         cleaned = {name: it.encode(errors="replace").decode().strip() for name, it in entry.items()}
         return Entered(0, "", entry=cleaned)
+
+
+def entry_hash(entry: Entry) -> str:
+    return digest(Preference.version, entry)
 
 
 def length_of(entry: Entry) -> int:

@@ -105,6 +105,9 @@ def outcomes_csv(table: "pl.DataFrame") -> str:
     """As `inert_csv`, with counts written as whole numbers."""
     import polars as pl
 
+    from skillrc.sources.outcomes import OF_DUELS
+
+    table = table.drop(it for it in OF_DUELS if it in table and not table[it].count())
     whole = [
         column.cast(pl.Int64)
         for column in table.select(pl.col(pl.Float64))

@@ -58,7 +58,7 @@ def _judging(folder: StudyFolder, plan: Plan) -> Judging:
     for arm, _, it in graded(folder, plan):
         left = it.was_judged and it.doubt == "reading"
         arms.setdefault(arm, Counter()).update(
-            episodes=1, judged=int(it.was_judged), in_doubt=int(left)
+            episodes=1, judged=int(it.was_judged or bool(it.entry)), in_doubt=int(left)
         )
     found: Judging = {
         "study": plan.study,
@@ -86,6 +86,11 @@ def _cost(calls: Sequence[Call]) -> float | None:
 def judge_notice(folder: StudyFolder, plan: Plan) -> Notice:
     found = _judging(folder, plan)
     message = f"Scores come from {found['model']} as a judge, which saw no skill."
+    if found["role"] == "preference":
+        message = (
+            f"Effects are the preferences of {found['model']}, which saw two arms' work in both "
+            "orders, and no skill."
+        )
     if found["role"] == "reader":
         arms = found["arms"]
         read = [f"{it['judged']:,} of {it['episodes']:,} in {arm}" for arm, it in arms.items()]
@@ -97,10 +102,9 @@ def judge_notice(folder: StudyFolder, plan: Plan) -> Notice:
     message += f" The executors' totals leave out its {found['calls']:,} call(s)"
     message += _price(found["cost"])
     if (probed := folder.probed(plan)) and (probes := found["probes"]):
-        message += (
-            f" and its probes{_price(probes['cost'])}. It {probed.summary}. To check it on the "
-            "study's own replies, run skillrc judge sample."
-        )
+        message += f" and its probes{_price(probes['cost'])}. It {probed.summary}."
+        if found["role"] != "preference":
+            message += " To check it on the study's own replies, run skillrc judge sample."
     else:
         message += ". It was not probed."
     return Notice(kind="judge", message=message)

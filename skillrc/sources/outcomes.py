@@ -8,6 +8,7 @@ from pydantic import Field
 
 from skillrc.base.settings import Settings
 from skillrc.base.text import one_line
+from skillrc.store.duels import RIVALS
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import Notice, Plan, Standing
 from skillrc.store.records import likely_doubt
@@ -25,6 +26,9 @@ FROM_LOOK = "from_look"
 TOP_UP = "top_up"
 UNKNOWN = "?"
 """Starts the name of a column that may yet turn out to be a factor."""
+ORDERS = {it: (f"shown_before_{it}", f"shown_after_{it}") for it in RIVALS}
+"""By the rival's arm, the columns with a row's points in each order of their duel."""
+OF_DUELS = ("work_length", *(name for names in ORDERS.values() for name in names))
 
 SCHEMA = pl.Schema(
     {
@@ -40,6 +44,7 @@ SCHEMA = pl.Schema(
         **dict.fromkeys(("prompt_tokens", "cached_tokens", "output_tokens"), pl.Float64()),
         **dict.fromkeys(("tokens", "cost", "skill_tokens", "first_prompt_tokens"), pl.Float64()),
         "seconds": pl.Float64(),
+        **dict.fromkeys(OF_DUELS, pl.Float64()),
         **dict.fromkeys(("model", "error", "episode", "reused_from"), pl.String()),
         **dict.fromkeys(("pool_method", "pool_hash"), pl.String()),
         "placebo_seed": pl.Float64(),

@@ -11,6 +11,7 @@ import polars as pl
 from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest
 from skillrc.base.text import age
+from skillrc.sources.duels import with_duels
 from skillrc.sources.judging import judge_notice
 from skillrc.sources.looks import CELL, at_latest_look, at_look, with_top_ups
 from skillrc.sources.outcomes import (
@@ -135,7 +136,7 @@ def _table(folder: StudyFolder, plan: Plan) -> pl.DataFrame:
         )
         .drop("key")
     )
-    return _with_drift(table, folder, plan).drop("has_failed")
+    return _with_drift(with_duels(table, folder, plan), folder, plan).drop("has_failed")
 
 
 def _with_drift(table: pl.DataFrame, folder: StudyFolder, plan: Plan) -> pl.DataFrame:

@@ -16,6 +16,7 @@ from skillrc.base.version import RESULTS_FORMAT
 from skillrc.sources.outcomes import (
     CONTENTS,
     OF_LOADING,
+    ORDERS,
     SCHEMA,
     UNKNOWN,
     Outcomes,
@@ -241,6 +242,9 @@ def _parse_columns(
     decimal = reading.decimal or (numeric and _decimal_mark(evidence)) or ("." if typed else None)
     columns = [values.contents(text["content"]), values.scores(text["score"])]
     columns += [values.numbers(text[name], decimal) for name in numeric]
+    for points in (it for it in columns if any(it.name in both for both in ORDERS.values())):
+        problem = ". Write 1 for a win, 0.5 for a tie or 0 for a loss."
+        values.refuse(~points.is_between(0, 1), text[points.name], problem)
     if "demo_pair" in text:
         columns.append(_demo_pairs(text["demo_pair"]))
     if "repeat" in text:

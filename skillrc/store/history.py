@@ -9,7 +9,7 @@ from skillrc.base.hashing import digest
 from skillrc.executors.reasoning import without_reasoning
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import Plan
-from skillrc.store.records import HELPERS, Call, Episode, Fault, attempt_of, is_graded
+from skillrc.store.records import BOUT, HELPERS, Call, Episode, Fault, attempt_of, is_graded
 from skillrc.store.replays import Before, writer_of
 
 Group = tuple[int, list[str]]
@@ -57,6 +57,8 @@ class History:
         """When the latest episode ended or finding was made."""
         rejected: dict[str, bool] = {}
         for episode in (episodes := folder.reader(Episode)):
+            if episode.key.startswith(BOUT):
+                continue
             attempt, self.last = attempt_of(episode.key), max(self.last, episode.ended)
             if episode.finished:
                 self.episodes[attempt].append(episode)
@@ -92,7 +94,8 @@ class History:
 
     def before(self, attempt: str) -> Before:
         return Before(
-            scores={it.key: it.score for it in reversed(self.episodes[attempt])},
+            # One that only its duels score is compared by its replies.
+            scores={it.key: it.score for it in reversed(self.episodes[attempt]) if not it.entry},
             replies=tuple(text for _, text in sorted(self._replies[attempt].items())),
         )
 

@@ -18,6 +18,7 @@ from skillrc.envs.protocol import Environment
 from skillrc.executors.programs.program import Program
 from skillrc.executors.protocol import Reply
 from skillrc.skills.tokenizers import CountTokens
+from skillrc.store.duels import Duel, Duels
 from skillrc.store.plan import Plan, Slot
 from skillrc.store.records import JUDGE, Call, Charge, Episode, Fault, attempt_of
 from skillrc.study.design import CellDesign, Design
@@ -320,6 +321,9 @@ class Forecaster:
         self.accounts: dict[str, Account] = {}
         self.costs: dict[str, float] = {}
         """Of each episode with its judging, whether or not it is in the plan."""
+        self._duels = Duels(plan)
+        self._waiting_for: dict[str, list[Duel]] = defaultdict(list)
+        self._counted: set[str] = set()
         for name, executor in design.executors.items():
             slots = list(plan.slots(name))
             guesses = {n: typical(executor, self.shapes[n]) for n in {it.cell for it in slots}}
@@ -332,8 +336,14 @@ class Forecaster:
             if plan.judge_role == "reader":
                 share = Estimate.around(_SHARE_READ, 1 / _SHARE_READ)
                 guesses = {n: Usage(*map(share.product, it)) for n, it in guesses.items()}
+            slots = list(plan.slots())
+            if plan.judge_role == "preference":
+                own = {it.key: it for it in slots}
+                duels = (it for it in self._duels.all if it.own in own and it.rival in own)
+                slots = [own[it.own]._replace(key=_name(it)) for it in duels]
+                guesses = {n: _a_duel(design, plan, n, it) for n, it in enumerate(self.shapes)}
             lanes = design.concurrency * len(design.executors)
-            self.accounts[JUDGE] = Account(JUDGE, judge, plan.slots(), guesses, lanes)
+            self.accounts[JUDGE] = Account(JUDGE, judge, slots, guesses, lanes)
         aside = design.folder.episodes_set_aside()
         for account in self.accounts.values():
             account.drop(aside)
@@ -356,12 +366,45 @@ class Forecaster:
             self.costs[record.key] = (record.cost or 0) + (record.judge_cost or 0)
             for account in self.accounts.values() if record.finished else ():
                 account.finish(record)
+            if record.finished and self._duels.all:
+                self._finish_duels(record)
         elif isinstance(record, Call | Fault) and record.executor in self.accounts:
             self.accounts[record.executor].charge(record)
+
+    def _finish_duels(self, record: Episode) -> None:
+        """The judge's account knows a duel as it would an episode. A shared bout counts once."""
+        duels = self._duels
+        duels.add(record)
+        for duel in duels.of.get(record.key) or self._waiting_for.pop(record.key, []):
+            keys = duels.bouts(duel) or ()
+            if duels.is_judged(duel):
+                bouts = [duels.records[it] for it in keys if it not in self._counted]
+                self._counted.update(keys)
+                costs = [it.judge_cost for it in bouts]
+                whole = {
+                    "key": _name(duel),
+                    "judge_calls": sum(it.judge_calls for it in bouts),
+                    "judge_cost": None if None in costs else sum(filter(None, costs)),
+                }
+                self.accounts[JUDGE].finish(record.model_copy(update=whole))
+            elif keys:
+                self._waiting_for[next(it for it in keys if not duels.has(it))].append(duel)
 
     def drop_from(self, task: int) -> None:
         for account in self.accounts.values():
             account.drop_from(task)
+
+
+def _name(duel: Duel) -> str:
+    return f"{duel.own} {duel.rival}"
+
+
+def _a_duel(design: Design, plan: Plan, cell: int, episode: Shape) -> Usage:
+    """Two calls, each of which reads two works."""
+    assert design.judge
+    work = _evidence(design, plan, design.cells[cell], episode)
+    bout = typical(design.judge, judging(episode, episode.reply + 2 * work))
+    return Usage(*(it.times(2) for it in bout))
 
 
 def _evidence(design: Design, plan: Plan, cell: CellDesign, episode: Shape) -> float:
@@ -462,6 +505,7 @@ class Account:
                 free = 0 if self.has_dollars else None
                 return {"calls": 0, "tokens": 0, "dollars": free, "seconds": 0}
             cost = cost if calls else episode.judge_cost
+            calls = calls or episode.judge_calls or None
         elif charged.calls < episode.calls or episode.calls_without_usage:
             # Its calls are in another study or under another grading, or did not say their size.
             usage = Reply("", episode.prompt_tokens, episode.cached_tokens, episode.output_tokens)

@@ -22,6 +22,7 @@ from skillrc.envs.tasks.environment import OwnTasks
 from skillrc.executors.protocol import ExecutorError, Reply, Request
 from skillrc.graders.assertions import Assertions
 from skillrc.graders.judge import Judged
+from skillrc.graders.preference import Preference
 from skillrc.graders.protocol import Attempt, Grade, Grader, Judge, Problem
 from skillrc.graders.registry import load_grader
 from skillrc.graders.rubric import Rubric
@@ -29,6 +30,7 @@ from skillrc.store.evolution import split_of
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import Plan
 from skillrc.store.records import JUDGE, JUDGE_PROBE, Call, JudgeRole, Probed
+from skillrc.study import duel_probes
 from skillrc.study.design import Design
 from skillrc.study.forecast import Forecast, Prompt, Shape, judging, typical
 from skillrc.study.splits import Splits, own_task
@@ -70,6 +72,14 @@ class _Case:
     def reply(self) -> str:
         return self.wording.format(self.answer)
 
+    @property
+    def identity(self) -> tuple[object, ...]:
+        return type(self.grader).__name__, self.problem.prompt, self.problem.answers, self.reply
+
+    @property
+    def size(self) -> Request:
+        return Request(self.problem.prompt, self.reply)
+
     async def grade(self, judge: Judge) -> Grade | None:
         ask = self.grader.settle if self.grader.can_settle else self.grader.grade
         return await if_usable(ask(self.problem, Attempt(self.reply), judge))
@@ -95,6 +105,8 @@ def problem_of(design: Design, task: Task) -> Problem:
 def judge_role(design: Design) -> JudgeRole | None:
     if not (design.judge and (env := own_tasks(design))):
         return None
+    if isinstance(env.the_grader, Preference):
+        return "preference"
     if isinstance(grader := env.the_grader, Judged | Rubric | Assertions):
         return "judge" if isinstance(grader, Judged) else "rubric"
     return "reader" if grader.can_settle else None
@@ -121,6 +133,9 @@ def take_over(design: Design, plan: Plan, sources: Iterable[StudyFolder]) -> Non
 
 def confirm_judge(design: Design, plan: Plan, dollars: float, say: Say) -> None:
     """Buys the probes that are not stored. Raises `CappedError` if `dollars` do not reach."""
+    if plan.judge_role == "preference":
+        _confirm_prefers_merit(design, plan, dollars, say)
+        return
     cases = probes_for(design, plan)
     say(f"Probing the judge with {len(cases)} replies that are known to be right or wrong.")
     before = _spent(design)
@@ -136,6 +151,19 @@ def confirm_judge(design: Design, plan: Plan, dollars: float, say: Say) -> None:
         probed = _tally(cases, _judged(design, cases, dollars - (_spent(design) - before)))
     if min(probed.right_passed, probed.wrong_failed) < NEEDED:
         raise InputError(refusal)
+    design.folder.set_probed(plan, probed)
+
+
+def _confirm_prefers_merit(design: Design, plan: Plan, dollars: float, say: Say) -> None:
+    assert plan.judge
+    cases = duel_probes.cases()
+    say(f"Probing the judge on {len(cases)} pairs of replies, for a liking of length or position.")
+    probed, fault = duel_probes.tally(_judged(design, cases, dollars))
+    if fault:
+        raise InputError(
+            f"The judge {plan.judge.identity.get('model', 'that you named')} {fault}. It "
+            f"{probed.summary}. Name a more capable judge, as with judge.model=NAME."
+        )
     design.folder.set_probed(plan, probed)
 
 
@@ -162,7 +190,9 @@ def _refusal(plan: Plan, probed: Probed, unusable: int) -> str:
     )
 
 
-def _judged(design: Design, cases: Sequence[_Case], dollars: float) -> list[Grade | None]:
+def _judged(
+    design: Design, cases: Sequence[_Case | duel_probes.Case], dollars: float
+) -> list[Grade | None]:
     assert design.judge
     stored: dict[str, list[Call]] = defaultdict(list)
     for call in design.folder.reader(Call):
@@ -173,8 +203,7 @@ def _judged(design: Design, cases: Sequence[_Case], dollars: float) -> list[Grad
 
     async def ask(caller: Caller, number: int) -> None:
         case = cases[number]
-        asked = (identity, type(case.grader).__name__, case.problem.prompt, case.problem.answers)
-        key = JUDGE_PROBE + digest(*asked, case.reply)
+        key = JUDGE_PROBE + digest(identity, *case.identity)
         # A probe that got no valid JSON is asked again, since the server may have been mended.
         for journal in (*filter(None, [journal_of(stored[key])]), {}):
             conversation = Conversation(caller, journal, key, 0, judge_caller=caller)
@@ -182,7 +211,7 @@ def _judged(design: Design, cases: Sequence[_Case], dollars: float) -> list[Grad
             if grades[number] or len(conversation.judge_calls) == 1:
                 return
 
-    sizes = {number: Request(it.problem.prompt, it.reply) for number, it in enumerate(cases)}
+    sizes = {number: it.size for number, it in enumerate(cases)}
     is_free = not (design.judge.reports_cost or (design.judge.price and design.judge.price.weight))
     try:
         StandaloneCaller(JUDGE, design.judge, design.folder).work_through(
@@ -265,8 +294,8 @@ def _a_true_reading_agrees(case: _Case) -> bool:
 
 def forecast(design: Design, plan: Plan) -> Forecast:
     assert design.judge
-    cases = probes_for(design, plan)
-    prompts = [Prompt(0, count_words(it.problem.prompt + it.reply)) for it in cases]
+    cases = duel_probes.cases() if plan.judge_role == "preference" else probes_for(design, plan)
+    prompts = [Prompt(0, count_words(it.size.system + it.size.user)) for it in cases]
     usage = typical(design.judge, judging(Shape(prompts, reply=0)))
     calls, tokens, dollars, seconds = (it.times(len(cases)) for it in usage)
     seconds = seconds.times(1 / min(design.concurrency, len(cases)))

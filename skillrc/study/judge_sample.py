@@ -69,6 +69,11 @@ def blind_sample(folder: StudyFolder, size: int) -> tuple[str, int]:
 
 def _judged(folder: StudyFolder, plan: Plan) -> dict[str, Graded]:
     """The plan's episodes whose score the judge set, by a name that tells nothing of them."""
+    if plan.judge_role == "preference":
+        raise InputError(
+            f"The judge of {plan.study} compared replies, and scored none. Read its reasons in the "
+            "task explorer of report.html."
+        )
     found = {
         # The letter keeps a spreadsheet from taking it for a number.
         f"r{digest(it.episode.key)[:12]}": it

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 
 from skillrc.base.console import Say
 from skillrc.base.errors import CappedError, InputError
+from skillrc.store.duels import Settled
 from skillrc.store.folder import StudyFolder
 from skillrc.store.history import attempts_of
 from skillrc.store.locks import lock, queued
@@ -16,6 +17,7 @@ from skillrc.store.stops import as_stopped
 from skillrc.study import drift, judge_probes, offers, reuse
 from skillrc.study.checks import ExecutorChecks, confirm_distinct
 from skillrc.study.design import Design
+from skillrc.study.duels import check_preferences
 from skillrc.study.forecast import Forecast, check_context_windows, forecaster_after
 from skillrc.study.kind import StudyKind
 from skillrc.study.planning import Planner
@@ -127,6 +129,7 @@ def _begin_planning(
     preparer: Preparer | None,
 ) -> tuple[Plan | None, ExecutorChecks, Planner]:
     """Checks all that needs no call. Also returns the plan whose selections are kept."""
+    check_preferences(design)
     if design.kept and not design.test_of:
         say(_what_is_kept(design, resumes=bool(frozen)))
     if design.reader_is_off and not design.test_of:
@@ -200,7 +203,7 @@ def _add_launch(
     _announce_top_up(binding, revised, say)
     plan = plan if revised else _up_to_the_stop(folder, plan, say)
     taken, replays, played = _take_over(design, revised or binding or plan, plan, source, say)
-    done = played.keys() | folder.episodes_set_aside().keys()
+    done = {it.key for it in Settled(plan, played.values())} | folder.episodes_set_aside().keys()
     jobs = _one_job_for_a_replay(design, plan, kind.jobs(design, plan, done), replays)
     spent, repriced = spent_so_far(design)
     capped_at = None

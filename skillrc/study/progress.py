@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from skillrc.store.duels import Settled
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import Look, Plan
 from skillrc.store.records import Call, Charge, Episode, Fault, Probe, SetAside
@@ -86,7 +87,7 @@ class Progress:
         self._stopped: dict[int, int] = {}
         self.set_aside: list[SetAside] = []
         self._replays = folder.replays()
-        self._episodes = folder.reader(Episode)
+        self._episodes = Settled(plan, folder.reader(Episode))
         self._charges = (folder.reader(Call), folder.reader(Fault), folder.reader(Probe))
         self.update()
 

@@ -11,10 +11,11 @@ from skillrc.base.errors import InputError
 from skillrc.base.hashing import digest
 from skillrc.base.text import age
 from skillrc.executors.protocol import is_simulated
+from skillrc.store.duels import Duels
 from skillrc.store.folder import StudyFolder
 from skillrc.store.history import attempts_of, groups
 from skillrc.store.plan import Plan
-from skillrc.store.records import OUR_LIMITS, Call, Episode, Transcript, attempt_of, is_graded
+from skillrc.store.records import BOUT, OUR_LIMITS, Call, Episode, Transcript, attempt_of, is_graded
 from skillrc.store.replays import COPIES
 from skillrc.study.design import Design
 
@@ -86,7 +87,18 @@ def reusable(source: StudyFolder, plan: Plan, done: set[str]) -> Taken:
             "tasks or prompts differ. Leave reuse out."
         )
     keys = {slot.key for slot in plan.slots()} - done
-    return Taken(source, _still_graded_so(fitting, keys), set(map(attempt_of, keys)))
+    taken = Taken(source, _still_graded_so(fitting, keys), set(map(attempt_of, keys)))
+    return _with_bouts(taken, plan, done)
+
+
+def _with_bouts(taken: Taken, plan: Plan, done: set[str]) -> Taken:
+    """Adds what the source has of the plan's duels, judged or begun."""
+    duels = Duels(plan, taken.source.reader(Episode))
+    keys = {key for it in duels.all for key in duels.bouts(it) or ()} - done
+    judged = {key: duels.records[key] for key in sorted(keys) if duels.has(key)}
+    # Replies that were of no use are asked for again.
+    keys -= {key for key, it in duels.records.items() if it.misjudged}
+    return Taken(taken.source, taken.episodes | judged, taken.attempts | keys)
 
 
 def _still_graded_so(episodes: dict[str, Episode], keys: set[str]) -> dict[str, Episode]:
@@ -104,7 +116,8 @@ def same_replies(folder: StudyFolder, plan: Plan) -> dict[str, Episode]:
 
 def describe(episodes: dict[str, Episode]) -> str:
     oldest = min(episode.ended for episode in episodes.values())
-    return f"{len(episodes):,} episode(s), played up to {age(oldest)} ago"
+    played = sum(not key.startswith(BOUT) for key in episodes)
+    return f"{played:,} episode(s), played up to {age(oldest)} ago"
 
 
 def copy(taken: Taken, folder: StudyFolder, launch: int) -> None:
@@ -124,7 +137,9 @@ def copy(taken: Taken, folder: StudyFolder, launch: int) -> None:
 def _copy_replies(taken: Taken, folder: StudyFolder, launch: int) -> None:
     """Playing a begun episode anew would buy it twice, and draw only the long episodes again."""
     source = taken.source
-    wanted = taken.attempts - {key for key in taken.episodes if not is_graded(key)}
+    wanted = taken.attempts - {
+        key for key in taken.episodes if not (is_graded(key) or key.startswith(BOUT))
+    }
     held = {(call.episode, call.number, call.prompt_hash) for call in folder.reader(Call)}
     with closing(folder.writer(Call, launch, COPIES)) as writer:
         for call in source.replies():
@@ -182,7 +197,7 @@ def twins(design: Design, plan: Plan, done: set[str], say: Callable[[str], None]
     if plan.rounds or not keys or not (unasked or design.folder.binding_plan() is None):
         return []
     if _reuses_all(design):
-        return _from_all(design, plan, keys)
+        return [_with_bouts(it, plan, done) for it in _from_all(design, plan, keys)]
     untouched = attempts_of(plan) - set(map(attempt_of, done))
     left = [set(it) for name in plan.executors for _, it in groups(plan, name)]
     taken = []
@@ -204,7 +219,7 @@ def twins(design: Design, plan: Plan, done: set[str], say: Callable[[str], None]
             untouched -= attempts
             own = {key for key in keys if attempt_of(key) in attempts}
             taken.append(Taken(other, _still_graded_so(fitting, own), attempts))
-    return taken
+    return [_with_bouts(it, plan, done) for it in taken]
 
 
 def _from_all(design: Design, plan: Plan, keys: set[str]) -> list[Taken]:

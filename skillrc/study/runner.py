@@ -19,12 +19,14 @@ from skillrc.engine.recorder import (
 )
 from skillrc.executors.protocol import ExecutorError, StoppedError
 from skillrc.executors.service import PromptRejectedError
+from skillrc.store.duels import Settled
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import Launch, Slot
 from skillrc.store.records import Call, Episode, Fault, SetAside, attempt_of
 from skillrc.store.stops import as_stopped
 from skillrc.study import drift
 from skillrc.study.design import Design
+from skillrc.study.duels import Referee
 from skillrc.study.planning import episode_key
 
 # So many unfinished episodes in a row, if not all of one task, mean an outage.
@@ -44,7 +46,7 @@ class _Backlog:
         self._done = set(folder.episodes_set_aside())
         self._held = folder.replays().waiting
         self.failed_before: set[str] = set()
-        for episode in folder.reader(Episode):
+        for episode in Settled(launch.plan, folder.reader(Episode)):
             (self._done if episode.finished else self.failed_before).add(episode.key)
 
     def steps(self) -> Iterator[tuple[int, list[Slot]]]:
@@ -75,9 +77,15 @@ class _Backlog:
         own = (folder.reader(kind, self._number, self._job) for kind in (Call, Fault))
         keys = {slot.key for slot in plan.slots(self._executor)}
         played = (it for it in folder.reader(Episode) if it.finished and it.key in keys)
+        has_duels = plan.judge_role == "preference"
         experience = Experience(
             most_calls=max(design.player(cell).calls[1] for cell in design.cells),
-            episodes=[it.cost + (it.judge_cost or 0) for it in played if it.cost is not None],
+            episodes=[
+                it.cost + (it.judge_cost or 0)
+                for it in played
+                if it.cost is not None and not has_duels
+            ],
+            fewest=len({cell.content for cell in design.cells}) * has_duels,
         )
         return SharedCap(
             folder,
@@ -138,6 +146,7 @@ class _Runner:
         self._steps, self._cap = backlog.steps(), backlog.cap(design, self._stopping)
         self._recorder = Recorder(folder, launch, job, self._job, called, self._cap, self._stopping)
         self._recorder.journal = backlog.journal()
+        self._referee = Referee.of(folder, self._plan, self._recorder, self._cap)
         self._queue: deque[Slot] = deque()
         self._taking, self._nearly_done = asyncio.Lock(), asyncio.Event()
         self._not_started, self._extra_workers = backlog.size, 2 * (self._job.concurrency - 1)
@@ -232,7 +241,7 @@ class _Runner:
         except Exception as error:
             self._note_failure(slot, recorder.leave_unfinished(conversation, error))
             return
-        ended = await recorder.play(conversation, player, task, skill)
+        ended = await (self._referee or recorder).play(conversation, player, task, skill)
         if isinstance(ended, PromptRejectedError):
             # The second try goes on from the replies that the first one bought.
             recorder.journal.update(journal_of(conversation.all_calls))

@@ -19,7 +19,8 @@ function link(text, onClick) {
 }
 
 function change(series, task) {
-  const [none, skill] = ["none", "true"].map((arm) => series.scores[task][series.arms.indexOf(arm)]);
+  const scores = ["none", "true"].map((arm) => series.scores[task][series.arms.indexOf(arm)]);
+  const [none, skill] = series.preferences ? [0, series.preferences.gain?.[task]] : scores;
   if (none === undefined || skill === undefined) return "";
   return skill > none ? "repaired" : skill < none ? "broken" : "tied";
 }
@@ -49,7 +50,8 @@ function listTasks() {
       `${series.tasks[task]} ${series.families[task]} ${series.texts[task]}`.toLowerCase().includes(search),
   );
   const hasSteps = series.steps.some((steps) => steps[0] !== null);
-  const numbers = [...series.arms, ...(hasSteps ? series.arms.map((arm) => `steps, ${arm}`) : [])];
+  const scored = series.preferences ? Object.keys(series.preferences) : series.arms;
+  const numbers = [...scored, ...(hasSteps ? series.arms.map((arm) => `steps, ${arm}`) : [])];
   byId("task-head").replaceChildren(
     element(
       "tr",
@@ -76,7 +78,7 @@ function taskRow(series, task, hasSteps) {
     element("td", "", series.families[task]),
     element("td", change(series, task), change(series, task)),
     ...(hasLoads ? [element("td", "", loadsOf(series, task))] : []),
-    ...cells(series.scores[task], 2),
+    ...cells(series.preferences ? Object.values(series.preferences).map((it) => it[task]) : series.scores[task], 2),
     ...(hasSteps ? cells(series.steps[task], 1) : []),
   );
   row.addEventListener("click", () => {
@@ -95,7 +97,7 @@ function showTask(series, task) {
     byId("detail").replaceChildren(heading, element("p", "note", `This page has no transcripts of this task. ${why}`));
     return;
   }
-  const scores = (arms) => series.arms.filter((arm) => arms[arm]).map((arm) => `${arm} ${arms[arm][1]}`);
+  const scores = (arms) => series.arms.filter((arm) => arms[arm]).map((arm) => `${arm} ${arms[arm][1] ?? ""}`.trim());
   const choice = element("select", "", ...runs.map(([name, arms]) => new Option(`${name}: ${scores(arms).join(", ")}`)));
   choice.selectedIndex = Math.max(0, runs.findIndex(([, arms]) => arms.none?.[1] !== arms.true?.[1]));
   const columns = element("div", "arms");
@@ -144,8 +146,9 @@ async function armColumns(order, episodes) {
     if (transcript.prompts.length > turns.length) {
       turns.push(element("div", "turn", promptLink(turns.length), element("p", "note", "This prompt got no reply.")));
     }
+    turns.push(...(transcript.duels ?? []).map((text) => element("div", "turn", element("p", "note", text))));
     const unknown = hasLoads && arm !== "none" ? "loading unknown" : "";
-    const facts = [end.replaceAll("_", " "), `score ${score}`, steps === null ? "" : `${steps} step(s)`];
+    const facts = [end.replaceAll("_", " "), score === null ? "" : `score ${score}`, steps === null ? "" : `${steps} step(s)`];
     facts.push(loaded === null ? unknown : loaded ? "loaded" : "not loaded");
     const heading = element("h4", "", `${arm}: ${facts.filter(Boolean).join(", ")}`);
     return element("div", "arm", heading, element("div", "turn", element("pre", "", transcript.opening)), ...turns);
