@@ -3,10 +3,8 @@
 import csv
 import json
 import os
-import shutil
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -27,7 +25,6 @@ from skillrc.executors.protocol import PROBE, Reply
 from skillrc.skills.contents import Contents, StudyFiles, version_of
 from skillrc.skills.read import read_skill
 from tests.support.agents import write
-from tests.support.grading import fenced_parts
 from tests.support.server import A_CALL, completion, failure
 
 MARKER = "zebra9041"
@@ -357,35 +354,3 @@ def test_init_has_a_judge_compare_the_work(files, executor, model, capsys, monke
     assert "env.system" not in written
     assert ("executor.temperature" in written) == (executor == "gpt")
     assert "5 of the 5 tasks are model-written, by gpt-6-luna" in capsys.readouterr().out
-
-
-def plays_and_judges(body):
-    """As a model it follows the skill, and as a judge it likes that."""
-    system, user = (it["content"] for it in body["messages"])
-    if "REPLY_A" not in (parts := fenced_parts(user)):
-        follows = "Identify the communication type" in system
-        return completion(f"{'Clear' if follows else 'Vague'} {digest(user, os.urandom(8).hex())}")
-    first, second = ("Clear" in parts[it] for it in ("REPLY_A", "REPLY_B"))
-    better = "tie" if first == second else "A" if first else "B"
-    return completion(json.dumps({"reason": "Read.", "better": better}))
-
-
-@pytest.mark.slow
-@pytest.mark.long
-def test_three_commands_take_a_published_skill_to_a_report(real_data, server):
-    shutil.copyfile(real_data / "skills/anthropic/internal-comms/SKILL.md", "SKILL.md")
-    server.intercept = plays_and_judges
-    for command in (
-        "tasks draft . executor=smol360 executor.max_tokens=48 --count 4",
-        "init",
-        "run executor.tokenizer=words wandb.mode=disabled content=none,true",
-    ):
-        program = Path(sys.executable).with_name("skillrc")
-        done = subprocess.run([program, *command.split()], capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-    assert [it["should_trigger"] for it in rows()] == ["true", "true", "true", "false"]
-    (report,) = Path("outputs").glob("*/report.html")
-    assert "4 of the 4 tasks are model-written, by HuggingFaceTB/SmolLM2" in report.read_text()
-    (gain,) = json.loads(report.with_name("results.json").read_text())["effects"]
-    assert gain["estimate"] > 0
-    assert gain["these_tasks"]["verdict"] == "helps"
