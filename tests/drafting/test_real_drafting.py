@@ -9,8 +9,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from tests.support.duels import sound, verdict
 
+from tests.support.duels import sound, verdict
 from tests.support.server import completion
 
 pytestmark = pytest.mark.slow
