@@ -23,9 +23,15 @@ _MOST_TOP_UPS = 200
 
 def level_of(outcomes: Outcomes) -> AnyLevel:
     """The strictest level among the outcomes' looks and top-ups."""
-    if number := top_ups_of(outcomes.table):
-        return TopUp(number)
-    return _strictest(_marked(outcomes.table))
+    number = top_ups_of(outcomes.table)
+    levels: list[Level | TopUp] = [*_looks_in_force(outcomes), *[TopUp(number)] * bool(number)]
+    return min(levels, key=lambda level: level.alpha, default=None)
+
+
+def _looks_in_force(outcomes: Outcomes) -> list[Level]:
+    """After a top-up, a study's looks only set the level of its first analysis."""
+    table = outcomes.table
+    return _marked(table.filter(pl.col(TOP_UP).is_null()) if top_ups_of(table) else table)
 
 
 def _marked(rows: pl.DataFrame) -> list[Level]:
@@ -41,10 +47,10 @@ def _by_arm(panel: Panel) -> dict[str, list[Level]]:
     return {arm: _marked(panel.holding(arm).all_rows.filter(content=arm)) for arm in arms}
 
 
-def looks_of(parts: Sequence[Part], strictest: AnyLevel) -> dict[str, Level]:
+def looks_of(outcomes: Outcomes, parts: Sequence[Part]) -> dict[str, Level]:
     """The level of each effect, where its arms went on after others had stopped."""
-    found = {}
-    for part in parts if isinstance(strictest, Level) else ():
+    found, strictest = {}, level_of(outcomes)
+    for part in parts if strictest and not top_ups_of(outcomes.table) else ():
         for panel in part.all_panels:
             levels = _by_arm(panel)
             for effect, arms in CONTRASTS.items():
@@ -117,11 +123,11 @@ def top_up_sentences(sizes: Sequence[Row]) -> Iterator[str]:
 
 
 def stopping_results(outcomes: Outcomes, parts: Sequence[Part]) -> Row | None:
-    """The `stopping` of the results. After a top-up, the looks have no more to say."""
-    if not isinstance(strictest := level_of(outcomes), Level):
+    """The `stopping` of the results."""
+    if not (strictest := _strictest(marked := _looks_in_force(outcomes))):
         return None
     level = max(
-        (it for it in _marked(outcomes.table) if it.looks == strictest.looks),
+        (it for it in marked if it.looks == strictest.looks),
         key=lambda it: it.look if len(outcomes.sources) == 1 else -it.look,
     )
     looks = [replace(level, look=number) for number in range(1, len(level.looks) + 1)]

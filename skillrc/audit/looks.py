@@ -19,7 +19,12 @@ def take_look(folder: StudyFolder, plan: Plan, number: int) -> Look:
     planned = _planned(analysis, plan.stopping.verdicts)
     awaited = tuple(_awaited(names, analysis, number) for names in planned)
     reason: Reason | None = None
-    stopped = tuple(n for n, cell in enumerate(plan.cells) if _may_stop(cell, awaited))
+    may_stop = [_may_stop(cell, awaited) for cell in plan.cells]
+    # A replay takes all the arms of its sample, so until it is settled they stop together.
+    replaying = {it.executor for it in folder.replays().open.values()}
+    executors = [cell.levels["executor"] for cell in plan.cells]
+    held = replaying & {name for name, stops in zip(executors, may_stop, strict=True) if not stops}
+    stopped = tuple(n for n, name in enumerate(executors) if may_stop[n] and name not in held)
     if awaited and not any(map(_is_open, awaited)):
         reason = "out_of_reach" if any(it.verdict == "undecided" for it in awaited) else "decided"
     return Look(

@@ -143,7 +143,7 @@ def _analyze(outcomes: Outcomes, reference: str | None, changes: Mapping[str, An
     overall = Estimator(method, seed, level_of(outcomes), advice_for(outcomes))
     earlier = _before_the_top_up(outcomes, reference, changes)
     kept = verdicts_in(earlier.results, earlier.estimator) if earlier else {}
-    estimator = replace(overall, looks=looks_of(parts, overall.level), kept=kept)
+    estimator = replace(overall, looks=looks_of(outcomes, parts), kept=kept)
     stopping, top_ups = stopping_results(outcomes, parts), earlier_sizes(table)
     loading = loading_rows(parts, overall)
     effects = decompose(parts, executors[0], estimator, loading)

@@ -152,7 +152,7 @@ class Looks:
         # The study's, of which the launch may ask for a part.
         self._plan, record = folder.require_plan(), folder.launch(launch)
         self._unfinished = {slot.key: slot for slot in self._plan.slots()}
-        self._executor = record.jobs[job].executor
+        self._asked, self._executor = record.plan, record.jobs[job].executor
         self._owners = {
             slot.key: number
             for number, job in enumerate(record.jobs)
@@ -180,10 +180,10 @@ class Looks:
 
     def _is_through(self) -> bool:
         """Whether all its executor's arms have stopped, so that it can give its server back."""
-        cells = enumerate(self._plan.cells)
-        own = {n for n, cell in cells if cell.levels["executor"] == self._executor}
+        cells = as_stopped(self._folder, self._asked).cells
+        ends = [it.stopped_at for it in cells if it.levels["executor"] == self._executor]
         was_left_more = any(self._has_note("left", job) for job in self._servers)
-        return own <= last_looks(self._folder, self._plan).keys() and not was_left_more
+        return all(it and it < self._plan.steps for it in ends) and not was_left_more
 
     def _may_pass(self, number: int, steps: int) -> bool:
         tries: Counter[int] = Counter()

@@ -59,6 +59,10 @@ class StudyFolder:
             raise _unreadable(self._numbered("plans", number), "was edited after it was frozen")
         return plan
 
+    def plans(self) -> list[Plan]:
+        """All that the study has had, from the first."""
+        return [self._read(Plan, "plans", n + 1) for n in range(self._newest("plans"))]
+
     def binding_plan(self) -> Plan | None:
         """The plan, once something was bought under it. Until then it may be replaced."""
         bought = (it for it in self.reader(Call) if not it.episode.startswith(JUDGE_PROBE))

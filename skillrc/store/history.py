@@ -11,6 +11,7 @@ from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import Plan
 from skillrc.store.records import BOUT, HELPERS, Call, Episode, Fault, attempt_of, is_graded
 from skillrc.store.replays import Before, writer_of
+from skillrc.store.stops import as_it_stopped
 
 Group = tuple[int, list[str]]
 """A step, and the attempts in it that are compared with each other."""
@@ -103,11 +104,11 @@ class History:
         return {model for it in attempts for each in self.episodes[it] for model in each.models}
 
     def asked_with(self, attempts: Collection[str]) -> set[str]:
-        """All that was asked of the last launch to play any of these."""
+        """All that was asked of the last launch to play any of these, and that no look spared."""
         if (number := max(self.launches[it] for it in attempts)) not in self._asked:
             is_known = 0 < number <= self._folder.newest_launch()
             plan = self._folder.launch(number).plan if is_known else self._folder.require_plan()
-            self._asked[number] = attempts_of(plan)
+            self._asked[number] = attempts_of(as_it_stopped(self._folder, plan))
         return self._asked[number]
 
     def late(self, group: Collection[str], to_play: Collection[str] = ()) -> set[str]:

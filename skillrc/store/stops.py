@@ -16,7 +16,19 @@ def last_looks(folder: StudyFolder, plan: Plan) -> dict[int, int]:
 
 def as_stopped(folder: StudyFolder, asked: Plan) -> Plan:
     """The study's plan, or a part of it, without the episodes that its looks have spared."""
-    whole = folder.plan() if asked.stopping else None
+    return _cut(folder, folder.plan() if asked.stopping else None, asked)
+
+
+def as_it_stopped(folder: StudyFolder, launched: Plan) -> Plan:
+    """The same for an earlier launch, by the looks of the plan that the study had then."""
+    if not (launched.stopping and launched.stopping.early):
+        return launched
+    with_looks = (it for it in folder.plans() if it.stopping and it.stopping.early)
+    then = [it for it in with_looks if it.created <= launched.created]
+    return _cut(folder, then[-1] if then else None, launched)
+
+
+def _cut(folder: StudyFolder, whole: Plan | None, asked: Plan) -> Plan:
     if not (whole and whole.stopping and (looks := last_looks(folder, whole))):
         return asked
     sizes, ends = whole.stopping.looks, dict[object, int]()

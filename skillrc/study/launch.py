@@ -202,7 +202,8 @@ def _add_launch(
         say(f"Note: the study's reference for gaps stays {next(iter(binding.executors))}.")
     _announce_top_up(binding, revised, say)
     plan = plan if revised else _up_to_the_stop(folder, plan, say)
-    taken, replays, played = _take_over(design, revised or binding or plan, plan, source, say)
+    whole = revised or as_stopped(folder, binding or plan)
+    taken, replays, played = _take_over(design, whole, plan, source, say)
     done = {it.key for it in Settled(plan, played.values())} | folder.episodes_set_aside().keys()
     jobs = _one_job_for_a_replay(design, plan, kind.jobs(design, plan, done), replays)
     spent, repriced = spent_so_far(design)
@@ -363,7 +364,8 @@ def preview(
     elif frozen and revised and marks_of(revised) != marks_of(frozen):
         say("Note: this would change the study after its results were in, and mark it so.")
     _announce_top_up(frozen, revised, say)
-    taken, replays, played = _take_over(design, revised or frozen or plan, plan, source, say)
+    whole = revised or (as_stopped(folder, frozen) if frozen else plan)
+    taken, replays, played = _take_over(design, whole, plan, source, say)
     afresh = _held_by(replays)
     for note in check_context_windows(design, plan, checks.token_counter):
         say(f"Note: {note}")

@@ -137,3 +137,43 @@ def test_a_study_that_is_capped_in_its_second_round_buys_nothing_twice(study, se
     assert (capped["tasks"], capped["complete"]) == (50, False)
     assert study.play("repeats=2", "stop.early=false").results["complete"]
     assert {*Counter(asked(server)).values()} == {2}
+
+
+def none_stops_first(study, server):
+    """Gain is in at the first look, and content at the third."""
+    hard = {int(it.id[1:]) for it in study.plan(ARMS).tasks[2::3]}
+    server.intercept = by_arm(
+        lambda item, arm: arm == "true" or (arm != "none" and item not in hard)
+    )
+    return ARMS, "stop.verdicts=gain,content"
+
+
+@slow
+def test_an_arm_that_goes_on_later_meets_a_server_that_is_checked_for_drift(study, server):
+    command = none_stops_first(study, server)
+    study.play(*command)
+    server.intercept = by_arm(lambda item, arm: False)
+    results = study.play(*command, "stop.early=false").results
+    assert warning(results, "replayed")
+    # Only the first ten tasks had all their arms on the old server.
+    assert effects(results)["gain"]["estimate"] == pytest.approx(10 / 50)
+
+
+@slow
+def test_an_arm_plays_on_until_its_replay_is_settled(study, server):
+    command = none_stops_first(study, server)
+    study.play("study=base", "stop.verdicts=null")
+    results = study.play(*command, "reuse=base").results
+    assert (results["complete"], effects(results)["content"]["verdict"]) == (True, "helps")
+    bought = calls(server)
+    assert study.play(*command, "reuse=base").results == results
+    assert calls(server) == bought
+
+
+@slow
+def test_a_part_that_names_its_executor_otherwise_is_played(study, server):
+    server.intercept = answering(lambda item, with_skill: with_skill)
+    study.play("executor.temperature=0.5,0.7", "max_cost=0.0005")
+    before = len(asked(server))
+    study.play("executor.temperature=0.5")
+    assert len(asked(server)) > before + 10

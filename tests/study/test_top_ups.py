@@ -106,3 +106,14 @@ def test_under_the_papers_rule_a_study_that_grows_is_marked(study, server):
     study.play(*looks, "tasks=20")
     with pytest.raises(InputError, match="cannot grow"):
         study.plan(*looks)
+
+
+@slow
+def test_a_top_up_beside_a_stopped_study_does_not_loosen_it(study, server):
+    server.intercept = answering(lambda item, with_skill: with_skill)
+    stopped = study.play("stop.verdicts=gain", "repeats=3").results
+    for tasks in (10, 12):
+        study.play("study=other", "executor.temperature=0.5", f"tasks={tasks}")
+    joined = analyze([study.folder.path, study.output_dir / "other"])
+    assert gain(joined) == gain(stopped)
+    assert kinds(joined) >= {"stopped", "topped_up"}
