@@ -40,7 +40,7 @@ _DOCUMENTS = ("*.json", "*.yaml", "*.yml", "*.jsonl.gz")
 _CHECKED = 200
 _RUNS_AN_ARM, _FEWEST_REPEATS, _MOST_REPEATS = 30, 3, 10
 # The services' own default, and the only one that their reasoning models take.
-_TEMPERATURE = "executor.temperature: 1   # so that repeats differ; an agent program takes none\n"
+_TEMPERATURE = "temperature: 1   # of any model that plays, so that its repeats differ\n"
 _EXAMPLE_SKILL, _EXAMPLE_TASKS = "ticket-routing/SKILL.md", "tasks.csv"
 
 
@@ -179,11 +179,10 @@ def _describe(skill: Path, tasks: Path) -> dict[str, str]:
             )
         if (count := len(suite.tasks())) < FEW_TASKS:
             repeats = min(max(math.ceil(_RUNS_AN_ARM / count), _FEWEST_REPEATS), _MOST_REPEATS)
-            settings |= {"repeats": str(repeats), "temperature": "" if why else _TEMPERATURE}
+            settings |= {"repeats": str(repeats), "temperature": _TEMPERATURE}
             lines.append(
                 f"Repeats: {repeats}, since so few tasks can show little without them."
-                + " gpt plays at temperature 1, or it would repeat itself. With another model, add "
-                "executor.temperature=1." * (not why)
+                + " A model plays at temperature 1, or it would repeat itself." * (not why)
             )
         suite.check(suite.tasks()[:_CHECKED])
     except InputError as error:

@@ -11,6 +11,7 @@ import yaml
 from skillrc.base.errors import InputError
 from skillrc.base.files import read_text
 from skillrc.config.arguments import GROUPS, literal
+from skillrc.config.conf import CONF
 
 FILE = "skillrc.yaml"
 FORMAT = 1
@@ -58,6 +59,9 @@ def _standing(own: Mapping[str, str], replaced: Mapping[str, str]) -> Iterator[s
     for key, value in own.items():
         if key in replaced or (has_no_arms and key == "content"):
             continue
+        if key == "temperature":
+            yield from _temperatures(value, own, replaced)
+            continue
         group, dot, rest = key.partition(".")
         if group == "stop" and (has_no_arms or replaced.get("stop.verdicts") == "null"):
             continue
@@ -70,6 +74,21 @@ def _standing(own: Mapping[str, str], replaced: Mapping[str, str]) -> Iterator[s
             yield f"{key}={value}"
         elif group == "executor":
             yield from (f"executors.{name}.{rest}={value}" for name in sorted(theirs & asked))
+
+
+def _temperatures(value: str, own: Mapping[str, str], replaced: Mapping[str, str]) -> Iterator[str]:
+    """Sets it for each executor that has one, and is given no other. An agent program has none."""
+    others = {key: it for key, it in own.items() if key != "temperature"}
+    given = {*replaced, *(it.partition("=")[0] for it in _standing(others, replaced))}
+    for name in sorted(filter(_has_a_temperature, _levels("executor", own, replaced))):
+        if given.isdisjoint(("executor.temperature", key := f"executors.{name}.temperature")):
+            yield f"{key}={value}"
+
+
+def _has_a_temperature(executor: str) -> bool:
+    file = CONF / "executor" / f"{executor}.yaml"
+    level = yaml.safe_load(file.read_bytes()) if file.is_file() else {}
+    return "temperature" in level or any(map(_has_a_temperature, level.get("defaults", ())))
 
 
 def _levels(group: str, *settings: Mapping[str, str]) -> set[str]:

@@ -210,3 +210,12 @@ def test_the_temperature_gives_way_to_the_command_line(arguments):
     sums(6)
     (executor,) = design_of(*with_project(arguments)).executors.values()
     assert not getattr(executor.build(), "temperature", 0)
+
+
+def test_the_temperature_is_for_any_model_and_for_no_agent():
+    sums(6)
+    executors = design_of(*with_project(["executor=gpt,qwen"])).executors
+    assert [it.config["temperature"] for it in executors.values()] == [1, 1]
+    file = Path("skillrc.yaml")
+    file.write_text(file.read_text().replace("executor: gpt", "executor: command"))
+    assert design_of(*with_project(["executor.command=cat"])).repeats == 5

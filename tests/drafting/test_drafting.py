@@ -352,5 +352,4 @@ def test_init_has_a_judge_compare_the_work(files, executor, model, capsys, monke
         *(str(DRAFT), "preference", "gpt", executor)
     ]
     assert "env.system" not in written
-    assert ("executor.temperature" in written) == (executor == "gpt")
     assert "5 of the 5 tasks are model-written, by gpt-6-luna" in capsys.readouterr().out
