@@ -1,7 +1,7 @@
 """False verdicts, coverage and power of the answer on these tasks.
 
-    python -m benchmarks.these_tasks [--simulations 200] [--models independent ...]
-    python -m benchmarks.these_tasks --parts six_tasks clusters margin speed
+    python -m benchmarks.these_tasks [--simulations 100] [--models independent ...]
+    python -m benchmarks.these_tasks --parts level six_tasks clusters margin speed
 
 Every study draws its own tasks, whose base rates are uniform over the range that leaves room for
 the effect. A binary score is a success at that rate. A graded one is the rate plus uniform noise
@@ -12,7 +12,7 @@ of up to 0.2, within 0 and 1. The truth is the mean difference of the rates. The
     shared_luck    the two arms of a repeat have the same luck half of the time
     deterministic  each arm's outcome on a task is drawn once
     rare_flips     the same at temperature 0, where one run in ten is a new draw
-    reworded       the same, and every run has a length of its own
+    noisy_grader   deterministic at temperature 0, but a tenth of each run's luck is the grader's
     noisy_at_zero  independent, although the temperature is 0
     mixed          half of the tasks are deterministic, and the rest independent
     unmarked       as rare_flips, in a table that does not give the temperature
@@ -31,7 +31,7 @@ MARGIN, GAIN, NOISE, FLIPS = 0.05, 0.3, 0.2, 0.1
 TASKS, REPEATS = (3, 6, 10, 20), (1, 2, 3, 10)
 MODELS = (
     *("independent", "with_lengths", "shared_luck", "deterministic"),
-    *("rare_flips", "reworded", "noisy_at_zero", "mixed", "unmarked"),
+    *("rare_flips", "noisy_grader", "noisy_at_zero", "mixed", "unmarked"),
 )
 KINDS = ("binary", "graded")
 
@@ -47,9 +47,11 @@ def simulate(
         luck = np.where(rng.random(luck[:, :1].shape) < 0.5, luck[:, :1], luck)
     if model == "mixed":
         luck[:, :, ::2] = luck[:, :, ::2, :, :1]
-    if model in ("deterministic", "rare_flips", "reworded", "unmarked"):
+    if model in ("deterministic", "rare_flips", "unmarked"):
         is_new = rng.random(luck.shape) < FLIPS * (model != "deterministic")
         luck = np.where(is_new, luck, rng.random(rates.shape))
+    if model == "noisy_grader":
+        luck = 0.9 * rng.random(rates.shape) + 0.1 * luck
     if kind == "binary":
         return np.asarray(luck < rates, dtype=float)
     return np.asarray(rates + (2 * luck - 1) * np.minimum(NOISE, np.minimum(rates, 1 - rates)))
@@ -57,9 +59,9 @@ def simulate(
 
 def analyse(model: str, scores: Floats, clusters: Codes | None = None) -> Intervals:
     lengths = np.full(scores.shape, np.nan)
-    if model in ("with_lengths", "reworded"):
+    if model == "with_lengths":
         lengths = np.arange(scores.size, dtype=float).reshape(scores.shape)
-    greedy = True if model in ("rare_flips", "reworded", "noisy_at_zero") else None
+    greedy = True if model in ("rare_flips", "noisy_grader", "noisy_at_zero") else None
     no_doubt = np.zeros(scores.shape, bool)
     draws = find_draws(scores, lengths, no_doubt, greedy=greedy, clusters=clusters)
     return within_tasks(scores, np.full(scores.shape[1], 1 / scores.shape[1]), draws, MARGIN)
@@ -90,15 +92,33 @@ def effects_of(tasks: int, simulations: int, rng: np.random.Generator) -> dict[s
 
 
 def grid(models: list[str], simulations: int) -> None:
-    print(f"false helps, then coverage, at {REPEATS} repeats, each over {TASKS} tasks")
+    print(f"false helps, then coverage, at {REPEATS} repeats and over all, each over {TASKS} tasks")
     for model, kind in product(models, KINDS):
         rng, false, covers = np.random.default_rng(0), [], []
         for repeats, tasks in product(REPEATS, TASKS):
             false.append(rates(model, kind, np.zeros((simulations, tasks)), repeats, rng)["helps"])
             effects = np.concatenate([*effects_of(tasks, simulations // 4, rng).values()])
             covers.append(rates(model, kind, effects, repeats, rng)["covers"])
-        figures = np.reshape([false, covers], (-1, len(TASKS))).mean(axis=1)
+        by_repeats = np.reshape([false, covers], (2, -1, len(TASKS))).mean(axis=2)
+        figures = np.column_stack([by_repeats, by_repeats.mean(axis=1)]).ravel()
         print(f"{model:14}{kind:7}", *(f"{it:7.1%}" for it in figures), flush=True)
+
+
+def level(simulations: int) -> None:
+    """Where false `helps` comes closest to its limit: graded runs, which never tie."""
+    rng, studies, found = np.random.default_rng(0), 25 * simulations, []
+    for repeats in REPEATS:
+        nulls = (np.zeros((studies, it)) for it in TASKS)
+        found.append(
+            np.mean([rates("independent", "graded", it, repeats, rng)["helps"] for it in nulls])
+        )
+        print(
+            f"false helps at {repeats:2} repeats, {studies * len(TASKS):,} studies{found[-1]:7.2%}",
+            flush=True,
+        )
+    total = studies * len(TASKS) * len(REPEATS)
+    error = np.sqrt(ALPHA / 2 * (1 - ALPHA / 2) / total)
+    print(f"false helps over all {total:,}: {np.mean(found):.2%}, standard error {error:.2%}")
 
 
 def tightest(simulations: int) -> None:
@@ -159,9 +179,9 @@ def speed(simulations: int) -> None:
 
 
 def main() -> None:
-    parts = {it.__name__: it for it in (tightest, six_tasks, clusters, margin, speed)}
+    parts = {it.__name__: it for it in (level, tightest, six_tasks, clusters, margin, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--simulations", type=int, default=200)
+    parser.add_argument("--simulations", type=int, default=100)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
     parser.add_argument("--parts", nargs="+", choices=["grid", *parts], default=["grid", *parts])
     given = parser.parse_args()

@@ -112,7 +112,9 @@ def _runs(arm: Arm, tasks: pl.Series, pairs: list[str]) -> Floats:
     """The scores, the lengths and 1 for doubt, each of shape (tasks, pairs, runs)."""
     panel, n = arm.panel, arm.panel.arm(arm.name)
     doubted = np.any([np.zeros_like(panel.present[n]), *(it[n] for it in panel.doubts.values())], 0)
-    by_run = np.array([panel.scores[n], panel.cube("output_tokens")[n], doubted])
+    # Repeats with the same work share one judgement, however long the model thought.
+    lengths = panel.cube("work_length" if panel.is_duel else "output_tokens")
+    by_run = np.array([panel.scores[n], lengths[n], doubted])
     place = np.arange(len(panel.run_pair)) - np.searchsorted(panel.run_pair, panel.run_pair)
     # The last task is blank, for those that the arm lacks.
     found = np.full((3, len(arm.part.tasks) + 1, len(panel.pairs), place.max() + 1), np.nan)

@@ -49,25 +49,22 @@ def find_draws(
 ) -> Draws:
     """Tells repeats that only repeat themselves from those that are new draws.
 
-    A run's fingerprint is its score and, if all its task's runs have one, its length in tokens.
-    A run `in_doubt` sets no runs apart. `greedy` is whether the temperature is 0.
+    A run's fingerprint is its score and, if all its task's runs have one, its length.
+    A run `in_doubt` sets no runs apart. `greedy` is whether the temperature is 0, and then every
+    task is one draw: a grader's noise or a rare flip must not turn ten copies into ten draws.
     """
     played = ~np.isnan(scores)
     sure = played & ~in_doubt
-    # At temperature 0 a reply's wording can drift while its outcome stays fixed.
-    has_lengths = ~(sure & np.isnan(lengths)).any(axis=(0, 2, 3), keepdims=True) & (not greedy)
+    has_lengths = ~(sure & np.isnan(lengths)).any(axis=(0, 2, 3), keepdims=True)
     prints = np.where(sure, scores.round(9), np.nan) + 2 * np.where(has_lengths, lengths, 0)
 
     def repeat_themselves(shape: tuple[int, ...]) -> Mask:
         own = prints.reshape(shape)
-        found = ~(np.fmax.reduce(own, axis=-1) > np.fmin.reduce(own, axis=-1)).any(axis=0)
-        if greedy:
-            # One rare flip must not turn ten copies into ten draws.
-            found |= (np.diff(np.sort(own)) == 0).any(axis=(0, -1))
-        return np.asarray(found)
+        differ = np.fmax.reduce(own, axis=-1) > np.fmin.reduce(own, axis=-1)
+        return np.asarray(~differ.any(axis=0))
 
     _, tasks, pairs, _ = scores.shape
-    whole = repeat_themselves((2, tasks, -1))
+    whole = repeat_themselves((2, tasks, -1)) | bool(greedy)
     once = whole[:, None] | repeat_themselves(scores.shape)
     runs = played.sum(axis=-1).max(axis=0)
     repeated = (whole & (runs.sum(axis=1) > 1)) | (once.all(axis=1) & (runs > 1).any(axis=1))

@@ -78,6 +78,13 @@ def test_copies_are_no_evidence_and_replies_of_new_lengths_are():
     assert answer(tagged(varied, greedy=True))["p"] == 0.25
 
 
+@pytest.mark.parametrize(("tasks", "verdict"), [(3, "undecided"), (6, "helps")])
+def test_at_temperature_0_a_graders_noise_makes_no_draws(tasks, verdict):
+    table = runs(none=[[0.4, 0.41, 0.42]] * tasks, true=[[0.7, 0.71, 0.72]] * tasks)
+    expected = {"verdict": verdict, "p": 2 / 2**tasks, "counted_once": tasks}
+    assert answer(tagged(table, greedy=True)).items() >= expected.items()
+
+
 def test_tied_tasks_are_equivalent_only_in_numbers():
     assert answer(runs(none=[WON] * 6, true=[WON] * 6))["verdict"] == "undecided"
     table = runs(none=[[1] * 20] * 6, true=[[1] * 20] * 6)
@@ -177,6 +184,14 @@ def test_a_duels_runs_are_flipped_one_by_one():
     (found,) = effects_on_these_tasks(part, Estimator(AnalysisPlan(), 0))
     # Twelve or more heads in sixteen tosses.
     assert found.p == pytest.approx(2 * 2517 / 2**16, rel=1e-5)
+
+
+@pytest.mark.parametrize(("varies", "p"), [("output_tokens", 1), ("work_length", 2 / 2**10)])
+def test_a_judgement_that_repeats_share_counts_once(varies, p):
+    table = tagged(runs(none=[[0] * 10], true=[[1] * 10]), work_length=7, output_tokens=5)
+    table = marked(table, {"content": "true"}, shown_before_none=1, shown_after_none=1)
+    found = answer([it | {varies: 50 + it["repeat"]} for it in table])
+    assert found["p"] == pytest.approx(p, rel=1e-5)
 
 
 def test_two_studies_are_compared_on_the_tasks_that_they_share():

@@ -143,7 +143,7 @@ def test_a_duel_flips_each_run_by_itself():
         ([1, 1, 0], [7, 7, 8], True, True),
         ([1, 1, 1], [7, 8, 9], True, True),
         ([1, 1, 0], [7, 8, 9], True, True),
-        ([1, 0.5, 0], [7, 8, 9], True, False),
+        ([1, 0.5, 0], [7, 8, 9], True, True),
     ],
 )
 def test_what_counts_once(first, lengths, greedy, once):
@@ -158,6 +158,7 @@ def test_a_task_is_one_draw_over_all_its_pairs_or_else_one_for_each():
     assert p_of(scores) == pytest.approx(2 / 2**3)
     scores[0, :, 1] = 0.5
     assert p_of(scores) == pytest.approx(2 / 2**6)
+    assert p_of(scores, greedy=True) == pytest.approx(2 / 2**3)
 
 
 @pytest.mark.parametrize("seed", range(24))
