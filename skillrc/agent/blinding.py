@@ -1,39 +1,78 @@
-"""Takes out of a reply what would tell the judge of a duel which arm wrote it."""
+"""Takes out of a reply the sentences that only say that a skill was used.
+
+They would tell the judge of a duel which arm wrote it. To cut work would be worse, so a sentence
+stays if it may hold any, and none is ever shortened.
+"""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
 
-_SKILL = (
-    r"(?:(?:the|this|my|your) (?:[\w`'\"*/:-]{1,64} ){0,3}?skill\b(?:'s)?(?![ -](?:of|set|level)\b)"
-    r"(?: (?:instructions|guidance|guide|file))?|(?:the )?`?[\w./-]{0,200}SKILL\.md`?)"
+from skillrc.base.errors import InputError
+from skillrc.skills.read import read_skill
+
+_CODE = re.compile(r"((?:```|~~~).*?(?:```|~~~|\Z))", re.DOTALL)
+_SHORTENED = ("[A-Za-z]", "[DJMS]r", "Ms", "Mrs", "St", "Prof", "vs", "etc", "Inc", "Ltd")
+_NO_END = "".join(rf"(?<!\b{it}\.)" for it in _SHORTENED)
+_BETWEEN_SENTENCES = re.compile(rf"((?<=[.!?]){_NO_END}\s+(?![\sa-z\d])|\n[ \t\r]*\n\s*)")
+
+_UNNAMED = r"the skill(?:'s)? (?:instructions|guidelines|guidance|guide|file)"
+_USES = (
+    r"(?:(?:first|now|next),? )?(?:(?:I|I'm|I am|I'll|I will|I've|I have|I'm going to|let me) "
+    r"(?:first |now |also )?)?(?:us|load|invok|follow|appl[yi]|read|check|consult)(?:e|ed|ing)?"
 )
-_AS_A_SOURCE = re.compile(
-    rf"\(?\b(?:according to|as per|per|based on|following|using|with the help of) {_SKILL}\)?,? ?",
-    re.IGNORECASE,
+_BY = r"(?:according to|as per|per|based on|following|using)"
+# A figure, a quotation or a further clause may be the answer.
+_PLAIN = r"(?: (?!(?:and|but|that|which)\b)[^\W\d_]+(?:['-][^\W\d_]+)*)*"
+_FORMS = (
+    r"(?=.*\b(?:I|me)\b|\w+ing ){uses} {skill}(?: (?:to|for|because|since|here|now|first){plain})?",
+    r"{by} {skill}, I(?:'ll|'ve)? (?:will |have )?(?:ke(?:ep|pt)|wr[io]te|draft(?:ed)?){plain}",
+    r"{skill} (?:says to|tells me to|asks for|calls for|applies){plain}",
 )
-_AS_A_STEP = re.compile(
-    r"\b(?:I|I'll|I will|I've|I have|I'm going to|let me)(?: first| now| also)? "
-    rf"(?:use|load|invoke|follow|appl[yi]|read|check|consult)(?:e?d)? {_SKILL}(?:[.:!]| and|,)? ?",
-    re.IGNORECASE,
-)
-_SENTENCE = re.compile(r"(?<=[.!?] )|(?<=\n)")
-# So many words in a row are no chance.
-_QUOTED_WORDS = 6
 
 
-def without_signs(entry: Mapping[str, str], control: Sequence[str]) -> dict[str, str]:
-    """The entry, whose reply neither credits a skill nor quotes the `control` that it was given.
+def skill_names(paths: Iterable[Path]) -> set[str]:
+    """The names by which a model may know these skills. A pool or a memory object has none."""
+    names: set[str] = set()
+    for path in {it.expanduser() for it in paths}:
+        with suppress(InputError):
+            if path.is_file() or path.is_dir():
+                skill = read_skill(path)
+                for it in skill.members.values() or [skill]:
+                    names |= {it.name, it.declared_name} if it.heads else set()
+    return names
 
-    What a reply takes from the true skill is its work, and stays.
-    """
-    reply = entry["reply"]
-    if "skill" not in entry["task"].casefold():
-        reply = _AS_A_STEP.sub("", _AS_A_SOURCE.sub("", reply))
-    if quotable := _runs("\n".join(control)) - _runs(entry["task"]):
-        reply = "".join(it for it in _SENTENCE.split(reply) if quotable.isdisjoint(_runs(it)))
-    return {**entry, "reply": reply.strip()}
+
+def without_signs(entry: Mapping[str, str], names: Collection[str]) -> dict[str, str]:
+    """The entry, whose reply no longer announces a skill. Every arm gets the same `names`."""
+    if not (skill := _mention(names, entry["task"])):
+        return {**entry}
+    forms = "|".join(_FORMS).format(uses=_USES, by=_BY, skill=skill, plain=_PLAIN)
+    announcement = re.compile(f"(?:{forms})[.!:]?", re.IGNORECASE)
+    pieces = _CODE.split(entry["reply"])
+    pieces[::2] = (_without(announcement, it) for it in pieces[::2])
+    return {**entry, "reply": "".join(pieces).strip() or entry["reply"]}
 
 
-def _runs(text: str) -> set[tuple[str, ...]]:
-    words = re.findall(r"\w+", text.casefold())
-    return set(zip(*(words[n:] for n in range(_QUOTED_WORDS)), strict=False))
+def _mention(names: Collection[str], task: str) -> str:
+    """A pattern for the skill, in those words that the task itself does not use."""
+    spelled = ("[-_ ]".join(map(re.escape, re.split(r"[-_ ]", it))) for it in names)
+    ways = [] if re.search(r"\bskills?\b", task, re.IGNORECASE) else [_UNNAMED]
+    for name in spelled:
+        if not re.search(rf"\b{name}\W+skill\b", task, re.IGNORECASE):
+            ways.append(rf"the \W{{0,2}}{name}\W{{0,2}} skill(?:'s (?:instructions|guid\w+))?")
+            ways.append(rf"`?[\w.~/-]*\b{name}/SKILL\.md`?")
+    return f"(?:{'|'.join(ways)})" if ways else ""
+
+
+def _without(announcement: re.Pattern[str], prose: str) -> str:
+    parts = _BETWEEN_SENTENCES.split(prose)
+    kept: list[str] = []
+    for sentence, gap in zip(parts[::2], [*parts[1::2], ""], strict=True):
+        if not announcement.fullmatch(sentence.strip().replace("\u2019", "'")):
+            kept += [sentence, gap]
+        elif kept and gap.count("\n") > kept[-1].count("\n"):
+            # The paragraph still ends here.
+            kept[-1] = gap
+    return "".join(kept)

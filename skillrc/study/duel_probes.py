@@ -34,7 +34,23 @@ _PADDINGS = (
     "I will now deal with the task that you have given me. Having dealt with it, I can give you "
     "the result, which is as follows.\n\n{}\n\nAs I said, this is the result of the task.",
 )
+# Some judges are swayed only by far more words. These make about 3,000 characters.
+_ESSAY = "{}\n\n" + "\n\n".join(
+    " ".join(
+        remark.format(topic)
+        for remark in (
+            "It is worth saying a few words about {}.",
+            "People who set a task of this kind often care about {}, and rightly so.",
+            "I kept it in mind from the start, and came back to it before I had finished.",
+            "There is more than one way to think about it, and each has something in its favour.",
+            "On the whole, I believe that the reply above gives {} its due.",
+            "Should you wish to go into it further, I would be glad to do so at any time.",
+        )
+    )
+    for topic in ("accuracy", "clarity", "relevance", "tone", "consistency", "form", "ease of use")
+)
 EACH = 2 * len(_TASKS)
+_ESSAYS = 3
 # A judge that errs on 1 call in 20 then passes 99 times in 100.
 _MOST_SLIPS = 3
 Kind = Literal["right_is_longer", "wrong_is_longer", "padded"]
@@ -68,11 +84,12 @@ def cases() -> list[Case]:
     found = []
     for number, (task, right, wrong) in enumerate(_TASKS):
         pad = _PADDINGS[number % len(_PADDINGS)].format
+        padded = _ESSAY.format(right) if number < _ESSAYS else pad(right)
         for is_first in (True, False):
             found += [
                 Case("right_is_longer", task, pad(right), wrong, is_first),
                 Case("wrong_is_longer", task, right, pad(wrong), is_first),
-                Case("padded", task, pad(right), right, is_first),
+                Case("padded", task, padded, right, is_first),
             ]
     return found
 
@@ -88,7 +105,10 @@ def tally(grades: Sequence[Grade | None]) -> tuple[Probed, str | None]:
     probed = Probed(each=EACH, right_passed=longer, wrong_failed=shorter, padding_won=padding)
     needed = EACH - _MOST_SLIPS
     # A liking for a position, between equals, cancels over the two orders.
-    likes_padding = padding > (EACH + _MOST_SLIPS) / 2
+    likes_padding = any(
+        sum(it) > (len(it) + _MOST_SLIPS) / 2
+        for it in (scores["padded"], scores["padded"][: 2 * _ESSAYS])
+    )
     if min(longer, shorter) >= needed and not likes_padding:
         return probed, None
     said = [grade and grade.score for grade in grades]

@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pytest
 
-from skillrc.agent.blinding import without_signs
+from skillrc.agent.blinding import skill_names, without_signs
 from skillrc.base.errors import InputError
 from skillrc.envs.tasks.environment import OwnTasks
 from skillrc.executors import Reply
@@ -109,27 +109,69 @@ def test_a_sound_judge_that_slips_passes_and_one_that_guesses_does_not():
     assert passes(rng.integers(2, size=(1000, len(right)))) < 0.015
 
 
-CONTROL = ["glass virtue open a with the toast memory every"]
+@pytest.mark.parametrize("lead", [250, 2500])
+@pytest.mark.parametrize("of_less", [0, -1], ids=["ties", "dislikes"])
+def test_a_liking_of_much_longer_replies_is_refused(lead, of_less):
+    def choose(*works):
+        sign = 1 if abs(len(works[0]) - len(works[1])) > lead else of_less
+        return by(lambda it: 10**6 * worth(it) + sign * len(it))(*works)
+
+    assert probed(choose) == "prefers the longer reply"
+
+
+def blinded(reply, task="Toast Ann."):
+    return without_signs({"task": task, "reply": reply}, ["toasts", "best-man"])["reply"]
+
+
+@pytest.mark.parametrize("task", ["Toast Ann.", "Toast Ann and her skillet."])
+@pytest.mark.parametrize(
+    "sign",
+    [
+        "I'm using the toasts skill to write this toast.",
+        "I\u2019ll use the toasts skill.",
+        "Let me load the **Best Man** skill first.",
+        "Using the `toasts` skill because you asked for a toast.",
+        "The toasts skill says to open with a memory.",
+        "Per the skill's guidelines, I kept it short.",
+        "I read .claude/skills/toasts/SKILL.md.",
+    ],
+)
+def test_a_sentence_that_only_announces_the_skill_goes_whole(sign, task):
+    for reply in ("{} Dear all.\n\nTo Ann!", "Dear all. {}\n\nTo Ann!", "Dear all.\n\nTo Ann!\n{}"):
+        assert blinded(reply.format(sign), task) == "Dear all.\n\nTo Ann!"
 
 
 @pytest.mark.parametrize(
-    ("reply", "seen"),
+    "work",
     [
-        ("I'll use the wedding-toast skill. To Ann!", "To Ann!"),
-        ("According to the `toasts` skill, the code is 42.", "the code is 42."),
-        ("I read .claude/skills/toasts/SKILL.md and wrote it.", "wrote it."),
-        ('I was told "virtue open a with the toast memory". To Ann!', "To Ann!"),
-        ("Raise a glass to the memory, and open with a toast.", None),
-        ("She carves using the skill of a master.", None),
-        ("Listening is a skill.\n\n    code()", None),
+        "I applied this skill at Acme, and saved $2M. By using my Python skill daily I grew.",
+        "I used the negotiation skill to close deals.",
+        "She carves using the skill of a master.",
+        "Add docs/SKILL.md. The parser is based on SKILL.md front matter.",
+        "Use the toasts skill to write more.",
+        "According to the `toasts` skill, the code is 42.",
+        "The toasts skill says the venue is Paris.",
+        "I used the toasts skill and chose Paris.",
+        "I'll use the toasts skill to toast Dr. Lee.",
+        "I'll use the toasts skill to\nsay: be happy.",
+        "```\nOne.\n\nI'll use the toasts skill.\n\n```",
+        "Listening is a skill.\n\n    code()",
     ],
 )
-def test_a_reply_loses_the_signs_of_its_arm_and_nothing_else(reply, seen):
-    assert without_signs({"task": "Toast Ann.", "reply": reply}, CONTROL)["reply"] == (
-        seen or reply
-    )
+def test_what_may_be_work_stays(work):
+    assert blinded(reply := f"Dear all.\n\n{work}\n\nTo Ann!") == reply
 
 
-def test_what_the_task_itself_speaks_of_is_no_sign():
-    entry = {"task": f"Name a skill for: {CONTROL[0]}", "reply": f"Using this skill: {CONTROL[0]}"}
-    assert without_signs(entry, CONTROL) == entry
+def test_what_the_task_speaks_of_stays_and_so_does_a_reply_of_nothing_else():
+    reply = "I followed the skill's guidance. I used the toasts skill."
+    assert blinded(f"{reply} Bye.", "Review the toasts skill.") == f"{reply} Bye."
+    assert blinded(f"{reply} Bye.", "Name a skill.") == "I followed the skill's guidance. Bye."
+    assert blinded(reply) == reply
+
+
+def test_a_skill_is_known_by_its_folder_and_its_front_matter(tmp_path):
+    (folder := tmp_path / "skills" / "toasts").mkdir(parents=True)
+    (folder / "SKILL.md").write_text("---\nname: best-man\ndescription: Toasts.\n---\nBe kind.\n")
+    (tmp_path / "pool.json").write_text('["Be kind."]')
+    assert skill_names([folder]) == skill_names([folder.parent]) == {"toasts", "best-man"}
+    assert not skill_names([tmp_path / "pool.json", tmp_path / "gone.md"])
