@@ -141,6 +141,13 @@ def test_episodes_that_could_hide_a_loss_withhold_the_previous_bar():
     assert against(*ties, margin=0.2, allowed=["missing"])["outcome"] == "unfinished"
 
 
+def test_a_loss_that_lies_in_doubtful_episodes_is_advised_no_repeats():
+    new = np.ones((20, 6))
+    new[:10, 0] = 0
+    (bar,) = against(new, np.ones((20, 6)), doubts={("true", n, 0) for n in range(10)})["bars"]
+    assert (bar["withheld"]["cause"], "to_settle" in bar) == ("cut_reply", False)
+
+
 def test_an_earlier_table_is_compared_on_the_shared_tasks_unless_its_baseline_moved(tmp_path):
     def bar(none):
         earlier = analyze_source(

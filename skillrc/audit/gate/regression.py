@@ -40,8 +40,7 @@ def regression(new: Arms, old: Arms, difference: Bounded, share: float) -> Row:
         return row | {"verdict": "no_worse"}
     row["verdict"] = "undecided"
     # No number of repeats gets past episodes in doubt that could hide such a loss.
-    hidden = least <= -estimator.plan.margin and least < test.estimate
-    if test.bounds and (hidden or found.low > -estimator.plan.margin):
+    if test.bounds and (least <= -estimator.plan.margin or found.low > -estimator.plan.margin):
         return row | {"withheld": estimator.advice.withheld(difference.counts, least, most)}
     return row | {"to_settle": _to_settle(new, old, pairs, found, estimator)}
 
