@@ -1,6 +1,6 @@
 """Says in plain words whether the skill helps, whether that transfers, and whether it is content.
 
-With few tasks, the answer on these tasks comes before the one on tasks like them.
+With few tasks, the answer on these tasks comes first, unless only the other is decided.
 """
 
 from collections import defaultdict
@@ -91,7 +91,8 @@ def _both_answers(
     limit = f"does not show that it {does} on other tasks" if does else "says nothing of others"
     if _is_in(effects, "gain"):
         general = f"On tasks like these, {general[0].lower()}{general[1:]}"
-        if any(others[it]["verdict"] == "hurts" != gains[it]["verdict"] for it in gains):
+        is_harm = any(others[it]["verdict"] == "hurts" != gains[it]["verdict"] for it in gains)
+        if is_harm or verdicts == {"undecided"}:
             return [general, answer], []
         return [answer], [*[f"That alone {limit}."] * bool(does), general]
     said = {row["withheld"]["cause"] for row in gains.values() if "withheld" in row}

@@ -76,6 +76,12 @@ def sentence(table, **options):
             "On tasks like these, the skill hurts a. On these 5 tasks, whether the skill helps a "
             "is undecided.",
         ),
+        (
+            rows(none=[0] * 5, true=[1] * 5),
+            "On tasks like these, the skill helps a, and transfer is untested; no control was run "
+            "to tell content from context. On these 5 tasks, whether the skill helps a is "
+            "undecided.",
+        ),
     ],
 )
 def test_the_conclusion(table, expected):
