@@ -161,9 +161,12 @@ def _draft(drafter: DraftingModel, launch: _Launch, count: int) -> Sieve:
             for note in drafter.settled.notes:
                 say(f"Note: {note}")
         sieve, waiting = drafter.sift()
+        # One reply may hold many requests, so the rounds start small.
+        size = 1
         while waiting:
-            say(f"{len(sieve.kept)} of {count} tasks so far. Asking for {len(waiting)}.")
-            drafter.ask(waiting, launch.concurrency, cap - drafter.spent())
+            asked, size = dict([*waiting.items()][:size]), size * 2
+            say(f"{len(sieve.kept)} of {count} tasks so far. Making {len(asked)} call(s).")
+            drafter.ask(asked, launch.concurrency, cap - drafter.spent())
             sieve, waiting = drafter.sift()
     if not any(sieve.kept.values()):
         raise UnfinishedError(
@@ -175,8 +178,8 @@ def _draft(drafter: DraftingModel, launch: _Launch, count: int) -> Sieve:
 
 def _dropped(sieve: Sieve) -> str:
     reasons = ", ".join(f"{number} {it}" for it, number in sieve.dropped.most_common())
-    replies = len(sieve.kept) + sieve.dropped.total()
-    return f"Of {replies} replies, {sieve.dropped.total()} were dropped{reasons and ': '}{reasons}."
+    drafts = len(sieve.kept) + sieve.dropped.total()
+    return f"Of {drafts} drafts, {sieve.dropped.total()} were dropped{reasons and ': '}{reasons}."
 
 
 def _summary(sieve: Sieve, drafter: DraftingModel, count: int, main: Path, out: Path) -> list[str]:

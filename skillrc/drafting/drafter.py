@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from skillrc.drafting.brief import Brief
 from skillrc.drafting.prompts import Slot, request_for
 from skillrc.drafting.sifting import Sieve
 from skillrc.engine.caller import Caller
-from skillrc.engine.recorder import Conversation, journal_of, stored_reply
+from skillrc.engine.recorder import Conversation, Journal, journal_of, stored_reply
 from skillrc.engine.settings import ExecutorDesign
 from skillrc.engine.standalone import StandaloneCaller
 from skillrc.executors.protocol import ExecutorError, Reply, Request
@@ -24,19 +24,14 @@ from skillrc.store.records import Call
 
 CALLS_A_TASK = 4
 """At most, so that a model that has run out of ideas is not paid for ever."""
-_NEAR_MISSES = 0.2
-
-
-def wanted(count: int) -> dict[bool, int]:
-    """How many requests should trigger the skill, and how many should not."""
-    misses = round(count * _NEAR_MISSES)
-    return {True: count - misses, False: misses}
+_MOST_REPEATS = 20
+"""After so many with nothing new between them, it has run out."""
 
 
 class DraftingModel(StandaloneCaller):
     def __init__(self, design: ExecutorDesign, calls: Path, brief: Brief, count: int) -> None:
         super().__init__("drafter", design, StudyFolder(calls))
-        self._brief, self._wanted = brief, wanted(count)
+        self._brief, self._count = brief, count
         self._replies: dict[Slot, Reply] = {}
 
     @property
@@ -51,16 +46,30 @@ class DraftingModel(StandaloneCaller):
 
         Replies are sifted in a fixed order, so the result does not depend on which came first.
         """
-        sieve, journal = Sieve(self._brief), journal_of(self.folder.reader(Call))
+        calls = [*self.folder.reader(Call)]
+        journal = journal_of(calls)
+        # That leaves out empty replies, to be asked again. A finished draft stands with them.
+        whole = {(it.episode, it.number, it.prompt_hash): it for it in calls}
+        if len(whole) > len(journal):
+            sieve, waiting = self._sift(whole)
+            if any(sieve.kept.values()) and not waiting:
+                return sieve, waiting
+        return self._sift(journal)
+
+    def _sift(self, journal: Journal) -> tuple[Sieve, dict[Slot, Request]]:
+        sieve = Sieve(self._brief, self._count)
         waiting: dict[Slot, Request] = {}
-        for should_trigger, count in self._wanted.items():
-            enough = len(sieve.kept) + len(waiting) + count
-            for slot, request in self._slots(should_trigger):
-                if len(sieve.kept) + len(waiting) >= enough:
+        for kind, count in [*sieve.room.items()]:
+            before = len(waiting)
+            for slot in (Slot(kind, number) for number in range(CALLS_A_TASK * count)):
+                is_enough = len(waiting) - before >= sieve.room[kind]
+                if is_enough or sieve.repeats[kind] >= _MOST_REPEATS:
                     break
+                # A model gets more room to reason, but none to ramble.
+                request = replace(request_for(self._brief, slot), is_enough=_has_an_answer)
                 stored = stored_reply(journal, self._key(slot), 0, request)
                 if reply := self._replies.get(slot, stored):
-                    sieve.add(reply, should_trigger)
+                    sieve.add(reply, kind)
                 else:
                     waiting[slot] = request
         return sieve, waiting
@@ -76,12 +85,6 @@ class DraftingModel(StandaloneCaller):
                 raise UnfinishedError(f"{error} The same command again resumes.") from None
 
         self.work_through(requests, ask_one, concurrency, dollars)
-
-    def _slots(self, should_trigger: bool) -> Iterator[tuple[Slot, Request]]:
-        for number in range(CALLS_A_TASK * self._wanted[should_trigger]):
-            slot = Slot(should_trigger, number)
-            # A model gets more room to reason, but none to ramble.
-            yield slot, replace(request_for(self._brief, slot), is_enough=_has_an_answer)
 
     def _key(self, slot: Slot) -> str:
         return digest(self.identity, slot, request_for(self._brief, slot).user)

@@ -1,23 +1,13 @@
-"""Reads a request from each reply, and keeps those that are new and can stand alone."""
+"""Keeps the requests that are new and can stand alone, until there are enough."""
 
 import re
 from collections import Counter
-from contextlib import suppress
+from functools import cache
 
-from skillrc.agent.player import answer_of
-from skillrc.base.secrets import redact
-from skillrc.base.text import json_objects, printable
 from skillrc.drafting.brief import Brief, runs, words
+from skillrc.drafting.replies import requests_in
 from skillrc.executors.protocol import Reply
 
-_PREAMBLE = re.compile(
-    r"\A(?:(?:sure|certainly|here(?:.s| is) [^\n]{0,40}(?:message|request)|好的)"
-    r"[^\n]{0,120}[:\uff1a][ \t]*\n"
-    r"|[*#\s]*(?:message|request|user|消息|请求)\**[:\uff1a]\**)",
-    re.IGNORECASE,
-)
-_WRAPPED = re.compile(r"```\w*\n((?:(?!```).)*)```|\"(.*)\"|“([^“]*)”|「([^「]*)」", re.DOTALL)
-_BULLET = re.compile(r"\A(?:[-*•>]|1[.)]) +(?=[^\n]*\Z)")
 _ANSWERS = re.compile(
     r"\bI(?:\Wd| would|\Wm| am)(?: be)? (?:happy|glad) to (?:help|assist)"
     r"|\bI can(?:not|\Wt)? (?:help|assist) (?:you|with that)\b|\bas an AI\b|我(?:可以|来)帮[你您]",
@@ -46,63 +36,67 @@ _FEWEST_WORDS = 4
 # Shares of a text's pairs of words, from which it is taken for the other text.
 _ALIKE, _ECHO = 0.6, 0.5
 _RECITED_WORDS = 12
+_NEAR_MISSES = 0.2
+_REPEATED = "repeated a draft or a sample"
 
 
 class Sieve:
-    def __init__(self, brief: Brief) -> None:
-        self._brief = brief
+    def __init__(self, brief: Brief, count: int) -> None:
+        self._brief, misses = brief, round(count * _NEAR_MISSES)
+        self.room = {True: count - misses, False: misses}
+        """How many more requests should trigger the skill, and how many should not."""
         self.kept: dict[str, bool] = {}
         """Each request, and whether it should trigger the skill."""
         self.dropped: Counter[str] = Counter()
         """By reason."""
+        self.repeats = {True: 0, False: 0}
+        """For each kind of call, how many have come since it last gave a request that was kept."""
+        # Also those that had no room, lest they come back as the other kind.
+        self._seen = [*brief.samples]
 
     def add(self, reply: Reply, should_trigger: bool) -> None:
-        text = request_in(reply.text)
-        if reason := self._fault(reply, text):
-            self.dropped[reason] += 1
-        else:
-            self.kept[text] = should_trigger
+        """`should_trigger` is what was asked for, and holds unless a request states otherwise."""
+        items = [("", None)] if reply.refused else requests_in(reply.text, reply.truncated)
+        for number, (text, stated) in enumerate(items, 1):
+            kind = should_trigger if stated is None else stated
+            if reason := self._fault(text, is_cut=reply.truncated and number == len(items)):
+                self.dropped[reason] += 1
+                self.repeats[should_trigger] += reason == _REPEATED
+                continue
+            self._seen.append(text)
+            if self.room[kind]:
+                self.kept[text], self.repeats[should_trigger] = kind, 0
+                self.room[kind] -= 1
+            else:
+                self.dropped["were not needed"] += 1
 
-    def _fault(self, reply: Reply, text: str) -> str | None:
+    def _fault(self, text: str, is_cut: bool) -> str | None:
         brief = self._brief
-        if reply.refused or len(words(text)) < _FEWEST_WORDS or _ANSWERS.search(text):
+        if len(words(text)) < _FEWEST_WORDS or _ANSWERS.search(text):
             return "held no request"
         if {*words(text)} <= {*_NO_SUBJECT.split()}:
             return "had no subject"
         if _echoes(text, brief.description):
             return "echoed the description"
-        if reply.truncated:
+        if is_cut:
             return "hit the token limit"
         if _names(text, brief):
             return "named the skill"
         if _LACKS.search(text) or ("\n" not in text and _FILE.search(text)):
             return "needed a missing file or text"
-        if any(_are_alike(text, it) for it in (*brief.samples, *self.kept)):
-            return "repeated a draft or a sample"
+        if any(_are_alike(text, it) for it in self._seen):
+            return _REPEATED
         return None
 
 
-def request_in(reply: str) -> str:
-    """The reply without what models put around it, and without control codes or keys."""
-    text = _PREAMBLE.sub("", answer_of(reply)).strip()
-    if found := _WRAPPED.fullmatch(text):
-        inner = (found[found.lastindex or 0]).strip()
-        # Not so in: "Done" is in the log, but what is "Failed"
-        text = text if found[2] and re.match(r'[^"]*\S"', inner) else inner
-    if text.startswith("{") and text.endswith("}"):
-        with suppress(ValueError):
-            (fields,) = json_objects(text)
-            (text,) = map(str, fields.values())
-    lines = _BULLET.sub("", redact(text)).expandtabs(4).splitlines()
-    # Persian, and some scripts of India, are spelt with these joiners.
-    spelt = (re.sub("[^\u200c\u200d]+", lambda it: printable(it[0]), line) for line in lines)
-    return "\n".join(map(str.rstrip, spelt)).strip()
+@cache
+def _words_and_pairs(text: str) -> tuple[set[str], set[tuple[str, ...]]]:
+    return {*words(text)}, runs(text, 2)
 
 
 def _are_alike(one: str, other: str) -> bool:
     """Whether most of the shorter is in the longer, or they have nearly the same words."""
-    pairs, others = runs(one, 2), runs(other, 2)
-    own, theirs = {*words(one)}, {*words(other)}
+    (own, pairs), (theirs, others) = _words_and_pairs(one), _words_and_pairs(other)
     shared = len(pairs & others)
     is_within = shared >= 0.9 * min(len(pairs), len(others)) >= _FEWEST_WORDS
     is_reordered = len(own & theirs) >= 0.8 * len(own | theirs)

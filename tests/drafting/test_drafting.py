@@ -19,7 +19,8 @@ from skillrc.config.project import read_project
 from skillrc.drafting.brief import Brief, read_brief
 from skillrc.drafting.drafter import as_csv
 from skillrc.drafting.prompts import Slot, request_for
-from skillrc.drafting.sifting import Sieve, request_in
+from skillrc.drafting.replies import cleaned, requests_in
+from skillrc.drafting.sifting import Sieve
 from skillrc.envs.tasks.environment import OwnTasks
 from skillrc.executors.protocol import PROBE, Reply
 from skillrc.skills.contents import Contents, StudyFiles, version_of
@@ -224,7 +225,7 @@ def test_calls_are_bounded_and_what_was_dropped_is_told(model, capsys):
     draft(Path(), count=5)
     assert (len(asked(model)), len(rows())) == (20, 1)
     printed = capsys.readouterr().out
-    assert "Of 20 replies, 19 were dropped: 19 repeated a draft or a sample." in printed
+    assert "Of 20 drafts, 19 were dropped: 19 repeated a draft or a sample." in printed
     assert "short of 5" in printed
 
     model.intercept = lambda body: completion(ABOUT)
@@ -260,7 +261,7 @@ def test_calls_are_bounded_and_what_was_dropped_is_told(model, capsys):
     ],
 )
 def test_what_is_dropped(text, reason):
-    sieve = Sieve(Brief("ledger-care", ABOUT, ("帮我核对一下三月份的账目有没有错误",)))
+    sieve = Sieve(Brief("ledger-care", ABOUT, ("帮我核对一下三月份的账目有没有错误",)), 25)
     for it in ("Can you add up my March receipts for the bakery?", text):
         sieve.add(Reply(it), should_trigger=True)
     assert [it.split()[0] for it in sieve.dropped] == [reason] * bool(reason)
@@ -277,7 +278,7 @@ def test_each_use_that_is_listed_gets_its_turn():
 
 
 def test_a_name_that_is_the_subject_may_be_used():
-    sieve = Sieve(Brief("pdf", "Works on documents."))
+    sieve = Sieve(Brief("pdf", "Works on documents."), 25)
     sieve.add(Reply("How do I merge two PDF files?"), should_trigger=True)
     sieve.add(Reply("How do I rotate a page that was scanned", truncated=True), should_trigger=True)
     assert [*sieve.kept] == ["How do I merge two PDF files?"]
@@ -291,19 +292,139 @@ def test_a_name_that_is_the_subject_may_be_used():
     ],
 )
 def test_any_usual_form_of_reply_is_read(form):
-    assert request_in(form.format("Is 5 + 7 = 12?")) == "Is 5 + 7 = 12?"
+    assert requests_in(form.format("Is 5 + 7 = 12?")) == [("Is 5 + 7 = 12?", None)]
 
 
-@pytest.mark.parametrize("text", ['"Paid" is not "due"', "Here is my list:\n- 5\n- 7\nAdd it."])
-def test_what_only_looks_like_a_wrapper_stays(text):
-    assert request_in(text) == text
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"Paid" is not "due"',
+        "Here is my list:\n- 5\n- 7\nAdd it.",
+        "Summarise these: 1. Rent is up. 2. Sales are down.",
+        "Summarise these requests:\n1. Pay the rent.\n2. Sell the van.",
+        "Here are my tasks:\n1. Pay the rent.\n2. Sell the van.",
+        "Here are some questions:\n1. What is VAT?\n2. Who pays it?\n\nAnswer each in French.",
+        "- rent, 500\n- flour, 70\nWhat is the total?",
+        'Why does this fail?\n```json\n{"tasks": ["a", "b"]}\n```',
+        '["rent", "flour"] is my list. Sort it.',
+        "Add 5 and 7.\n\nLet me know if you need more.",
+    ],
+)
+def test_one_request_stays_whole(text):
+    assert requests_in(text) == [(text, None)]
+
+
+ONE, TWO = "Is 5 + 7 = 12?", "What is the VAT on 240?"
+
+
+@pytest.mark.parametrize(
+    ("form", "stated"),
+    [
+        ('["ONE", 5, null, true, "TWO"]', [None, None]),
+        ('{"request_1": "ONE", "request_2": "TWO"}', [None, None]),
+        ('{"query": "ONE"}\n{"query": "TWO", "shouldTrigger": "No"}', [None, False]),
+        (
+            'Here is the JSON:\n```json\n{"skill": "Sums", "tasks": [{"id": "a", "prompt": "ONE", '
+            '"should_trigger": true}, {"prompt": "TWO", "should_trigger": false}]}\n```',
+            [True, False],
+        ),
+        ("Here are some requests:\n\n1. ONE\n2. TWO", [None, None]),
+        ('Sure! Here are 2 messages.\r\n- "ONE"\r\n- "TWO"\n\nHope this helps!', [None, None]),
+        ("## Requests\n1) **Beginner:** ONE\n\n2) **Expert**\n   TWO", [None, None]),
+        ("* ONE (should_trigger: true)\n* TWO (should_trigger: false)", [True, False]),
+        ("以下是两个请求\uff1a\n1、ONE\n2、TWO", [None, None]),
+    ],
+)
+def test_a_list_is_several_requests(form, stated):
+    reply = form.replace("ONE", ONE).replace("TWO", TWO)
+    assert requests_in(reply) == [*zip((ONE, TWO), stated, strict=True)]
+
+
+def test_an_item_keeps_a_list_of_its_own():
+    assert requests_in(f"1. Add these:\n   1. rent\n   2. flour\n2. {TWO}") == [
+        ("Add these:\n1. rent\n2. flour", None),
+        (TWO, None),
+    ]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        *("[1, 2.5, 3, 4]", '{"prompt": 5, "why": "It is a sum."}', '{"a": {"b": [1, 2, 3, 4]}}'),
+        *("['Add up May.', 'Add up June.']", '["Add up May." "Add up June."]'),
+    ],
+)
+def test_what_is_no_text_is_no_request(reply):
+    assert requests_in(reply) == [("", None)]
+
+
+@pytest.mark.parametrize(
+    "form", ["1. ONE\n2. TWO", '```json\n[{"prompt": "ONE"}, {"prompt": "TWO", "should_tr']
+)
+def test_a_list_that_was_cut_loses_its_last_item(form):
+    sieve = Sieve(Brief("ledger-care", ABOUT), 25)
+    reply = form.replace("ONE", "Is five and seven twelve?").replace("TWO", TWO)
+    sieve.add(Reply(reply, truncated=True), should_trigger=True)
+    assert [*sieve.kept] == ["Is five and seven twelve?"]
+    assert sieve.dropped == {"hit the token limit": 1}
+
+
+def ten(seed):
+    return [f"Add {' '.join(digest(seed, n, m)[:5] for m in range(6))}?" for n in range(10)]
+
+
+@pytest.mark.parametrize(("count", "kept", "calls"), [(25, 10, 7), (5, 4, 3)])
+def test_the_same_ten_are_kept_once_and_not_bought_for_long(count, kept, calls, model):
+    model.intercept = lambda body: completion(json.dumps(ten("same")))
+    draft(Path(), count=count)
+    assert [it["question"] for it in rows()] == ten("same")[:kept]
+    assert {it["should_trigger"] for it in rows()} == {"true"}
+    assert len(asked(model)) == calls
+
+
+def test_lists_fill_the_count_with_its_share_of_near_misses_in_any_order(model):
+    def listing(body):
+        requests = ten(body["messages"][1]["content"])
+        tasks = [{"prompt": it, "should_trigger": n < 7} for n, it in enumerate(requests)]
+        return completion(json.dumps({"tasks": tasks}))
+
+    model.intercept = listing
+    draft(Path())
+    lists = [ten(request_for(Brief("ledger-care", ABOUT), Slot(True, n)).user) for n in range(3)]
+    wanted, misses = (
+        [it for own in lists for it in own[part]] for part in (slice(7), slice(7, 10))
+    )
+    assert {it["question"]: it["should_trigger"] for it in rows()} == {
+        **dict.fromkeys(wanted[:20], "true"),
+        **dict.fromkeys(misses[:5], "false"),
+    }
+    assert len(asked(model)) == 3
+
+    (calls,) = {it.parent for it in Path("evals").rglob("calls/*.jsonl")}
+    lines = [line for it in sorted(calls.iterdir()) for line in it.read_text().splitlines(True)]
+    for file in calls.iterdir():
+        file.write_text("".join(reversed(lines)))
+        lines = []
+    draft(Path(), out=Path("evals/again.csv"))
+    assert (rows(Path("evals/again.csv")), len(asked(model))) == (rows(), 3)
+
+
+def test_empty_replies_are_asked_again_only_until_a_draft_is_finished(model):
+    model.intercept = lambda it: completion("" if "Imagine" in str(it) else "ready")
+    with pytest.raises(SystemExit):
+        draft(Path(), count=2)
+    model.intercept = lambda it: completion("") if "a beginner" in str(it) else inventive(it)
+    draft(Path(), count=2)
+    bought = len(model.requests)
+    draft(Path(), count=2, out=Path("evals/again.csv"))
+    assert (len(rows()), rows(Path("evals/again.csv")), len(model.requests)) == (2, rows(), bought)
 
 
 FORMULAS = ["=1+1", "=A1 isn't 2", '="007"', "'=1+1", '@me, "why";=2+2', "-5 or +5?", "+1\n=2 账"]
 
 
 @settings(max_examples=40)
-@given(st.lists(st.text("=+-@'\",;\n a账é", min_size=1).map(request_in).filter(bool), unique=True))
+@given(st.lists(st.text("=+-@'\",;\n a账é", min_size=1).map(cleaned).filter(bool), unique=True))
 def test_drafts_read_back_unchanged(texts):
     texts = [*dict.fromkeys([*texts, *FORMULAS])]
     Path("t.csv").write_bytes(as_csv([(it, True) for it in texts], "m"))
