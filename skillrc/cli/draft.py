@@ -97,8 +97,8 @@ def _confirm_free(out: Path) -> None:
         raise InputError(f"The tasks are written as CSV. Name a file such as --out {DRAFT}.")
     if os.path.lexists(out):
         raise InputError(
-            f"{out} exists, and may hold your edits. Choose another --out, or remove it. Stored "
-            "calls are not bought again."
+            f"{out} exists, and may hold your edits. Remove it, or give --out another name in "
+            "that folder, whose stored calls are not bought again."
         )
     nearest = next(it for it in out.absolute().parents if os.path.lexists(it))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):

@@ -16,7 +16,8 @@ from skillrc.base.secrets import redact
 from skillrc.base.skill_files import MARKDOWN, is_surely_the_skills
 from skillrc.base.text import one_line
 from skillrc.envs.tasks.columns import Columns, Finder, question_of
-from skillrc.envs.tasks.table import read_table, squashed
+from skillrc.envs.tasks.evals import is_no_trigger
+from skillrc.envs.tasks.table import read_table, squashed, text_of
 from skillrc.skills.folder import LIMIT_MB, Folder, is_file, name_list
 from skillrc.skills.skill import Skill
 
@@ -28,6 +29,7 @@ _PROSE = re.compile(r"^(?![\s#]|- |[\"']?[\w.-]+[\"']?[ \t]*:).+", re.MULTILINE)
 _HEADING = re.compile(r"\n[ \t]*\n#")
 _QUOTED_WORDS, _FEWEST_WORDS = 12, 3
 _LONGEST_SAMPLE = 4000
+_NO = ("false", "no", "n", "0", "0.0")
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,11 @@ def _samples_in(file: Path) -> list[str]:
     if file.suffix.lower() in (*MARKDOWN, ".txt", "") or is_surely_the_skills(file.name):
         found = read_text(file, "file of samples", limit_mb=LIMIT_MB).splitlines()
     else:
-        table = read_table(file, Columns().known())
+        try:
+            table = read_table(file, Columns().known())
+        except InputError as error:
+            fix = "Save the one to use as a CSV file."
+            raise InputError(str(error).replace("Choose with env.sheet=NAME.", fix)) from None
         if not (column := Finder(table, Columns()).find("question")):
             raise InputError(
                 f"{file} has no column of requests. Head it question, or put one request on each "
@@ -114,7 +120,7 @@ def _samples_in(file: Path) -> list[str]:
         cells = (
             question_of(column.of(row))
             for row, marks in zip(table.rows, rows, strict=True)
-            if str(marks.get("shouldtrigger")).casefold() not in ("false", "no", "n", "0")
+            if text_of(marks.get("shouldtrigger")).casefold() not in _NO and not is_no_trigger(row)
         )
         found = [it for it in cells if isinstance(it, str)]
     if not any(map(str.strip, found)):

@@ -38,7 +38,7 @@ _FENCED = re.compile(r"```\w*\n(.*?)(?:\n?```)?", re.DOTALL)
 _JSON = re.compile(r"(?:\[\s*)*\{\s*[\"']|\[\s*[\"'\d]")
 _MARKERS = (r"\d+(?:[.)] +|、)", r"[-*•] +")
 _TITLE = re.compile(r"\A\*\*[^*\n]+(?::\*\*|\*\*:|\*\*(?=\s*\n))\s*")
-_STATED = re.compile(r"[-\s(\[*|]*should_trigger\W+(\w+)\W*\Z", re.IGNORECASE)
+_STATED = re.compile(r"[-\s(\[*|]{0,8}should_trigger\W+(\w+)\W*\Z", re.IGNORECASE)
 _KEYS = ("prompt", "question", "query", "request", "message", "input", "task", "text", "content")
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _WRAPPED = re.compile(r"```\w*\n((?:(?!```).)*)```|\"(.*)\"|“([^“]*)”|「([^「]*)」", re.DOTALL)

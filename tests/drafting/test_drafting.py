@@ -7,6 +7,7 @@ import signal
 import subprocess
 from pathlib import Path
 
+import openpyxl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -166,10 +167,22 @@ def test_a_skill_from_elsewhere_is_left_as_it_is(model, capsys, monkeypatch):
 def test_samples_come_from_a_table_without_its_near_misses(model):
     cases = [
         {"query": "Sum May.", "should_trigger": True},
-        {"query": "Hi", "should_trigger": False},
+        *({"query": "Hi", "should_trigger": it} for it in (False, " No ", 0.0)),
+        {"query": "Hi", "category": "should-not-trigger"},
+        {"query": "Hi", "expected_skill": None},
     ]
     Path("set.json").write_text(json.dumps(cases))
     assert read_brief(read_skill(Path()), file=Path("set.json")).samples == ("Sum May.",)
+
+
+def test_a_table_of_samples_is_refused_with_a_fix_that_works_here(model):
+    book = openpyxl.Workbook()
+    for sheet in (book.active, book.create_sheet()):
+        sheet.append(["question"])
+        sheet.append(["Sum May."])
+    book.save("asks.xlsx")
+    with pytest.raises(InputError, match=r"Save the one to use as a CSV file"):
+        draft(Path(), samples=Path("asks.xlsx"))
 
 
 def test_nothing_is_bought_twice_or_overwritten(model, capsys):
@@ -216,8 +229,9 @@ def test_a_key_reaches_no_file(model):
 def test_a_model_that_refuses_a_temperature_drafts_all_the_same(model):
     refusal = "Unsupported parameter: 'temperature' is not supported with this model."
     model.intercept = lambda it: failure(400, refusal) if "temperature" in it else inventive(it)
-    draft(Path(), count=3)
-    assert len(rows()) == 3
+    for count in (3, 4, 5):
+        draft(Path(), count=count, out=Path(f"{count}.csv"))
+        assert len(rows(Path(f"{count}.csv"))) == len(asked(model)) == count
 
 
 def test_calls_are_bounded_and_what_was_dropped_is_told(model, capsys):
@@ -391,9 +405,8 @@ def test_lists_fill_the_count_with_its_share_of_near_misses_in_any_order(model):
     model.intercept = listing
     draft(Path())
     lists = [ten(request_for(Brief("ledger-care", ABOUT), Slot(True, n)).user) for n in range(3)]
-    wanted, misses = (
-        [it for own in lists for it in own[part]] for part in (slice(7), slice(7, 10))
-    )
+    wanted = [it for own in lists for it in own[:7]]
+    misses = [it for own in lists for it in own[7:]]
     assert {it["question"]: it["should_trigger"] for it in rows()} == {
         **dict.fromkeys(wanted[:20], "true"),
         **dict.fromkeys(misses[:5], "false"),
