@@ -14,6 +14,8 @@ from pathlib import Path
 
 import pytest
 
+from skillrc.base.hashing import digest
+from tests.support.duels import sound, verdict
 from tests.support.evolution import evolve, simulate_both
 from tests.support.pages import PAGES, commands, files
 from tests.support.server import Server, completion
@@ -62,6 +64,7 @@ def changes(data, games, url):
         r"(experiment=paper\w*)": r"\1 executors.qwen.tokenizer=words",
         r"(ENTITY|my-team)/": "lab/",
         r"^(python launch.py .*stop\.verdicts.*)": r"\1 env.split=train demo_pair=01",
+        r"tasks draft \S+": r"\g<0> --count 5",
         r"rounds=20": "rounds=1",
         r"(?<!-)\btasks=\d+": "tasks=4",
         r"^(?!.*\btasks=)(.*(experiment=(evolve|paper_webshop)|env=(webshop|spreadsheet)).*)": (
@@ -82,7 +85,7 @@ def few_games(real_games, tmp_path_factory):
 
 
 def every_model(server):
-    """Also the distiller, lint's judge, and one who knows the starter's skill."""
+    """Also the distiller, the drafter, two judges, and one who knows the starter's skill."""
     simulated = simulate_both(server).intercept
 
     def answer(body):
@@ -96,6 +99,12 @@ def every_model(server):
             return completion("".join(f"{n}. {it}.\n" for n, it in enumerate(rules, 1)))
         if "hard_coded" in system:
             return completion('{"findings": []}')
+        if "REPLY_A" in user:
+            return completion(verdict(sound, user))
+        if "\nImagine " in user:
+            return completion(f"Toast {' '.join(re.findall('....', digest(user)))}, please.")
+        if user.startswith("Toast "):
+            return completion(f"A toast worth {1 + ('Our queues are named after' in system)}.")
         if "Which queue" in user:
             return completion(QUEUES[user] if "Our queues are named after" in system else "none")
         return simulated(body)
@@ -109,14 +118,19 @@ QUEUES = dict(re.findall(r'"(Which queue.*)",(\w+)', (STARTER / "tasks.csv").rea
 
 def furnish(folder, page, data, toy_data):
     """What the page takes its reader to have."""
-    for name in ("launch.py", "analysis", "docs"):
+    # There the reader is in a skill's own folder, which has no tasks.
+    is_a_skill = page == "docs/drafting.md"
+    for name in () if is_a_skill else ("launch.py", "analysis", "docs"):
         (folder / name).symlink_to(ROOT / name)
     for name, text in files(page).items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
-    shutil.copy(STARTER / "tasks.csv", folder)
-    shutil.copy(STARTER / "ticket-routing/SKILL.md", folder)
     text, studies = "\n".join(runnable(page)), Studies(toy_data, folder / "outputs")
+    if not is_a_skill:
+        shutil.copy(STARTER / "tasks.csv", folder)
+    shutil.copy(STARTER / "ticket-routing/SKILL.md", folder)
+    if page == "docs/preferences.md":
+        (folder / "questions.csv").write_text("question\nToast Ann.\nToast Bo.\nToast Cy.\n")
     if "my-skill/" in text:
         shutil.copytree(STARTER / "ticket-routing", folder / "my-skill")
     for name, source in {
@@ -141,6 +155,7 @@ def furnish(folder, page, data, toy_data):
 
 FIRST = {
     "docs/analyze.md": ["skillrc wandb sync quickstart"],
+    "docs/few-tasks.md": ["skillrc init"],
     "docs/gate.md": ["skillrc init", "skillrc run study=old analysis.margin=0.05"],
 }
 
