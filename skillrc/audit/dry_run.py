@@ -129,7 +129,7 @@ def _own_reach(plan: Plan, executor: str, alpha: float) -> tuple[bool, str]:
     cells = (it.levels for it in plan.cells if it.levels["executor"] == executor)
     blocks, repeats = len(plan.tasks) * len({it["demo_pair"] for it in cells}), plan.repeats
     draws, needed = blocks, fewest_steady_tasks(alpha)
-    if is_steady := plan.executors[executor].is_greedy:
+    if is_steady := bool(plan.executors[executor].is_greedy):
         # Such a model repeats itself on a cluster's near-duplicates too.
         clusters = {it.cluster for it in plan.tasks} if _clustered(plan) else plan.tasks
         draws, repeats = len(clusters), 1

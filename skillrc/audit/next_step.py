@@ -17,7 +17,7 @@ from skillrc.audit.top_ups import earlier_sizes, may_top_up
 from skillrc.base.text import listing
 from skillrc.report.labels import AnyRow, executor_label, row_label, spaced
 from skillrc.stats.repeats import COIN, can_decide, detectable, fewest_steady_tasks
-from skillrc.stats.sample import ALPHA
+from skillrc.stats.sample import ALPHA, has_clusters
 from skillrc.stats.sequential import top_up_alpha
 from skillrc.store.plan import AnalysisPlan, Plan
 
@@ -44,13 +44,18 @@ def add_next_step(
     # Their own warnings say what comes first.
     if any(it["kind"] == "unfinished" for it in results["warnings"]) or seldom_line(results):
         return
-    steps = _Steps(results, parts, plans, advice, alpha if study and may_top_up(method) else None)
+    top_up = alpha if study and may_top_up(method) else None
+    steps = _Steps(results, parts, plans, method, advice, top_up)
     if message := " ".join(steps.sentences()):
         results["next_step"] = {"message": message}
 
 
 def _part_of(row: Effect, parts: list[Part]) -> Part:
     return next(it for it in parts if it.where.get("where") == row.get("where"))
+
+
+def _panel_of(row: Effect, parts: list[Part]) -> Panel:
+    return next(it for it in _part_of(row, parts).panels if it.executor == row["executor"])
 
 
 def _open(rows: list[Effect]) -> list[Effect]:
@@ -80,8 +85,6 @@ class _Noise:
     """Tasks times demonstration pairs."""
     variance: float
     steady: float
-    differing: int
-    """The tasks whose mean scores differ between the arms."""
 
     @classmethod
     def of(cls, row: Effect, panel: Panel) -> "_Noise":
@@ -97,8 +100,7 @@ class _Noise:
         if row["these_tasks"]["counted_once"]:
             alike = (np.nanmax(scores, axis=1) == np.nanmin(scores, axis=1)).all(axis=0)
             steady = float((differences[used][alike] ** 2).sum()) / tasks**2
-        differing = int(np.count_nonzero(differences[used].round(12)))
-        return cls(row, repeats, tasks * len(own.pairs), variance, steady, differing)
+        return cls(row, repeats, tasks * len(own.pairs), variance, steady)
 
     def shown_by(self, repeats: int, alpha: float) -> float:
         if not can_decide(self.blocks, repeats, alpha):
@@ -120,6 +122,7 @@ class _Steps:
     results: Results
     parts: list[Part]
     plans: list[Plan]
+    method: AnalysisPlan
     advice: Advice
     top_up: float | None
     """The level of the next top-up. None unless the source is one study that may have one."""
@@ -134,17 +137,26 @@ class _Steps:
             # A verdict on tasks like these, once it is in, leaves nothing to ask of these.
             own = [on_these_tasks(it) if it["verdict"] == "undecided" else it for it in rows]
             if undecided := _open(own):
-                yield from self._on_these_tasks(undecided)
+                yield from self._about_doubt(undecided) or self._on_these_tasks(undecided)
             if undecided or any("withheld" in it for it in own if it["effect"] == "gain"):
                 return
         if undecided := _open(rows):
-            yield from self._on_other_tasks(undecided)
+            yield from self._about_doubt(undecided) or self._on_other_tasks(undecided)
+
+    def _about_doubt(self, rows: list[Effect]) -> list[str]:
+        """What comes first where episodes in doubt would withhold a verdict at any size."""
+        for row in (it for it in rows if "bounds" in it):
+            low, high = row["bounds"]
+            if low <= 0 <= high and max(-low, high) >= self.method.margin:
+                doubts = _panel_of(row, self.parts).bounded()[row["effect"]].counts
+                why = self.advice.withheld(doubts, low, high)["message"]
+                return [f"More such episodes would not settle {self._naming([row])}. {why}"]
+        return []
 
     def _on_these_tasks(self, rows: list[Effect]) -> Iterator[str]:
         alpha, varying, steady = self.top_up or ALPHA, [], []
         for row in rows:
-            panels = _part_of(row, self.parts).panels
-            panel = next(it for it in panels if it.executor == row["executor"])
+            panel = _panel_of(row, self.parts)
             noise = _Noise.of(row, panel)
             is_steady = row["these_tasks"]["counted_once"] == row["tasks"]
             is_steady |= bool(panel.rows["greedy"].any())
@@ -180,14 +192,15 @@ class _Steps:
             yield f"On {tasks}, the repeats of {who} only repeated themselves, and added nothing."
         else:
             yield f"Repeats of {who} would add little or nothing."
-        more = f"A steady model needs {fewest_steady_tasks(ALPHA)} tasks that differ, all one way"
+        differing, unit = min(self._differing(it.row) for it in steady)
+        more = f"A steady model needs {fewest_steady_tasks(ALPHA)} {unit} that differ, all one way"
         if self.top_up and self.top_up < ALPHA:
             more += f" ({fewest_steady_tasks(self.top_up)} in a top-up)"
-        more += f", and here {min(it.differing for it in steady)} differ"
+        more += f", and here {differing} differ"
         known = {it: self._identity(it).get("temperature") for it in executors}
         settable = {name: it for name, it in known.items() if it is not None}
         if self.plans and not settable:
-            yield f"{more}. Add tasks."
+            yield f"{more}. Add {unit}."
             return
         is_zero = not any(settable.values())
         changes: dict[str, object] = {"repeats": _REPEATS}
@@ -196,7 +209,15 @@ class _Steps:
             changes[f"{key}.temperature"] = _TEMPERATURE
         command = self.advice.to_run(changes, anew=True) if is_zero and with_command else "."
         hotter = "a temperature above 0" if is_zero else "a higher temperature"
-        yield f"{more}. Add tasks, or repeat at {hotter}{command}"
+        yield f"{more}. Add {unit}, or repeat at {hotter}{command}"
+
+    def _differing(self, row: Effect) -> tuple[int, str]:
+        """How many tasks differ between the arms, or clusters where those are swapped whole."""
+        clusters = _part_of(row, self.parts).clusters
+        differences = np.nan_to_num(_panel_of(row, self.parts).differences()[row["effect"]])
+        if self.method.resample in ("auto", "cluster") and has_clusters(clusters):
+            return int(np.count_nonzero(np.bincount(clusters, differences).round(12))), "clusters"
+        return int(np.count_nonzero(differences.round(12))), "tasks"
 
     def _on_other_tasks(self, rows: list[Effect]) -> Iterator[str]:
         text = f"To settle {self._naming(rows)} on tasks like these, "

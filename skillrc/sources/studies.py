@@ -118,7 +118,7 @@ def _table(folder: StudyFolder, plan: Plan) -> pl.DataFrame:
             in_subset=pl.col("task").is_in(pl.Series(plan.subset, dtype=pl.String).implode()),
             should_trigger=~pl.col("task").is_in(unwanted.implode()),
             simulated=bool(plan.executors[cell.levels["executor"]].identity.get("simulated")),
-            greedy=plan.executors[cell.levels["executor"]].is_greedy,
+            greedy=pl.lit(plan.executors[cell.levels["executor"]].is_greedy, pl.Boolean),
         )
         for number, cell in enumerate(plan.cells)
     )

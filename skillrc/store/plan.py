@@ -116,9 +116,13 @@ class PlannedExecutor(Frozen):
     notes: tuple[str, ...] = ()
 
     @property
-    def is_greedy(self) -> bool:
-        """Whether it always takes the likeliest word. A local model has no other way."""
-        return self.identity.get("temperature") == 0 or "choose" in self.identity
+    def is_greedy(self) -> bool | None:
+        """Whether it always takes the likeliest word, as a local model does. None if unknown."""
+        if "choose" in self.identity:
+            return True
+        if (temperature := self.identity.get("temperature")) is not None:
+            return temperature == 0
+        return False if self.identity.get("simulated") else None
 
 
 class EvolutionPlan(Frozen):

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Self
 
-from skillrc.agent.blinding import without_signs
+from skillrc.agent.blinding import skill_names, without_signs
 from skillrc.agent.player import MAX_FEEDBACK, Player, Playthrough
 from skillrc.base.errors import InputError
 from skillrc.engine.budget import CostCap
@@ -56,8 +56,11 @@ def check_preferences(design: Design) -> None:
 class Referee:
     """Takes the place of a job's recorder. To it, an episode is played once its duels are."""
 
-    def __init__(self, folder: StudyFolder, plan: Plan, recorder: Recorder, cap: CostCap) -> None:
+    def __init__(
+        self, folder: StudyFolder, design: Design, plan: Plan, recorder: Recorder, cap: CostCap
+    ) -> None:
         self._recorder, self._cap = recorder, cap
+        self._names = skill_names(it.skill for it in design.cells if it.skill)
         self._duels = duels = Duels(plan, folder.reader(Episode))
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         waiting = (it for it in duels.all if not duels.is_judged(it))
@@ -72,8 +75,10 @@ class Referee:
         recorder.journal |= journal_of((it for it in begun if not duels.has(it.episode)), bouts)
 
     @classmethod
-    def of(cls, folder: StudyFolder, plan: Plan, recorder: Recorder, cap: CostCap) -> Self | None:
-        return cls(folder, plan, recorder, cap) if plan.judge_role == "preference" else None
+    def of(
+        cls, folder: StudyFolder, design: Design, plan: Plan, recorder: Recorder, cap: CostCap
+    ) -> Self | None:
+        return cls(folder, design, plan, recorder, cap) if plan.judge_role == "preference" else None
 
     async def play(
         self, conversation: Conversation, player: Player, task: Task, skill: Sequence[str]
@@ -83,8 +88,7 @@ class Referee:
 
         async def blinded() -> Playthrough:
             played = await self._recorder.using(player).play(task, skill, conversation)
-            control = skill if conversation.content in ("placebo", "irrelevant") else ()
-            return replace(played, entry=played.entry and without_signs(played.entry, control))
+            return replace(played, entry=played.entry and without_signs(played.entry, self._names))
 
         error = None
         if not self._duels.has(conversation.episode):

@@ -146,7 +146,7 @@ class _Runner:
         self._steps, self._cap = backlog.steps(), backlog.cap(design, self._stopping)
         self._recorder = Recorder(folder, launch, job, self._job, called, self._cap, self._stopping)
         self._recorder.journal = backlog.journal()
-        self._referee = Referee.of(folder, self._plan, self._recorder, self._cap)
+        self._referee = Referee.of(folder, design, self._plan, self._recorder, self._cap)
         self._queue: deque[Slot] = deque()
         self._taking, self._nearly_done = asyncio.Lock(), asyncio.Event()
         self._not_started, self._extra_workers = backlog.size, 2 * (self._job.concurrency - 1)

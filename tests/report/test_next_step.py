@@ -31,6 +31,20 @@ def test_repeats_are_advised_only_where_they_vary():
     )
 
 
+def test_where_clusters_are_short_they_are_counted():
+    table = repeated(8, none=[0] * 3, true=[1] * 3)
+    results = analyze([it | {"cluster": f"c{int(it['task'][1:]) // 4}"} for it in table])
+    assert "6 clusters that differ, all one way, and here 2" in results["next_step"]["message"]
+
+
+def test_episodes_in_doubt_that_no_size_gets_past_come_first():
+    table = repeated(2, none=[1], true=[0])
+    results = analyze([it | {"doubt": None if it["score"] else "time_limit"} for it in table])
+    message = results["next_step"]["message"]
+    assert message.startswith("More such episodes would not settle the gain. Episodes in doubt")
+    assert "--trust time_limit" in message
+
+
 def test_once_the_gain_is_in_the_advice_is_for_its_content():
     results = analyze(repeated(none=LOW, placebo=[1, 1, 1, 0, 0], true=HIGH))
     assert results["next_step"]["message"].startswith("To settle content on these tasks")

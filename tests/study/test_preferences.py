@@ -153,6 +153,14 @@ def test_a_biased_judge_is_refused_before_any_episode(toasts, server, judge, hab
     assert not toasts_of(server)
 
 
+def test_announcing_the_skill_makes_no_difference(toasts, server, judge, tmp_path):
+    (tmp_path / "SKILL.md").write_text(f"---\nname: toasts\n---\n{SKILL}\n")
+    sign = "I'm using the toasts skill to write this toast.\n\n"
+    server.intercept = lambda body: completion(sign * (SKILL in str(body)) + "To our guest!")
+    assert effects(toasts.play("tasks=3"))["gain"]["estimate"] == 0
+    assert not bouts_of(judge)
+
+
 def test_the_same_works_are_judged_once_and_identical_ones_never(toasts, server, judge):
     server.intercept = lambda body: completion(
         f"worth {int(SKILL in str(body) and 'guest 1' in asked(body))}"
