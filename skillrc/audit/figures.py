@@ -26,6 +26,7 @@ from skillrc.report.labels import (
     AnyRow,
     by_label,
     executor_label,
+    interval_label,
     interval_text,
     judgement,
     levels_label,
@@ -57,8 +58,8 @@ _EFFECT_STYLES = {
 }
 _STYLES = list(_EFFECT_STYLES.values())
 _EFFECT_STYLES |= {"forced_gain": (RED, "X"), "forcing": (RED, "<")}
-_AXIS = "Difference in mean score, with 95% interval"
-_PREFERENCE_AXIS = "Share of duels won less share lost, with 95% interval"
+_AXIS = "Difference in mean score"
+_PREFERENCE_AXIS = "Share of duels won less share lost"
 _TASKS_SHOWN = 5
 
 
@@ -113,10 +114,11 @@ def forest(results: Results) -> Drawn:
                 numbers, (1, y), (8, 0), va="center", family="monospace", size=8.5, **beside
             )
         y += 1.4
+    axis = _PREFERENCE_AXIS if "preferences" in results else _AXIS
     axes.set(
         ylim=(y - 0.7, -0.7),
         yticks=[],
-        xlabel=_PREFERENCE_AXIS if "preferences" in results else _AXIS,
+        xlabel=f"{axis}, with {interval_label(results)}",
     )
     axes.spines["left"].set_visible(False)
     if any("withheld" in row for rows in groups.values() for row in rows):
@@ -157,7 +159,7 @@ def _breakdown(results: Results, by: str, noun: str) -> Drawn:
         axes.set_yticks([*range(len(levels)), len(levels) + 0.3], names)
         axes.set_ylim(len(levels) + 0.9, -0.6)
         axes.locator_params("x", nbins=4)
-    figure.supxlabel("Gain (true - none), with 95% interval", size=9)
+    figure.supxlabel(f"Gain (true - none), with {interval_label(results)}", size=9)
     figure.supylabel(noun.capitalize(), size=9)
     return figure, f"Gain for each {noun}. Exploratory.{remark}"
 
@@ -255,7 +257,7 @@ def by_size(results: Results) -> Drawn:
         axes.set_xlim(0, 1.15 * max(sizes.values()) + 1)
     legend_above(figure, grid)
     figure.supxlabel("Tokens of skill in the prompt", size=9)
-    figure.supylabel("Gain, with 95% interval", size=9)
+    figure.supylabel(f"Gain, with {interval_label(results)}", size=9)
     return figure, f"Is more context better? Gain against the size of the skill.{remark}{more}"
 
 

@@ -182,7 +182,16 @@ class _Steps:
         fresh = next(n for n in count(1) if all(it.shown_by(n, ALPHA) <= effect for it in varying))
         beside = f" (a fresh study needs {fresh})" * (fresh < repeats)
         command = self.advice.to_run({"repeats": repeats})
-        return f"{text}a top-up to {repeats} repeats {shown}{beside}{command}"
+        more = self._more(repeats / varying[0].repeats)
+        return f"{text}a top-up to {repeats} repeats, {more}, {shown}{beside}{command}"
+
+    def _more(self, factor: float) -> str:
+        """What it takes to make the study so many times as large."""
+        totals = self.results["executors"]
+        text = f"about {round(sum(it['episodes'] for it in totals) * (factor - 1)):,} more episodes"
+        costs = [it["cost"] for it in totals if it["cost"]]
+        is_priced = len(costs) == len(totals) and "judges" not in self.results
+        return f"{text} for ${sum(costs) * (factor - 1):,.2f}" if is_priced else text
 
     def _without_repeats(self, steady: list[_Noise], *, with_command: bool) -> Iterator[str]:
         executors = list(dict.fromkeys(it.row["executor"] for it in steady))
@@ -199,16 +208,15 @@ class _Steps:
         more += f", and here {differing} differ"
         known = {it: self._identity(it).get("temperature") for it in executors}
         settable = {name: it for name, it in known.items() if it is not None}
-        if self.plans and not settable:
+        if self.plans and all(it >= _TEMPERATURE for it in settable.values()):
             yield f"{more}. Add {unit}."
             return
-        is_zero = not any(settable.values())
         changes: dict[str, object] = {"repeats": _REPEATS}
         for name in settable:
             key = f"executors.{name}" if len(self.results["executors"]) > 1 else "executor"
             changes[f"{key}.temperature"] = _TEMPERATURE
-        command = self.advice.to_run(changes, anew=True) if is_zero and with_command else "."
-        hotter = "a temperature above 0" if is_zero else "a higher temperature"
+        command = self.advice.to_run(changes, anew=True) if with_command else "."
+        hotter = "a higher temperature" if any(settable.values()) else "a temperature above 0"
         yield f"{more}. Add {unit}, or repeat at {hotter}{command}"
 
     def _differing(self, row: Effect) -> tuple[int, str]:
@@ -232,7 +240,10 @@ class _Steps:
         if not (self.top_up and total):
             yield f"{text}a fresh study needs {fresh:,} tasks."
             return
-        text += f"a top-up must grow to {total:,} tasks (a fresh study needs {fresh:,})."
+        text += f"a top-up must grow to {total:,} tasks (a fresh study needs {fresh:,})"
+        if not self.results["stopping"]:
+            text += f", which is {self._more(total / self.results['tasks'])}"
+        text += "."
         changes = {"tasks": total} if self.advice.plays_a_sample else {}
         yield f"{text} Once the source has so many, run it again{self.advice.to_run(changes)}"
 

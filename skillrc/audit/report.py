@@ -19,6 +19,7 @@ from skillrc.report.labels import (
     Row,
     by_label,
     executor_label,
+    interval_label,
     interval_text,
     judgement,
     level_label,
@@ -309,7 +310,7 @@ def _in_doubt(results: Results) -> Table:
 def _effects(results: Results) -> Table:
     """Both answers in one table, since it is also a file, which is quoted by itself."""
     rows, names = results["effects"], [_who(results), Column.word("effect")]
-    estimate, interval, verdict, *rest = _estimates("verdict")
+    estimate, interval, verdict, *rest = _estimates(results, "verdict")
     if has_few_tasks(results):
         own = [_for_these_tasks(it) for it in (interval, replace(verdict, heading=_THESE))]
         columns = [estimate, *own, interval, replace(verdict, heading=_LIKE_THESE)]
@@ -332,7 +333,7 @@ def _effects(results: Results) -> Table:
 def _effects_apart(results: Results) -> Iterator[Table]:
     """A table for each answer. Side by side, they are too wide for a terminal."""
     rows, columns = results["effects"], [_who(results), Column.word("effect")]
-    columns += _estimates("verdict")
+    columns += _estimates(results, "verdict")
     own = [*map(on_these_tasks, rows)]
     note = _note([*own, *rows], *_effect_meanings(results))
     yield Table.of("these_tasks", f"Effects on {these(results['tasks'])}", note, own, columns)
@@ -375,17 +376,17 @@ def _effect_tables(results: Results) -> Iterator[Table]:
 
     rows = results["gaps"]
     note = _note(rows, "An executor's effect minus the reference's, task by task.")
-    columns = [who, effect, *_estimates("reading")]
+    columns = [who, effect, *_estimates(results, "reading")]
     yield Table.of("gaps", "Gaps between executors", note, rows, columns)
 
     rows = results["success"]
     note = _note(rows, "Secondary: the same episodes, with any score under 1 counted as 0.")
-    columns = [who, effect, *_estimates("verdict")]
+    columns = [who, effect, *_estimates(results, "verdict")]
     yield Table.of("success", "Effects on exact success", note, rows, columns)
 
     rows = results["subset"]
     note = _note(rows, "The same effects and gaps, on the tasks that the plan named as its subset.")
-    columns = [who, effect, *_estimates("verdict"), tasks]
+    columns = [who, effect, *_estimates(results, "verdict"), tasks]
     yield Table.of("subset", "On the subset", note, rows, columns)
 
     rows = results["comparisons"]
@@ -395,7 +396,7 @@ def _effect_tables(results: Results) -> Iterator[Table]:
         Column("of", lambda row: _differing(row["where"], row["versus"]), numeric=False),
         Column("against", lambda row: _differing(row["versus"], row["where"]), numeric=False),
         effect,
-        *_estimates("reading"),
+        *_estimates(results, "reading"),
     ]
     yield Table.of("comparisons", "One against another", note, rows, columns)
 
@@ -407,7 +408,7 @@ def _effect_tables(results: Results) -> Iterator[Table]:
         Column("method", lambda row: row["method"], numeric=False),
         who,
         effect,
-        *_estimates("verdict"),
+        *_estimates(results, "verdict"),
         Column("pools", lambda row: str(len(row["pools"]))),
         Column.number("spread", ".3f"),
         Column.number("spread_beyond_noise", ".3f"),
@@ -417,7 +418,7 @@ def _effect_tables(results: Results) -> Iterator[Table]:
     for by, title in (("demo_pair", "By demonstration pair"), ("family", "By family")):
         rows = [row for row in results["breakdowns"] if row["by"] == by]
         level = Column(spaced(by), lambda row: row["level"], numeric=False)
-        columns = [level, who, effect, *_estimates("reading"), tasks]
+        columns = [level, who, effect, *_estimates(results, "reading"), tasks]
         note = _note(rows, _EXPLORATORY)
         yield Table.of(f"by_{by}", title, note, rows, columns)
 
@@ -427,7 +428,7 @@ def _measures(results: Results, effects: list[Effect]) -> Table:
     note = _note(rows, "Paired differences for an episode; cost in dollars.")
     columns = [_who(results), *map(Column.word, ("measure", "effect"))]
     title = "Steps, tokens, cost and invalid actions"
-    return Table.of("measures", title, note, rows, [*columns, *_estimates("reading")])
+    return Table.of("measures", title, note, rows, [*columns, *_estimates(results, "reading")])
 
 
 def _fresh_study(results: Results) -> Table:
@@ -448,7 +449,7 @@ def _fresh_study(results: Results) -> Table:
     )
     ways = {"fresh_study": "fresh, any effect"}
     if any(was_not_waited_for(results, it) for it in rows):
-        note += " First, stop.early=false plays this study's remaining episodes, and stays valid."
+        note += " For an effect that was not waited for, stop.early=false plays the rest first."
     is_a_study = [it["kind"] for it in results["sources"]] == ["study"]
     if is_a_study and any("top_up_size" in it for it in rows):
         ways["top_up_size"] = "top-up, any effect"
@@ -583,11 +584,11 @@ def _executor(results: Results) -> Column:
     return Column("executor", lambda row: executor_label(results, row["executor"]), numeric=False)
 
 
-def _estimates(judged: str) -> list[Column]:
+def _estimates(results: Results, judged: str) -> list[Column]:
     """The columns of an estimate. `judged` is the heading of its verdict or reading."""
     return [
         Column("estimate", lambda row: signed(row["estimate"], row)),
-        Column("95% interval", interval_text),
+        Column(interval_label(results), interval_text),
         Column(judged, judgement, numeric=False),
         Column("cause", lambda row: spaced(row.get("withheld", {}).get("cause", "")), False),
         Column(

@@ -136,6 +136,9 @@ class Effect(_Located):
     exploratory: NotRequired[bool]
     bounds: NotRequired[list[float]]
     """The estimate over all tasks, had the episodes in doubt gone worst and best."""
+    look: NotRequired[int]
+    top_up: NotRequired[int]
+    """The look, or the top-up, whose level the row has."""
     fresh_study: NotRequired[dict[str, int | None]]
     top_up_size: NotRequired[dict[str, int | None]]
     """The same sizes for this study, if it grows: its tasks so far are part of them."""

@@ -73,6 +73,11 @@ def signed(value: float, row: AnyRow) -> str:
     return f"{value:+,.{digits}f}"
 
 
+def interval_label(results: AnyRow) -> str:
+    """Looks and top-ups widen an interval, so that its 95% holds over all of them."""
+    return "adjusted " * bool(results.get("stopping") or results.get("top_ups")) + "95% interval"
+
+
 def interval_text(row: AnyRow) -> str:
     return f"[{signed(row['low'], row)}, {signed(row['high'], row)}]"
 

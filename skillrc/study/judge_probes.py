@@ -38,6 +38,7 @@ from skillrc.study.splits import Splits, own_task
 # Of each kind. A judge that guesses passes 3 times in 1,000, and one that errs on 1 reply in 20
 # passes 98 times in 100.
 EACH, NEEDED = 10, 8
+_ASK_AGAIN = "Its verdicts are stored, so if you mend its server instead, add a new study=NAME."
 _TASKS_TRIED = 5 * EACH
 # None is the bare reference, which `judge` would pass without a call.
 _WORDINGS = (
@@ -162,7 +163,7 @@ def _confirm_prefers_merit(design: Design, plan: Plan, dollars: float, say: Say)
     if fault:
         raise InputError(
             f"The judge {plan.judge.identity.get('model', 'that you named')} {fault}. It "
-            f"{probed.summary}. Name a more capable judge, as with judge.model=NAME."
+            f"{probed.summary}. Name a more capable judge, as with judge.model=NAME. {_ASK_AGAIN}"
         )
     design.folder.set_probed(plan, probed)
 
@@ -186,7 +187,8 @@ def _refusal(plan: Plan, probed: Probed, unusable: int) -> str:
         "window can cause. "
         * bool(unusable)
         + "Name a more capable judge, as with judge.model=NAME"
-        + (", or leave judge out." if reads else ".")
+        + (", or leave judge out. " if reads else ". ")
+        + _ASK_AGAIN
     )
 
 

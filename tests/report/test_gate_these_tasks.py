@@ -58,11 +58,11 @@ def test_a_gate_that_fails_for_too_few_tasks_names_the_flag_that_passes_it(tmp_p
     assert (bar["low"], bar["estimate"]) == (row["these_tasks"]["low"], pytest.approx(5 / 9))
 
 
-def test_a_skill_that_fails_both_questions_is_offered_no_flag():
+def test_a_skill_that_fails_both_questions_is_promised_no_pass():
     table = runs(none=LOST, placebo=WON, true=WON)
     decision = decide(table, these_tasks=False)
     assert (decision["question"], decision["holds_on_these_tasks"]) == ("tasks_like_these", False)
-    assert "--these-tasks" not in summary(decision)
+    assert "Every bar holds" not in summary(decision)
     assert [it["outcome"] for it in decide(table)["bars"]] == ["passed", "not_passed"]
 
 

@@ -42,6 +42,10 @@ def regression(new: Arms, old: Arms, difference: Bounded, share: float) -> Row:
     # No number of repeats gets past episodes in doubt that could hide such a loss.
     if test.bounds and (least <= -estimator.plan.margin or found.low > -estimator.plan.margin):
         return row | {"withheld": estimator.advice.withheld(difference.counts, least, most)}
+    # A study that stopped early has repeats of its own left to play.
+    warnings = (it for arms in (new, old) for it in arms.analysis.results["warnings"])
+    if any(it["kind"] == "stopped" for it in warnings):
+        return row
     return row | {"to_settle": _to_settle(new, old, pairs, found, estimator)}
 
 

@@ -8,8 +8,17 @@ from pathlib import PurePath
 from skillrc.audit.gate.marks import MARKS, UNSEALED
 from skillrc.audit.gate.request import PREVIOUS
 from skillrc.audit.loading_report import SELDOM_LOADED, seldom_line
+from skillrc.audit.schema import FEW_TASKS
 from skillrc.report.files import comment_text
-from skillrc.report.labels import Row, interval_text, judgement, row_label, signed, spaced
+from skillrc.report.labels import (
+    Row,
+    interval_label,
+    interval_text,
+    judgement,
+    row_label,
+    signed,
+    spaced,
+)
 
 _BARS = {
     "gain": "beats no skill",
@@ -123,7 +132,7 @@ def _table(decision: Row) -> Iterator[str]:
     rows = decision["bars"]
     if len(rows) > _MOST_ROWS:
         rows = sorted(rows, key=lambda row: row["outcome"] == "passed")
-    yield "| executor | bar | holds | difference | 95% interval | verdict | tasks |"
+    yield f"| executor | bar | holds | difference | {interval_label(decision)} | verdict | tasks |"
     yield "|---|---|---|--:|--:|---|--:|"
     for row in rows[:_MOST_ROWS]:
         cells = [_text(row_label(decision, row), _NAME_LENGTH), _BARS[row["bar"]]]
@@ -230,6 +239,9 @@ def _undecided(decision: Row, bars: Sequence[Row]) -> str:
             "*Undecided* means that these tasks cannot tell. Add tasks and run the same command: "
             "a top-up needs no flag here, and `skillrc power` gives its size. Starting new studies "
             "until one passes proves nothing."
+        ) + (
+            " To ask only about these few tasks, which takes repeats, add `--these-tasks`."
+            * (bars[0]["tasks"] < FEW_TASKS and not decision["holds_on_these_tasks"])
         )
     if all(row["counted_once"] == row["tasks"] for row in bars):
         return (
