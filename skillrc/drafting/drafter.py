@@ -48,11 +48,11 @@ class DraftingModel(StandaloneCaller):
         """
         calls = [*self.folder.reader(Call)]
         journal = journal_of(calls)
-        # That leaves out empty replies, to be asked again. A finished draft stands with them.
+        # That leaves out empty replies, to be asked again. A draft that is full stands with them.
         whole = {(it.episode, it.number, it.prompt_hash): it for it in calls}
         if len(whole) > len(journal):
-            sieve, waiting = self._sift(whole)
-            if any(sieve.kept.values()) and not waiting:
+            sieve, waiting = self._sift(whole | journal)
+            if not (waiting or any(sieve.room.values())):
                 return sieve, waiting
         return self._sift(journal)
 

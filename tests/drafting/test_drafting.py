@@ -422,15 +422,15 @@ def test_lists_fill_the_count_with_its_share_of_near_misses_in_any_order(model):
     assert (rows(Path("evals/again.csv")), len(asked(model))) == (rows(), 3)
 
 
-def test_empty_replies_are_asked_again_only_until_a_draft_is_finished(model):
+def test_empty_replies_are_asked_again_only_until_a_draft_is_full(model):
     model.intercept = lambda it: completion("" if "Imagine" in str(it) else "ready")
     with pytest.raises(SystemExit):
-        draft(Path(), count=2)
-    model.intercept = lambda it: completion("") if "a beginner" in str(it) else inventive(it)
-    draft(Path(), count=2)
-    bought = len(model.requests)
-    draft(Path(), count=2, out=Path("evals/again.csv"))
-    assert (len(rows()), rows(Path("evals/again.csv")), len(model.requests)) == (2, rows(), bought)
+        draft(Path(), count=5)
+    model.intercept = lambda it: completion("") if "an expert" in str(it) else inventive(it)
+    draft(Path(), count=5)
+    bought, again = len(model.requests), Path("evals/again.csv")
+    draft(Path(), count=5, out=again)
+    assert (len(rows()), rows(again), len(model.requests)) == (5, rows(), bought)
 
 
 FORMULAS = ["=1+1", "=A1 isn't 2", '="007"', "'=1+1", '@me, "why";=2+2', "-5 or +5?", "+1\n=2 账"]
