@@ -23,12 +23,13 @@ _USES = (
     r"(?:first |now |also )?)?(?:us|load|invok|follow|appl[yi]|read|check|consult)(?:e|ed|ing)?"
 )
 _BY = r"(?:according to|as per|per|based on|following|using)"
-# A figure, a quotation or a further clause may be the answer.
-_PLAIN = r"(?: (?!(?:and|but|that|which)\b)[^\W\d_]+(?:['-][^\W\d_]+)*)*"
+# A figure, a quotation, a further clause or a long one may be the answer.
+_OF_A_CLAUSE = "and|but|that|which|is|are|was|were|not?|never"
+_PLAIN = rf"(?: (?!(?:{_OF_A_CLAUSE})\b)[^\W\d_]+(?:['-][^\W\d_]+)*){{0,6}}"
 _FORMS = (
     r"(?=.*\b(?:I|me)\b|\w+ing ){uses} {skill}(?: (?:to|for|because|since|here|now|first){plain})?",
     r"{by} {skill}, I(?:'ll|'ve)? (?:will |have )?(?:ke(?:ep|pt)|wr[io]te|draft(?:ed)?){plain}",
-    r"{skill} (?:says to|tells me to|asks for|calls for|applies){plain}",
+    r"{skill} applies{plain}",
 )
 
 

@@ -13,6 +13,7 @@ from skillrc.envs.tasks.environment import OwnTasks
 from skillrc.report.model import Report
 from skillrc.store.folder import StudyFolder
 from skillrc.store.plan import AUDIT, Look, Notice, Plan, PlannedExecutor
+from skillrc.store.stops import with_earlier_stops
 from skillrc.study.design import Design
 from skillrc.study.kind import Analysed, Asked, Config, StudyKind
 from skillrc.study.planning import Planner
@@ -35,11 +36,15 @@ class _Planner(Planner):
         if design.stop.verdicts and not (begun and tasks[: len(begun)] == [*begun[: len(tasks)]]):
             tasks = proportional_order(tasks, design.seed)
         # A new study may begin from another's plan, whose looks and top-ups are not its own.
-        own = frozen and design.folder.binding_plan()
+        self._own = own = frozen and design.folder.binding_plan()
         self._top_ups = earlier_sizes(own, len(tasks), design.repeats)
         stopping = plan_stopping(design, tasks, own)
         self._stopping = played_whole(stopping) if self._top_ups else stopping
         return tasks
+
+    def plan(self, called: dict[str, PlannedExecutor]) -> Plan:
+        plan = super().plan(called)
+        return with_earlier_stops(self._design.folder, self._own, plan) if self._own else plan
 
     def _own_fields(self, called: dict[str, PlannedExecutor]) -> dict[str, Any]:
         env = self._design.environment(self._design.cells[0])

@@ -127,7 +127,8 @@ def played_on(frozen: Plan, asked: Plan) -> Plan:
     )
     stopping = frozen.stopping.model_copy(update={"early": False})
     warnings = (*frozen.warnings, Notice(kind="played_on", message=message))
-    return frozen.model_copy(update={"stopping": stopping, "warnings": warnings})
+    cells = tuple(it.model_copy(update={"stopped_at": None}) for it in frozen.cells)
+    return frozen.model_copy(update={"stopping": stopping, "warnings": warnings, "cells": cells})
 
 
 def plays_on(frozen: Plan, asked: Plan) -> bool:
@@ -167,9 +168,12 @@ class Looks:
     def run(self) -> None:
         assert self._plan.stopping
         looks = self._plan.stopping.looks
-        if stopped := last_looks(self._folder, self._plan):
+        taken = (
+            self._folder.look(self._plan, n) for n in last_looks(self._folder, self._plan).values()
+        )
+        if last := max((it.number for it in taken if it), default=0):
             # All that can be left is what an earlier launch gave up on.
-            self._play_share(self._job, looks[max(stopped.values()) - 1])
+            self._play_share(self._job, looks[last - 1])
         for number, steps in enumerate(looks[:-1], 1):
             if self._is_through() or not self._may_pass(number, steps):
                 return

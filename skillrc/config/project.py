@@ -60,7 +60,9 @@ def _standing(own: Mapping[str, str], replaced: Mapping[str, str]) -> Iterator[s
         if key in replaced or (has_no_arms and key == "content"):
             continue
         if key == "temperature":
-            yield from _temperatures(value, own, replaced)
+            # An experiment may name executors of its own.
+            if not _levels("experiment", own, replaced):
+                yield from _temperatures(value, own, replaced)
             continue
         group, dot, rest = key.partition(".")
         if group == "stop" and (has_no_arms or replaced.get("stop.verdicts") == "null"):

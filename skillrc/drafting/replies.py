@@ -21,13 +21,14 @@ _PREAMBLE = re.compile(
     r"|[*#\s]*(?:message|request|user|消息|请求)\**[:\uff1a]\**)",
     re.IGNORECASE,
 )
-# What a model says before and after a list of its own. A user speaks of "my" list, or asks.
+# What a model says before and after a list of its own. A user speaks of "my" list, asks, or adds
+# a clause that says what to do.
 _INTRO = re.compile(
     r"\A(?:(?:sure|certainly|of course|absolutely|okay|好的)\W+)?(?![^\n]*(?:\b(?:my|our)\b|\?))"
-    r"(?:(?:here|below|the following|以下|下面)[^\n]{0,80}"
+    r"(?:(?:here|below|the following|以下|下面)[^\n.,;\uff0c。]{0,80}"
     r"|[*# ]*(?:(?:sample|example|user|test) )*)"
     r"(?:requests|messages|prompts|tasks|examples|questions|queries|json|请求|消息)"
-    r"[^\n]{0,120}\n\s*(?=(?:[-*•]|1[.)]) |1、|```|[\[{])",
+    r"[^\n.,;\uff0c。]{0,120}[.。]?\**[ \t]*\n\s*(?=(?:[-*•]|1[.)]) |1、|```|[\[{])",
     re.IGNORECASE,
 )
 _OUTRO = re.compile(

@@ -165,7 +165,7 @@ class Cell(Frozen):
     skill_version: str | None = Field(None, exclude_if=lambda it: it is None)
     """A hash of the user's whole skill: every file, its mode and the front matter, sent or not."""
     stopped_at: int | None = Field(None, exclude_if=lambda it: it is None)
-    """The first step that a look has spared it. A frozen plan has none."""
+    """The first step that a look has spared it. In a frozen plan, that was an earlier plan's."""
 
 
 class Slot(NamedTuple):

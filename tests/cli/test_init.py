@@ -216,6 +216,7 @@ def test_the_temperature_is_for_any_model_and_for_no_agent():
     sums(6)
     executors = design_of(*with_project(["executor=gpt,qwen"])).executors
     assert [it.config["temperature"] for it in executors.values()] == [1, 1]
+    assert not any("temperature" in it for it in with_project(["experiment=quickstart"]))
     file = Path("skillrc.yaml")
     file.write_text(file.read_text().replace("executor: gpt", "executor: command"))
     assert design_of(*with_project(["executor.command=cat"])).repeats == 5

@@ -316,6 +316,8 @@ def test_any_usual_form_of_reply_is_read(form):
         "Here is my list:\n- 5\n- 7\nAdd it.",
         "Summarise these: 1. Rent is up. 2. Sales are down.",
         "Summarise these requests:\n1. Pay the rent.\n2. Sell the van.",
+        "Below are the commit messages. Write a changelog from them.\n\n- fix a crash\n- add tabs",
+        "Tasks for tomorrow, put them in order:\n1. Pay the rent.\n2. Sell the van.",
         "Here are my tasks:\n1. Pay the rent.\n2. Sell the van.",
         "Here are some questions:\n1. What is VAT?\n2. Who pays it?\n\nAnswer each in French.",
         "- rent, 500\n- flour, 70\nWhat is the total?",

@@ -177,3 +177,16 @@ def test_a_part_that_names_its_executor_otherwise_is_played(study, server):
     before = len(asked(server))
     study.play("executor.temperature=0.5")
     assert len(asked(server)) > before + 10
+
+
+@slow
+def test_a_regrade_or_another_executor_leaves_a_stopped_arm_as_it_is(study, server, vllm):
+    command = none_stops_first(study, server)
+    before = effects(study.play(*command).results)
+    last, file = study.folder.plan().tasks[-1].id[1:], study.output_dir.parent / "tasks.csv"
+    file.write_text(file.read_text().replace(f"item {last}?,yes", f"item {last}?,no"))
+    assert effects(study.play(*command).results) == before
+    vllm.intercept = server.intercept
+    results = study.play(*command, *BOTH).results
+    assert (results["complete"], calls(server).total(), calls(vllm).total()) == (True, 70, 70)
+    assert study.play(*command, *BOTH, "stop.early=false").results["effects"][0]["tasks"] == 50

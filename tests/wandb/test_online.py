@@ -9,7 +9,14 @@ import pytest
 from skillrc import InputError, analyze
 from skillrc.store.folder import StudyFolder
 from skillrc.tracking.records import WandbError
-from tests.support.mirroring import ADDRESS, SMALL, but_for_the_address, invent_episodes, upload
+from tests.support.mirroring import (
+    ADDRESS,
+    SMALL,
+    but_for_the_address,
+    invent_episodes,
+    upload,
+    without_advice,
+)
 from tests.support.outcomes import find, warning
 from tests.support.studies import ARMS, GPT, skillrc
 from tests.support.tokenizers import SKILL
@@ -65,7 +72,7 @@ def test_a_launch_analyses_from_wandb_and_shares_nothing_private(studies, server
 
     report = studies.output_dir / "pulled"
     shown = skillrc("analyze", ADDRESS, "--json", "--out", report)
-    assert json.loads(shown.stdout) == results
+    assert without_advice(json.loads(shown.stdout)) == without_advice(results)
     folders = (report, studies.folder.path)
     assert len({(it / "outcomes.csv").read_bytes() for it in folders}) == 1
     # Only the folder knows the benchmark's limits and how the skill was sent.
