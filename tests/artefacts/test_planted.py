@@ -656,7 +656,7 @@ def assert_nothing_is_wrong(results, scene):
         sentence = headline["sentence"]
         rows = [it for it in results["effects"] if it.get("where") == headline.get("where")]
         gains = [it["verdict"] for it in rows if it["effect"] == "gain"]
-        claimed = re.sub(r"Whether the skill helps", "", sentence)
+        claimed = re.sub(r"[Ww]hether the skill helps|show that it helps", "", sentence)
         for verdict in ("helps", "hurts"):
             assert (verdict in claimed) == (verdict in gains), sentence
         if re.search(r"(?<!whether )the gain is (both |at least partly )?content", sentence):

@@ -230,7 +230,7 @@ class Project:
         """For each `skillrc run`, the prompts that it sent."""
         self.write({"SKILL.md": scene.skill, "tasks.csv": scene.tasks} | scene.files)
         assert (done := self.skillrc("init")).returncode == 0, done.stderr
-        self.set(scene.settings)
+        self.set({"repeats": 1} | scene.settings)
 
     def write(self, files):
         for name, text in files.items():
