@@ -125,18 +125,6 @@ class Advice:
         command = self._command(changes)
         return f". This reuses the episodes so far, but for a replayed sample: {command}"
 
-    def to_run(self, changes: Mapping[str, object], *, anew: bool = False) -> str:
-        """The end of a sentence: the command with these overrides, if there is a study."""
-        if self._launch is None:
-            return "."
-        fresh = {"reuse": None, "study": self._new_name()} if anew else {}
-        return f": {self._command({**changes, **fresh})}"
-
-    @property
-    def plays_a_sample(self) -> bool:
-        """Whether the command limits the tasks, so that more in the source would not be played."""
-        return self._launch is not None and self._design.get("tasks") is not None
-
     def _to_finish(self) -> str:
         assert self._folder
         # Whatever mends an executor may change the other arms too.

@@ -1,6 +1,6 @@
 """Says what to run next after `undecided`: more repeats, more tasks, or a higher temperature."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count
 from typing import cast
@@ -130,7 +130,7 @@ class _Steps:
     def sentences(self) -> Iterator[str]:
         rows = self.results["effects"]
         if left := [it for it in _open(rows) if was_not_waited_for(self.results, it)]:
-            command = self.advice.to_run({"stop.early": "false"})
+            command = self._to_run({"stop.early": "false"})
             yield f"The study's own remaining episodes may settle {self._naming(left)}{command}"
             return
         if has_few_tasks(self.results):
@@ -181,7 +181,7 @@ class _Steps:
             return f"{text}a fresh study with {repeats} repeats {shown}{unless}."
         fresh = next(n for n in count(1) if all(it.shown_by(n, ALPHA) <= effect for it in varying))
         beside = f" (a fresh study needs {fresh})" * (fresh < repeats)
-        command = self.advice.to_run({"repeats": repeats})
+        command = self._to_run({"repeats": repeats})
         more = self._more(repeats / varying[0].repeats)
         return f"{text}a top-up to {repeats} repeats, {more}, {shown}{beside}{command}"
 
@@ -215,7 +215,7 @@ class _Steps:
         for name in settable:
             key = f"executors.{name}" if len(self.results["executors"]) > 1 else "executor"
             changes[f"{key}.temperature"] = _TEMPERATURE
-        command = self.advice.to_run(changes, anew=True) if with_command else "."
+        command = self._to_run(changes | {"study": "NAME"}) if with_command else "."
         hotter = "a higher temperature" if any(settable.values()) else "a temperature above 0"
         yield f"{more}. Add {unit}, or repeat at {hotter}{command}"
 
@@ -244,8 +244,12 @@ class _Steps:
         if not self.results["stopping"]:
             text += f", which is {self._more(total / self.results['tasks'])}"
         text += "."
-        changes = {"tasks": total} if self.advice.plays_a_sample else {}
-        yield f"{text} Once the source has so many, run it again{self.advice.to_run(changes)}"
+        yield f"{text} Give the source so many{self._to_run({'tasks': total})}"
+
+    def _to_run(self, changes: Mapping[str, object]) -> str:
+        """The end of a sentence. It quotes no command, so that equal studies have equal results."""
+        overrides = " ".join(f"{key}={value}" for key, value in changes.items())
+        return f": run the study's command again, with {overrides}" if self.plans else "."
 
     def _naming(self, rows: list[Effect]) -> str:
         """As in "the gain", or "content for a and b" where only some of several are meant."""

@@ -79,10 +79,10 @@ def test_a_mended_answer_is_graded_anew_without_a_call(sums, adder, tmp_path):
     assert "for 1 task(s)" in warnings(analysis)["regraded"]
 
 
-def test_added_rows_enlarge_the_study_and_buy_only_themselves(sums, adder, tmp_path):
+def test_added_rows_top_up_the_study_and_buy_only_themselves(sums, adder, tmp_path):
     sums.play(ARMS)
     write(tmp_path / "sums.csv", [(n, f"{n} + 1", n + 1) for n in range(9)])
-    assert "enlarged" in warnings(sums.play(ARMS))
+    assert "enlarged" not in warnings(sums.play(ARMS))
     assert len(bought(adder)) == 3 * 9
 
 

@@ -253,7 +253,13 @@ def is_small(project):
 def twin(scene, **changes):
     """The scene with a real effect, which reads `helps` and passes the gate."""
     reads = {"gain": "helps"} if "content" in scene.settings else HELPS
-    fresh = {"truth": REAL, "knows": None, "reads": reads, "says": "The skill helps", "gate": 0}
+    fresh = {
+        "truth": REAL,
+        "knows": None,
+        "reads": reads,
+        "says": "(The|, the) skill helps",
+        "gate": 0,
+    }
     return replace(scene, **fresh | {"withheld": None, "settles_as": None} | changes)
 
 

@@ -86,7 +86,7 @@ def test_the_advice_leads_from_temperature_0_to_a_verdict(study, server):
     assert "added nothing" in results["next_step"]["message"]
     assert "(9 in a top-up)" in results["next_step"]["message"]
     assert results["next_step"]["message"].endswith(
-        "with repeats=5 executor.temperature=0.7 study=test-2"
+        "with repeats=5 executor.temperature=0.7 study=NAME"
     )
     study.arguments.append("tasks=4")
     hotter = follow(study, results).results
@@ -94,7 +94,6 @@ def test_the_advice_leads_from_temperature_0_to_a_verdict(study, server):
 
     summary = audit_runs(analyze_study(read_study(study.folder)), study.folder)[-1]
     assert summary.summary["these_tasks/gpt (simulated)/gain/verdict"] == "undecided"
-    assert "study=test-2" not in summary.files["results.json"]
 
 
 @pytest.mark.slow

@@ -48,18 +48,9 @@ def invent_episodes(folder, keys, *, broken=()):
             writer.append(Episode(key=key, ended=now(), **ending, **usage))
 
 
-class _WithAnyCommand(str):
-    """Equals the same advice where it ends with a command, which only the folder has."""
-
-    def __eq__(self, other):
-        return other.startswith(self.removesuffix("."))
-
-
 def but_for_the_address(results):
     sources = [{k: v for k, v in it.items() if k != "from"} for it in results["sources"]]
-    advice = results.get("next_step")
-    step = {"next_step": {"message": _WithAnyCommand(advice["message"])}} if advice else {}
-    return {**results, "sources": sources, **step}
+    return {**results, "sources": sources}
 
 
 def without_advice(results):
