@@ -28,7 +28,7 @@ _TEMPERATURE, _REPEATS = 0.7, 5
 
 
 def add_next_step(
-    results: Results, parts: list[Part], plans: list[Plan], method: AnalysisPlan, advice: Advice
+    results: Results, parts: list[Part], plans: list[Plan], method: AnalysisPlan
 ) -> None:
     """Adds `top_up_size` to the rows that have `fresh_study`, and `next_step` if there is one."""
     study = plans[0] if len(plans) == len(results["sources"]) == 1 else None
@@ -45,7 +45,7 @@ def add_next_step(
     if any(it["kind"] == "unfinished" for it in results["warnings"]) or seldom_line(results):
         return
     top_up = alpha if study and may_top_up(method) else None
-    steps = _Steps(results, parts, plans, method, advice, top_up)
+    steps = _Steps(results, parts, plans, method, top_up)
     if message := " ".join(steps.sentences()):
         results["next_step"] = {"message": message}
 
@@ -123,7 +123,6 @@ class _Steps:
     parts: list[Part]
     plans: list[Plan]
     method: AnalysisPlan
-    advice: Advice
     top_up: float | None
     """The level of the next top-up. None unless the source is one study that may have one."""
 
@@ -149,7 +148,7 @@ class _Steps:
             low, high = row["bounds"]
             if low <= 0 <= high and max(-low, high) >= self.method.margin:
                 doubts = _panel_of(row, self.parts).bounded()[row["effect"]].counts
-                why = self.advice.withheld(doubts, low, high)["message"]
+                why = Advice().withheld(doubts, low, high)["message"]
                 return [f"More such episodes would not settle {self._naming([row])}. {why}"]
         return []
 

@@ -204,7 +204,7 @@ def _analyze(outcomes: Outcomes, reference: str | None, changes: Mapping[str, An
     results["conclusions"] = [
         conclude(results, it.where.get("where"), executors[0]) for it in parts
     ]
-    add_next_step(results, parts, plans, method, estimator.advice)
+    add_next_step(results, parts, plans, method)
     if method.rule == "paper":
         results["questions"] = answer_questions(results)
     if method.rule == "paper_webshop":

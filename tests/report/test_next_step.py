@@ -101,7 +101,7 @@ def test_a_study_that_varies_is_told_the_top_up_beside_a_fresh_study(study, serv
     rng = np.random.default_rng(0)
     server.intercept = answering(lambda item, with_skill: rng.random() < 0.5)
     results = study.play("tasks=6", "repeats=2", "executor.temperature=1", "concurrency=1").results
-    sizes = r"a top-up to (\d+) repeats .* \(a fresh study needs (\d+)\): .* repeats=\1$"
+    sizes = r"a top-up to (\d+) repeats, .* \(a fresh study needs (\d+)\): .* repeats=\1$"
     top_up, fresh = map(int, re.search(sizes, results["next_step"]["message"]).groups())
     assert top_up > fresh > 2
     assert "top-up, any effect" in audit_report(results).tables["fresh_study"].headings
