@@ -23,6 +23,8 @@ _WORK_OF_A_CALL = 2e3
 _MOST_LEVELS = 1000
 # So many equal coin flips are summed by the normal curve, where an exact sum is dear.
 _MANY_FLIPS = 100
+# One new draw in ten gives an agreement of 0.8 or more, and a sampling model about a third.
+_STEADY = 0.7
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ def find_draws(
     A run's fingerprint is its score and, if all its task's runs have one, its length.
     A run `in_doubt` sets no runs apart. `greedy` is whether the temperature is 0, and then every
     task is one draw: a grader's noise or a rare flip must not turn ten copies into ten draws.
+    Where it is not known and repeats nearly always agree, each block is one draw.
     """
     played = ~np.isnan(scores)
     sure = played & ~in_doubt
@@ -66,6 +69,7 @@ def find_draws(
     _, tasks, pairs, _ = scores.shape
     whole = repeat_themselves((2, tasks, -1)) | bool(greedy)
     once = whole[:, None] | repeat_themselves(scores.shape)
+    once |= greedy is None and _agreement(prints) >= _STEADY
     runs = played.sum(axis=-1).max(axis=0)
     repeated = (whole & (runs.sum(axis=1) > 1)) | (once.all(axis=1) & (runs > 1).any(axis=1))
 
@@ -81,6 +85,22 @@ def find_draws(
     ends = [(pooled == it.reduce(pooled, axis=1)[:, None]).sum(axis=1) for it in (np.fmin, np.fmax)]
     sortable[sortable.copy()] = (np.array([*ends, counts[1]]) == counts[0]).all(axis=0)
     return Draws(once, groups, sortable, repeated)
+
+
+def _agreement(prints: Floats) -> float:
+    """How often two repeats have one fingerprint, beyond what any two runs do. At most 1."""
+    known = ~np.isnan(prints)
+    cells = np.nonzero(known.reshape(-1, prints.shape[-1]))[0]
+    kinds = np.unique(prints[known], return_inverse=True)[1]
+
+    def pairs(groups: Codes) -> float:
+        counts = np.unique(groups, return_counts=True)[1]
+        return float(counts @ (counts - 1))
+
+    if not (repeats := pairs(cells)) or not kinds.any():
+        return 0
+    by_chance = pairs(kinds) / (len(kinds) * (len(kinds) - 1))
+    return (pairs(cells * len(kinds) + kinds) / repeats - by_chance) / (1 - by_chance)
 
 
 def within_tasks(

@@ -200,3 +200,12 @@ def test_error_rates(model, kind):
     assert rates(model, kind, np.zeros((100, 6)), 6, rng)["helps"] <= 0.06
     effects = np.concatenate([*effects_of(6, 20, rng).values()])
     assert rates(model, kind, effects, 6, rng)["covers"] >= 0.92
+
+
+@pytest.mark.parametrize(("greedy", "is_once"), [(None, True), (False, False)])
+def test_a_rare_flip_makes_no_new_draws_unless_the_model_is_known_to_sample(greedy, is_once):
+    scores = np.zeros((2, 3, 1, 10))
+    scores[0] = 1
+    scores[0, 0, 0, 0] = 0
+    lengths, doubt = np.full(scores.shape, np.nan), np.zeros(scores.shape, bool)
+    assert find_draws(scores, lengths, doubt, greedy=greedy).once[0, 0] == is_once
