@@ -19,7 +19,7 @@ def earlier_sizes(frozen: Plan | None, tasks: int, repeats: int) -> tuple[Size, 
     """The sizes at which a study had its chance of a verdict, before it is asked for this one."""
     if frozen is None:
         return ()
-    size = Size(tasks=len(frozen.tasks), repeats=frozen.repeats)
+    size = frozen.size
     pairs = {cell.levels["demo_pair"] for cell in frozen.cells}
     had_a_chance = size.tasks * size.repeats * len(pairs) >= _FEWEST_EPISODES_FOR_A_VERDICT
     if had_a_chance and may_top_up(frozen.analysis) and has_grown(frozen, tasks, repeats):

@@ -6,16 +6,14 @@ import polars as pl
 
 from skillrc.base.errors import InputError
 from skillrc.store.folder import StudyFolder
+from skillrc.store.marks import marks_of
 from skillrc.store.plan import Plan, Size
 from skillrc.store.records import attempt_of
-
-OF_A_PLAN = ("enlarged", "regraded")
-"""The marks that a plan gets when it is changed after a look at the results."""
 
 
 def sizes_of(plan: Plan) -> list[Size]:
     """Each size at which the study had its chance of a verdict, in order."""
-    return [*plan.top_ups, Size(tasks=len(plan.tasks), repeats=plan.repeats)]
+    return [*plan.top_ups, plan.size]
 
 
 def came_first(source: str, rows: pl.DataFrame, folder: StudyFolder | None, plan: Plan) -> bool:
@@ -26,7 +24,7 @@ def came_first(source: str, rows: pl.DataFrame, folder: StudyFolder | None, plan
     with suppress(InputError, OSError):
         other = folder and StudyFolder(folder.path.resolve().parent / source)
         if other and (its := other.plan()) and _are_twins(its, plan):
-            return any(it.kind in OF_A_PLAN for it in its.warnings) or took_replies(other, rows)
+            return bool(marks_of(its)) or took_replies(other, rows)
     return True
 
 

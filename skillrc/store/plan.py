@@ -260,6 +260,10 @@ class Plan(Record):
         return tuple(self.items[item] for item in self.blocks[index])
 
     @property
+    def size(self) -> Size:
+        return Size(tasks=len(self.tasks), repeats=self.repeats)
+
+    @property
     def steps(self) -> int:
         return self.stopping.looks[-1] if self.stopping and self.stopping.pairs else len(self.tasks)
 

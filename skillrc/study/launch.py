@@ -10,6 +10,7 @@ from skillrc.store.duels import Settled
 from skillrc.store.folder import StudyFolder
 from skillrc.store.history import attempts_of
 from skillrc.store.locks import lock, queued
+from skillrc.store.marks import marks_of
 from skillrc.store.plan import Job, Launch, Plan, PlannedExecutor, described
 from skillrc.store.records import HELPERS, JUDGE, Call, Episode, Probe, attempt_of
 from skillrc.store.replays import Replay
@@ -22,7 +23,6 @@ from skillrc.study.forecast import Forecast, check_context_windows, forecaster_a
 from skillrc.study.kind import StudyKind
 from skillrc.study.planning import Planner
 from skillrc.study.private import edited_files
-from skillrc.study.resume import marks_of
 from skillrc.study.selection import Preparer
 
 

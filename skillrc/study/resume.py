@@ -3,10 +3,11 @@
 from collections.abc import Callable
 
 from skillrc.base.errors import InputError
+from skillrc.store.marks import OF_A_PLAN
 from skillrc.store.plan import Cell, Notice, Plan
 from skillrc.store.records import attempt_of
 
-_LASTING = ("enlarged", "regraded", "played_on")
+_LASTING = (*OF_A_PLAN, "played_on")
 _ONLY_WHOLE = (
     "was graded in another way. To grade its stored replies anew, ask for all of its cells, tasks "
     "and repeats."
@@ -41,11 +42,6 @@ def revise(
         )
         marks.append(Notice(kind="regraded", message=message))
     return asked.model_copy(update={"warnings": (*asked.warnings, *marks)})
-
-
-def marks_of(plan: Plan) -> list[Notice]:
-    """The changes to a study that a gate must be told to allow."""
-    return [it for it in plan.warnings if it.kind in ("enlarged", "regraded")]
 
 
 def _at_the_size_of(frozen: Plan, asked: Plan) -> Plan:

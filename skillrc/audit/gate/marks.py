@@ -8,7 +8,8 @@ from skillrc.audit.gate.versions import UNTESTED, is_unchanged, untested_marks
 from skillrc.audit.leave_out import whole_libraries
 from skillrc.audit.panel import Part
 from skillrc.audit.results import Analysis
-from skillrc.sources.twins import OF_A_PLAN, came_first, took_replies
+from skillrc.sources.twins import came_first, took_replies
+from skillrc.store.marks import OF_A_PLAN
 from skillrc.store.plan import Notice
 
 UNSEALED = "unsealed"
